@@ -1,0 +1,1 @@
+//! Internal to tensim: the assembler and disassembler.

@@ -1,0 +1,191 @@
+//! Arrays, and statements over views of them.
+//!
+//! A statement reads its right side in full before it writes. Nothing broadcasts or changes type
+//! implicitly: front ends spell both out, with zero strides and [`Func::Convert`].
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cranelift_entity::{PrimaryMap, entity_impl};
+use tensim_diag::Span;
+use tensim_isa::{BinaryOp, CompareOp, DType, Dims, ReduceOp, Round, UnaryOp, Window};
+
+use super::View;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ArrayId(u32);
+entity_impl!(ArrayId, "array");
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub arrays: PrimaryMap<ArrayId, Array>,
+    pub body: Vec<Item>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    /// Unique in the program.
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Dims<u64>,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Given by the user, and never written. If it holds indices, they lie in `0..below`.
+    Input { below: Option<u64> },
+    /// Never written. Without its bytes, the program can only be timed.
+    Constant(Option<Bytes>),
+    /// Starts at zero.
+    Output,
+    /// Starts at zero, and need not exist at all.
+    Temporary,
+}
+
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is a statement")]
+pub enum Item {
+    Statement(Statement),
+    /// Runs `body` several times over. Only [`View::moves`] tells one trip from another.
+    Loop {
+        trips: u64,
+        body: Vec<Item>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Statement {
+    /// Names no element twice.
+    pub dst: View,
+    pub op: Op,
+    pub origin: Origin,
+}
+
+/// Where a statement came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// What reports call it: the array that the source's statement defines, or a model's node.
+    pub name: Arc<str>,
+    /// The statement in the user's own file, if the source is text.
+    pub span: Option<Span>,
+}
+
+/// A statement's right side. Each means what the instruction of its name does, and accumulates in
+/// the type of the statement's `dst`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Every view in the expression has the shape of `dst`.
+    Map(Expr),
+    /// Reduces along each dimension that is 1 in `dst`, which has the rank of `src`.
+    /// `init` has the type and shape of `dst`.
+    Reduce { op: ReduceOp, src: View, init: Option<View> },
+    /// `(..., M, K)` by `(..., K, N)`, with equal leading dimensions.
+    Matmul(Product),
+    /// `(N, C, H, W)` by `(K, C / groups, R, S)`. `fill` has the input's type.
+    Conv { product: Product, window: Window, groups: u64, fill: u64 },
+    /// Over `(N, C, H, W)`. `fill` has the type of `dst`.
+    Pool { op: ReduceOp, src: View, window: Window, fill: u64 },
+    /// `dst[i.., j.., k..] = table[i.., indices[j..], k..]`, with `axis` dimensions in `i..`.
+    Gather { table: View, indices: View, axis: usize },
+}
+
+/// What `matmul` and `conv` share.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
+    pub a: View,
+    pub b: View,
+    /// Where each sum starts, with the type and shape of `dst`; +0 without it.
+    pub init: Option<View>,
+    pub fused: bool,
+    /// Run it on the matrix unit with `b` in SB even where another way is faster, as users of
+    /// systolic-array simulators expect.
+    pub as_written: bool,
+}
+
+/// An element-wise expression.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Expr {
+    Read(View),
+    /// A type, and the bits of one of its values.
+    Literal(DType, u64),
+    Apply(Func, Vec<Expr>),
+}
+
+/// An element-wise function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Func {
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Compare(CompareOp),
+    /// Of a condition and two values.
+    Select,
+    /// Of a value; or of a value, a scale and a bias.
+    Convert {
+        to: DType,
+        round: Round,
+        saturate: bool,
+    },
+    /// Of a value, a scale and a zero point, whose type the result has.
+    Quantize,
+    /// Of a value, a scale, whose type the result has, and a zero point.
+    Dequantize,
+}
+
+impl Func {
+    /// The type of the result, given a way to ask for an argument's.
+    pub fn result(self, argument: impl Fn(usize) -> DType) -> DType {
+        match self {
+            Self::Unary(_) | Self::Binary(_) => argument(0),
+            Self::Compare(_) => DType::Bool,
+            Self::Select | Self::Dequantize => argument(1),
+            Self::Convert { to, .. } => to,
+            Self::Quantize => argument(2),
+        }
+    }
+}
+
+impl Expr {
+    pub fn dtype(&self, arrays: &PrimaryMap<ArrayId, Array>) -> DType {
+        match self {
+            Self::Read(view) => arrays[view.array].dtype,
+            Self::Literal(dtype, _) => *dtype,
+            Self::Apply(func, arguments) => func.result(|index| arguments[index].dtype(arrays)),
+        }
+    }
+}
+
+/// Defines `reads` for shared or for mutable references.
+macro_rules! reads {
+    ($reads:ident $(, $mut:tt)?) => {
+        impl Expr {
+            /// The views read, from left to right.
+            pub fn $reads(&$($mut)? self) -> Vec<&$($mut)? View> {
+                match self {
+                    Self::Read(view) => vec![view],
+                    Self::Literal(..) => vec![],
+                    Self::Apply(_, args) => args.into_iter().flat_map(Self::$reads).collect(),
+                }
+            }
+        }
+
+        impl Op {
+            /// The views read: the operands in order, then `init`.
+            pub fn $reads(&$($mut)? self) -> Vec<&$($mut)? View> {
+                match self {
+                    Self::Map(expr) => expr.$reads(),
+                    Self::Reduce { src, init, .. } => [src].into_iter().chain(init).collect(),
+                    Self::Matmul(Product { a, b, init, .. })
+                    | Self::Conv { product: Product { a, b, init, .. }, .. } => {
+                        [a, b].into_iter().chain(init).collect()
+                    }
+                    Self::Pool { src, .. } => vec![src],
+                    Self::Gather { table, indices, .. } => vec![table, indices],
+                }
+            }
+        }
+    };
+}
+
+reads!(reads);
+reads!(reads_mut, mut);

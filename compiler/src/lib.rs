@@ -1,0 +1,5 @@
+//! Compiles array programs to the tensor instruction set.
+//!
+//! Internal to tensim: use the `tensim` crate.
+
+pub mod array;

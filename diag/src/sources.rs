@@ -1,0 +1,124 @@
+//! The text of every file that one job has read.
+
+use std::ops::Range;
+use std::path::Path;
+
+use crate::Diagnostic;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileId(u32);
+
+/// A range of bytes in a source file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Span {
+    pub file: FileId,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub fn new(file: FileId, bytes: Range<usize>) -> Self {
+        Self { file, start: bytes.start, end: bytes.end }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    /// The path as the user gave it.
+    pub name: String,
+    pub text: String,
+    line_starts: Vec<usize>,
+}
+
+impl SourceFile {
+    /// The line, counted from 1, that holds the byte at `offset`.
+    pub fn line_at(&self, offset: usize) -> u32 {
+        self.line_starts.partition_point(|&start| start <= offset) as u32
+    }
+
+    /// The bytes of a line counted from 1, without the blanks around them.
+    pub fn line_range(&self, line: u32) -> Option<Range<usize>> {
+        let start = *self.line_starts.get((line as usize).checked_sub(1)?)?;
+        let text = self.text[start..].lines().next().unwrap_or("").trim_end();
+        Some(start + text.len() - text.trim_start().len()..start + text.len())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    files: Vec<SourceFile>,
+}
+
+impl Sources {
+    /// Adds text from memory. Lexers see it with `\n` line ends and no byte order mark.
+    pub fn add(&mut self, name: impl Into<String>, text: &str) -> FileId {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = std::iter::once(0).chain(breaks).collect();
+        self.files.push(SourceFile { name: name.into(), text, line_starts });
+        FileId(self.files.len() as u32 - 1)
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<FileId, Diagnostic> {
+        let name = path.display().to_string();
+        let text = std::fs::read(path)
+            .map_err(|error| error.to_string())
+            .and_then(|bytes| decode_text(&bytes))
+            .map_err(|cause| Diagnostic::error(format!("cannot read {name}: {cause}")))?;
+        Ok(self.add(name, &text))
+    }
+
+    pub fn get(&self, file: FileId) -> &SourceFile {
+        &self.files[file.0 as usize]
+    }
+
+    pub fn find(&self, name: &str) -> Option<FileId> {
+        self.files.iter().position(|file| file.name == name).map(|index| FileId(index as u32))
+    }
+}
+
+/// Decodes text as editors and spreadsheets save it: UTF-8, UTF-16 in either byte order, or else
+/// Latin-1, in which only comments and names can differ from ASCII.
+pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks::<2>();
+        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
+        text.ok().filter(|_| rest.is_empty()).ok_or("its UTF-16 is damaged")
+    };
+    let text: String = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => match std::str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            Err(_) => bytes.iter().copied().map(char::from).collect(),
+        },
+    };
+    if text.contains('\0') { Err("it is not a text file".into()) } else { Ok(text) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_encoding_reads_alike() {
+        let units = || "\u{feff}é = 1\r\n  b\r\n".encode_utf16();
+        let encodings: [Vec<u8>; 4] = [
+            "\u{feff}é = 1\r\n  b\r\n".into(),
+            units().flat_map(u16::to_le_bytes).collect(),
+            units().flat_map(u16::to_be_bytes).collect(),
+            b"\xe9 = 1\r  b\r".into(),
+        ];
+        for bytes in encodings {
+            let mut sources = Sources::default();
+            let file = sources.add("f", &decode_text(&bytes).unwrap());
+            let file = sources.get(file);
+            assert_eq!(file.text, "é = 1\n  b\n");
+            let second = file.line_range(2).unwrap();
+            assert_eq!((&file.text[second.clone()], file.line_at(second.start)), ("b", 2));
+        }
+        assert!(decode_text(b"\x7fELF\0\0").is_err());
+    }
+}

@@ -1,0 +1,16 @@
+//! Instructions.
+//!
+//! [`table`] declares each instruction once, as a typed [`Instr`] and as a [`Row`] of data. An
+//! instruction converts to and from a list of [`Field`]s, so the encoder, the decoder, the printer,
+//! the assembler and the reference page are plain loops that know no instruction by name.
+
+mod field;
+#[macro_use]
+mod row;
+mod table;
+
+pub use field::{
+    Address, DESCRIPTORS, Field, Int, Kind, REGISTERS, Reg, Source, TReg, Target, Value,
+};
+pub use row::{Param, Row};
+pub use table::{Instr, TABLE};

@@ -1,0 +1,233 @@
+//! The instruction table. Stored programs hold these opcodes and fields in this order, so a
+//! released row never changes.
+
+use std::sync::LazyLock;
+
+use super::field::FieldType;
+use super::{Address, Field, Int, Param, Reg, Row, Source, TReg, Target, Value};
+use crate::{BinaryOp, CompareOp, DType, Memory, Number, ReduceOp, Round, UnaryOp, Unit};
+
+const CORE: Option<Unit> = None;
+const LOAD: Option<Unit> = Some(Unit::Load);
+const STORE: Option<Unit> = Some(Unit::Store);
+const VECTOR: Option<Unit> = Some(Unit::Vector);
+const CONVERT: Option<Unit> = Some(Unit::Convert);
+const MATRIX: Option<Unit> = Some(Unit::Matrix);
+
+const ONE: Int = Int::constant(1);
+const NO_PAD: [Int; 4] = [Int::constant(0); 4];
+const ZERO: Value = Value::Imm(Number::ZERO);
+
+instructions! {
+    /// Stops the scalar core. The program ends when every queue has drained.
+    Halt on CORE {} [] () {
+        0x01 "halt" () "end the program",
+    }
+
+    /// Holds the scalar core until every earlier instruction has retired. The scoreboard already
+    /// keeps values right, so this only separates phases in time.
+    Sync on CORE {} [] () {
+        0x02 "sync" () "wait for all units",
+    }
+
+    /// Continues at `target`.
+    Jump on CORE {} [] (target: Target) {
+        0x03 "jump" () "go to `target`",
+    }
+
+    /// Continues at `target` if any bit of `cond` is set.
+    Branch on CORE {} [] (cond: Reg, target: Target) {
+        0x04 "branch" () "go to `target` if `cond` is not zero",
+    }
+
+    /// Sets a register.
+    Move on CORE {} [ty: DType] (dst: Reg, src: Value) {
+        0x08 "move" () "`dst = src`",
+    }
+
+    /// Reads one element from any memory. The scalar core waits for it.
+    Load on CORE {} [ty: DType] (dst: Reg, address: Address) {
+        0x09 "load" () "`dst = memory[address]`",
+    }
+
+    /// Writes one element to any memory. The scalar core waits until it may.
+    Store on CORE {} [ty: DType] (address: Address, src: Value) {
+        0x0a "store" () "`memory[address] = src`",
+    }
+
+    /// Scalar arithmetic in `ty`. Integers wrap, and an integer divisor of zero faults.
+    Scalar on CORE { op: BinaryOp } [ty: DType] (dst: Reg, a: Value, b: Value) {
+        0x10 "add" (BinaryOp::Add) "`a + b`",
+        0x11 "sub" (BinaryOp::Sub) "`a - b`",
+        0x12 "mult" (BinaryOp::Mul) "`a * b`",
+        0x13 "div" (BinaryOp::Div) "`a / b`; integers truncate toward zero",
+        0x14 "rem" (BinaryOp::Rem) "the remainder of `a / b`, with the sign of `a`",
+        0x15 "min" (BinaryOp::Min) "the smaller",
+        0x16 "max" (BinaryOp::Max) "the larger",
+        0x17 "pow" (BinaryOp::Pow) "`a` to the power `b`",
+        0x18 "and" (BinaryOp::And) "bitwise and",
+        0x19 "or" (BinaryOp::Or) "bitwise or",
+        0x1a "xor" (BinaryOp::Xor) "bitwise exclusive or",
+        0x1b "shl" (BinaryOp::Shl) "`a` shifted left",
+        0x1c "shr" (BinaryOp::Shr) "`a` shifted right, keeping its sign",
+    }
+
+    /// Compares two scalars of type `ty`, and sets `dst` to 1 or 0.
+    Test on CORE { op: CompareOp } [ty: DType] (dst: Reg, a: Value, b: Value) {
+        0x20 "eq" (CompareOp::Eq) "`a == b`",
+        0x21 "neq" (CompareOp::Ne) "`a != b`",
+        0x22 "less" (CompareOp::Lt) "`a < b`",
+        0x23 "leq" (CompareOp::Le) "`a <= b`",
+        0x24 "great" (CompareOp::Gt) "`a > b`",
+        0x25 "geq" (CompareOp::Ge) "`a >= b`",
+    }
+
+    /// Sets a descriptor, reading its registers now. Strides count elements and default to
+    /// row-major; 0 broadcasts and a negative one reverses. The address must be a multiple of the
+    /// element size.
+    Tensor on CORE {} [ty: DType]
+    (dst: TReg, address: Address, shape: Vec<Int>, strides: Vec<Int> = Vec::new()) {
+        0x28 "tensor" () "describe a tensor",
+    }
+
+    /// Copies a tensor from DRAM to a scratchpad.
+    LoadV on LOAD {} [to: Memory, from: Memory] (dst: TReg, src: TReg) {
+        0x30 "loadv" () "`dst = src`",
+    }
+
+    /// Copies a tensor from a scratchpad to DRAM.
+    StoreV on STORE {} [to: Memory, from: Memory] (dst: TReg, src: TReg) {
+        0x31 "storev" () "`dst = src`",
+    }
+
+    /// Picks rows of `table` by integer `indices`, which lie in a scratchpad like `dst`. The shape
+    /// of `dst` is that of `indices` followed by that of a row. A negative index wraps once, and
+    /// any other out of range faults. With `table` on chip, the convert unit does the work.
+    Gather on LOAD {} [] (dst: TReg, table: TReg, indices: TReg) {
+        0x32 "gather" () "`dst[i, j] = table[indices[i], j]`",
+    }
+
+    /// Copies a tensor between any two scratchpads, or within one.
+    MoveV on CONVERT {} [] (dst: TReg, src: TReg) {
+        0x38 "movev" () "`dst = src`",
+    }
+
+    /// Changes the type of a tensor between any two scratchpads, rounding once. With `sat`, floats
+    /// too large for the target become its largest finite value. `scale` and `bias` are floats:
+    /// a float becomes the integer `(src - bias) / scale`, and any other conversion gives
+    /// `src * scale + bias`, worked out in f64.
+    Convert on CONVERT {} [to: DType, from: DType, round: Round = Round::Even, sat: bool = false]
+    (dst: TReg, src: TReg, scale: Option<Source> = None, bias: Option<Source> = None) {
+        0x39 "convert" () "`dst = src`, in another type",
+    }
+
+    /// Quantises as ONNX does. `src` and `scale` have one float type, in which the division is
+    /// made; `dst` and `zero` have one integer type.
+    Quantize on CONVERT {} [] (dst: TReg, src: TReg, scale: Source, zero: Source) {
+        0x3a "quantize" () "`dst = saturate(round(src / scale) + zero)`",
+    }
+
+    /// Dequantises as ONNX does. `src` and `zero` have one integer type; `dst` and `scale` have
+    /// one float type, to which the difference is rounded before the product.
+    Dequantize on CONVERT {} [] (dst: TReg, src: TReg, scale: Source, zero: Source) {
+        0x3b "dequantize" () "`dst = (src - zero) * scale`",
+    }
+
+    /// Sets every element.
+    Fill on VECTOR {} [] (dst: TReg, value: Value) {
+        0x40 "fill" () "`dst = value`",
+    }
+
+    /// Chooses between two operands by a `bool` tensor.
+    Select on VECTOR {} [] (dst: TReg, cond: TReg, a: Source, b: Source) {
+        0x41 "select" () "`a` where `cond` holds, else `b`",
+    }
+
+    /// Element-wise arithmetic on operands of one type and shape. Integers wrap.
+    Binary on VECTOR { op: BinaryOp } [] (dst: TReg, a: Source, b: Source) {
+        0x50 "addv" (BinaryOp::Add) "`a + b`",
+        0x51 "subv" (BinaryOp::Sub) "`a - b`",
+        0x52 "multv" (BinaryOp::Mul) "`a * b`",
+        0x53 "divv" (BinaryOp::Div) "`a / b`; integers truncate toward zero, and give 0 for `b = 0`",
+        0x54 "remv" (BinaryOp::Rem) "the remainder of `a / b`, with the sign of `a`",
+        0x55 "minv" (BinaryOp::Min) "the smaller; NaN wins, and -0 is below +0",
+        0x56 "maxv" (BinaryOp::Max) "the larger; NaN wins, and -0 is below +0",
+        0x57 "powv" (BinaryOp::Pow) "`a` to the power `b`",
+        0x58 "andv" (BinaryOp::And) "bitwise and",
+        0x59 "orv" (BinaryOp::Or) "bitwise or",
+        0x5a "xorv" (BinaryOp::Xor) "bitwise exclusive or",
+        0x5b "shlv" (BinaryOp::Shl) "`a` shifted left",
+        0x5c "shrv" (BinaryOp::Shr) "`a` shifted right, keeping its sign",
+    }
+
+    /// Element-wise comparison into a `bool` tensor. At least one operand is a tensor.
+    Compare on VECTOR { op: CompareOp } [] (dst: TReg, a: Source, b: Source) {
+        0x60 "eqv" (CompareOp::Eq) "`a == b`",
+        0x61 "neqv" (CompareOp::Ne) "`a != b`",
+        0x62 "lessv" (CompareOp::Lt) "`a < b`",
+        0x63 "leqv" (CompareOp::Le) "`a <= b`",
+        0x64 "greatv" (CompareOp::Gt) "`a > b`",
+        0x65 "geqv" (CompareOp::Ge) "`a >= b`",
+    }
+
+    /// An element-wise function of one tensor.
+    Unary on VECTOR { op: UnaryOp } [] (dst: TReg, src: TReg) {
+        0x70 "negv" (UnaryOp::Neg) "`-src`",
+        0x71 "absv" (UnaryOp::Abs) "the magnitude",
+        0x72 "notv" (UnaryOp::Not) "logical not of `bool`, bitwise not of integers",
+        0x73 "floorv" (UnaryOp::Floor) "round down to a whole number",
+        0x74 "ceilv" (UnaryOp::Ceil) "round up to a whole number",
+        0x75 "roundv" (UnaryOp::Round) "round to the nearest whole number, ties to even",
+        0x76 "sqrtv" (UnaryOp::Sqrt) "the square root",
+        0x77 "expv" (UnaryOp::Exp) "e to the power `src`",
+        0x78 "logv" (UnaryOp::Log) "the natural logarithm",
+        0x79 "tanhv" (UnaryOp::Tanh) "the hyperbolic tangent",
+        0x7a "erfv" (UnaryOp::Erf) "the error function",
+        0x7b "sinv" (UnaryOp::Sin) "the sine",
+        0x7c "cosv" (UnaryOp::Cos) "the cosine",
+        0x7d "atanv" (UnaryOp::Atan) "the arc tangent",
+    }
+
+    /// Reduces `src` along each dimension that is 1 in `dst`, in row-major order and in the type
+    /// of `dst`, which may be wider. With `acc` it goes on from what `dst` holds.
+    Reduce on VECTOR { op: ReduceOp } [acc: bool = false] (dst: TReg, src: TReg) {
+        0x90 "reduce.sum" (ReduceOp::Sum) "the sum, from +0",
+        0x91 "reduce.prod" (ReduceOp::Prod) "the product, from 1",
+        0x92 "reduce.max" (ReduceOp::Max) "the largest",
+        0x93 "reduce.min" (ReduceOp::Min) "the smallest",
+    }
+
+    /// Reduces each window of `src (N, C, H, W)` into `dst (N, C, P, Q)`, rows before columns and
+    /// in the type of `dst`, which may be wider. Padding holds `fill`, or else the reduction's
+    /// starting value. With `acc` it goes on from what `dst` holds.
+    Pool on VECTOR { op: ReduceOp } [acc: bool = false] (
+        dst: TReg, src: TReg, size: [Int; 2], stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD,
+        dilation: [Int; 2] = [ONE; 2], fill: Option<Source> = None,
+    ) {
+        0x98 "pool.sum" (ReduceOp::Sum) "the sum of each window",
+        0x99 "pool.prod" (ReduceOp::Prod) "the product of each window",
+        0x9a "pool.max" (ReduceOp::Max) "the largest of each window",
+        0x9b "pool.min" (ReduceOp::Min) "the smallest of each window",
+    }
+
+    /// Multiplies `a (..., M, K)` in NBin by `b (..., K, N)` in SB into `dst (..., M, N)` in NBout.
+    /// Each result is a chain of fused multiply-adds in the type of `dst`, in ascending k, from +0
+    /// or with `acc` from what `dst` holds. With `unfused` each product is first rounded to the
+    /// operands' type. The operands have one float type, or any two integer types.
+    Gemm on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false]
+    (dst: TReg, a: TReg, b: TReg) {
+        0xa0 "gemm" (false) "matrix product",
+        0xa1 "gemmv" (true) "the same bits from the vector unit, on NBin and NBout",
+    }
+
+    /// Convolves `x (N, C, H, W)` in NBin with `w (K, C / groups, R, S)` in SB into
+    /// `dst (N, K, P, Q)` in NBout. Sums are made as by `gemm`, over channels, then rows, then
+    /// columns. Padding holds `fill`, and is multiplied like any other element.
+    Conv on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
+        dst: TReg, x: TReg, w: TReg, stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD,
+        dilation: [Int; 2] = [ONE; 2], groups: Int = ONE, fill: Value = ZERO,
+    ) {
+        0xa8 "conv" (false) "2-D convolution",
+        0xa9 "convv" (true) "the same bits from the vector unit, on NBin and NBout",
+    }
+}

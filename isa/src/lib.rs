@@ -1,0 +1,25 @@
+//! What the assembler, the compiler and the simulator agree on: numbers, instructions, programs,
+//! machines and the cost of an instruction on a machine.
+//!
+//! Internal to tensim: use the `tensim` crate.
+
+#[macro_use]
+mod keyword;
+
+mod descriptor;
+mod dtype;
+pub mod instr;
+pub mod num;
+pub mod op;
+mod place;
+pub mod program;
+mod tensor;
+
+pub use descriptor::{Descriptor, Dims, MAX_RANK, Window, row_major};
+pub use dtype::{DType, Round};
+pub use instr::Instr;
+pub use num::{BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};
+pub use op::Op;
+pub use place::{Memory, Unit};
+pub use program::Program;
+pub use tensor::Tensor;

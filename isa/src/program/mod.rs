@@ -1,0 +1,87 @@
+//! A program for the machine: its code, its data, and what reports need to know about its source.
+
+use bytes::Bytes;
+
+use crate::{DType, Instr, Memory};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub code: Vec<Instr>,
+    /// Where each instruction of `code` came from.
+    pub origins: Vec<Origin>,
+    /// The source files that `origins` refer to.
+    pub files: Vec<String>,
+    /// The layers that `origins` refer to.
+    pub layers: Vec<Layer>,
+    /// The named tensors in DRAM. No two overlap.
+    pub symbols: Vec<Symbol>,
+    pub needs: Needs,
+    /// What a compiled program's source asks for. Assembly has none: what it executes counts.
+    pub workload: Option<Workload>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// An index into [`Program::files`].
+    pub file: u32,
+    /// Counted from 1; 0 where the source has no lines.
+    pub line: u32,
+    /// An index into [`Program::layers`].
+    pub layer: u32,
+}
+
+/// A part of the program that the report lists on its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layer {
+    pub name: String,
+    /// The names of the statements or nodes that were fused into it.
+    pub sources: Vec<String>,
+    /// Its share of [`Workload::macs`]; unused without a workload.
+    pub macs: u64,
+}
+
+/// A dense row-major tensor in DRAM.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: String,
+    pub role: Role,
+    pub dtype: DType,
+    pub shape: Vec<u64>,
+    pub address: u64,
+}
+
+impl Symbol {
+    pub fn bytes(&self) -> u64 {
+        self.shape.iter().fold(self.dtype.size(), |bytes, &dim| bytes.saturating_mul(dim))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Given by the user. If it holds indices, random values are drawn from `0..below`.
+    Input { below: Option<u64> },
+    /// Starts at zero, and is returned to the user.
+    Output,
+    /// Starts as these bytes. Without them, the program can only be timed.
+    Constant(Option<Bytes>),
+    /// Working space that starts at zero.
+    Zeroed,
+}
+
+/// What a machine must have. It is checked before the program starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Bytes of each memory, in the order of [`Memory::ALL`].
+    pub bytes: [u64; Memory::ALL.len()],
+    /// The operand types that the matrix unit must take, in order and each once.
+    pub matrix_types: Vec<DType>,
+}
+
+/// The work that no schedule can avoid, from which the report takes its lower bound.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workload {
+    /// The live multiply-adds of the source's products, by operand type.
+    pub macs: Vec<(DType, u64)>,
+    /// The input, constant and output bytes that must be touched.
+    pub bytes: u64,
+}

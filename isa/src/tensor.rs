@@ -1,0 +1,54 @@
+//! A tensor's values on the host.
+
+use bytes::Bytes;
+
+use crate::DType;
+
+/// Elements in row-major order, little-endian. Cloning shares the data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<u64>,
+    data: Bytes,
+}
+
+impl Tensor {
+    /// Returns `None` unless `data` has exactly the bytes that the type and shape call for.
+    pub fn new(dtype: DType, shape: Vec<u64>, data: impl Into<Bytes>) -> Option<Self> {
+        let data = data.into();
+        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &dim| bytes.checked_mul(dim))?;
+        (bytes == data.len() as u64).then_some(Self { dtype, shape, data })
+    }
+
+    /// Like [`Tensor::new`], from the bits of each element.
+    pub fn from_bits(
+        dtype: DType,
+        shape: Vec<u64>,
+        elements: impl IntoIterator<Item = u64>,
+    ) -> Option<Self> {
+        let mut data = Vec::new();
+        for bits in elements {
+            data.extend_from_slice(&bits.to_le_bytes()[..dtype.size() as usize]);
+        }
+        Self::new(dtype, shape, data)
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    pub fn data(&self) -> &Bytes {
+        &self.data
+    }
+
+    /// The bits of each element, zero-extended.
+    pub fn bits(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
+        self.data
+            .chunks_exact(self.dtype.size() as usize)
+            .map(|element| element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+}

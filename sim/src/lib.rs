@@ -1,0 +1,7 @@
+//! Runs a program: `exec` gives its values, `timing` its events, and `report` folds them.
+//!
+//! Internal to tensim: use the `tensim` crate.
+
+mod step;
+
+pub use step::Step;

@@ -1,0 +1,1 @@
+//! Golden cases, differential tests, validation and benchmarks for tensim.
