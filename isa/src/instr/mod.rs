@@ -7,10 +7,14 @@
 mod field;
 #[macro_use]
 mod row;
+mod print;
+mod syntax;
 mod table;
 
 pub use field::{
     Address, DESCRIPTORS, Field, Int, Kind, REGISTERS, Reg, Source, TReg, Target, Value,
 };
+pub use print::{Plain, Spelling};
 pub use row::{Param, Row};
+pub use syntax::Argument;
 pub use table::{Instr, TABLE};

@@ -26,7 +26,7 @@ pub struct Row {
 pub struct Param {
     pub name: &'static str,
     pub kind: Kind,
-    /// What it is when left out, if it may be. Such an operand may also be given by name.
+    /// What it is when left out, if it may be.
     pub default: fn() -> Option<Field>,
 }
 

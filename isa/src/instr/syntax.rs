@@ -1,0 +1,181 @@
+//! Matching written mnemonics and operands to the table, for every language that names
+//! instructions. What an operand may look like is left to that language.
+
+use tensim_diag::{Diagnostic, Span};
+
+use super::{Field, Kind, Param, Row, TABLE};
+use crate::{DType, Memory, Round};
+
+/// An operand as it was written: `value` or `name = value`.
+#[derive(Clone, Copy, Debug)]
+pub struct Argument<'a, T> {
+    pub name: Option<&'a str>,
+    pub value: T,
+    pub span: Span,
+}
+
+impl Param {
+    pub fn is_optional(&self) -> bool {
+        (self.default)().is_some()
+    }
+
+    /// Every way to write this suffix.
+    pub(super) fn words(&self) -> Vec<&'static str> {
+        match self.kind {
+            Kind::Type => DType::ALL.map(DType::name).into(),
+            Kind::Round => Round::ALL.map(Round::name).into(),
+            Kind::Memory => Memory::ALL.map(Memory::name).into(),
+            _ => vec![self.name],
+        }
+    }
+
+    fn read_suffix(&self, word: &str) -> Option<Field> {
+        match self.kind {
+            Kind::Type => DType::parse(word).map(Field::Type),
+            Kind::Round => Round::from_name(word).map(Field::Round),
+            Kind::Memory => Memory::from_name(word).map(Field::Memory),
+            _ => (word == self.name).then_some(Field::Flag(true)),
+        }
+    }
+}
+
+impl Row {
+    /// Reads a dotted mnemonic such as `reduce.sum.acc`: its row, and a field for each of the
+    /// row's suffixes. Optional suffixes may come in any order.
+    pub fn parse_mnemonic(text: &str, at: Span) -> Result<(&'static Self, Vec<Field>), Diagnostic> {
+        let found = TABLE.iter().find_map(|row| {
+            let rest = text.strip_prefix(row.mnemonic)?;
+            (rest.is_empty() || rest.starts_with('.')).then_some((row, rest))
+        });
+        let (row, rest) = found.ok_or_else(|| unknown_mnemonic(text).at(at))?;
+        let fields = row.read_suffixes(rest.split('.').skip(1));
+        Ok((row, fields.map_err(|error| row.with_usage(error.at(at)))?))
+    }
+
+    fn read_suffixes<'a>(
+        &self,
+        words: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<Field>, Diagnostic> {
+        let mut fields = vec![None; self.suffixes.len()];
+        for (position, word) in words.enumerate() {
+            let required = self.suffixes.get(position).filter(|param| !param.is_optional());
+            let mut open = self.suffixes.iter().zip(&mut fields).filter(|slot| slot.1.is_none());
+            let mut known = Vec::new();
+            let found = open.by_ref().take(required.map_or(usize::MAX, |_| 1)).find_map(|slot| {
+                let field = slot.0.read_suffix(word);
+                if field.is_none() {
+                    known.extend(slot.0.words());
+                }
+                Some((slot.1, field?))
+            });
+            match found {
+                Some((slot, field)) => *slot = Some(field),
+                None => return Err(self.unknown_suffix(word, &known)),
+            }
+        }
+        let filled = self.suffixes.iter().zip(fields).map(|(param, field)| {
+            field.or_else(param.default).ok_or_else(|| {
+                let (mnemonic, words) = (self.mnemonic, param.words().join(", "));
+                Diagnostic::error(format!("`{mnemonic}` lacks its suffix `{}`", param.name))
+                    .help(format!("it is one of {words}"))
+            })
+        });
+        filled.collect()
+    }
+
+    fn unknown_suffix(&self, word: &str, known: &[&str]) -> Diagnostic {
+        let error =
+            Diagnostic::error(format!("unexpected suffix `.{word}` on `{}`", self.mnemonic))
+                .suggest(word, known.iter().copied());
+        if error.help.is_empty() && !known.is_empty() {
+            return error.help(format!("expected one of {}", known.join(", ")));
+        }
+        error
+    }
+
+    /// Matches operands, first by position and then by name, to [`Row::operands`]. The result has
+    /// an entry for each of those, which is `None` only where the operand has a default.
+    /// `at` is the instruction's place.
+    pub fn bind<'a, T>(
+        &self,
+        arguments: impl IntoIterator<Item = Argument<'a, T>>,
+        at: Span,
+    ) -> Result<Vec<Option<T>>, Diagnostic> {
+        let mut bound: Vec<_> = self.operands.iter().map(|_| None).collect();
+        let mut named = false;
+        for (position, Argument { name, value, span }) in arguments.into_iter().enumerate() {
+            let refuse = |error: Diagnostic| self.with_usage(error.at(span));
+            let index = self.operand_index(name, position, named).map_err(refuse)?;
+            named |= name.is_some();
+            if bound[index].replace(value).is_some() {
+                let name = self.operands[index].name;
+                return Err(refuse(Diagnostic::error(format!("`{name}` is given twice"))));
+            }
+        }
+        let mut slots = self.operands.iter().zip(&bound);
+        if let Some((param, _)) = slots.find(|slot| slot.1.is_none() && !slot.0.is_optional()) {
+            let message = format!("`{}` lacks its operand `{}`", self.mnemonic, param.name);
+            return Err(self.with_usage(Diagnostic::error(message).at(at)));
+        }
+        Ok(bound)
+    }
+
+    fn operand_index(
+        &self,
+        name: Option<&str>,
+        position: usize,
+        after_named: bool,
+    ) -> Result<usize, Diagnostic> {
+        let names = self.operands.iter().map(|param| param.name);
+        let mnemonic = self.mnemonic;
+        match name {
+            Some(name) => names.clone().position(|known| known == name).ok_or_else(|| {
+                Diagnostic::error(format!("`{mnemonic}` has no operand `{name}`"))
+                    .suggest(name, names)
+            }),
+            None if after_named => {
+                Err(Diagnostic::error("an operand without a name follows a named one"))
+            }
+            None if position < names.len() => Ok(position),
+            None => Err(Diagnostic::error(format!("too many operands for `{mnemonic}`"))),
+        }
+    }
+
+    /// The form of the instruction, as in `tensor.TY dst, address, shape [, strides]`.
+    pub fn usage(&self) -> String {
+        let mut usage = self.mnemonic.to_owned();
+        for param in self.suffixes {
+            usage += &match (param.kind, param.is_optional()) {
+                (Kind::Flag, _) => format!("[.{}]", param.name),
+                (_, true) => format!("[.{}]", param.name.to_uppercase()),
+                (_, false) => format!(".{}", param.name.to_uppercase()),
+            };
+        }
+        for (position, param) in self.operands.iter().enumerate() {
+            usage += &match (position, param.is_optional()) {
+                (0, _) => format!(" {}", param.name),
+                (_, false) => format!(", {}", param.name),
+                (_, true) => format!(" [, {}]", param.name),
+            };
+        }
+        usage
+    }
+
+    fn with_usage(&self, error: Diagnostic) -> Diagnostic {
+        error.help(format!("the form is `{}`", self.usage()))
+    }
+}
+
+fn unknown_mnemonic(text: &str) -> Diagnostic {
+    let mnemonics = || TABLE.iter().map(|row| row.mnemonic);
+    let words = |count| text.split('.').take(count).collect::<Vec<_>>().join(".");
+    let stem = words(1);
+    let family: Vec<_> = mnemonics().filter(|name| name.split('.').next() == Some(&stem)).collect();
+    if !family.is_empty() {
+        return Diagnostic::error(format!("unknown instruction `{}`", words(2)))
+            .help(format!("expected one of {}", family.join(", ")));
+    }
+    let error =
+        Diagnostic::error(format!("unknown instruction `{stem}`")).suggest(&stem, mnemonics());
+    if error.help.is_empty() { error.suggest(&words(2), mnemonics()) } else { error }
+}
