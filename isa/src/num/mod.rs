@@ -1,8 +1,22 @@
 //! What each operation means on one element. The simulator's kernels and the compiler's oracle
-//! both answer to these definitions.
+//! both answer to these definitions, and their bits never change.
+//!
+//! An element is its bits, zero-extended in a `u64`. Every NaN that is computed here is the
+//! positive quiet one.
 
+mod arithmetic;
+mod convert;
+mod dot;
+mod element;
+pub mod elementary;
+mod float;
 mod functions;
 mod number;
 
+pub use arithmetic::Real;
+pub use convert::{convert, convert_affine, dequantize, quantize, widen};
+pub use dot::Dot;
+pub use element::{canonical, canonicalize, to_f64, to_i64, wrap};
+pub use float::Format;
 pub use functions::{BinaryOp, CompareOp, ReduceOp, UnaryOp};
 pub use number::Number;

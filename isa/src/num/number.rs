@@ -3,6 +3,10 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use super::element::from_f64;
+use super::{convert, to_f64, to_i64, wrap};
+use crate::{DType, Round};
+
 /// A literal. Every value of every element type is one of these exactly.
 ///
 /// Two floats are equal when their bits are, and all NaNs are one.
@@ -14,6 +18,32 @@ pub enum Number {
 
 impl Number {
     pub const ZERO: Self = Self::Int(0);
+
+    /// The value of an element.
+    pub fn from_bits(bits: u64, dtype: DType) -> Self {
+        if dtype.is_float() {
+            Self::Float(to_f64(bits, dtype))
+        } else {
+            Self::Int(to_i64(bits, dtype))
+        }
+    }
+
+    /// The literal as an element. Floats round to nearest even; `None` if an integer type or
+    /// `bool` lacks the value.
+    #[inline]
+    pub fn to_bits(self, dtype: DType) -> Option<u64> {
+        match (self, dtype.range()) {
+            (Self::Int(value), Some(range)) => range.contains(&value).then(|| wrap(value, dtype)),
+            (Self::Int(value), None) => {
+                Some(convert(value as u64, DType::I64, dtype, Round::Even, false))
+            }
+            (Self::Float(value), Some(_)) => {
+                let whole = i64::try_from(value as i128).ok().filter(|_| value.fract() == 0.0)?;
+                Self::Int(whole).to_bits(dtype)
+            }
+            (Self::Float(value), None) => Some(from_f64(value, dtype)),
+        }
+    }
 
     fn identity(self) -> (bool, u64) {
         match self {

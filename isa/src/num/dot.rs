@@ -1,0 +1,51 @@
+//! One step of a dot product.
+
+use super::element::{from_f64, to_f32};
+use super::{BinaryOp, to_f64, to_i64, widen, wrap};
+use crate::DType;
+
+/// The arithmetic of a `gemm` or a `conv`. `acc` [holds](DType::holds) `a` and `b`, which are one
+/// float type or any two integer types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dot {
+    pub a: DType,
+    pub b: DType,
+    pub acc: DType,
+    /// Otherwise each product of floats is first rounded to the operands' type.
+    pub fused: bool,
+}
+
+impl Dot {
+    /// `sum + a * b` in the accumulator's type. Integers wrap.
+    #[inline]
+    pub fn step(self, sum: u64, a: u64, b: u64) -> u64 {
+        let acc = self.acc;
+        if !acc.is_float() {
+            let product = to_i64(a, self.a).wrapping_mul(to_i64(b, self.b));
+            return wrap(to_i64(sum, acc).wrapping_add(product), acc);
+        } else if !self.fused {
+            let product = BinaryOp::Mul.apply(self.a, a, b);
+            return BinaryOp::Add.apply(acc, sum, widen(product, self.a, acc));
+        }
+        let exact = match acc {
+            DType::F64 => to_f64(a, self.a).mul_add(to_f64(b, self.b), f64::from_bits(sum)),
+            DType::F32 => to_f32(a, self.a).mul_add(to_f32(b, self.b), to_f32(sum, acc)).into(),
+            // The product of two narrow floats is exact in f64.
+            _ => add_to_odd(to_f64(sum, acc), to_f64(a, self.a) * to_f64(b, self.b)),
+        };
+        from_f64(exact, acc)
+    }
+}
+
+/// `a + b`, rounded to odd: rounding that again, to a narrower type, is as good as rounding once.
+fn add_to_odd(a: f64, b: f64) -> f64 {
+    let sum = a + b;
+    // Knuth's two-sum gives exactly what the addition lost.
+    let b_part = sum - a;
+    let lost = (a - (sum - b_part)) + (b - b_part);
+    match (!sum.is_finite() || lost == 0.0 || sum.to_bits() & 1 == 1, lost > 0.0) {
+        (true, _) => sum,
+        (false, true) => sum.next_up(),
+        (false, false) => sum.next_down(),
+    }
+}

@@ -1,0 +1,97 @@
+//! Between an element's bits and the host's numbers.
+
+use half::{bf16, f16};
+
+use super::{Format, convert, widen};
+use crate::{DType, Round, Tensor};
+
+/// The low bits of `value` as an element of `dtype`: how integers wrap, and how a scalar register
+/// is read as any type.
+#[inline]
+pub fn wrap(value: i64, dtype: DType) -> u64 {
+    match dtype {
+        DType::Bool => u64::from(value != 0),
+        _ => value as u64 & (u64::MAX >> (64 - 8 * dtype.size())),
+    }
+}
+
+/// The value of an integer or a `bool`. A float gives its bits, as a scalar register holds them.
+#[inline]
+pub fn to_i64(bits: u64, dtype: DType) -> i64 {
+    match dtype {
+        DType::I32 => i64::from(bits as i32),
+        DType::I16 => i64::from(bits as i16),
+        DType::I8 => i64::from(bits as i8),
+        DType::Bool => i64::from(bits != 0),
+        _ => bits as i64,
+    }
+}
+
+/// The value of an element. Only an `i64` may be rounded.
+#[inline]
+pub fn to_f64(bits: u64, dtype: DType) -> f64 {
+    match dtype {
+        DType::F64 => f64::from_bits(bits),
+        _ if dtype.is_float() => f64::from(to_f32(bits, dtype)),
+        _ => to_i64(bits, dtype) as f64,
+    }
+}
+
+/// The value of a float no wider than `f32`.
+#[inline]
+pub(super) fn to_f32(bits: u64, dtype: DType) -> f32 {
+    match dtype {
+        DType::F32 => f32::from_bits(bits as u32),
+        DType::F16 => f16::from_bits(bits as u16).to_f32(),
+        DType::BF16 => bf16::from_bits(bits as u16).to_f32(),
+        _ => f32::from_bits(widen(bits, dtype, DType::F32) as u32),
+    }
+}
+
+/// The float of `dtype` that is nearest to `value`, ties to even.
+#[inline]
+pub(super) fn from_f64(value: f64, dtype: DType) -> u64 {
+    match dtype {
+        DType::F64 => canonical(value.to_bits(), dtype),
+        DType::F32 => canonical((value as f32).to_bits().into(), dtype),
+        _ => convert(value.to_bits(), DType::F64, dtype, Round::Even, false),
+    }
+}
+
+/// An element as an output holds it: any NaN is the positive quiet one, and any true `bool` is 1.
+#[inline]
+pub fn canonical(bits: u64, dtype: DType) -> u64 {
+    match Format::of(dtype) {
+        Some(format) if format.is_nan(bits) => format.nan(),
+        None if dtype == DType::Bool => u64::from(bits != 0),
+        _ => bits,
+    }
+}
+
+/// Makes every element [`canonical`]. The data is copied only if that changes it.
+pub fn canonicalize(tensor: Tensor) -> Tensor {
+    /// With the type known at each call, the scan runs on SIMD.
+    #[inline(always)]
+    fn is_canonical<const SIZE: usize>(data: &[u8], dtype: DType) -> bool {
+        data.as_chunks::<SIZE>().0.iter().fold(true, |all, element| {
+            let mut bytes = [0; 8];
+            bytes[..SIZE].copy_from_slice(element);
+            let bits = u64::from_le_bytes(bytes);
+            all & (canonical(bits, dtype) == bits)
+        })
+    }
+
+    let (dtype, data) = (tensor.dtype(), tensor.data());
+    let unchanged = match dtype {
+        DType::F64 => is_canonical::<8>(data, DType::F64),
+        DType::F32 => is_canonical::<4>(data, DType::F32),
+        DType::F16 => is_canonical::<2>(data, DType::F16),
+        DType::BF16 => is_canonical::<2>(data, DType::BF16),
+        _ => dtype.is_integer() || is_canonical::<1>(data, dtype),
+    };
+    if unchanged {
+        return tensor;
+    }
+    let elements = tensor.bits().map(|bits| canonical(bits, dtype));
+    Tensor::from_bits(dtype, tensor.shape().to_vec(), elements).expect("the size is unchanged")
+}

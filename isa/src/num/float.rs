@@ -1,0 +1,153 @@
+//! The binary floating-point formats, and the one place where a value is rounded.
+
+use crate::{DType, Round};
+
+/// The layout of a float type. Each has a sign, subnormals and a NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub exponent_bits: u32,
+    pub fraction_bits: u32,
+    /// Without infinities the top exponent holds numbers, and only all ones is NaN.
+    pub has_infinity: bool,
+}
+
+/// The real number `±significand × 2^exponent`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Exact {
+    pub negative: bool,
+    pub significand: u64,
+    pub exponent: i32,
+}
+
+/// What the bits of an element stand for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Class {
+    Finite(Exact),
+    Infinite { negative: bool },
+    Nan,
+}
+
+impl Exact {
+    /// `value` must be below 2^64 in magnitude.
+    pub fn integer(value: i128) -> Self {
+        Self { negative: value < 0, significand: value.unsigned_abs() as u64, exponent: 0 }
+    }
+
+    /// The magnitude as a whole number of `2^unit`, or some number of at least 2^64.
+    pub fn in_units(self, unit: i32, round: Round) -> u128 {
+        let significand = u128::from(self.significand);
+        if self.exponent >= unit {
+            return significand << (self.exponent - unit).min(64);
+        }
+        // Dropping more than 65 bits loses the same: everything, and less than half a unit.
+        let dropped = (unit - self.exponent).min(65);
+        let (kept, lost) = (significand >> dropped, significand & ((1 << dropped) - 1));
+        let (half, odd) = (1 << (dropped - 1), kept & 1 == 1);
+        let grows = match round {
+            Round::Even => lost > half || (lost == half && odd),
+            Round::Odd => lost != 0 && !odd,
+            _ => lost != 0 && round.is_outward(self.negative),
+        };
+        kept + u128::from(grows)
+    }
+}
+
+impl Round {
+    /// Whether every inexact number of this sign moves away from zero.
+    fn is_outward(self, negative: bool) -> bool {
+        self == Self::Away || self == if negative { Self::Down } else { Self::Up }
+    }
+}
+
+impl Format {
+    /// `None` for the integers and `bool`.
+    #[inline]
+    pub const fn of(dtype: DType) -> Option<Self> {
+        let (exponent_bits, fraction_bits) = match dtype {
+            DType::F64 => (11, 52),
+            DType::F32 => (8, 23),
+            DType::F16 => (5, 10),
+            DType::BF16 => (8, 7),
+            DType::E4M3 => (4, 3),
+            DType::E5M2 => (5, 2),
+            _ => return None,
+        };
+        Some(Self { exponent_bits, fraction_bits, has_infinity: !matches!(dtype, DType::E4M3) })
+    }
+
+    /// The sign bit.
+    #[inline]
+    pub const fn sign(self) -> u64 {
+        1 << (self.exponent_bits + self.fraction_bits)
+    }
+
+    #[inline]
+    pub const fn bias(self) -> i32 {
+        (1 << (self.exponent_bits - 1)) - 1
+    }
+
+    /// The bits of the largest finite value.
+    #[inline]
+    pub const fn largest(self) -> u64 {
+        self.sign() - 1 - if self.has_infinity { 1 << self.fraction_bits } else { 1 }
+    }
+
+    /// The bits of the positive quiet NaN.
+    #[inline]
+    pub const fn nan(self) -> u64 {
+        self.largest() + 1 + if self.has_infinity { 1 << (self.fraction_bits - 1) } else { 0 }
+    }
+
+    #[inline]
+    pub const fn is_nan(self, bits: u64) -> bool {
+        bits & (self.sign() - 1) > self.largest() + self.has_infinity as u64
+    }
+
+    /// The exponent of the smallest subnormal.
+    #[inline]
+    pub const fn least_exponent(self) -> i32 {
+        1 - self.bias() - self.fraction_bits as i32
+    }
+
+    pub(super) fn decode(self, bits: u64) -> Class {
+        let (negative, magnitude) = (bits & self.sign() != 0, bits & (self.sign() - 1));
+        if self.is_nan(bits) {
+            return Class::Nan;
+        } else if magnitude > self.largest() {
+            return Class::Infinite { negative };
+        }
+        let binades = (magnitude >> self.fraction_bits).saturating_sub(1);
+        let significand = magnitude - (binades << self.fraction_bits);
+        let exponent = self.least_exponent() + binades as i32;
+        Class::Finite(Exact { negative, significand, exponent })
+    }
+
+    pub(super) fn encode(self, value: Class, round: Round, saturate: bool) -> u64 {
+        let (negative, magnitude, reaches_infinity) = match value {
+            Class::Nan => return self.nan(),
+            Class::Infinite { negative } => (negative, u64::MAX, true),
+            Class::Finite(exact) => {
+                let outward = round == Round::Even || round.is_outward(exact.negative);
+                (exact.negative, self.magnitude(exact, round), outward)
+            }
+        };
+        let sign = if negative { self.sign() } else { 0 };
+        if magnitude <= self.largest() || saturate || !reaches_infinity {
+            sign | magnitude.min(self.largest())
+        } else if self.has_infinity {
+            sign | (self.largest() + 1)
+        } else {
+            self.nan()
+        }
+    }
+
+    /// The bits of the rounded magnitude, as if the exponent had no upper end.
+    fn magnitude(self, exact: Exact, round: Round) -> u64 {
+        let Some(top) = exact.significand.checked_ilog2() else { return 0 };
+        let unit = exact.exponent + top as i32 - self.fraction_bits as i32;
+        let unit = unit.max(self.least_exponent());
+        // The leading bit, and any carry out of the fraction, add themselves to the exponent.
+        let binades = (unit - self.least_exponent()) as u64;
+        (binades << self.fraction_bits) + exact.in_units(unit, round) as u64
+    }
+}
