@@ -9,6 +9,7 @@ mod keyword;
 mod descriptor;
 mod dtype;
 pub mod instr;
+pub mod machine;
 pub mod num;
 pub mod op;
 mod place;

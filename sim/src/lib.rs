@@ -3,5 +3,6 @@
 //! Internal to tensim: use the `tensim` crate.
 
 mod step;
+pub mod timing;
 
 pub use step::Step;

@@ -1,0 +1,133 @@
+//! The `dram:` key of a machine: which device, how many channels, and how requests reach them.
+//!
+//! Everything here assumes that [`Dram::check`] has passed.
+
+use serde::{Deserialize, Serialize};
+
+use super::device::{Device, Overrides, Part};
+use super::mapping::Mapping;
+use super::quantity::{Bandwidth, Bytes, Hertz};
+
+keywords! {
+    /// How closely a real device is simulated.
+    #[non_exhaustive]
+    #[derive(Default)]
+    pub enum DramModel {
+        /// A step per run of bursts in a row.
+        #[default]
+        Fast = "fast",
+        /// A step per command.
+        Detailed = "detailed",
+    }
+}
+
+/// Main memory, and the two DMA engines in front of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Dram {
+    pub device: Device,
+    pub size: Bytes,
+    /// The ideal device has no channels, so it takes no notice of this, `model` and `mapping`.
+    #[serde(default = "one")]
+    pub channels: u64,
+    #[serde(default)]
+    pub model: DramModel,
+    #[serde(default)]
+    pub mapping: Mapping,
+    /// The ideal device's bandwidth, which is unlimited if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bandwidth: Option<Bandwidth>,
+    /// Machine cycles that every access takes beyond the device's own time.
+    #[serde(default)]
+    pub latency: u64,
+    /// The most bursts in flight at a real device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outstanding: Option<u64>,
+    /// The most bytes of one contiguous run that a DMA engine moves in a cycle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<Bytes>,
+    /// Changes to a real device's geometry, timings and controller.
+    #[serde(default, skip_serializing_if = "Overrides::is_empty")]
+    pub params: Overrides,
+}
+
+fn one() -> u64 {
+    1
+}
+
+/// A key under `dram:` whose value cannot be simulated.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`dram.{key}` {problem}")]
+pub struct DramError {
+    pub key: String,
+    pub problem: String,
+}
+
+impl DramError {
+    pub(super) fn new(key: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { key: key.into(), problem: problem.into() }
+    }
+
+    pub(super) fn unless_within(key: &str, value: u64, min: u64, max: u64) -> Result<(), Self> {
+        if (min..=max).contains(&value) {
+            return Ok(());
+        }
+        Err(Self::new(key, format!("must be between {min} and {max}, but is {value}")))
+    }
+}
+
+impl Dram {
+    /// One channel of `device`, with every other key at its default.
+    pub fn new(device: Device, size: Bytes) -> Self {
+        Self {
+            device,
+            size,
+            channels: one(),
+            model: DramModel::default(),
+            mapping: Mapping::default(),
+            bandwidth: None,
+            latency: 0,
+            outstanding: None,
+            width: None,
+            params: Overrides::default(),
+        }
+    }
+
+    /// One channel of the device with `params` applied, or `None` for the ideal device.
+    pub fn part(&self) -> Option<Part> {
+        self.device.part().map(|part| self.params.apply(part))
+    }
+
+    /// What no stream of transfers can beat, or `None` if nothing limits it.
+    pub fn peak_bytes_per_cycle(&self, clock: Hertz) -> Option<f64> {
+        let device = match self.part() {
+            Some(part) => {
+                let bytes = self.channels * part.burst_bytes * part.clock().0;
+                Some(bytes as f64 / part.burst_cycles as f64 / clock.0 as f64)
+            }
+            None => self.bandwidth.map(|bandwidth| {
+                let (bytes, cycles) = bandwidth.ratio(clock);
+                bytes as f64 / cycles as f64
+            }),
+        };
+        let engines = self.width.map(|width| 2.0 * width.0 as f64);
+        device.into_iter().chain(engines).reduce(f64::min)
+    }
+
+    pub fn check(&self) -> Result<(), DramError> {
+        DramError::unless_within("size", self.size.0, 1, 1 << 60)?;
+        DramError::unless_within("channels", self.channels, 1, 256)?;
+        DramError::unless_within("latency", self.latency, 0, 1 << 20)?;
+        DramError::unless_within("outstanding", self.outstanding.unwrap_or(1), 1, 1 << 16)?;
+        DramError::unless_within("width", self.width.map_or(1, |width| width.0), 1, 1 << 40)?;
+        let only = |key, which| Err(DramError::new(key, format!("applies only to {which}")));
+        match self.part() {
+            Some(_) if self.bandwidth.is_some() => only("bandwidth", "`device: ideal`"),
+            Some(part) => part.check(),
+            None if self.outstanding.is_some() => only("outstanding", "real devices"),
+            None if !self.params.is_empty() => only("params", "real devices"),
+            None => Ok(()),
+        }
+    }
+}
