@@ -58,7 +58,7 @@ fn parse(text: &str, units: Units) -> Option<u64> {
 
 /// Writes `value` in the largest unit that divides it.
 fn print(f: &mut fmt::Formatter<'_>, value: u64, units: Units) -> fmt::Result {
-    let divides = |(_, unit): &&(_, u64)| value > 0 && value % unit == 0;
+    let divides = |(_, unit): &&(_, u64)| value > 0 && value.is_multiple_of(*unit);
     let (name, unit) = units.iter().rfind(divides).unwrap_or(&units[0]);
     f.pad(&format!("{} {name}", value / unit))
 }
