@@ -3,3 +3,4 @@
 //! Internal to tensim: use the `tensim` crate.
 
 pub mod array;
+pub mod tensor;

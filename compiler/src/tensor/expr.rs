@@ -1,0 +1,149 @@
+//! Integer expressions over loop variables.
+//!
+//! They are kept as sums in one canonical order, so that equal sums compare equal and differences
+//! cancel. Arithmetic wraps, as the scalar core's does.
+
+use std::ops::{Add, Mul, Sub};
+use std::sync::Arc;
+
+use cranelift_entity::entity_impl;
+use tensim_isa::{BinaryOp, CompareOp, DType};
+
+/// A loop's variable.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Var(u32);
+entity_impl!(Var, "var");
+
+/// A constant plus multiples of atoms.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Expr {
+    /// Sorted by atom, each once, with no zero factor.
+    terms: Vec<(Atom, i64)>,
+    constant: i64,
+}
+
+/// What a sum cannot absorb.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Atom {
+    Var(Var),
+    Binary(BinaryOp, Arc<[Expr; 2]>),
+    /// 1 or 0.
+    Compare(CompareOp, Arc<[Expr; 2]>),
+}
+
+impl Expr {
+    pub fn terms(&self) -> &[(Atom, i64)] {
+        &self.terms
+    }
+
+    /// The constant part of the sum.
+    pub fn offset(&self) -> i64 {
+        self.constant
+    }
+
+    /// The value, if no variable decides it.
+    pub fn constant(&self) -> Option<i64> {
+        self.terms.is_empty().then_some(self.constant)
+    }
+
+    pub fn binary(op: BinaryOp, a: Self, b: Self) -> Self {
+        match (op, a.constant(), b.constant()) {
+            (BinaryOp::Add, ..) => a + b,
+            (BinaryOp::Sub, ..) => a - b,
+            (BinaryOp::Mul, _, Some(factor)) => a * factor,
+            (BinaryOp::Mul, Some(factor), _) => b * factor,
+            (BinaryOp::Div, _, Some(1)) => a,
+            (BinaryOp::Min | BinaryOp::Max, ..) if a.terms == b.terms => {
+                let constant = op.apply(DType::I64, a.constant as u64, b.constant as u64) as i64;
+                Self { constant, ..a }
+            }
+            (BinaryOp::Div | BinaryOp::Rem, _, Some(0)) => Atom::Binary(op, [a, b].into()).into(),
+            (_, Some(a), Some(b)) => Self::from(op.apply(DType::I64, a as u64, b as u64) as i64),
+            _ => Atom::Binary(op, [a, b].into()).into(),
+        }
+    }
+
+    pub fn compare(op: CompareOp, a: Self, b: Self) -> Self {
+        match (a.constant(), b.constant()) {
+            (Some(a), Some(b)) => Self::from(i64::from(op.apply(DType::I64, a as u64, b as u64))),
+            _ => Atom::Compare(op, [a, b].into()).into(),
+        }
+    }
+
+    pub fn at_most(self, bound: impl Into<Self>) -> Self {
+        Self::binary(BinaryOp::Min, self, bound.into())
+    }
+
+    pub fn at_least(self, bound: impl Into<Self>) -> Self {
+        Self::binary(BinaryOp::Max, self, bound.into())
+    }
+}
+
+impl From<i64> for Expr {
+    fn from(constant: i64) -> Self {
+        Self { terms: vec![], constant }
+    }
+}
+
+impl From<Atom> for Expr {
+    fn from(atom: Atom) -> Self {
+        Self { terms: vec![(atom, 1)], constant: 0 }
+    }
+}
+
+impl From<Var> for Expr {
+    fn from(var: Var) -> Self {
+        Atom::Var(var).into()
+    }
+}
+
+impl<T: Into<Self>> Add<T> for Expr {
+    type Output = Self;
+
+    fn add(mut self, other: T) -> Self {
+        let other = other.into();
+        for (atom, factor) in other.terms {
+            match self.terms.binary_search_by(|term| term.0.cmp(&atom)) {
+                Ok(at) => self.terms[at].1 = self.terms[at].1.wrapping_add(factor),
+                Err(at) => self.terms.insert(at, (atom, factor)),
+            }
+        }
+        self.terms.retain(|term| term.1 != 0);
+        self.constant = self.constant.wrapping_add(other.constant);
+        self
+    }
+}
+
+impl<T: Into<Self>> Sub<T> for Expr {
+    type Output = Self;
+
+    fn sub(self, other: T) -> Self {
+        self.add(other.into().mul(-1))
+    }
+}
+
+impl Mul<i64> for Expr {
+    type Output = Self;
+
+    fn mul(mut self, factor: i64) -> Self {
+        for term in &mut self.terms {
+            term.1 = term.1.wrapping_mul(factor);
+        }
+        self.terms.retain(|term| term.1 != 0);
+        self.constant = self.constant.wrapping_mul(factor);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn differences_cancel() {
+        let [i, j] = [0, 1].map(|index| Expr::from(Var(index)));
+        let first = i.clone() * 64 + j.clone();
+        assert_eq!((j + 3 + i * 64 - first.clone()).constant(), Some(3));
+        assert_eq!((first.clone() + 5).at_most(first.clone()), first);
+    }
+}

@@ -1,0 +1,92 @@
+//! Tensors with a type, a layout and a memory, and statements over tiles of them.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use tensim_diag::Span;
+use tensim_isa::program::{Layer, Role, Workload};
+use tensim_isa::{DType, Dims, Instr, Memory};
+
+use super::{Expr, Var};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TensorId(u32);
+entity_impl!(TensorId, "tensor");
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub tensors: PrimaryMap<TensorId, Tensor>,
+    /// A name for each loop variable. Names of tensors and variables may repeat.
+    pub vars: PrimaryMap<Var, String>,
+    pub layers: Vec<Layer>,
+    pub workload: Option<Workload>,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tensor {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Dims<u64>,
+    /// The layout, in elements. Only a view's may be zero or negative.
+    pub strides: Dims<i64>,
+    pub storage: Storage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// A row-major tensor in DRAM that the program names, and that lives throughout.
+    Symbol(Role),
+    /// Working space in any memory, which lives from its [`Stmt::Declare`] to its last use, or to
+    /// the end of a loop that uses it and does not declare it. It starts undefined.
+    /// `place` gives it an address unless it has one.
+    Buffer { memory: Memory, address: Option<u64> },
+    /// Another way to index a symbol or a buffer, from `offset` elements past its address.
+    View { of: TensorId, offset: i64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stmt {
+    Declare(TensorId),
+    For(Loop),
+    If { cond: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
+    Op(Operation),
+}
+
+/// Runs `body` with `var` at `start`, `start + step` and so on, short of `end`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loop {
+    pub var: Var,
+    pub start: Expr,
+    pub end: Expr,
+    /// Positive.
+    pub step: i64,
+    pub body: Vec<Stmt>,
+}
+
+/// A tensor instruction on tiles. The instruction table serves this IR too: in `instr`, descriptor
+/// `tN` stands for `tiles[N]` and register `rN` for `scalars[N]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operation {
+    pub instr: Instr,
+    pub tiles: Vec<Tile>,
+    pub scalars: Vec<Expr>,
+    /// An index into [`Program::layers`].
+    pub layer: u32,
+    pub span: Option<Span>,
+}
+
+/// Part of a tensor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tile {
+    pub tensor: TensorId,
+    /// The index of its first element, for each of the tensor's dimensions.
+    pub start: Vec<Expr>,
+    /// Its own dimensions, which may be fewer, more, or in another order.
+    pub dims: Vec<Dim>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Dim {
+    pub len: Expr,
+    /// The tensor's dimension that it runs along, and by what step; `None` broadcasts.
+    pub along: Option<(usize, i64)>,
+}
