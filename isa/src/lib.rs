@@ -6,6 +6,7 @@
 #[macro_use]
 mod keyword;
 
+pub mod cost;
 mod descriptor;
 mod dtype;
 pub mod instr;
@@ -15,10 +16,12 @@ pub mod op;
 mod place;
 pub mod program;
 mod tensor;
+pub mod yaml;
 
 pub use descriptor::{Descriptor, Dims, MAX_RANK, Window, row_major};
 pub use dtype::{DType, Round};
 pub use instr::Instr;
+pub use machine::Machine;
 pub use num::{BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};
 pub use op::Op;
 pub use place::{Memory, Unit};

@@ -1,11 +1,106 @@
-//! The machine description.
+//! The machine description: every size, rate and latency that timing and the compiler depend on.
+//!
+//! A [`Machine`] that was loaded has passed [`Machine::check`], whose limits keep later arithmetic
+//! from overflowing. Whoever changes a field calls it again.
 
+mod check;
 mod device;
 mod dram;
+mod load;
 mod mapping;
 mod quantity;
+mod units;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 pub use device::{Device, Overrides, Part};
 pub use dram::{Dram, DramError, DramModel};
+pub use load::{PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
 pub use quantity::{Bandwidth, Bytes, Hertz};
+pub use units::{
+    ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Pipeline, Rates, Vector,
+};
+
+use crate::{DType, Memory, Unit};
+
+/// An accelerator. Its fields are the keys of a machine file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Machine {
+    pub name: String,
+    pub clock: Hertz,
+    pub nbin: Scratchpad,
+    pub sb: Scratchpad,
+    pub nbout: Scratchpad,
+    pub core: Core,
+    pub load: Dma,
+    pub store: Dma,
+    pub matrix: Matrix,
+    pub vector: Vector,
+    pub convert: Converter,
+    pub dram: Dram,
+    pub energy: Energy,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Scratchpad {
+    pub size: Bytes,
+    /// What one unit can read in a cycle, and what it can write in the same cycle.
+    pub width: Bytes,
+}
+
+/// The coefficients of the energy estimate, in picojoules.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Energy {
+    /// An instruction in the scalar core.
+    pub instruction: f64,
+    /// An addition, or any other one-cycle operation, by type.
+    pub add: BTreeMap<DType, f64>,
+    /// A multiplication, by type.
+    pub multiply: BTreeMap<DType, f64>,
+    /// A byte of an 8 KiB scratchpad. It grows with the square root of the size.
+    pub sram: f64,
+    /// A byte of DRAM, by device.
+    pub dram: BTreeMap<Device, f64>,
+}
+
+impl Machine {
+    /// `None` for DRAM.
+    pub fn scratchpad(&self, memory: Memory) -> Option<&Scratchpad> {
+        match memory {
+            Memory::Dram => None,
+            Memory::NBin => Some(&self.nbin),
+            Memory::Sb => Some(&self.sb),
+            Memory::NBout => Some(&self.nbout),
+        }
+    }
+
+    /// In bytes.
+    pub fn size(&self, memory: Memory) -> u64 {
+        self.scratchpad(memory).map_or(self.dram.size, |scratchpad| scratchpad.size).0
+    }
+
+    /// The keys that every unit has.
+    pub fn pipeline(&self, unit: Unit) -> Pipeline {
+        macro_rules! of {
+            ($unit:expr) => {
+                Pipeline { queue: $unit.queue, startup: $unit.startup, latency: $unit.latency }
+            };
+        }
+        match unit {
+            Unit::Load => of!(self.load),
+            Unit::Store => of!(self.store),
+            Unit::Matrix => of!(self.matrix),
+            Unit::Vector => of!(self.vector),
+            Unit::Convert => of!(self.convert),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What one tensor instruction costs on a machine, alone and with its operands ready.
+//!
+//! The timing model and the compiler's search both call [`cycles`], so nothing here allocates. For
+//! a load or a store it is the on-chip side only. Counts saturate where they would overflow.
+
+mod energy;
+mod matrix;
+mod vector;
+
+pub use energy::{Picojoules, byte_energy, energy};
+
+use crate::op::Work;
+use crate::{DType, Machine, Memory, Op, Unit};
+
+/// An instruction's time, in cycles.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// How long it occupies its unit: at least 1.
+    pub busy: u64,
+    /// How much later its result is complete. Meanwhile the unit can work on another.
+    pub latency: u64,
+}
+
+/// The cost of a valid operation.
+pub fn cycles(machine: &Machine, op: &Op) -> Cost {
+    let (work, traffic) = work(machine, op);
+    let pipeline = machine.pipeline(op.unit());
+    let busy = work.busy.max(traffic.slowest(machine).0).max(1);
+    Cost { busy: busy.saturating_add(pipeline.startup), latency: work.latency + pipeline.latency }
+}
+
+/// The scratchpad whose width, and not the unit's arithmetic, sets an operation's time.
+pub fn narrow_memory(machine: &Machine, op: &Op) -> Option<Memory> {
+    let (work, traffic) = work(machine, op);
+    let (cycles, memory) = traffic.slowest(machine);
+    (cycles > work.busy).then_some(memory)
+}
+
+/// The most MACs that `unit` does in a cycle on operands of type `dtype`: 0 if it does none.
+pub fn peak_macs(machine: &Machine, unit: Unit, dtype: DType) -> f64 {
+    let matrix = &machine.matrix;
+    match (unit, matrix.rate.get(&dtype)) {
+        (Unit::Matrix, Some(&rate)) => {
+            (matrix.rows * matrix.cols) as f64 * billionths(rate) as f64 / BILLION as f64
+        }
+        (Unit::Vector, _) => machine.vector.lanes as f64,
+        _ => 0.0,
+    }
+}
+
+/// The unit's own time, as if memories were infinitely wide, and the bytes that it moves.
+fn work(machine: &Machine, op: &Op) -> (Cost, Traffic) {
+    let busy = match (op.unit(), op.product()) {
+        (Unit::Matrix, Some((product, shape))) => {
+            return matrix::product(&machine.matrix, op, product, shape);
+        }
+        (Unit::Load | Unit::Store, _) => 0,
+        (Unit::Convert, _) => op.dst.elements().div_ceil(machine.convert.lanes),
+        _ => {
+            let steps = vector::operations(op).div_ceil(machine.vector.lanes);
+            cycles_at(steps, vector::rate(&machine.vector, op))
+        }
+    };
+    (Cost { busy, latency: 0 }, Traffic::one_pass(op))
+}
+
+/// Bytes moved, in the order of [`Memory::ALL`].
+#[derive(Default)]
+struct Traffic {
+    read: [u64; Memory::ALL.len()],
+    written: [u64; Memory::ALL.len()],
+}
+
+impl Traffic {
+    /// Each operand passes once. A gather reads only the rows that it picks.
+    fn one_pass(op: &Op) -> Self {
+        let mut traffic = Self::default();
+        if let Work::Gather { table, indices } = op.work {
+            traffic.read(table.memory, op.dst.bytes());
+            traffic.read(indices.memory, indices.bytes());
+        } else {
+            for src in op.sources().into_iter().chain(op.accumulates().then_some(op.dst)) {
+                traffic.read(src.memory, src.bytes());
+            }
+        }
+        traffic.write(op.dst.memory, op.dst.bytes());
+        traffic
+    }
+
+    fn read(&mut self, memory: Memory, bytes: u64) {
+        self.read[memory as usize] = self.read[memory as usize].saturating_add(bytes);
+    }
+
+    fn write(&mut self, memory: Memory, bytes: u64) {
+        self.written[memory as usize] = self.written[memory as usize].saturating_add(bytes);
+    }
+
+    /// The scratchpad that takes longest, and its cycles. Reads and writes have a port each.
+    fn slowest(&self, machine: &Machine) -> (u64, Memory) {
+        let times = Memory::ALL.into_iter().filter_map(|memory| {
+            let bytes = self.read[memory as usize].max(self.written[memory as usize]);
+            Some((bytes.div_ceil(machine.scratchpad(memory)?.width.0), memory))
+        });
+        times.fold((0, Memory::NBin), Ord::max)
+    }
+}
+
+const BILLION: u64 = 1_000_000_000;
+
+/// Rates count to nine decimal places, so that three steps at 0.1 take 30 cycles and not 31.
+fn billionths(rate: f64) -> u64 {
+    (rate * BILLION as f64 + 0.5) as u64
+}
+
+/// ⌈`steps` / `rate`⌉.
+fn cycles_at(steps: u64, rate: f64) -> u64 {
+    match steps.checked_mul(BILLION) {
+        Some(scaled) => scaled.div_ceil(billionths(rate)),
+        None => {
+            let scaled = u128::from(steps) * u128::from(BILLION);
+            scaled.div_ceil(billionths(rate).into()).try_into().unwrap_or(u64::MAX)
+        }
+    }
+}

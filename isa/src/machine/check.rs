@@ -1,0 +1,112 @@
+//! The range of every key: far beyond any real machine, but such that nothing divides by zero
+//! and a product of two or three keys fits in 64 bits.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use tensim_diag::Diagnostic;
+
+use super::{Device, Machine, Multiples, Rates};
+use crate::yaml::KeyError;
+use crate::{DType, Memory, Unit};
+
+const SIZE: RangeInclusive<u64> = 1..=1 << 50;
+const COUNT: RangeInclusive<u64> = 1..=1 << 20;
+const QUEUE: RangeInclusive<u64> = 1..=1 << 16;
+const DELAY: RangeInclusive<u64> = 0..=1 << 30;
+const CLOCK: RangeInclusive<u64> = 1_000..=1_000_000_000_000;
+const RATE: RangeInclusive<f64> = 0.000_001..=1024.0;
+const PICOJOULES: RangeInclusive<f64> = 0.0..=1e9;
+const MAX_SHAPES: usize = 64;
+
+type Checked = Result<(), KeyError>;
+
+fn within<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Checked {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (min, max) = range.into_inner();
+    Err(KeyError::new(key, format!("must be between {min} and {max}, but is {value}")))
+}
+
+impl Machine {
+    /// Refuses a machine that cannot be simulated, naming the key at fault.
+    pub fn check(&self) -> Result<(), Diagnostic> {
+        self.check_keys().map_err(|error| error.diagnostic)
+    }
+
+    pub(super) fn check_keys(&self) -> Checked {
+        within("clock", self.clock.0, CLOCK)?;
+        for memory in Memory::ALL {
+            if let Some(scratchpad) = self.scratchpad(memory) {
+                within(&format!("{memory}.size"), scratchpad.size.0, SIZE)?;
+                within(&format!("{memory}.width"), scratchpad.width.0, SIZE)?;
+            }
+        }
+        within("core.startup", self.core.startup, DELAY)?;
+        within("core.issue", self.core.issue, COUNT)?;
+        within("core.access", self.core.access, DELAY)?;
+        for unit in Unit::ALL {
+            let pipeline = self.pipeline(unit);
+            within(&format!("{unit}.queue"), pipeline.queue, QUEUE)?;
+            within(&format!("{unit}.startup"), pipeline.startup, DELAY)?;
+            within(&format!("{unit}.latency"), pipeline.latency, DELAY)?;
+        }
+        self.check_matrix()?;
+        self.check_lanes()?;
+        self.check_energy()?;
+        let checked = self.dram.check();
+        checked.map_err(|error| KeyError::new(&format!("dram.{}", error.key), error.problem))
+    }
+
+    fn check_matrix(&self) -> Checked {
+        let matrix = &self.matrix;
+        within("matrix.rows", matrix.rows, COUNT)?;
+        within("matrix.cols", matrix.cols, COUNT)?;
+        within("matrix.min_fold", matrix.min_fold, DELAY)?;
+        for (dtype, &rate) in &matrix.rate {
+            within(&format!("matrix.rate.{dtype}"), rate, RATE).map_err(|mut error| {
+                error.diagnostic.help.push("`null` takes a type away from the unit".into());
+                error
+            })?;
+        }
+        if matrix.shapes.len() > MAX_SHAPES {
+            return Err(KeyError::new("matrix.shapes", format!("lists more than {MAX_SHAPES}")));
+        }
+        for (index, &Multiples { m, n, k }) in matrix.shapes.iter().enumerate() {
+            for (name, multiple) in [("m", m), ("n", n), ("k", k)] {
+                within(&format!("matrix.shapes.{index}.{name}"), multiple, COUNT)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_lanes(&self) -> Checked {
+        within("vector.lanes", self.vector.lanes, COUNT)?;
+        within("convert.lanes", self.convert.lanes, COUNT)?;
+        macro_rules! rates {
+            ($($name:ident),*) => {
+                let Rates { $($name),* } = self.vector.rate;
+                $(within(concat!("vector.rate.", stringify!($name)), $name, RATE)?;)*
+            };
+        }
+        rates!(div, pow, sqrt, exp, log, tanh, erf, sin, cos, atan);
+        Ok(())
+    }
+
+    fn check_energy(&self) -> Checked {
+        fn table<K: Ord + Display>(key: &str, table: &BTreeMap<K, f64>, rows: &[K]) -> Checked {
+            rows.iter().try_for_each(|row| {
+                let key = format!("energy.{key}.{row}");
+                let picojoules = table.get(row).ok_or_else(|| KeyError::new(&key, "is missing"))?;
+                within(&key, *picojoules, PICOJOULES)
+            })
+        }
+        within("energy.instruction", self.energy.instruction, PICOJOULES)?;
+        within("energy.sram", self.energy.sram, PICOJOULES)?;
+        table("add", &self.energy.add, &DType::ALL)?;
+        table("multiply", &self.energy.multiply, &DType::ALL)?;
+        table("dram", &self.energy.dram, &Device::ALL)
+    }
+}

@@ -1,0 +1,24 @@
+# Gemmini's default build: a 16 x 16 weight-stationary int8 array behind a 128-bit DMA
+#
+# After Genc et al., "Gemmini" (DAC 2021). Its one 256 KiB scratchpad is split between NBin and SB.
+# Lines marked "fitted" were chosen to match RTL cycle counts from UC Berkeley's DOSA project, and
+# those marked "unverified" are guesses.
+name: gemmini
+clock: 1 GHz                            # unverified
+nbin:  { size: 128 KiB, width: 16 B }
+sb:    { size: 128 KiB, width: 16 B }
+nbout: { size: 64 KiB, width: 64 B }
+core:  { startup: 400 }                 # fitted: the host's call
+load:  { queue: 8 }
+store: { queue: 4 }
+matrix:
+  rows: 16
+  cols: 16
+  dataflow: ws
+  conv: per-tap
+  rate: { i8: 1 }
+  min_fold: 9                           # fitted
+  queue: 16
+vector:  { lanes: 16 }                  # unverified: scaling and ReLU on the way out
+convert: { lanes: 16 }                  # unverified
+dram: { device: ideal, bandwidth: 7.6 B/cycle, latency: 0 }   # fitted: 2.1 cycles a 16 B beat

@@ -1,0 +1,47 @@
+# A DianNao-style accelerator with a 32 x 32 systolic array and two channels of DDR4
+#
+# The structure is the "typical accelerator" of Zhuang et al., "A tensor intermediate representation
+# for machine learning systems" (2022). The figures are round ones of our own: it models no chip.
+# Every other machine takes the keys that it leaves out from here.
+name: typical
+clock: 1 GHz
+nbin:  { size: 256 KiB, width: 256 B }
+sb:    { size: 256 KiB, width: 256 B }
+nbout: { size: 256 KiB, width: 256 B }
+core:  { startup: 0, issue: 1, access: 2 }
+load:  { queue: 32, startup: 0, latency: 0 }
+store: { queue: 32, startup: 0, latency: 0 }
+matrix:
+  rows: 32
+  cols: 32
+  dataflow: ws
+  overlap: true
+  conv: flat
+  rate: { i8: 2, u8: 2, e4m3: 2, e5m2: 2, i16: 1, f16: 1, bf16: 1,
+          i32: 0.25, f32: 0.25, f64: 0.0625 }
+  min_fold: 0
+  queue: 32
+  startup: 0
+  latency: 0
+vector:
+  lanes: 64
+  rate: { div: 0.25, sqrt: 0.25, exp: 0.25, log: 0.25, tanh: 0.25, erf: 0.25,
+          sin: 0.25, cos: 0.25, atan: 0.25, pow: 0.125 }
+  queue: 32
+  startup: 0
+  latency: 4
+convert: { lanes: 64, queue: 32, startup: 0, latency: 2 }
+dram: { device: ddr4-3200, channels: 2, size: 64 GiB }
+
+# Picojoules at 45 nm, from Jouppi et al., "Ten lessons from three generations shaped Google's
+# TPUv4i" (ISCA 2021), Table 2, after Horowitz. The second line of each table is not in that
+# source: it is scaled from the first by us, and unverified.
+energy:
+  instruction: 1.35   # a 32-bit addition, and one byte of a small SRAM; unverified
+  add:      { i8: 0.03, i32: 0.1, f16: 0.4, f32: 0.9,
+              u8: 0.03, bool: 0.03, i16: 0.05, i64: 0.2, e4m3: 0.2, e5m2: 0.2, bf16: 0.28, f64: 1.8 }
+  multiply: { i8: 0.2, i32: 3.1, f16: 1.1, f32: 3.7,
+              u8: 0.2, bool: 0.03, i16: 0.8, i64: 12, e4m3: 0.3, e5m2: 0.3, bf16: 0.68, f64: 13 }
+  sram: 1.25
+  dram:     { ddr4-3200: 162.5, hbm2: 43.75,
+              lpddr4: 162.5, ideal: 162.5 }

@@ -1,0 +1,162 @@
+//! The scalar core and the five units. All times are in cycles.
+//!
+//! Each unit has the three keys of a [`Pipeline`] beside its own.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::DType;
+use crate::op::GemmShape;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Core {
+    /// What passes before the first instruction, such as a host's call.
+    pub startup: u64,
+    /// What each instruction takes in the core, tensor instructions included.
+    pub issue: u64,
+    /// What a scalar `load` or `store` in a scratchpad takes beyond `issue`.
+    pub access: u64,
+}
+
+/// How instructions pass through a unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pipeline {
+    /// The most instructions that its queue holds.
+    pub queue: u64,
+    /// What each instruction occupies the unit for, beyond its work.
+    pub startup: u64,
+    /// From leaving the unit until the result can be used.
+    pub latency: u64,
+}
+
+/// The load unit or the store unit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Dma {
+    pub queue: u64,
+    pub startup: u64,
+    pub latency: u64,
+}
+
+keywords! {
+    /// What stays in the array while the rest streams through.
+    #[non_exhaustive]
+    pub enum Dataflow {
+        /// Weight-stationary.
+        Ws = "ws",
+        /// Output-stationary.
+        Os = "os",
+        /// Input-stationary.
+        Is = "is",
+        /// Multipliers and an adder tree for each column, as in DianNao.
+        Tree = "tree",
+    }
+}
+
+keywords! {
+    /// What of a convolution's k is spread over the array's rows.
+    #[non_exhaustive]
+    pub enum ConvMapping {
+        /// Channel × row × column.
+        Flat = "flat",
+        /// The channels, for one filter position at a time.
+        PerTap = "per-tap",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Matrix {
+    pub rows: u64,
+    pub cols: u64,
+    pub dataflow: Dataflow,
+    /// Whether a fold's fill and drain hide behind its neighbours.
+    pub overlap: bool,
+    pub conv: ConvMapping,
+    /// MACs per PE per cycle. An absent type is unsupported.
+    #[serde(default)]
+    pub rate: BTreeMap<DType, f64>,
+    /// A product must match one of these, unless there are none.
+    #[serde(default)]
+    pub shapes: Vec<Multiples>,
+    /// The fewest cycles that a fold takes.
+    pub min_fold: u64,
+    pub queue: u64,
+    pub startup: u64,
+    pub latency: u64,
+}
+
+/// The products whose sizes are multiples of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Multiples {
+    pub m: u64,
+    pub n: u64,
+    pub k: u64,
+}
+
+impl Matrix {
+    pub fn takes(&self, dtype: DType) -> bool {
+        self.rate.contains_key(&dtype)
+    }
+
+    /// Whether `shape` meets the shape constraint.
+    pub fn fits(&self, shape: GemmShape) -> bool {
+        let matches = |&Multiples { m, n, k }: &Multiples| {
+            shape.m.is_multiple_of(m) && shape.n.is_multiple_of(n) && shape.k.is_multiple_of(k)
+        };
+        self.shapes.is_empty() || self.shapes.iter().any(matches)
+    }
+
+    /// MACs per PE per cycle on operands of these types: the slower one's.
+    pub fn rate_of(&self, a: DType, b: DType) -> Option<f64> {
+        Some(self.rate.get(&a)?.min(*self.rate.get(&b)?))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Vector {
+    /// Each does one operation or MAC a cycle, unless `rate` says otherwise.
+    pub lanes: u64,
+    pub rate: Rates,
+    pub queue: u64,
+    pub startup: u64,
+    pub latency: u64,
+}
+
+/// Results per lane per cycle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rates {
+    /// Also the remainder.
+    pub div: f64,
+    pub pow: f64,
+    pub sqrt: f64,
+    pub exp: f64,
+    pub log: f64,
+    pub tanh: f64,
+    pub erf: f64,
+    pub sin: f64,
+    pub cos: f64,
+    pub atan: f64,
+}
+
+/// The convert unit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Converter {
+    /// Each converts or moves one element a cycle.
+    pub lanes: u64,
+    pub queue: u64,
+    pub startup: u64,
+    pub latency: u64,
+}

@@ -1,0 +1,330 @@
+//! YAML, for machines, schedules and goldens.
+//!
+//! serde_yaml is no longer maintained, so no other module names it. A key is a list of steps from
+//! the top of a document: a name in a map, or a position in a list.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny};
+use serde::{Deserializer, Serialize};
+use serde_path_to_error::Segment;
+use serde_yaml::{Mapping, Value};
+use tensim_diag::{Diagnostic, FileId, Sources, Span};
+
+/// The parser's time grows with the square of the nesting, and it checks only afterwards.
+pub(crate) const MAX_NESTING: usize = 128;
+
+/// Reads a file. Errors name the key and point at it, and suggest a spelling for an unknown one.
+pub fn read<T: DeserializeOwned>(sources: &Sources, file: FileId) -> Result<T, Diagnostic> {
+    Tree::read(sources, file)?.decode().map_err(|error| error.within(sources, file))
+}
+
+/// Writes text that [`read`] turns back into `value`.
+pub fn write(value: &impl Serialize) -> String {
+    serde_yaml::to_string(value).expect("our formats hold only maps, lists and scalars")
+}
+
+/// Where `key` is written in a file; failing that, the nearest key that holds it.
+pub fn locate(sources: &Sources, file: FileId, key: &[impl AsRef<str>]) -> Span {
+    let text = &sources.get(file).text;
+    let key: Vec<&str> = key.iter().map(AsRef::as_ref).collect();
+    let found = (1..=key.len()).rev().find_map(|len| {
+        let stop = Seek(&key[..len]).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
+        stop.to_string().contains(FOUND).then(|| stop.location())?
+    });
+    word_at(sources, file, found.map_or(0, |location| location.index()))
+}
+
+fn word_at(sources: &Sources, file: FileId, offset: usize) -> Span {
+    let text = &sources.get(file).text;
+    let start = (0..=offset).rev().find(|&at| text.is_char_boundary(at)).unwrap_or(0);
+    let rest = &text[start..];
+    let len = rest.find(|c: char| c.is_whitespace() || ":,]}".contains(c)).unwrap_or(rest.len());
+    Span::new(file, start..start + len)
+}
+
+/// A fault in the value of a key, which has yet to be traced to a file.
+#[derive(Debug)]
+pub(crate) struct KeyError {
+    pub key: Vec<String>,
+    /// Whether the fault is that no such key exists.
+    pub unknown: bool,
+    pub diagnostic: Diagnostic,
+}
+
+impl KeyError {
+    /// `key` is dotted, and `problem` completes a sentence about it.
+    pub fn new(key: &str, problem: impl fmt::Display) -> Self {
+        let diagnostic = Diagnostic::error(format!("`{key}` {problem}"));
+        Self { key: key.split('.').map(String::from).collect(), unknown: false, diagnostic }
+    }
+
+    pub fn within(self, sources: &Sources, file: FileId) -> Diagnostic {
+        self.diagnostic.at(locate(sources, file, &self.key))
+    }
+
+    /// Rewords serde's message, which is all that it tells of an error.
+    fn from_serde(mut key: Vec<String>, message: &str) -> Self {
+        let dotted = key.join(".");
+        let mut unknown = false;
+        let choice = ["unknown field `", "unknown variant `"].map(|s| message.strip_prefix(s));
+        let diagnostic = if let Some((name, known)) =
+            choice[0].or(choice[1]).and_then(|rest| rest.rsplit_once("`, expected "))
+        {
+            let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
+            unknown = key.last().is_some_and(|last| last == name);
+            let message = match unknown {
+                true => format!("unknown key `{dotted}`"),
+                false => format!("`{dotted}` cannot be `{name}`"),
+            };
+            let choices = format!("the choices are {}", known.join(", "));
+            Diagnostic::error(message).suggest(name, known).help(choices)
+        } else if let Some(name) = message.strip_prefix("missing field `") {
+            key.push(name.trim_end_matches('`').into());
+            Diagnostic::error(format!("`{}` is missing", key.join(".")))
+        } else {
+            let message = [
+                ("invalid type: ", "found "),
+                ("invalid value: ", "found "),
+                ("unit value", "nothing"),
+                ("expected u64", "expected a whole number"),
+                ("expected u32", "expected a whole number"),
+                ("expected f64", "expected a number"),
+                ("expected struct ", "expected the keys of "),
+            ]
+            .iter()
+            .fold(message.to_owned(), |message, (serde, ours)| message.replace(serde, ours));
+            Diagnostic::error(if key.is_empty() {
+                message
+            } else {
+                format!("`{dotted}`: {message}")
+            })
+        };
+        Self { key, unknown, diagnostic }
+    }
+}
+
+/// A document whose meaning is not yet known, so that it can be merged with others.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tree(Value);
+
+impl Tree {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_yaml::to_value(value).expect("our formats hold only maps, lists and scalars"))
+    }
+
+    /// On failure, returns the cause and its offset in `text`.
+    pub fn parse(text: &str) -> Result<Self, (String, usize)> {
+        let mut depth = 0usize;
+        for (offset, byte) in text.bytes().enumerate() {
+            depth += usize::from(b"[{".contains(&byte));
+            depth = depth.saturating_sub(usize::from(b"]}".contains(&byte)));
+            if depth > MAX_NESTING {
+                return Err((format!("brackets nest more than {MAX_NESTING} deep"), offset));
+            }
+        }
+        let explain = |error: serde_yaml::Error| {
+            (error.to_string(), error.location().map_or(0, |location| location.index()))
+        };
+        let mut value: Value = serde_yaml::from_str(text).map_err(explain)?;
+        value.apply_merge().map_err(explain)?;
+        Ok(Self(value))
+    }
+
+    /// An empty file is an empty map.
+    pub fn read(sources: &Sources, file: FileId) -> Result<Self, Diagnostic> {
+        match Self::parse(&sources.get(file).text) {
+            Ok(Self(Value::Null)) => Ok(Self(Mapping::new().into())),
+            Ok(tree) => Ok(tree),
+            Err((cause, offset)) => {
+                let span = word_at(sources, file, offset);
+                Err(Diagnostic::error(format!("invalid YAML: {cause}")).at(span))
+            }
+        }
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, KeyError> {
+        serde_path_to_error::deserialize(&self.0).map_err(|error| {
+            let steps = error.path().iter().filter_map(|step| match step {
+                Segment::Seq { index } => Some(index.to_string()),
+                Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+                Segment::Unknown => None,
+            });
+            KeyError::from_serde(steps.collect(), &error.inner().to_string())
+        })
+    }
+
+    pub fn is_map(&self) -> bool {
+        self.0.is_mapping()
+    }
+
+    /// The names at the top of a map.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.as_mapping().into_iter().flat_map(Mapping::keys).filter_map(Value::as_str)
+    }
+
+    /// The document in which `key` has this value.
+    pub fn under(self, key: &[impl AsRef<str>]) -> Self {
+        let wrap = |value, step: &str| Mapping::from_iter([(step.into(), value)]).into();
+        Self(key.iter().rev().fold(self.0, |value, step| wrap(value, step.as_ref())))
+    }
+
+    /// How many steps of `key` lead somewhere.
+    pub fn depth_of(&self, key: &[impl AsRef<str>]) -> usize {
+        let steps = key.iter().scan(&self.0, |value, step| {
+            *value = value.get(step.as_ref())?;
+            Some(())
+        });
+        steps.count()
+    }
+
+    pub fn remove(&mut self, key: &[impl AsRef<str>]) -> Option<Self> {
+        let (last, parents) = key.split_last()?;
+        let map =
+            parents.iter().try_fold(&mut self.0, |value, step| value.get_mut(step.as_ref()))?;
+        map.as_mapping_mut()?.shift_remove(last.as_ref()).map(Self)
+    }
+
+    /// Lays `upper` over this document: maps merge, `null` deletes, and all else replaces.
+    /// Returns the keys that `upper` deletes but that were not there.
+    pub fn merge(&mut self, upper: &Self) -> Vec<Vec<String>> {
+        let mut absent = Vec::new();
+        merge(&mut self.0, &upper.0, &[], &mut absent);
+        absent
+    }
+}
+
+fn merge(lower: &mut Value, upper: &Value, key: &[String], absent: &mut Vec<Vec<String>>) {
+    let Value::Mapping(upper) = upper else { return *lower = upper.clone() };
+    if !lower.is_mapping() {
+        *lower = Mapping::new().into();
+    }
+    let Value::Mapping(lower) = lower else { unreachable!("just made a map") };
+    for (name, value) in upper {
+        let key = [key, &[name.as_str().unwrap_or("?").to_owned()]].concat();
+        if !value.is_null() {
+            merge(lower.entry(name.clone()).or_insert(Value::Null), value, &key, absent);
+        } else if lower.shift_remove(name).is_none() {
+            absent.push(key);
+        }
+    }
+}
+
+/// The parser tells a position only with an error, so [`Seek`] raises this one at its key.
+const FOUND: &str = "the key was found";
+
+/// Walks a document down the remaining steps of a key.
+struct Seek<'a>(&'a [&'a str]);
+
+/// Reads a name in a map, and says whether it is the next of these steps.
+struct IsNext<'a>(&'a [&'a str]);
+
+impl<'de> DeserializeSeed<'de> for Seek<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for Seek<'_> {
+    type Value = ();
+
+    /// A scalar fails with this text, which finds it when it is an item of a list.
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_empty() { FOUND } else { "a map or a list" })
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let Some((_, rest)) = self.0.split_first() else { return Err(de::Error::custom(FOUND)) };
+        while let Some(is_next) = map.next_key_seed(IsNext(self.0))? {
+            match is_next {
+                true => map.next_value_seed(Seek(rest))?,
+                false => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let Some((step, rest)) = self.0.split_first() else { return Err(de::Error::custom(FOUND)) };
+        let mut to_skip = step.parse().unwrap_or(usize::MAX);
+        while to_skip > 0 && list.next_element::<IgnoredAny>()?.is_some() {
+            to_skip -= 1;
+        }
+        list.next_element_seed(Seek(rest)).map(drop)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for IsNext<'_> {
+    type Value = bool;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl de::Visitor<'_> for IsNext<'_> {
+    type Value = bool;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a name")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<bool, E> {
+        match self.0 {
+            [last] if *last == name => Err(E::custom(FOUND)),
+            steps => Ok(steps[0] == name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Node {
+        name: String,
+        #[serde(default)]
+        tiles: Vec<u64>,
+        #[serde(default)]
+        children: Vec<Node>,
+    }
+
+    /// The message, the line and the text pointed at.
+    fn error(text: &str) -> (String, u32, String) {
+        let mut sources = Sources::default();
+        let file = sources.add("test.yaml", text);
+        let error = read::<Node>(&sources, file).unwrap_err();
+        let span = error.labels[0].0;
+        (error.message, sources.get(file).line_at(span.start), text[span.start..span.end].into())
+    }
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let node = Node { name: "null: [".into(), tiles: vec![u64::MAX], children: vec![] };
+        let mut sources = Sources::default();
+        let file = sources.add("test.yaml", &write(&node));
+        assert_eq!(read(&sources, file), Ok(node));
+    }
+
+    #[test]
+    fn errors_point_into_maps_and_lists() {
+        let unknown = error("name: é\nchildren:\n- name: b\n- name: c\n  tile: [1]\n");
+        assert_eq!(unknown, ("unknown key `children.1.tile`".into(), 5, "tile".into()));
+        let (message, line, text) = error("name: a\ntiles:\n- 1\n- -2\n");
+        assert_eq!(message, "`tiles.1`: found integer `-2`, expected a whole number");
+        assert_eq!((line, &*text), (4, "-2"));
+        let (message, line, _) = error("name: a\nchildren:\n- name: b\n- tiles: []\n");
+        assert_eq!((&*message, line), ("`children.1.name` is missing", 4));
+    }
+
+    #[test]
+    fn damaged_text_is_refused() {
+        assert!(error("name: a\nname: b\n").0.contains("duplicate"));
+        assert_eq!(error("name: a\n\ttiles: []\n").1, 2);
+        assert!(error(&"[".repeat(1 << 20)).0.contains("nest"));
+    }
+}
