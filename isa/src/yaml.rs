@@ -145,12 +145,14 @@ impl Tree {
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, KeyError> {
         serde_path_to_error::deserialize(&self.0).map_err(|error| {
-            let steps = error.path().iter().filter_map(|step| match step {
-                Segment::Seq { index } => Some(index.to_string()),
-                Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
-                Segment::Unknown => None,
+            let message = error.inner().to_string();
+            let steps = error.path().iter().map(|step| match step {
+                Segment::Seq { index } => index.to_string(),
+                Segment::Map { key } | Segment::Enum { variant: key } => key.clone(),
+                // A name that the map's type of key refused, which only the message has.
+                Segment::Unknown => message.split('`').nth(1).unwrap_or("?").into(),
             });
-            KeyError::from_serde(steps.collect(), &error.inner().to_string())
+            KeyError::from_serde(steps.collect(), &message)
         })
     }
 

@@ -5,6 +5,8 @@
 
 mod energy;
 mod matrix;
+#[cfg(test)]
+mod tests;
 mod vector;
 
 pub use energy::{Picojoules, byte_energy, energy};

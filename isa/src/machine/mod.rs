@@ -9,6 +9,8 @@ mod dram;
 mod load;
 mod mapping;
 mod quantity;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::collections::BTreeMap;

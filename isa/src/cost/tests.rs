@@ -1,0 +1,114 @@
+use super::*;
+use crate::op::{Operand, Product};
+use crate::{BinaryOp, Descriptor, UnaryOp, Window};
+
+fn machine(overrides: &[&str]) -> Machine {
+    Machine::default().with(overrides).unwrap()
+}
+
+fn with_gemm<T>(dtype: DType, [batch, m, n, k]: [u64; 4], then: impl Fn(&Op) -> T) -> T {
+    let a = &Descriptor::dense(Memory::NBin, 0, dtype, &[batch, m, k]);
+    let b = &Descriptor::dense(Memory::Sb, 0, dtype, &[batch, k, n]);
+    let dst = &Descriptor::dense(Memory::NBout, 0, dtype.accumulator(), &[batch, m, n]);
+    then(&Op { dst, work: Work::Gemm(Product { a, b, acc: true, fused: true, vector: false }) })
+}
+
+fn gemm(machine: &Machine, dtype: DType, sizes: [u64; 4]) -> Cost {
+    with_gemm(dtype, sizes, |op| cycles(machine, op))
+}
+
+/// 3 × 3 filters over 12 × 12 inputs: 100 output positions.
+fn conv(machine: &Machine, channels: u64, filters: u64, groups: u64) -> u64 {
+    let a = &Descriptor::dense(Memory::NBin, 0, DType::F16, &[1, channels, 12, 12]);
+    let b = &Descriptor::dense(Memory::Sb, 0, DType::F16, &[filters, channels / groups, 3, 3]);
+    let dst = &Descriptor::dense(Memory::NBout, 0, DType::F32, &[1, filters, 10, 10]);
+    let product = Product { a, b, acc: false, fused: true, vector: false };
+    let work = Work::Conv { product, window: Window::new([3, 3]), groups, fill: 0 };
+    cycles(machine, &Op { dst, work }).busy
+}
+
+#[test]
+fn typical_runs_large_products_at_its_peak() {
+    for dataflow in ["ws", "os", "is"] {
+        let machine = machine(&[&format!("matrix.dataflow={dataflow}")]);
+        for (dtype, peak) in [(DType::F16, 1024), (DType::I8, 2048), (DType::F64, 64)] {
+            assert_eq!(peak_macs(&machine, Unit::Matrix, dtype), peak as f64);
+            assert_eq!(gemm(&machine, dtype, [2, 128, 256, 512]).busy, 2 * 128 * 256 * 512 / peak);
+        }
+    }
+}
+
+#[test]
+fn overlap_pays_fill_and_drain_once() {
+    // 50 × 20 by 20 × 9 on 8 × 4, as (folds, streamed, fill and drain).
+    let cases = [("ws", 9, 50, 18), ("is", 39, 9, 18), ("os", 21, 20, 10), ("tree", 9, 50, 3)];
+    for (dataflow, folds, streamed, fill) in cases {
+        let dataflow = format!("matrix.dataflow={dataflow}");
+        let overlapped = machine(&["matrix.rows=8", "matrix.cols=4", &dataflow]);
+        let plain = overlapped.with(&["matrix.overlap=false"]).unwrap();
+        let cost = |machine| gemm(machine, DType::F16, [1, 50, 9, 20]);
+        assert_eq!(cost(&overlapped), Cost { busy: folds * streamed, latency: fill });
+        assert_eq!(cost(&plain), Cost { busy: folds * (streamed + fill), latency: 0 });
+    }
+}
+
+#[test]
+fn a_narrow_memory_sets_the_pace() {
+    // 2 × 2 folds: the inputs pass twice, the weights once, and the sums twice each way.
+    let cases = [(Memory::NBin, 2 * 8192), (Memory::Sb, 8192), (Memory::NBout, 2 * 16384)];
+    for (memory, bytes) in cases {
+        let machine = machine(&[&format!("{memory}.width=4")]);
+        assert_eq!(gemm(&machine, DType::F16, [1, 64, 64, 64]).busy, bytes / 4);
+        let narrow = with_gemm(DType::F16, [1, 64, 64, 64], |op| narrow_memory(&machine, op));
+        assert_eq!(narrow, Some(memory));
+    }
+}
+
+#[test]
+fn diannao_is_just_wide_enough_for_its_trees() {
+    let diannao = Machine::preset("diannao").unwrap();
+    assert_eq!(gemm(&diannao, DType::I16, [1, 8, 32, 64]), Cost { busy: 64, latency: 8 });
+}
+
+#[test]
+fn short_folds_and_start_up_cost_what_the_machine_says() {
+    let machine = machine(&["matrix.min_fold=9", "matrix.startup=100", "matrix.latency=6"]);
+    assert_eq!(gemm(&machine, DType::F16, [1, 2, 64, 64]), Cost { busy: 136, latency: 100 });
+}
+
+#[test]
+fn convolutions_fold_by_mapping_and_group() {
+    assert_eq!(conv(&machine(&[]), 3, 32, 1), 100);
+    assert_eq!(conv(&machine(&["matrix.conv=per-tap"]), 3, 32, 1), 900);
+    assert_eq!(conv(&machine(&[]), 16, 16, 16), 1600);
+}
+
+#[test]
+fn vector_work_is_limited_by_lanes_rates_and_widths() {
+    let machine = machine(&[]);
+    let busy = |dtype, work: fn(&Descriptor) -> Work| {
+        let dst = &Descriptor::dense(Memory::NBout, 0, dtype, &[640]);
+        cycles(&machine, &Op { dst, work: work(dst) }).busy
+    };
+    fn add(x: &Descriptor) -> Work<'_> {
+        Work::Binary { op: BinaryOp::Add, a: Operand::Tensor(x), b: Operand::Tensor(x) }
+    }
+    assert_eq!(busy(DType::F16, add), 10);
+    assert_eq!(busy(DType::F32, add), 20);
+    assert_eq!(busy(DType::F32, |src| Work::Unary { op: UnaryOp::Exp, src }), 40);
+}
+
+#[test]
+fn rates_are_exact_and_huge_counts_saturate() {
+    assert_eq!((cycles_at(3, 0.1), cycles_at(3, 2.0)), (30, 2));
+    assert_eq!(cycles_at((1 << 60) + 1, 0.25), (1 << 62) + 4);
+    assert_eq!(gemm(&machine(&[]), DType::F64, [1, 1 << 29, 1 << 29, 1 << 29]).busy, u64::MAX);
+}
+
+#[test]
+fn energy_counts_macs_and_bytes() {
+    let machine = machine(&["nbin.size=8KiB", "sb.size=32KiB", "nbout.size=8KiB"]);
+    let energy = with_gemm(DType::F16, [1, 10, 32, 32], |op| energy(&machine, op));
+    assert_eq!(energy.unit, 10240.0 * (1.1 + 0.9));
+    assert_eq!(energy.memories, [0.0, 640.0 * 1.25, 2048.0 * 2.5, 2.0 * 1280.0 * 1.25]);
+}
