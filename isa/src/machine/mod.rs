@@ -9,6 +9,7 @@ mod dram;
 mod load;
 mod mapping;
 mod quantity;
+mod scalesim;
 #[cfg(test)]
 mod tests;
 mod units;
