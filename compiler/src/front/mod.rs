@@ -1,0 +1,3 @@
+//! The front ends, each of which turns one kind of source into array IR.
+
+pub mod topology;

@@ -1,0 +1,100 @@
+//! One row of a topology as statements: an i8 product, summed in i32 and saturated to i8.
+
+use std::sync::Arc;
+
+use tensim_diag::Span;
+use tensim_isa::{DType, Round, Window};
+
+use super::header::Kind;
+use crate::array::{Array, Expr, Func, Item, Op, Origin, Product, Program, Role, Statement, View};
+
+/// The most multiply-adds in a layer, and the most elements in one of its tensors.
+const MAX_SIZE: u64 = 1 << 48;
+
+/// The shapes of a layer's product.
+pub struct Layer {
+    ifmap: Vec<u64>,
+    filter: Vec<u64>,
+    ofmap: Vec<u64>,
+    /// A convolution's window and groups.
+    conv: Option<(Window, u64)>,
+}
+
+impl Layer {
+    /// `sizes` are those of `kind`, and none is zero.
+    pub fn new(kind: Kind, name: &str, sizes: &[u32], batch: u32) -> Result<Self, String> {
+        let size = |index: usize| u64::from(sizes[index]);
+        let (layer, depth) = match kind {
+            Kind::Gemm => {
+                let [m, n, k] = std::array::from_fn(size);
+                let m = m * u64::from(batch);
+                (
+                    Self { ifmap: vec![m, k], filter: vec![k, n], ofmap: vec![m, n], conv: None },
+                    vec![k],
+                )
+            }
+            Kind::Conv => {
+                let layer =
+                    Self::conv(std::array::from_fn(size), batch.into(), name.contains("DP"))?;
+                let depth = layer.filter[1..].to_vec();
+                (layer, depth)
+            }
+        };
+        let product = |shape: &[u64]| shape.iter().fold(1u64, |all, &len| all.saturating_mul(len));
+        let macs = product(&layer.ofmap).saturating_mul(product(&depth));
+        if macs.max(product(&layer.ifmap)) > MAX_SIZE {
+            return Err(format!(
+                "the layer has over 2^{} multiply-adds or elements",
+                MAX_SIZE.ilog2()
+            ));
+        }
+        Ok(layer)
+    }
+
+    /// A depthwise layer is the given layer over one channel, once for each channel.
+    fn conv(sizes: [u64; 7], batch: u64, depthwise: bool) -> Result<Self, String> {
+        let [height, width, rows, columns, channels, filters, stride] = sizes;
+        if rows > height || columns > width {
+            return Err(format!(
+                "the {rows} × {columns} filter is larger than the {height} × {width} input"
+            ));
+        }
+        // SCALE-Sim rounds the output size up, so the last window may hang over the edge.
+        let slack = [height - rows, width - columns];
+        let [out_height, out_width] = slack.map(|slack| slack.div_ceil(stride) + 1);
+        let after = slack.map(|slack| slack.next_multiple_of(stride) - slack);
+        let window = Window { stride: [stride; 2], after, ..Window::new([rows, columns]) };
+        let groups = if depthwise { channels } else { 1 };
+        Ok(Self {
+            ifmap: vec![batch, channels, height, width],
+            filter: vec![groups * filters, channels / groups, rows, columns],
+            ofmap: vec![batch, groups * filters, out_height, out_width],
+            conv: Some((window, groups)),
+        })
+    }
+
+    /// Adds the layer under a `name` that no other has.
+    pub fn emit(self, name: &str, span: Span, program: &mut Program) {
+        let mut array = |part, dtype, shape: &[u64], role| {
+            let name = format!("{name}.{part}");
+            let array = Array { name, dtype, shape: shape.iter().copied().collect(), role };
+            View::whole(program.arrays.push(array), shape)
+        };
+        let a = array("ifmap", DType::I8, &self.ifmap, Role::Input { below: None });
+        let b = array("filter", DType::I8, &self.filter, Role::Input { below: None });
+        let sums = array("sums", DType::I32, &self.ofmap, Role::Temporary);
+        let ofmap = array("ofmap", DType::I8, &self.ofmap, Role::Output);
+
+        let product = Product { a, b, init: None, fused: true, as_written: true };
+        let multiply = match self.conv {
+            Some((window, groups)) => Op::Conv { product, window, groups, fill: 0 },
+            None => Op::Matmul(product),
+        };
+        let narrow = Func::Convert { to: DType::I8, round: Round::Even, saturate: false };
+        let narrow = Op::Map(Expr::Apply(narrow, vec![Expr::Read(sums.clone())]));
+        let origin = Origin { name: Arc::from(name), span: Some(span) };
+        for (dst, op) in [(sums, multiply), (ofmap, narrow)] {
+            program.body.push(Item::Statement(Statement { dst, op, origin: origin.clone() }));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+use super::*;
+use crate::array::{Item, Op, Role};
+
+const CONV: &str = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides";
+
+/// The inputs and outputs, then each diagnostic with its line.
+fn read(text: &str) -> Vec<String> {
+    let mut sources = Sources::default();
+    let file = sources.add("net.csv", text);
+    let (program, diagnostics) =
+        parse(&sources, file).unwrap_or_else(|errors| (Program::default(), errors));
+    let arrays = program.arrays.values().filter(|array| array.role != Role::Temporary);
+    let diagnostics = diagnostics.iter().map(|diagnostic| {
+        let line = diagnostic.labels.first().map(|(span, _)| sources.get(file).line_at(span.start));
+        format!("{}: {}", line.unwrap_or(0), diagnostic.message)
+    });
+    arrays.map(|array| format!("{} {:?}", array.name, array.shape)).chain(diagnostics).collect()
+}
+
+#[test]
+fn the_output_size_rounds_up_by_padding_below_and_to_the_right() {
+    let mut sources = Sources::default();
+    let file = sources.add("net.csv", &format!("{CONV}\nc, 8, 9, 3, 3, 2, 4, 2,"));
+    let (program, _) = parse(&sources, file).unwrap();
+    let Item::Statement(statement) = &program.body[0] else { panic!("a loop") };
+    let Op::Conv { window, product, .. } = &statement.op else { panic!("{:?}", statement.op) };
+    assert_eq!((window.before, window.after), ([0, 0], [1, 0]));
+    assert_eq!(statement.dst.shape[..], [1, 4, 4, 4]);
+    assert!(product.as_written);
+}
+
+#[test]
+fn depthwise_layers_and_batches_multiply_the_work() {
+    assert_eq!(
+        read(&format!("{CONV}, Batch Size\nDP1, 5, 5, 3, 3, 4, 2, 1, 3")),
+        ["DP1.ifmap [3, 4, 5, 5]", "DP1.filter [8, 1, 3, 3]", "DP1.ofmap [3, 8, 3, 3]"]
+    );
+    assert_eq!(
+        read("L,M,N,K,batch\ng,2,3,4,5"),
+        ["g.ifmap [10, 4]", "g.filter [4, 3]", "g.ofmap [10, 3]"]
+    );
+}
+
+#[test]
+fn every_way_to_save_a_table_reads_alike() {
+    let expected = ["c.ifmap [1, 2, 8, 9]", "c.filter [4, 2, 3, 1]", "c.ofmap [1, 4, 6, 9]"];
+    let plain = format!("{CONV},\nc, 8, 9, 3, 1, 2, 4, 1,\n");
+    for text in [
+        plain.clone(),
+        plain.replace(',', ";"),
+        plain.replace(',', "\t"),
+        plain.replace(' ', "\u{a0}").replace('\n', "\r\n"),
+        plain.replace(CONV, &CONV.to_uppercase()),
+        plain.replace("IFMAP Height", "IFMAP Width"),
+        plain.replace(CONV, "name,H,W,R,S,C,K,U"),
+        plain.replace("c, 8, 9,", "\"c\",\"8\", \"9.0\","),
+        plain.replace("1,\n", "1,#dw, 3\n"),
+        plain.replace("1,\n", "1 # stride\n# b, 1, 1, 1, 1, 1, 1, 1"),
+        plain.replace("\nc", "\n,,,\n\nResNet 18,\nc"),
+        format!("\u{feff}My network, 2nd try\n\n{plain}"),
+        format!("sep=;\n{}", plain.replace(',', ";")),
+        format!(",{}", plain.replace('\n', "\n,")),
+    ] {
+        assert_eq!(read(&text), expected, "{text}");
+    }
+}
+
+#[test]
+fn repeated_names_are_numbered() {
+    let arrays = read("L,M,N,K\na,1,1,1\na#2,1,1,1\na,1,1,1");
+    let names: Vec<_> = arrays.iter().step_by(3).collect();
+    assert_eq!(names, ["a.ifmap [1, 1]", "a#2.ifmap [1, 1]", "a#3.ifmap [1, 1]"]);
+}
+
+#[test]
+fn what_is_not_modelled_is_named_once() {
+    let messages = read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,2:4\nc,1,1,1,1:4,7").split_off(9);
+    let sparsity = "3: sparsity is not modelled, so every layer runs dense";
+    assert_eq!(messages, [sparsity, "4: column 6 is ignored"]);
+}
+
+#[test]
+fn reordered_columns_are_read_by_heading() {
+    let lines = read("L,M,K,N\ng,2,3,4");
+    assert_eq!(lines[1], "g.filter [3, 4]");
+    assert!(lines[3].starts_with("1: the columns are read by their headings"));
+}
+
+#[test]
+fn broken_rows_are_refused_at_their_lines() {
+    for (rows, expected) in [
+        ("\n# remark\nc, 1, B, 1, 1, 4, 4, 1", "4: the input width must be a whole number"),
+        ("c, 1, 1, 1, ,1 2, 2, 1", "2: the filter width is missing"),
+        ("c, 4, 4, 1, 1, 1, 1, 0", "2: the stride must be"),
+        ("c, 4, 4, 1, 1, 1.000, 1, 1", "2: the number of channels must be"),
+        ("c; 4; 4; 1; 1; 1; 1; 1", "2: the input height is missing"),
+        ("c, 2, 4, 3, 3, 1, 1, 1", "2: the 3 × 3 filter is larger than the 2 × 4 input"),
+        ("c, 4000000000, 4000000000, 1, 1, 9, 9, 1", "2: the layer has over 2^48"),
+        ("", "0: net.csv lists no layers"),
+    ] {
+        let errors = read(&format!("{CONV}\n{rows}"));
+        assert!(errors.len() == 1 && errors[0].starts_with(expected), "{errors:?}");
+    }
+    assert_eq!(read("a,1,2,3\nb,1,2,3"), ["1: this layer has no header above it"]);
+}
