@@ -4,17 +4,21 @@
 //! instruction converts to and from a list of [`Field`]s, so the encoder, the decoder, the printer,
 //! the assembler and the reference page are plain loops that know no instruction by name.
 
+mod codec;
 mod field;
 #[macro_use]
 mod row;
 mod print;
 mod syntax;
 mod table;
+mod validate;
 
 pub use field::{
     Address, DESCRIPTORS, Field, Int, Kind, REGISTERS, Reg, Source, TReg, Target, Value,
 };
 pub use print::{Plain, Spelling};
 pub use row::{Param, Row};
-pub use syntax::Argument;
+pub use syntax::{Argument, Signature};
 pub use table::{Instr, TABLE};
+pub use validate::immediate_bits;
+pub(crate) use validate::validate_rank;

@@ -14,6 +14,54 @@ pub struct Argument<'a, T> {
     pub span: Span,
 }
 
+/// The operands that an instruction, a directive or a macro takes.
+pub struct Signature<'a> {
+    pub callee: &'a str,
+    pub names: &'a [&'a str],
+    /// How many of the first `names` must be given.
+    pub required: usize,
+}
+
+impl Signature<'_> {
+    /// Matches arguments, first by position and then by name, giving an entry for each name.
+    pub fn bind<'a, T>(
+        &self,
+        arguments: impl IntoIterator<Item = Argument<'a, T>>,
+        at: Span,
+    ) -> Result<Vec<Option<T>>, Diagnostic> {
+        let mut bound: Vec<_> = self.names.iter().map(|_| None).collect();
+        let mut named = false;
+        for (position, Argument { name, value, span }) in arguments.into_iter().enumerate() {
+            let index = self.index(name, position, named).map_err(|error| error.at(span))?;
+            named |= name.is_some();
+            if bound[index].replace(value).is_some() {
+                let message = format!("`{}` is given twice", self.names[index]);
+                return Err(Diagnostic::error(message).at(span));
+            }
+        }
+        if let Some(index) = bound[..self.required].iter().position(Option::is_none) {
+            let message = format!("`{}` lacks its operand `{}`", self.callee, self.names[index]);
+            return Err(Diagnostic::error(message).at(at));
+        }
+        Ok(bound)
+    }
+
+    fn index(&self, name: Option<&str>, position: usize, named: bool) -> Result<usize, Diagnostic> {
+        let Self { callee, names, .. } = self;
+        match name {
+            Some(name) => names.iter().position(|&known| known == name).ok_or_else(|| {
+                Diagnostic::error(format!("`{callee}` has no operand `{name}`"))
+                    .suggest(name, names.iter().copied())
+            }),
+            None if named => {
+                Err(Diagnostic::error("an operand without a name follows a named one"))
+            }
+            None if position < names.len() => Ok(position),
+            None => Err(Diagnostic::error(format!("too many operands for `{callee}`"))),
+        }
+    }
+}
+
 impl Param {
     pub fn is_optional(&self) -> bool {
         (self.default)().is_some()
@@ -101,44 +149,11 @@ impl Row {
         arguments: impl IntoIterator<Item = Argument<'a, T>>,
         at: Span,
     ) -> Result<Vec<Option<T>>, Diagnostic> {
-        let mut bound: Vec<_> = self.operands.iter().map(|_| None).collect();
-        let mut named = false;
-        for (position, Argument { name, value, span }) in arguments.into_iter().enumerate() {
-            let refuse = |error: Diagnostic| self.with_usage(error.at(span));
-            let index = self.operand_index(name, position, named).map_err(refuse)?;
-            named |= name.is_some();
-            if bound[index].replace(value).is_some() {
-                let name = self.operands[index].name;
-                return Err(refuse(Diagnostic::error(format!("`{name}` is given twice"))));
-            }
-        }
-        let mut slots = self.operands.iter().zip(&bound);
-        if let Some((param, _)) = slots.find(|slot| slot.1.is_none() && !slot.0.is_optional()) {
-            let message = format!("`{}` lacks its operand `{}`", self.mnemonic, param.name);
-            return Err(self.with_usage(Diagnostic::error(message).at(at)));
-        }
-        Ok(bound)
-    }
-
-    fn operand_index(
-        &self,
-        name: Option<&str>,
-        position: usize,
-        after_named: bool,
-    ) -> Result<usize, Diagnostic> {
-        let names = self.operands.iter().map(|param| param.name);
-        let mnemonic = self.mnemonic;
-        match name {
-            Some(name) => names.clone().position(|known| known == name).ok_or_else(|| {
-                Diagnostic::error(format!("`{mnemonic}` has no operand `{name}`"))
-                    .suggest(name, names)
-            }),
-            None if after_named => {
-                Err(Diagnostic::error("an operand without a name follows a named one"))
-            }
-            None if position < names.len() => Ok(position),
-            None => Err(Diagnostic::error(format!("too many operands for `{mnemonic}`"))),
-        }
+        let names: Vec<_> = self.operands.iter().map(|param| param.name).collect();
+        let required = self.operands.iter().take_while(|param| !param.is_optional()).count();
+        Signature { callee: self.mnemonic, names: &names, required }
+            .bind(arguments, at)
+            .map_err(|error| self.with_usage(error))
     }
 
     /// The form of the instruction, as in `tensor.TY dst, address, shape [, strides]`.

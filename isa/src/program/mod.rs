@@ -1,15 +1,21 @@
 //! A program for the machine: its code, its data, and what reports need to know about its source.
 
+mod tbin;
+mod validate;
+
 use bytes::Bytes;
 
 use crate::{DType, Instr, Memory};
+
+pub use tbin::TbinError;
+pub use validate::{Part, Violation};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
     pub code: Vec<Instr>,
     /// Where each instruction of `code` came from.
     pub origins: Vec<Origin>,
-    /// The source files that `origins` refer to.
+    /// The source files that `origins` refer to, each once.
     pub files: Vec<String>,
     /// The layers that `origins` refer to.
     pub layers: Vec<Layer>,

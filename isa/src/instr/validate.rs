@@ -1,0 +1,80 @@
+//! The rules that one instruction must keep, whatever its registers hold when it runs.
+
+use super::{DESCRIPTORS, Field, Instr, Int, REGISTERS, Reg, Source, TReg, Value};
+use crate::{DType, MAX_RANK, Memory, Number};
+
+impl Instr {
+    /// Says which rule the instruction breaks, if any. Its target is the program's to check.
+    pub fn validate(&self) -> Result<(), String> {
+        let fields = self.fields();
+        fields.iter().try_for_each(Field::validate)?;
+        // An instruction that has one type reads its immediates in it.
+        if let [Field::Type(dtype), operands @ ..] = &fields[..] {
+            for operand in operands {
+                if let Field::Value(Value::Imm(number)) = operand {
+                    immediate_bits(*number, *dtype)?;
+                }
+            }
+        }
+        match self {
+            Self::Scalar { op, ty, .. } if !op.accepts(*ty) => {
+                Err(format!("`{}` does not take {ty}", self.row().mnemonic))
+            }
+            Self::Tensor { shape, strides, .. } if ![0, shape.len()].contains(&strides.len()) => {
+                let (rank, count) = (shape.len(), strides.len());
+                Err(format!("a shape of rank {rank} needs as many strides, not {count}"))
+            }
+            Self::LoadV { to, from, .. } if *from != Memory::Dram || *to == Memory::Dram => {
+                Err(format!("`loadv` copies to a scratchpad from dram, not to {to} from {from}"))
+            }
+            Self::StoreV { to, from, .. } if *to != Memory::Dram || *from == Memory::Dram => {
+                Err(format!("`storev` copies to dram from a scratchpad, not to {to} from {from}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The bits of `number` as a `dtype`, or why it is not one.
+pub fn immediate_bits(number: Number, dtype: DType) -> Result<u64, String> {
+    number.to_bits(dtype).ok_or_else(|| match dtype.range() {
+        Some(range) => {
+            let (min, max) = range.into_inner();
+            format!("{number} does not fit {dtype}, which holds the integers from {min} to {max}")
+        }
+        None => format!("{number} does not fit {dtype}"),
+    })
+}
+
+impl Field {
+    fn validate(&self) -> Result<(), String> {
+        let register = |Reg(index)| match usize::from(index) {
+            ..REGISTERS => Ok(()),
+            _ => Err(format!("there is no register r{index}")),
+        };
+        let ints = |ints: &[Int]| ints.iter().filter_map(|int| int.reg).try_for_each(register);
+        match self {
+            Self::Flag(_) | Self::Type(_) | Self::Round(_) | Self::Memory(_) => Ok(()),
+            Self::Target(_) | Self::Value(Value::Imm(_)) | Self::MaybeSource(None) => Ok(()),
+            Self::Reg(reg) | Self::Value(Value::Reg(reg)) => register(*reg),
+            Self::Tensor(TReg(index)) if usize::from(*index) < DESCRIPTORS => Ok(()),
+            Self::Tensor(TReg(index)) => Err(format!("there is no descriptor t{index}")),
+            Self::Source(source) | Self::MaybeSource(Some(source)) => match *source {
+                Source::Tensor(tensor) => Self::Tensor(tensor).validate(),
+                Source::Scalar(value) => Self::Value(value).validate(),
+            },
+            Self::Address(address) => ints(&[address.byte]),
+            Self::Int(int) => ints(&[*int]),
+            Self::Pair(pair) => ints(pair),
+            Self::Sides(sides) => ints(sides),
+            Self::List(list) => validate_rank(list.len()).and_then(|()| ints(list)),
+        }
+    }
+}
+
+pub(crate) fn validate_rank(rank: usize) -> Result<(), String> {
+    if rank > MAX_RANK {
+        return Err(format!("a tensor has at most {MAX_RANK} dimensions, not {rank}"));
+    }
+    Ok(())
+}

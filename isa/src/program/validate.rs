@@ -1,0 +1,141 @@
+//! The rules that a program keeps before it runs. Whatever makes or opens a program checks them,
+//! so that whatever runs, prints or stores one may rely on them.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use super::{Program, Role, Symbol};
+use crate::instr::{Target, validate_rank};
+use crate::{DType, Descriptor, Instr, Memory};
+
+/// A rule that a program breaks.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{part}: {cause}")]
+pub struct Violation {
+    pub part: Part,
+    pub cause: String,
+}
+
+/// Where in a program a rule is broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// An index into [`Program::code`].
+    Instruction(usize),
+    /// An index into [`Program::symbols`].
+    Symbol(usize),
+    Tables,
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Instruction(index) => write!(f, "instruction {index}"),
+            Self::Symbol(index) => write!(f, "symbol {index}"),
+            Self::Tables => f.write_str("the program's tables"),
+        }
+    }
+}
+
+impl Program {
+    /// Finds the first rule that the program breaks.
+    pub fn validate(&self) -> Result<(), Violation> {
+        let at = |part| move |cause| Violation { part, cause };
+        self.validate_tables().map_err(at(Part::Tables))?;
+        let mut names = HashSet::new();
+        for (index, symbol) in self.symbols.iter().enumerate() {
+            let at = at(Part::Symbol(index));
+            symbol.validate().map_err(at)?;
+            if !names.insert(&symbol.name) {
+                return Err(at(format!("two symbols are named `{}`", symbol.name)));
+            }
+        }
+        self.validate_placement()?;
+        (0..self.code.len()).try_for_each(|index| {
+            self.validate_instruction(index).map_err(at(Part::Instruction(index)))
+        })
+    }
+
+    fn validate_tables(&self) -> Result<(), String> {
+        let (code, origins) = (self.code.len(), self.origins.len());
+        if code != origins {
+            return Err(format!("there are {code} instructions and {origins} origins"));
+        }
+        let mut files = HashSet::new();
+        if let Some(file) = self.files.iter().find(|&file| !files.insert(file)) {
+            return Err(format!("the file {file} is listed twice"));
+        }
+        if !self.needs.matrix_types.is_sorted_by(|a, b| a < b) {
+            return Err("the matrix unit's types are not in order and each listed once".into());
+        }
+        Ok(())
+    }
+
+    fn validate_placement(&self) -> Result<(), Violation> {
+        let symbols = self.symbols.iter().enumerate();
+        let mut placed: Vec<_> = symbols.filter(|(_, symbol)| symbol.bytes() > 0).collect();
+        placed.sort_by_key(|(_, symbol)| symbol.address);
+        for (&(i, low), &(j, high)) in placed.iter().zip(placed.iter().skip(1)) {
+            let end = low.address + low.bytes();
+            if high.address < end {
+                let cause = format!(
+                    "`{}` at {:#x} overlaps `{}`, which takes {:#x}..{end:#x}",
+                    high.name, high.address, low.name, low.address
+                );
+                return Err(Violation { part: Part::Symbol(i.max(j)), cause });
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_instruction(&self, index: usize) -> Result<(), String> {
+        let (instr, origin, end) = (&self.code[index], self.origins[index], self.code.len());
+        if origin.file as usize >= self.files.len() {
+            return Err(format!("its file, number {}, is not listed", origin.file));
+        }
+        if origin.layer as usize >= self.layers.len() {
+            return Err(format!("its layer, number {}, is not listed", origin.layer));
+        }
+        match instr.target() {
+            Some(Target(target)) if target as usize > end => {
+                Err(format!("the target {target} is not from 0 to {end}"))
+            }
+            _ => instr.validate(),
+        }
+    }
+}
+
+impl Instr {
+    /// Where control may go, other than to the next instruction.
+    pub fn target(&self) -> Option<Target> {
+        match self {
+            Self::Jump { target } | Self::Branch { target, .. } => Some(*target),
+            _ => None,
+        }
+    }
+}
+
+impl Symbol {
+    /// Says which rule the symbol breaks by itself, if any.
+    pub fn validate(&self) -> Result<(), String> {
+        let Self { name, role, dtype, shape, address } = self;
+        validate_rank(shape.len())?;
+        let tensor = Descriptor::dense(Memory::Dram, *address, *dtype, shape);
+        if !tensor.is_addressable() || *address >= 1 << 62 {
+            return Err(format!("`{name}` does not end below address 2^62"));
+        }
+        if !address.is_multiple_of(dtype.size()) {
+            let size = dtype.size();
+            return Err(format!("`{name}` is at {address:#x}, which is not a multiple of {size}"));
+        }
+        match role {
+            Role::Input { below: Some(0) } => Err(format!("`{name}` holds indices below 0")),
+            Role::Constant(Some(data)) if data.len() as u64 != self.bytes() => {
+                Err(format!("`{name}` takes {} bytes, and is given {}", self.bytes(), data.len()))
+            }
+            Role::Constant(Some(data)) if *dtype == DType::Bool && data.iter().any(|&b| b > 1) => {
+                Err(format!("`{name}` holds a bool that is neither 0 nor 1"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
