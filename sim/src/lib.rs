@@ -2,7 +2,6 @@
 //!
 //! Internal to tensim: use the `tensim` crate.
 
-pub mod exec;
 mod step;
 pub mod timing;
 

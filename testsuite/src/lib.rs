@@ -1,1 +1,3 @@
 //! Golden cases, differential tests, validation and benchmarks for tensim.
+
+pub mod dramsim3;

@@ -1,5 +1,6 @@
 //! When things happen: turns the executed instructions into a stream of [`Event`]s.
 
+pub mod dram;
 mod event;
 
 pub use event::{Blocker, Cause, CoreStall, Event, Execution};

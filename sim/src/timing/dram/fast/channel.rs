@@ -1,0 +1,204 @@
+//! One channel of the fast model. A run needs its row open, then its bank group and the data bus.
+
+use arrayvec::ArrayVec;
+
+use super::calendar::{Calendar, Refresh};
+use super::slots::{Slots, Times};
+use crate::timing::dram::address::Location;
+use crate::timing::dram::rules::{Rules, Shared};
+
+/// Bursts in one row of one bank.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub at: Location,
+    pub write: bool,
+    pub offered: Times,
+}
+
+#[derive(Clone)]
+pub(super) struct Channel {
+    ranks: Vec<Rank>,
+    groups: Vec<Calendar>,
+    banks: Vec<Bank>,
+    bus: Calendar,
+    /// The read queue and the write buffer, which a burst leaves for its bank's queue.
+    queues: [Slots; 2],
+    /// When the bursts served since the last [`Channel::accept`] leave it.
+    leaving: Times,
+    /// Writes that wait among reads until the buffer is full, and how many bursts they hold.
+    writes: Vec<Run>,
+    buffered: u64,
+    /// The last run's direction and rank.
+    wrote: bool,
+    rank: usize,
+    /// The bursts since the bus last paid for a change of rank.
+    streak: u64,
+    /// The latest column command, and the time from which the bus faces the present direction.
+    latest: u64,
+    turned: u64,
+    /// When the last data has crossed the bus.
+    pub done: u64,
+}
+
+#[derive(Clone)]
+struct Rank {
+    refresh: Refresh,
+    activations: Calendar,
+    activated: u64,
+}
+
+#[derive(Clone)]
+struct Bank {
+    /// The open row last, after those that a newcomer may still catch open.
+    rows: ArrayVec<OpenRow, 8>,
+    queue: Slots,
+    column_at: u64,
+    precharge_at: u64,
+}
+
+#[derive(Clone, Copy)]
+struct OpenRow {
+    row: u64,
+    /// Its last column command.
+    used: u64,
+    /// The bursts that wait for later rows. Once they fill the bank's queue, this row closes.
+    waiting: u64,
+}
+
+impl Channel {
+    pub fn new(rules: &Rules) -> Self {
+        let rank = |rank| {
+            // The rank's rows close before a refresh, and open again after it.
+            let length = rules.trp + rules.trfc + rules.trcd;
+            let refresh = Refresh { start: rules.first_refresh(rank), length, period: rules.trefi };
+            Rank { refresh, activations: Calendar::default(), activated: 0 }
+        };
+        let queue = Slots::new(rules.bank_queue);
+        let bank = Bank { rows: ArrayVec::new(), queue, column_at: 0, precharge_at: 0 };
+        let groups = rules.ranks * rules.groups;
+        Self {
+            ranks: (0..rules.ranks).map(rank).collect(),
+            groups: vec![Calendar::default(); groups as usize],
+            banks: vec![bank; (groups * rules.banks) as usize],
+            bus: Calendar::default(),
+            queues: [Slots::new(rules.queue), Slots::new(rules.queue)],
+            leaving: Times::NONE,
+            writes: Vec::new(),
+            buffered: 0,
+            wrote: false,
+            rank: 0,
+            streak: 0,
+            latest: 0,
+            turned: 0,
+            done: 0,
+        }
+    }
+
+    /// Holds a write back until the buffer is full, and returns when it was accepted.
+    pub fn buffer(&mut self, rules: &Rules, run: Run) -> u64 {
+        let room = self.queues[1].room_for(self.buffered).max(run.offered.last);
+        self.writes.push(run);
+        self.buffered += run.offered.count;
+        if self.buffered >= rules.queue {
+            self.drain(rules, room);
+        }
+        room
+    }
+
+    pub fn drain(&mut self, rules: &Rules, now: u64) {
+        for index in 0..self.writes.len() {
+            let run = self.writes[index];
+            self.serve(rules, Run { offered: Times { first: now, last: now, ..run.offered }, ..run });
+            self.accept(true);
+        }
+        self.writes.clear();
+        self.buffered = 0;
+    }
+
+    /// Places a run, and returns when its bursts are issued.
+    pub fn serve(&mut self, rules: &Rules, run: Run) -> Times {
+        let Run { at, write, offered } = run;
+        let (count, now) = (offered.count, offered.first);
+        let arrival = now.max(self.queues[usize::from(write)].room_for(0));
+        // A request takes a cycle to reach its bank's queue.
+        let queued = arrival.max(self.banks[at.bank].queue.room_for(0)) + 1;
+        self.ranks[at.rank].refresh.skip_to(now);
+        let row = self.open(rules, run, now, queued);
+        let issued = self.transfer(rules, run, queued.max(self.banks[at.bank].column_at));
+
+        let bank = &mut self.banks[at.bank];
+        bank.rows[row].used = issued.last;
+        bank.column_at = issued.last + rules.column_to_column(write, write, Shared::Group);
+        bank.precharge_at = bank.precharge_at.max(issued.last + rules.column_to_precharge(write));
+        let last = bank.queue.pass(issued).max(queued - 1);
+        self.leaving.merge(Times { first: queued - 1, last, count });
+        self.done = self.done.max(issued.last + rules.column_to_data(write));
+        issued
+    }
+
+    /// Ends a set of runs that arrived together, and returns when their last burst was accepted.
+    pub fn accept(&mut self, write: bool) -> u64 {
+        self.queues[usize::from(write)].pass(std::mem::replace(&mut self.leaving, Times::NONE))
+    }
+
+    /// Finds the run's row among those of its bank, and opens it if it comes too late for them.
+    fn open(&mut self, rules: &Rules, run: Run, now: u64, queued: u64) -> usize {
+        let (bank, rank) = (&mut self.banks[run.at.bank], &mut self.ranks[run.at.rank]);
+        bank.rows.retain(|row| row.waiting == 0 || row.waiting < rules.bank_queue && row.used >= queued);
+        let index = bank.rows.iter().position(|open| open.row == run.at.row).unwrap_or_else(|| {
+            let was_open = bank.precharge_at > 0;
+            let ready = if was_open { queued.max(bank.precharge_at) + rules.trp } else { queued };
+            let activated = rank.activate(rules, now, ready);
+            bank.column_at = activated + rules.trcd;
+            bank.precharge_at = activated + rules.tras;
+            if bank.rows.is_full() {
+                bank.rows.remove(0);
+            }
+            bank.rows.push(OpenRow { row: run.at.row, used: 0, waiting: 0 });
+            bank.rows.len() - 1
+        });
+        bank.rows[..index].iter_mut().for_each(|row| row.waiting += run.offered.count);
+        index
+    }
+
+    /// Books the run's column commands from `ready` on.
+    fn transfer(&mut self, rules: &Rules, run: Run, ready: u64) -> Times {
+        let Run { at, write, offered } = run;
+        let shared = if at.rank == self.rank { Shared::Rank } else { Shared::Channel };
+        let gap = rules.column_to_column(self.wrote, write, shared);
+        let pace = rules.column_to_column(write, write, Shared::Rank);
+        let mut switch = 0;
+        if self.latest > 0 && write != self.wrote {
+            self.turned = self.latest + gap;
+        } else if self.latest > 0 && gap > pace && self.streak >= rules.bank_queue {
+            // The controller stays with a rank for as long as it has requests queued for it.
+            (switch, self.streak) = (gap - pace, 0);
+        }
+        self.streak += offered.count;
+        let (ready, refresh) = (ready.max(self.turned), self.ranks[at.rank].refresh);
+        let book = |calendar: &mut Calendar, pace, extra| {
+            calendar.forget(offered.first);
+            let booked = calendar.book(ready, offered.count * pace + extra, refresh);
+            (booked.start, booked.end - pace)
+        };
+        let (mut first, mut last) = book(&mut self.bus, pace, switch);
+        let group_pace = rules.column_to_column(write, write, Shared::Group);
+        if group_pace > pace {
+            let in_group = book(&mut self.groups[at.group], group_pace, 0);
+            (first, last) = (first.max(in_group.0), last.max(in_group.1));
+        }
+        last = last.max(offered.last + 1);
+        (self.wrote, self.rank, self.latest) = (write, at.rank, self.latest.max(last));
+        Times { first: if offered.count == 1 { last } else { first }, last, count: offered.count }
+    }
+}
+
+impl Rank {
+    /// The time of an activation that could go at `ready`. Each takes its share of `tfaw`.
+    fn activate(&mut self, rules: &Rules, now: u64, ready: u64) -> u64 {
+        self.activated += 1;
+        let cycles = ((rules.tfaw + self.activated % 4) / 4).max(rules.trrd_s);
+        self.activations.forget(now);
+        self.activations.book(ready, cycles, self.refresh).end - cycles
+    }
+}

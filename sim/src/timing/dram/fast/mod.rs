@@ -1,0 +1,91 @@
+//! The fast model: one step for each run of bursts in one row of one bank.
+//!
+//! Runs are placed in the order in which they arrive, and never moved. What a controller gains by
+//! reordering comes from letting a run use the gaps that earlier ones left.
+
+mod calendar;
+mod channel;
+mod slots;
+
+use std::ops::Range;
+
+use super::address::div_rem;
+use super::{AddressMap, Rules, Served};
+use channel::{Channel, Run};
+use slots::{Slots, Times};
+
+pub(super) struct Fast {
+    rules: Rules,
+    map: AddressMap,
+    channels: Vec<Channel>,
+    /// The channels that the present stripe has reached.
+    reached: Vec<usize>,
+    outstanding: Option<Slots>,
+    /// When the last request was taken.
+    now: u64,
+    /// Whether reads have been seen in this batch, so that writes must wait their turn.
+    reading: bool,
+}
+
+impl Fast {
+    pub fn new(rules: Rules, map: AddressMap) -> Self {
+        let channels = vec![Channel::new(&rules); map.channels];
+        let outstanding = rules.outstanding.map(Slots::new);
+        Self { rules, map, channels, reached: Vec::new(), outstanding, now: 0, reading: false }
+    }
+
+    pub fn begin(&mut self, time: u64) {
+        self.now = self.now.max(time);
+        self.reading = false;
+    }
+
+    pub fn request(&mut self, mut bursts: Range<u64>, write: bool) {
+        self.reading |= !write;
+        let most = self.rules.outstanding.unwrap_or(u64::MAX);
+        while !bursts.is_empty() {
+            let in_stripe = self.map.stripe - div_rem(bursts.start, self.map.stripe).1;
+            let count = (bursts.end - bursts.start).min(in_stripe).min(most);
+            self.request_in_stripe(bursts.start, count, write);
+            bursts.start += count;
+        }
+    }
+
+    /// The bursts take turns between the stripe's banks, so their runs all arrive together.
+    fn request_in_stripe(&mut self, burst: u64, count: u64, write: bool) {
+        let room = |ahead| self.outstanding.as_ref().map_or(0, |slots| slots.room_for(ahead));
+        let first = self.now.max(room(0));
+        let offered = Times { first, last: first.max(room(count - 1)), count };
+        let (each, extra) = div_rem(count, self.map.lanes);
+        let mut issued = Times::NONE;
+        self.now = offered.last;
+        for lane in 0..count.min(self.map.lanes) {
+            let (at, count) = (self.map.locate(burst + lane), each + u64::from(lane < extra));
+            let first = offered.at(lane);
+            let last = offered.at(lane + (count - 1) * self.map.lanes);
+            let run = Run { at, write, offered: Times { first, last, count } };
+            let channel = &mut self.channels[at.channel];
+            if write && self.reading && self.outstanding.is_none() {
+                self.now = self.now.max(channel.buffer(&self.rules, run));
+            } else {
+                issued.merge(channel.serve(&self.rules, run));
+                self.reached.push(at.channel);
+            }
+        }
+        for channel in self.reached.drain(..) {
+            self.now = self.now.max(self.channels[channel].accept(write));
+        }
+        if let Some(slots) = &mut self.outstanding {
+            let answer = self.rules.column_to_answer(write);
+            slots.pass(Times { first: issued.first + answer, last: issued.last + answer, count });
+        }
+    }
+
+    pub fn finish(&mut self) -> Served {
+        let mut done = self.now;
+        for channel in &mut self.channels {
+            channel.drain(&self.rules, self.now);
+            done = done.max(channel.done);
+        }
+        Served { accepted: self.now, done }
+    }
+}
