@@ -3,13 +3,16 @@
 //! The timing model and the compiler's search both call [`cycles`], so nothing here allocates. For
 //! a load or a store it is the on-chip side only. Counts saturate where they would overflow.
 
+pub mod dram;
 mod energy;
 mod matrix;
 #[cfg(test)]
 mod tests;
 mod vector;
+mod walk;
 
 pub use energy::{Picojoules, byte_energy, energy};
+pub use walk::{Loop, Picks, Walk};
 
 use crate::op::Work;
 use crate::{DType, Machine, Memory, Op, Unit};

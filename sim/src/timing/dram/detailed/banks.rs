@@ -63,7 +63,8 @@ impl Banks {
     }
 
     pub fn earliest(&self, command: Command, at: &Location) -> u64 {
-        let (rank, group, bank) = (&self.ranks[at.rank], &self.groups[at.group], self.bank(at.bank));
+        let (rank, group, bank) =
+            (&self.ranks[at.rank], &self.groups[at.group], self.bank(at.bank));
         match command {
             Command::Precharge => bank.precharge,
             Command::Activate => {

@@ -21,7 +21,10 @@ enum Action {
     /// Issues a command for the request at this place in its bank's queue.
     Issue(Command, Location, usize),
     /// Moves the request at this place among the reads or the writes.
-    Move { write: bool, index: usize },
+    Move {
+        write: bool,
+        index: usize,
+    },
 }
 
 #[derive(Clone)]

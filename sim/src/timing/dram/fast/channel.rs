@@ -108,7 +108,10 @@ impl Channel {
     pub fn drain(&mut self, rules: &Rules, now: u64) {
         for index in 0..self.writes.len() {
             let run = self.writes[index];
-            self.serve(rules, Run { offered: Times { first: now, last: now, ..run.offered }, ..run });
+            self.serve(
+                rules,
+                Run { offered: Times { first: now, last: now, ..run.offered }, ..run },
+            );
             self.accept(true);
         }
         self.writes.clear();
@@ -144,7 +147,8 @@ impl Channel {
     /// Finds the run's row among those of its bank, and opens it if it comes too late for them.
     fn open(&mut self, rules: &Rules, run: Run, now: u64, queued: u64) -> usize {
         let (bank, rank) = (&mut self.banks[run.at.bank], &mut self.ranks[run.at.rank]);
-        bank.rows.retain(|row| row.waiting == 0 || row.waiting < rules.bank_queue && row.used >= queued);
+        bank.rows
+            .retain(|row| row.waiting == 0 || row.waiting < rules.bank_queue && row.used >= queued);
         let index = bank.rows.iter().position(|open| open.row == run.at.row).unwrap_or_else(|| {
             let was_open = bank.precharge_at > 0;
             let ready = if was_open { queued.max(bank.precharge_at) + rules.trp } else { queued };

@@ -1,0 +1,149 @@
+//! The order in which a DMA engine visits the DRAM side of a transfer: by address.
+//!
+//! The order of a descriptor's dimensions makes no difference, and neither does reversal. An
+//! element that is broadcast, or that neighbouring windows share, is visited once.
+
+use crate::op::Work;
+use crate::{Descriptor, Dims, Op, Unit};
+
+/// Equally long runs of contiguous bytes, in nested loops.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Walk {
+    /// The lowest address.
+    pub address: u64,
+    /// The bytes in each run.
+    pub run: u64,
+    /// Innermost first, by ascending pitch.
+    pub loops: Dims<Loop>,
+    /// For a gather: `loops` walk one row, and the rows are picked from a table.
+    pub picks: Option<Picks>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Loop {
+    /// In bytes.
+    pub pitch: u64,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Picks {
+    pub count: u64,
+    pub table: Loop,
+}
+
+impl Walk {
+    pub fn new(tensor: &Descriptor) -> Self {
+        Self::from_dimension(tensor, 0)
+    }
+
+    /// What an operation of the load or the store unit does in DRAM, and `None` for any other.
+    pub fn of(op: &Op) -> Option<Self> {
+        match (op.unit(), op.work) {
+            (Unit::Store, _) => Some(Self::new(op.dst)),
+            (Unit::Load, Work::Copy { src }) => Some(Self::new(src)),
+            (Unit::Load, Work::Gather { table, indices }) => {
+                let pitch =
+                    table.strides.first()?.unsigned_abs().saturating_mul(table.dtype.size());
+                let rows = Loop { pitch, count: table.shape[0] };
+                let picks = Some(Picks { count: indices.elements(), table: rows });
+                Some(Self { picks, ..Self::from_dimension(table, 1) })
+            }
+            _ => None,
+        }
+    }
+
+    fn from_dimension(tensor: &Descriptor, first: usize) -> Self {
+        if tensor.is_empty() {
+            return Self { address: 0, run: 0, loops: Dims::new(), picks: None };
+        }
+        let size = tensor.dtype.size();
+        let dims = tensor.shape.iter().zip(&tensor.strides).skip(first).rev();
+        let mut loops: Dims<_> = dims
+            .filter(|&(&count, &stride)| count > 1 && stride != 0)
+            .map(|(&count, stride)| Loop { pitch: stride.unsigned_abs() * size, count })
+            .collect();
+        loops.sort_unstable();
+        Self { address: tensor.span().start, run: size, loops, picks: None }.bridging(0)
+    }
+
+    /// Joins runs that have at most `gap` bytes between them, and loops that continue each other.
+    pub fn bridging(&self, gap: u64) -> Self {
+        let mut walk = Self { loops: Dims::new(), ..*self };
+        for &Loop { pitch, count } in &self.loops {
+            match walk.loops.last_mut() {
+                None if pitch <= walk.run + gap => walk.run += (count - 1) * pitch,
+                Some(inner) if inner.pitch * inner.count == pitch => inner.count *= count,
+                _ => walk.loops.push(Loop { pitch, count }),
+            }
+        }
+        walk
+    }
+
+    pub fn runs(&self) -> u64 {
+        let rows = self.picks.map_or(1, |picks| picks.count);
+        self.loops.iter().fold(rows, |runs, each| runs.saturating_mul(each.count))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.runs().saturating_mul(self.run)
+    }
+
+    /// From the first byte to the end of the last that the innermost `loops` reach.
+    pub fn reach(&self, loops: usize) -> u64 {
+        self.run + self.loops[..loops].iter().map(|each| (each.count - 1) * each.pitch).sum::<u64>()
+    }
+
+    /// The address of each run. A gather's rows are pseudo-random, so timing needs no values.
+    pub fn starts(&self, seed: u64) -> impl Iterator<Item = u64> {
+        let mut indices: Dims<u64> = self.loops.iter().map(|_| 0).collect();
+        let (mut random, mut row, mut offset) = (seed, 0, 0);
+        (0..if self.run == 0 { 0 } else { self.runs() }).map(move |_| {
+            if let Some(Picks { table, .. }) = self.picks.filter(|_| offset == 0) {
+                // Knuth's generator from MMIX, whose high bits are the good ones.
+                random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                row = ((u128::from(random) * u128::from(table.count)) >> 64) as u64 * table.pitch;
+            }
+            let start = self.address + row + offset;
+            for (index, each) in indices.iter_mut().zip(&self.loops) {
+                *index += 1;
+                if *index < each.count {
+                    offset += each.pitch;
+                    break;
+                }
+                (*index, offset) = (0, offset - (each.count - 1) * each.pitch);
+            }
+            start
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DType, Memory};
+
+    fn walk(address: u64, shape: &[u64], strides: &[i64]) -> Walk {
+        let dense = Descriptor::dense(Memory::Dram, address, DType::F32, shape);
+        Walk::new(&Descriptor { strides: strides.iter().copied().collect(), ..dense })
+    }
+
+    #[test]
+    fn transposes_reversals_and_broadcasts_are_one_run() {
+        let dense = walk(0, &[24], &[1]);
+        assert_eq!((dense.run, dense.runs()), (96, 1));
+        assert_eq!(walk(0, &[4, 6], &[1, 4]), dense);
+        assert_eq!(walk(72, &[4, 6], &[-6, 1]), dense);
+        assert_eq!(walk(0, &[4, 9, 6], &[6, 0, 1]), dense);
+        assert_eq!(walk(0, &[22, 3], &[1, 1]), dense);
+    }
+
+    #[test]
+    fn runs_come_in_address_order() {
+        let tile = walk(8, &[3, 2, 2], &[10, 1, 100]);
+        assert!(tile.starts(0).eq([8, 48, 88, 408, 448, 488]));
+        assert_eq!((tile.run, tile.bytes()), (8, 48));
+        assert!(tile.bridging(32).starts(0).eq([8, 408]));
+        assert_eq!(walk(8, &[3, 0], &[10, 1]).starts(0).count(), 0);
+    }
+}

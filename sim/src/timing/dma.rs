@@ -1,0 +1,119 @@
+//! DRAM as the load unit, the store unit and the core see it: one transfer at a time.
+//!
+//! A transfer gives DRAM up one access latency before its last data moves, so the next one's
+//! latency hides behind it. This is also where machine cycles become the device's, and back.
+
+use tensim_isa::Machine;
+use tensim_isa::cost::{Cost, Walk, dram::ideal_cycles};
+use tensim_isa::machine::{DramModel, Part};
+
+use super::dram::Controller;
+use super::sampling::Samples;
+
+/// A transfer of more bursts than this is timed from its first ones.
+const LONGEST: u64 = 1 << 20;
+/// Device time stops here, far beyond any real run, so that the models need not fear overflow.
+const END_OF_TIME: u64 = 1 << 62;
+
+pub(super) struct Dma {
+    machine: Machine,
+    /// `None` for the ideal device.
+    device: Option<Device>,
+    samples: Option<Samples>,
+}
+
+struct Device {
+    controller: Controller,
+    part: Part,
+    machine_hertz: u64,
+    /// Makes each gather pick other rows.
+    transfers: u64,
+}
+
+/// ⌈`value` × `times` / `over`⌉, saturating.
+fn scale(value: u64, times: u64, over: u64) -> u64 {
+    let product = u128::from(value) * u128::from(times);
+    product.div_ceil(over.into()).try_into().unwrap_or(u64::MAX)
+}
+
+impl Dma {
+    pub fn new(machine: &Machine) -> Self {
+        let (dram, machine_hertz) = (&machine.dram, machine.clock.0);
+        let device = dram.part().and_then(|part| {
+            let latency = scale(dram.latency, part.clock().0, machine_hertz).min(u32::MAX.into());
+            let controller = Controller::new(dram, latency)?;
+            Some(Device { controller, part, machine_hertz, transfers: 0 })
+        });
+        let samples = (dram.model == DramModel::Fast).then(Samples::default);
+        Self { machine: machine.clone(), device, samples }
+    }
+
+    /// How long a transfer that starts at `start` keeps DRAM, and how much later it is complete.
+    pub fn transfer(&mut self, walk: &Walk, write: bool, start: u64) -> Cost {
+        let cost = match (&mut self.device, &mut self.samples) {
+            (None, _) => Cost { busy: ideal_cycles(&self.machine, walk), latency: 0 },
+            (Some(device), None) => device.simulate(walk, write, start).0,
+            (Some(device), Some(samples)) => {
+                let sample = samples.of(walk, write, device.part.burst_bytes);
+                if let Some(mean) = sample.replay() {
+                    // A sample of lone transfers must not let a later stream beat the peak.
+                    let least = device.bus_cycles(walk.bytes(), self.machine.dram.channels);
+                    let latency = mean.latency.saturating_sub(least.saturating_sub(mean.busy));
+                    Cost { busy: mean.busy.max(least), latency }
+                } else {
+                    let (cost, bursts) = device.simulate(walk, write, start);
+                    sample.record(cost, bursts);
+                    cost
+                }
+            }
+        };
+        Cost { latency: cost.latency.saturating_add(self.machine.dram.latency), ..cost }
+    }
+}
+
+impl Device {
+    fn machine_cycles(&self, device_cycles: u64) -> u64 {
+        scale(device_cycles, self.machine_hertz, self.part.clock().0)
+    }
+
+    /// The machine cycles that `bytes` take at the peak rate.
+    fn bus_cycles(&self, bytes: u64, channels: u64) -> u64 {
+        self.machine_cycles(scale(bytes, self.part.burst_cycles, self.part.burst_bytes * channels))
+    }
+
+    /// A transfer's cost, and how many bursts were simulated to find it.
+    fn simulate(&mut self, walk: &Walk, write: bool, start: u64) -> (Cost, u64) {
+        let begin = scale(start, self.part.clock().0, self.machine_hertz).min(END_OF_TIME);
+        let walk = walk.bridging(self.part.burst_bytes - 1);
+        self.controller.begin(begin);
+        let (bursts, bytes) = self.request(&walk, write);
+        let served = self.controller.finish();
+        let Part { trp, trcd, cl, cwl, burst_cycles, .. } = self.part;
+        let access = 1 + trp + trcd + if write { cwl } else { cl } + burst_cycles;
+        let free = served.done.saturating_sub(access).max(served.accepted);
+        let [free, done] = [free, served.done].map(|time| self.machine_cycles(time));
+        // Rounding up to the device's clock is no reason to keep DRAM.
+        let began = self.machine_cycles(begin);
+        let busy = if free == began { 0 } else { free - start.min(began) };
+        let latency = done - start.min(began) - busy;
+        (Cost { busy: scale(busy, walk.bytes(), bytes.max(1)), latency }, bursts)
+    }
+
+    /// Offers the bursts of a walk, each once, and returns their number and the bytes covered.
+    fn request(&mut self, walk: &Walk, write: bool) -> (u64, u64) {
+        let shift = self.part.burst_bytes.ilog2();
+        let run = walk.run.min(LONGEST << shift);
+        let (mut bursts, mut bytes, mut previous) = (0, 0, None);
+        self.transfers += 1;
+        for start in walk.starts(self.transfers.wrapping_mul(0x9e37_79b9_7f4a_7c15)) {
+            let (first, last) = (start >> shift, (start + run - 1) >> shift);
+            let shared = u64::from(previous.replace(last) == Some(first));
+            self.controller.request(first + shared..last + 1, write);
+            (bursts, bytes) = (bursts + last + 1 - first, bytes + run);
+            if bursts >= LONGEST {
+                break;
+            }
+        }
+        (bursts, bytes)
+    }
+}
