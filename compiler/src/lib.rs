@@ -3,5 +3,6 @@
 //! Internal to tensim: use the `tensim` crate.
 
 pub mod array;
+pub mod emit;
 pub mod front;
 pub mod tensor;

@@ -2,6 +2,7 @@
 //!
 //! Internal to tensim: use the `tensim` crate.
 
+pub mod exec;
 mod step;
 pub mod timing;
 

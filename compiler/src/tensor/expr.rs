@@ -77,6 +77,59 @@ impl Expr {
     pub fn at_least(self, bound: impl Into<Self>) -> Self {
         Self::binary(BinaryOp::Max, self, bound.into())
     }
+
+    /// The same sum, with each atom replaced.
+    pub fn map_atoms(&self, replace: &mut dyn FnMut(&Atom) -> Self) -> Self {
+        let terms = self.terms.iter().map(|(atom, factor)| replace(atom) * *factor);
+        terms.fold(self.constant.into(), Add::add)
+    }
+
+    /// Replaces the variables that `value` knows.
+    pub fn substitute(&self, value: &dyn Fn(Var) -> Option<Self>) -> Self {
+        self.map_atoms(&mut |atom| match atom {
+            Atom::Var(var) => value(*var).unwrap_or_else(|| (*var).into()),
+            Atom::Binary(op, x) => {
+                Self::binary(*op, x[0].substitute(value), x[1].substitute(value))
+            }
+            Atom::Compare(op, x) => {
+                Self::compare(*op, x[0].substitute(value), x[1].substitute(value))
+            }
+        })
+    }
+
+    /// Visits every atom, at any depth.
+    pub fn visit(&self, visit: &mut dyn FnMut(&Atom)) {
+        for (atom, _) in &self.terms {
+            visit(atom);
+            if let Atom::Binary(_, operands) | Atom::Compare(_, operands) = atom {
+                operands.iter().for_each(|operand| operand.visit(visit));
+            }
+        }
+    }
+
+    /// How many atoms it has, at any depth.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        self.visit(&mut |_| size += 1);
+        size
+    }
+
+    pub fn mentions(&self, var: Var) -> bool {
+        let mut found = false;
+        self.visit(&mut |atom| found |= *atom == Atom::Var(var));
+        found
+    }
+
+    /// Whether it divides by something that could be zero, on which the scalar core faults.
+    pub fn may_fault(&self) -> bool {
+        let mut faults = false;
+        self.visit(&mut |atom| {
+            if let Atom::Binary(BinaryOp::Div | BinaryOp::Rem, operands) = atom {
+                faults |= operands[1].constant().is_none_or(|divisor| divisor == 0);
+            }
+        });
+        faults
+    }
 }
 
 impl From<i64> for Expr {

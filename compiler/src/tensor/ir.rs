@@ -1,6 +1,6 @@
 //! Tensors with a type, a layout and a memory, and statements over tiles of them.
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::Span;
 use tensim_isa::program::{Layer, Role, Workload};
 use tensim_isa::{DType, Dims, Instr, Memory};
@@ -19,6 +19,10 @@ pub struct Program {
     pub layers: Vec<Layer>,
     pub workload: Option<Workload>,
     pub body: Vec<Stmt>,
+    /// Where a `.tir` file declares each tensor.
+    pub spans: SecondaryMap<TensorId, Option<Span>>,
+    /// The address of each symbol, once `place` has run.
+    pub symbols: SecondaryMap<TensorId, Option<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +45,9 @@ pub enum Storage {
     Buffer { memory: Memory, address: Option<u64> },
     /// Another way to index a symbol or a buffer, from `offset` elements past its address.
     View { of: TensorId, offset: i64 },
+    /// Stands for the tile that [`Stmt::Bind`] last gave it, which has its type, shape and strides.
+    /// Its first binding declares it.
+    Reference { memory: Memory },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +56,14 @@ pub enum Stmt {
     For(Loop),
     If { cond: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
     Op(Operation),
+    Bind(Bind),
+}
+
+/// Points references at tiles, all at once: every tile is worked out first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bind {
+    pub pairs: Vec<(TensorId, Tile)>,
+    pub span: Option<Span>,
 }
 
 /// Runs `body` with `var` at `start`, `start + step` and so on, short of `end`.

@@ -2,6 +2,11 @@
 
 mod expr;
 mod ir;
+mod life;
+mod place;
+mod query;
 
 pub use expr::{Atom, Expr, Var};
-pub use ir::{Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
+pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
+pub use place::place;
+pub(crate) use query::walk;

@@ -92,6 +92,7 @@ impl UnaryOp {
 
 impl BinaryOp {
     /// The operation must [accept](Self::accepts) `dtype`.
+    #[inline]
     pub fn apply(self, dtype: DType, a: u64, b: u64) -> u64 {
         match dtype {
             DType::F64 => from_f64(f64::binary(self, f64::from_bits(a), f64::from_bits(b)), dtype),
@@ -138,6 +139,7 @@ fn power(base: i64, exponent: i64) -> i64 {
 }
 
 impl CompareOp {
+    #[inline]
     pub fn apply(self, dtype: DType, a: u64, b: u64) -> bool {
         if dtype.is_float() {
             self.holds(to_f64(a, dtype), to_f64(b, dtype))

@@ -2,7 +2,14 @@
 //!
 //! Values, timing and the compiler's cost model all start from an [`Op`].
 
+mod check;
+mod invalid;
+mod resolve;
+
 use arrayvec::ArrayVec;
+
+pub use invalid::Invalid;
+pub use resolve::Registers;
 
 use crate::{
     BinaryOp, CompareOp, DType, Descriptor, Memory, ReduceOp, Round, UnaryOp, Unit, Window,
@@ -161,25 +168,43 @@ impl<'a> Op<'a> {
 
     /// The tensors read, apart from `dst` when the operation [accumulates](Self::accumulates).
     pub fn sources(&self) -> ArrayVec<&'a Descriptor, 3> {
-        let sources = match self.work {
-            Work::Fill { .. } => [None; 3],
+        self.operands().iter().filter_map(|(_, operand)| operand.tensor()).collect()
+    }
+
+    /// The operands that may be tensors, apart from `dst`, with their names in the table.
+    #[inline]
+    pub fn operands(&self) -> ArrayVec<(&'static str, Operand<'a>), 3> {
+        use Operand::Tensor;
+        let list = |operands: &[_]| operands.iter().copied().collect();
+        match self.work {
+            Work::Fill { .. } => list(&[]),
             Work::Copy { src }
             | Work::Convert { src, affine: None, .. }
             | Work::Unary { src, .. }
             | Work::Reduce { src, .. }
-            | Work::Pool { src, .. } => [Some(src), None, None],
-            Work::Convert { src, affine: Some([a, b]), .. }
-            | Work::Quantize { src, scale: a, zero: b }
-            | Work::Dequantize { src, scale: a, zero: b }
-            | Work::Select { cond: src, a, b } => [Some(src), a.tensor(), b.tensor()],
-            Work::Binary { a, b, .. } | Work::Compare { a, b, .. } => {
-                [a.tensor(), b.tensor(), None]
+            | Work::Pool { src, .. } => list(&[("src", Tensor(src))]),
+            Work::Convert { src, affine: Some([scale, bias]), .. } => {
+                list(&[("src", Tensor(src)), ("scale", scale), ("bias", bias)])
             }
-            Work::Gather { table: a, indices: b }
-            | Work::Gemm(Product { a, b, .. })
-            | Work::Conv { product: Product { a, b, .. }, .. } => [Some(a), Some(b), None],
-        };
-        sources.into_iter().flatten().collect()
+            Work::Quantize { src, scale, zero } | Work::Dequantize { src, scale, zero } => {
+                list(&[("src", Tensor(src)), ("scale", scale), ("zero", zero)])
+            }
+            Work::Select { cond, a, b } => list(&[("cond", Tensor(cond)), ("a", a), ("b", b)]),
+            Work::Binary { a, b, .. } | Work::Compare { a, b, .. } => list(&[("a", a), ("b", b)]),
+            Work::Gather { table, indices } => {
+                list(&[("table", Tensor(table)), ("indices", Tensor(indices))])
+            }
+            Work::Gemm(Product { a, b, .. }) => list(&[("a", Tensor(a)), ("b", Tensor(b))]),
+            Work::Conv { product: Product { a, b, .. }, .. } => {
+                list(&[("x", Tensor(a)), ("w", Tensor(b))])
+            }
+        }
+    }
+
+    /// Whether each element of `dst` comes from the operands' elements at the same index.
+    pub fn is_elementwise(&self) -> bool {
+        use Work::{Conv, Gather, Gemm, Pool, Reduce};
+        !matches!(self.work, Gather { .. } | Reduce { .. } | Pool { .. } | Gemm(_) | Conv { .. })
     }
 
     /// Whether the operation goes on from what `dst` holds.

@@ -1,0 +1,235 @@
+//! Blocks, loops, branches and references.
+
+use cranelift_entity::EntityRef;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensim_diag::Diagnostic;
+use tensim_isa::CompareOp;
+use tensim_isa::instr::{REGISTERS, Reg};
+
+use super::code::{Block, Kind};
+use super::{Emitter, SPARE_REGISTERS};
+use crate::tensor::{Atom, Bind, Expr, Loop, Operation, Program, Stmt, TensorId, Var, walk};
+
+/// How many registers are neither spare nor ever needed for variables.
+pub(super) fn free_registers(program: &Program) -> Result<usize, Diagnostic> {
+    let (limit, held) =
+        (REGISTERS - SPARE_REGISTERS, held(&program.body, &mut FxHashSet::default()));
+    limit.checked_sub(held).ok_or_else(|| {
+        Diagnostic::error(format!("{held} loops and references are in use at once, above {limit}"))
+    })
+}
+
+/// The most variables that are live at once in `body`, beyond those of `bound`.
+fn held(body: &[Stmt], bound: &mut FxHashSet<TensorId>) -> usize {
+    let ends = last_uses(body, |reference| bound.insert(reference));
+    let (mut live, mut most) = (0, 0);
+    for (stmt, (born, dead)) in body.iter().zip(ends) {
+        let own = match stmt {
+            Stmt::For(_) => 1,
+            Stmt::Bind(bind) => bind.pairs.len() - born,
+            _ => 0,
+        };
+        let [first, second] = stmt.blocks().map(|block| held(block, bound));
+        most = most.max(live + born + own + first.max(second));
+        live = live + born - dead.len();
+    }
+    most
+}
+
+/// For each statement, how many references it declares and which of the block's it is last to use.
+fn last_uses(
+    body: &[Stmt],
+    mut is_new: impl FnMut(TensorId) -> bool,
+) -> Vec<(usize, Vec<TensorId>)> {
+    let (mut ends, mut last) = (vec![(0, vec![]); body.len()], FxHashMap::default());
+    for (index, stmt) in body.iter().enumerate() {
+        if let Stmt::Bind(bind) = stmt {
+            for &(reference, _) in &bind.pairs {
+                if !last.contains_key(&reference) && is_new(reference) {
+                    last.insert(reference, index);
+                    ends[index].0 += 1;
+                }
+            }
+        }
+        if !last.is_empty() {
+            walk(std::slice::from_ref(stmt), &mut |stmt| {
+                for tensor in stmt.tensors() {
+                    last.entry(tensor).and_modify(|last| *last = index);
+                }
+            });
+        }
+    }
+    last.into_iter().for_each(|(reference, index)| ends[index].1.push(reference));
+    ends
+}
+
+fn first_operation(body: &[Stmt]) -> Option<&Operation> {
+    body.iter().find_map(|stmt| match stmt {
+        Stmt::Op(op) => Some(op),
+        _ => stmt.blocks().into_iter().find_map(first_operation),
+    })
+}
+
+/// Something that is not zero exactly when `cond` is zero.
+fn negation(cond: &Expr) -> Expr {
+    use CompareOp::{Eq, Ge, Gt, Le, Lt, Ne};
+    let ([(Atom::Compare(op, operands), 1)], 0) = (cond.terms(), cond.offset()) else {
+        return Expr::compare(Eq, cond.clone(), 0.into());
+    };
+    let [a, b] = (**operands).clone();
+    let opposite = match op {
+        Eq if b.constant() == Some(0) => return a,
+        Eq => Ne,
+        Ne => Eq,
+        Lt => Ge,
+        Le => Gt,
+        Gt => Le,
+        Ge => Lt,
+    };
+    Expr::compare(opposite, a, b)
+}
+
+impl Emitter<'_> {
+    pub(super) fn block(&mut self, body: &[Stmt]) {
+        let ends = last_uses(body, |reference| !self.references.contains_key(&reference));
+        for (stmt, (_, dead)) in body.iter().zip(ends) {
+            if let Some(op) = stmt.blocks().into_iter().find_map(first_operation) {
+                self.locate(op);
+            }
+            match stmt {
+                Stmt::Declare(_) => {}
+                Stmt::For(repeat) => self.repeat(repeat),
+                Stmt::If { cond, then, otherwise } => self.branch(cond, then, otherwise),
+                Stmt::Op(op) => self.operation(op),
+                Stmt::Bind(bind) => self.bind(bind),
+            }
+            for reference in dead {
+                let var = self.references.remove(&reference).expect("the block bound it");
+                self.registers.release(self.variables[&var].0, &self.code);
+            }
+        }
+    }
+
+    fn repeat(&mut self, repeat: &Loop) {
+        let [start, end] = [&repeat.start, &repeat.end].map(|bound| self.simplify(bound));
+        match (Loop { start: start.clone(), end: end.clone(), body: vec![], ..*repeat }).trips() {
+            Some(0) => {}
+            Some(1) if start.constant().is_some() => {
+                self.known.insert(repeat.var, start);
+                self.block(&repeat.body);
+                self.known.remove(&repeat.var);
+            }
+            Some(_) => self.do_while(repeat, &start, end),
+            None => {
+                let skip = self.test(&Expr::compare(CompareOp::Ge, start.clone(), end.clone()));
+                let run = &mut |emitter: &mut Self| emitter.do_while(repeat, &start, end.clone());
+                let block = self.scope(Kind::Branch, &repeat.body, run);
+                self.join(skip, block, vec![]);
+            }
+        }
+    }
+
+    fn do_while(&mut self, repeat: &Loop, start: &Expr, end: Expr) {
+        let counter = Reg(self.registers.hold(&self.code));
+        self.assign(counter, start);
+        let block = self.scope(Kind::Loop, &repeat.body, &mut |emitter| {
+            emitter.variables.insert(repeat.var, (counter.0, emitter.code.depth()));
+            emitter.block(&repeat.body);
+            // The cache knows the counter's old value by the old name.
+            let next = emitter.variable(counter.0);
+            emitter.assign(counter, &(Expr::from(repeat.var) + repeat.step));
+            let again = emitter.test(&Expr::compare(CompareOp::Lt, next.into(), end.clone()));
+            emitter.code.repeat(again);
+        });
+        self.code.append(block);
+        self.registers.release(counter.0, &self.code);
+    }
+
+    fn branch(&mut self, cond: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
+        let cond = self.simplify(cond);
+        if let Some(holds) = cond.constant() {
+            return self.block(if holds != 0 { then } else { otherwise });
+        }
+        self.share(then, otherwise);
+        let skip = self.test(&negation(&cond));
+        let [then, otherwise] = [then, otherwise]
+            .map(|arm| self.scope(Kind::Branch, arm, &mut |emitter| emitter.block(arm)));
+        self.join(skip, then, otherwise);
+    }
+
+    /// The register that decides a branch at the end of the innermost scope.
+    fn test(&mut self, cond: &Expr) -> Reg {
+        let register = self.register(cond);
+        self.registers.read(register.0, self.code.depth(), &self.code);
+        register
+    }
+
+    fn join(&mut self, skip: Reg, mut then: Block, otherwise: Block) {
+        if !otherwise.is_empty() {
+            then.push(self.code.skip(None, otherwise.len()));
+        }
+        self.code.append(vec![self.code.skip(Some(skip), then.len())]);
+        self.code.append(then);
+        self.code.append(otherwise);
+    }
+
+    /// The code that `fill` makes of `body`, in a scope of its own.
+    fn scope(&mut self, kind: Kind, body: &[Stmt], fill: &mut dyn FnMut(&mut Self)) -> Block {
+        let mut rebound = Vec::new();
+        if !self.references.is_empty() {
+            walk(body, &mut |stmt| {
+                if let Stmt::Bind(bind) = stmt {
+                    rebound.extend(bind.pairs.iter().map(|pair| pair.0));
+                }
+            });
+        }
+        self.code.open(kind);
+        rebound.iter().for_each(|&reference| self.rename(reference));
+        fill(self);
+        self.registers.close(self.code.depth());
+        self.descriptors.close(self.code.depth());
+        let block = self.code.close();
+        rebound.iter().for_each(|&reference| self.rename(reference));
+        block
+    }
+
+    fn bind(&mut self, bind: &Bind) {
+        let addresses: Vec<_> = bind.pairs.iter().map(|pair| self.address(&pair.1)).collect();
+        let mut waiting = Vec::new();
+        for (index, (&(reference, _), address)) in bind.pairs.iter().zip(&addresses).enumerate() {
+            let old = self.references.get(&reference).copied();
+            // An address that a later pair still reads is replaced last.
+            let is_read = |old: &Var| addresses[index + 1..].iter().any(|a| a.mentions(*old));
+            let register = match old.filter(|old| !is_read(old)) {
+                Some(old) => self.variables[&old].0,
+                None => self.registers.hold(&self.code),
+            };
+            self.assign(Reg(register), address);
+            let new = self.variable(register);
+            match old.filter(is_read) {
+                Some(old) => waiting.push((reference, self.variables[&old].0, register, new)),
+                None => _ = self.references.insert(reference, new),
+            }
+        }
+        for (reference, home, register, new) in waiting {
+            self.assign(Reg(home), &new.into());
+            self.registers.release(register, &self.code);
+            self.rename(reference);
+        }
+    }
+
+    /// A new name for what `register` holds from here on.
+    fn variable(&mut self, register: u8) -> Var {
+        let var = Var::new(self.next_var);
+        self.next_var += 1;
+        self.variables.insert(var, (register, self.code.depth()));
+        var
+    }
+
+    fn rename(&mut self, reference: TensorId) {
+        if let Some(old) = self.references.get(&reference) {
+            let new = self.variable(self.variables[old].0);
+            self.references.insert(reference, new);
+        }
+    }
+}

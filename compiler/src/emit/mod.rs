@@ -1,0 +1,131 @@
+//! Turns placed tensor IR into instructions, in one walk.
+//!
+//! Registers and descriptors are caches of values that can always be worked out again. A value is
+//! set up outside every loop that does not change it, for as long as that leaves enough registers
+//! for any one instruction; past that it is worked out where it is used.
+
+mod cache;
+mod code;
+mod control;
+mod descriptor;
+mod scalar;
+
+use rustc_hash::FxHashMap;
+use tensim_diag::{Diagnostic, Sources};
+use tensim_isa::instr::{DESCRIPTORS, REGISTERS};
+use tensim_isa::machine::Machine;
+use tensim_isa::program::{Layer, Needs, Origin, Symbol};
+use tensim_isa::{Instr, Memory};
+
+use self::cache::Cache;
+use self::code::Code;
+use self::descriptor::Described;
+use crate::tensor::{Expr, Operation, Program, Stmt, Storage, TensorId, Var, walk};
+
+/// Registers that nothing keeps for long: the eleven of a `pool`, and thirteen to work out an
+/// expression of up to 2¹² atoms.
+const SPARE_REGISTERS: usize = 24;
+/// The operands of a `select`.
+const SPARE_DESCRIPTORS: usize = 4;
+
+/// The program must be valid, and [placed](crate::tensor::place) for `machine`.
+pub fn emit(
+    program: &Program,
+    sources: &Sources,
+    machine: &Machine,
+) -> Result<tensim_isa::Program, Diagnostic> {
+    let needs = needs(program, machine)?;
+    let mut emitter = Emitter {
+        program,
+        sources,
+        code: Code::new(),
+        registers: Cache::new(REGISTERS, control::free_registers(program)?),
+        descriptors: Cache::new(DESCRIPTORS, DESCRIPTORS - SPARE_DESCRIPTORS),
+        variables: FxHashMap::default(),
+        known: FxHashMap::default(),
+        references: FxHashMap::default(),
+        next_var: program.vars.len(),
+        files: vec![],
+    };
+    emitter.block(&program.body);
+    emitter.code.push(Instr::Halt {});
+    let (code, origins) = emitter.code.finish();
+    let Emitter { mut files, .. } = emitter;
+    if files.is_empty() {
+        files.push(String::new());
+    }
+    let mut layers = program.layers.clone();
+    if layers.is_empty() {
+        layers.push(Layer { name: "main".into(), ..Layer::default() });
+    }
+    let (symbols, workload) = (symbols(program), program.workload.clone());
+    Ok(tensim_isa::Program { code, origins, files, layers, symbols, needs, workload })
+}
+
+struct Emitter<'a> {
+    program: &'a Program,
+    sources: &'a Sources,
+    code: Code,
+    registers: Cache<Expr>,
+    descriptors: Cache<Described>,
+    /// The register of each variable, and the depth of the scope in which it changes.
+    variables: FxHashMap<Var, (u8, usize)>,
+    /// The variables of loops that run once.
+    known: FxHashMap<Var, Expr>,
+    /// A variable for each reference's address. It is a new one wherever the address may have
+    /// changed, so that nothing cached about the old one is found.
+    references: FxHashMap<TensorId, Var>,
+    next_var: usize,
+    files: Vec<String>,
+}
+
+impl Emitter<'_> {
+    /// Attributes the instructions that follow to `op`.
+    fn locate(&mut self, op: &Operation) {
+        let mut origin = Origin { layer: op.layer, ..Origin::default() };
+        if let Some(span) = op.span {
+            let source = self.sources.get(span.file);
+            let known = self.files.iter().position(|name| *name == source.name);
+            origin.file = known.unwrap_or(self.files.len()) as u32;
+            origin.line = source.line_at(span.start);
+            self.files.extend(known.is_none().then(|| source.name.clone()));
+        }
+        self.code.origin = origin;
+    }
+}
+
+fn symbols(program: &Program) -> Vec<Symbol> {
+    let symbols = program.tensors.iter().filter_map(|(id, tensor)| {
+        let Storage::Symbol(role) = &tensor.storage else { return None };
+        let (name, role, shape) = (tensor.name.clone(), role.clone(), tensor.shape.to_vec());
+        Some(Symbol { name, role, dtype: tensor.dtype, shape, address: program.address(id)? })
+    });
+    symbols.collect()
+}
+
+fn needs(program: &Program, machine: &Machine) -> Result<Needs, Diagnostic> {
+    let mut needs = Needs::default();
+    let symbols = program.tensors.iter().filter(|t| matches!(t.1.storage, Storage::Symbol(_)));
+    let mut used: Vec<_> = symbols.map(|symbol| symbol.0).collect();
+    walk(&program.body, &mut |stmt| {
+        used.extend(stmt.tensors().into_iter().map(|tensor| program.root(tensor).0));
+        if let Stmt::Op(op) = stmt
+            && let Instr::Gemm { vector: false, a, b, .. }
+            | Instr::Conv { vector: false, x: a, w: b, .. } = op.instr
+        {
+            let types = [a, b].map(|tile| program.tensors[op.tiles[tile.0 as usize].tensor].dtype);
+            needs.matrix_types.extend(types);
+        }
+    });
+    needs.matrix_types.sort_unstable();
+    needs.matrix_types.dedup();
+    for id in used.into_iter().filter(|&tensor| !program.is_reference(tensor)) {
+        let (tensor, memory): (_, Memory) = (&program.tensors[id], program.memory(id));
+        let end = program.address(id).map(|address| address.saturating_add(tensor.bytes()));
+        let end = end.filter(|&end| end <= machine.size(memory)).ok_or_else(|| {
+            Diagnostic::error(format!("`{}` has no place in {memory}", tensor.name))
+        })?;
+        needs.bytes[memory as usize] = needs.bytes[memory as usize].max(end);
+    }
+    Ok(needs)
+}

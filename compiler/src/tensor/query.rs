@@ -1,0 +1,123 @@
+//! Small facts about tensors, tiles and statements that several passes need.
+
+use tensim_diag::{Diagnostic, Span};
+use tensim_isa::{Dims, Memory};
+
+use super::{Dim, Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Tile};
+
+/// Visits every statement, each before those inside it.
+pub(crate) fn walk<'a>(body: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
+    for stmt in body {
+        visit(stmt);
+        stmt.blocks().into_iter().for_each(|block| walk(block, visit));
+    }
+}
+
+impl Stmt {
+    /// The statements directly inside.
+    pub fn blocks(&self) -> [&[Self]; 2] {
+        match self {
+            Self::For(Loop { body, .. }) => [body, &[]],
+            Self::If { then, otherwise, .. } => [then, otherwise],
+            _ => [&[], &[]],
+        }
+    }
+
+    /// The tensors that the statement itself reads, writes or binds.
+    pub fn tensors(&self) -> Vec<TensorId> {
+        match self {
+            Self::Op(op) => op.tiles.iter().map(|tile| tile.tensor).collect(),
+            Self::Bind(bind) => {
+                bind.pairs.iter().flat_map(|pair| [pair.0, pair.1.tensor]).collect()
+            }
+            _ => vec![],
+        }
+    }
+}
+
+impl Loop {
+    /// How many times it runs, if no variable decides that.
+    pub fn trips(&self) -> Option<u64> {
+        let length = (self.end.clone() - self.start.clone()).constant()?;
+        Some((length.max(0) as u64).div_ceil(self.step as u64))
+    }
+}
+
+impl Tensor {
+    /// From a symbol's or a buffer's first element to past its last.
+    pub fn bytes(&self) -> u64 {
+        if self.shape.contains(&0) {
+            return 0;
+        }
+        let dims = self.shape.iter().zip(&self.strides);
+        let reaches = dims.map(|(len, stride)| (len - 1).saturating_mul(stride.unsigned_abs()));
+        reaches.fold(1, u64::saturating_add).saturating_mul(self.dtype.size())
+    }
+}
+
+impl Tile {
+    /// Every expression in it.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.start.iter().chain(self.dims.iter().map(|dim| &dim.len))
+    }
+}
+
+impl Program {
+    /// The symbol, buffer or reference that `tensor` is or views, and how many bytes into it.
+    pub fn root(&self, mut tensor: TensorId) -> (TensorId, i64) {
+        let mut bytes = 0_i64;
+        while let Tensor { storage: Storage::View { of, offset }, dtype, .. } = self.tensors[tensor]
+        {
+            bytes = bytes.wrapping_add(offset.wrapping_mul(dtype.size() as i64));
+            tensor = of;
+        }
+        (tensor, bytes)
+    }
+
+    pub fn memory(&self, tensor: TensorId) -> Memory {
+        match self.tensors[self.root(tensor).0].storage {
+            Storage::Buffer { memory, .. } | Storage::Reference { memory } => memory,
+            _ => Memory::Dram,
+        }
+    }
+
+    /// The address of a symbol or a buffer, if it has one yet.
+    pub fn address(&self, tensor: TensorId) -> Option<u64> {
+        match self.tensors[tensor].storage {
+            Storage::Buffer { address, .. } => address,
+            _ => self.symbols[tensor],
+        }
+    }
+
+    pub fn is_reference(&self, tensor: TensorId) -> bool {
+        matches!(self.tensors[tensor].storage, Storage::Reference { .. })
+    }
+
+    /// All of a tensor.
+    pub fn whole(&self, tensor: TensorId) -> Tile {
+        let shape = self.tensors[tensor].shape.iter().enumerate();
+        let dims = shape.map(|(dim, &len)| Dim { len: (len as i64).into(), along: Some((dim, 1)) });
+        let dims: Vec<_> = dims.collect();
+        Tile { tensor, start: vec![0.into(); dims.len()], dims }
+    }
+
+    /// Bytes from the address of the tile's [root](Self::root) to its first element.
+    pub fn offset(&self, tile: &Tile) -> Expr {
+        let Tensor { dtype, strides, .. } = &self.tensors[tile.tensor];
+        let starts = tile.start.iter().zip(strides);
+        let bytes = starts.map(|(start, &stride)| start.clone() * stride * dtype.size() as i64);
+        bytes.fold(self.root(tile.tensor).1.into(), |sum, bytes| sum + bytes)
+    }
+
+    /// The strides of a tile's own dimensions, in elements.
+    pub fn strides(&self, tile: &Tile) -> Dims<i64> {
+        let strides = &self.tensors[tile.tensor].strides;
+        let stride = |(along, step): (usize, i64)| strides[along].wrapping_mul(step);
+        tile.dims.iter().map(|dim| dim.along.map_or(0, stride)).collect()
+    }
+}
+
+/// An error at `span`, if the program has a source.
+pub(crate) fn error_at(message: impl Into<String>, span: Option<Span>) -> Diagnostic {
+    span.into_iter().fold(Diagnostic::error(message), Diagnostic::at)
+}

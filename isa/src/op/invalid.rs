@@ -1,0 +1,66 @@
+//! Why an instruction cannot execute. Operands go by their names in the instruction table.
+
+use std::ops::Range;
+
+use super::GemmShape;
+use crate::instr::{Reg, TReg};
+use crate::{DType, Memory, Number};
+
+type Name = &'static str;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("descriptor t{} has not been set by `tensor`", .0.0)]
+    Unset(TReg),
+    #[error("the value of r{} is not known", .0.0)]
+    Unknown(Reg),
+    #[error("{dtype} cannot hold {value}")]
+    Literal { value: Number, dtype: DType },
+    #[error("`{operand}` must be at least {least}, but is {value}")]
+    TooSmall { operand: Name, value: i64, least: i64 },
+    #[error("{shape} dimensions need as many strides, not {strides}")]
+    Strides { shape: usize, strides: usize },
+    #[error("address {address:#x} is misaligned: {dtype} needs a multiple of {}", dtype.size())]
+    Misaligned { address: u64, dtype: DType },
+    #[error("the tensor is out of bounds: it reaches below address 0, or beyond 2^62 bytes")]
+    Unaddressable,
+    #[error(
+        "`{operand}` is out of bounds: it spans bytes {span:?} of {memory}, which has {size} bytes"
+    )]
+    OutOfBounds { operand: Name, memory: Memory, span: Range<u64>, size: u64 },
+    #[error("`{operand}` is in the wrong memory: it must be in {}, not {found}", either(allowed))]
+    Memory { operand: Name, found: Memory, allowed: Vec<Memory> },
+    #[error("`{operand}` must have type {expected}, not {found}")]
+    Type { operand: Name, found: DType, expected: DType },
+    #[error("`{operand}` must be {expected}, not {found}")]
+    Kind { operand: Name, found: DType, expected: &'static str },
+    #[error("this operation is not defined on {0}")]
+    Undefined(DType),
+    #[error("`dst` cannot accumulate `{operand}`: {acc} does not hold every {found}")]
+    Accumulator { operand: Name, found: DType, acc: DType },
+    #[error("mismatched shapes: `{operand}` must be {expected:?}, not {found:?}")]
+    Shape { operand: Name, found: Vec<u64>, expected: Vec<u64> },
+    #[error("mismatched shapes: `{operand}` must have {expected} dimensions, not {found}")]
+    Rank { operand: Name, found: usize, expected: &'static str },
+    #[error("the window is empty, or does not fit in the padded {rows} x {columns} input")]
+    Window { rows: u64, columns: u64 },
+    #[error("{channels} channels and {filters} filters do not split into {groups} groups")]
+    Groups { channels: u64, filters: u64, groups: u64 },
+    #[error("`dst` overlaps itself: each stride must clear all the smaller ones")]
+    Overlap,
+    #[error("`a` or `b` must be a tensor")]
+    NoTensor,
+    #[error("`fill` must be a number or a scalar register")]
+    TensorFill,
+    #[error("this machine's matrix unit does not take {0}")]
+    MatrixType(DType),
+    #[error(
+        "this machine's matrix unit does not take a product with M = {}, N = {}, K = {}",
+        .0.m, .0.n, .0.k
+    )]
+    MatrixShape(GemmShape),
+}
+
+fn either(memories: &[Memory]) -> String {
+    memories.iter().map(|memory| memory.name()).collect::<Vec<_>>().join(" or ")
+}

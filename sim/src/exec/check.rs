@@ -1,0 +1,192 @@
+//! Finds what is legal but probably wrong: reading bytes that nothing wrote, and integer sums that
+//! wrap. Every symbol counts as written.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use tensim_isa::op::Work;
+use tensim_isa::{DType, Descriptor, Memory, Op, Program, ReduceOp, num};
+
+use super::nest::Nest;
+use super::view::{Bound, Layout, advance, indices};
+use super::{Cause, reference};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub pc: usize,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("uninitialised read: `{operand}` includes {memory}[{address:#x}], which nothing wrote")]
+    Uninitialised { operand: &'static str, memory: Memory, address: u64 },
+    #[error("accumulator overflow: element {index:?} of `dst` is beyond {dtype}, and wraps")]
+    Overflow { dtype: DType, index: Vec<usize> },
+}
+
+pub(super) struct Checker {
+    /// In the order of [`Memory::ALL`].
+    written: [Ranges; Memory::ALL.len()],
+    /// The first of each kind, by instruction.
+    uninitialised: BTreeMap<usize, Problem>,
+    overflows: BTreeMap<usize, Problem>,
+}
+
+impl Checker {
+    pub fn new(program: &Program) -> Self {
+        let mut written: [Ranges; Memory::ALL.len()] = Default::default();
+        for symbol in &program.symbols {
+            let start = symbol.address as usize;
+            written[Memory::Dram as usize].insert(start..start + symbol.bytes() as usize);
+        }
+        Self { written, uninitialised: BTreeMap::new(), overflows: BTreeMap::new() }
+    }
+
+    /// Looks at an operation before it runs.
+    pub fn inspect(&mut self, pc: usize, op: &Op<'_>, bound: &Bound<'_>) -> Result<(), Cause> {
+        if op.accumulates() {
+            self.read(pc, "dst", op.dst);
+        }
+        for (name, operand) in op.operands() {
+            match operand.tensor() {
+                Some(table) if name == "table" => self.read_rows(pc, table, bound)?,
+                Some(tensor) => self.read(pc, name, tensor),
+                None => {}
+            }
+        }
+        if !self.overflows.contains_key(&pc) {
+            self.overflows.extend(overflow(op, bound).map(|problem| (pc, problem)));
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self, pc: usize, operand: &'static str, tensor: &Descriptor) {
+        if self.uninitialised.contains_key(&pc) || self.is_written(tensor) {
+            return;
+        }
+        let (memory, (nest, len)) = (tensor.memory, runs(tensor));
+        let written = &self.written[memory as usize];
+        if let Some(address) = nest.offsets().find_map(|[at]| written.first_gap(at..at + len)) {
+            let address = address as u64;
+            self.uninitialised.insert(pc, Problem::Uninitialised { operand, memory, address });
+        }
+    }
+
+    pub fn wrote(&mut self, tensor: &Descriptor) {
+        if !self.is_written(tensor) {
+            let (nest, len) = runs(tensor);
+            let written = &mut self.written[tensor.memory as usize];
+            nest.offsets().for_each(|[at]| written.insert(at..at + len));
+        }
+    }
+
+    /// In the order of the program's text.
+    pub fn findings(self) -> Vec<Finding> {
+        let all = self.uninitialised.into_iter().chain(self.overflows);
+        let mut findings: Vec<_> = all.map(|(pc, problem)| Finding { pc, problem }).collect();
+        findings.sort_by_key(|finding| finding.pc);
+        findings
+    }
+
+    /// Whether even the gaps between the tensor's elements are written.
+    fn is_written(&self, tensor: &Descriptor) -> bool {
+        let Range { start, end } = tensor.span();
+        self.written[tensor.memory as usize].first_gap(start as usize..end as usize).is_none()
+    }
+
+    /// A gather reads only the rows that it picks.
+    fn read_rows(&mut self, pc: usize, table: &Descriptor, bound: &Bound<'_>) -> Result<(), Cause> {
+        let (layout, picks, mut row) = (Layout::new(table, 0), bound.source(1), table.clone());
+        row.shape[0] = 1;
+        for index in indices(&picks.layout.shape) {
+            row.address = layout.at(&[reference::row(bound.source(0), picks, &index)?]) as u64;
+            self.read(pc, "table", &row);
+        }
+        Ok(())
+    }
+}
+
+/// Where the tensor's contiguous runs of bytes start, and their length.
+fn runs(tensor: &Descriptor) -> (Nest<1>, usize) {
+    let layout = Layout::new(tensor, 0);
+    let mut nest = Nest::unordered([&layout]);
+    match nest.axes.last() {
+        Some(&row) if row.steps[0].unsigned_abs() == layout.size() => {
+            nest.pop();
+            nest.start[0] = advance(nest.start[0], row.len - 1, row.steps[0].min(0));
+            (nest, row.len * layout.size())
+        }
+        _ => (nest, layout.size()),
+    }
+}
+
+/// The first element whose exact result its integer type lacks. Integer sums may be reordered, so
+/// a partial sum that wraps and comes back is no overflow.
+fn overflow(op: &Op<'_>, bound: &Bound<'_>) -> Option<Problem> {
+    let dtype = op.dst.dtype;
+    let range = dtype.range()?;
+    let fits = |exact: i128| i64::try_from(exact).is_ok_and(|exact| range.contains(&exact));
+    let exact = |bits, dtype| i128::from(num::to_i64(bits, dtype));
+    let start = |index: &[usize], identity| {
+        if op.accumulates() { exact(bound.dst.view().get(index), dtype) } else { identity }
+    };
+    let mut all = indices(&bound.dst.layout.shape);
+    let index = match (op.work, op.product()) {
+        (_, Some((product, shape))) => {
+            let (a, b) = (product.a.dtype, product.b.dtype);
+            let most = (largest(a)? * largest(b)?).saturating_mul(shape.k.into());
+            all.find(|index| {
+                let mut sum = start(index, 0);
+                if !fits(most.saturating_add(sum.abs())) {
+                    reference::factors(op, bound, index, &mut |x, y| {
+                        sum = sum.saturating_add(exact(x, a) * exact(y, b));
+                    });
+                }
+                !fits(sum)
+            })
+        }
+        (Work::Reduce { op: reduce, .. } | Work::Pool { op: reduce, .. }, _) => {
+            let (identity, combine): (_, fn(i128, i128) -> i128) = match reduce {
+                ReduceOp::Sum => (0, i128::saturating_add),
+                ReduceOp::Prod => (1, i128::saturating_mul),
+                ReduceOp::Max | ReduceOp::Min => return None,
+            };
+            all.find(|index| {
+                let mut sum = start(index, identity);
+                reference::terms(op, bound, index, &mut |x| sum = combine(sum, exact(x, dtype)));
+                !fits(sum)
+            })
+        }
+        _ => None,
+    };
+    Some(Problem::Overflow { dtype, index: index?.to_vec() })
+}
+
+/// The greatest magnitude of an integer type.
+fn largest(dtype: DType) -> Option<i128> {
+    dtype.range().map(|range| i128::from(*range.end()).max(-i128::from(*range.start())))
+}
+
+/// A set of addresses: the ends of ranges that do not touch, by their starts.
+#[derive(Default)]
+struct Ranges(BTreeMap<usize, usize>);
+
+impl Ranges {
+    fn insert(&mut self, Range { mut start, mut end }: Range<usize>) {
+        while let Some((&first, &last)) = self.0.range(..=end).next_back()
+            && last >= start
+        {
+            self.0.remove(&first);
+            (start, end) = (start.min(first), end.max(last));
+        }
+        self.0.insert(start, end);
+    }
+
+    /// The first address of `range` that is not in the set.
+    fn first_gap(&self, range: Range<usize>) -> Option<usize> {
+        let before = self.0.range(..=range.start).next_back();
+        let gap = before.map_or(range.start, |(_, &end)| end.max(range.start));
+        (gap < range.end).then_some(gap)
+    }
+}

@@ -1,0 +1,166 @@
+//! The scalar core: control flow, scalar arithmetic, descriptors, and issuing tensor operations.
+//!
+//! An instruction that faults changes no register, so a fault shows the operands as they were read.
+
+use std::ops::ControlFlow;
+
+use tensim_isa::instr::{Address, Int, Value};
+use tensim_isa::op::{Invalid, Registers};
+use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program};
+
+use super::registers::RegisterFile;
+use super::values::Values;
+use super::{Cause, Error, Executed, Fault, Outcome};
+use crate::Step;
+
+type OnStep<'a> = dyn FnMut(usize, Step<'_>) -> ControlFlow<()> + 'a;
+
+pub struct Core<'a, 'w> {
+    program: &'a Program,
+    machine: &'a Machine,
+    registers: RegisterFile,
+    values: Option<Values<'w>>,
+    /// The instruction to execute next.
+    next: usize,
+}
+
+impl<'a, 'w> Core<'a, 'w> {
+    pub fn new(program: &'a Program, machine: &'a Machine, values: Option<Values<'w>>) -> Self {
+        Self { program, machine, registers: RegisterFile::new(), values, next: 0 }
+    }
+
+    pub fn run(
+        mut self,
+        limit: u64,
+        mut log: Option<&mut dyn FnMut(&Executed)>,
+        on_step: &mut OnStep<'_>,
+    ) -> Result<Outcome, Error> {
+        let (mut executed, mut stopped) = (0, false);
+        while !stopped && let Some(instr) = self.program.code.get(self.next) {
+            let pc = self.next;
+            if executed == limit {
+                return Err(self.fault(pc, Cause::Limit(limit)));
+            }
+            executed += 1;
+            self.next += 1;
+            let flow = match &mut log {
+                None => self.execute(pc, instr, on_step),
+                Some(log) => self.execute_and_log(pc, instr, on_step, log),
+            };
+            stopped = flow.map_err(|cause| self.fault(pc, cause))?.is_break();
+        }
+        let (outputs, findings) = match self.values {
+            Some(values) if !stopped => values.finish(self.program)?,
+            _ => Default::default(),
+        };
+        Ok(Outcome { outputs, executed, findings, stopped })
+    }
+
+    #[cold]
+    fn fault(&self, pc: usize, cause: Cause) -> Error {
+        let at = Executed::new(pc, &self.program.code[pc], &self.registers);
+        Error::Fault(Box::new(Fault { cause, at }))
+    }
+
+    #[inline(never)]
+    fn execute_and_log(
+        &mut self,
+        pc: usize,
+        instr: &Instr,
+        on_step: &mut OnStep<'_>,
+        log: &mut dyn FnMut(&Executed),
+    ) -> Result<ControlFlow<()>, Cause> {
+        let executed = Executed::new(pc, instr, &self.registers);
+        let flow = self.execute(pc, instr, on_step)?;
+        log(&executed.with_result(instr, &self.registers));
+        Ok(flow)
+    }
+
+    #[inline(always)]
+    fn execute(
+        &mut self,
+        pc: usize,
+        instr: &Instr,
+        on_step: &mut OnStep<'_>,
+    ) -> Result<ControlFlow<()>, Cause> {
+        match *instr {
+            Instr::Halt {} => self.next = self.program.code.len(),
+            Instr::Sync {} => return Ok(on_step(pc, Step::Sync)),
+            Instr::Jump { target } => self.next = target.0 as usize,
+            Instr::Branch { cond, target } => {
+                if self.registers.int(Int { reg: Some(cond), offset: 0 })? != 0 {
+                    self.next = target.0 as usize;
+                }
+            }
+            Instr::Move { ty, dst, src } => self.registers.set(dst, ty, self.read(src, ty)?),
+            Instr::Scalar { op, ty, dst, a, b } => {
+                let (a, b) = (self.read(a, ty)?, self.read(b, ty)?);
+                if matches!(op, BinaryOp::Div | BinaryOp::Rem) && ty.is_integer() && b == Some(0) {
+                    return Err(Cause::DivisionByZero);
+                } else if !op.accepts(ty) {
+                    return Err(Invalid::Undefined(ty).into());
+                }
+                self.registers.set(dst, ty, a.zip(b).map(|(a, b)| op.apply(ty, a, b)));
+            }
+            Instr::Test { op, ty, dst, a, b } => {
+                let operands = self.read(a, ty)?.zip(self.read(b, ty)?);
+                self.registers.set(
+                    dst,
+                    DType::Bool,
+                    operands.map(|(a, b)| op.apply(ty, a, b).into()),
+                );
+            }
+            Instr::Tensor { ty, dst, address, ref shape, ref strides } => {
+                let tensor = Descriptor::resolve(ty, address, shape, strides, &self.registers)?;
+                self.registers.describe(dst, tensor);
+            }
+            Instr::Load { ty, dst, address } => {
+                let place = &self.place(ty, address)?;
+                let bits = self.values.as_mut().map(|values| values.load(pc, place)).transpose()?;
+                self.registers.set(dst, ty, bits);
+                return Ok(on_step(pc, Step::Access { place, write: false }));
+            }
+            Instr::Store { ty, address, src } => {
+                let place = &self.place(ty, address)?;
+                if let (Some(bits), Some(values)) = (self.read(src, ty)?, &mut self.values) {
+                    values.store(pc, place, bits)?;
+                }
+                return Ok(on_step(pc, Step::Access { place, write: true }));
+            }
+            _ => return self.issue(pc, instr, on_step),
+        }
+        Ok(on_step(pc, Step::Scalar))
+    }
+
+    #[inline(never)]
+    fn issue(
+        &mut self,
+        pc: usize,
+        instr: &Instr,
+        on_step: &mut OnStep<'_>,
+    ) -> Result<ControlFlow<()>, Cause> {
+        let op = Op::resolve(instr, &self.registers)?.expect("the core has executed its own");
+        op.check_on(self.machine)?;
+        if let Some(values) = &mut self.values {
+            values.execute(pc, &op)?;
+        }
+        Ok(on_step(pc, Step::Tensor(&op)))
+    }
+
+    #[inline(always)]
+    fn read(&self, value: Value, dtype: DType) -> Result<Option<u64>, Cause> {
+        // Nearly every scalar instruction counts or makes an address.
+        match (value, dtype) {
+            (Value::Reg(reg), DType::I64) => Ok(self.registers.scalar(reg).map(|bits| bits as u64)),
+            (Value::Imm(Number::Int(value)), DType::I64) => Ok(Some(value as u64)),
+            _ => Ok(self.registers.value(value, dtype)?),
+        }
+    }
+
+    /// The one element that a scalar `load` or `store` touches.
+    fn place(&self, dtype: DType, address: Address) -> Result<Descriptor, Cause> {
+        let place = Descriptor::resolve(dtype, address, &[], &[], &self.registers)?;
+        place.check_bounds("address", self.machine)?;
+        Ok(place)
+    }
+}

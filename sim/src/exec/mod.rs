@@ -1,0 +1,81 @@
+//! The values of a program: its instructions executed one after another, with no notion of time.
+//!
+//! [`run`] hands each executed instruction to its caller as a [`Step`], with or without values.
+//! `reference` says what each tensor operation means; `kernels` gives the same bits quickly.
+
+mod check;
+mod copy;
+mod core;
+mod error;
+mod memory;
+mod nest;
+mod observe;
+mod reference;
+mod registers;
+mod symbols;
+mod values;
+mod view;
+
+use std::ops::ControlFlow;
+
+use tensim_isa::{Machine, Program, Tensor};
+
+pub use check::{Finding, Problem};
+pub use error::{Cause, Error, Fault, Refusal};
+pub use observe::{Element, Executed, Watch, Write};
+
+use crate::Step;
+
+/// How many instructions a program may execute, unless [`Options::limit`] says otherwise.
+pub const DEFAULT_LIMIT: u64 = 1_000_000_000;
+
+pub struct Options<'a> {
+    /// Every input, by name. `None` runs the program without values.
+    pub inputs: Option<&'a [(String, Tensor)]>,
+    /// The most instructions to execute.
+    pub limit: u64,
+    /// Look for uninitialised reads and accumulator overflow. Needs values.
+    pub check: bool,
+    /// Hears of every executed instruction.
+    pub log: Option<&'a mut dyn FnMut(&Executed)>,
+    /// Needs values.
+    pub watch: Option<Watch<'a>>,
+}
+
+/// A run without values.
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self { inputs: None, limit: DEFAULT_LIMIT, check: false, log: None, watch: None }
+    }
+}
+
+/// What a run leaves behind.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// In the program's order. Empty without values, or if the caller stopped the run.
+    pub outputs: Vec<(String, Tensor)>,
+    /// How many instructions were executed.
+    pub executed: u64,
+    /// What [`Options::check`] found, each kind at most once per instruction of the program.
+    pub findings: Vec<Finding>,
+    /// Whether the caller stopped the run.
+    pub stopped: bool,
+}
+
+/// Runs `program` to its end, or until `on_step` breaks. `on_step` gets the index of each
+/// instruction once it has executed without a fault.
+pub fn run(
+    program: &Program,
+    machine: &Machine,
+    options: Options<'_>,
+    on_step: &mut dyn FnMut(usize, Step<'_>) -> ControlFlow<()>,
+) -> Result<Outcome, Error> {
+    let Options { inputs, limit, check, log, watch } = options;
+    symbols::check_needs(program, machine)?;
+    let values = match inputs {
+        Some(inputs) => Some(values::Values::new(program, machine, inputs, check, watch)?),
+        None if check || watch.is_some() => return Err(Refusal::NeedsValues.into()),
+        None => None,
+    };
+    core::Core::new(program, machine, values).run(limit, log, on_step)
+}

@@ -1,0 +1,134 @@
+//! Tensors as the host sees them: strided views of bytes, which need not be aligned.
+
+use arrayvec::ArrayVec;
+use tensim_isa::{DType, Descriptor, Dims};
+
+// Simulated addresses are used as host offsets.
+const _: () = assert!(usize::BITS == 64, "tensim needs a 64-bit host");
+
+/// Where a tensor's elements lie in some bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub dtype: DType,
+    /// Of the element whose indices are all zero.
+    pub offset: usize,
+    pub shape: Dims<usize>,
+    /// In bytes, and 0 for a dimension that is never stepped along.
+    pub steps: Dims<isize>,
+}
+
+impl Layout {
+    /// Within the bytes of the descriptor's memory from `base` on.
+    pub fn new(tensor: &Descriptor, base: usize) -> Self {
+        let (dtype, empty) = (tensor.dtype, tensor.is_empty());
+        let step = |(&len, &stride): (&u64, &i64)| {
+            if empty || len == 1 { 0 } else { stride as isize * dtype.size() as isize }
+        };
+        Self {
+            dtype,
+            offset: if empty { 0 } else { tensor.address as usize - base },
+            shape: tensor.shape.iter().map(|&len| len as usize).collect(),
+            steps: tensor.shape.iter().zip(&tensor.strides).map(step).collect(),
+        }
+    }
+
+    /// One element at every index.
+    pub fn broadcast(dtype: DType, shape: &Dims<usize>) -> Self {
+        Self { dtype, offset: 0, shape: shape.clone(), steps: shape.iter().map(|_| 0).collect() }
+    }
+
+    /// The layout of a row-major copy that still holds broadcast elements once, and its bytes.
+    pub fn packed(&self) -> (Self, usize) {
+        let (mut packed, mut bytes) = (Self { offset: 0, ..self.clone() }, self.size());
+        for (step, &len) in packed.steps.iter_mut().zip(&self.shape).rev() {
+            if *step != 0 {
+                *step = bytes as isize;
+                bytes *= len;
+            }
+        }
+        (packed, bytes)
+    }
+
+    /// Bytes per element.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.dtype.size() as usize
+    }
+
+    /// The offset of an element. Missing indices are zero.
+    #[inline]
+    pub fn at(&self, index: &[usize]) -> usize {
+        index
+            .iter()
+            .zip(&self.steps)
+            .fold(self.offset, |at, (&index, &step)| advance(at, index, step))
+    }
+}
+
+/// The offset `count` steps on from `at`.
+#[inline(always)]
+pub fn advance(at: usize, count: usize, step: isize) -> usize {
+    at.wrapping_add(count.wrapping_mul(step as usize))
+}
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub layout: &'a Layout,
+    pub bytes: &'a [u8],
+}
+
+impl View<'_> {
+    pub fn get(&self, index: &[usize]) -> u64 {
+        self.read(self.layout.at(index))
+    }
+
+    /// The bits of the element at an offset.
+    #[inline]
+    pub fn read(&self, at: usize) -> u64 {
+        let element = &self.bytes[at..at + self.layout.size()];
+        element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    }
+}
+
+pub struct ViewMut<'a> {
+    pub layout: &'a Layout,
+    pub bytes: &'a mut [u8],
+}
+
+impl ViewMut<'_> {
+    pub fn view(&self) -> View<'_> {
+        View { layout: self.layout, bytes: self.bytes }
+    }
+
+    pub fn set(&mut self, index: &[usize], bits: u64) {
+        let (at, size) = (self.layout.at(index), self.layout.size());
+        self.bytes[at..at + size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+}
+
+/// An operation's operands, in host memory. Scalars are broadcast to the shape of `dst`.
+pub struct Bound<'a> {
+    pub dst: ViewMut<'a>,
+    /// In the order of [`Op::operands`](tensim_isa::Op::operands). `None` is `dst` itself, and
+    /// occurs only in element-wise operations. No other source shares a byte with `dst`.
+    pub sources: ArrayVec<Option<View<'a>>, 3>,
+}
+
+impl Bound<'_> {
+    #[inline]
+    pub fn source(&self, index: usize) -> View<'_> {
+        self.sources[index].unwrap_or(self.dst.view())
+    }
+}
+
+/// Every index of `shape`, in row-major order.
+pub fn indices(shape: &[usize]) -> impl Iterator<Item = Dims<usize>> + '_ {
+    let first = (!shape.contains(&0)).then(|| shape.iter().map(|_| 0).collect());
+    std::iter::successors(first, |index: &Dims<usize>| {
+        let dim = (0..shape.len()).rfind(|&dim| index[dim] + 1 < shape[dim])?;
+        let mut next = index.clone();
+        next[dim] += 1;
+        next[dim + 1..].fill(0);
+        Some(next)
+    })
+}
