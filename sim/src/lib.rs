@@ -3,7 +3,10 @@
 //! Internal to tensim: use the `tensim` crate.
 
 pub mod exec;
+pub mod report;
+mod simulate;
 mod step;
 pub mod timing;
 
+pub use simulate::{Error, Options, Progress, Run, simulate};
 pub use step::Step;

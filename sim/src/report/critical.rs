@@ -1,0 +1,209 @@
+//! The critical path: from the last instruction to retire, back through what each waited for.
+//!
+//! Only recent events are kept. At each checkpoint the path is traced from the newest, and settled
+//! up to the checkpoint before: that far back, the paths from all instructions in flight have in
+//! practice joined. Every cycle of the run is charged exactly once.
+
+use tensim_isa::Unit;
+
+use crate::timing::{Blocker, CoreStall, Event, Execution};
+
+/// The events between checkpoints.
+pub(super) const WINDOW: usize = 1 << 15;
+
+/// The cycles of the path, by what spent them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Shares {
+    /// Tensor instructions and stalled scalar accesses only.
+    pub by_pc: Vec<u64>,
+    pub by_unit: [u64; Unit::ALL.len()],
+    pub core: u64,
+}
+
+pub(super) struct CriticalPath {
+    window: usize,
+    /// Both in program order.
+    executions: Vec<Execution>,
+    stalls: Vec<CoreStall>,
+    /// The events since the last checkpoint, and the core's time there.
+    fresh: usize,
+    checkpoint: u64,
+    /// The path is known up to this cycle.
+    settled: u64,
+    shares: Shares,
+}
+
+/// Where a walk along the path stands.
+#[derive(Clone, Copy)]
+enum At {
+    Unit(Execution),
+    /// In the scalar core, with only the stalls before this index behind it.
+    Core(usize),
+}
+
+impl CriticalPath {
+    pub fn new(instructions: usize, window: usize) -> Self {
+        let shares = Shares { by_pc: vec![0; instructions], ..Shares::default() };
+        Self {
+            window,
+            executions: Vec::new(),
+            stalls: Vec::new(),
+            fresh: 0,
+            checkpoint: 0,
+            settled: 0,
+            shares,
+        }
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        let core_time = match *event {
+            Event::Tensor(execution) => {
+                self.executions.push(execution);
+                execution.issue
+            }
+            Event::Core(stall) => {
+                self.stalls.push(stall);
+                stall.start
+            }
+        };
+        self.fresh += 1;
+        if self.fresh < self.window {
+            return;
+        }
+        let until = std::mem::replace(&mut self.checkpoint, core_time);
+        self.fresh = 0;
+        let retired = self.executions.iter().map(|execution| execution.retire);
+        let now = retired.chain(self.stalls.last().map(|stall| stall.end)).max().unwrap_or(0);
+        self.settle(now, until);
+        self.executions.retain(|execution| execution.retire > until);
+        self.stalls.retain(|stall| stall.end > until);
+    }
+
+    pub fn finish(mut self, cycles: u64) -> Shares {
+        self.settle(cycles, cycles);
+        self.shares
+    }
+
+    /// Walks back from `now`, and charges what lies before `until`.
+    fn settle(&mut self, mut now: u64, until: u64) {
+        let last = self.executions.iter().rfind(|execution| execution.retire == now);
+        let mut at = last.map_or(At::Core(self.stalls.len()), |&last| At::Unit(last));
+        while now > self.settled {
+            let (since, spender, next) = self.back(at, now);
+            let cycles = now.min(until).saturating_sub(since.max(self.settled));
+            match at {
+                At::Unit(execution) => self.shares.by_unit[execution.unit as usize] += cycles,
+                At::Core(_) => self.shares.core += cycles,
+            }
+            if let Some(pc) = spender {
+                self.shares.by_pc[pc] += cycles;
+            }
+            (now, at) = (since.min(now), next);
+        }
+        self.settled = self.settled.max(until);
+    }
+
+    /// Since when the path has been `at` this place, at which instruction, and where it was before.
+    fn back(&self, at: At, now: u64) -> (u64, Option<usize>, At) {
+        match at {
+            At::Unit(execution) => {
+                let core =
+                    At::Core(self.stalls.partition_point(|stall| stall.seq <= execution.seq));
+                let since = execution.start.min(now);
+                (since, Some(execution.pc), self.find(execution.blocker, since).unwrap_or(core))
+            }
+            At::Core(0) => (0, None, at),
+            At::Core(stalls) => {
+                let (stall, before) = (self.stalls[stalls - 1], At::Core(stalls - 1));
+                if stall.end < now {
+                    return (stall.end, None, at);
+                }
+                match self.find(stall.blocker, now) {
+                    Some(At::Unit(blocker)) if blocker.retire < now => {
+                        (blocker.retire, Some(stall.pc), at)
+                    }
+                    Some(blocker) => (now, None, blocker),
+                    None => (stall.start, Some(stall.pc), before),
+                }
+            }
+        }
+    }
+
+    /// The blocker, if it is in the window and started before `time`, so that a walk always ends.
+    fn find(&self, blocker: Option<Blocker>, time: u64) -> Option<At> {
+        let seq = blocker?.seq;
+        let index = self.executions.binary_search_by_key(&seq, |execution| execution.seq).ok()?;
+        Some(self.executions[index]).filter(|execution| execution.start < time).map(At::Unit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timing::Cause;
+
+    fn execution(
+        seq: u64,
+        pc: usize,
+        unit: Unit,
+        start: u64,
+        end: u64,
+        after: Option<u64>,
+    ) -> Event {
+        let blocker = after.map(|seq| Blocker { seq, pc: 0, unit: Unit::Load });
+        let issue = start.saturating_sub(20).max(1);
+        Event::Tensor(Execution {
+            seq,
+            pc,
+            unit,
+            issue,
+            start,
+            end,
+            retire: end,
+            stalled: [0; 4],
+            blocker,
+        })
+    }
+
+    #[test]
+    fn a_short_window_finds_the_same_path() {
+        // A load of 3 cycles and a product of 7 take turns, beside stores that nothing waits for.
+        let shares = |window| {
+            let mut path = CriticalPath::new(3, window);
+            for turn in 0..1000 {
+                let (seq, start) = (3 * turn, 1 + 10 * turn);
+                path.event(&execution(seq, 0, Unit::Load, start, start + 3, seq.checked_sub(1)));
+                path.event(&execution(seq + 1, 1, Unit::Store, start + 3, start + 5, Some(seq)));
+                path.event(&execution(seq + 2, 2, Unit::Matrix, start + 3, start + 10, Some(seq)));
+                assert!(path.executions.len() < 3 * window);
+            }
+            path.finish(10_001)
+        };
+        let whole = shares(WINDOW);
+        assert_eq!(
+            whole,
+            Shares { by_pc: vec![3000, 0, 7000], by_unit: [3000, 0, 7000, 0, 0], core: 1 }
+        );
+        assert_eq!(shares(32), whole);
+    }
+
+    #[test]
+    fn the_path_crosses_the_core_at_a_stall() {
+        let mut path = CriticalPath::new(3, WINDOW);
+        path.event(&execution(0, 0, Unit::Load, 1, 50, None));
+        let blocker = Some(Blocker { seq: 0, pc: 0, unit: Unit::Load });
+        path.event(&Event::Core(CoreStall {
+            seq: 1,
+            pc: 1,
+            start: 1,
+            end: 50,
+            cause: Cause::Data,
+            blocker,
+        }));
+        path.event(&execution(5, 2, Unit::Vector, 55, 60, None));
+        assert_eq!(
+            path.finish(60),
+            Shares { by_pc: vec![49, 0, 5], by_unit: [49, 0, 0, 5, 0], core: 6 }
+        );
+    }
+}

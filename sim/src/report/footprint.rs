@@ -1,0 +1,78 @@
+//! The input, constant and output bytes that hand-written assembly touches.
+//!
+//! An exact set of addresses could grow without limit. So each tensor counts the bytes of its
+//! distinct transfers, but no more than lie between the lowest and the highest address touched.
+//! That is exact unless different transfers overlap and also leave gaps, and it never exceeds the
+//! real traffic.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+use tensim_isa::Descriptor;
+use tensim_isa::program::{Role, Symbol};
+
+use super::tally::add;
+
+/// Past this many distinct transfers, further ones are not remembered.
+const MAX_REMEMBERED: usize = 1 << 14;
+
+struct Touched {
+    extent: Range<u64>,
+    /// Whether writes count, and not reads.
+    is_output: bool,
+    hull: Option<Range<u64>>,
+    moved: u64,
+}
+
+pub(super) struct Footprint {
+    /// By address.
+    tensors: Vec<Touched>,
+    seen: FxHashSet<Descriptor>,
+}
+
+impl Footprint {
+    pub fn new(symbols: &[Symbol]) -> Self {
+        let counted =
+            symbols.iter().filter(|symbol| symbol.role != Role::Zeroed && symbol.bytes() > 0);
+        let mut tensors: Vec<_> = counted
+            .map(|symbol| Touched {
+                extent: symbol.address..symbol.address.saturating_add(symbol.bytes()),
+                is_output: symbol.role == Role::Output,
+                hull: None,
+                moved: 0,
+            })
+            .collect();
+        tensors.sort_by_key(|tensor| tensor.extent.start);
+        Self { tensors, seen: FxHashSet::default() }
+    }
+
+    /// Notes that `bytes` of `place` were moved: all of it, unless a gather picked from it.
+    pub fn touch(&mut self, place: &Descriptor, bytes: u64, write: bool) {
+        let span = place.span();
+        let first = self.tensors.partition_point(|tensor| tensor.extent.end <= span.start);
+        let whole = bytes == place.bytes();
+        if whole && self.seen.contains(place) {
+            return;
+        }
+        let mut left = bytes;
+        let reached = self.tensors[first..].iter_mut().take_while(|t| t.extent.start < span.end);
+        for tensor in reached.filter(|tensor| tensor.is_output == write) {
+            let part = span.start.max(tensor.extent.start)..span.end.min(tensor.extent.end);
+            let moved = left.min(part.end - part.start);
+            left -= moved;
+            add(&mut tensor.moved, moved);
+            let hull = tensor.hull.get_or_insert(part.clone());
+            *hull = hull.start.min(part.start)..hull.end.max(part.end);
+        }
+        if whole && left < bytes && self.seen.len() < MAX_REMEMBERED {
+            self.seen.insert(place.clone());
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let touched = |tensor: &Touched| {
+            tensor.hull.as_ref().map_or(0, |hull| tensor.moved.min(hull.end - hull.start))
+        };
+        self.tensors.iter().map(touched).sum()
+    }
+}

@@ -1,0 +1,174 @@
+//! Where the cycles and joules went: folds over the executed instructions and their events.
+//!
+//! Memory grows with the program's text, never with how long it runs. `docs/report.md` defines
+//! every figure. The field names here are the JSON keys, so they never change.
+
+mod bound;
+mod charge;
+mod critical;
+mod footprint;
+mod format;
+mod profile;
+mod recorder;
+mod tally;
+mod text;
+mod trace;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tensim_isa::{Machine, Memory, Unit};
+
+pub use profile::{Line, Profile};
+pub(crate) use recorder::Recorder;
+pub use trace::TraceOptions;
+pub use verdict::Bottleneck;
+
+/// The version of the JSON.
+const FORMAT: u32 = 1;
+
+/// What a run cost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    pub format: u32,
+    /// The version of the timing model, which rises whenever cycle counts change.
+    pub timing_model: u32,
+    pub machine: Machine,
+    /// From cycle 0 until the last instruction retires.
+    pub cycles: u64,
+    pub seconds: f64,
+    /// What no schedule could beat: the larger of `bounds`.
+    pub lower_bound_cycles: u64,
+    pub bounds: Bounds,
+    pub bottleneck: Bottleneck,
+    /// The bottleneck and what to try, in a line for people.
+    pub verdict: String,
+    pub macs: u64,
+    /// From 0 to 1, against the peak of each operand type.
+    pub matrix_utilization: f64,
+    pub instructions: Instructions,
+    pub dram: DramTraffic,
+    pub energy_pj: Energy,
+    pub core: Activity,
+    pub units: BTreeMap<Unit, Activity>,
+    pub scratchpads: BTreeMap<Memory, Occupancy>,
+    /// Their cycles sum to `cycles`.
+    pub layers: Vec<Layer>,
+    /// Only if it was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+}
+
+/// The cycles that the work takes at peak rates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bounds {
+    pub compute: u64,
+    pub dram: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Instructions {
+    pub r#static: u64,
+    pub executed: u64,
+}
+
+/// Payload bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DramTraffic {
+    pub read_bytes: u64,
+    pub write_bytes: u64,
+    /// The input, constant and output bytes that must be touched.
+    pub minimum_bytes: u64,
+}
+
+impl DramTraffic {
+    fn bytes(&self) -> u64 {
+        self.read_bytes.saturating_add(self.write_bytes)
+    }
+}
+
+/// An estimate, in picojoules. The parts sum to `total`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Energy {
+    pub total: f64,
+    pub core: f64,
+    pub matrix: f64,
+    pub vector: f64,
+    pub convert: f64,
+    pub nbin: f64,
+    pub sb: f64,
+    pub nbout: f64,
+    pub dram: f64,
+}
+
+/// How a unit, or the scalar core, spent the run: `busy + stalled + idle = cycles`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Activity {
+    pub busy: u64,
+    pub stalled: u64,
+    pub idle: u64,
+    /// They sum to `stalled`.
+    pub stalls: Stalls,
+}
+
+/// Stalled cycles by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stalls {
+    /// An operand had not arrived.
+    pub data: u64,
+    /// The destination was not yet free.
+    pub buffer: u64,
+    /// The queue was full.
+    pub queue: u64,
+    /// DRAM was serving another transfer.
+    pub dram: u64,
+}
+
+/// How much of a scratchpad was used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// The end of the highest address touched: the smallest size that runs this program.
+    pub peak_bytes: u64,
+    pub size_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Layer {
+    pub name: String,
+    /// The statements or nodes that were fused into it.
+    pub sources: Vec<String>,
+    /// How far its instructions advanced the latest completion time.
+    pub cycles: u64,
+    pub macs: u64,
+    pub dram: LayerTraffic,
+    pub energy_pj: f64,
+    /// The cycles for which its instructions kept each unit busy.
+    pub busy: BTreeMap<Unit, u64>,
+    /// The stalls of its tensor instructions, over all units.
+    pub stalls: Stalls,
+}
+
+/// Payload bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LayerTraffic {
+    pub read_bytes: u64,
+    pub write_bytes: u64,
+}
+
+impl Report {
+    /// Indented, and with a final newline.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key of a report is a string") + "\n"
+    }
+}

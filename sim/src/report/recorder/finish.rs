@@ -1,0 +1,148 @@
+//! Puts the [`Report`] together from the folds.
+
+use tensim_isa::program::Workload;
+use tensim_isa::{Memory, Unit};
+
+use super::{Recorder, layer_name, layer_of};
+use crate::report::bound::bounds;
+use crate::report::charge::core_busy;
+use crate::report::format::share;
+use crate::report::tally::Tally;
+use crate::report::verdict::{Bottleneck, Clues, verdict};
+use crate::report::{
+    Activity, DramTraffic, Energy, FORMAT, Instructions, Layer, LayerTraffic, Occupancy, Profile,
+    Report, Stalls,
+};
+use crate::timing;
+
+impl Recorder<'_> {
+    /// Ends a run that took `cycles`.
+    pub fn finish(self, cycles: u64) -> Report {
+        let (program, machine) = (self.program, self.machine);
+        let by_layer = self.by_layer();
+        let mut total = Tally::default();
+        by_layer.iter().for_each(|layer| total += layer);
+
+        let workload = self.workload();
+        let macs_on = |unit: Unit| self.macs_by_unit[unit as usize];
+        let bounds =
+            bounds(machine, &workload, macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0);
+        let core = activity(core_busy(&machine.core, self.executed), total.core_stalls, cycles);
+        let (bottleneck, busy) = Bottleneck::find(|unit| total.busy[unit as usize], core.busy);
+        let clues = Clues {
+            busy,
+            narrow: self.narrowest(bottleneck, busy),
+            vector_macs: macs_on(Unit::Vector),
+        };
+        let unit =
+            |unit: Unit| activity(total.busy[unit as usize], self.stalls[unit as usize], cycles);
+        let occupancy = |memory: Memory| Occupancy {
+            peak_bytes: self.peak_bytes[memory as usize],
+            size_bytes: machine.size(memory),
+        };
+        let mut report = Report {
+            format: FORMAT,
+            timing_model: timing::VERSION,
+            machine: machine.clone(),
+            cycles,
+            seconds: share(cycles, machine.clock.0),
+            lower_bound_cycles: bounds.compute.max(bounds.dram),
+            bounds,
+            bottleneck,
+            verdict: String::new(),
+            macs: workload.macs.iter().fold(0, |sum, &(_, macs)| macs.saturating_add(sum)),
+            matrix_utilization: total.matrix_cycles_at_peak / cycles.max(1) as f64,
+            instructions: Instructions {
+                r#static: program.code.len() as u64,
+                executed: self.executed,
+            },
+            dram: DramTraffic {
+                read_bytes: total.read_bytes,
+                write_bytes: total.write_bytes,
+                minimum_bytes: workload.bytes,
+            },
+            energy_pj: self.energy(),
+            core,
+            units: Unit::ALL.into_iter().map(|name| (name, unit(name))).collect(),
+            scratchpads: Memory::SCRATCHPADS
+                .into_iter()
+                .map(|name| (name, occupancy(name)))
+                .collect(),
+            layers: self.layers(&by_layer),
+            profile: self
+                .path
+                .map(|path| Profile::new(program, machine, &self.by_pc, &path.finish(cycles))),
+        };
+        for (layer, cycles) in report.layers.iter_mut().zip(self.charges.finish(cycles)) {
+            layer.cycles = cycles;
+        }
+        report.verdict = verdict(&report, &clues);
+        report
+    }
+
+    /// Each layer's counters, without the MACs that the compiler added to the source's.
+    fn by_layer(&self) -> Vec<Tally> {
+        let program = self.program;
+        let mut by_layer = vec![Tally::default(); program.layers.len().max(1)];
+        for (pc, tally) in self.by_pc.iter().enumerate() {
+            by_layer[layer_of(program, pc)] += tally;
+        }
+        if program.workload.is_some() {
+            for (tally, layer) in by_layer.iter_mut().zip(&program.layers) {
+                tally.matrix_cycles_at_peak *= share(layer.macs, tally.macs).min(1.0);
+                tally.macs = layer.macs;
+            }
+        }
+        by_layer
+    }
+
+    /// The layers, as yet without their cycles.
+    fn layers(&self, by_layer: &[Tally]) -> Vec<Layer> {
+        let layer = |(index, tally): (usize, &Tally)| Layer {
+            name: layer_name(self.program, index).into(),
+            sources: self
+                .program
+                .layers
+                .get(index)
+                .map_or(Vec::new(), |layer| layer.sources.clone()),
+            cycles: 0,
+            macs: tally.macs,
+            dram: LayerTraffic { read_bytes: tally.read_bytes, write_bytes: tally.write_bytes },
+            energy_pj: tally.picojoules + tally.executed as f64 * self.machine.energy.instruction,
+            busy: Unit::ALL.into_iter().zip(tally.busy).collect(),
+            stalls: tally.stalls,
+        };
+        by_layer.iter().enumerate().map(layer).collect()
+    }
+
+    fn workload(&self) -> Workload {
+        self.program.workload.clone().unwrap_or_else(|| Workload {
+            macs: self.macs_by_type.iter().map(|(&dtype, &macs)| (dtype, macs)).collect(),
+            bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes()),
+        })
+    }
+
+    fn energy(&self) -> Energy {
+        let core = self.executed as f64 * self.machine.energy.instruction;
+        let [_, _, matrix, vector, convert] = self.unit_energy;
+        let [dram, nbin, sb, nbout] = self.memory_energy;
+        let total = core + matrix + vector + convert + nbin + sb + nbout + dram;
+        Energy { total, core, matrix, vector, convert, nbin, sb, nbout, dram }
+    }
+
+    /// The scratchpad, if any, that held the bottleneck back for most of its `busy` cycles.
+    fn narrowest(&self, bottleneck: Bottleneck, busy: u64) -> Option<Memory> {
+        let mut held = [0u64; Memory::ALL.len()];
+        for (&pc, &(unit, memory)) in &self.narrow {
+            if Bottleneck::of(unit) == bottleneck {
+                held[memory as usize] += self.by_pc[pc].busy[unit as usize];
+            }
+        }
+        Memory::ALL.into_iter().find(|&memory| held[memory as usize] > busy / 2)
+    }
+}
+
+fn activity(busy: u64, stalls: Stalls, cycles: u64) -> Activity {
+    let stalled = stalls.total();
+    Activity { busy, stalled, idle: cycles.saturating_sub(busy + stalled), stalls }
+}

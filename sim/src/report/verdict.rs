@@ -1,0 +1,152 @@
+//! Names the bottleneck, and says in one line what to try.
+//!
+//! The bottleneck is whatever was busy longest. The advice is a rule of thumb.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use tensim_isa::machine::Device;
+use tensim_isa::{Memory, Unit};
+
+use super::format::share;
+use super::{Report, Stalls};
+
+/// A bottleneck that is busy for less of the run than this mostly waits for the others.
+const SATURATED: f64 = 0.7;
+/// A resource that gives less of its peak than this, while busy, is used badly.
+const EFFICIENT: f64 = 0.7;
+/// Traffic above this multiple of the minimum is worth reducing.
+const REREAD: f64 = 1.25;
+
+/// The resource that was busy longest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Bottleneck {
+    Matrix,
+    Vector,
+    Convert,
+    /// The load and store units together.
+    Dram,
+    /// The scalar core.
+    Core,
+}
+
+impl Bottleneck {
+    pub(super) fn of(unit: Unit) -> Self {
+        match unit {
+            Unit::Load | Unit::Store => Self::Dram,
+            Unit::Matrix => Self::Matrix,
+            Unit::Vector => Self::Vector,
+            Unit::Convert => Self::Convert,
+        }
+    }
+
+    /// The busiest resource and its cycles, given those of each unit and of the core.
+    pub(super) fn find(busy: impl Fn(Unit) -> u64, core: u64) -> (Self, u64) {
+        let units = [Self::Convert, Self::Vector, Self::Dram, Self::Matrix].map(|resource| {
+            let units = Unit::ALL.into_iter().filter(|&unit| Self::of(unit) == resource);
+            (resource, units.map(&busy).fold(0, u64::saturating_add))
+        });
+        units.into_iter().fold((Self::Core, core), |a, b| if b.1 > 0 && b.1 >= a.1 { b } else { a })
+    }
+}
+
+/// As the JSON spells it.
+impl fmt::Display for Bottleneck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Matrix => "matrix",
+            Self::Vector => "vector",
+            Self::Convert => "convert",
+            Self::Dram => "dram",
+            Self::Core => "core",
+        })
+    }
+}
+
+/// What the advice needs to know beyond the report.
+pub(super) struct Clues {
+    /// The bottleneck's cycles.
+    pub busy: u64,
+    /// The scratchpad whose width set the pace for most of them.
+    pub narrow: Option<Memory>,
+    pub vector_macs: u64,
+}
+
+pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
+    let busy = share(clues.busy, report.cycles).min(1.0);
+    let advice = match (report.bottleneck, clues.narrow) {
+        _ if busy < SATURATED => taking_turns(report).into(),
+        (_, Some(memory)) => format!("held back by {memory}; try a larger {memory}.width"),
+        (Bottleneck::Matrix, _) => matrix(report, clues),
+        (Bottleneck::Dram, _) => dram(report, clues),
+        (Bottleneck::Vector, _)
+            if 2.0 * share(clues.vector_macs / report.machine.vector.lanes, clues.busy) > 1.0 =>
+        {
+            "mostly multiplying; try a type and shape that the matrix unit takes".into()
+        }
+        (Bottleneck::Core, _) => "issuing instructions; try larger tiles".into(),
+        (unit, _) => format!("limited by its lanes; try more {unit}.lanes"),
+    };
+    format!("{}: busy {:.0}%, {advice}", report.bottleneck, 100.0 * busy)
+}
+
+fn taking_turns(report: &Report) -> &'static str {
+    let mut stalls = Stalls::default();
+    report.units.values().for_each(|unit| stalls += unit.stalls);
+    let core = report.core.stalls.total() - report.core.stalls.queue;
+    if share(core, report.cycles) > 1.0 - SATURATED {
+        "as the core waits at sync, load and store; try fewer of them"
+    } else if stalls.queue > stalls.data.max(stalls.buffer) {
+        "as queues fill up; try a deeper queue"
+    } else if share(stalls.buffer, report.cycles) > 1.0 - SATURATED {
+        "as units wait for buffers; try double buffering or larger scratchpads"
+    } else {
+        "as the steps run in turn; try overlapping tiles or a larger batch"
+    }
+}
+
+fn matrix(report: &Report, clues: &Clues) -> String {
+    let efficiency = report.matrix_utilization / share(clues.busy, report.cycles);
+    if efficiency >= EFFICIENT {
+        return "near its peak; try a larger array or a faster type".into();
+    }
+    let remedy = match report.machine.matrix.overlap {
+        true => "another dataflow or array shape",
+        false => "matrix.overlap=true or another dataflow",
+    };
+    format!("at {:.0}% of its peak meanwhile; try {remedy}", 100.0 * efficiency)
+}
+
+fn dram(report: &Report, clues: &Clues) -> String {
+    let (machine, traffic) = (&report.machine, report.dram);
+    let excess = share(traffic.bytes(), traffic.minimum_bytes);
+    if excess > REREAD {
+        let fullness = |memory: &Memory| {
+            let used = report.scratchpads[memory];
+            share(used.peak_bytes, used.size_bytes)
+        };
+        let fullest =
+            Memory::SCRATCHPADS.into_iter().max_by(|a, b| fullness(a).total_cmp(&fullness(b)));
+        let remedy = match fullest.filter(|memory| fullness(memory) > 0.5) {
+            Some(memory) => format!("a larger {memory}.size"),
+            None => "keeping more on chip".into(),
+        };
+        return format!("moving {excess:.1}× the minimum; try {remedy}");
+    }
+    let peak = machine.dram.peak_bytes_per_cycle(machine.clock);
+    match peak.map(|peak| share(traffic.bytes(), clues.busy.min(report.cycles)) / peak) {
+        None => "on many small transfers; try larger tiles".into(),
+        Some(efficiency) if efficiency < EFFICIENT => {
+            format!(
+                "at {:.0}% of its peak meanwhile; try longer contiguous runs",
+                100.0 * efficiency
+            )
+        }
+        Some(_) => {
+            let key = if machine.dram.device == Device::Ideal { "bandwidth" } else { "channels" };
+            format!("near its peak; try more dram.{key} or a narrower type")
+        }
+    }
+}
