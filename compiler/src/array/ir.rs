@@ -132,6 +132,22 @@ pub enum Func {
     Dequantize,
 }
 
+impl Program {
+    /// Every statement once, in the order written.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        let mut open = vec![self.body.iter()];
+        std::iter::from_fn(move || {
+            loop {
+                match open.last_mut()?.next() {
+                    Some(Item::Statement(statement)) => return Some(statement),
+                    Some(Item::Loop { body, .. }) => open.push(body.iter()),
+                    None => drop(open.pop()),
+                }
+            }
+        })
+    }
+}
+
 impl Func {
     /// The type of the result, given a way to ask for an argument's.
     pub fn result(self, argument: impl Fn(usize) -> DType) -> DType {

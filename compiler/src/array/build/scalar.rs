@@ -1,0 +1,202 @@
+//! Untyped numbers: literals, loop counters, and arithmetic on them.
+//!
+//! All of it is done at compile time, in i64 or f64. What depends on a counter becomes either the
+//! motion of a view or a table with an entry for each trip.
+
+use tensim_isa::Number::{Float, Int};
+use tensim_isa::{BinaryOp, DType, Number, UnaryOp};
+
+use super::value::Kind;
+use super::{BuildError, Builder, Result, Value, require};
+use crate::array::{Func, View};
+
+const MAX_TERMS: usize = 256;
+const MAX_TABLE: u64 = 1 << 22;
+
+#[derive(Clone, Debug)]
+pub(super) enum Scalar {
+    Number(Number),
+    /// The counter of the loop at this depth.
+    Trip(usize),
+    /// Of a unary function, a binary one or a comparison.
+    Apply(Func, Vec<Scalar>),
+}
+
+/// A position along an axis, which may move by a fixed step on each trip of the open loops.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Index {
+    pub first: i64,
+    /// Outermost loop first, and never ending in zero.
+    pub steps: Vec<i64>,
+}
+
+impl From<i64> for Index {
+    fn from(first: i64) -> Self {
+        Self { first, steps: vec![] }
+    }
+}
+
+impl Index {
+    /// `self + other × factor`, unless that overflows.
+    pub fn plus(mut self, other: &Self, factor: i64) -> Option<Self> {
+        self.steps.resize(self.steps.len().max(other.steps.len()), 0);
+        let steps = self.steps.iter_mut().zip(&other.steps);
+        for (sum, term) in steps.chain([(&mut self.first, &other.first)]) {
+            *sum = sum.checked_add(term.checked_mul(factor)?)?;
+        }
+        while self.steps.pop_if(|step| *step == 0).is_some() {}
+        Some(self)
+    }
+
+    /// The position, if it stays put.
+    pub fn fixed(&self) -> Option<i64> {
+        self.steps.is_empty().then_some(self.first)
+    }
+}
+
+impl Value {
+    /// The value as a position: a whole number, plus whole multiples of loop counters.
+    pub fn index(&self) -> Option<Index> {
+        if let Kind::Scalar(scalar) = &self.kind { scalar.index() } else { None }
+    }
+}
+
+impl Scalar {
+    pub(super) fn apply(func: Func, operands: Vec<Self>) -> Result<Self> {
+        let is_fixed = operands.iter().all(|operand| matches!(operand, Self::Number(_)));
+        let scalar = Self::Apply(func, operands);
+        if is_fixed {
+            return scalar.at(&[]).map(Self::Number);
+        }
+        let mut terms = 0;
+        scalar.visit(&mut |_| terms += 1);
+        require!(terms <= MAX_TERMS, Argument, "more than {MAX_TERMS} terms depend on a loop");
+        Ok(scalar)
+    }
+
+    /// Whether the value is a whole number on every trip.
+    pub(super) fn is_integer(&self) -> bool {
+        self.index().is_some()
+    }
+
+    fn visit(&self, visitor: &mut dyn FnMut(&Self)) {
+        visitor(self);
+        if let Self::Apply(_, operands) = self {
+            operands.iter().for_each(|operand| operand.visit(visitor));
+        }
+    }
+
+    fn at(&self, counters: &[u64]) -> Result<Number> {
+        match self {
+            Self::Number(number) => Ok(*number),
+            Self::Trip(depth) => Ok(Int(counters[*depth] as i64)),
+            Self::Apply(func, operands) => {
+                let numbers = operands.iter().map(|operand| operand.at(counters));
+                fold(*func, &numbers.collect::<Result<Vec<_>>>()?)
+            }
+        }
+    }
+
+    fn index(&self) -> Option<Index> {
+        let (func, operands) = match self {
+            Self::Number(Int(first)) => return Some(Index::from(*first)),
+            Self::Number(Float(_)) => return None,
+            Self::Trip(depth) => {
+                let steps = (0..=*depth).map(|outer| i64::from(outer == *depth)).collect();
+                return Some(Index { first: 0, steps });
+            }
+            Self::Apply(func, operands) => (func, operands),
+        };
+        match (func, &operands.iter().map(Self::index).collect::<Option<Vec<_>>>()?[..]) {
+            (Func::Unary(UnaryOp::Neg), [a]) => Index::default().plus(a, -1),
+            (Func::Binary(BinaryOp::Add), [a, b]) => a.clone().plus(b, 1),
+            (Func::Binary(BinaryOp::Sub), [a, b]) => a.clone().plus(b, -1),
+            (Func::Binary(BinaryOp::Mul), [a, b] | [b, a]) if b.steps.is_empty() => {
+                Index::default().plus(a, b.first)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Builder {
+    /// Gives a scalar a type: as a literal, or as a view that moves through a table.
+    pub(super) fn typed_scalar(&mut self, scalar: &Scalar, dtype: DType) -> Result<Value> {
+        if let Scalar::Number(number) = scalar {
+            return Ok(Value::literal(dtype, literal(*number, dtype)?));
+        }
+        let mut counts = vec![1; self.trips.len()];
+        scalar.visit(&mut |term| {
+            if let Scalar::Trip(depth) = *term {
+                counts[depth] = self.trips[depth];
+            }
+        });
+        let entries = counts.iter().fold(1, |entries, count| count.saturating_mul(entries));
+        require!(
+            entries <= MAX_TABLE,
+            Argument,
+            "a loop variable is a value on at most {MAX_TABLE} trips, not {entries}"
+        );
+        let mut steps = vec![0; counts.len()];
+        let mut stride = 1;
+        for (step, &count) in steps.iter_mut().zip(&counts).rev().filter(|(_, count)| **count > 1) {
+            (*step, stride) = (stride, stride * count as i64);
+        }
+        let numbers = (0..entries).map(|entry| {
+            let counter = |(&step, count)| entry.checked_div(step as u64).unwrap_or(0) % count;
+            scalar.at(&steps.iter().zip(&counts).map(counter).collect::<Vec<_>>())
+        });
+        let numbers = numbers.collect::<Result<Vec<_>>>()?;
+        let table = self.constant(&format!("{}.", self.origin.name), dtype, &[entries], numbers)?;
+        let View { array, moves, .. } = self.view(table)?.moving(0, &steps);
+        Ok(Value::read(dtype, View { moves, ..View::whole(array, &[]) }))
+    }
+}
+
+/// The bits of a literal. A float type rounds it, but no type may clip it.
+pub(super) fn literal(number: Number, dtype: DType) -> Result<u64> {
+    let is_finite = |number| !matches!(number, Float(float) if !float.is_finite());
+    let is_clipped = |bits: &u64| {
+        let stored = Number::from_bits(*bits, dtype);
+        stored != number && !is_finite(stored)
+    };
+    let bits = number.to_bits(dtype).filter(|bits| !is_clipped(bits));
+    bits.ok_or_else(|| BuildError::Type(format!("{number} is not a value of {dtype}")))
+}
+
+/// Integers stay exact or are refused, and their quotient is a float unless it is whole.
+fn fold(func: Func, operands: &[Number]) -> Result<Number> {
+    use BinaryOp::{Add, Div, Mul, Pow, Rem, Shl, Shr, Sub};
+    let exact = |result: Option<i64>| {
+        result.map(Int).ok_or_else(|| BuildError::Argument("the result overflows i64".into()))
+    };
+    let within = |dtype| {
+        let bits: Vec<u64> = operands.iter().filter_map(|number| number.to_bits(dtype)).collect();
+        Number::from_bits(func.apply(&[dtype; 2], &bits), func.result(|_| dtype))
+    };
+    match (func, operands) {
+        (Func::Unary(UnaryOp::Neg), &[Int(a)]) => exact(a.checked_neg()),
+        (Func::Unary(UnaryOp::Abs), &[Int(a)]) => exact(a.checked_abs()),
+        (Func::Unary(UnaryOp::Not), &[Int(a)]) => Ok(Int(!a)),
+        (Func::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round), &[a]) => {
+            let whole = if let Int(_) = a { a } else { within(DType::F64) };
+            Ok(literal(whole, DType::I64).map_or(whole, |bits| Int(bits as i64)))
+        }
+        (Func::Binary(Div | Rem), &[Int(_), Int(0)]) => {
+            Err(BuildError::Argument("division by zero".into()))
+        }
+        (Func::Binary(op), &[Int(a), Int(b)]) => match op {
+            Add => exact(a.checked_add(b)),
+            Sub => exact(a.checked_sub(b)),
+            Mul => exact(a.checked_mul(b)),
+            Div if a.wrapping_rem(b) == 0 => exact(a.checked_div(b)),
+            Pow if b >= 0 => exact(u32::try_from(b).ok().and_then(|b| a.checked_pow(b))),
+            Div | Pow => Ok(within(DType::F64)),
+            Shl | Shr if b < 0 => Err(BuildError::Argument(format!("a shift by {b}"))),
+            Shl => exact((i128::from(a) << b.min(64)).try_into().ok()),
+            _ => Ok(within(DType::I64)),
+        },
+        (Func::Compare(_), [Int(_), Int(_)]) => Ok(within(DType::I64)),
+        _ => super::map::accepts(func, DType::F64).map(|()| within(DType::F64)),
+    }
+}

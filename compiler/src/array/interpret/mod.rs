@@ -1,0 +1,163 @@
+//! The oracle: what a program means, worked out one whole statement at a time.
+//!
+//! It shares nothing with the simulator but [`tensim_isa::num`], and is kept plain enough to be
+//! checked by eye.
+
+mod ops;
+mod product;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use cranelift_entity::SecondaryMap;
+use tensim_isa::{DType, Tensor, num};
+
+use super::{Array, ArrayId, Item, Origin, Program, Role, Statement, View};
+
+/// The most elements in an array or a view. Each takes the host eight bytes while it is read.
+const MAX_ELEMENTS: u64 = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InterpretError {
+    #[error("`{0}` has no values")]
+    Missing(String),
+    #[error("`{name}` must be {dtype}{shape:?}")]
+    Mismatch { name: String, dtype: DType, shape: Vec<u64> },
+    #[error("`{0}` is too large for the oracle, which takes 2^30 elements at a time")]
+    TooLarge(String),
+    #[error("`{}` gathers index {index} from an axis of length {len}", origin.name)]
+    Index { origin: Origin, index: i64, len: u64 },
+}
+
+/// Runs a [valid](super::verify) program, and returns its outputs by name.
+pub fn interpret(
+    program: &Program,
+    inputs: &BTreeMap<String, Tensor>,
+) -> Result<BTreeMap<String, Tensor>, InterpretError> {
+    let mut state = State { program, data: SecondaryMap::new(), counters: vec![] };
+    for (id, array) in &program.arrays {
+        state.data[id] = Cow::Borrowed(initial_data(array, inputs)?);
+    }
+    let mut last_use = SecondaryMap::<ArrayId, usize>::new();
+    for (position, item) in program.body.iter().enumerate() {
+        arrays_of(item).into_iter().for_each(|id| last_use[id] = position);
+    }
+    for (position, item) in program.body.iter().enumerate() {
+        state.run(item)?;
+        for id in arrays_of(item) {
+            if last_use[id] == position && program.arrays[id].role != Role::Output {
+                state.data[id] = Cow::default();
+            }
+        }
+    }
+    let outputs = program.arrays.iter().filter(|(_, array)| array.role == Role::Output);
+    let outputs = outputs.map(|(id, array)| {
+        let data = std::mem::take(state.allocated(id));
+        let tensor = Tensor::new(array.dtype, array.shape.to_vec(), data).expect("it is full size");
+        (array.name.clone(), num::canonicalize(tensor))
+    });
+    Ok(outputs.collect())
+}
+
+fn initial_data<'a>(
+    Array { name, dtype, shape, role }: &'a Array,
+    inputs: &'a BTreeMap<String, Tensor>,
+) -> Result<&'a [u8], InterpretError> {
+    let name = name.clone();
+    match (role, inputs.get(&name)) {
+        _ if shape.iter().product::<u64>() > MAX_ELEMENTS => Err(InterpretError::TooLarge(name)),
+        (Role::Output | Role::Temporary, _) => Ok(&[]),
+        (Role::Constant(Some(data)), _) => Ok(data),
+        (Role::Constant(None), _) | (_, None) => Err(InterpretError::Missing(name)),
+        (_, Some(given)) if given.dtype() == *dtype && *given.shape() == **shape => {
+            Ok(given.data())
+        }
+        _ => Err(InterpretError::Mismatch { name, dtype: *dtype, shape: shape.to_vec() }),
+    }
+}
+
+fn arrays_of(item: &Item) -> Vec<ArrayId> {
+    match item {
+        Item::Loop { body, .. } => body.iter().flat_map(arrays_of).collect(),
+        Item::Statement(Statement { dst, op, .. }) => {
+            op.reads().into_iter().chain([dst]).map(|view| view.array).collect()
+        }
+    }
+}
+
+struct State<'a> {
+    program: &'a Program,
+    /// Each array's bytes: none for one that is still all zeros, or no longer needed.
+    data: SecondaryMap<ArrayId, Cow<'a, [u8]>>,
+    counters: Vec<u64>,
+}
+
+impl State<'_> {
+    fn run(&mut self, item: &Item) -> Result<(), InterpretError> {
+        match item {
+            Item::Statement(statement @ Statement { dst, op, origin }) => {
+                if op.reads().iter().any(|view| view.elements() > MAX_ELEMENTS) {
+                    return Err(InterpretError::TooLarge(origin.name.to_string()));
+                }
+                let elements = self.evaluate(statement)?;
+                self.write(dst, &elements);
+            }
+            Item::Loop { trips, body } => {
+                for trip in 0..*trips {
+                    self.counters.push(trip);
+                    body.iter().try_for_each(|item| self.run(item))?;
+                    self.counters.pop();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn dtype(&self, view: &View) -> DType {
+        self.program.arrays[view.array].dtype
+    }
+
+    fn allocated(&mut self, id: ArrayId) -> &mut Vec<u8> {
+        let array = &self.program.arrays[id];
+        let data = self.data[id].to_mut();
+        data.resize((array.shape.iter().product::<u64>() * array.dtype.size()) as usize, 0);
+        data
+    }
+
+    /// The bits of a view's elements, in row-major order.
+    fn read(&self, view: &View) -> Vec<u64> {
+        let (data, dtype) = (&self.data[view.array], self.dtype(view));
+        if data.is_empty() {
+            return vec![0; view.elements() as usize];
+        }
+        let (size, mut elements) = (dtype.size() as usize, positions(view, &self.counters));
+        for element in &mut elements {
+            let bytes = data[*element as usize * size..][..size].iter();
+            let bits = bytes.rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            *element = num::canonical(bits, dtype);
+        }
+        elements
+    }
+
+    fn write(&mut self, view: &View, elements: &[u64]) {
+        let (size, positions) = (self.dtype(view).size() as usize, positions(view, &self.counters));
+        let data = self.allocated(view.array);
+        for (position, bits) in positions.into_iter().zip(elements) {
+            data[position as usize * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        }
+    }
+}
+
+/// Where in its array each element of a view lies, in row-major order.
+fn positions(view: &View, counters: &[u64]) -> Vec<u64> {
+    let moved: i64 = view.moves.iter().zip(counters).map(|(step, &trip)| step * trip as i64).sum();
+    let mut positions = vec![(view.offset + moved) as u64];
+    for (&len, &stride) in view.shape.iter().zip(&view.strides).filter(|(len, _)| **len > 1) {
+        let mut inner = Vec::with_capacity(positions.len() * len as usize);
+        for first in positions {
+            inner.extend((0..len as i64).map(|index| first.wrapping_add_signed(index * stride)));
+        }
+        positions = inner;
+    }
+    positions
+}

@@ -1,0 +1,181 @@
+//! Checks what the IR's definitions promise, so that a faulty pass is caught where it ran.
+
+use rustc_hash::FxHashSet;
+use tensim_isa::{DType, Descriptor, Dims, Memory, Window, num};
+
+use super::build::checked_shape;
+use super::{Expr, Func, Item, Op, Product, Program, Role, Statement, View};
+
+/// A broken rule, and the array or statement that breaks it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("invalid array IR at `{name}`: {rule}")]
+pub struct VerifyError {
+    pub name: String,
+    pub rule: &'static str,
+}
+
+type Check<T = ()> = Result<T, &'static str>;
+
+fn check(holds: bool, rule: &'static str) -> Check {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+pub fn verify(program: &Program) -> Result<(), VerifyError> {
+    let mut names = FxHashSet::default();
+    for array in program.arrays.values() {
+        let mut rules = || {
+            check(names.insert(&array.name), "names must be unique")?;
+            let shape = checked_shape(&array.shape).or(Err("the array is too large"))?;
+            let Role::Constant(Some(data)) = &array.role else { return Ok(()) };
+            let bytes = shape.iter().product::<u64>() * array.dtype.size();
+            check(data.len() as u64 == bytes, "a constant's bytes must fill it")
+        };
+        rules().map_err(|rule| VerifyError { name: array.name.clone(), rule })?;
+    }
+    Verifier { program, trips: vec![] }.items(&program.body)
+}
+
+struct Verifier<'a> {
+    program: &'a Program,
+    trips: Vec<u64>,
+}
+
+impl Verifier<'_> {
+    fn items(&mut self, items: &[Item]) -> Result<(), VerifyError> {
+        items.iter().try_for_each(|item| match item {
+            Item::Statement(statement) => self
+                .statement(statement)
+                .map_err(|rule| VerifyError { name: statement.origin.name.to_string(), rule }),
+            Item::Loop { trips, body } => {
+                self.trips.push(*trips);
+                self.items(body)?;
+                self.trips.pop();
+                Ok(())
+            }
+        })
+    }
+
+    fn dtype(&self, view: &View) -> DType {
+        self.program.arrays[view.array].dtype
+    }
+
+    fn view(&self, view: &View) -> Check {
+        let array = self.program.arrays.get(view.array).ok_or("a view must name an array")?;
+        checked_shape(&view.shape).or(Err("a view is too large"))?;
+        check(view.shape.len() == view.strides.len(), "a view needs a stride per dimension")?;
+        check(view.elements() > 0, "a view must not be empty")?;
+        check(view.moves.len() <= self.trips.len(), "a view moves only with loops around it")?;
+        check(view.moves.last() != Some(&0), "a view's moves must not end in zero")?;
+        let (first, last) = view.reach(&self.trips).into_inner();
+        let elements = array.shape.iter().product::<u64>();
+        check(first >= 0 && last < elements.into(), "a view must stay inside its array")
+    }
+
+    fn statement(&self, Statement { dst, op, .. }: &Statement) -> Check {
+        op.reads().into_iter().chain([dst]).try_for_each(|view| self.view(view))?;
+        let role = &self.program.arrays[dst.array].role;
+        check(matches!(role, Role::Output | Role::Temporary), "the destination is read-only")?;
+        let dense = Descriptor::dense(Memory::Dram, 0, DType::U8, &dst.shape);
+        let overlaps = Descriptor { strides: dst.strides.clone(), ..dense }.overlaps_itself();
+        check(!overlaps, "the destination must not name an element twice")?;
+        let dtype = self.dtype(dst);
+        let shape = match op {
+            Op::Map(expr) => {
+                check(self.expr(expr, dst)? == dtype, "a map must have its destination's type")?;
+                dst.shape.clone()
+            }
+            Op::Reduce { op, src, init } => {
+                check(op.combiner().accepts(dtype), "the reduction must take its type")?;
+                self.sum(dst, src, init)?;
+                let kept = |(axis, &len)| if dst.shape.get(axis) == Some(&1) { 1 } else { len };
+                src.shape.iter().enumerate().map(kept).collect()
+            }
+            Op::Matmul(product) => self.product(dst, product).and_then(|()| matmul(product))?,
+            Op::Conv { product: product @ Product { a, b, .. }, window, groups, fill } => {
+                self.product(dst, product)?;
+                literal(self.dtype(a), *fill)?;
+                let [filters, depth, rows, columns] = b.shape[..] else {
+                    return Err("weights must have four dimensions");
+                };
+                let shape = windows(a, Some(filters), window)?;
+                let divide = depth.checked_mul(*groups) == Some(a.shape[1]);
+                check(divide && filters % groups == 0, "groups must divide channels and filters")?;
+                check(window.size == [rows, columns], "the window must have the weights' size")?;
+                shape
+            }
+            Op::Pool { op, src, window, fill } => {
+                check(op.combiner().accepts(dtype), "the pool must take its type")?;
+                self.sum(dst, src, &None)?;
+                literal(dtype, *fill)?;
+                windows(src, None, window)?
+            }
+            Op::Gather { table, indices, axis } => {
+                check(self.dtype(table) == dtype, "a gather must have its table's type")?;
+                check(self.dtype(indices).is_integer(), "indices must be integers")?;
+                let after = table.shape.get(axis.saturating_add(1)..).ok_or("no such axis")?;
+                checked_shape(&[&table.shape[..*axis], &indices.shape, after].concat())
+                    .or(Err("the gather is too large"))?
+            }
+        };
+        check(shape == dst.shape, "the destination must have the result's shape")
+    }
+
+    fn sum(&self, dst: &View, term: &View, init: &Option<View>) -> Check {
+        check(self.dtype(dst).holds(self.dtype(term)), "the accumulator must hold its terms")?;
+        let is_like = |init: &View| init.shape == dst.shape && self.dtype(init) == self.dtype(dst);
+        check(init.as_ref().is_none_or(is_like), "`init` must have the result's type and shape")
+    }
+
+    fn product(&self, dst: &View, Product { a, b, init, .. }: &Product) -> Check {
+        let types = [a, b].map(|operand| self.dtype(operand));
+        let agree = types.map(DType::is_integer) == [true; 2]
+            || (types[0] == types[1] && types[0].is_float());
+        check(agree, "factors must have one float type, or integer types")?;
+        self.sum(dst, a, init).and(self.sum(dst, b, init))
+    }
+
+    fn expr(&self, expr: &Expr, dst: &View) -> Check<DType> {
+        let (func, operands) = match expr {
+            Expr::Read(view) if view.shape == dst.shape => return Ok(self.dtype(view)),
+            Expr::Read(_) => return Err("a map's views must have its destination's shape"),
+            Expr::Literal(dtype, bits) => return literal(*dtype, *bits).map(|()| *dtype),
+            Expr::Apply(func, operands) => (func, operands),
+        };
+        let types = operands.iter().map(|operand| self.expr(operand, dst));
+        let types = types.collect::<Check<Vec<_>>>()?;
+        let accepts = match (func, &types[..]) {
+            (Func::Unary(op), &[a]) => op.accepts(a),
+            (Func::Binary(op), &[a, b]) => a == b && op.accepts(a),
+            (Func::Compare(_), [a, b]) | (Func::Select, [DType::Bool, a, b]) => a == b,
+            (Func::Convert { .. }, [_]) => true,
+            (Func::Convert { .. }, [_, scale, bias]) => scale.is_float() && bias.is_float(),
+            (Func::Quantize, [x, scale, zero]) => x == scale && x.is_float() && zero.is_integer(),
+            (Func::Dequantize, [q, scale, zero]) => q == zero && q.is_integer() && scale.is_float(),
+            _ => false,
+        };
+        check(accepts, "a function must take its arguments' types")?;
+        Ok(func.result(|index| types[index]))
+    }
+}
+
+fn literal(dtype: DType, bits: u64) -> Check {
+    check(num::wrap(bits as i64, dtype) == bits, "a literal's bits must fit its type")
+}
+
+fn matmul(Product { a, b, .. }: &Product) -> Check<Dims<u64>> {
+    match (&a.shape[..], &b.shape[..]) {
+        ([batch @ .., m, k], [same @ .., rows, n]) if batch == same && k == rows => {
+            Ok(batch.iter().chain([m, n]).copied().collect())
+        }
+        _ => Err("a product must be of (..., M, K) by (..., K, N)"),
+    }
+}
+
+fn windows(image: &View, filters: Option<u64>, window: &Window) -> Check<Dims<u64>> {
+    let [images, channels, rows, columns] = image.shape[..] else {
+        return Err("an image must have four dimensions");
+    };
+    let fit = window.outputs(0, rows).zip(window.outputs(1, columns));
+    let (rows, columns) = fit.ok_or("the window must fit the image")?;
+    Ok([images, filters.unwrap_or(channels), rows, columns].into_iter().collect())
+}

@@ -1,0 +1,92 @@
+//! Tokens. A newline is one only outside round and square brackets.
+
+use logos::Logos;
+use tensim_diag::{Diagnostic, FileId, Span};
+use tensim_isa::Number;
+
+const MAX_NESTING: usize = 100;
+
+#[derive(Logos, Clone, Copy, Debug, PartialEq)]
+#[logos(skip r"[ \t\f\u{a0}]+")]
+#[logos(skip(r"#[^\n]*", allow_greedy = true))]
+pub enum Token<'a> {
+    #[regex(r"[\p{XID_Start}_]\p{XID_Continue}*")]
+    #[regex(r#""[^"\n]+""#, |lexer| lexer.slice().trim_matches('"'))]
+    Name(&'a str),
+    #[regex(r"[0-9][0-9_]*", |lexer| number(lexer))]
+    #[regex(r"[0-9][0-9_]*\.[0-9][0-9_]*", |lexer| number(lexer))]
+    #[regex(r"[0-9][0-9_]*(\.[0-9][0-9_]*)?[eE][+-]?[0-9]+", |lexer| number(lexer))]
+    Number(Number),
+    /// A keyword or punctuation.
+    #[regex(r"param|input|output|var|const|let|region|fn|return|for|in|and|or|not", priority = 20)]
+    #[regex(r"[-+*/<>=!]=|\*\*|//|<<|>>|\.\.|[-+*/%<>=&|^~@.,:()\[\]{}]")]
+    Word(&'a str),
+    #[regex(r"[\n;]")]
+    End,
+}
+
+fn number<'a>(lexer: &mut logos::Lexer<'a, Token<'a>>) -> Option<Number> {
+    parse_number(lexer.slice())
+}
+
+/// Refuses what is too large for i64 or f64.
+pub fn parse_number(text: &str) -> Option<Number> {
+    let text = text.replace('_', "");
+    if text.trim_start_matches(['-', '+']).bytes().all(|byte| byte.is_ascii_digit()) {
+        return text.parse().ok().map(Number::Int);
+    }
+    let is_word = !text.bytes().any(|byte| byte.is_ascii_digit());
+    text.parse().ok().filter(|float: &f64| is_word || float.is_finite()).map(Number::Float)
+}
+
+/// Each token between its first and last byte, or every fault.
+pub fn lex(file: FileId, text: &str) -> Result<Vec<(usize, Token<'_>, usize)>, Vec<Diagnostic>> {
+    let (mut tokens, mut errors, mut open) = (vec![], vec![], Vec::<(&str, Span)>::new());
+    for (token, bytes) in Token::lexer(text).spanned() {
+        let span = Span::new(file, bytes.clone());
+        let Ok(token) = token else {
+            errors.push(stray(&text[bytes.start..], span));
+            continue;
+        };
+        match token {
+            Token::Word("(" | "[" | "{") if open.len() == MAX_NESTING => {
+                let message = format!("brackets nest more than {MAX_NESTING} deep");
+                return Err(Diagnostic::error(message).at(span).into());
+            }
+            Token::Word(bracket @ ("(" | "[" | "{")) => open.push((bracket, span)),
+            Token::Word(closing @ (")" | "]" | "}")) => match (open.pop(), closing) {
+                (Some(("(", _)), ")")
+                | (Some(("[", _)), "]")
+                | (Some(("{", _)), "}")
+                | (None, _) => {}
+                (Some(unclosed), _) => {
+                    errors.push(never_closed(unclosed).label(span, "this does not match it"));
+                    return Err(errors);
+                }
+            },
+            Token::End
+                if &text[bytes.clone()] == "\n" && matches!(open[..], [.., ("(" | "[", _)]) =>
+            {
+                continue;
+            }
+            _ => {}
+        }
+        tokens.push((bytes.start, token, bytes.end));
+    }
+    errors.extend(open.pop().map(never_closed));
+    tokens.push((text.len(), Token::End, text.len()));
+    if errors.is_empty() { Ok(tokens) } else { Err(errors) }
+}
+
+fn never_closed((bracket, span): (&str, Span)) -> Diagnostic {
+    Diagnostic::error(format!("this `{bracket}` is never closed")).at(span)
+}
+
+fn stray(rest: &str, span: Span) -> Diagnostic {
+    let message = match rest.chars().next().unwrap_or_default() {
+        '0'..='9' => "this number is too large".to_owned(),
+        '"' => "a quoted name needs at least one character, and a closing `\"`".to_owned(),
+        other => format!("unexpected character {other:?}"),
+    };
+    Diagnostic::error(message).at(span)
+}

@@ -1,0 +1,117 @@
+//! Evaluates the syntax tree into the builder.
+//!
+//! Only a statement writes an array, and a function writes only its own, so nothing changes under
+//! an expression that is half evaluated. A statement that fails leaves its name [`Meaning::Broken`],
+//! and later uses of that name fail without a word.
+
+mod builtins;
+mod call;
+mod expr;
+mod item;
+mod region;
+mod scope;
+mod statement;
+
+use rustc_hash::FxHashMap;
+use tensim_diag::{Diagnostic, FileId, Span};
+
+use self::region::Region;
+use self::scope::Frame;
+use super::ast::{Exprs, Function, Stmt, StmtKind};
+use super::syntax::MAX_ERRORS;
+use crate::array::{Builder, Program};
+
+/// Why a statement failed: nothing, if the cause has been reported already.
+struct Failure(Option<Box<Diagnostic>>);
+
+type Result<T> = std::result::Result<T, Failure>;
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(Some(Box::new(diagnostic)))
+    }
+}
+
+fn error(span: Span, message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(message).at(span)
+}
+
+fn fail<T>(span: Span, message: impl Into<String>) -> Result<T> {
+    Err(error(span, message).into())
+}
+
+struct Lowering<'a> {
+    exprs: &'a Exprs<'a>,
+    /// The user's file, as against the library's.
+    file: FileId,
+    defines: &'a [(String, String)],
+    builder: Builder,
+    library: FxHashMap<&'a str, &'a Function<'a>>,
+    functions: FxHashMap<&'a str, &'a Function<'a>>,
+    /// The program's, then one for each call in progress.
+    frames: Vec<Frame<'a>>,
+    /// The region in force, moved by any `@` being evaluated.
+    region: Option<Region>,
+    /// How many expressions and blocks are being evaluated, one inside another.
+    depth: usize,
+    /// How many expressions have been evaluated inside functions.
+    inlined: usize,
+    errors: Vec<Diagnostic>,
+}
+
+pub fn lower<'a>(
+    exprs: &'a Exprs<'a>,
+    library: &'a [Stmt<'a>],
+    program: &'a [Stmt<'a>],
+    file: FileId,
+    defines: &'a [(String, String)],
+) -> std::result::Result<Program, Vec<Diagnostic>> {
+    let mut errors = unused_defines(program, defines);
+    let mut lowering = Lowering {
+        exprs,
+        file,
+        defines,
+        builder: Builder::default(),
+        library: functions(library, &mut errors),
+        functions: functions(program, &mut errors),
+        frames: vec![Frame::default()],
+        region: None,
+        depth: 0,
+        inlined: 0,
+        errors,
+    };
+    if let Err(Failure(Some(error))) = lowering.block(program) {
+        lowering.errors.push(*error);
+    }
+    lowering.errors.truncate(MAX_ERRORS);
+    if lowering.errors.is_empty() { Ok(lowering.builder.finish()) } else { Err(lowering.errors) }
+}
+
+fn functions<'a>(
+    program: &'a [Stmt<'a>],
+    errors: &mut Vec<Diagnostic>,
+) -> FxHashMap<&'a str, &'a Function<'a>> {
+    let mut functions = FxHashMap::default();
+    for statement in program {
+        if let StmtKind::Function(function) = &statement.kind
+            && let Some(first) = functions.insert(function.name.text, function)
+        {
+            errors.push(scope::redefined(function.name, first.name.span));
+        }
+    }
+    functions
+}
+
+fn unused_defines(program: &[Stmt<'_>], defines: &[(String, String)]) -> Vec<Diagnostic> {
+    let params = program.iter().flat_map(|statement| match &statement.kind {
+        StmtKind::Params(params) => &params[..],
+        _ => &[],
+    });
+    let params: Vec<&str> = params.map(|(name, _)| name.text).collect();
+    let unused = defines.iter().filter(|(name, _)| !params.contains(&name.as_str()));
+    let report = |(name, value): &(String, String)| {
+        Diagnostic::error(format!("-D {name}={value}: the program has no `param {name}`"))
+            .suggest(name, params.iter().copied())
+    };
+    unused.map(report).collect()
+}

@@ -1,0 +1,127 @@
+//! Regions, and the ranges that they share with slices and loops.
+
+use tensim_diag::Span;
+
+use super::item::refusal;
+use super::scope::Meaning;
+use super::{Lowering, Result, error, fail};
+use crate::array::{Index, Value};
+use crate::front::arr::ast::{ExprId, ExprKind, Range, Subscript};
+
+/// `len` indices, `step` apart from `start`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Run {
+    pub start: Index,
+    pub len: u64,
+    pub step: i64,
+}
+
+#[derive(Clone)]
+pub struct Region {
+    runs: Vec<Run>,
+    /// What the enclosing `@`s add.
+    offset: Vec<i64>,
+    span: Span,
+}
+
+impl Region {
+    pub fn rank(&self) -> usize {
+        self.runs.len()
+    }
+
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.runs == other.runs && self.offset == other.offset
+    }
+
+    pub fn moved(&self, offset: &[i64]) -> Self {
+        let offset = self.offset.iter().zip(offset).map(|(a, b)| a.saturating_add(*b)).collect();
+        Self { offset, ..self.clone() }
+    }
+}
+
+impl Lowering<'_> {
+    /// An index that must not be an array. Along an axis of known `size`, a fixed negative one
+    /// counts from the end.
+    pub(super) fn position(&mut self, expr: ExprId, size: Option<u64>) -> Result<Index> {
+        Ok(wrapped(self.operand(expr)?.index()?, size))
+    }
+
+    /// A range along an axis of known `size` may leave out its ends.
+    pub(super) fn run(&mut self, range: &Range, size: Option<u64>) -> Result<Run> {
+        let mut bound = |expr: Option<ExprId>, default: Option<u64>| match (expr, default) {
+            (Some(expr), _) => self.position(expr, size),
+            (None, Some(default)) => Ok(Index::from(default as i64)),
+            (None, None) => fail(range.span, "this range needs both its ends"),
+        };
+        let (start, end) = (bound(range.start, size.and(Some(0)))?, bound(range.end, size)?);
+        let step = range.step.map_or(Ok(1), |step| self.operand(step)?.integer())?;
+        if step < 1 {
+            let message = format!("a step must be at least 1, not {step}");
+            return Err(error(range.span, message).help("`flip` reverses an array").into());
+        }
+        let Some(extent) = end.plus(&start, -1) else {
+            return fail(range.span, "this range is too long");
+        };
+        let Some(extent) = extent.fixed() else {
+            let error = error(range.span, "the length of this range depends on a loop variable");
+            return Err(error.help("shapes must be the same on every trip of a loop").into());
+        };
+        Ok(Run { start, len: (extent.max(0) as u64).div_ceil(step as u64), step })
+    }
+
+    pub(super) fn region(&mut self, subscripts: &[Subscript], span: Span) -> Result<Region> {
+        if let [Subscript::One(only)] = subscripts
+            && let ExprKind::Name(name) = self.exprs[*only].kind
+            && let Meaning::Region(region) = self.lookup(name)?
+        {
+            return Ok(Region { span, ..region });
+        }
+        let runs = subscripts.iter().map(|subscript| match subscript {
+            Subscript::One(index) => {
+                Ok(Run { start: self.position(*index, None)?, len: 1, step: 1 })
+            }
+            Subscript::Range(range) => self.run(range, None),
+        });
+        let runs = runs.collect::<Result<Vec<_>>>()?;
+        Ok(Region { offset: vec![0; runs.len()], runs, span })
+    }
+
+    /// Cuts a whole array down to the region in force. In one that is read, the axes that NumPy
+    /// would broadcast are left to do so.
+    pub(super) fn place(&mut self, mut value: Value, span: Span, is_read: bool) -> Result<Value> {
+        let Some(region) = &self.region else { return Ok(value) };
+        let labels = [(span, value.to_string()), (region.span, "under this region".into())];
+        let missing = region.rank().checked_sub(value.rank());
+        let Some(missing) = missing.filter(|&missing| is_read || missing == 0) else {
+            let message = format!("the region has {} dimensions, unlike {value}", region.rank());
+            return Err(error(span, message).label(region.span, "").into());
+        };
+        let axes = region.runs.iter().zip(&region.offset).skip(missing);
+        for (axis, (run, &offset)) in axes.enumerate() {
+            if is_read && value.shape()[axis] == 1 && offset == 0 {
+                continue;
+            }
+            let start =
+                Index { first: run.start.first.saturating_add(offset), ..run.start.clone() };
+            let cut = self.builder.slice(value, axis, &start, run.len, run.step);
+            value = cut.map_err(|cause| refusal(cause, span, &labels))?;
+        }
+        Ok(value)
+    }
+
+    /// Refuses `what`, which is not element-wise, under a region.
+    pub(super) fn outside_region(&self, span: Span, what: &str) -> Result<()> {
+        let Some(region) = &self.region else { return Ok(()) };
+        let error = error(span, format!("{what} is not element-wise"))
+            .label(region.span, "under this region")
+            .help("name its result with `let` before the region");
+        Err(error.into())
+    }
+}
+
+pub fn wrapped(index: Index, size: Option<u64>) -> Index {
+    match (index.fixed(), size.map(|size| size as i64)) {
+        (Some(first), Some(size)) if (-size..0).contains(&first) => Index::from(first + size),
+        _ => index,
+    }
+}

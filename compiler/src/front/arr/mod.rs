@@ -1,0 +1,29 @@
+//! The array language, as docs/array-language.md describes it.
+//!
+//! There is no separate type checker: [`lower`] evaluates the syntax tree, with functions inlined,
+//! and the builder refuses what does not fit.
+
+mod ast;
+mod lexer;
+mod lower;
+mod syntax;
+
+use tensim_diag::{Diagnostic, FileId, Sources};
+
+use crate::array::Program;
+
+const LIBRARY: &str = include_str!("library.arr");
+
+/// Reads a program. Each of `defines` gives a `param` another value.
+pub fn parse(
+    sources: &mut Sources,
+    file: FileId,
+    defines: &[(String, String)],
+) -> Result<Program, Vec<Diagnostic>> {
+    let name = "<standard library>";
+    let library = sources.find(name).unwrap_or_else(|| sources.add(name, LIBRARY));
+    let mut exprs = ast::Exprs::new();
+    let library = syntax::parse(sources, library, &mut exprs)?;
+    let program = syntax::parse(sources, file, &mut exprs)?;
+    lower::lower(&exprs, &library, &program, file, defines)
+}
