@@ -1,0 +1,3 @@
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    lalrpop::Configuration::new().emit_rerun_directives(true).process_dir("src")
+}

@@ -1,0 +1,108 @@
+//! The first pass: defines labels, constants, macro parameters and tensors, evaluating nothing.
+
+use tensim_diag::{Diagnostic, Span};
+
+use super::{Assembler, DIRECTIVES, data};
+use crate::errors::{Result, error};
+use crate::eval::Meaning;
+use crate::expand::{Item, Role};
+use crate::syntax::{ExprId, Key, Statement, unquote};
+use crate::value::Value;
+
+impl Assembler<'_> {
+    /// Returns the definition and the name of each `.equ`.
+    pub(super) fn define_names(&mut self, defines: &[(&str, ExprId)]) -> Vec<(usize, Span)> {
+        let source = self.eval.source;
+        for (index, scope) in source.scopes.iter().enumerate() {
+            for &(name, argument) in &scope.arguments {
+                let (word, meaning) = (self.eval.text(name), Meaning::Lazy(argument, scope.call));
+                let defined = self.eval.define(Some(index), word.into(), name, meaning);
+                self.eval.check(scope.call, defined);
+            }
+        }
+        let mut constants = Vec::new();
+        for (item, &Item { role, .. }) in source.items.iter().enumerate() {
+            self.define_labels(item);
+            self.length += usize::from(role == Role::Instruction);
+            if let (Role::Directive, Some(statement)) = (role, &source.line(item).statement) {
+                let defined = self.define_directive(statement, item, &mut constants);
+                self.eval.check(item, defined);
+            }
+        }
+        self.apply_defines(defines, &constants);
+        constants.into_iter().map(|constant| (constant.definition, constant.name)).collect()
+    }
+
+    fn define_local(&mut self, name: Span, item: usize, meaning: Meaning) -> Result<usize> {
+        let scope = self.eval.source.items[item].scope;
+        self.eval.define(scope, unquote(self.eval.text(name)), name, meaning)
+    }
+
+    fn define_labels(&mut self, item: usize) {
+        for &label in &self.eval.source.line(item).labels {
+            match self.eval.source.items[item].role {
+                Role::Inert => {}
+                Role::Broken => self.eval.excuse(label),
+                _ => {
+                    let here = Meaning::Known(Value::Int(self.length as i128));
+                    let defined = self.define_local(label, item, here);
+                    self.eval.check(item, defined);
+                }
+            }
+        }
+    }
+
+    fn define_directive(
+        &mut self,
+        statement: &Statement,
+        item: usize,
+        constants: &mut Vec<Constant>,
+    ) -> Result<()> {
+        let word = self.eval.text(statement.head);
+        let first = statement.arguments.first().map(|argument| (argument.key, argument.value));
+        let form = match (word, data::role(word), first) {
+            (".equ", _, Some((Key::Named(name), value))) if statement.arguments.len() == 1 => {
+                let definition = self.define_local(name, item, Meaning::Lazy(value, item))?;
+                constants.push(Constant { definition, name, item });
+                return Ok(());
+            }
+            (_, Some(role), Some((Key::Declared(name), _))) => {
+                return self.declare_tensor(role, name, item);
+            }
+            (".equ", ..) => Some("NAME = VALUE"),
+            (_, role, _) => role.map(|_| "NAME: TYPE[SIZES]"),
+        };
+        // Whether it is malformed or misspelt, the line may have been meant to define a name.
+        let suspect = form.is_some() || !DIRECTIVES.contains(&word);
+        match first {
+            Some((Key::Named(name) | Key::Declared(name), _)) if suspect => self.eval.excuse(name),
+            Some((Key::None, value)) if form.is_some() => self.eval.excuse(self.eval.span(value)),
+            _ => {}
+        }
+        form.map_or(Ok(()), |form| {
+            Err(error(statement.head, format!("expected `{word} {form}`")).into())
+        })
+    }
+
+    fn apply_defines(&mut self, defines: &[(&str, ExprId)], constants: &[Constant]) {
+        let items = &self.eval.source.items;
+        let top_level = constants.iter().filter(|constant| items[constant.item].scope.is_none());
+        let known: Vec<_> =
+            top_level.map(|each| (unquote(self.eval.text(each.name)), each)).collect();
+        for &(name, value) in defines {
+            if let Some((_, constant)) = known.iter().find(|(known, _)| known == name) {
+                self.eval.redefine(constant.definition, Meaning::Lazy(value, constant.item));
+            } else {
+                let unused = Diagnostic::error(format!("`-D {name}` matches no `.equ`"));
+                self.eval.errors.push(0, unused.suggest(name, known.iter().map(|each| &*each.0)));
+            }
+        }
+    }
+}
+
+/// An `.equ`.
+struct Constant {
+    definition: usize,
+    name: Span,
+    item: usize,
+}
