@@ -8,7 +8,7 @@ use tensim_isa::instr::{REGISTERS, Reg};
 
 use super::code::{Block, Kind};
 use super::{Emitter, SPARE_REGISTERS};
-use crate::tensor::{Atom, Bind, Expr, Loop, Operation, Program, Stmt, TensorId, Var, walk};
+use crate::tensor::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Var, walk};
 
 /// How many registers are neither spare nor ever needed for variables.
 pub(super) fn free_registers(program: &Program) -> Result<usize, Diagnostic> {
@@ -63,13 +63,6 @@ fn last_uses(
     ends
 }
 
-fn first_operation(body: &[Stmt]) -> Option<&Operation> {
-    body.iter().find_map(|stmt| match stmt {
-        Stmt::Op(op) => Some(op),
-        _ => stmt.blocks().into_iter().find_map(first_operation),
-    })
-}
-
 /// Something that is not zero exactly when `cond` is zero.
 fn negation(cond: &Expr) -> Expr {
     use CompareOp::{Eq, Ge, Gt, Le, Lt, Ne};
@@ -93,7 +86,7 @@ impl Emitter<'_> {
     pub(super) fn block(&mut self, body: &[Stmt]) {
         let ends = last_uses(body, |reference| !self.references.contains_key(&reference));
         for (stmt, (_, dead)) in body.iter().zip(ends) {
-            if let Some(op) = stmt.blocks().into_iter().find_map(first_operation) {
+            if let Some(op) = stmt.first_operation() {
                 self.locate(op);
             }
             match stmt {

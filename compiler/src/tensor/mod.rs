@@ -3,8 +3,11 @@
 mod expr;
 mod ir;
 mod life;
+mod names;
 mod place;
+mod print;
 mod query;
+mod spell;
 
 pub use expr::{Atom, Expr, Var};
 pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};

@@ -3,7 +3,7 @@
 use tensim_diag::{Diagnostic, Span};
 use tensim_isa::{Dims, Memory};
 
-use super::{Dim, Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Tile};
+use super::{Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
 
 /// Visits every statement, each before those inside it.
 pub(crate) fn walk<'a>(body: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
@@ -20,6 +20,14 @@ impl Stmt {
             Self::For(Loop { body, .. }) => [body, &[]],
             Self::If { then, otherwise, .. } => [then, otherwise],
             _ => [&[], &[]],
+        }
+    }
+
+    /// The statement itself if it is an operation, or else the first one inside it.
+    pub fn first_operation(&self) -> Option<&Operation> {
+        match self {
+            Self::Op(op) => Some(op),
+            _ => self.blocks().into_iter().flatten().find_map(Self::first_operation),
         }
     }
 

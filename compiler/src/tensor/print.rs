@@ -1,0 +1,177 @@
+//! A program as `.tir` text, which reads back as a program with the same code and data.
+
+use std::fmt::{self, Formatter};
+
+use cranelift_entity::SecondaryMap;
+use tensim_isa::program::{Role, Workload};
+use tensim_isa::{Number, row_major};
+
+use super::names::{Names, quoted};
+use super::spell::{Speller, list};
+use super::{Bind, Loop, Program, Stmt, Storage, Tensor, TensorId};
+
+/// The most elements of a constant that are printed as numbers.
+const LISTED: usize = 64;
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut views = SecondaryMap::<TensorId, Vec<TensorId>>::new();
+        for (id, tensor) in &self.tensors {
+            if let Storage::View { of, .. } = tensor.storage {
+                views[of].push(id);
+            }
+        }
+        let speller = Speller { program: self, names: Names::new(self) };
+        let layer = self.layers.len().saturating_sub(1) as u32;
+        let mut printer =
+            Printer { f, speller, views, bound: SecondaryMap::new(), layer, depth: 0 };
+        printer.header()?;
+        printer.block(&self.body)
+    }
+}
+
+struct Printer<'a, 'f> {
+    f: &'a mut Formatter<'f>,
+    speller: Speller<'a>,
+    /// The views of each tensor, which are declared right after it.
+    views: SecondaryMap<TensorId, Vec<TensorId>>,
+    bound: SecondaryMap<TensorId, bool>,
+    /// The layer that the text has named last.
+    layer: u32,
+    depth: usize,
+}
+
+impl Printer<'_, '_> {
+    fn line(&mut self, text: &str) -> fmt::Result {
+        writeln!(self.f, "{:indent$}{text}", "", indent = 2 * self.depth)
+    }
+
+    fn header(&mut self) -> fmt::Result {
+        let program = self.speller.program;
+        for (id, tensor) in &program.tensors {
+            if matches!(tensor.storage, Storage::Symbol(_)) {
+                self.declare(id)?;
+            }
+        }
+        if let Some(Workload { macs, bytes }) = &program.workload {
+            let macs: String =
+                macs.iter().map(|(dtype, macs)| format!(" {dtype} {macs}")).collect();
+            self.line(&format!("workload bytes {bytes}{macs}"))?;
+        }
+        for (index, layer) in program.layers.iter().enumerate() {
+            let mut text = format!("layer {}", self.speller.names.layers[index]);
+            text.extend((layer.macs > 0).then(|| format!(" macs {}", layer.macs)));
+            text.extend(layer.sources.iter().map(|source| format!(" from {}", quoted(source))));
+            self.line(&text)?;
+        }
+        writeln!(self.f)
+    }
+
+    fn declare(&mut self, id: TensorId) -> fmt::Result {
+        let Tensor { dtype, shape, strides, storage, .. } = &self.speller.program.tensors[id];
+        let names = &self.speller.names.tensors;
+        let (kind, rest) = match storage {
+            Storage::Symbol(Role::Input { below: Some(n) }) => ("input", format!(" below {n}")),
+            Storage::Symbol(Role::Input { below: None }) => ("input", String::new()),
+            Storage::Symbol(Role::Output) => ("output", String::new()),
+            Storage::Symbol(Role::Zeroed) => ("var", String::new()),
+            Storage::Symbol(Role::Constant(data)) => {
+                let values = data
+                    .clone()
+                    .and_then(|data| tensim_isa::Tensor::new(*dtype, shape.to_vec(), data));
+                ("const", values.as_ref().map(contents).unwrap_or_default())
+            }
+            Storage::Buffer { memory, address: Some(at) } => {
+                ("buffer", format!(" in {memory} at {at}"))
+            }
+            Storage::Buffer { memory, address: None } => ("buffer", format!(" in {memory}")),
+            Storage::View { of, offset: 0 } => ("view", format!(" of {}", names[*of])),
+            Storage::View { of, offset } => ("view", format!(" of {} at {offset}", names[*of])),
+            Storage::Reference { .. } => return Ok(()),
+        };
+        let strides =
+            (*strides != row_major(shape)).then(|| format!(" strides ({})", list(strides)));
+        let (name, shape, strides) = (&names[id], list(shape), strides.unwrap_or_default());
+        self.line(&format!("{kind} {name}: {dtype}[{shape}]{strides}{rest}"))?;
+        std::mem::take(&mut self.views[id]).into_iter().try_for_each(|view| self.declare(view))
+    }
+
+    fn block(&mut self, body: &[Stmt]) -> fmt::Result {
+        let program = self.speller.program;
+        for (index, stmt) in body.iter().enumerate() {
+            // A kernel's layer is named ahead of its buffers and loops.
+            if !matches!(body[..index].last(), Some(Stmt::Declare(_))) {
+                let rest = &body[index..];
+                let first = rest.iter().find(|stmt| !matches!(stmt, Stmt::Declare(_)));
+                if let Some(op) = first.and_then(Stmt::first_operation)
+                    && std::mem::replace(&mut self.layer, op.layer) != op.layer
+                {
+                    self.line(&format!("layer {}", self.speller.names.layers[op.layer as usize]))?;
+                }
+            }
+            match stmt {
+                Stmt::Declare(id)
+                    if matches!(program.tensors[*id].storage, Storage::Buffer { .. }) =>
+                {
+                    self.declare(*id)?;
+                }
+                Stmt::Declare(_) => {}
+                Stmt::For(repeat) => self.repeat(repeat)?,
+                Stmt::If { cond, then, otherwise } => {
+                    self.nested(&format!("if {} {{", self.speller.expr(cond)), then)?;
+                    if !otherwise.is_empty() {
+                        self.nested("} else {", otherwise)?;
+                    }
+                    self.line("}")?;
+                }
+                Stmt::Op(op) => self.line(&self.speller.operation(op))?,
+                Stmt::Bind(bind) => self.bind(bind)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn nested(&mut self, opening: &str, body: &[Stmt]) -> fmt::Result {
+        self.line(opening)?;
+        self.depth += 1;
+        self.block(body)?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn repeat(&mut self, Loop { var, start, end, step, body }: &Loop) -> fmt::Result {
+        let [start, end] = [start, end].map(|bound| self.speller.expr(bound));
+        let step = if *step == 1 { String::new() } else { format!(" step {step}") };
+        let wanted = &self.speller.program.vars[*var];
+        let name = self.speller.names.enter(*var, wanted);
+        let opening = format!("for {} in {start}..{end}{step} {{", self.speller.names.vars[*var]);
+        self.nested(&opening, body)?;
+        self.speller.names.leave(wanted, &name);
+        self.line("}")
+    }
+
+    fn bind(&mut self, Bind { pairs, .. }: &Bind) -> fmt::Result {
+        let is_new = pairs.iter().any(|pair| !self.bound[pair.0]);
+        pairs.iter().for_each(|pair| self.bound[pair.0] = true);
+        let references = list(pairs.iter().map(|pair| &self.speller.names.tensors[pair.0]));
+        let tiles = list(pairs.iter().map(|pair| self.speller.tile(&pair.1)));
+        self.line(&format!("{}{references} = {tiles}", if is_new { "ref " } else { "" }))
+    }
+}
+
+/// A few numbers as a list; many, or any that has no exact text, as their bytes in hexadecimal.
+fn contents(values: &tensim_isa::Tensor) -> String {
+    let number = |bits| {
+        let number = Number::from_bits(bits, values.dtype());
+        (number.to_bits(values.dtype()) == Some(bits)).then_some(number)
+    };
+    if values.bits().len() <= LISTED
+        && let Some(numbers) = values.bits().map(number).collect::<Option<Vec<_>>>()
+    {
+        return format!(" = [{}]", list(numbers));
+    }
+    let digits = values.data().iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    let digits: String =
+        digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect();
+    format!(" = \"{digits}\"")
+}
