@@ -11,6 +11,8 @@ mod row;
 mod print;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 pub use field::{

@@ -1,6 +1,8 @@
 //! A program for the machine: its code, its data, and what reports need to know about its source.
 
 mod tbin;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use bytes::Bytes;

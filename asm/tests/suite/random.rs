@@ -1,0 +1,129 @@
+//! Random valid programs, with every row of the table and awkward names and numbers.
+
+use fastrand::Rng;
+use tensim_isa::instr::{Address, Field, Int, Kind, Reg, Row, Source, TABLE, TReg, Target, Value};
+use tensim_isa::program::{Layer, Needs, Origin, Role, Symbol, Workload};
+use tensim_isa::{DType, Instr, Memory, Number, Program, Round};
+
+const NAMES: [&str; 12] =
+    ["x", "", "r1", "inf", "f16", "sb", "L0", "L_1", "a.b::c", "\"; \\", "é\r\n\0", "\\u{41}"];
+
+pub struct Random(pub Rng);
+
+impl Random {
+    pub fn program(&mut self) -> Program {
+        let files = self.names(1);
+        let layers: Vec<_> = (0..self.0.usize(1..6)).map(|_| self.layer()).collect();
+        let origins = TABLE.iter().map(|_| Origin {
+            file: self.0.u32(..files.len() as u32),
+            line: self.integer() as u32,
+            layer: self.0.u32(..layers.len() as u32),
+        });
+        let origins = origins.collect();
+        let bytes = std::array::from_fn(|_| self.integer() as u64);
+        let needs = Needs {
+            bytes,
+            matrix_types: DType::ALL.into_iter().filter(|_| self.0.bool()).collect(),
+        };
+        let macs = (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.0.u64(..))).collect();
+        let workload = self.0.bool().then(|| Workload { macs, bytes: self.0.u64(..) });
+        let code = TABLE.iter().map(|row| self.instr(row)).collect();
+        Program { code, origins, files, layers, symbols: self.symbols(), needs, workload }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.0.usize(..choices.len())]
+    }
+
+    fn names(&mut self, at_least: usize) -> Vec<String> {
+        let mut names = NAMES.map(String::from).to_vec();
+        self.0.shuffle(&mut names);
+        names.split_off(self.0.usize(..=NAMES.len() - at_least))
+    }
+
+    fn layer(&mut self) -> Layer {
+        Layer {
+            name: self.pick(&NAMES).into(),
+            sources: self.names(0),
+            macs: self.integer() as u64,
+        }
+    }
+
+    fn symbols(&mut self) -> Vec<Symbol> {
+        let mut end = 0;
+        let symbols = self.names(0).into_iter().map(|name| {
+            let dtype = self.pick(&DType::ALL);
+            let shape = (0..self.0.u8(..3)).map(|_| self.0.u64(..30)).collect();
+            let mut symbol = Symbol { name, role: Role::Output, dtype, shape, address: end };
+            let top = if dtype == DType::Bool { 1 } else { 255 };
+            let data = (0..symbol.bytes()).map(|_| self.0.u8(..=top)).collect();
+            symbol.role = match self.0.u8(..8) {
+                0 => Role::Input { below: self.0.bool().then(|| self.0.u64(1..)) },
+                1 => Role::Output,
+                2 => Role::Zeroed,
+                3 => Role::Constant(None),
+                _ => Role::Constant(Some(data)),
+            };
+            end += symbol.bytes().next_multiple_of(8);
+            symbol
+        });
+        let mut symbols: Vec<_> = symbols.collect();
+        self.0.shuffle(&mut symbols);
+        symbols
+    }
+
+    fn instr(&mut self, row: &Row) -> Instr {
+        loop {
+            let fields = row.params().map(|param| {
+                (param.default)()
+                    .filter(|_| self.0.bool())
+                    .unwrap_or_else(|| self.field(param.kind))
+            });
+            let instr = Instr::from_fields(row, fields.collect()).unwrap();
+            if instr.validate().is_ok() {
+                return instr;
+            }
+        }
+    }
+
+    fn field(&mut self, kind: Kind) -> Field {
+        match kind {
+            Kind::Flag => self.0.bool().into(),
+            Kind::Type => self.pick(&DType::ALL).into(),
+            Kind::Round => self.pick(&Round::ALL).into(),
+            Kind::Memory => self.pick(&Memory::ALL).into(),
+            Kind::Reg => Reg(self.0.u8(..64)).into(),
+            Kind::Tensor => TReg(self.0.u8(..64)).into(),
+            Kind::Target => Target(self.pick(&[0, 1, 30, TABLE.len() as u32])).into(),
+            Kind::Value => self.value().into(),
+            Kind::Source => self.source().into(),
+            Kind::MaybeSource => Some(self.source()).into(),
+            Kind::Address => Address { memory: self.pick(&Memory::ALL), byte: self.int() }.into(),
+            Kind::Int => self.int().into(),
+            Kind::Pair => [(); 2].map(|()| self.int()).into(),
+            Kind::Sides => [(); 4].map(|()| self.int()).into(),
+            Kind::List => Field::List((0..self.0.u8(..=8)).map(|_| self.int()).collect()),
+        }
+    }
+
+    fn integer(&mut self) -> i64 {
+        let any = self.0.i64(..);
+        self.pick(&[any, any, i64::MIN, i64::MAX]) >> self.0.u8(..64)
+    }
+
+    fn int(&mut self) -> Int {
+        Int { reg: self.0.bool().then(|| Reg(self.0.u8(..64))), offset: self.integer() }
+    }
+
+    fn value(&mut self) -> Value {
+        let (long, short) = (f64::from_bits(self.0.u64(..)), f32::from_bits(self.0.u32(..)).into());
+        let float = self.pick(&[long, short, -0.0, 5e-324, -f64::NAN, f64::NEG_INFINITY]);
+        let (reg, int) = (Reg(self.0.u8(..64)), Number::Int(self.integer()));
+        self.pick(&[Value::Reg(reg), Value::Imm(int), Value::Imm(Number::Float(float))])
+    }
+
+    fn source(&mut self) -> Source {
+        let choices = [Source::Tensor(TReg(self.0.u8(..64))), Source::Scalar(self.value())];
+        self.pick(&choices)
+    }
+}

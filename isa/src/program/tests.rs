@@ -1,0 +1,74 @@
+//! The rules of a program, and its file when whole and when damaged.
+
+use bytes::Bytes;
+
+use super::{Layer, Origin, Part, Program, Role, Symbol, TbinError};
+use crate::instr::{Reg, Target};
+use crate::{DType, Instr};
+
+fn sample() -> Program {
+    let constant = |name: &str, address| Symbol {
+        name: name.into(),
+        role: Role::Constant(Some("abcd".into())),
+        dtype: DType::I16,
+        shape: vec![2],
+        address,
+    };
+    Program {
+        code: vec![Instr::Branch { cond: Reg(1), target: Target(1) }],
+        origins: vec![Origin::default()],
+        files: vec!["f".into()],
+        layers: vec![Layer::default()],
+        symbols: vec![constant("a", 0), constant("b", 4)],
+        ..Program::default()
+    }
+}
+
+#[test]
+fn each_broken_rule_is_placed() {
+    let broken = |change: fn(&mut Program)| {
+        let mut program = sample();
+        change(&mut program);
+        assert!(program.write_to(Vec::new()).is_err());
+        program.validate().unwrap_err().part
+    };
+    assert_eq!(broken(|p| p.origins.clear()), Part::Tables);
+    assert_eq!(broken(|p| p.layers.clear()), Part::Instruction(0));
+    assert_eq!(broken(|p| p.code[0] = Instr::Jump { target: Target(2) }), Part::Instruction(0));
+    assert_eq!(
+        broken(|p| p.code[0] = Instr::Branch { cond: Reg(64), target: Target(0) }),
+        Part::Instruction(0)
+    );
+    assert_eq!(broken(|p| p.symbols[1].name = "a".into()), Part::Symbol(1));
+    assert_eq!(broken(|p| p.symbols[1].address = 2), Part::Symbol(1));
+    assert_eq!(broken(|p| p.symbols[0].shape = vec![3]), Part::Symbol(0));
+}
+
+#[test]
+fn constants_are_aligned_slices_of_the_file() {
+    let file = Bytes::from(sample().to_bytes());
+    for symbol in Program::from_bytes(file.clone()).unwrap().symbols {
+        let Role::Constant(Some(data)) = symbol.role else { panic!("the role changed") };
+        let offset = data.as_ptr().addr() - file.as_ptr().addr();
+        assert!(offset < file.len() && offset.is_multiple_of(64));
+    }
+}
+
+#[test]
+fn damage_is_refused() {
+    let file = sample().to_bytes();
+    for at in 0..file.len() {
+        assert!(Program::from_bytes(file[..at].to_vec().into()).is_err());
+        let mut damaged = file.clone();
+        damaged[at] ^= 0x81;
+        assert!(Program::from_bytes(damaged.clone().into()).is_err());
+        // With the checksum mended, what opens must be the very file that its program has.
+        let checksum = crc32fast::hash(&damaged[24..]);
+        damaged[12..16].copy_from_slice(&checksum.to_le_bytes());
+        if let Ok(program) = Program::from_bytes(damaged.clone().into()) {
+            assert_eq!(program.to_bytes(), damaged);
+        }
+    }
+    let newer = [&file[..8], &[2], &file[9..]].concat();
+    assert_eq!(Program::from_bytes(newer.into()), Err(TbinError::Version(2)));
+}
