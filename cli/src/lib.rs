@@ -1,1 +1,59 @@
-//! Compile tensor programs for an ML accelerator, and simulate them bit for bit and cycle by cycle.
+//! Compiles a tensor program for an ML accelerator, runs it, and tells the exact bits that come out
+//! and where the cycles and joules went.
+//!
+//! A [`Source`] is imported once, and compiled into a [`Program`] for each [`Machine`].
+//!
+//! ```no_run
+//! use tensim::{DType, Inputs, Machine, Source, Tensor};
+//!
+//! let text = "
+//!     input  x: f16[2, 3]
+//!     input  w: f16[3, 1]
+//!     output y: f32[2, 1]
+//!     y = matmul(x, w)
+//! ";
+//! let source = Source::from_text("dense.arr", text, &Default::default())?;
+//! let machine = Machine::load("typical")?.with(&["nbin.size=64KiB"])?;
+//! let program = source.compile(&machine, &Default::default())?;
+//!
+//! let inputs = Inputs::new()
+//!     .tensor("x", Tensor::from_f64(DType::F16, &[2, 3], &[1., 2., 3., 4., 5., 6.])?)
+//!     .tensor("w", Tensor::from_f64(DType::F16, &[3, 1], &[1., 10., 100.])?);
+//! let run = program.run(&machine, &inputs, &Default::default())?;
+//!
+//! assert_eq!(run.outputs["y"].to_f64(), [321., 654.]);
+//! assert_eq!(run.report.macs(), 6);
+//! println!("{}", run.report);
+//! # Ok::<(), tensim::Error>(())
+//! ```
+//!
+//! Work is spread over the current rayon thread pool. No result depends on it.
+
+mod command;
+mod compiler;
+mod diagnostic;
+mod error;
+mod flags;
+mod inputs;
+mod machine;
+mod output;
+mod program;
+mod report;
+mod run;
+mod source;
+#[doc(hidden)]
+pub mod suite;
+mod tensor;
+mod text;
+
+pub use command::command;
+pub use diagnostic::Diagnostic;
+pub use error::{Error, ErrorKind, Result};
+pub use inputs::Inputs;
+pub use machine::Machine;
+pub use program::{CompileOptions, Declaration, Program};
+pub use report::Report;
+pub use run::{Run, RunOptions};
+pub use source::{ImportOptions, Source};
+pub use tensim_isa::DType;
+pub use tensor::Tensor;

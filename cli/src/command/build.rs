@@ -1,0 +1,163 @@
+//! `tensim compile`, `tensim asm` and `tensim disasm`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use super::{console, keep_apart};
+use crate::flags::{CompileFlags, ImportFlags, MachineFlags};
+use crate::output::Destination;
+use crate::program::Text;
+use crate::source::{self, Kind};
+use crate::text::has_extension;
+use crate::{Error, ImportOptions, Program, Result};
+
+pub const COMPILE_EXAMPLES: &str = "\
+Examples:
+  tensim compile dense.arr -m gemmini -o dense.tbin
+  tensim compile dense.arr --emit tensor
+  tensim compile jacobi.arr --explain";
+
+pub const ASM_EXAMPLES: &str = "\
+Examples:
+  tensim asm gemm.tasm -o gemm.tbin
+  tensim asm gemm.tasm --listing
+  tensim disasm gemm.tbin";
+
+#[derive(Args, Debug)]
+pub struct Compile {
+    /// An array program (.arr) or a SCALE-Sim topology (.csv)
+    source: PathBuf,
+    /// Where to write [default: text is printed, and a program goes to STEM.tbin]
+    #[arg(short, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// What to write [default: by the extension of OUT, or else bin]
+    #[arg(long, value_name = "WHAT")]
+    emit: Option<Emit>,
+    /// Say what the compiler did with each source line
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    machine: MachineFlags,
+    #[command(flatten)]
+    compile: CompileFlags,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug)]
+enum Emit {
+    Bin,
+    Asm,
+    Tensor,
+    Array,
+    Asdg,
+}
+
+impl Emit {
+    fn for_path(path: &Path) -> Self {
+        let texts = [("tasm", Self::Asm), ("tir", Self::Tensor), ("dot", Self::Asdg)];
+        let text = texts.into_iter().find(|(extension, _)| has_extension(path, extension));
+        text.map_or(Self::Bin, |(_, emit)| emit)
+    }
+
+    fn text(self) -> Option<Text> {
+        match self {
+            Self::Bin => None,
+            Self::Asm => Some(Text::Asm),
+            Self::Tensor => Some(Text::Tensor),
+            Self::Array => Some(Text::Array),
+            Self::Asdg => Some(Text::Asdg),
+        }
+    }
+}
+
+impl Compile {
+    pub fn execute(self) -> Result<()> {
+        let text = self.emit.or(self.output.as_deref().map(Emit::for_path)).and_then(Emit::text);
+        let destination = match (&self.output, self.emit) {
+            (None, None) if self.explain => None,
+            (None, _) if text.is_some() => Some(Destination::stdout()),
+            (output, _) => Some(destination(output.as_deref(), &self.source)?),
+        };
+        let machine = self.machine.load(Path::new(""))?;
+        let source = self.compile.import(&self.source)?;
+        if !source.needs_compiling() {
+            let message = format!("{} is not for the compiler", self.source.display());
+            return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
+        }
+        console::show(&[machine.warnings(), source.warnings()].concat());
+        let program = source.compile(&machine, &self.compile.options())?;
+        if self.explain {
+            Destination::for_people(&destination).write(program.text(Text::Explain)?)?;
+        }
+        match (destination, text) {
+            (Some(destination), Some(text)) => destination.write(program.text(text)?),
+            (Some(destination), None) => destination.write(program.to_bytes()),
+            (None, _) => Ok(()),
+        }
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct Asm {
+    file: PathBuf,
+    /// Where to write the program [default: STEM.tbin, unless --listing is given]
+    #[arg(short, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Print the words beside each source line
+    #[arg(long)]
+    listing: bool,
+    #[command(flatten)]
+    import: ImportFlags,
+}
+
+impl Asm {
+    pub fn execute(self) -> Result<()> {
+        let wanted = self.output.is_some() || !self.listing;
+        let destination =
+            wanted.then(|| destination(self.output.as_deref(), &self.file)).transpose()?;
+        let program = open(&self.file, &source::ASSEMBLY, &self.import.options())?;
+        if self.listing {
+            Destination::for_people(&destination).write(program.text(Text::Listing)?)?;
+        }
+        destination.map_or(Ok(()), |destination| destination.write(program.to_bytes()))
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct Disasm {
+    file: PathBuf,
+    /// Where to write the text
+    #[arg(short, value_name = "OUT", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
+}
+
+impl Disasm {
+    pub fn execute(self) -> Result<()> {
+        let destination = destination(Some(&self.output), &self.file)?;
+        destination
+            .write(open(&self.file, &source::BINARY, &ImportOptions::default())?.disassemble())
+    }
+}
+
+/// Reads a file of the kind that a command takes, unless its name says that it is another.
+fn open(path: &Path, kind: &'static Kind, options: &ImportOptions) -> Result<Program> {
+    if let Some(named) = Kind::of(path).ok().filter(|named| named.extension != kind.extension) {
+        return Err(Error::input(format!(
+            "{} is {}, not {}",
+            path.display(),
+            named.what,
+            kind.what
+        )));
+    }
+    let source = kind.open(path, options)?;
+    console::show(source.warnings());
+    source.compile(&Default::default(), &Default::default())
+}
+
+/// Where the result of reading `source` goes.
+fn destination(output: Option<&Path>, source: &Path) -> Result<Destination> {
+    let default = Path::new(source.file_name().unwrap_or_default()).with_extension("tbin");
+    let destination = Destination::new(output.unwrap_or(&default))?;
+    keep_apart(&[&destination], &[source])?;
+    Ok(destination)
+}

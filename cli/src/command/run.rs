@@ -1,0 +1,217 @@
+//! `tensim run`.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tensim_sim::exec::{self, Element, Executed, Watch};
+use tensim_sim::report::TraceOptions;
+
+use super::console::{self, Progress};
+use super::keep_apart;
+use crate::flags::{CompileFlags, MachineFlags, RunFlags};
+use crate::output::{Destination, Output};
+use crate::program::Text;
+use crate::run::Views;
+use crate::tensor::TensorWriter;
+use crate::{Inputs, Machine, Program, Result, RunOptions};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  tensim run dense.arr --set nbin.size=64KiB --profile
+  tensim run dense.arr --in inputs.npz --out outputs.npz --check
+  tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
+  tensim run gemm.tasm --timing-only --json report.json --trace trace.json
+  tensim run Resnet18.csv -m scale.cfg --all-layers";
+
+/// The steps of the progress bar.
+const STEPS: u64 = 1000;
+
+#[derive(Args, Debug)]
+pub struct Run {
+    /// An array program (.arr), a SCALE-Sim topology (.csv), assembly (.tasm) or a .tbin
+    file: PathBuf,
+    #[command(flatten)]
+    machine: MachineFlags,
+    #[command(flatten)]
+    compile: CompileFlags,
+    /// Say what the compiler did with each source line
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    run: RunFlags,
+    /// Write all outputs by name, as .npz or .safetensors; or the only one as .npy
+    #[arg(long, value_name = "FILE", conflicts_with = "timing_only")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    show: ShowFlags,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Reports")]
+struct ShowFlags {
+    /// Write the report for scripts
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// List every layer, not only the costliest
+    #[arg(long)]
+    all_layers: bool,
+    /// Show cycles and stalls beside each source line, and the critical path
+    #[arg(long)]
+    profile: bool,
+    /// Write a timeline for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Trace only these cycles; either end may be left out
+    #[arg(long, value_name = "FROM..TO", requires = "trace", value_parser = window)]
+    trace_window: Option<Range<u64>>,
+    /// Print each instruction as it executes
+    #[arg(long)]
+    log: bool,
+    /// Print each instruction that writes an element, such as 'y[17,33]'
+    #[arg(long, value_name = "ELEMENT", conflicts_with = "timing_only")]
+    watch: Vec<Element>,
+}
+
+fn window(text: &str) -> Result<Range<u64>, &'static str> {
+    let cycle = |text: &str, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
+    let ends =
+        text.split_once("..").and_then(|(from, to)| Some(cycle(from, 0)?..cycle(to, u64::MAX)?));
+    ends.filter(|window| !window.is_empty()).ok_or("expected rising cycles, as in 1000..2000")
+}
+
+/// Everything that a run writes to, checked before it starts.
+struct Destinations {
+    tensors: Option<TensorWriter>,
+    json: Option<Destination>,
+    trace: Option<Destination>,
+    text: Destination,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<u8> {
+        let inputs = self.run.inputs(Path::new(""));
+        let to = self.destinations(&inputs)?;
+        let machine = self.machine.load(Path::new(""))?;
+        let source = self.compile.import(&self.file)?;
+        console::show(&[machine.warnings(), source.warnings()].concat());
+        let program = source.compile(&machine, &self.compile.options())?;
+        if let Some(tensors) = &to.tensors {
+            tensors.check(program.outputs().map(|output| output.name))?;
+        }
+        if self.explain {
+            to.text.write(program.text(Text::Explain)? + "\n")?;
+        }
+        let options = self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
+        match (options.timing_only, self.run.gives_inputs()) {
+            (true, true) => console::note("with `--timing-only`, no inputs are read"),
+            (false, false) if program.inputs().next().is_some() => {
+                console::note("no `--in` was given, so the inputs are random, from seed 0");
+            }
+            _ => {}
+        }
+        let run = self.simulate(&program, &machine, &inputs, &options, &to)?;
+        self.present(&program, &run, &to)?;
+        console::show(&run.findings);
+        if options.check && run.findings.is_empty() {
+            console::note(match source.needs_compiling() {
+                true => "the checks found nothing, and the outputs are the oracle's bit for bit",
+                false => "the checks found nothing; without a source, there is no oracle",
+            });
+        }
+        Ok(u8::from(!run.findings.is_empty()))
+    }
+
+    fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
+        let tensors = self.out.as_deref().map(TensorWriter::new).transpose()?;
+        let json = self.show.json.as_deref().map(Destination::new).transpose()?;
+        let trace = self.show.trace.as_deref().map(Destination::new).transpose()?;
+        let all: Vec<_> =
+            tensors.iter().map(|tensors| &tensors.destination).chain(&json).chain(&trace).collect();
+        let machine = self.machine.machine.as_deref().map(Path::new);
+        keep_apart(&all, &inputs.paths().chain([&*self.file]).chain(machine).collect::<Vec<_>>())?;
+        let text = Destination::for_people(all);
+        Ok(Destinations { tensors, json, trace, text })
+    }
+
+    fn simulate(
+        &self,
+        program: &Program,
+        machine: &Machine,
+        inputs: &Inputs,
+        options: &RunOptions,
+        to: &Destinations,
+    ) -> Result<crate::Run> {
+        let (show, values) = (&self.show, program.values(inputs, options)?);
+        let mut trace = to.trace.as_ref().map(Destination::open).transpose()?;
+        let narrator = Narrator { program, state: RefCell::new((to.text.open()?, Ok(()))) };
+        let mut log = |executed: &Executed| narrator.say(executed.pc, executed);
+        let mut on_write = |exec::Write { pc, element, value }: exec::Write| {
+            narrator
+                .say(pc, format_args!("{}  ; writes {element} = {value}", program.code().code[pc]));
+        };
+        // A bar would tear the lines that are printed meanwhile.
+        let bar = (!show.log && show.watch.is_empty()).then(Progress::new);
+        let mut progress = |progress: tensim_sim::Progress| {
+            let done = progress.fraction.map(|fraction| ((fraction * STEPS as f64) as u64, STEPS));
+            bar.iter()
+                .for_each(|bar| bar.update(done, || format!("{} instructions", progress.executed)));
+            ControlFlow::Continue(())
+        };
+        let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
+        let views = Views {
+            profile: show.profile,
+            trace: trace.as_mut().map(|out| TraceOptions { out, window }),
+            log: show.log.then_some(&mut log),
+            watch: (!show.watch.is_empty())
+                .then_some(Watch { elements: &show.watch, on_write: &mut on_write }),
+            progress: Some(&mut progress),
+            ..Views::default()
+        };
+        let run = program.run_with(machine, values.as_deref(), options, views);
+        let (narration, status) = narrator.state.into_inner();
+        narration.commit()?;
+        status.map_err(|cause| to.text.error(cause))?;
+        let run = run?;
+        trace.map_or(Ok(()), Output::commit)?;
+        Ok(run)
+    }
+
+    fn present(&self, program: &Program, run: &crate::Run, to: &Destinations) -> Result<()> {
+        if let Some(tensors) = &to.tensors {
+            let outputs: Vec<_> =
+                run.outputs.iter().map(|(name, tensor)| (name.as_str(), &tensor.0)).collect();
+            tensors.write(&outputs)?;
+        }
+        if let Some(json) = &to.json {
+            json.write(run.report.to_json())?;
+        }
+        let mut text =
+            if self.show.all_layers { run.report.0.to_full_text() } else { run.report.to_string() };
+        if self.show.profile {
+            text = format!("{text}\n{}", run.report.profile(program));
+        }
+        to.text.write(text)
+    }
+}
+
+/// Prints the lines of `--log` and `--watch` in the order of execution.
+struct Narrator<'a> {
+    program: &'a Program,
+    /// With the first failure to write.
+    state: RefCell<(Output<'a>, io::Result<()>)>,
+}
+
+impl Narrator<'_> {
+    fn say(&self, pc: usize, what: impl std::fmt::Display) {
+        let (out, status) = &mut *self.state.borrow_mut();
+        if status.is_ok() {
+            *status = match self.program.origin(pc) {
+                Some((file, line)) => writeln!(out, "{pc:>5}  {file}:{line}: {what}"),
+                None => writeln!(out, "{pc:>5}  {what}"),
+            };
+        }
+    }
+}

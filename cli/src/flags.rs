@@ -1,0 +1,136 @@
+//! The flags that say what to build and how to run it, which commands and test cases share.
+//!
+//! Their paths are relative to a `folder`: empty on the command line, and the case's own in a test.
+
+use std::path::Path;
+
+use clap::Args;
+use tensim_isa::machine::PRESETS;
+
+use crate::tensor::split_key;
+use crate::{CompileOptions, ImportOptions, Inputs, Machine, Result, RunOptions, Source};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Machine")]
+pub struct MachineFlags {
+    /// A preset, a YAML file or a SCALE-Sim .cfg [default: typical]
+    #[arg(short, long, value_name = "NAME|FILE")]
+    pub machine: Option<String>,
+    /// Override a key of the machine, as in nbin.size=64KiB
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+impl MachineFlags {
+    pub fn load(&self, folder: &Path) -> Result<Machine> {
+        let machine = match &self.machine {
+            None => Machine::default(),
+            Some(name) if PRESETS.iter().any(|preset| preset.name == name) => Machine::load(name)?,
+            Some(path) => Machine::load(folder.join(path))?,
+        };
+        if self.set.is_empty() { Ok(machine) } else { machine.with(&self.set) }
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct ImportFlags {
+    /// Set a `param` or an `.equ` of the source
+    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = definition)]
+    defines: Vec<(String, String)>,
+}
+
+impl ImportFlags {
+    pub fn options(&self) -> ImportOptions {
+        ImportOptions { defines: self.defines.clone() }
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Compiler")]
+pub struct CompileFlags {
+    #[command(flatten)]
+    import: ImportFlags,
+    /// -O0 gives the plainest correct code; the default is every pass
+    #[arg(short = 'O', value_name = "0", value_parser = ["0"], hide_possible_values = true)]
+    level: Option<String>,
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', help = disable_help())]
+    disable: Vec<String>,
+}
+
+fn definition(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn disable_help() -> String {
+    format!("Turn passes off: {}", CompileOptions::unoptimized().disabled_passes.join(", "))
+}
+
+impl CompileFlags {
+    pub fn import(&self, file: &Path) -> Result<Source> {
+        Source::open(file, &self.import.options())
+    }
+
+    pub fn options(&self) -> CompileOptions {
+        let mut options = match self.level {
+            Some(_) => CompileOptions::unoptimized(),
+            None => CompileOptions::default(),
+        };
+        options.disabled_passes.extend(self.disable.iter().cloned());
+        options
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Simulation")]
+pub struct RunFlags {
+    /// Inputs by name from a .npz or .safetensors FILE; or one input, also from a .npy
+    #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
+    inputs: Vec<String>,
+    /// Fill the inputs that are not given with random values [default without --in: 0]
+    #[arg(long, value_name = "SEED")]
+    random: Option<u64>,
+    /// Count the same cycles without computing values
+    #[arg(long)]
+    pub timing_only: bool,
+    /// Also report uninitialised reads, accumulator overflow, and outputs that differ from the oracle
+    #[arg(long, conflicts_with = "timing_only")]
+    check: bool,
+    /// Fault after this many instructions
+    #[arg(long, value_name = "N", default_value_t = RunOptions::default().max_instructions)]
+    max_instructions: u64,
+}
+
+impl RunFlags {
+    /// Whether the user said anything about the inputs.
+    pub fn gives_inputs(&self) -> bool {
+        !self.inputs.is_empty() || self.random.is_some()
+    }
+
+    pub fn inputs(&self, folder: &Path) -> Inputs {
+        let add = |inputs: Inputs, text: &String| match text.split_once('=') {
+            // A path may hold `=`, as in `lr=0.1/inputs.npz`.
+            Some((name, entry)) if !folder.join(text).exists() => {
+                let (path, key) = split_key(entry);
+                inputs.entry(name, folder.join(path), key)
+            }
+            _ => inputs.file(folder.join(text)),
+        };
+        let inputs = self.inputs.iter().fold(Inputs::new(), add);
+        match self.random.or(self.inputs.is_empty().then_some(0)) {
+            Some(seed) => inputs.random(seed),
+            None => inputs,
+        }
+    }
+
+    /// `needs_values` says whether some other flag does.
+    pub fn options(&self, source: &Source, needs_values: bool) -> RunOptions {
+        let values =
+            source.kind().values_by_default || needs_values || self.check || self.gives_inputs();
+        RunOptions {
+            timing_only: self.timing_only || !values,
+            check: self.check,
+            max_instructions: self.max_instructions,
+        }
+    }
+}

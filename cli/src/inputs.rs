@@ -1,0 +1,176 @@
+//! Where a program's inputs come from.
+//!
+//! Each input must come from exactly one place, with exactly its declared type and shape.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use tensim_diag::Diagnostic;
+use tensim_isa::program::{Role, Symbol};
+
+use crate::tensor::{TensorFile, random};
+use crate::text::list;
+use crate::{Error, Result, Tensor};
+
+/// The inputs for a run. Files are read when it starts, and only for the tensors that it needs.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    given: Vec<Given>,
+    seed: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+enum Given {
+    Tensor { name: String, tensor: Tensor },
+    Entry { name: String, path: PathBuf, key: Option<String> },
+    File(PathBuf),
+}
+
+impl Inputs {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives one input.
+    pub fn tensor(mut self, name: impl Into<String>, tensor: Tensor) -> Self {
+        self.given.push(Given::Tensor { name: name.into(), tensor });
+        self
+    }
+
+    /// Gives every input whose name a `.npz` or `.safetensors` file holds.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.given.push(Given::File(path.into()));
+        self
+    }
+
+    /// Gives one input from a `.npy`, `.npz` or `.safetensors` file: the tensor called `key`, or
+    /// without one, the file's only tensor or else the one called `name`.
+    pub fn entry(
+        mut self,
+        name: impl Into<String>,
+        path: impl Into<PathBuf>,
+        key: Option<&str>,
+    ) -> Self {
+        let (name, path, key) = (name.into(), path.into(), key.map(String::from));
+        self.given.push(Given::Entry { name, path, key });
+        self
+    }
+
+    /// Fills the inputs that are not given. Their values depend only on the seed and on each
+    /// one's own declaration.
+    pub fn random(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// The files that will be read.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.given.iter().filter_map(|given| match given {
+            Given::Tensor { .. } => None,
+            Given::Entry { path, .. } | Given::File(path) => Some(path.as_path()),
+        })
+    }
+
+    /// A value for each input among `symbols`.
+    pub(crate) fn resolve(
+        &self,
+        symbols: &[Symbol],
+    ) -> Result<BTreeMap<String, tensim_isa::Tensor>> {
+        let inputs = symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
+        let mut binder = Binder { inputs: inputs.collect(), bound: BTreeMap::new() };
+        for given in &self.given {
+            match given {
+                Given::Tensor { name, tensor } => {
+                    binder.bind(
+                        binder.input(name)?,
+                        tensor.0.clone(),
+                        "the given tensor".into(),
+                    )?;
+                }
+                Given::Entry { name, path, key } => {
+                    let input = binder.input(name)?;
+                    let tensor = TensorFile::open(path)?.read(name, key.as_deref(), input.dtype)?;
+                    let key = key.as_ref().map_or(String::new(), |key| format!(":{key}"));
+                    binder.bind(input, tensor, format!("{}{key}", path.display()))?;
+                }
+                Given::File(path) => binder.bind_file(path)?,
+            }
+        }
+        binder.finish(self.seed)
+    }
+}
+
+struct Binder<'a> {
+    inputs: Vec<&'a Symbol>,
+    /// Each tensor so far, and where it came from.
+    bound: BTreeMap<String, (tensim_isa::Tensor, String)>,
+}
+
+impl<'a> Binder<'a> {
+    fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.inputs.iter().map(|input| input.name.as_str())
+    }
+
+    fn input(&self, name: &str) -> Result<&'a Symbol> {
+        self.inputs.iter().copied().find(|input| input.name == name).ok_or_else(|| {
+            let error = Diagnostic::error(format!("the program has no input `{name}`"));
+            let inputs = format!("its inputs are {}", list(self.names()));
+            Error::unlocated(error.suggest(name, self.names()).help(inputs))
+        })
+    }
+
+    fn bind(&mut self, input: &Symbol, tensor: tensim_isa::Tensor, origin: String) -> Result<()> {
+        let Symbol { name, dtype, shape, .. } = input;
+        if let Some((_, first)) = self.bound.get(name) {
+            return Err(Error::input(format!(
+                "input `{name}` is given twice: by {first} and by {origin}"
+            )));
+        }
+        if (tensor.dtype(), tensor.shape()) != (*dtype, shape) {
+            let found = Tensor(tensor);
+            return Err(Error::advising(
+                format!("input `{name}` is declared {dtype}{shape:?}, but {origin} has {found:?}"),
+                "inputs are never converted or reshaped: change the tensor or the declaration",
+            ));
+        }
+        self.bound.insert(name.clone(), (tensor, origin));
+        Ok(())
+    }
+
+    fn bind_file(&mut self, path: &Path) -> Result<()> {
+        let (mut file, shown) = (TensorFile::open(path)?, path.display());
+        let Some(keys) = file.keys() else {
+            let name = self.names().next().unwrap_or("NAME");
+            let help = format!("say which input it is, as in `--in {name}={shown}`");
+            return Err(Error::advising(format!("the tensor in {shown} has no name"), help));
+        };
+        let held: Vec<_> =
+            self.inputs.iter().copied().filter(|input| keys.contains(&input.name)).collect();
+        if held.is_empty() {
+            let error = Diagnostic::error(format!("{shown} holds none of the program's inputs"))
+                .help(format!("it holds {}; the inputs are {}", list(keys), list(self.names())))
+                .help(format!("`--in NAME={shown}:KEY` gives a tensor another name"));
+            return Err(Error::unlocated(error));
+        }
+        held.into_iter().try_for_each(|input| {
+            let tensor = file.read(&input.name, Some(&input.name), input.dtype)?;
+            self.bind(input, tensor, shown.to_string())
+        })
+    }
+
+    fn finish(self, seed: Option<u64>) -> Result<BTreeMap<String, tensim_isa::Tensor>> {
+        let mut tensors: BTreeMap<_, _> =
+            self.bound.into_iter().map(|(name, (tensor, _))| (name, tensor)).collect();
+        let missing: Vec<_> =
+            self.inputs.into_iter().filter(|input| !tensors.contains_key(&input.name)).collect();
+        for input in &missing {
+            let (Some(seed), Role::Input { below }) = (seed, &input.role) else {
+                let names = list(missing.iter().map(|input| &input.name));
+                let help = "give each input with `--in`, or fill the rest with `--random SEED`";
+                return Err(Error::advising(format!("no value is given for {names}"), help));
+            };
+            tensors.insert(input.name.clone(), random(seed, input, *below)?);
+        }
+        Ok(tensors)
+    }
+}

@@ -1,0 +1,51 @@
+//! The machine that programs are compiled for and run on.
+
+use std::path::Path;
+
+use tensim_diag::Sources;
+
+use crate::text::has_extension;
+use crate::{Diagnostic, Error, Result};
+
+/// An accelerator. The default is the preset `typical`.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub(crate) inner: tensim_isa::Machine,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Machine {
+    /// Loads a preset by its name, a YAML file, or a SCALE-Sim `.cfg` file.
+    pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self> {
+        let path = name_or_path.as_ref();
+        let mut sources = Sources::default();
+        let loaded = if has_extension(path, "cfg") {
+            sources.read(path).and_then(|file| tensim_isa::Machine::from_scalesim(&sources, file))
+        } else {
+            tensim_isa::Machine::load(&path.to_string_lossy(), &mut sources)
+                .map(|inner| (inner, vec![]))
+        };
+        let (inner, warnings) = loaded.map_err(|error| Error::located(error, &sources))?;
+        Ok(Self { inner, warnings: Diagnostic::all(&warnings, &sources) })
+    }
+
+    /// This machine with overrides such as `nbin.size=64KiB`, as `--set` takes them.
+    pub fn with(&self, overrides: &[impl AsRef<str>]) -> Result<Self> {
+        let inner = self.inner.with(overrides).map_err(Error::unlocated)?;
+        Ok(Self { inner, warnings: self.warnings.clone() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.inner.name
+    }
+
+    /// A machine file with every key, which loads as this machine.
+    pub fn to_yaml(&self) -> String {
+        self.inner.to_yaml()
+    }
+
+    /// What its file asks for that is not modelled.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+}

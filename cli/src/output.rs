@@ -1,0 +1,211 @@
+//! Output files, which appear whole or not at all.
+//!
+//! Bytes go to a temporary file beside the destination, which takes its name on `commit`. Pipes
+//! and devices cannot be replaced, so they are written directly.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// A place that was found writable. Nothing is left there until [`Destination::open`].
+#[derive(Debug)]
+pub(crate) struct Destination {
+    /// As the user gave it.
+    path: PathBuf,
+    target: Target,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Target {
+    Stdout,
+    Stderr,
+    Device,
+    /// A regular file, present or not, with symbolic links resolved.
+    File(PathBuf),
+}
+
+impl Destination {
+    /// Checks `path` now, so that a mistake in it is found before the long work. `-` is the
+    /// standard output.
+    pub fn new(path: &Path) -> Result<Self> {
+        let target = probe(path).map_err(|cause| Error::writing(path, cause))?;
+        Ok(Self { path: path.to_owned(), target })
+    }
+
+    pub fn stdout() -> Self {
+        Self { path: "the standard output".into(), target: Target::Stdout }
+    }
+
+    /// Where text for people goes: the standard output, unless one of `others` has it.
+    pub fn for_people<'a>(others: impl IntoIterator<Item = &'a Self>) -> Self {
+        match others.into_iter().any(|other| other.target == Target::Stdout) {
+            true => Self { path: "the standard error".into(), target: Target::Stderr },
+            false => Self::stdout(),
+        }
+    }
+
+    /// Whether writing here would destroy the file at `path`.
+    pub fn replaces(&self, path: &Path) -> bool {
+        matches!((&self.target, fs::canonicalize(path)), (Target::File(a), Ok(b)) if *a == b)
+    }
+
+    /// Whether both would end up in one file or stream.
+    pub fn collides(&self, other: &Self) -> bool {
+        self.target == other.target && self.target != Target::Device
+    }
+
+    pub fn open(&self) -> Result<Output<'_>> {
+        let sink = match &self.target {
+            Target::Stdout => Ok(Sink::Stream(Box::new(io::stdout()))),
+            Target::Stderr => Ok(Sink::Stream(Box::new(io::stderr()))),
+            Target::Device => File::create(&self.path).map(|file| Sink::Stream(Box::new(file))),
+            Target::File(path) => temporary_for(path).map(|file| Sink::Temporary(file, path)),
+        };
+        let sink = sink.map_err(|cause| self.error(cause))?;
+        Ok(Output { destination: self, writer: BufWriter::with_capacity(1 << 16, sink) })
+    }
+
+    pub fn write(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let mut output = self.open()?;
+        output.write_all(bytes.as_ref()).map_err(|cause| self.error(cause))?;
+        output.commit()
+    }
+
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::writing(&self.path, cause)
+    }
+}
+
+fn probe(path: &Path) -> io::Result<Target> {
+    if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        return Ok(Target::Stdout);
+    }
+    let resolved = match fs::metadata(path) {
+        Ok(found) if found.is_dir() => return Err(io::Error::other("it is a directory")),
+        Ok(found) if !found.is_file() => return Ok(Target::Device),
+        Ok(found) if found.permissions().readonly() => {
+            return Err(io::Error::other("it is read-only"));
+        }
+        Ok(_) => fs::canonicalize(path)?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let is_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+            let name = path.file_name().filter(|_| !is_folder).ok_or(error)?;
+            fs::canonicalize(folder_of(path))?.join(name)
+        }
+        Err(error) => return Err(error),
+    };
+    temporary_for(&resolved)?;
+    Ok(Target::File(resolved))
+}
+
+/// The directory that holds `path`.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A file beside `path`, with the permissions that writing to `path` itself would leave.
+fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    let file = builder.prefix(".tensim").make_in(folder_of(path), |path| File::create_new(path))?;
+    if let Ok(existing) = fs::metadata(path) {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    Ok(file)
+}
+
+/// A destination being written. If it is dropped without a `commit`, a file stays as it was.
+pub(crate) struct Output<'a> {
+    destination: &'a Destination,
+    writer: BufWriter<Sink<'a>>,
+}
+
+enum Sink<'a> {
+    Stream(Box<dyn Write + Send>),
+    /// With the path that it will take.
+    Temporary(NamedTempFile, &'a Path),
+}
+
+impl Output<'_> {
+    pub fn commit(self) -> Result<()> {
+        let finish = |sink| match sink {
+            Sink::Temporary(file, path) => file.persist(path).map(drop).map_err(Into::into),
+            mut stream @ Sink::Stream(_) => stream.flush(),
+        };
+        let sink = self.writer.into_inner().map_err(io::IntoInnerError::into_error);
+        sink.and_then(finish).map_err(|cause| self.destination.error(cause))
+    }
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Stream(stream) => unless_closed(stream.write(bytes), bytes.len()),
+            Self::Temporary(file, _) => file.as_file_mut().write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Stream(stream) => unless_closed(stream.flush(), ()),
+            Self::Temporary(..) => Ok(()),
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error: other outputs are still wanted.
+fn unless_closed<T>(result: io::Result<T>, closed: T) -> io::Result<T> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(closed),
+        result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_abandoned_output_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report.json");
+        fs::write(&path, "old").unwrap();
+        let destination = Destination::new(&path).unwrap();
+        destination.open().unwrap().write_all(&[0; 1 << 17]).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        destination.write("new").unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn permissions_and_links_are_as_after_a_plain_write() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+
+        let folder = tempfile::tempdir().unwrap();
+        let [plain, fresh, link] = ["plain", "fresh", "link"].map(|name| folder.path().join(name));
+        let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        fs::write(&plain, "").unwrap();
+        Destination::new(&fresh).unwrap().write("").unwrap();
+        assert_eq!(mode(&fresh), mode(&plain));
+
+        fs::set_permissions(&plain, fs::Permissions::from_mode(0o640)).unwrap();
+        symlink(&plain, &link).unwrap();
+        Destination::new(&link).unwrap().write("through").unwrap();
+        assert_eq!((fs::read(&plain).unwrap(), mode(&plain)), (b"through".to_vec(), 0o640));
+    }
+}

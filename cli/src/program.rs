@@ -1,0 +1,187 @@
+//! Programs for the machine: making them from sources, and the forms in which they can be written.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::compiler::{Compiled, Options, Pass, compile};
+use tensim_diag::{FileId, Span};
+use tensim_isa::program::{Role, Symbol};
+
+use crate::source::Content;
+use crate::text::list;
+use crate::{DType, Diagnostic, Error, Machine, Result, Source};
+
+/// How a source is compiled. The default runs every pass.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CompileOptions {
+    /// Names of passes, as for `--disable`.
+    pub disabled_passes: Vec<String>,
+}
+
+impl CompileOptions {
+    /// The plainest correct code, as with `-O0`.
+    pub fn unoptimized() -> Self {
+        Self { disabled_passes: Pass::ALL.map(|pass| pass.name().to_owned()).into() }
+    }
+
+    fn resolve(&self) -> Result<Options> {
+        let pass = |name: &String| {
+            Pass::from_name(name).ok_or_else(|| {
+                let known = Pass::ALL.map(Pass::name);
+                let error = tensim_diag::Diagnostic::error(format!("there is no pass `{name}`"));
+                Error::unlocated(
+                    error.suggest(name, known).help(format!("the passes are {}", list(known))),
+                )
+            })
+        };
+        Ok(Options { disabled: self.disabled_passes.iter().map(pass).collect::<Result<_>>()? })
+    }
+}
+
+impl Source {
+    /// Makes a program for `machine`. Assembly and a `.tbin` are programs already, for any machine
+    /// that meets their needs.
+    pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
+        let sources = &self.0.sources;
+        let compiled = match &self.0.content {
+            Content::Array(array) => {
+                let compiled = compile(array, sources, &machine.inner, &options.resolve()?);
+                Some(Arc::new(compiled.map_err(|error| Error::located(error, sources))?))
+            }
+            _ if options.disabled_passes.is_empty() => None,
+            _ => return Err(self.cannot("has no passes to turn off")),
+        };
+        Ok(Program { source: self.clone(), compiled })
+    }
+}
+
+/// Instructions and their data, ready to [run](Program::run). Cloning shares them.
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) source: Source,
+    /// `None` if the source is a program itself.
+    compiled: Option<Arc<Compiled>>,
+}
+
+/// An input or an output of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Declaration<'a> {
+    pub name: &'a str,
+    pub dtype: DType,
+    pub shape: &'a [u64],
+}
+
+/// The texts that show a program, or how it came about.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Text {
+    Array,
+    Asdg,
+    Tensor,
+    Asm,
+    Explain,
+    Listing,
+}
+
+impl Program {
+    /// Assembles `text` as if it were the file `name`, whatever its extension.
+    pub fn assemble(name: &str, text: &str) -> Result<Self> {
+        let source = crate::source::ASSEMBLY.read(name, text, &Default::default())?;
+        Ok(Self { source, compiled: None })
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = Declaration<'_>> {
+        self.declarations(|role| matches!(role, Role::Input { .. }))
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = Declaration<'_>> {
+        self.declarations(|role| *role == Role::Output)
+    }
+
+    /// The contents of its `.tbin` file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.code().to_bytes()
+    }
+
+    /// Text that assembles to the same bytes.
+    pub fn disassemble(&self) -> String {
+        tensim_asm::disassemble(self.code())
+    }
+
+    fn declarations(&self, wanted: fn(&Role) -> bool) -> impl Iterator<Item = Declaration<'_>> {
+        let symbols = self.code().symbols.iter().filter(move |symbol| wanted(&symbol.role));
+        symbols.map(|Symbol { name, dtype, shape, .. }| Declaration { name, dtype: *dtype, shape })
+    }
+
+    pub(crate) fn code(&self) -> &tensim_isa::Program {
+        match (&self.compiled, &self.source.0.content) {
+            (Some(compiled), _) => &compiled.program,
+            (None, Content::Assembly(assembly)) => &assembly.program,
+            (None, Content::Binary(program)) => program,
+            (None, Content::Array(_)) => unreachable!("array programs are compiled"),
+        }
+    }
+
+    pub(crate) fn text(&self, text: Text) -> Result<String> {
+        let sources = &self.source.0.sources;
+        Ok(match (text, &self.compiled, &self.source.0.content) {
+            (Text::Asm, ..) => self.disassemble(),
+            (Text::Listing, _, Content::Assembly(assembly)) => {
+                tensim_asm::listing(assembly, sources)
+            }
+            (Text::Listing, ..) => return Err(self.source.cannot("has no listing")),
+            (_, None, _) => return Err(self.source.cannot("does not pass through the compiler")),
+            (Text::Array, Some(compiled), _) => compiled.array(),
+            (Text::Asdg, Some(compiled), _) => compiled.asdg(),
+            (Text::Tensor, Some(compiled), _) => compiled.tensor(),
+            (Text::Explain, Some(compiled), _) => compiled.explain(sources),
+        })
+    }
+
+    /// The file and the line that an instruction came from, if its source has lines.
+    pub(crate) fn origin(&self, pc: usize) -> Option<(&str, u32)> {
+        let origin = self.code().origins.get(pc).filter(|origin| origin.line > 0)?;
+        Some((self.code().files.get(origin.file as usize)?, origin.line))
+    }
+
+    /// The text of a line, if it was read to make this program. The files that a `.tbin` names
+    /// may have changed since, so they are never opened.
+    pub(crate) fn line(&self, file: &str, line: u32) -> Option<&str> {
+        let (file, bytes) = self.find_line(file, line)?;
+        Some(&self.source.0.sources.get(file).text[bytes])
+    }
+
+    fn find_line(&self, file: &str, line: u32) -> Option<(FileId, Range<usize>)> {
+        let sources = &self.source.0.sources;
+        let file = sources.find(file)?;
+        Some((file, sources.get(file).line_range(line)?))
+    }
+
+    /// Places a diagnostic at the source of an instruction, and shows the instruction with what
+    /// its `operands` held.
+    pub(crate) fn blame(
+        &self,
+        pc: usize,
+        mut raw: tensim_diag::Diagnostic,
+        operands: &[String],
+    ) -> Diagnostic {
+        let (code, origin) = (self.code(), self.origin(pc));
+        let found = origin.and_then(|(file, line)| self.find_line(file, line));
+        raw.labels.extend(found.map(|(file, bytes)| (Span::new(file, bytes), String::new())));
+        let layer = code.origins.get(pc).and_then(|origin| code.layers.get(origin.layer as usize));
+        let layer =
+            layer.filter(|_| origin.is_none()).map(|layer| format!(" of layer `{}`", layer.name));
+        let instruction =
+            format!("instruction {pc}{}: {}", layer.unwrap_or_default(), code.code[pc]);
+        let note = [&[instruction], operands].concat().join("\n");
+        Diagnostic::detailed(&raw, &self.source.0.sources, origin, Some(&note))
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program").field(&self.source.0.name).finish()
+    }
+}

@@ -1,0 +1,129 @@
+//! Running a program, and checking what it gave against the oracle.
+
+use std::collections::BTreeMap;
+
+use tensim_compiler::array::interpret;
+use tensim_sim::exec::{self, Cause, Fault, Refusal};
+
+use crate::source::Content;
+use crate::tensor::mismatch;
+use crate::{Diagnostic, Error, ErrorKind, Inputs, Machine, Program, Report, Result, Tensor};
+
+/// How a program is run. The default computes values, without checks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Count the same cycles without reading inputs or computing outputs.
+    pub timing_only: bool,
+    /// Look for uninitialised reads, accumulator overflow and, if the program was compiled here,
+    /// outputs that differ from the oracle's.
+    pub check: bool,
+    /// A program that would execute more faults.
+    pub max_instructions: u64,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self { timing_only: false, check: false, max_instructions: exec::DEFAULT_LIMIT }
+    }
+}
+
+/// What came of running a program.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    pub report: Report,
+    /// By name. There are none after a run for timing only.
+    pub outputs: BTreeMap<String, Tensor>,
+    /// What [`RunOptions::check`] found wrong.
+    pub findings: Vec<Diagnostic>,
+}
+
+/// The simulator's options, of which [`RunOptions`] sets the limit and the check.
+pub(crate) type Views<'a> = tensim_sim::Options<'a>;
+
+/// An input by name.
+pub(crate) type Value = (String, tensim_isa::Tensor);
+
+impl Program {
+    /// Simulates the program on any machine that meets its needs.
+    pub fn run(&self, machine: &Machine, inputs: &Inputs, options: &RunOptions) -> Result<Run> {
+        let values = self.values(inputs, options)?;
+        self.run_with(machine, values.as_deref(), options, Views::default())
+    }
+
+    /// The tensors that a run starts from, or `None` if it is for timing only.
+    pub(crate) fn values(
+        &self,
+        inputs: &Inputs,
+        options: &RunOptions,
+    ) -> Result<Option<Vec<Value>>> {
+        let resolve = || inputs.resolve(&self.code().symbols).map(Vec::from_iter);
+        (!options.timing_only).then(resolve).transpose()
+    }
+
+    pub(crate) fn run_with<'a>(
+        &'a self,
+        machine: &'a Machine,
+        values: Option<&'a [Value]>,
+        options: &RunOptions,
+        views: Views<'a>,
+    ) -> Result<Run> {
+        let views = Views { limit: options.max_instructions, check: options.check, ..views };
+        let run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
+            .map_err(|error| self.explain(error))?;
+
+        let outputs =
+            run.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect();
+        let error = tensim_diag::Diagnostic::error;
+        let findings = run
+            .findings
+            .iter()
+            .map(|found| self.blame(found.pc, error(found.problem.to_string()), &[]));
+        let mut findings: Vec<_> = findings.collect();
+        if let Some(values) = values.filter(|_| options.check) {
+            let wrong = self.disagreements(values, &outputs)?;
+            findings.extend(wrong.into_iter().map(|text| Diagnostic::unlocated(&error(text))));
+        }
+        Ok(Run { report: Report(run.report), outputs, findings })
+    }
+
+    /// How each output differs from the oracle's. Without an array program there is no oracle.
+    pub(crate) fn disagreements(
+        &self,
+        values: &[Value],
+        outputs: &BTreeMap<String, Tensor>,
+    ) -> Result<Vec<String>> {
+        let Content::Array(array) = &self.source.0.content else { return Ok(vec![]) };
+        let expected = interpret(array, &values.iter().cloned().collect())
+            .map_err(|cause| Error::input(format!("cannot check the outputs: {cause}")))?;
+        let compare = |(name, expected): (&String, _)| match outputs.get(name) {
+            Some(actual) => mismatch(name, &actual.0, ("the oracle", expected), None),
+            None => Some(format!("the oracle's output `{name}` is missing")),
+        };
+        Ok(expected.iter().filter_map(compare).collect())
+    }
+
+    fn explain(&self, error: tensim_sim::Error) -> Error {
+        let name = &self.source.0.name;
+        let message = format!("cannot run {name}: {error}");
+        match error {
+            tensim_sim::Error::Exec(exec::Error::Fault(fault)) => self.explain_fault(*fault),
+            tensim_sim::Error::Exec(exec::Error::Refused(Refusal::NoConstant(_))) => {
+                Error::advising(message, "run it with `--timing-only`")
+            }
+            _ => Error::input(message),
+        }
+    }
+
+    fn explain_fault(&self, Fault { cause, at }: Fault) -> Error {
+        let mut error = tensim_diag::Diagnostic::error(cause.to_string());
+        error.help.extend(match cause {
+            Cause::Limit(_) => Some("`--max-instructions` sets the limit".into()),
+            Cause::DependsOnData(_) => Some("run it without `--timing-only`".into()),
+            _ => None,
+        });
+        let kind = if cause.blames_program() { ErrorKind::Fault } else { ErrorKind::Input };
+        Error::new(kind, self.blame(at.pc, error, &at.operands))
+    }
+}

@@ -1,0 +1,205 @@
+//! Source files of every kind. Importing one does not depend on the machine, so a sweep does it once.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tensim_compiler::{array, front};
+use tensim_diag::{FileId, Sources};
+
+use crate::text::{has_extension, list};
+use crate::{Diagnostic, Error, Result};
+
+/// A kind of source file.
+pub(crate) struct Kind {
+    pub extension: &'static str,
+    /// Completes "this file is".
+    pub what: &'static str,
+    /// What starts a comment.
+    pub comment: Option<&'static str>,
+    /// Whether the command computes values without being asked to.
+    pub values_by_default: bool,
+    takes_defines: bool,
+    import: Import,
+}
+
+enum Import {
+    Text(fn(&mut Context, FileId) -> Result<Content, Errors>),
+    Binary(fn(&mut Context, Bytes) -> Result<Content, String>),
+}
+
+type Errors = Vec<tensim_diag::Diagnostic>;
+
+/// What an importer reads from and adds to.
+struct Context<'a> {
+    options: &'a ImportOptions,
+    sources: Sources,
+    warnings: Vec<tensim_diag::Diagnostic>,
+}
+
+const KINDS: [&Kind; 4] = [&ARRAY, &TOPOLOGY, &ASSEMBLY, &BINARY];
+
+const ARRAY: Kind = Kind {
+    extension: "arr",
+    what: "an array program",
+    comment: Some("#"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Import::Text(|Context { options, sources, .. }, file| {
+        front::arr::parse(sources, file, &options.defines).map(Content::Array)
+    }),
+};
+
+const TOPOLOGY: Kind = Kind {
+    extension: "csv",
+    what: "a SCALE-Sim topology",
+    comment: Some("#"),
+    values_by_default: false,
+    takes_defines: false,
+    import: Import::Text(|context, file| {
+        let (program, warnings) = front::topology::parse(&context.sources, file)?;
+        context.warnings = warnings;
+        Ok(Content::Array(program))
+    }),
+};
+
+pub(crate) const ASSEMBLY: Kind = Kind {
+    extension: "tasm",
+    what: "assembly",
+    comment: Some(";"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Import::Text(|Context { options, sources, .. }, file| {
+        tensim_asm::assemble(sources, file, &options.defines).map(Content::Assembly)
+    }),
+};
+
+pub(crate) const BINARY: Kind = Kind {
+    extension: "tbin",
+    what: "a binary program",
+    comment: None,
+    values_by_default: true,
+    takes_defines: false,
+    import: Import::Binary(|_, bytes| {
+        tensim_isa::Program::from_bytes(bytes)
+            .map(Content::Binary)
+            .map_err(|error| error.to_string())
+    }),
+};
+
+/// What a source is once it has been read.
+pub(crate) enum Content {
+    Array(array::Program),
+    Assembly(tensim_asm::Assembly),
+    Binary(tensim_isa::Program),
+}
+
+/// How a source is read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// Names and values, as for `-D`: each replaces that of a `param` or an `.equ`.
+    pub defines: Vec<(String, String)>,
+}
+
+/// An array program, a SCALE-Sim topology, assembly or a `.tbin`, read and checked. Cloning
+/// shares it.
+#[derive(Clone)]
+pub struct Source(pub(crate) Arc<Imported>);
+
+pub(crate) struct Imported {
+    pub name: String,
+    pub kind: &'static Kind,
+    pub sources: Sources,
+    pub content: Content,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Source {
+    /// Reads a file, whose extension gives its kind: `.arr`, `.csv`, `.tasm` or `.tbin`.
+    pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
+        Kind::of(path.as_ref())?.open(path.as_ref(), options)
+    }
+
+    /// Reads `text` as if it were the file `name`.
+    pub fn from_text(name: &str, text: &str, options: &ImportOptions) -> Result<Self> {
+        Kind::of(Path::new(name))?.read(name, text, options)
+    }
+
+    /// What it asks for that is not modelled.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.0.warnings
+    }
+
+    pub(crate) fn kind(&self) -> &'static Kind {
+        self.0.kind
+    }
+
+    pub(crate) fn needs_compiling(&self) -> bool {
+        matches!(self.0.content, Content::Array(_))
+    }
+
+    /// The error for something that was asked of the wrong kind of source.
+    pub(crate) fn cannot(&self, consequence: &str) -> Error {
+        self.kind().cannot(&self.0.name, consequence)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.0.name).finish()
+    }
+}
+
+impl Kind {
+    pub fn of(path: &Path) -> Result<&'static Self> {
+        KINDS.into_iter().find(|kind| has_extension(path, kind.extension)).ok_or_else(|| {
+            Error::advising(
+                format!("{} is not named as a source file", path.display()),
+                Self::help(),
+            )
+        })
+    }
+
+    pub fn help() -> String {
+        format!(
+            "the kinds of source are {}",
+            list(KINDS.map(|kind| format!(".{}", kind.extension)))
+        )
+    }
+
+    pub fn open(&'static self, path: &Path, options: &ImportOptions) -> Result<Source> {
+        let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+        self.import(path, bytes.into(), options)
+    }
+
+    pub fn read(&'static self, name: &str, text: &str, options: &ImportOptions) -> Result<Source> {
+        self.import(Path::new(name), Bytes::copy_from_slice(text.as_bytes()), options)
+    }
+
+    fn import(&'static self, path: &Path, bytes: Bytes, options: &ImportOptions) -> Result<Source> {
+        let name = path.display().to_string();
+        if !self.takes_defines && !options.defines.is_empty() {
+            return Err(self.cannot(&name, "has nothing for `-D` to set"));
+        }
+        let mut context = Context { options, sources: Sources::default(), warnings: vec![] };
+        let unreadable = |cause| Error::reading(path, cause);
+        let content = match self.import {
+            Import::Binary(import) => import(&mut context, bytes).map_err(unreadable)?,
+            Import::Text(import) => {
+                let text = tensim_diag::decode_text(&bytes).map_err(unreadable)?;
+                let file = context.sources.add(&name, &text);
+                import(&mut context, file)
+                    .map_err(|errors| Error::located(errors, &context.sources))?
+            }
+        };
+        let Context { sources, warnings, .. } = context;
+        let warnings = Diagnostic::all(&warnings, &sources);
+        Ok(Source(Arc::new(Imported { name, kind: self, sources, content, warnings })))
+    }
+
+    fn cannot(&self, name: &str, consequence: &str) -> Error {
+        Error::input(format!("{name} is {}, so it {consequence}", self.what))
+    }
+}

@@ -1,0 +1,156 @@
+//! A test case: a source file, whose `TEST:` comments each give the flags of one run.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Parser, ValueEnum};
+use tensim_diag::{Diagnostic, Sources, Span};
+
+use crate::flags::{CompileFlags, MachineFlags, RunFlags};
+use crate::source::Kind;
+use crate::tensor::Tolerance;
+use crate::{Error, Result};
+
+const MARKER: &str = "TEST:";
+
+/// One run of a case.
+#[derive(Parser, Clone, Debug)]
+#[command(name = MARKER, no_binary_name = true, disable_help_flag = true)]
+pub struct Directive {
+    /// The flags as they were written.
+    #[arg(skip)]
+    pub text: String,
+    #[command(flatten)]
+    pub machine: MachineFlags,
+    #[command(flatten)]
+    pub compile: CompileFlags,
+    #[command(flatten)]
+    pub run: RunFlags,
+    #[arg(long, value_parser = percent)]
+    pub max_slowdown: Option<f64>,
+    #[arg(long, conflicts_with_all = ["timing_only", "error"])]
+    pub expect: Option<PathBuf>,
+    #[arg(long, requires = "expect", value_parser = non_negative)]
+    atol: Option<f64>,
+    #[arg(long, requires = "expect", value_parser = non_negative)]
+    rtol: Option<f64>,
+    #[arg(long, value_delimiter = ',', conflicts_with = "error")]
+    pub snapshot: Vec<Snapshot>,
+    #[arg(long)]
+    pub error: Option<String>,
+    #[arg(long, exclusive = true)]
+    skip: bool,
+}
+
+/// The flags above that `tensim run` lacks. Each takes a value.
+const TEST_ONLY: [&str; 6] =
+    ["--max-slowdown", "--expect", "--atol", "--rtol", "--snapshot", "--error"];
+
+/// A text that a golden can hold.
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Snapshot {
+    Array,
+    Asdg,
+    Tensor,
+    Asm,
+    Explain,
+    Listing,
+    Report,
+    Profile,
+}
+
+impl Snapshot {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+fn non_negative(text: &str) -> Result<f64, &'static str> {
+    let value = text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
+    value.ok_or("expected a number, 0 or more")
+}
+
+/// The sign is required, since 0.05 might mean either 5% or 0.05%.
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = if text == "0" { Some(text) } else { text.strip_suffix('%') };
+    non_negative(number.ok_or("expected a percentage, as in 2%")?)
+}
+
+impl Directive {
+    fn parse(text: &str) -> Result<Self, String> {
+        let words = shlex::split(text).ok_or("a quote is not closed")?;
+        let directive = Self::try_parse_from(words).map_err(|error| {
+            let rendered = error.to_string();
+            let cause = rendered.trim_start_matches("error: ").split("\n\n").next();
+            cause.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+        })?;
+        Ok(Self { text: text.to_owned(), ..directive })
+    }
+
+    pub fn tolerance(&self) -> Option<Tolerance> {
+        let tolerance =
+            Tolerance { absolute: self.atol.unwrap_or(0.0), relative: self.rtol.unwrap_or(0.0) };
+        self.atol.or(self.rtol).map(|_| tolerance)
+    }
+
+    /// The flags that make `tensim run` do the same.
+    pub fn run_flags(&self) -> Vec<String> {
+        let mut words = shlex::split(&self.text).unwrap_or_default().into_iter();
+        let mut kept = Vec::new();
+        while let Some(word) = words.next() {
+            match word.split_once('=') {
+                Some((flag, _)) if TEST_ONLY.contains(&flag) => {}
+                None if TEST_ONLY.contains(&word.as_str()) => drop(words.next()),
+                _ => kept.push(word),
+            }
+        }
+        kept
+    }
+}
+
+/// The runs that a case asks for: one without flags if it has no `TEST:` comment, and none if it
+/// is to be skipped.
+pub fn directives(path: &Path) -> Result<Vec<Directive>> {
+    let mut directives = Vec::new();
+    if let Some(comment) = Kind::of(path)?.comment {
+        let mut sources = Sources::default();
+        let file = sources.read(path).map_err(Error::unlocated)?;
+        let source = sources.get(file);
+        for line in (1..).map_while(|line| source.line_range(line)) {
+            let remarks = source.text[line.clone()].split_once(MARKER);
+            if let Some((_, flags)) =
+                remarks.filter(|(before, _)| before.trim_end().ends_with(comment))
+            {
+                let span = Span::new(file, line.end - flags.trim_start().len()..line.end);
+                let refuse = |cause| Error::located(Diagnostic::error(cause).at(span), &sources);
+                directives.push(Directive::parse(flags.trim()).map_err(refuse)?);
+            }
+        }
+    }
+    if directives.iter().any(|directive| directive.skip) {
+        directives.clear();
+    } else if directives.is_empty() {
+        directives.push(Directive::parse("").expect("no flag is required"));
+    }
+    Ok(directives)
+}
+
+/// The source files at or under `path`, in order. Hidden files and folders are passed over.
+pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.metadata().map_err(|cause| Error::reading(path, cause))?.is_dir() {
+        return Kind::of(path).map(|_| vec![path.to_owned()]);
+    }
+    let walk = walkdir::WalkDir::new(path).follow_links(true).min_depth(1).sort_by_file_name();
+    let visible =
+        |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut cases = Vec::new();
+    for entry in walk.into_iter().filter_entry(visible) {
+        let entry = entry.map_err(|cause| Error::reading(path, cause))?;
+        if entry.file_type().is_file() && Kind::of(entry.path()).is_ok() {
+            cases.push(entry.into_path());
+        }
+    }
+    if cases.is_empty() {
+        return Err(Error::advising(format!("{} holds no cases", path.display()), Kind::help()));
+    }
+    Ok(cases)
+}

@@ -1,0 +1,201 @@
+//! Golden regression suites: the code behind `tensim test`.
+//!
+//! Not part of the library's contract. It is public so that our own suite can run on it.
+
+mod case;
+mod golden;
+mod judge;
+mod junit;
+mod observe;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use self::case::Directive;
+pub use self::case::find;
+pub(crate) use self::case::percent;
+use self::golden::{Golden, Record};
+pub(crate) use self::junit::junit;
+use self::observe::observe;
+use crate::output::folder_of;
+use crate::{Error, ErrorKind};
+
+/// How a case fared. A suite's verdict is the greatest of its cases'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Verdict {
+    Passed,
+    Skipped,
+    Slower,
+    Faulted,
+    Refused,
+    Wrong,
+}
+
+impl Verdict {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Passed | Self::Skipped => 0,
+            Self::Wrong => 1,
+            Self::Refused => 2,
+            Self::Faulted => 3,
+            Self::Slower => 4,
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Skipped => "skipped",
+            Self::Slower => "slower",
+            Self::Faulted | Self::Refused => "unable to run",
+            Self::Wrong => "wrong",
+        }
+    }
+}
+
+/// Something to tell about a case, and the verdict that it calls for.
+#[derive(Clone, Debug)]
+struct Remark(Verdict, String);
+
+impl From<ErrorKind> for Verdict {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::Input => Self::Refused,
+            ErrorKind::Fault => Self::Faulted,
+        }
+    }
+}
+
+impl From<Error> for Remark {
+    fn from(error: Error) -> Self {
+        Self(error.kind().into(), error.to_string())
+    }
+}
+
+/// What came of one case.
+#[derive(Debug)]
+pub struct Outcome {
+    pub(crate) case: PathBuf,
+    remarks: Vec<Remark>,
+    records: Vec<Record>,
+    time: Duration,
+}
+
+/// Runs a case against its golden. Cycles may rise by `max_slowdown` percent, unless the case
+/// itself says otherwise.
+pub fn check(case: &Path, max_slowdown: f64) -> Outcome {
+    Outcome::of(case, |outcome, directives| {
+        let path = Golden::path_for(case);
+        let golden = path.exists().then(|| Golden::read(&path)).transpose()?;
+        let records =
+            golden.map(|golden| golden.runs).filter(|runs| runs.len() == directives.len());
+        for (index, directive) in directives.iter().enumerate() {
+            let golden = records.as_ref().map(|records| &records[index]);
+            outcome.run(directive, |observed| {
+                let limit = directive.max_slowdown.unwrap_or(max_slowdown);
+                let Some(golden) = golden else { return Ok(vec![]) };
+                // Outputs that match the golden matched the oracle when it was blessed.
+                let changed = observed.record.outputs != golden.outputs;
+                let oracle = if changed { observed.against_oracle()? } else { vec![] };
+                Ok([oracle, judge::judge(observed, golden, limit)].concat())
+            });
+        }
+        if records.is_none() && outcome.verdict() == Verdict::Passed {
+            let problem = if path.exists() { "has another number of runs" } else { "is missing" };
+            let command = shell(["tensim", "test", "--bless", &case.to_string_lossy()]);
+            let text = format!("{} {problem}\nwrite it with: {command}", path.display());
+            outcome.remarks.push(Remark(Verdict::Wrong, text));
+        }
+        Ok(())
+    })
+}
+
+/// Runs a case against the oracle, for a new [golden](Outcome::golden).
+pub fn bless(case: &Path) -> Outcome {
+    Outcome::of(case, |outcome, directives| {
+        for directive in directives {
+            outcome.run(directive, observe::Observation::against_oracle);
+        }
+        Ok(())
+    })
+}
+
+impl Outcome {
+    fn of(case: &Path, body: impl FnOnce(&mut Self, &[Directive]) -> crate::Result<()>) -> Self {
+        let start = Instant::now();
+        let mut outcome =
+            Self { case: case.into(), remarks: vec![], records: vec![], time: Duration::ZERO };
+        match case::directives(case) {
+            Ok(directives) if directives.is_empty() => {
+                outcome.remarks.push(Remark(Verdict::Skipped, String::new()));
+            }
+            found => {
+                let error = found.and_then(|directives| body(&mut outcome, &directives)).err();
+                outcome.remarks.extend(error.map(Remark::from));
+            }
+        }
+        Self { time: start.elapsed(), ..outcome }
+    }
+
+    /// Makes one run, and has `judge` look at it if it did as its directive says.
+    fn run(
+        &mut self,
+        directive: &Directive,
+        judge: impl FnOnce(&observe::Observation) -> crate::Result<Vec<Remark>>,
+    ) {
+        let mut remarks = match observe(&self.case, directive) {
+            Ok(observed) => {
+                let remarks = judge(&observed).unwrap_or_else(|error| vec![error.into()]);
+                self.records.push(observed.record);
+                remarks
+            }
+            Err(remark) => vec![remark],
+        };
+        if remarks.iter().any(|Remark(verdict, _)| *verdict != Verdict::Passed) {
+            remarks
+                .push(Remark(Verdict::Passed, format!("reproduce: {}", self.command(directive))));
+        }
+        self.remarks.append(&mut remarks);
+    }
+
+    /// A shell command that repeats a run.
+    fn command(&self, directive: &Directive) -> String {
+        let folder = folder_of(&self.case).to_string_lossy();
+        let (file, flags) = (self.case.file_name().unwrap_or_default(), directive.run_flags());
+        let words =
+            ["tensim", "run", &file.to_string_lossy()].map(String::from).into_iter().chain(flags);
+        format!("(cd {} && {})", shell([folder]), shell(words))
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        self.remarks.iter().map(|Remark(verdict, _)| *verdict).max().unwrap_or(Verdict::Passed)
+    }
+
+    pub fn failed(&self) -> bool {
+        self.verdict().exit_code() != 0
+    }
+
+    /// Why it failed, or what changed though it passed.
+    pub fn details(&self) -> String {
+        self.remarks
+            .iter()
+            .flat_map(|Remark(_, text)| text.lines())
+            .map(|line| format!("{line}\n"))
+            .collect()
+    }
+
+    /// The path and the text of its golden, if it ran and passed.
+    pub fn golden(&self) -> Option<(PathBuf, String)> {
+        (self.verdict() == Verdict::Passed)
+            .then(|| (Golden::path_for(&self.case), Golden::new(self.records.clone()).to_text()))
+    }
+}
+
+fn shell(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quote =
+        |word: &str| match word.chars().all(|c| c.is_alphanumeric() || "-_=+.,/:".contains(c)) {
+            true if !word.is_empty() => word.to_owned(),
+            _ => shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from),
+        };
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}

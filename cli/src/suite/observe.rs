@@ -1,0 +1,152 @@
+//! Makes one run of a case, and holds it to what its own directive demands.
+
+use std::collections::BTreeMap;
+use std::path::{Path, is_separator};
+
+use super::case::{Directive, Snapshot};
+use super::golden::{Digest, Record, Timing, hash};
+use super::{Remark, Verdict};
+use crate::program::Text;
+use crate::run::{Value, Views};
+use crate::tensor::{TensorFile, mismatch};
+use crate::{Diagnostic, Machine, Program, Report, Result, Run, Tensor};
+
+/// A run that did as its directive says.
+#[derive(Default)]
+pub struct Observation {
+    pub record: Record,
+    pub outputs: BTreeMap<String, Tensor>,
+    /// What gave the outputs, if there are any and the oracle has yet to see them.
+    unchecked: Option<(Program, Vec<Value>)>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+pub fn observe(case: &Path, directive: &Directive) -> Result<Observation, Remark> {
+    let folder = case.parent().unwrap_or(Path::new(""));
+    let mut observed = Observation::default();
+    let failure = match observed.run(case, folder, directive) {
+        Ok(findings) if findings.is_empty() => None,
+        Ok(findings) => Some((Verdict::Wrong, findings)),
+        Err(error) => Some((Verdict::from(error.kind()), error.diagnostics().to_vec())),
+    };
+    match (failure, &directive.error) {
+        (None, None) => observed.expect(folder, directive)?,
+        (None, Some(text)) => {
+            return Err(Remark(
+                Verdict::Wrong,
+                format!("`{text}` was expected, but there was no error"),
+            ));
+        }
+        (Some((verdict, errors)), Some(text))
+            if errors.iter().any(|error| error.message().contains(text)) =>
+        {
+            observed.record.exit_code = verdict.exit_code();
+            observed.diagnostics.extend(errors);
+        }
+        (Some((verdict, errors)), _) => return Err(Remark(verdict, Diagnostic::join(&errors))),
+    }
+    let record = &mut observed.record;
+    record.flags = directive.text.clone();
+    record.diagnostics = Diagnostic::join(&observed.diagnostics);
+    for text in record.snapshots.values_mut().chain([&mut record.diagnostics]) {
+        *text = portable(text, folder);
+    }
+    Ok(observed)
+}
+
+/// A text that is the same wherever the command ran, and whatever an editor trims.
+fn portable(text: &str, folder: &Path) -> String {
+    let prefix = folder.join("").display().to_string();
+    let (mut relative, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(&prefix) {
+        if !text[..at].ends_with(|c: char| c.is_alphanumeric() || c == '.' || is_separator(c)) {
+            relative += &text[copied..at];
+            copied = at + prefix.len();
+        }
+    }
+    relative += &text[copied..];
+    relative.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+impl Observation {
+    /// Returns what `--check` found.
+    fn run(
+        &mut self,
+        case: &Path,
+        folder: &Path,
+        directive: &Directive,
+    ) -> Result<Vec<Diagnostic>> {
+        let machine = directive.machine.load(folder)?;
+        let source = directive.compile.import(case)?;
+        self.diagnostics = [machine.warnings(), source.warnings()].concat();
+        let program = source.compile(&machine, &directive.compile.options())?;
+        let options = directive.run.options(&source, directive.expect.is_some());
+        let values = program.values(&directive.run.inputs(folder), &options)?;
+        let views =
+            Views { profile: directive.snapshot.contains(&Snapshot::Profile), ..Views::default() };
+        let Run { report, outputs, findings } =
+            program.run_with(&machine, values.as_deref(), &options, views)?;
+
+        for &snapshot in &directive.snapshot {
+            self.record.snapshots.insert(snapshot.name(), text(snapshot, &program, &report)?);
+        }
+        self.record.timing = Some(timing(&machine, &report));
+        self.record.outputs =
+            outputs.iter().map(|(name, tensor)| (name.clone(), Digest::of(&tensor.0))).collect();
+        self.outputs = outputs;
+        self.unchecked = values.filter(|_| !options.check).map(|values| (program, values));
+        Ok(findings)
+    }
+
+    /// Compares the outputs with the file of `--expect`.
+    fn expect(&self, folder: &Path, directive: &Directive) -> Result<(), Remark> {
+        let Some(path) = &directive.expect else { return Ok(()) };
+        let mut file = TensorFile::open(&folder.join(path))?;
+        let mut wrong = Vec::new();
+        for (name, actual) in &self.outputs {
+            let key = (self.outputs.len() > 1).then_some(name.as_str());
+            let expected = file.read(name, key, actual.dtype())?;
+            wrong.extend(mismatch(
+                name,
+                &actual.0,
+                (&path.to_string_lossy(), &expected),
+                directive.tolerance(),
+            ));
+        }
+        if wrong.is_empty() { Ok(()) } else { Err(Remark(Verdict::Wrong, wrong.join("\n"))) }
+    }
+
+    pub fn against_oracle(&self) -> Result<Vec<Remark>> {
+        let Some((program, values)) = &self.unchecked else { return Ok(vec![]) };
+        let wrong = program.disagreements(values, &self.outputs)?;
+        Ok(wrong.into_iter().map(|text| Remark(Verdict::Wrong, text)).collect())
+    }
+}
+
+fn text(snapshot: Snapshot, program: &Program, report: &Report) -> Result<String> {
+    match snapshot {
+        Snapshot::Array => program.text(Text::Array),
+        Snapshot::Asdg => program.text(Text::Asdg),
+        Snapshot::Tensor => program.text(Text::Tensor),
+        Snapshot::Asm => program.text(Text::Asm),
+        Snapshot::Explain => program.text(Text::Explain),
+        Snapshot::Listing => program.text(Text::Listing),
+        Snapshot::Report => Ok(report.to_string()),
+        Snapshot::Profile => Ok(report.profile(program)),
+    }
+}
+
+fn timing(machine: &Machine, Report(report): &Report) -> Timing {
+    let mut layers = BTreeMap::new();
+    for layer in &report.layers {
+        *layers.entry(layer.name.clone()).or_default() += layer.cycles;
+    }
+    Timing {
+        machine: format!("{} {}", machine.name(), hash(machine.to_yaml().as_bytes())),
+        model: report.timing_model,
+        cycles: report.cycles,
+        dram_read_bytes: report.dram.read_bytes,
+        dram_write_bytes: report.dram.write_bytes,
+        layers,
+    }
+}
