@@ -15,7 +15,7 @@ const MOST_BURSTS: u64 = 1 << 28;
 /// The input columns of one row.
 #[derive(Debug, Deserialize)]
 pub struct Case {
-    pub device: String,
+    device: String,
     kind: Kind,
     /// `R` or `W` for each stream.
     ops: String,

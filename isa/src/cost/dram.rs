@@ -2,10 +2,10 @@
 //!
 //! For the ideal device this is the timing model's own formula. For a real one it estimates the
 //! fast model: the time is that of the busiest resource, and how many channels, groups and banks
-//! share the work follows from the address bits that change among the requests in flight.
+//! share the work follows from the addresses of the requests in flight.
 
-use super::{Cost, Walk};
-use crate::machine::{AddressField, Dram, Part};
+use super::{Cost, Picks, Walk};
+use crate::machine::{Dram, Part};
 use crate::{Descriptor, Machine};
 
 /// The cycles for which one transfer of `tensor` occupies DRAM, in a stream of such tiles, and the
@@ -51,6 +51,8 @@ pub fn engine_cycles(dram: &Dram, walk: &Walk) -> u64 {
 struct Stream {
     bursts: f64,
     activations: f64,
+    /// The times that a request meets a closed row. Activations of one stripe count as one.
+    misses: f64,
     channels: f64,
     ranks: f64,
     groups: f64,
@@ -65,35 +67,27 @@ impl Stream {
         let per_run = (walk.run + part.burst_bytes - alignment) as f64 / part.burst_bytes as f64;
         let bursts = per_run * walk.runs() as f64;
 
-        let in_flight = (part.queue + part.bank_queue) * dram.channels;
-        let near = changing_bits(walk, part, per_run, 2 * in_flight);
-        let all = changing_bits(walk, part, per_run, u64::MAX);
-        let mut spread = [1.0; AddressField::ALL.len()];
+        let [channel, rank, group, bank, column] = Field::all(dram, part);
+        let values = |field: Field, window: f64| {
+            let along = (window.min(per_run) - 1.0) * part.burst_bytes as f64;
+            field.values(walk, along, window / per_run)
+        };
         // The banks that consecutive bursts alternate between hold a stripe in one row each.
-        let (mut shift, mut lanes, mut stripe) = (part.burst_bytes.ilog2(), 1.0, 0.0);
-        let mut lanes_so_far = 1.0;
-        for field in dram.mapping.ascending() {
-            let radix = field.radix(part, dram.channels);
-            let width = radix.trailing_zeros();
-            // No power-of-two pitch can avoid the odd factor in a number of channels.
-            let values = |bits: u64| {
-                ((radix >> width) << ((bits >> shift) & ((1 << width) - 1)).count_ones()) as f64
-            };
-            spread[field as usize] = values(near);
-            if field == AddressField::Column {
-                lanes = lanes_so_far;
-                stripe = ((1 << shift) * radix) as f64;
-            }
-            lanes_so_far *= values(all);
-            shift += width;
-        }
-        let share = |field: AddressField, outer: f64| (outer * spread[field as usize]).min(bursts);
-        let channels = share(AddressField::Channel, 1.0);
-        let ranks = share(AddressField::Rank, channels);
-        let groups = share(AddressField::Group, ranks);
-        let banks = share(AddressField::Bank, groups);
-        let activations = activations(walk, per_run, lanes, stripe);
-        Self { bursts, activations, channels, ranks, groups, banks }
+        let lane = Field { step: part.burst_bytes, radix: column.step / part.burst_bytes };
+        let lanes = values(lane, bursts);
+        let activations = activations(walk, per_run, lanes, (column.step * column.radix) as f64);
+        let misses = activations / lanes.min(per_run);
+
+        let most = dram.outstanding.map_or(bursts, |most| bursts.min(most as f64));
+        let window = |channels: f64| most.min((part.queue + part.bank_queue) as f64 * channels);
+        let window = window(values(channel, window(dram.channels as f64)));
+        // The fields of a lane move together, so jointly they take fewer values than their product.
+        let (mut low, mut high, most_low) = (1.0, 1.0, values(lane, window));
+        let [channels, ranks, groups, banks] = [channel, rank, group, bank].map(|field| {
+            *(if field.step < column.step { &mut low } else { &mut high }) *= values(field, window);
+            (most_low.min(low) * high).min(most)
+        });
+        Self { bursts, activations, misses, channels, ranks, groups, banks }
     }
 
     /// In the device's cycles. A request is outstanding for `answer` cycles after it is issued.
@@ -109,8 +103,8 @@ impl Stream {
             self.activations * part.tfaw.max(4 * part.trrd_s) as f64 / 4.0 / self.ranks,
             self.activations * (open + part.trp as f64) / self.banks,
             outstanding.map_or(0.0, |most| {
-                let opening = self.activations * (part.trp + part.trcd) as f64;
-                (self.bursts * (answer + 1.0) + opening) / most as f64
+                let rounds = self.bursts / most as f64;
+                rounds * (answer + 1.0) + rounds.min(self.misses) * (part.trp + part.trcd) as f64
             }),
         ];
         // While one rank refreshes, the others go on with the requests that they have.
@@ -120,24 +114,53 @@ impl Stream {
     }
 }
 
-/// The address bits that change within `window` consecutive bursts.
-fn changing_bits(walk: &Walk, part: &Part, per_run: f64, window: u64) -> u64 {
-    let below = |bytes: u64| bytes.checked_next_power_of_two().map_or(u64::MAX, |bit| bit - 1);
-    let run = (per_run * part.burst_bytes as f64) as u64;
-    let mut bits = below(run.min(window.saturating_mul(part.burst_bytes)));
-    let mut runs = (window as f64 / per_run) as u64;
-    for each in &walk.loops {
-        if runs > 1 {
-            let lowest = (1 << each.pitch.trailing_zeros()) - 1;
-            bits |= below(each.pitch.saturating_mul(each.count.min(runs))) & !lowest;
+/// A digit of the address, which goes up by one every `step` bytes.
+#[derive(Clone, Copy, Default)]
+struct Field {
+    step: u64,
+    radix: u64,
+}
+
+impl Field {
+    /// The channel, rank, group, bank and column.
+    fn all(dram: &Dram, part: &Part) -> [Self; 5] {
+        let (mut fields, mut step) = ([Self::default(); 5], part.burst_bytes);
+        for name in dram.mapping.ascending() {
+            let radix = name.radix(part, dram.channels);
+            fields[name as usize] = Self { step, radix };
+            step *= radix;
         }
-        runs /= each.count;
+        fields
     }
-    if let Some(picks) = walk.picks.filter(|picks| runs > 1 && picks.table.pitch > 0) {
-        let lowest = (1 << picks.table.pitch.trailing_zeros()) - 1;
-        bits |= below(picks.table.pitch.saturating_mul(picks.table.count)) & !lowest;
+
+    /// How many of its values occur, on average, among `runs` consecutive runs whose bursts start
+    /// over `along` bytes.
+    fn values(self, walk: &Walk, along: f64, mut runs: f64) -> f64 {
+        let (period, step) = (self.step * self.radix, self.step as f64);
+        // A pitch moves between so many places in the period, each time by so many values.
+        let moves = |pitch: u64| {
+            let offset =
+                if period.is_power_of_two() { pitch & (period - 1) } else { pitch % period };
+            let twos = offset.trailing_zeros().min(period.trailing_zeros());
+            let odd = period >> period.trailing_zeros();
+            // An odd number of channels is counted in the channel field, not in those above it.
+            let repeats = odd > 1 && (offset.is_multiple_of(odd) || self.step.is_multiple_of(odd));
+            let places = (period >> twos) / if repeats { odd } else { 1 };
+            (places as f64, offset.min(period - offset) as f64 / step)
+        };
+        let mut values = 1.0 + along.max(0.0) / step;
+        let mut repeat = |count: u64, (places, stride): (f64, f64)| {
+            let count = runs.clamp(1.0, count.max(1) as f64);
+            values = (values + (count - 1.0) * stride.min(values)).min(values * places);
+            runs /= count;
+        };
+        walk.loops.iter().for_each(|each| repeat(each.count, moves(each.pitch)));
+        if let Some(Picks { count, table }) = walk.picks {
+            let spanned = table.pitch as f64 * table.count as f64 / step;
+            repeat(count, (moves(table.pitch).0.min(1.0 + spanned), spanned));
+        }
+        values.min(self.radix as f64)
     }
-    bits
 }
 
 /// The rows opened: no more than the runs open one by one, nor than the stripes in reach hold.

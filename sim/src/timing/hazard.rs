@@ -45,12 +45,13 @@ impl Region {
             && !self.lies_beside(other)
     }
 
-    /// Whether both are tiles of one pitch, in different columns.
+    /// Whether they keep to different columns of a matrix with the larger of their pitches.
     fn lies_beside(&self, other: &Self) -> bool {
         let (left, right) = if self.start < other.start { (self, other) } else { (other, self) };
-        let column = (right.start - left.start).checked_rem(left.pitch);
-        left.pitch == right.pitch
-            && column.is_some_and(|at| left.width <= at && at + right.width <= left.pitch)
+        let pitch = left.pitch.max(right.pitch);
+        let width = |it: &Self| if it.pitch == pitch { it.width } else { it.end - it.start };
+        let column = (right.start - left.start).checked_rem(pitch);
+        column.is_some_and(|at| width(left) <= at && at + width(right) <= pitch)
     }
 }
 

@@ -1,0 +1,84 @@
+//! The timing model and its DRAM, driven by steps and not by programs.
+
+mod clocked;
+mod devices;
+mod dramsim3;
+mod estimate;
+mod random;
+mod rules;
+
+use tensim_isa::op::{Product, Work};
+use tensim_isa::{DType, Descriptor, Machine, Memory, Op, UnaryOp};
+use tensim_sim::Step;
+use tensim_sim::timing::{Event, Execution, Timeline};
+
+/// A [`Step`] that owns its descriptors. The destination comes first.
+#[derive(Clone, Debug)]
+enum Instr {
+    Scalar,
+    Sync,
+    Access(Descriptor, bool),
+    Copy(Descriptor, Descriptor),
+    Exp(Descriptor, Descriptor),
+    Gather(Descriptor, Descriptor, Descriptor),
+    GemmAcc(Descriptor, Descriptor, Descriptor),
+}
+
+impl Instr {
+    fn with_step<T>(&self, then: impl FnOnce(Step) -> T) -> T {
+        let (dst, work) = match self {
+            Self::Scalar => return then(Step::Scalar),
+            Self::Sync => return then(Step::Sync),
+            Self::Access(place, write) => return then(Step::Access { place, write: *write }),
+            Self::Copy(dst, src) => (dst, Work::Copy { src }),
+            Self::Exp(dst, src) => (dst, Work::Unary { op: UnaryOp::Exp, src }),
+            Self::Gather(dst, table, indices) => (dst, Work::Gather { table, indices }),
+            Self::GemmAcc(dst, a, b) => {
+                (dst, Work::Gemm(Product { a, b, acc: true, fused: true, vector: false }))
+            }
+        };
+        then(Step::Tensor(&Op { dst, work }))
+    }
+}
+
+struct Run {
+    cycles: u64,
+    events: Vec<Event>,
+}
+
+impl Run {
+    fn new(machine: &Machine, program: impl IntoIterator<Item = Instr>) -> Self {
+        let (mut timeline, mut events) = (Timeline::new(machine), Vec::new());
+        let listener = &mut |event: &Event| events.push(*event);
+        for (pc, instr) in program.into_iter().enumerate() {
+            instr.with_step(|step| timeline.step(pc, step, listener));
+        }
+        Self { cycles: timeline.finish(listener), events }
+    }
+
+    fn executions(&self) -> Vec<Execution> {
+        let tensor = |event: &Event| match event {
+            Event::Tensor(execution) => Some(*execution),
+            Event::Core(_) => None,
+        };
+        self.events.iter().filter_map(tensor).collect()
+    }
+}
+
+fn machine(overrides: &[&str]) -> Machine {
+    Machine::default().with(overrides).unwrap()
+}
+
+fn bytes(memory: Memory, address: u64, shape: &[u64]) -> Descriptor {
+    Descriptor::dense(memory, address, DType::I8, shape)
+}
+
+fn strided(memory: Memory, address: u64, shape: &[u64], strides: &[i64]) -> Descriptor {
+    Descriptor { strides: strides.iter().copied().collect(), ..bytes(memory, address, shape) }
+}
+
+/// Loads or stores a tensor in DRAM.
+fn transfer(tensor: Descriptor, write: bool) -> Instr {
+    let buffer = bytes(if write { Memory::NBout } else { Memory::NBin }, 0, &tensor.shape);
+    if write { Instr::Copy(tensor, buffer) } else { Instr::Copy(buffer, tensor) }
+}
