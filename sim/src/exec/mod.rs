@@ -7,6 +7,7 @@ mod check;
 mod copy;
 mod core;
 mod error;
+mod kernels;
 mod memory;
 mod nest;
 mod observe;

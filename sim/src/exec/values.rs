@@ -4,8 +4,9 @@ use tensim_isa::op::Work;
 use tensim_isa::{Descriptor, Machine, Memory, Number, Op, Program, Tensor};
 
 use super::check::Checker;
+use super::kernels::Kernels;
 use super::memory::{BLOCK, Memories};
-use super::{Cause, Finding, Refusal, Watch, Write, observe, reference, symbols};
+use super::{Cause, Finding, Refusal, Watch, Write, observe, symbols};
 
 /// The most multiply-adds in one instruction: an 8192³ product is half of it.
 const MOST_MACS: u64 = 1 << 40;
@@ -16,6 +17,7 @@ type Outputs = Vec<(String, Tensor)>;
 
 pub struct Values<'a> {
     memories: Memories,
+    kernels: Kernels,
     checker: Option<Checker>,
     watch: Option<Watch<'a>>,
     /// Where each of the watch's elements lies.
@@ -34,7 +36,14 @@ impl<'a> Values<'a> {
         symbols::load(program, inputs, &mut memories)?;
         let elements = watch.iter().flat_map(|watch| watch.elements);
         let watched = elements.map(|element| element.locate(program)).collect::<Result<_, _>>()?;
-        Ok(Self { memories, checker: check.then(|| Checker::new(program)), watch, watched })
+        let kernels = Kernels::new(pulp::Arch::new());
+        Ok(Self {
+            memories,
+            kernels,
+            checker: check.then(|| Checker::new(program)),
+            watch,
+            watched,
+        })
     }
 
     pub fn load(&mut self, pc: usize, place: &Descriptor) -> Result<u64, Cause> {
@@ -59,7 +68,7 @@ impl<'a> Values<'a> {
             if let Some(checker) = &mut self.checker {
                 checker.inspect(pc, op, &bound)?;
             }
-            reference::run(op, &mut bound)
+            self.kernels.run(op, &mut bound)
         })?;
         self.wrote(pc, op.dst)
     }

@@ -49,6 +49,17 @@ impl Layout {
         (packed, bytes)
     }
 
+    /// The dimensions from `first` on, from `offset`.
+    pub fn trailing(&self, first: usize, offset: usize) -> Self {
+        let shape = self.shape[first..].iter().copied().collect();
+        Self {
+            dtype: self.dtype,
+            offset,
+            shape,
+            steps: self.steps[first..].iter().copied().collect(),
+        }
+    }
+
     /// Bytes per element.
     #[inline]
     pub fn size(&self) -> usize {
@@ -114,10 +125,15 @@ pub struct Bound<'a> {
     pub sources: ArrayVec<Option<View<'a>>, 3>,
 }
 
-impl Bound<'_> {
+impl<'a> Bound<'a> {
     #[inline]
     pub fn source(&self, index: usize) -> View<'_> {
         self.sources[index].unwrap_or(self.dst.view())
+    }
+
+    /// A source of an operation that is not element-wise.
+    pub fn apart(&self, index: usize) -> View<'a> {
+        self.sources[index].expect("only element-wise operations work in place")
     }
 }
 

@@ -38,6 +38,9 @@ impl Extent {
         };
         let len = self.range.len();
         let mut new = MmapMut::map_anon(len).map_err(|_| Cause::HostMemory(len))?;
+        // Page faults would otherwise cost more than filling a large tensor. It is only a hint.
+        #[cfg(target_os = "linux")]
+        let _ = new.advise(memmap2::Advice::HugePage);
         new[..old.len()].copy_from_slice(old);
         self.data = Data::Owned(new);
         Ok(())

@@ -1,0 +1,225 @@
+//! Loads any element type into lanes, and stores lanes as any element type.
+//!
+//! Storing rounds floats to nearest even and makes NaNs canonical. Into an integer type, integer
+//! lanes wrap, and float lanes round to nearest even and saturate.
+
+use pulp::Arch;
+use tensim_isa::DType;
+use tensim_isa::num::Format;
+
+use super::block::{Block, each};
+use super::lane::Lane;
+
+const F16: Format = Format::of(DType::F16).unwrap();
+const BF16: Format = Format::of(DType::BF16).unwrap();
+const E4M3: Format = Format::of(DType::E4M3).unwrap();
+const E5M2: Format = Format::of(DType::E5M2).unwrap();
+
+/// `lanes` comes with the distance between its rows. Integer lanes take only integers.
+pub fn load<L: Lane>(
+    arch: Arch,
+    dtype: DType,
+    bytes: &[u8],
+    block: Block,
+    lanes: (&mut [L], usize),
+) {
+    macro_rules! decode {
+        ($Stored:ty, |$x:ident| $lane:expr) => {{
+            #[inline(always)]
+            fn one<L: Lane>(bytes: [u8; size_of::<$Stored>()]) -> L {
+                let $x = <$Stored>::from_le_bytes(bytes);
+                $lane
+            }
+            simd!(
+                arch,
+                block.decode(
+                    bytes,
+                    lanes,
+                    one,
+                    #[inline(always)]
+                    |many| each(many, one)
+                )
+            )
+        }};
+    }
+    match dtype {
+        DType::Bool => decode!(u8, |x| L::from_i32((x != 0).into())),
+        DType::U8 => decode!(u8, |x| L::from_i32(x.into())),
+        DType::I8 => decode!(i8, |x| L::from_i32(x.into())),
+        DType::I16 => decode!(i16, |x| L::from_i32(x.into())),
+        DType::I32 => decode!(i32, |x| L::from_i32(x)),
+        DType::I64 if L::DTYPE == DType::I64 => decode!(i64, |x| L::from_i64(x)),
+        DType::F64 if L::DTYPE == DType::F64 => decode!(f64, |x| L::from_f64(x)),
+        DType::F32 if L::FLOAT => decode!(f32, |x| L::from_f32(x)),
+        #[cfg(target_arch = "x86_64")]
+        DType::F16 if L::FLOAT && f16c::load(arch, bytes, block, (&mut *lanes.0, lanes.1)) => {}
+        DType::F16 if L::FLOAT => decode!(u16, |x| L::from_f32(widen(F16, x.into()))),
+        DType::BF16 if L::FLOAT => {
+            decode!(u16, |x| L::from_f32(f32::from_bits(u32::from(x) << 16)))
+        }
+        DType::E4M3 if L::FLOAT => decode!(u8, |x| L::from_f32(widen(E4M3, x.into()))),
+        DType::E5M2 if L::FLOAT => decode!(u8, |x| L::from_f32(widen(E5M2, x.into()))),
+        _ => unreachable!("{} lanes do not load {dtype}", L::DTYPE),
+    }
+}
+
+/// Only `f32` lanes store the narrow floats: from `f64` they would round twice.
+pub fn store<L: Lane>(
+    arch: Arch,
+    dtype: DType,
+    bytes: &mut [u8],
+    block: Block,
+    lanes: (&[L], usize),
+) {
+    macro_rules! encode {
+        ($Stored:ty, |$x:ident| $element:expr) => {{
+            #[inline(always)]
+            fn one<L: Lane>($x: L) -> [u8; size_of::<$Stored>()] {
+                <$Stored>::to_le_bytes($element)
+            }
+            simd!(
+                arch,
+                block.encode(
+                    bytes,
+                    lanes,
+                    one,
+                    #[inline(always)]
+                    |many| each(many, one)
+                )
+            )
+        }};
+    }
+    let single = L::DTYPE == DType::F32;
+    match dtype {
+        DType::Bool => encode!(u8, |x| (x != L::from_i32(0)).into()),
+        DType::U8 => encode!(u8, |x| small(x, 0.0, 255.0) as u8),
+        DType::I8 => encode!(i8, |x| small(x, -128.0, 127.0) as i8),
+        DType::I16 => encode!(i16, |x| small(x, -32768.0, 32767.0) as i16),
+        DType::I32 => encode!(i32, |x| x.whole().to_i32()),
+        DType::I64 if L::DTYPE == DType::I64 => encode!(i64, |x| x.to_i64()),
+        DType::F64 if L::DTYPE == DType::F64 => encode!(f64, |x| x.canonical().to_f64()),
+        DType::F32 if L::FLOAT => encode!(f32, |x| x.to_f32().canonical()),
+        #[cfg(target_arch = "x86_64")]
+        DType::F16 if single && f16c::store(arch, bytes, block, lanes) => {}
+        DType::F16 if single => encode!(u16, |x| narrow(F16, x.to_f32()) as u16),
+        DType::BF16 if single => encode!(u16, |x| narrow(BF16, x.to_f32()) as u16),
+        DType::E4M3 if single => encode!(u8, |x| narrow(E4M3, x.to_f32()) as u8),
+        DType::E5M2 if single => encode!(u8, |x| narrow(E5M2, x.to_f32()) as u8),
+        _ => unreachable!("{} lanes do not store {dtype}", L::DTYPE),
+    }
+}
+
+/// Rounds lanes to the values that storing them as `dtype` would keep. Integers need nothing: they
+/// may as well wrap at the end.
+pub fn round_to<L: Lane>(arch: Arch, dtype: DType, lanes: &mut [L]) {
+    if dtype.is_float() && dtype != L::DTYPE {
+        let bytes = &mut [0; 256];
+        for lanes in lanes.chunks_mut(bytes.len() / size_of::<L>()) {
+            let block = Block::new(0, (1, 0), (lanes.len(), dtype.size() as isize));
+            store(arch, dtype, bytes, block, (lanes, 0));
+            load(arch, dtype, bytes, block, (lanes, 0));
+        }
+    }
+}
+
+/// A lane as an integer of at most 16 bits, in the low bits of the result.
+#[inline(always)]
+fn small<L: Lane>(lane: L, least: f32, most: f32) -> i32 {
+    /// Adding 1.5 * 2^23 leaves a whole number in the low bits. A cast would not vectorise.
+    const SHIFT: f32 = 12_582_912.0;
+    if !L::FLOAT {
+        return lane.to_i32();
+    }
+    let x = lane.whole().to_f32();
+    ((if x.is_nan() { 0.0 } else { x.clamp(least, most) }) + SHIFT).to_bits() as i32
+}
+
+/// What moves a narrow float's exponent to that of an `f32`, and its fraction to the top of one's.
+#[inline(always)]
+fn alignment(format: Format) -> (u32, u32) {
+    (((127 - format.bias()) as u32) << 23, 23 - format.fraction_bits)
+}
+
+#[inline(always)]
+fn two_to(exponent: i32) -> f32 {
+    f32::from_bits(((exponent + 127) as u32) << 23)
+}
+
+#[inline(always)]
+fn widen(format: Format, bits: u32) -> f32 {
+    let ((rebias, shift), sign) = (alignment(format), format.sign() as u32);
+    let (magnitude, largest) = (bits & (sign - 1), format.largest() as u32);
+    let normal = f32::from_bits((magnitude << shift) + rebias);
+    let subnormal = magnitude as i32 as f32 * two_to(format.least_exponent());
+    let special =
+        if format.has_infinity && magnitude == largest + 1 { f32::INFINITY } else { f32::NAN };
+    let finite = if magnitude >> format.fraction_bits == 0 { subnormal } else { normal };
+    let value = if magnitude > largest { special } else { finite };
+    f32::from_bits(value.to_bits() | (bits & sign) << sign.leading_zeros())
+}
+
+#[inline(always)]
+fn narrow(format: Format, x: f32) -> u32 {
+    let ((rebias, shift), bits) = (alignment(format), x.abs().to_bits());
+    // The sum's last place is the smallest subnormal, so the host's addition does the rounding.
+    let grid = two_to(format.least_exponent() + 23);
+    let subnormal = (x.abs() + grid).to_bits().wrapping_sub(grid.to_bits());
+    let half = (1 << (shift - 1)) - 1 + (bits >> shift & 1);
+    let normal = bits.wrapping_sub(rebias).wrapping_add(half) >> shift;
+    let magnitude = if bits < rebias + (1 << 23) { subnormal } else { normal };
+    let (beyond, sign) = (format.largest() as u32 + 1, format.sign() as u32);
+    let is_nan = x.is_nan() | (!format.has_infinity & (magnitude >= beyond));
+    let signed = magnitude.min(beyond) | (x.to_bits() >> sign.leading_zeros() & sign);
+    if is_nan { format.nan() as u32 } else { signed }
+}
+
+/// x86's own `f16` conversions, which are not among the features that `pulp` dispatches on. Each
+/// function says whether it could do the work.
+#[cfg(target_arch = "x86_64")]
+#[expect(unsafe_code, reason = "calls code compiled for a feature that was just detected")]
+mod f16c {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    use super::{Arch, Block, Lane};
+
+    fn is_usable(arch: Arch) -> bool {
+        !matches!(arch, Arch::Scalar) && is_x86_feature_detected!("f16c")
+    }
+
+    pub fn load<L: Lane>(arch: Arch, bytes: &[u8], block: Block, lanes: (&mut [L], usize)) -> bool {
+        #[target_feature(enable = "f16c")]
+        fn run<L: Lane>(bytes: &[u8], block: Block, lanes: (&mut [L], usize)) {
+            let many = |many: [[u8; 2]; 8]| {
+                cast::<_, [f32; 8]>(_mm256_cvtph_ps(cast(many))).map(L::from_f32)
+            };
+            block.decode(bytes, lanes, |one| many([one; 8])[0], many);
+        }
+        // SAFETY: the host has F16C.
+        is_usable(arch).then(|| unsafe { run(bytes, block, lanes) }).is_some()
+    }
+
+    pub fn store<L: Lane>(
+        arch: Arch,
+        bytes: &mut [u8],
+        block: Block,
+        lanes: (&[L], usize),
+    ) -> bool {
+        #[target_feature(enable = "f16c")]
+        fn run<L: Lane>(bytes: &mut [u8], block: Block, lanes: (&[L], usize)) {
+            let many = |many: [L; 8]| -> [[u8; 2]; 8] {
+                let x: __m256 = cast(many.map(L::to_f32));
+                let x = _mm256_blendv_ps(
+                    x,
+                    _mm256_set1_ps(f32::NAN.canonical()),
+                    _mm256_cmp_ps::<_CMP_UNORD_Q>(x, x),
+                );
+                cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x))
+            };
+            block.encode(bytes, lanes, |one| many([one; 8])[0], many);
+        }
+        // SAFETY: the host has F16C.
+        is_usable(arch).then(|| unsafe { run(bytes, block, lanes) }).is_some()
+    }
+}

@@ -1,0 +1,180 @@
+//! Matrix products, blocked for the caches: rows of `a`, and one panel of `b` at a time.
+
+use pulp::Arch;
+use tensim_isa::{DType, Op};
+
+use super::Kernels;
+use super::block::Block;
+use super::codec::{load, store};
+use super::lane::{Buffer, Lane};
+use super::tile::{self, Mac, Shape, Tile};
+use crate::exec::nest::Nest;
+use crate::exec::view::{View, ViewMut};
+
+/// The most of k in a panel. This many products of bytes still add up exactly in an `f32`.
+const DEPTH: usize = 256;
+/// The most rows of `a` that are loaded at a time.
+const ROWS: usize = 512;
+/// The lanes past its end that a [`Pack`] may overwrite.
+pub const SLACK: usize = 16;
+
+/// Fills a panel, whose rows are `pitch` apart, with the given size of `b` from a first row and
+/// column.
+pub type Pack<'a, L> = dyn FnMut([usize; 2], [usize; 2], (&mut [L], usize)) + 'a;
+
+/// Whether both factors are 8-bit integers, in a product large enough to go through floats.
+pub fn is_of_bytes(op: &Op<'_>) -> bool {
+    op.product().is_some_and(|(product, shape)| {
+        product.a.dtype.size() == 1
+            && product.b.dtype.size() == 1
+            && shape.n > super::conv::THIN as u64
+    })
+}
+
+/// `c = a · b`, or `c += a · b`.
+pub struct Product<'a> {
+    pub arch: Arch,
+    pub dtype: DType,
+    pub bytes: &'a mut [u8],
+    pub c: Block,
+    pub a: (View<'a>, Block),
+    pub acc: bool,
+}
+
+impl Kernels {
+    pub(super) fn gemm<M: Mac>(
+        &mut self,
+        dst: &mut ViewMut<'_>,
+        a: View<'_>,
+        b: View<'_>,
+        acc: bool,
+    ) {
+        let (arch, dtype, layouts) =
+            (self.arch, dst.layout.dtype, [dst.layout, a.layout, b.layout]);
+        let batch = dst.layout.shape.len() - 2;
+        let shape = Shape::of::<M::Lane>(arch);
+        for at in Nest::over(layouts, |dim| dim < batch).offsets() {
+            let [c, left, right] = [0, 1, 2].map(|which| {
+                let axis = |dim: usize| (layouts[which].shape[dim], layouts[which].steps[dim]);
+                Block::new(at[which], axis(batch), axis(batch + 1))
+            });
+            let as_given = (c, (a, left), (b, right));
+            let turned = (c.transposed(), (b, right.transposed()), (a, left.transposed()));
+            let cost = |&(c, a, b): &(Block, (View<'_>, Block), (View<'_>, Block))| {
+                let moving = |size: usize, block: Block| {
+                    let is_dense = block.column_step == size as isize;
+                    block.rows
+                        * if is_dense { block.columns / 4 + 8 } else { block.columns * 2 + 8 }
+                };
+                let steps = c.rows * c.columns.div_ceil(shape.vector) * a.1.columns / 2;
+                steps
+                    + 2 * moving(dst.layout.size(), c)
+                    + moving(a.0.layout.size(), a.1)
+                    + moving(b.0.layout.size(), b.1)
+            };
+            let (c, a, (b, right)) =
+                if cost(&turned) < cost(&as_given) { turned } else { as_given };
+            let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc };
+            product.run::<M>(&mut self.buffers, &mut |first, size, panel| {
+                load(arch, b.layout.dtype, b.bytes, right.part(first, size), panel);
+            });
+        }
+    }
+}
+
+impl Product<'_> {
+    pub fn run<M: Mac>(&mut self, buffers: &mut [Buffer; 3], pack: &mut Pack<'_, M::Lane>) {
+        let (shape, (a, left), c) = (Shape::of::<M::Lane>(self.arch), self.a, self.c);
+        let depth = left.columns.div_ceil(left.columns.div_ceil(DEPTH));
+        let [rows, panel, spare] = buffers;
+        let rows = rows.lanes(c.rows.min(ROWS) * depth);
+        let panel = panel.lanes(depth * shape.columns + SLACK);
+        let (starts, spare) = spare.lanes::<usize>(depth + 2 * tile::LARGEST).split_at_mut(depth);
+        starts.iter_mut().enumerate().for_each(|(k, start)| *start = k * shape.columns);
+        for k in (0..left.columns).step_by(depth) {
+            for row in (0..c.rows).step_by(ROWS) {
+                let left = left.part([row, k], [ROWS, depth]);
+                let depth = left.columns;
+                load(self.arch, a.layout.dtype, a.bytes, left, (rows, depth));
+                for column in (0..c.columns).step_by(shape.columns) {
+                    let c = c.part([row, column], [ROWS, shape.columns]);
+                    let vectors = c.columns.div_ceil(shape.vector);
+                    // Stale bits in the unused lanes could be subnormals, which are slow.
+                    if c.columns % shape.vector != 0 {
+                        panel.fill(M::Lane::from_i32(0));
+                    }
+                    pack([k, column], [depth, c.columns], (panel, shape.columns));
+                    for first in (0..c.rows).step_by(shape.rows) {
+                        let c = c.part([first, 0], [shape.rows, shape.columns]);
+                        let tile = Tile::<M> {
+                            rows: c.rows,
+                            vectors,
+                            a: &rows[first * depth..],
+                            b: panel,
+                            starts: &starts[..depth],
+                            sums: bytemuck::cast_slice_mut(spare),
+                            pitch: vectors * shape.vector * size_of::<M::Lane>(),
+                            acc: self.acc || k > 0,
+                        };
+                        self.add(tile, c);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Runs a tile, whose `sums` are spare room, on the block `c`.
+    fn add<M: Mac>(&mut self, tile: Tile<'_, M>, c: Block) {
+        let (arch, dtype, size) = (self.arch, self.dtype, size_of::<M::Lane>());
+        let pitch = tile.pitch / size;
+        if dtype == M::Lane::DTYPE
+            && c.column_step == size as isize
+            && c.row_step >= 0
+            && c.columns == pitch
+        {
+            return arch.dispatch(Tile {
+                sums: &mut self.bytes[c.at..],
+                pitch: c.row_step as usize,
+                ..tile
+            });
+        }
+        let (sums, totals) = tile.sums.split_at_mut(tile::LARGEST * 8);
+        let sums = &mut sums[..c.rows * tile.pitch];
+        if dtype.is_float() == M::Lane::FLOAT {
+            sums.fill(0);
+            if tile.acc {
+                load::<M::Lane>(
+                    arch,
+                    dtype,
+                    self.bytes,
+                    c,
+                    (bytemuck::cast_slice_mut(sums), pitch),
+                );
+            }
+            arch.dispatch(Tile { sums: &mut *sums, ..tile });
+            return store::<M::Lane>(
+                arch,
+                dtype,
+                self.bytes,
+                c,
+                (bytemuck::cast_slice(sums), pitch),
+            );
+        }
+        // A panel's sums of bytes are exact as floats, and join the totals as integers.
+        arch.dispatch(Tile { sums: &mut *sums, acc: false, ..tile });
+        let totals: &mut [i32] = bytemuck::cast_slice_mut(&mut totals[..sums.len()]);
+        match tile.acc {
+            true => load(arch, dtype, self.bytes, c, (totals, pitch)),
+            false => totals.fill(0),
+        }
+        simd!(
+            arch,
+            for (total, &sum) in totals.iter_mut().zip(bytemuck::cast_slice::<_, f32>(sums)) {
+                // Adding 1.5 * 2^52 leaves a whole number in the low bits. A cast would not vectorise.
+                *total =
+                    total.wrapping_add((f64::from(sum) + 6_755_399_441_055_744.0).to_bits() as i32);
+            }
+        );
+        store(arch, dtype, self.bytes, c, (totals, pitch));
+    }
+}

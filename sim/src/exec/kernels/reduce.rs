@@ -1,0 +1,107 @@
+//! Reductions and pools. Many outputs advance together, each through its own terms in order.
+
+use pulp::Arch;
+use tensim_isa::op::Work;
+use tensim_isa::{DType, Op, ReduceOp};
+
+use super::block::Block;
+use super::codec::{load, round_to, store};
+use super::lane::{self, Lane};
+use super::{Kernels, planes};
+use crate::exec::nest::Nest;
+use crate::exec::view::{Bound, View, ViewMut};
+
+/// The most outputs that advance together.
+const OUTPUTS: usize = 64;
+/// The most terms that are loaded at a time.
+const TERMS: usize = 4096;
+
+/// How running results start, go on and end.
+#[derive(Clone, Copy)]
+struct Fold {
+    arch: Arch,
+    op: ReduceOp,
+    dtype: DType,
+    acc: bool,
+}
+
+impl Fold {
+    fn start<L: Lane>(self, dst: &ViewMut<'_>, block: Block, (lanes, pitch): (&mut [L], usize)) {
+        lanes.fill(L::from_element(self.op.identity(self.dtype), self.dtype));
+        if self.acc {
+            load(self.arch, self.dtype, dst.bytes, block, (lanes, pitch));
+        }
+    }
+
+    fn step<L: Lane>(self, lanes: &mut [L], rows: &[L]) {
+        let is_exact = matches!(self.op, ReduceOp::Max | ReduceOp::Min) || !L::FLOAT;
+        if is_exact || self.dtype == L::DTYPE {
+            return lane::fold(self.arch, self.op.combiner(), lanes, rows);
+        }
+        for row in rows.chunks_exact(lanes.len()) {
+            lane::fold(self.arch, self.op.combiner(), lanes, row);
+            round_to(self.arch, self.dtype, lanes);
+        }
+    }
+}
+
+impl Kernels {
+    pub(super) fn reduction<L: Lane>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
+        let (src, dst) = (bound.apart(0), &mut bound.dst);
+        let (arch, dtype) = (self.arch, dst.layout.dtype);
+        match op.work {
+            Work::Reduce { op, acc, .. } => {
+                self.reduce::<L>(Fold { arch, op, dtype, acc }, dst, src)
+            }
+            Work::Pool { op, acc, window, fill, .. } => {
+                let outputs = [dst.layout.shape[2], dst.layout.shape[3]];
+                self.planes.plan(src, &window, outputs, 1, L::from_element(fill, dtype))?;
+                self.pool::<L>(Fold { arch, op, dtype, acc }, dst, src);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn reduce<L: Lane>(&mut self, fold: Fold, dst: &mut ViewMut<'_>, src: View<'_>) {
+        let mut kept = Nest::over([dst.layout, src.layout], |_| true).sorted();
+        let mut reduced = Nest::over([src.layout], |dim| dst.layout.shape[dim] == 1).merged();
+        let (across, along) = (kept.pop(), reduced.pop());
+        let [results, terms, _] = &mut self.buffers;
+        let (results, terms) = (results.lanes::<L>(OUTPUTS), terms.lanes::<L>(TERMS));
+        for at in kept.offsets() {
+            for first in (0..across.len).step_by(OUTPUTS) {
+                let ([to, from], width) =
+                    (across.advance(at, first), OUTPUTS.min(across.len - first));
+                let (output, results) =
+                    (Block::new(to, (1, 0), (width, across.steps[0])), &mut results[..width]);
+                fold.start(dst, output, (results, 0));
+                reduced.start = [from];
+                for [at] in reduced.offsets() {
+                    let all = Block::new(at, (along.len, along.steps[0]), (width, across.steps[1]));
+                    for row in (0..along.len).step_by(TERMS / width) {
+                        let block = all.part([row, 0], [TERMS / width, width]);
+                        load(fold.arch, src.layout.dtype, src.bytes, block, (terms, width));
+                        fold.step(results, &terms[..block.rows * width]);
+                    }
+                }
+                store(fold.arch, fold.dtype, dst.bytes, output, (results, 0));
+            }
+        }
+    }
+
+    fn pool<L: Lane>(&mut self, fold: Fold, dst: &mut ViewMut<'_>, src: View<'_>) {
+        let (layout, pitch) = (dst.layout, self.planes.pitch());
+        let len = (layout.shape[2] - 1) * pitch + layout.shape[3];
+        let results = self.buffers[0].lanes::<L>(len);
+        for image in 0..layout.shape[0] {
+            for channel in 0..layout.shape[1] {
+                let (lanes, starts) = self.planes.load::<L>(fold.arch, src, image, channel);
+                let output = planes::output(layout, image, channel);
+                fold.start(dst, output, (results, pitch));
+                starts.iter().for_each(|&start| fold.step(results, &lanes[start..start + len]));
+                store(fold.arch, fold.dtype, dst.bytes, output, (results, pitch));
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The innermost loop of every product: a tile of sums, held in registers while k ascends.
+
+use bytemuck::Pod;
+use pulp::{Arch, Simd, WithSimd};
+
+use super::lane::Lane;
+
+/// A tile is at most this many vectors wide.
+const VECTORS: usize = 3;
+/// The most lanes in a tile, on any host.
+pub const LARGEST: usize = 8 * VECTORS * 16;
+
+/// One step of a dot product, on a vector of sums.
+pub trait Mac {
+    type Lane: Lane;
+    type Vector<S: Simd>: Pod;
+
+    fn splat<S: Simd>(simd: S, x: Self::Lane) -> Self::Vector<S>;
+    fn step<S: Simd>(
+        simd: S,
+        sum: Self::Vector<S>,
+        a: Self::Vector<S>,
+        b: Self::Vector<S>,
+    ) -> Self::Vector<S>;
+}
+
+macro_rules! macs {
+    ($($Mac:ident: $Lane:ty, $Vector:ident, $splat:ident, |$simd:ident, $sum:ident, $a:ident, $b:ident| $step:expr;)*) => {$(
+        pub struct $Mac;
+
+        impl Mac for $Mac {
+            type Lane = $Lane;
+            type Vector<S: Simd> = S::$Vector;
+
+            #[inline(always)]
+            fn splat<S: Simd>(simd: S, x: $Lane) -> S::$Vector {
+                simd.$splat(x)
+            }
+
+            #[inline(always)]
+            fn step<S: Simd>($simd: S, $sum: S::$Vector, $a: S::$Vector, $b: S::$Vector) -> S::$Vector {
+                $step
+            }
+        }
+    )*};
+}
+
+macs! {
+    Fused32: f32, f32s, splat_f32s, |simd, sum, a, b| simd.mul_add_f32s(a, b, sum);
+    Fused64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.mul_add_f64s(a, b, sum);
+    Unfused32: f32, f32s, splat_f32s, |simd, sum, a, b| simd.add_f32s(sum, simd.mul_f32s(a, b));
+    Unfused64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.add_f64s(sum, simd.mul_f64s(a, b));
+    Wrapping32: i32, i32s, splat_i32s, |simd, sum, a, b| simd.add_i32s(sum, simd.mul_i32s(a, b));
+}
+
+/// The size of a whole tile, which fills the host's registers.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub rows: usize,
+    pub columns: usize,
+    /// The lanes in a vector. A narrower tile is still a whole number of vectors.
+    pub vector: usize,
+}
+
+impl Shape {
+    pub fn of<L: Lane>(arch: Arch) -> Self {
+        struct Probe(usize);
+        impl WithSimd for Probe {
+            type Output = Shape;
+
+            fn with_simd<S: Simd>(self, _: S) -> Shape {
+                let vector = (size_of::<S::f32s>() / self.0).max(1);
+                Shape {
+                    rows: if S::REGISTER_COUNT >= 32 { 8 } else { 4 },
+                    columns: VECTORS * vector,
+                    vector,
+                }
+            }
+        }
+        arch.dispatch(Probe(size_of::<L>()))
+    }
+}
+
+/// `sums += a · b`, for at most one [`Shape`] of sums.
+pub struct Tile<'a, M: Mac> {
+    pub rows: usize,
+    pub vectors: usize,
+    /// Rows of `starts.len()` lanes.
+    pub a: &'a [M::Lane],
+    /// Row k is at `starts[k]`.
+    pub b: &'a [M::Lane],
+    pub starts: &'a [usize],
+    /// Rows of whole vectors, `pitch` bytes apart, whose NaNs are left canonical.
+    pub sums: &'a mut [u8],
+    pub pitch: usize,
+    /// Otherwise the sums start from +0.
+    pub acc: bool,
+}
+
+impl<M: Mac> WithSimd for Tile<'_, M> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        match self.vectors {
+            1 => self.of_width::<S, 1>(simd),
+            2 => self.of_width::<S, 2>(simd),
+            _ => self.of_width::<S, VECTORS>(simd),
+        }
+    }
+}
+
+impl<M: Mac> Tile<'_, M> {
+    #[inline(always)]
+    fn of_width<S: Simd, const WIDTH: usize>(mut self, simd: S) {
+        if S::REGISTER_COUNT >= 32 && self.rows == 8 {
+            return self.rows_from::<S, 8, WIDTH>(simd, 0);
+        }
+        let whole = self.rows / 4 * 4;
+        if whole > 0 {
+            self.rows_from::<S, 4, WIDTH>(simd, 0);
+        }
+        for row in whole..self.rows {
+            self.rows_from::<S, 1, WIDTH>(simd, row);
+        }
+    }
+
+    #[inline(always)]
+    fn rows_from<S: Simd, const ROWS: usize, const WIDTH: usize>(&mut self, simd: S, first: usize) {
+        let (depth, size) = (self.starts.len(), size_of::<M::Vector<S>>());
+        let mut a = [&self.a[..depth]; ROWS];
+        let mut sums = [[M::splat(simd, M::Lane::from_i32(0)); WIDTH]; ROWS];
+        for row in 0..ROWS {
+            a[row] = &self.a[(first + row) * depth..][..depth];
+            if self.acc {
+                sums[row] = read(&self.sums[(first + row) * self.pitch..]);
+            }
+        }
+        for (k, &start) in self.starts.iter().enumerate() {
+            let b: [M::Vector<S>; WIDTH] = read(bytemuck::cast_slice(&self.b[start..]));
+            for row in 0..ROWS {
+                let a = M::splat(simd, a[row][k]);
+                for column in 0..WIDTH {
+                    sums[row][column] = M::step(simd, sums[row][column], a, b[column]);
+                }
+            }
+        }
+        for (row, mut sums) in sums.into_iter().enumerate() {
+            for lane in bytemuck::cast_slice_mut::<_, M::Lane>(&mut sums) {
+                *lane = lane.canonical();
+            }
+            self.sums[(first + row) * self.pitch..][..WIDTH * size]
+                .copy_from_slice(bytemuck::cast_slice(&sums));
+        }
+    }
+}
+
+#[inline(always)]
+fn read<T: Pod>(bytes: &[u8]) -> T {
+    bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()])
+}
