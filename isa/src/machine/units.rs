@@ -17,7 +17,7 @@ pub struct Core {
     pub startup: u64,
     /// What each instruction takes in the core, tensor instructions included.
     pub issue: u64,
-    /// What a scalar `load` from a scratchpad takes beyond `issue`.
+    /// What a scalar `load` or `store` in a scratchpad takes beyond `issue`.
     pub access: u64,
 }
 

@@ -1,0 +1,138 @@
+//! What must hold of the report of any program on any machine.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+use tensim_isa::Machine;
+use tensim_sim::report::{Report, Stalls};
+
+use super::{Case, machine};
+
+fn random_machine(rng: &mut Rng) -> Machine {
+    let mut keys = Vec::new();
+    let mut pick = |key: &str, values: &[&str]| {
+        let value = values[rng.usize(..values.len())];
+        keys.push(format!("{key}={value}"));
+        value.to_owned()
+    };
+    for memory in ["nbin", "sb", "nbout"] {
+        pick(&format!("{memory}.width"), &["1", "24", "256", "1 MiB"]);
+    }
+    for unit in ["load", "store", "matrix", "vector", "convert"] {
+        pick(&format!("{unit}.queue"), &["1", "2", "32"]);
+        pick(&format!("{unit}.latency"), &["0", "0", "40"]);
+        pick(&format!("{unit}.startup"), &["0", "0", "5"]);
+    }
+    for key in ["matrix.rows", "matrix.cols", "vector.lanes", "convert.lanes"] {
+        pick(key, &["1", "2", "5", "32"]);
+    }
+    pick("matrix.dataflow", &["ws", "os", "is", "tree"]);
+    pick("matrix.overlap", &["true", "false"]);
+    pick("matrix.conv", &["flat", "per-tap"]);
+    pick("matrix.rate.f16", &["0.1", "1", "3"]);
+    pick("core.issue", &["1", "1", "3"]);
+    pick("core.startup", &["0", "0", "17"]);
+    pick("clock", &["1 GHz", "70 MHz", "5 GHz"]);
+    if pick("dram.device", &["ideal", "ideal", "ddr4-3200", "lpddr4", "hbm2"]) == "ideal" {
+        pick("dram.bandwidth", &["0.1", "7.6", "1000", "null"]);
+    } else {
+        pick("dram.model", &["fast", "detailed"]);
+    }
+    pick("dram.latency", &["0", "90"]);
+    machine(&keys.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+/// A few instructions on tiles that often overlap.
+fn random_step(rng: &mut Rng) -> String {
+    let [m, n, k] = [(); 3].map(|()| rng.u64(1..24));
+    let [a, b, c] = [(); 3].map(|()| 1024 * rng.u64(..4));
+    let (ty, sum) = [("f16", "f32"), ("i8", "i32"), ("f32", "f32")][rng.usize(..3)];
+    let (tile, acc) = (format!("({m}, {n})"), ["", ".acc"][rng.usize(..2)]);
+    let load = |memory| {
+        format!(
+            "tensor.{ty} t0, {memory}[{a}], {tile}\ntensor.{ty} t1, dram[x + {b}], {tile}\nloadv.{memory}.dram t0, t1"
+        )
+    };
+    let product = |op, memory| {
+        format!(
+            "tensor.{ty} t0, nbin[{a}], ({m}, {k})\ntensor.{ty} t1, {memory}[{b}], ({k}, {n})\ntensor.{sum} t2, nbout[{c}], {tile}\n{op}{acc} t2, t0, t1"
+        )
+    };
+    match rng.u8(..12) {
+        0 | 1 => load("nbin"),
+        2 => load("sb"),
+        3 | 4 => product("gemm", "sb"),
+        5 => product("gemmv", "nbin"),
+        6 => format!(
+            "tensor.{ty} t0, nbin[{a}], (1, 4, {m}, 5)\ntensor.{ty} t1, sb[{b}], (6, 2, 3, 3)\ntensor.{sum} t2, nbout[{c}], (1, 6, {m}, 5)\nconv{acc} t2, t0, t1, (1, 1), (1, 1, 1, 1), (1, 1), 2"
+        ),
+        7 => format!(
+            "tensor.f32 t0, nbout[{a}], {tile}\ntensor.f32 t1, nbout[{b}], {tile}\nexpv t0, t1"
+        ),
+        8 => format!(
+            "tensor.f16 t0, nbin[{a}], {tile}\ntensor.f32 t1, nbout[{b}], {tile}\nconvert.f16.f32 t0, t1"
+        ),
+        9 | 10 => format!(
+            "tensor.f32 t0, dram[y + {a}], {tile}\ntensor.f32 t1, nbout[{b}], {tile}\nstorev.dram.nbout t0, t1"
+        ),
+        _ => ["sync", "load.f32 r9, nbout[0]", "load.f32 r9, dram[x]", "store.f32 dram[y], r9"]
+            [rng.usize(..4)]
+        .into(),
+    }
+}
+
+fn random_program(rng: &mut Rng) -> String {
+    let mut text =
+        String::from(".input x: f32[2048]\n.output y: f32[2048]\nmove.i64 r1, 0\nagain:\n");
+    for step in 0..rng.u32(1..20) {
+        if rng.u8(..4) == 0 {
+            writeln!(text, ".layer layer{step}").unwrap();
+        }
+        writeln!(text, "{}", random_step(rng)).unwrap();
+    }
+    text + &format!(
+        "add.i64 r1, r1, 1\nless.i64 r2, r1, {}\nbranch r2, again\nhalt\n",
+        rng.u8(1..5)
+    )
+}
+
+fn total(stalls: Stalls) -> u64 {
+    stalls.data + stalls.buffer + stalls.queue + stalls.dram
+}
+
+pub fn assert_consistent(report: &Report) {
+    let cycles = report.cycles;
+    for unit in report.units.values().chain([&report.core]) {
+        assert_eq!(unit.busy + unit.stalled + unit.idle, cycles);
+        assert_eq!(total(unit.stalls), unit.stalled);
+    }
+    assert!((0.0..=1.0).contains(&report.matrix_utilization));
+    assert!(cycles >= report.lower_bound_cycles);
+    assert!(report.dram.read_bytes + report.dram.write_bytes >= report.dram.minimum_bytes);
+
+    let layers = || report.layers.iter();
+    assert_eq!(layers().map(|layer| layer.cycles).sum::<u64>(), cycles);
+    assert_eq!(layers().map(|layer| layer.macs).sum::<u64>(), report.macs);
+    assert_eq!(layers().map(|layer| layer.dram.read_bytes).sum::<u64>(), report.dram.read_bytes);
+    let energy: f64 = layers().map(|layer| layer.energy_pj).sum();
+    assert!((energy / report.energy_pj.total - 1.0).abs() < 1e-9);
+
+    let profile = report.profile.as_ref().unwrap();
+    assert_eq!(profile.critical_path.values().sum::<u64>() + profile.critical_core, cycles);
+    let executed: u64 = profile.lines.iter().map(|line| line.executed).sum();
+    assert_eq!(executed, report.instructions.executed);
+}
+
+#[test]
+fn random_programs_on_random_machines_add_up() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let (machine, text) = (random_machine(&mut rng), random_program(&mut rng));
+        println!("seed {seed}");
+        let case = Case::new(&text, machine);
+        let report = case.time();
+        assert_consistent(&report);
+        let x: Vec<f32> = (0..2048).map(|_| rng.f32()).collect();
+        assert_eq!(case.run(&[&x]).report, report, "{text}");
+    }
+}
