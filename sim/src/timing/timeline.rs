@@ -41,7 +41,8 @@ impl Timeline {
     pub fn finish(mut self, listener: &mut dyn FnMut(&Event)) -> u64 {
         let retired = self.units.await_all();
         self.units.emit(0, listener);
-        self.now.max(retired.time)
+        // The core does not wait for a scalar store, so DRAM may still be busy with one.
+        self.now.max(retired.time).max(self.units.dram_free())
     }
 
     fn reach_units(&mut self, pc: usize, step: Step, listener: &mut dyn FnMut(&Event)) {

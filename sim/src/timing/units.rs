@@ -177,6 +177,11 @@ impl Units {
         (turn, cost)
     }
 
+    /// When DRAM is done with all that it has been given.
+    pub fn dram_free(&self) -> u64 {
+        self.dram_free.time
+    }
+
     pub fn record(&mut self, event: Event) {
         self.log.push_back(Entry { event: Some(event), readers: 0 });
     }

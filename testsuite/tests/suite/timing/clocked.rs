@@ -19,7 +19,9 @@ pub fn run(machine: &Machine, program: &[Instr]) -> (Vec<[u64; 4]>, u64) {
         if state.core_busy == 0 && !state.core_wants_dram {
             match program.get(state.pc) {
                 Some(instr) => instr.with_step(|step| state.execute(machine, step)),
-                None if state.in_flight.is_empty() => return (state.times, state.cycle),
+                None if state.in_flight.is_empty() && state.dram_busy == 0 => {
+                    return (state.times, state.cycle);
+                }
                 None => {}
             }
         }
