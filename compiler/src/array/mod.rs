@@ -3,6 +3,8 @@
 mod build;
 mod interpret;
 mod ir;
+mod parse;
+mod print;
 mod verify;
 mod view;
 

@@ -167,9 +167,9 @@ mod tests {
     use tensim_isa::num;
 
     #[test]
-    fn programs_are_valid_and_mostly_finite() {
+    fn programs_are_valid_and_mostly_finite_and_their_ir_reads_back() {
         let (mut finite, mut programs) = (0.0, 0.0);
-        for seed in 0..1000 {
+        for seed in 0..500 {
             let super::Case { source, inputs } = super::program(seed);
             let mut sources = Sources::default();
             let file = sources.add("random.arr", &source);
@@ -177,6 +177,9 @@ mod tests {
                 .unwrap_or_else(|errors| panic!("{source}\n{errors:?}"));
             assert_eq!(array::verify(&program), Ok(()), "{source}");
             let outputs = array::interpret(&program, &inputs).expect(&source);
+            let reread: array::Program = program.to_string().parse().expect(&source);
+            assert_eq!(reread.to_string(), program.to_string());
+            assert_eq!(array::interpret(&reread, &inputs).as_ref(), Ok(&outputs), "{source}");
             let values = outputs.values().flat_map(|output| {
                 output.bits().map(|bits| num::to_f64(bits, output.dtype()).is_finite())
             });

@@ -7,6 +7,8 @@ mod ast;
 mod lexer;
 mod lower;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use tensim_diag::{Diagnostic, FileId, Sources};
 

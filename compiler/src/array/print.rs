@@ -1,0 +1,193 @@
+//! The array IR as text, for people and for tests. [`super::parse`] reads it back.
+//!
+//! A view is `a` for a whole array, `a[1..3, 0..8]` for a box of it, and otherwise
+//! `a[len:stride, ... at offset]`; either bracket may end in `by` and the view's moves. A statement
+//! ends in `from name` if that is not its destination's. Spans and long constants are left out.
+
+use std::fmt::{self, Display, Formatter};
+
+use tensim_isa::{BinaryOp, DType, Number, Round, Tensor, Window, row_major};
+
+use super::{Array, Expr, Func, Item, Op, Product, Program, Role, Statement, View};
+
+const MAX_SHOWN: u64 = 256;
+
+pub(super) const OPERATORS: [(BinaryOp, &str); 4] =
+    [(BinaryOp::Add, "+"), (BinaryOp::Sub, "-"), (BinaryOp::Mul, "*"), (BinaryOp::Div, "/")];
+
+impl Display for Program {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.arrays.values().try_for_each(|array| writeln!(f, "{}", declaration(array)))?;
+        writeln!(f)?;
+        self.write_items(f, &self.body, "")
+    }
+}
+
+fn name(text: &str) -> String {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
+    if is_plain { text.to_owned() } else { format!("\"{}\"", text.replace('"', "\"\"")) }
+}
+
+fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn declaration(array: &Array) -> String {
+    let Array { dtype, shape, role, .. } = array;
+    let (class, rest) = match role {
+        Role::Input { below: Some(below) } => ("input", format!(" below {below}")),
+        Role::Input { below: None } => ("input", String::new()),
+        Role::Output => ("output", String::new()),
+        Role::Temporary => ("var", String::new()),
+        Role::Constant(data) => {
+            let data = data.clone().filter(|_| shape.iter().product::<u64>() <= MAX_SHOWN);
+            let values = data.and_then(|data| Tensor::new(*dtype, shape.to_vec(), data));
+            let numbers =
+                |values: Tensor| list(values.bits().map(|b| Number::from_bits(b, *dtype)));
+            ("const", values.map_or(String::new(), |values| format!(" = [{}]", numbers(values))))
+        }
+    };
+    format!("{class} {}: {dtype}{shape:?}{rest}", name(&array.name))
+}
+
+fn literal(dtype: DType, bits: u64) -> String {
+    format!("{dtype}({})", Number::from_bits(bits, dtype))
+}
+
+fn window_options(window: &Window) -> Vec<String> {
+    let Window { size, stride, dilation, before, after } = *window;
+    let pairs = [
+        ("stride", stride, 1),
+        ("dilation", dilation, 1),
+        ("before", before, 0),
+        ("after", after, 0),
+    ];
+    let unusual = pairs.into_iter().filter(|&(_, pair, usual)| pair != [usual; 2]);
+    let unusual = unusual.map(|(key, pair, _)| format!("{key} = {pair:?}"));
+    [format!("size = {size:?}")].into_iter().chain(unusual).collect()
+}
+
+impl Program {
+    fn write_items(&self, f: &mut Formatter<'_>, items: &[Item], indent: &str) -> fmt::Result {
+        items.iter().try_for_each(|item| match item {
+            Item::Statement(statement) => writeln!(f, "{indent}{}", self.statement_text(statement)),
+            Item::Loop { trips, body } => {
+                writeln!(f, "{indent}loop {trips} {{")?;
+                self.write_items(f, body, &format!("{indent}  "))?;
+                writeln!(f, "{indent}}}")
+            }
+        })
+    }
+
+    /// One statement, as the program's text has it.
+    pub fn statement_text(&self, Statement { dst, op, origin }: &Statement) -> String {
+        let text = format!("{} = {}", self.view_text(dst), self.op_text(dst, op));
+        if *origin.name == self.arrays[dst.array].name {
+            text
+        } else {
+            format!("{text} from {}", name(&origin.name))
+        }
+    }
+
+    fn op_text(&self, dst: &View, op: &Op) -> String {
+        let init =
+            |init: &Option<View>| init.as_ref().map(|v| format!("init = {}", self.view_text(v)));
+        let product = |Product { a, b, init: start, fused, as_written }: &Product| {
+            let flags = [(!fused, "unfused"), (*as_written, "as_written")];
+            let flags =
+                flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.into());
+            [a, b]
+                .map(|view| self.view_text(view))
+                .into_iter()
+                .chain(init(start))
+                .chain(flags)
+                .collect()
+        };
+        let fill =
+            |view: &View, bits| format!("fill = {}", literal(self.arrays[view.array].dtype, bits));
+        let (function, arguments): (String, Vec<String>) = match op {
+            Op::Map(expr) => return self.expr_text(expr, false),
+            Op::Reduce { op, src, init: start } => (
+                format!("reduce.{op}"),
+                [self.view_text(src)].into_iter().chain(init(start)).collect(),
+            ),
+            Op::Matmul(factors) => ("matmul".into(), product(factors)),
+            Op::Conv { product: factors, window, groups, fill: bits } => {
+                let mut arguments = [product(factors), window_options(window)].concat();
+                arguments.extend((*groups != 1).then(|| format!("groups = {groups}")));
+                arguments.extend((*bits != 0).then(|| fill(&factors.a, *bits)));
+                ("conv".into(), arguments)
+            }
+            Op::Pool { op, src, window, fill: bits } => {
+                let parts =
+                    [vec![self.view_text(src)], window_options(window), vec![fill(dst, *bits)]];
+                (format!("pool.{op}"), parts.concat())
+            }
+            Op::Gather { table, indices, axis } => {
+                let views = [table, indices].map(|view| self.view_text(view));
+                ("gather".into(), [&views[..], &[format!("axis = {axis}")]].concat())
+            }
+        };
+        format!("{function}({})", list(arguments))
+    }
+
+    fn expr_text(&self, expr: &Expr, is_operand: bool) -> String {
+        let (func, operands) = match expr {
+            Expr::Read(view) => return self.view_text(view),
+            Expr::Literal(dtype, bits) => return literal(*dtype, *bits),
+            Expr::Apply(func, operands) => (*func, operands),
+        };
+        let function = match func {
+            Func::Unary(op) => op.to_string(),
+            Func::Binary(op) => OPERATORS
+                .iter()
+                .find(|(known, _)| *known == op)
+                .map_or(op.name(), |(_, sign)| sign)
+                .into(),
+            Func::Compare(op) => op.to_string(),
+            Func::Select => "select".into(),
+            Func::Quantize => "quantize".into(),
+            Func::Dequantize => "dequantize".into(),
+            Func::Convert { to, round, saturate } => {
+                let round = if round == Round::Even { String::new() } else { format!(".{round}") };
+                format!("convert.{to}{round}{}", if saturate { ".sat" } else { "" })
+            }
+        };
+        let is_infix = !function.starts_with(char::is_alphabetic);
+        let operands: Vec<_> = operands.iter().map(|expr| self.expr_text(expr, is_infix)).collect();
+        match (is_infix, is_operand) {
+            (false, _) => format!("{function}({})", list(operands)),
+            (true, false) => operands.join(&format!(" {function} ")),
+            (true, true) => format!("({})", operands.join(&format!(" {function} "))),
+        }
+    }
+
+    fn view_text(&self, view: &View) -> String {
+        let array = &self.arrays[view.array];
+        if *view == View::whole(view.array, &array.shape) {
+            return name(&array.name);
+        }
+        let mut parts =
+            ranges(view, &array.shape).map(|ranges| vec![list(ranges)]).unwrap_or_else(|| {
+                let dims =
+                    view.shape.iter().zip(&view.strides).map(|(len, step)| format!("{len}:{step}"));
+                let offset = (view.offset != 0).then(|| format!("at {}", view.offset));
+                (!view.shape.is_empty()).then(|| list(dims)).into_iter().chain(offset).collect()
+            });
+        parts.extend((!view.moves.is_empty()).then(|| format!("by {}", list(&view.moves))));
+        format!("{}[{}]", name(&array.name), parts.join(" "))
+    }
+}
+
+/// The ranges of a view that is a box of an array of `shape`.
+fn ranges(view: &View, shape: &[u64]) -> Option<Vec<String>> {
+    let offset = u64::try_from(view.offset).ok().filter(|_| view.strides == row_major(shape))?;
+    let mut corner = 0;
+    let ranges = shape.iter().zip(&view.strides).zip(&view.shape).map(|((&size, &stride), len)| {
+        let start = offset.checked_div(stride as u64)?.checked_rem(size)?;
+        corner += start * stride as u64;
+        (start + len <= size).then(|| format!("{start}..{}", start + len))
+    });
+    ranges.collect::<Option<Vec<_>>>().filter(|_| corner == offset)
+}
