@@ -125,15 +125,23 @@ pub(crate) struct Output<'a> {
 
 enum Sink<'a> {
     Stream(Box<dyn Write + Send>),
+    /// A pipe whose reader has seen enough, as `head` does. That is no error, since other outputs
+    /// may still be wanted.
+    Closed,
     /// With the path that it will take.
     Temporary(NamedTempFile, &'a Path),
 }
 
 impl Output<'_> {
+    /// Whether nobody reads it any more.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.writer.get_ref(), Sink::Closed)
+    }
+
     pub fn commit(self) -> Result<()> {
         let finish = |sink| match sink {
             Sink::Temporary(file, path) => file.persist(path).map(drop).map_err(Into::into),
-            mut stream @ Sink::Stream(_) => stream.flush(),
+            mut stream => stream.flush(),
         };
         let sink = self.writer.into_inner().map_err(io::IntoInnerError::into_error);
         sink.and_then(finish).map_err(|cause| self.destination.error(cause))
@@ -150,27 +158,33 @@ impl Write for Output<'_> {
     }
 }
 
-impl Write for Sink<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Stream(stream) => unless_closed(stream.write(bytes), bytes.len()),
-            Self::Temporary(file, _) => file.as_file_mut().write(bytes),
+impl Sink<'_> {
+    /// Does `action`, or gives `closed` once the reader has gone.
+    fn attempt<T>(
+        &mut self,
+        closed: T,
+        action: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let result = match self {
+            Self::Stream(stream) => action(stream),
+            Self::Temporary(file, _) => return action(file.as_file_mut()),
+            Self::Closed => return Ok(closed),
+        };
+        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            *self = Self::Closed;
+            return Ok(closed);
         }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::Stream(stream) => unless_closed(stream.flush(), ()),
-            Self::Temporary(..) => Ok(()),
-        }
+        result
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no error: other outputs are still wanted.
-fn unless_closed<T>(result: io::Result<T>, closed: T) -> io::Result<T> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(closed),
-        result => result,
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(bytes.len(), |sink| sink.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt((), |sink| sink.flush())
     }
 }
 

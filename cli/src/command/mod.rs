@@ -3,6 +3,7 @@
 mod build;
 mod console;
 mod machines;
+mod narrator;
 mod run;
 mod test;
 

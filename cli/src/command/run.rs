@@ -1,20 +1,19 @@
 //! `tensim run`.
 
-use std::cell::RefCell;
-use std::io::{self, Write};
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tensim_sim::exec::{self, Element, Executed, Watch};
+use tensim_sim::exec::{Element, Watch};
 use tensim_sim::report::TraceOptions;
 
 use super::console::{self, Progress};
 use super::keep_apart;
+use super::narrator::Narrator;
 use crate::flags::{CompileFlags, MachineFlags, RunFlags};
 use crate::output::{Destination, Output};
 use crate::program::Text;
-use crate::run::Views;
+use crate::run::{Value, Views};
 use crate::tensor::TensorWriter;
 use crate::{Inputs, Machine, Program, Result, RunOptions};
 
@@ -112,7 +111,10 @@ impl Run {
             }
             _ => {}
         }
-        let run = self.simulate(&program, &machine, &inputs, &options, &to)?;
+        let values = program.values(&inputs, &options)?;
+        let Some(run) = self.simulate(&program, &machine, values.as_deref(), &options, &to)? else {
+            return Ok(0);
+        };
         self.present(&program, &run, &to)?;
         console::show(&run.findings);
         if options.check && run.findings.is_empty() {
@@ -136,47 +138,50 @@ impl Run {
         Ok(Destinations { tensors, json, trace, text })
     }
 
+    /// `None` if the run was cut short because nobody was left to see its results.
     fn simulate(
         &self,
         program: &Program,
         machine: &Machine,
-        inputs: &Inputs,
+        values: Option<&[Value]>,
         options: &RunOptions,
         to: &Destinations,
-    ) -> Result<crate::Run> {
-        let (show, values) = (&self.show, program.values(inputs, options)?);
+    ) -> Result<Option<crate::Run>> {
+        let show = &self.show;
         let mut trace = to.trace.as_ref().map(Destination::open).transpose()?;
-        let narrator = Narrator { program, state: RefCell::new((to.text.open()?, Ok(()))) };
-        let mut log = |executed: &Executed| narrator.say(executed.pc, executed);
-        let mut on_write = |exec::Write { pc, element, value }: exec::Write| {
-            narrator
-                .say(pc, format_args!("{}  ; writes {element} = {value}", program.code().code[pc]));
-        };
+        let narrator = Narrator::new(program, &to.text)?;
         // A bar would tear the lines that are printed meanwhile.
         let bar = (!show.log && show.watch.is_empty()).then(Progress::new);
-        let mut progress = |progress: tensim_sim::Progress| {
-            let done = progress.fraction.map(|fraction| ((fraction * STEPS as f64) as u64, STEPS));
-            bar.iter()
-                .for_each(|bar| bar.update(done, || format!("{} instructions", progress.executed)));
-            ControlFlow::Continue(())
-        };
+        let only_text =
+            to.tensors.is_none() && to.json.is_none() && trace.is_none() && !options.check;
+        let unheard = || only_text && narrator.is_unheard();
         let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
-        let views = Views {
-            profile: show.profile,
-            trace: trace.as_mut().map(|out| TraceOptions { out, window }),
-            log: show.log.then_some(&mut log),
-            watch: (!show.watch.is_empty())
-                .then_some(Watch { elements: &show.watch, on_write: &mut on_write }),
-            progress: Some(&mut progress),
-            ..Views::default()
-        };
-        let run = program.run_with(machine, values.as_deref(), options, views);
-        let (narration, status) = narrator.state.into_inner();
-        narration.commit()?;
-        status.map_err(|cause| to.text.error(cause))?;
+        let run = program.run_with(
+            machine,
+            values,
+            options,
+            Views {
+                profile: show.profile,
+                trace: trace.as_mut().map(|out| TraceOptions { out, window }),
+                log: show.log.then_some(&mut |executed| narrator.executed(executed)),
+                watch: (!show.watch.is_empty()).then_some(Watch {
+                    elements: &show.watch,
+                    on_write: &mut |write| narrator.wrote(write),
+                }),
+                progress: Some(&mut |progress| {
+                    bar.iter().for_each(|bar| advance(bar, progress));
+                    if unheard() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                }),
+                ..Views::default()
+            },
+        );
+        if unheard() {
+            return Ok(None);
+        }
+        narrator.finish()?;
         let run = run?;
         trace.map_or(Ok(()), Output::commit)?;
-        Ok(run)
+        Ok(Some(run))
     }
 
     fn present(&self, program: &Program, run: &crate::Run, to: &Destinations) -> Result<()> {
@@ -197,21 +202,7 @@ impl Run {
     }
 }
 
-/// Prints the lines of `--log` and `--watch` in the order of execution.
-struct Narrator<'a> {
-    program: &'a Program,
-    /// With the first failure to write.
-    state: RefCell<(Output<'a>, io::Result<()>)>,
-}
-
-impl Narrator<'_> {
-    fn say(&self, pc: usize, what: impl std::fmt::Display) {
-        let (out, status) = &mut *self.state.borrow_mut();
-        if status.is_ok() {
-            *status = match self.program.origin(pc) {
-                Some((file, line)) => writeln!(out, "{pc:>5}  {file}:{line}: {what}"),
-                None => writeln!(out, "{pc:>5}  {what}"),
-            };
-        }
-    }
+fn advance(bar: &Progress, progress: tensim_sim::Progress) {
+    let done = progress.fraction.map(|fraction| ((fraction * STEPS as f64) as u64, STEPS));
+    bar.update(done, || format!("{} instructions", progress.executed));
 }

@@ -46,9 +46,13 @@ impl Reader for Npy {
 }
 
 pub(super) fn decode(file: &Bytes, wanted: DType) -> Result<Tensor, String> {
-    screen_header(file)?;
-    let mut rest = &file[..];
-    let header = NpyHeader::from_reader(&mut rest).map_err(|error| error.to_string())?;
+    let (head, rest) = split_header(file)?;
+    // ml_dtypes saves e5m2 as `f1`, which neither NumPy nor npyz reads.
+    let (mut head, mut wanted) = (head.to_vec(), wanted);
+    if let Some(at) = head.windows(3).position(|word| word == b"f1'") {
+        (head[at], wanted) = (b'V', DType::E5M2);
+    }
+    let header = NpyHeader::from_reader(&head[..]).map_err(|error| error.to_string())?;
     let npyz::DType::Plain(stored) = header.dtype() else {
         return Err("it is a structured array".into());
     };
@@ -68,14 +72,20 @@ pub(super) fn decode(file: &Bytes, wanted: DType) -> Result<Tensor, String> {
     Ok(Tensor::new(dtype, shape.to_vec(), data).expect("the length was checked"))
 }
 
-/// Refuses the headers on which npyz would recurse deeply, or overflow as it multiplies sizes.
-fn screen_header(file: &[u8]) -> Result<(), String> {
+/// The header with its magic number, and the data after it.
+fn split_header(file: &[u8]) -> Result<(&[u8], &[u8]), String> {
     let (length, rest) = match file.strip_prefix(b"\x93NUMPY").ok_or("it is not a NumPy array")? {
         [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
         [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
         _ => return Err("its header is cut short".into()),
     };
-    let text = rest.get(..length as usize).ok_or("its header is cut short")?;
+    let (text, data) = rest.split_at_checked(length as usize).ok_or("its header is cut short")?;
+    screen(text)?;
+    Ok(file.split_at(file.len() - data.len()))
+}
+
+/// Refuses the headers on which npyz would recurse deeply, or overflow as it multiplies sizes.
+fn screen(text: &[u8]) -> Result<(), String> {
     if text.len() > MAX_HEADER {
         return Err(format!("its header is longer than {MAX_HEADER} bytes"));
     }
@@ -158,6 +168,7 @@ mod tests {
     #[test]
     fn raw_bytes_take_the_wanted_type_and_numbers_keep_theirs() {
         assert_eq!(read("'|V1'", "False", "()", &[1]).unwrap().dtype(), DType::E5M2);
+        assert_eq!(read("'<f1'", "False", "()", &[1]).unwrap().dtype(), DType::E5M2);
         assert_eq!(read("'<V2'", "False", "()", &[1, 2]).unwrap().dtype(), DType::BF16);
         assert_eq!(read("'|u1'", "False", "()", &[1]).unwrap().dtype(), DType::U8);
     }
