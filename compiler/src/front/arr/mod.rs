@@ -10,9 +10,9 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use tensim_diag::{Diagnostic, FileId, Sources};
+use tensim_diag::{Diagnostic, FileId, Sources, Span};
 
-use crate::array::Program;
+use crate::array::{Program, Role};
 
 const LIBRARY: &str = include_str!("library.arr");
 
@@ -27,5 +27,10 @@ pub fn parse(
     let mut exprs = ast::Exprs::new();
     let library = syntax::parse(sources, library, &mut exprs)?;
     let program = syntax::parse(sources, file, &mut exprs)?;
-    lower::lower(&exprs, &library, &program, file, defines)
+    let program = lower::lower(&exprs, &library, &program, file, defines)?;
+    if program.arrays.values().all(|array| array.role != Role::Output) {
+        let error = Diagnostic::error("the program has no `output`").at(Span::new(file, 0..0));
+        return Err(error.help("declare one, as in `output y: f32[8]`").into());
+    }
+    Ok(program)
 }

@@ -97,3 +97,8 @@ fn a_sum_may_be_very_long() {
     let reads: usize = program.statements().map(|statement| statement.op.reads().len()).sum();
     assert_eq!(reads, 5000 + program.statements().count());
 }
+
+#[test]
+fn an_empty_file_is_not_a_program() {
+    assert_eq!(try_lower("", &[]).unwrap_err()[0].message, "the program has no `output`");
+}

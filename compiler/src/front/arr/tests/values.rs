@@ -137,7 +137,7 @@ fn the_standard_library() {
 #[test]
 fn the_oracle_refuses_what_it_cannot_run() {
     let error = |source| interpret(&lower(source), &BTreeMap::new()).unwrap_err();
-    assert_eq!(error("input x: f32"), InterpretError::Missing("x".into()));
+    assert_eq!(error("input x: f32; output y: f32"), InterpretError::Missing("x".into()));
     assert_eq!(error("output y: f32[1 << 40]"), InterpretError::TooLarge("y".into()));
     let outside = error("output y: i32[3]; y = arange(2)[arange(3)]");
     assert_eq!(outside.to_string(), "`y` gathers index 2 from an axis of length 2");
