@@ -1,4 +1,6 @@
 //! The integration tests, in one binary: a module for each topic.
 
+mod exec;
+mod numbers;
 mod report;
 mod timing;
