@@ -156,10 +156,6 @@ impl Tree {
         })
     }
 
-    pub fn is_map(&self) -> bool {
-        self.0.is_mapping()
-    }
-
     /// The names at the top of a map.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.as_mapping().into_iter().flat_map(Mapping::keys).filter_map(Value::as_str)

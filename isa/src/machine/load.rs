@@ -254,8 +254,8 @@ fn take_header(tree: &mut Tree) -> Result<Option<String>, KeyError> {
         let value = tree.remove(&[key]).map(|value| value.decode());
         value.transpose().map_err(|_| KeyError::new(key, format!("must be {what}")))
     }
-    if !tree.is_map() {
-        let diagnostic = Diagnostic::error("a machine file is a map, as in `extends: typical`");
+    if tree.names().next().is_none() {
+        let diagnostic = Diagnostic::error("expected keys, as in `extends: typical`");
         return Err(KeyError { key: Vec::new(), unknown: false, diagnostic });
     }
     match take(tree, "format", "a version number")? {

@@ -132,7 +132,9 @@ fn errors_name_the_key_and_its_line() {
         assert!(error.message.starts_with(message) && at == line, "{error:?} at line {at}");
         assert!(error.help.concat().contains(help), "{error:?}");
     }
-    assert!(read("- 1").unwrap_err().0.message.contains("is a map"));
+    for text in ["- 1", "", "# a comment"] {
+        assert!(read(text).unwrap_err().0.message.starts_with("expected keys"));
+    }
 }
 
 #[test]
