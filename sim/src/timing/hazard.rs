@@ -7,12 +7,29 @@ use super::Cause;
 
 /// What an instruction reads and writes.
 pub(super) struct Uses {
-    /// One bit for each memory, which settles most comparisons.
-    read_memories: u8,
-    written_memory: u8,
+    pub memories: Memories,
     accumulates: bool,
     written: Region,
     read: ArrayVec<Region, 3>,
+}
+
+/// One bit for each memory, which settles most comparisons.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Memories {
+    read: u8,
+    written: u8,
+}
+
+impl Memories {
+    pub fn add(&mut self, other: Self) {
+        *self = Self { read: self.read | other.read, written: self.written | other.written };
+    }
+
+    /// False if [`Uses::waits_for`] is `None` whatever the addresses.
+    pub fn may_wait_for(self, earlier: Self, same_unit: bool) -> bool {
+        self.read & earlier.written != 0
+            || !same_unit && self.written & (earlier.read | earlier.written) != 0
+    }
 }
 
 /// Bytes within `start..end`, all of them in the first `width` of every `pitch`.
@@ -69,14 +86,16 @@ impl Uses {
 
     fn new(written: Region, read: ArrayVec<Region, 3>, accumulates: bool) -> Self {
         let read_memories = read.iter().fold(0, |all, region| all | region.memory);
-        Self { read_memories, written_memory: written.memory, accumulates, written, read }
+        let memories = Memories { read: read_memories, written: written.memory };
+        Self { memories, accumulates, written, read }
     }
 
     /// Why this must wait for `earlier` to retire, if it must. A unit reads and writes in order,
     /// and forwards its accumulators, so within one only a true source has to wait.
+    #[inline]
     pub fn waits_for(&self, earlier: &Self, same_unit: bool) -> Option<Cause> {
         let reads = |reader: &Self, writer: &Self| {
-            reader.read_memories & writer.written_memory != 0
+            reader.memories.read & writer.memories.written != 0
                 && reader.read.iter().any(|region| region.overlaps(&writer.written))
         };
         if reads(self, earlier) {

@@ -12,7 +12,7 @@ use tensim_isa::cost::{Cost, Walk};
 use tensim_isa::{Machine, Unit};
 
 use super::dma::Dma;
-use super::hazard::Uses;
+use super::hazard::{Memories, Uses};
 use super::{Blocker, Cause, Event, Execution};
 
 /// A time, and the instruction that set it.
@@ -63,6 +63,8 @@ struct Queue {
     /// Oldest first. The last ones are those of `waiting`.
     holders: VecDeque<Holder>,
     waiting: VecDeque<Waiting>,
+    /// All that its instructions have ever used.
+    memories: Memories,
     /// The end and the retirement of the last timed instruction.
     free: Moment,
     retired: Moment,
@@ -121,10 +123,12 @@ impl Units {
     /// For each unit, the place of the last instruction that `uses` must wait for, and why.
     pub fn hazards(&self, uses: &Uses, own: Option<Unit>) -> [Option<(usize, Cause)>; 5] {
         Unit::ALL.map(|unit| {
-            let mut holders = self.queues[unit as usize].holders.iter().enumerate().rev();
-            holders.find_map(|(place, holder)| {
-                Some((place, uses.waits_for(&holder.uses, own == Some(unit))?))
-            })
+            let (queue, same_unit) = (&self.queues[unit as usize], own == Some(unit));
+            if !uses.memories.may_wait_for(queue.memories, same_unit) {
+                return None;
+            }
+            let mut holders = queue.holders.iter().enumerate().rev();
+            holders.find_map(|(place, it)| Some((place, uses.waits_for(&it.uses, same_unit)?)))
         })
     }
 
@@ -161,6 +165,7 @@ impl Units {
         }
         self.log.push_back(Entry::default());
         let queue = &mut self.queues[who.unit as usize];
+        queue.memories.add(uses.memories);
         queue.holders.push_back(Holder { uses, who, entry, retire: None });
         queue.waiting.push_back(waiting);
         if !matches!(who.unit, Unit::Load | Unit::Store) && self.ready(who.unit).is_some() {
@@ -202,6 +207,7 @@ impl Units {
     }
 
     /// When a unit's first untimed instruction could start, DRAM apart, if that is known yet.
+    #[inline]
     fn ready(&mut self, unit: Unit) -> Option<u64> {
         let queue = &mut self.queues[unit as usize];
         let head = queue.waiting.front_mut()?;
