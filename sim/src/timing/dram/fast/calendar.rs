@@ -13,6 +13,8 @@ pub(super) struct Refresh {
 }
 
 impl Refresh {
+    pub const NEVER: Self = Self { start: u64::MAX, length: 0, period: 1 };
+
     /// Moves on to the first refresh that ends after `time`.
     pub fn skip_to(&mut self, time: u64) {
         if let Some(past) = time.checked_sub(self.start.saturating_add(self.length)) {

@@ -33,8 +33,10 @@ pub(super) struct Channel {
     rank: usize,
     /// The bursts since the bus last paid for a change of rank.
     streak: u64,
-    /// The latest column command, and the time from which the bus faces the present direction.
+    /// The latest column command, and the latest that was not the first in its row.
     latest: u64,
+    latest_hit: u64,
+    /// The time from which the bus faces the present direction.
     turned: u64,
     /// When the last data has crossed the bus.
     pub done: u64,
@@ -59,7 +61,7 @@ struct Bank {
 #[derive(Clone, Copy)]
 struct OpenRow {
     row: u64,
-    /// Its last column command.
+    /// Its last column command, or 0 before the first.
     used: u64,
     /// The bursts that wait for later rows. Once they fill the bank's queue, this row closes.
     waiting: u64,
@@ -89,6 +91,7 @@ impl Channel {
             rank: 0,
             streak: 0,
             latest: 0,
+            latest_hit: 0,
             turned: 0,
             done: 0,
         }
@@ -130,6 +133,9 @@ impl Channel {
         let issued = self.transfer(rules, run, queued.max(self.banks[at.bank].column_at));
 
         let bank = &mut self.banks[at.bank];
+        if count > 1 || bank.rows[row].used > 0 {
+            self.latest_hit = self.latest_hit.max(issued.last);
+        }
         bank.rows[row].used = issued.last;
         bank.column_at = issued.last + rules.column_to_column(write, write, Shared::Group);
         bank.precharge_at = bank.precharge_at.max(issued.last + rules.column_to_precharge(write));
@@ -173,7 +179,9 @@ impl Channel {
         let pace = rules.column_to_column(write, write, Shared::Rank);
         let mut switch = 0;
         if self.latest > 0 && write != self.wrote {
-            self.turned = self.latest + gap;
+            // Row hits finish before the bus turns; stragglers that wait for a row do not.
+            let from = ready.min(self.latest + pace).max(self.latest_hit + pace);
+            self.turned = self.bus.book(from, gap.saturating_sub(pace), Refresh::NEVER).end;
         } else if self.latest > 0 && gap > pace && self.streak >= rules.bank_queue {
             // The controller stays with a rank for as long as it has requests queued for it.
             (switch, self.streak) = (gap - pace, 0);

@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::address::div_rem;
 use super::{AddressMap, Rules, Served};
 use channel::{Channel, Run};
-use slots::{Slots, Times};
+use slots::{Pool, Times};
 
 pub(super) struct Fast {
     rules: Rules,
@@ -20,7 +20,7 @@ pub(super) struct Fast {
     channels: Vec<Channel>,
     /// The channels that the present stripe has reached.
     reached: Vec<usize>,
-    outstanding: Option<Slots>,
+    outstanding: Option<Pool>,
     /// When the last request was taken.
     now: u64,
     /// Whether reads have been seen in this batch, so that writes must wait their turn.
@@ -30,7 +30,7 @@ pub(super) struct Fast {
 impl Fast {
     pub fn new(rules: Rules, map: AddressMap) -> Self {
         let channels = vec![Channel::new(&rules); map.channels];
-        let outstanding = rules.outstanding.map(Slots::new);
+        let outstanding = rules.outstanding.map(Pool::new);
         Self { rules, map, channels, reached: Vec::new(), outstanding, now: 0, reading: false }
     }
 
@@ -52,7 +52,7 @@ impl Fast {
 
     /// The bursts take turns between the stripe's banks, so their runs all arrive together.
     fn request_in_stripe(&mut self, burst: u64, count: u64, write: bool) {
-        let room = |ahead| self.outstanding.as_ref().map_or(0, |slots| slots.room_for(ahead));
+        let room = |ahead| self.outstanding.as_ref().map_or(0, |pool| pool.room_for(ahead));
         let first = self.now.max(room(0));
         let offered = Times { first, last: first.max(room(count - 1)), count };
         let (each, extra) = div_rem(count, self.map.lanes);
@@ -74,9 +74,8 @@ impl Fast {
         for channel in self.reached.drain(..) {
             self.now = self.now.max(self.channels[channel].accept(write));
         }
-        if let Some(slots) = &mut self.outstanding {
-            let answer = self.rules.column_to_answer(write);
-            slots.pass(Times { first: issued.first + answer, last: issued.last + answer, count });
+        if let Some(pool) = &mut self.outstanding {
+            pool.take(issued, self.rules.column_to_answer(write));
         }
     }
 

@@ -1,4 +1,6 @@
-//! A bounded queue, reduced to the times at which its places fall free.
+//! Bounded queues, reduced to the times at which their places fall free.
+
+use std::collections::VecDeque;
 
 /// Evenly spaced times, one for each of `count` bursts.
 #[derive(Clone, Copy)]
@@ -37,10 +39,6 @@ impl Slots {
         Self { free_at: vec![0; places as usize].into(), next: 0 }
     }
 
-    pub fn len(&self) -> u64 {
-        self.free_at.len() as u64
-    }
-
     /// When there is room for the burst `ahead` places after the next. It must be within reach.
     pub fn room_for(&self, ahead: u64) -> u64 {
         let index = self.next + ahead as usize;
@@ -50,12 +48,34 @@ impl Slots {
     /// Passes bursts through the queue that leave it at `times`, and returns when the last found
     /// room. Only the last few stay on record, so a long run costs no more than a short one.
     pub fn pass(&mut self, times: Times) -> u64 {
-        let skipped = times.count.saturating_sub(self.len());
+        let skipped = times.count.saturating_sub(self.free_at.len() as u64);
         let mut room = 0;
         for index in skipped..times.count {
             room = std::mem::replace(&mut self.free_at[self.next], times.at(index));
             self.next = if self.next + 1 == self.free_at.len() { 0 } else { self.next + 1 };
         }
         if skipped > 0 { times.at(skipped - 1) } else { room }
+    }
+}
+
+/// Places that fall free in any order, and go to the next burst as they do.
+pub(super) struct Pool(VecDeque<u64>);
+
+impl Pool {
+    pub fn new(places: u64) -> Self {
+        Self(vec![0; places as usize].into())
+    }
+
+    /// When there is room for the burst `ahead` places after the next. It must be within reach.
+    pub fn room_for(&self, ahead: u64) -> u64 {
+        self.0[ahead as usize]
+    }
+
+    /// Gives the first free places to bursts that hold them until `delay` after `times`.
+    pub fn take(&mut self, times: Times, delay: u64) {
+        self.0.drain(..times.count as usize);
+        for time in (0..times.count).map(|index| times.at(index) + delay) {
+            self.0.insert(self.0.partition_point(|&earlier| earlier <= time), time);
+        }
     }
 }
