@@ -138,6 +138,11 @@ impl Window {
         Self { size, stride: [1; 2], dilation: [1; 2], before: [0; 2], after: [0; 2] }
     }
 
+    /// How many inputs a valid window spans along `axis`.
+    pub fn reach(&self, axis: usize) -> u64 {
+        (self.size[axis] - 1) * self.dilation[axis] + 1
+    }
+
     /// How many places the window takes along `axis` of an input `len` long, or `None` if it
     /// does not fit once or its size, stride or dilation is zero.
     pub fn outputs(&self, axis: usize, len: u64) -> Option<u64> {

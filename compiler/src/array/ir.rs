@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use cranelift_entity::{PrimaryMap, entity_impl};
-use tensim_diag::Span;
+use tensim_diag::{Diagnostic, Span};
 use tensim_isa::{BinaryOp, CompareOp, DType, Dims, ReduceOp, Round, UnaryOp, Window};
 
 use super::View;
@@ -145,6 +145,38 @@ impl Program {
                 }
             }
         })
+    }
+}
+
+impl Origin {
+    /// An error that says what is wrong with the statement.
+    pub fn error(&self, problem: &str) -> Diagnostic {
+        let error = Diagnostic::error(format!("`{}` {problem}", self.name));
+        self.span.into_iter().fold(error, Diagnostic::at)
+    }
+}
+
+impl Op {
+    pub fn product(&self) -> Option<&Product> {
+        match self {
+            Self::Matmul(product) | Self::Conv { product, .. } => Some(product),
+            _ => None,
+        }
+    }
+
+    /// Where a sum starts.
+    pub fn init(&self) -> Option<&View> {
+        match self {
+            Self::Reduce { init, .. } => init.as_ref(),
+            _ => self.product()?.init.as_ref(),
+        }
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        match self {
+            Self::Conv { window, .. } | Self::Pool { window, .. } => Some(window),
+            _ => None,
+        }
     }
 }
 

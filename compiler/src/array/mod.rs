@@ -1,14 +1,20 @@
 //! The array IR, which says what to compute. Every front end ends here.
 
+pub(crate) mod block;
 mod build;
+mod footprint;
 mod interpret;
 mod ir;
+pub(crate) mod normalise;
 mod parse;
 mod print;
+pub(crate) mod prune;
 mod verify;
 mod view;
+pub(crate) mod workload;
 
 pub use build::{Accumulate, BuildError, Builder, Index, Value, common_shape};
+pub(crate) use footprint::Projection;
 pub use interpret::{InterpretError, interpret};
 pub use ir::{Array, ArrayId, Expr, Func, Item, Op, Origin, Product, Program, Role, Statement};
 pub use verify::{VerifyError, verify};

@@ -74,6 +74,10 @@ impl Expr {
         Self::binary(BinaryOp::Min, self, bound.into())
     }
 
+    pub fn over(self, divisor: i64) -> Self {
+        Self::binary(BinaryOp::Div, self, divisor.into())
+    }
+
     pub fn at_least(self, bound: impl Into<Self>) -> Self {
         Self::binary(BinaryOp::Max, self, bound.into())
     }

@@ -1,0 +1,84 @@
+//! Puts statements in the form that dependence analysis and tiling assume:
+//!
+//! - none reads what it writes (the temporary that this takes may be contracted again);
+//! - none reads an empty view;
+//! - a window's input holds no row that the window never reaches.
+
+use cranelift_entity::PrimaryMap;
+use tensim_diag::Diagnostic;
+use tensim_isa::Window;
+
+use super::{Array, ArrayId, Expr, Item, Op, Product, Program, Role, Statement, View};
+
+type Arrays = PrimaryMap<ArrayId, Array>;
+
+pub fn normalise(program: &mut Program) -> Result<(), Diagnostic> {
+    items(&mut program.body, &mut program.arrays)
+}
+
+fn items(body: &mut Vec<Item>, arrays: &mut Arrays) -> Result<(), Diagnostic> {
+    for mut item in std::mem::take(body) {
+        match &mut item {
+            Item::Loop { body, .. } => items(body, arrays)?,
+            Item::Statement(statement) => {
+                drop_empty_sum(statement, arrays)?;
+                if let Op::Conv { product: Product { a: src, .. }, window, .. }
+                | Op::Pool { src, window, .. } = &mut statement.op
+                {
+                    tighten(src, window, &statement.dst.shape[2..]);
+                }
+                body.extend(split_self_read(statement, arrays).map(Item::Statement));
+            }
+        }
+        body.push(item);
+    }
+    Ok(())
+}
+
+/// A sum of no terms is its starting value.
+fn drop_empty_sum(statement: &mut Statement, arrays: &Arrays) -> Result<(), Diagnostic> {
+    if statement.op.reads().iter().all(|view| view.elements() > 0) {
+        return Ok(());
+    }
+    let dtype = arrays[statement.dst.array].dtype;
+    let (init, identity) = match &statement.op {
+        Op::Reduce { op, init, .. } => (init, op.identity(dtype)),
+        Op::Matmul(product) | Op::Conv { product, .. } if product.b.elements() == 0 => {
+            (&product.init, 0)
+        }
+        _ => return Err(statement.origin.error("reads an array that has no elements")),
+    };
+    statement.op = Op::Map(init.clone().map_or(Expr::Literal(dtype, identity), Expr::Read));
+    Ok(())
+}
+
+fn tighten(src: &mut View, window: &mut Window, outputs: &[u64]) {
+    for (axis, outputs) in outputs.iter().enumerate() {
+        let padded = (outputs - 1) * window.stride[axis] + window.reach(axis);
+        if let Some(used @ 1..) = padded.checked_sub(window.before[axis]) {
+            let len = &mut src.shape[2 + axis];
+            *len = used.min(*len);
+            window.after[axis] = used - *len;
+        }
+    }
+    // Rows that a 1-high window steps over need not be loaded. Columns share bursts, so they are.
+    if window.size[0] == 1 && window.before[0] + window.after[0] == 0 && outputs[0] > 1 {
+        src.shape[2] = outputs[0];
+        src.strides[2] *= std::mem::replace(&mut window.stride[0], 1) as i64;
+    }
+}
+
+/// Turns `a = f(a)` into `a = t`, and returns the `t = f(a)` that goes before it.
+fn split_self_read(statement: &mut Statement, arrays: &mut Arrays) -> Option<Statement> {
+    let (dst, array) = (&statement.dst, &arrays[statement.dst.array]);
+    let clashes = |read: &View| read.array == dst.array && read.may_overlap(dst, &array.shape);
+    if !statement.op.reads().into_iter().any(clashes) {
+        return None;
+    }
+    let name = format!("{}'{}", array.name, arrays.len());
+    let (dtype, shape) = (array.dtype, dst.shape.clone());
+    let id = arrays.push(Array { name, dtype, shape, role: Role::Temporary });
+    let temporary = View::whole(id, &dst.shape);
+    let op = std::mem::replace(&mut statement.op, Op::Map(Expr::Read(temporary.clone())));
+    Some(Statement { dst: temporary, op, origin: statement.origin.clone() })
+}

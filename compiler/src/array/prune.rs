@@ -1,0 +1,87 @@
+//! Drops work whose result nothing reads: whole statements, and the unread margins of maps.
+//!
+//! This runs at every optimisation level, so that a program's MACs and lower bound are its own.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use tensim_isa::Dims;
+
+use super::{Array, ArrayId, Item, Op, Program, Role, Statement, View};
+
+pub fn prune(program: &mut Program) {
+    Liveness { arrays: &program.arrays, read: SecondaryMap::new() }.items(&mut program.body);
+}
+
+struct Liveness<'a> {
+    arrays: &'a PrimaryMap<ArrayId, Array>,
+    /// The box around all that is read of each array after the current statement.
+    read: SecondaryMap<ArrayId, Option<Dims<(u64, u64)>>>,
+}
+
+impl Liveness<'_> {
+    fn items(&mut self, items: &mut Vec<Item>) {
+        items.reverse();
+        items.retain_mut(|item| match item {
+            Item::Statement(statement) => self.statement(statement),
+            Item::Loop { trips: 0, .. } => false,
+            Item::Loop { body, .. } => {
+                // The next trip may read what this one writes.
+                self.read_all(body);
+                self.items(body);
+                !body.is_empty()
+            }
+        });
+        items.reverse();
+    }
+
+    fn read_all(&mut self, items: &[Item]) {
+        for item in items {
+            match item {
+                Item::Statement(statement) => self.read(&statement.op),
+                Item::Loop { body, .. } => self.read_all(body),
+            }
+        }
+    }
+
+    fn read(&mut self, op: &Op) {
+        for view in op.reads().into_iter().filter(|view| view.elements() > 0) {
+            let shape = &self.arrays[view.array].shape;
+            let whole = || shape.iter().map(|len| (0, len - 1)).collect();
+            let mut bounds = view.bounds(shape).unwrap_or_else(whole);
+            for (new, old) in bounds.iter_mut().zip(self.read[view.array].iter().flatten()) {
+                *new = (new.0.min(old.0), new.1.max(old.1));
+            }
+            self.read[view.array] = Some(bounds);
+        }
+    }
+
+    /// Returns whether the statement is still needed.
+    fn statement(&mut self, statement: &mut Statement) -> bool {
+        let array = &self.arrays[statement.dst.array];
+        if array.role == Role::Temporary {
+            let Some(read) = &self.read[statement.dst.array] else { return false };
+            if let (Op::Map(expr), Some(at)) =
+                (&mut statement.op, statement.dst.locate(&array.shape))
+            {
+                let mut views = expr.reads_mut();
+                views.push(&mut statement.dst);
+                for (dim, along) in at.along.iter().enumerate() {
+                    let Some(along) = *along else { continue };
+                    let skip = read[along].0.saturating_sub(at.start[along]);
+                    let end = (read[along].1 + 1).saturating_sub(at.start[along]);
+                    let end = end.min(views[0].shape[dim]);
+                    if skip >= end {
+                        return false;
+                    }
+                    views.iter_mut().for_each(|view| narrow(view, dim, skip, end - skip));
+                }
+            }
+        }
+        self.read(&statement.op);
+        true
+    }
+}
+
+fn narrow(view: &mut View, dim: usize, skip: u64, len: u64) {
+    view.offset += skip as i64 * view.strides[dim];
+    view.shape[dim] = len;
+}

@@ -1,0 +1,78 @@
+//! The work that a program asks for, however it is compiled: the basis of the lower bound.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use tensim_isa::program::Workload;
+use tensim_isa::{DType, Window};
+
+use super::block::{Block, Enclosing, disjoint};
+use super::{Array, ArrayId, Op, Product, Role, Statement, View};
+
+pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Workload {
+    let mut by_type = BTreeMap::<DType, u64>::new();
+    let mut touched = SecondaryMap::<ArrayId, Vec<(&View, u64)>>::new();
+    for block in blocks {
+        for statement in &block.statements {
+            if let Some(product) = statement.op.product() {
+                let total = by_type.entry(arrays[product.a.array].dtype).or_default();
+                *total = total.saturating_add(macs(statement, &block.loops));
+            }
+            touched[statement.dst.array].push((&statement.dst, statement.dst.elements()));
+            for (index, read) in statement.op.reads().into_iter().enumerate() {
+                let used = if index == 0 { used(statement, read) } else { read.clone() };
+                touched[read.array].push((read, used.distinct_elements()));
+            }
+        }
+    }
+    let mut bytes = 0u64;
+    for (id, array) in arrays.iter().filter(|(_, array)| array.role != Role::Temporary) {
+        let views = &mut touched[id];
+        views.sort_by_key(|&(_, elements)| Reverse(elements));
+        let size = |view: &View| views.iter().find(|v| v.0 == view).map_or(0, |v| v.1);
+        let elements = disjoint(views.iter().map(|v| v.0), &array.shape, size);
+        bytes = bytes.saturating_add(elements * array.dtype.size());
+    }
+    Workload { macs: by_type.into_iter().collect(), bytes }
+}
+
+/// The multiply-adds of a statement over all trips of its loops.
+pub fn macs(statement: &Statement, loops: &[Enclosing]) -> u64 {
+    let terms = match &statement.op {
+        Op::Matmul(Product { a, .. }) => a.shape[a.shape.len() - 1],
+        Op::Conv { product, .. } => product.b.shape[1..].iter().product(),
+        _ => 0,
+    };
+    let factors = loops.iter().map(|enclosing| enclosing.trips).chain([terms]);
+    factors.fold(statement.dst.elements(), u64::saturating_mul)
+}
+
+/// A view with as many elements as the statement needs of its first operand.
+fn used(statement: &Statement, operand: &View) -> View {
+    let mut used = operand.clone();
+    match &statement.op {
+        Op::Conv { window, .. } | Op::Pool { window, .. } => {
+            for axis in 0..2 {
+                let len = &mut used.shape[2 + axis];
+                *len = reached(window, axis, *len, statement.dst.shape[2 + axis]);
+            }
+        }
+        Op::Gather { indices, axis, .. } => {
+            used.shape[*axis] = used.shape[*axis].min(indices.distinct_elements());
+        }
+        _ => {}
+    }
+    used
+}
+
+/// At least how many of `len` inputs along `axis` fall under the window.
+fn reached(window: &Window, axis: usize, len: u64, outputs: u64) -> u64 {
+    let (stride, size) = (window.stride[axis], window.size[axis]);
+    let with_padding = match window.dilation[axis] {
+        1 => (outputs - 1) * stride.min(size) + size,
+        dilation if stride == 1 => (size - 1) * dilation.min(outputs) + outputs,
+        _ => outputs.max(size),
+    };
+    with_padding.saturating_sub(window.before[axis] + window.after[axis]).min(len)
+}

@@ -1,0 +1,111 @@
+//! Says, for each statement, what fusion did with it, and why it did no more.
+
+use tensim_diag::Sources;
+use tensim_isa::Memory;
+
+use super::asdg::Tuple;
+use super::{Fusion, Obstacle};
+use crate::array::{ArrayId, Program, Role, Statement};
+
+/// What became of a cluster.
+pub struct Outcome<'a> {
+    pub layer: &'a str,
+    pub structure: &'a super::LoopStructure,
+    /// For each statement, where its result is stored, if it is.
+    pub homes: Vec<Option<Memory>>,
+}
+
+/// `outcomes` yields one for each cluster, in order.
+pub fn explain<'a>(
+    fusion: &Fusion,
+    outcomes: &mut dyn Iterator<Item = Outcome<'a>>,
+    program: &Program,
+    sources: &Sources,
+) -> String {
+    let statements = &fusion.block.statements;
+    let mut remarks = vec![String::new(); statements.len()];
+    for (members, outcome) in fusion.members.iter().filter(|m| !m.is_empty()).zip(outcomes) {
+        for (&index, home) in members.iter().zip(&outcome.homes) {
+            let statement = &statements[index];
+            let mut text = format!("`{}` ", program.arrays[statement.dst.array].name);
+            text += &match home {
+                None => "is contracted".into(),
+                Some(Memory::Dram) => format!("is stored{}", why_stored(fusion, index, program)),
+                Some(_) => "stays whole on chip".into(),
+            };
+            if members.len() > 1 {
+                let places = places(members.iter().map(|&at| &statements[at]), sources);
+                let (layer, loops) = (outcome.layer, Tuple(&outcome.structure.0));
+                text += &format!("; layer `{layer}` fuses {places} with loops {loops}");
+            }
+            let readers = fusion.asdg.readers[index].iter().filter(|at| !members.contains(at));
+            if let (Some(obstacle), Some(_)) = (&fusion.obstacles[index], readers.clone().next()) {
+                let places = places(readers.map(|&at| &statements[at]), sources);
+                text += &format!("; not fused with {places}: {}", obstacle.describe(program));
+            }
+            let place = statement.origin.span.map_or(statement.origin.name.to_string(), |span| {
+                let file = sources.get(span.file);
+                format!("{}:{}", file.name, file.line_at(span.start))
+            });
+            remarks[index] = format!("{place}: {text}\n");
+        }
+    }
+    remarks.concat()
+}
+
+fn why_stored(fusion: &Fusion, index: usize, program: &Program) -> &'static str {
+    match program.arrays[fusion.block.statements[index].dst.array].role {
+        _ if !fusion.asdg.escapes[index] => "",
+        Role::Output => ", as an output",
+        _ if fusion.block.loops.is_empty() => ", since it is read together with other values of it",
+        _ => ", since it may be read on another trip or after the loop",
+    }
+}
+
+/// As in `lines 3, 4`; or names, where the source has no lines.
+fn places<'a>(statements: impl Iterator<Item = &'a Statement>, sources: &Sources) -> String {
+    let (mut places, mut lines) = (Vec::new(), true);
+    for origin in statements.map(|statement| &statement.origin) {
+        lines &= origin.span.is_some();
+        let place = match origin.span {
+            Some(span) => sources.get(span.file).line_at(span.start).to_string(),
+            None => format!("`{}`", origin.name),
+        };
+        if !places.contains(&place) {
+            places.push(place);
+        }
+    }
+    let noun = [["", ""], ["line ", "lines "]][usize::from(lines)][usize::from(places.len() > 1)];
+    format!("{noun}{}", places.join(", "))
+}
+
+impl Obstacle {
+    pub fn describe(&self, program: &Program) -> String {
+        let name = |array: &ArrayId| &program.arrays[*array].name;
+        match self {
+            Self::TooLarge => "one layer would hold too many statements or products".into(),
+            Self::Regions => "their regions differ".into(),
+            Self::Unaligned(array) => {
+                format!("they write and read `{}`, and not element by element", name(array))
+            }
+            Self::NoLoopStructure(vectors) => {
+                let vectors: Vec<_> = vectors.iter().map(|each| Tuple(each).to_string()).collect();
+                format!("no loop structure preserves the dependences {}", vectors.join(", "))
+            }
+            Self::PartlyRead(array) => {
+                format!("only scattered parts of `{}` are read", name(array))
+            }
+            Self::NotContractible(array) => {
+                format!(
+                    "`{}` is read beyond the region written, or out of step with it",
+                    name(array)
+                )
+            }
+            Self::Tiling(why) => why.to_string(),
+            Self::NoGain(structure, ratio) => format!(
+                "legal with loops {}, but estimated to cost {ratio:.2} times as much",
+                Tuple(&structure.0)
+            ),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Partitions a block's statements into clusters: for contraction, then for locality, then greedily.
+//!
+//! The clusters always stand in an order that every dependence follows.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use cranelift_entity::SecondaryMap;
+
+use super::asdg::{Access, Asdg, Kind};
+use super::{Cluster, LoopStructure, Obstacle};
+use crate::array::block::{Block, Exposure};
+use crate::array::{ArrayId, Op, Program};
+
+/// The most statements and products in a cluster. They bound the time that a search takes.
+const MOST_STATEMENTS: usize = 48;
+const MOST_PRODUCTS: usize = 3;
+/// Up to this many statements, a tail of maps is fused without asking what it costs.
+const SURE_STATEMENTS: usize = 8;
+/// What fusion must gain where it contracts nothing.
+const WORTHWHILE: f64 = 0.99;
+
+/// What fusion needs to know of the machine.
+pub trait Judge {
+    /// Whether the cluster can run at all. If so: its loop structure, and which statements it
+    /// stores.
+    fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle>;
+
+    /// What it costs, tiled at its best.
+    fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle>;
+}
+
+/// One block, and its partition.
+#[derive(Clone, Debug)]
+pub struct Fusion {
+    pub(super) block: Block,
+    pub(super) asdg: Asdg,
+    contract: bool,
+    /// For each statement, those just after and just before it in the graph.
+    next: [Vec<Vec<usize>>; 2],
+    /// The statements of the cluster at each position. Merging leaves some positions empty.
+    pub(super) members: Vec<Vec<usize>>,
+    pub(super) position: Vec<usize>,
+    /// For each statement, why it does not share a cluster with its readers.
+    pub(super) obstacles: Vec<Option<Obstacle>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Aim {
+    /// To contract this statement's result, where that is sure to pay.
+    SureContraction(usize),
+    Contraction(usize),
+    Speed,
+}
+
+impl Fusion {
+    /// The trivial partition. Without `contract`, every result is stored.
+    pub fn new(block: Block, program: &Program, exposure: &Exposure, contract: bool) -> Self {
+        let asdg = Asdg::new(&block.statements, &program.arrays, exposure);
+        let count = block.statements.len();
+        let mut next = [vec![vec![]; count], vec![vec![]; count]];
+        for edge in &asdg.edges {
+            next[0][edge.from].push(edge.to);
+            next[1][edge.to].push(edge.from);
+        }
+        let (members, position) = (0..count).map(|index| (vec![index], index)).unzip();
+        Self { block, asdg, contract, next, members, position, obstacles: vec![None; count] }
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = Cluster> + '_ {
+        let filled = self.members.iter().filter(|members| !members.is_empty());
+        filled.map(|members| self.cluster(members))
+    }
+
+    pub(super) fn cluster(&self, members: &[usize]) -> Cluster {
+        let live_out = |&index: &usize| {
+            let readers = &self.asdg.readers[index];
+            let inside = !readers.is_empty() && readers.iter().all(|at| members.contains(at));
+            !self.contract || self.asdg.escapes[index] || !inside
+        };
+        Cluster {
+            loops: self.block.loops.clone(),
+            statements: members.iter().map(|&index| self.block.statements[index].clone()).collect(),
+            live_out: members.iter().map(live_out).collect(),
+        }
+    }
+
+    /// FUSION-FOR-CONTRACTION, with each result in place of each array, so that a variable that is
+    /// assigned many times contracts one value at a time.
+    pub fn for_contraction(&mut self, judge: &mut dyn Judge) {
+        let mut results: Vec<_> = (0..self.position.len())
+            .filter(|&index| !self.asdg.escapes[index] && !self.asdg.readers[index].is_empty())
+            .collect();
+        for &index in &results {
+            let _ = self.fuse(&self.with_readers(index), Aim::SureContraction(index), judge);
+        }
+        results.sort_by_key(|&index| {
+            let references = 1 + self.asdg.readers[index].len() as u64;
+            Reverse(self.block.statements[index].dst.elements().saturating_mul(references))
+        });
+        // One merge can make another pay.
+        loop {
+            let before = results.len();
+            results.retain(|&index| {
+                let outcome = self.fuse(&self.with_readers(index), Aim::Contraction(index), judge);
+                self.obstacles[index] = outcome.err();
+                self.obstacles[index].is_some()
+            });
+            if results.len() == before {
+                break;
+            }
+        }
+    }
+
+    /// Fuses successive users of each array, the most heavily used array first.
+    pub fn for_locality(&mut self, judge: &mut dyn Judge) {
+        let mut users = SecondaryMap::<ArrayId, (u64, Vec<usize>)>::new();
+        for (index, statement) in self.block.statements.iter().enumerate() {
+            for Access { view, .. } in Access::all(index, statement) {
+                let (weight, users) = &mut users[view.array];
+                *weight = weight.saturating_add(view.distinct_elements());
+                users.push(index);
+            }
+        }
+        let mut users: Vec<_> = users.values().collect();
+        users.sort_by_key(|(weight, _)| Reverse(*weight));
+        for pair in users.into_iter().flat_map(|(_, users)| users.windows(2)) {
+            if let Err(obstacle) = self.fuse(pair, Aim::Speed, judge)
+                && self.asdg.readers[pair[0]].contains(&pair[1])
+            {
+                self.obstacles[pair[0]].get_or_insert(obstacle);
+            }
+        }
+    }
+
+    /// Fuses whatever neighbours still gain by it.
+    pub fn greedily(&mut self, judge: &mut dyn Judge) {
+        let lasts: Vec<_> =
+            self.members.iter().filter_map(|members| members.last().copied()).collect();
+        for pair in lasts.windows(2) {
+            let [a, b] = [0, 1].map(|at| &self.block.statements[pair[at]].dst.shape);
+            if a == b {
+                let _ = self.fuse(pair, Aim::Speed, judge);
+            }
+        }
+    }
+
+    fn with_readers(&self, index: usize) -> Vec<usize> {
+        [&[index], &self.asdg.readers[index][..]].concat()
+    }
+
+    /// Merges the clusters of `statements`, and those between them, if that is legal and pays.
+    fn fuse(
+        &mut self,
+        statements: &[usize],
+        aim: Aim,
+        judge: &mut dyn Judge,
+    ) -> Result<(), Obstacle> {
+        let seeds: BTreeSet<_> = statements.iter().map(|&index| self.position[index]).collect();
+        if seeds.len() == 1 {
+            return Ok(());
+        }
+        let [after, before] = [0, 1].map(|direction| self.reach(&seeds, direction));
+        let parts: Vec<_> = after.intersection(&before).copied().collect();
+        let mut members: Vec<_> = parts.iter().flat_map(|&at| &self.members[at]).copied().collect();
+        members.sort_unstable();
+
+        let products = members.iter().filter_map(|&at| self.block.statements[at].op.product());
+        let most_products = if aim == Aim::Speed { 1 } else { MOST_PRODUCTS };
+        if members.len() > MOST_STATEMENTS || products.count() > most_products {
+            return Err(Obstacle::TooLarge);
+        }
+        if matches!(aim, Aim::SureContraction(index) if !self.is_tail(index, &members)) {
+            return Ok(());
+        }
+        let cluster = self.cluster(&members);
+        let (structure, stored) = judge.admit(&cluster)?;
+        if let Aim::SureContraction(index) | Aim::Contraction(index) = aim
+            && members.iter().zip(stored).any(|(&member, stored)| member == index && stored)
+        {
+            return Err(Obstacle::NotContractible(self.block.statements[index].dst.array));
+        }
+        if !matches!(aim, Aim::SureContraction(_)) {
+            // A part that cannot run at all is no rival.
+            let apart =
+                |&at: &usize| judge.cost(&self.cluster(&self.members[at])).unwrap_or(f64::MAX);
+            let apart: f64 = parts.iter().map(apart).sum();
+            let ratio = judge.cost(&cluster)? / apart;
+            if ratio > if aim == Aim::Speed { WORTHWHILE } else { 1.0 } {
+                return Err(Obstacle::NoGain(structure, ratio));
+            }
+        }
+        self.merge(&parts, members, &after);
+        Ok(())
+    }
+
+    /// Whether `members` are the cluster that ends with `index`, and maps that follow it element
+    /// by element. Fusing those only saves traffic.
+    fn is_tail(&self, index: usize, members: &[usize]) -> bool {
+        let (statements, own) = (&self.block.statements, &self.members[self.position[index]]);
+        let follows = |&member: &usize| {
+            let mut edges = self.next[1][member].iter().filter(|from| members.contains(from));
+            let aligned = |&from: &usize| {
+                self.asdg
+                    .between(from, member)
+                    .all(|edge| edge.kind == Kind::Flow && edge.is_null())
+            };
+            matches!(statements[member].op, Op::Map(_))
+                && statements[member].dst.shape == statements[index].dst.shape
+                && edges.all(aligned)
+        };
+        members.len() <= SURE_STATEMENTS
+            && own.last() == Some(&index)
+            && members.iter().filter(|member| !own.contains(member)).all(follows)
+    }
+
+    /// `seeds`, and the positions among them that they lead to (direction 0) or follow from (1).
+    /// What both directions reach is GROW's result: it must be fused too, or there is a cycle.
+    fn reach(&self, seeds: &BTreeSet<usize>, direction: usize) -> BTreeSet<usize> {
+        let mut pending: Vec<_> = seeds.iter().copied().collect();
+        let window = pending[0]..=pending[pending.len() - 1];
+        let mut reached = seeds.clone();
+        while let Some(at) = pending.pop() {
+            let next = self.members[at].iter().flat_map(|&member| &self.next[direction][member]);
+            let next = next.map(|&index| self.position[index]);
+            pending.extend(next.filter(|at| window.contains(at) && reached.insert(*at)));
+        }
+        reached
+    }
+
+    /// Replaces `parts` by one cluster, and moves what depends on it behind it.
+    fn merge(&mut self, parts: &[usize], members: Vec<usize>, after: &BTreeSet<usize>) {
+        let window = parts[0]..=parts[parts.len() - 1];
+        let (mut order, mut behind) = (Vec::new(), vec![members]);
+        for at in window.clone() {
+            let cluster = std::mem::take(&mut self.members[at]);
+            match (parts.contains(&at), after.contains(&at)) {
+                (true, _) => order.push(vec![]),
+                (false, true) => behind.push(cluster),
+                (false, false) => order.push(cluster),
+            }
+        }
+        // The first of the parts has left an empty position, which the merged cluster makes up for.
+        for (at, cluster) in window.zip(order.into_iter().skip(1).chain(behind)) {
+            cluster.iter().for_each(|&member| self.position[member] = at);
+            self.members[at] = cluster;
+        }
+    }
+}

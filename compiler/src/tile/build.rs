@@ -1,0 +1,283 @@
+//! Turns a cluster's statements into a [`Graph`], or says why they cannot share a loop nest.
+//!
+//! A read of what an earlier statement of the cluster computed takes that value on chip. Any other
+//! read is a load, and a statement is stored only if some load, here or elsewhere, may need it.
+
+use tensim_isa::{DType, Dims, Memory, Window};
+
+use super::Residents;
+use super::graph::{Arg, Graph, HALO, Kind, Layout, Node, Product, Site, Use};
+use super::way::Way;
+use crate::array::{self, Expr, Func, Op, Projection, Role, Statement, View};
+use crate::fusion::{Access, Cluster, LoopStructure, Obstacle};
+
+/// What decides how a cluster reaches its arrays.
+#[derive(Clone, Copy)]
+pub struct Arrays<'a> {
+    pub program: &'a array::Program,
+    pub residents: &'a Residents,
+    pub pack_constants: bool,
+}
+
+pub struct Built {
+    pub graph: Graph,
+    pub sites: Vec<Site>,
+    /// For each statement, whether its result is written to its array.
+    pub stored: Vec<bool>,
+}
+
+pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
+    let statements = &cluster.statements[..];
+    let (stored, loads) = trace(cluster, arrays.program)?;
+    let roots = || statements.iter().zip(&stored).filter(|root| *root.1).map(|root| &root.0.dst);
+    let domain = roots().max_by_key(|dst| dst.elements()).map_or(Dims::new(), |v| v.shape.clone());
+
+    // Loads and stores of one array keep their order only if the nest respects their distance.
+    let mut accesses = loads;
+    let writes = statements.iter().enumerate().filter(|(index, _)| stored[*index]);
+    accesses.extend(writes.filter_map(|(index, statement)| Access::all(index, statement).last()));
+    accesses.sort_by_key(|access| access.statement);
+    let (mut vectors, mut in_step) = (Vec::new(), vec![false; statements.len()]);
+    for (index, later) in accesses.iter().enumerate() {
+        let shape = &arrays.program.arrays[later.view.array].shape;
+        for edge in accesses[..index].iter().filter_map(|earlier| earlier.edge(later, shape)) {
+            let aligned = edge.vector.filter(|_| later.view.shape == domain);
+            vectors.push(aligned.ok_or(Obstacle::Unaligned(edge.array))?);
+            (in_step[edge.from], in_step[edge.to]) = (true, true);
+        }
+    }
+    vectors.retain(|vector| vector.iter().any(|&distance| distance != 0));
+    vectors.sort();
+    vectors.dedup();
+    let structure = LoopStructure::find(domain.len(), &vectors)
+        .ok_or_else(|| Obstacle::NoLoopStructure(vectors.clone()))?;
+
+    let graph = Graph { nodes: vec![], domain, vectors, structure };
+    let mut builder =
+        Builder { statements, arrays, graph, sites: vec![], values: vec![], loads: vec![] };
+    for (index, statement) in statements.iter().enumerate() {
+        let first = builder.graph.nodes.len();
+        let value = builder.statement(statement, in_step[index]);
+        if stored[index] {
+            builder.store(&statement.dst, value.clone())?;
+        }
+        for node in &mut builder.graph.nodes[first..] {
+            node.in_step = in_step[index] && !matches!(node.kind, Kind::Load(_) | Kind::Literal(_));
+        }
+        builder.loads.retain(|(view, _)| view.array != statement.dst.array);
+        builder.values.push(value);
+    }
+    Ok(Built { graph: builder.graph, sites: builder.sites, stored })
+}
+
+/// The statement among `earlier` whose result holds all of `read`, and where.
+fn supplier(earlier: &[Statement], read: &View, shape: &[u64]) -> Option<(usize, Projection)> {
+    let writes = |s: &Statement| s.dst.array == read.array && s.dst.may_overlap(read, shape);
+    let index = earlier.iter().rposition(writes)?;
+    Some((index, read.project(&earlier[index].dst)?))
+}
+
+/// Finds which statements must be stored, and the reads that are loads.
+fn trace<'a>(
+    cluster: &'a Cluster,
+    program: &array::Program,
+) -> Result<(Vec<bool>, Vec<Access<'a>>), Obstacle> {
+    let statements = &cluster.statements[..];
+    let (mut stored, mut loads) = (cluster.live_out.clone(), Vec::new());
+    let mut taken: Vec<Vec<Dims<(u64, u64)>>> = vec![vec![]; statements.len()];
+    for (index, statement) in statements.iter().enumerate() {
+        for (position, read) in Access::all(index, statement).filter(|a| !a.write).enumerate() {
+            let shape = &program.arrays[read.view.array].shape;
+            let from = supplier(&statements[..index], read.view, shape);
+            match from.filter(|_| position > 0 || !matches!(statement.op, Op::Gather { .. })) {
+                Some((from, _)) if position == 0 && statement.op.window().is_some_and(has_gaps) => {
+                    return Err(Obstacle::PartlyRead(statements[from].dst.array));
+                }
+                Some((from, at)) => taken[from].push(at.bounds(&read.view.shape)),
+                None => {
+                    for (earlier, stored) in statements[..index].iter().zip(&mut stored) {
+                        let dst = &earlier.dst;
+                        *stored |=
+                            dst.array == read.view.array && dst.may_overlap(read.view, shape);
+                    }
+                    loads.push(read);
+                }
+            }
+        }
+    }
+    // Computing less than the source says would beat the lower bound.
+    for ((statement, boxes), &stored) in statements.iter().zip(&taken).zip(&stored) {
+        if !stored && !tile_whole(boxes, &statement.dst.shape) {
+            return Err(Obstacle::PartlyRead(statement.dst.array));
+        }
+    }
+    Ok((stored, loads))
+}
+
+fn has_gaps(window: &Window) -> bool {
+    (0..2).any(|axis| window.stride[axis] > window.reach(axis))
+}
+
+/// Whether those of `boxes` that share a tile and its halo reach every side of `shape`.
+fn tile_whole(boxes: &[Dims<(u64, u64)>], shape: &[u64]) -> bool {
+    let near = |bounds: &&Dims<(u64, u64)>| {
+        bounds.iter().zip(shape).all(|(&(first, last), len)| first + (len - 1 - last) <= HALO)
+    };
+    let near = || boxes.iter().filter(near);
+    let reached = |(dim, len): (usize, &u64)| {
+        near().any(|bounds| bounds[dim].0 == 0) && near().any(|bounds| bounds[dim].1 + 1 == *len)
+    };
+    near().next().is_some() && shape.iter().enumerate().all(reached)
+}
+
+struct Builder<'a> {
+    statements: &'a [Statement],
+    arrays: Arrays<'a>,
+    graph: Graph,
+    sites: Vec<Site>,
+    /// The result of each statement so far.
+    values: Vec<Use>,
+    /// The loads that no statement has since made stale.
+    loads: Vec<(View, usize)>,
+}
+
+impl Builder<'_> {
+    fn dtype(&self, view: &View) -> DType {
+        self.arrays.program.arrays[view.array].dtype
+    }
+
+    fn push(&mut self, kind: Kind, dtype: DType, shape: &[u64], args: Vec<Arg>) -> Use {
+        self.sites.push(Site { statement: self.values.len(), view: None });
+        self.graph.push(Node::new(kind, dtype, shape, args, self.sites.len() - 1))
+    }
+
+    fn statement(&mut self, statement: &Statement, in_step: bool) -> Use {
+        let (dtype, shape) = (self.dtype(&statement.dst), &statement.dst.shape);
+        let product = |product: &array::Product| Product {
+            fused: product.fused,
+            as_written: product.as_written,
+            way: Way::Vector,
+        };
+        let (kind, operands) = match &statement.op {
+            Op::Map(expr) => {
+                let value = self.tensor(expr, shape);
+                // A bare read has no node of its own to keep in step.
+                return match expr {
+                    Expr::Read(_) if in_step => {
+                        self.push(Kind::Move, dtype, shape, vec![Arg::Value(value)])
+                    }
+                    _ => value,
+                };
+            }
+            Op::Reduce { op, src, .. } => (Kind::Reduce(*op), vec![src]),
+            Op::Matmul(of) => (Kind::Matmul(product(of)), vec![&of.a, &of.b]),
+            &Op::Conv { product: ref of, window, groups, fill } => {
+                (Kind::Conv { product: product(of), window, groups, fill }, vec![&of.a, &of.b])
+            }
+            &Op::Pool { op, ref src, window, fill } => (Kind::Pool { op, window, fill }, vec![src]),
+            Op::Gather { table, indices, axis } => {
+                let (table, shape) = (self.layout(table), table.shape.clone());
+                (Kind::Gather { table, shape, axis: *axis }, vec![indices])
+            }
+        };
+        let args = operands.into_iter().map(|view| Arg::Value(self.read(view))).collect();
+        let init = statement.op.init().map(|view| self.read(view));
+        let value = self.push(kind, dtype, shape, args);
+        self.graph.nodes[value.node].init = init;
+        if let Op::Gather { table, .. } = &statement.op {
+            self.sites[value.node].view = Some(table.clone());
+        }
+        value
+    }
+
+    fn tensor(&mut self, expr: &Expr, shape: &[u64]) -> Use {
+        match expr {
+            Expr::Read(view) => self.read(view),
+            Expr::Literal(dtype, bits) => {
+                let Use { node, .. } = self.push(Kind::Literal(*bits), *dtype, &[], vec![]);
+                let along = shape.iter().map(|_| None).collect();
+                let shape = shape.iter().copied().collect();
+                Use { node, at: Projection { start: Dims::new(), along }, shape }
+            }
+            Expr::Apply(func, operands) => {
+                // Instructions take scalars, but never for every operand, and first only in these.
+                let any_tensor = operands.iter().any(|expr| !matches!(expr, Expr::Literal(..)));
+                let scalar_first = any_tensor && matches!(func, Func::Binary(_) | Func::Compare(_));
+                let args = operands.iter().enumerate().map(|(index, operand)| match *operand {
+                    Expr::Literal(dtype, bits) if index > 0 || scalar_first => {
+                        Arg::Scalar(dtype, bits)
+                    }
+                    _ => Arg::Value(self.tensor(operand, shape)),
+                });
+                let args: Vec<_> = args.collect();
+                let dtype = func.result(|index| match &args[index] {
+                    Arg::Scalar(dtype, _) => *dtype,
+                    Arg::Value(value) => self.graph.nodes[value.node].dtype,
+                });
+                self.push(Kind::Map(*func), dtype, shape, args)
+            }
+        }
+    }
+
+    fn read(&mut self, view: &View) -> Use {
+        let shape = &self.arrays.program.arrays[view.array].shape;
+        if let Some((from, at)) = supplier(&self.statements[..self.values.len()], view, shape) {
+            let value = &self.values[from];
+            return Use { node: value.node, at: at.through(&value.at), shape: view.shape.clone() };
+        }
+        // Boxes of one array come from one node, so that those that lie close can share a tile.
+        let (source, at) = match view.locate(shape) {
+            Some(at) => (View::whole(view.array, shape), at),
+            None => {
+                let (mut source, mut at) = (view.clone(), Projection::identity(view.shape.len()));
+                for dim in (0..view.shape.len()).filter(|&dim| view.strides[dim] == 0) {
+                    (source.shape[dim], at.along[dim]) = (1, None);
+                }
+                (source, at)
+            }
+        };
+        let known = self.loads.iter().find(|load| load.0 == source).map(|load| load.1);
+        let node = known.unwrap_or_else(|| {
+            let kind = Kind::Load(self.layout(&source));
+            let Use { node, .. } = self.push(kind, self.dtype(view), &source.shape, vec![]);
+            self.sites[node].view = Some(source.clone());
+            self.loads.push((source, node));
+            node
+        });
+        Use { node, at, shape: view.shape.clone() }
+    }
+
+    fn store(&mut self, dst: &View, value: Use) -> Result<(), Obstacle> {
+        let along = align(&dst.shape, &self.graph.domain).ok_or(Obstacle::Regions)?;
+        let kind = Kind::Store { layout: self.layout(dst), along };
+        let Use { node, .. } =
+            self.push(kind, self.dtype(dst), &dst.shape, vec![Arg::Value(value)]);
+        self.sites[node].view = Some(dst.clone());
+        Ok(())
+    }
+
+    fn layout(&self, view: &View) -> Layout {
+        let resident = self.arrays.residents[view.array].is_some();
+        let constant = matches!(self.arrays.program.arrays[view.array].role, Role::Constant(_));
+        Layout {
+            memory: if resident { Memory::NBin } else { Memory::Dram },
+            strides: view.strides.clone(),
+            packable: constant && self.arrays.pack_constants && view.moves.is_empty(),
+            direct: resident && self.statements.iter().all(|s| s.dst.array != view.array),
+        }
+    }
+}
+
+/// Matches each dimension of `shape` that is longer than 1 with one of the domain's.
+fn align(shape: &[u64], domain: &[u64]) -> Option<Dims<Option<usize>>> {
+    let mut free: Dims<_> = (0..domain.len()).collect();
+    let along = shape.iter().enumerate().map(|(dim, &len)| {
+        if len == 1 {
+            return Some(None);
+        }
+        let fitting = free.iter().enumerate().filter(|(_, other)| domain[**other] == len);
+        let (at, _) = fitting.min_by_key(|(_, other)| other.abs_diff(dim))?;
+        Some(Some(free.remove(at)))
+    });
+    along.collect()
+}

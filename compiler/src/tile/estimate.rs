@@ -1,0 +1,184 @@
+//! How long a sized plan takes: its steps replayed through in-order units and rotating buffers.
+//!
+//! Each loop is replayed only until it settles, and the rest of its trips are extrapolated, so the
+//! work depends on the depth of the nest and not on the size of the arrays.
+
+use tensim_isa::{Machine, Unit};
+
+use super::plan::{Entry, Holder, body_index};
+use super::price::{Price, Sized};
+use super::span::LoopId;
+
+/// Two trips fill a double buffer, and two more show its period.
+const REPLAYED: u64 = 4;
+/// Loops within this many others are replayed in full; deeper nests would cost too much.
+const MOST_REPLAYED_DEPTH: usize = 5;
+/// About how many scalar instructions a loop's trip takes, and an operand that moves with it.
+const TRIP_INSTRUCTIONS: f64 = 4.0;
+const OPERAND_INSTRUCTIONS: f64 = 2.5;
+
+/// The load on each resource: the five units, then DRAM, then the scalar core.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Busy([f64; Unit::ALL.len() + 2]);
+
+const DRAM: usize = Unit::ALL.len();
+const CORE: usize = DRAM + 1;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub cycles: f64,
+    pub busy: Busy,
+    /// How many tensor instructions run.
+    pub steps: f64,
+}
+
+impl Busy {
+    /// No run is shorter than its busiest resource.
+    pub fn most(&self) -> f64 {
+        self.0.into_iter().fold(0.0, f64::max)
+    }
+
+    pub fn dram(&self) -> f64 {
+        self.0[DRAM]
+    }
+
+    /// The busiest of the units that compute.
+    pub fn compute(&self) -> f64 {
+        [Unit::Matrix, Unit::Vector, Unit::Convert]
+            .map(|unit| self.0[unit as usize])
+            .into_iter()
+            .fold(0.0, f64::max)
+    }
+}
+
+impl Estimate {
+    /// What the search minimises. Between plans of nearly equal time, it prefers the one that
+    /// moves less data and issues fewer instructions: that saves energy, and host time too.
+    pub fn score(&self) -> f64 {
+        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps
+    }
+}
+
+/// Working space, kept from one estimate to the next.
+#[derive(Default)]
+pub struct Estimator {
+    prices: Vec<Price>,
+    /// For one trip of each body.
+    per_trip: Vec<Busy>,
+    /// When each unit is next free, then when each copy of each buffer is full and is empty.
+    times: Vec<f64>,
+    saved: Vec<f64>,
+    /// How many trips each body has begun.
+    begun: Vec<u64>,
+    last: f64,
+}
+
+impl Estimator {
+    /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
+    pub fn bound(&mut self, machine: &Machine, sized: Sized, lens: &[u64], pack: bool) -> Estimate {
+        let plan = sized.plan;
+        self.prices.clear();
+        self.per_trip.clear();
+        self.per_trip.resize(plan.bodies.len(), Busy::default());
+        let mut steps = 0.0;
+        for step in &plan.steps {
+            let idle = sized.is_idle(step);
+            let price =
+                if idle { Price::default() } else { sized.price(machine, step, lens, pack) };
+            self.prices.push(price);
+            if !idle {
+                let busy = &mut self.per_trip[body_index(step.scope)].0;
+                busy[step.unit as usize] += price.busy;
+                busy[DRAM] += price.dram;
+                let instructions = 1.0 + OPERAND_INSTRUCTIONS * step.operands.len() as f64 / 2.0;
+                busy[CORE] += instructions * machine.core.issue as f64;
+                steps +=
+                    plan.enclosing(step.scope).map(|id| sized.trips(id) as f64).product::<f64>();
+            }
+        }
+        for (id, each) in plan.loops.iter().enumerate().rev() {
+            self.per_trip[id + 1].0[CORE] += TRIP_INSTRUCTIONS * machine.core.issue as f64;
+            let inner = self.per_trip[id + 1].0;
+            for (outer, inner) in self.per_trip[body_index(each.parent)].0.iter_mut().zip(inner) {
+                *outer += inner * sized.trips(id) as f64;
+            }
+        }
+        let busy = self.per_trip[0];
+        Estimate { cycles: busy.most(), busy, steps }
+    }
+
+    /// Completes the estimate that [`Self::bound`] has just returned.
+    pub fn replay(&mut self, sized: Sized, bound: Estimate) -> Estimate {
+        self.times.clear();
+        self.times.resize(Unit::ALL.len() + 4 * sized.plan.slots.len(), 0.0);
+        self.begun.clear();
+        self.begun.resize(sized.plan.bodies.len(), 0);
+        self.last = 0.0;
+        self.trip(sized, None, 0);
+        Estimate { cycles: self.times.iter().copied().fold(bound.cycles, f64::max), ..bound }
+    }
+
+    fn trip(&mut self, sized: Sized, scope: Option<LoopId>, depth: usize) {
+        self.begun[body_index(scope)] += 1;
+        for &entry in sized.plan.body(scope) {
+            match entry {
+                Entry::Step(index) => self.step(sized, index),
+                Entry::Loop(id) => self.run(sized, id, depth),
+            }
+        }
+    }
+
+    fn run(&mut self, sized: Sized, id: LoopId, depth: usize) {
+        let trips = sized.trips(id);
+        let replayed = if depth < MOST_REPLAYED_DEPTH { REPLAYED } else { 1 };
+        if trips <= replayed {
+            return (0..trips).for_each(|_| self.trip(sized, Some(id), depth + 1));
+        }
+        let (settling, measured) = (replayed / 2, replayed - replayed / 2);
+        (0..settling).for_each(|_| self.trip(sized, Some(id), depth + 1));
+        let (mark, before) = (self.saved.len(), self.last);
+        self.saved.extend_from_slice(&self.times);
+        (0..measured).for_each(|_| self.trip(sized, Some(id), depth + 1));
+        let period = ((self.last - before) / measured as f64).max(self.per_trip[id + 1].most());
+        let rest = period * (trips - replayed) as f64;
+        for (time, saved) in self.times.iter_mut().zip(self.saved.drain(mark..)) {
+            if *time != saved {
+                *time += rest;
+            }
+        }
+        self.last += rest;
+    }
+
+    fn step(&mut self, sized: Sized, index: usize) {
+        let (step, price) = (&sized.plan.steps[index], self.prices[index]);
+        if price.busy == 0.0 {
+            return;
+        }
+        // The index of when the current copy of a buffer is full; the next says when it is empty.
+        let full = |holder| match holder {
+            Holder::Slot(slot) => {
+                let trip = self.begun[body_index(sized.plan.slots[slot].scope)];
+                let copy = trip & (sized.buffers[slot].copies - 1);
+                Some(Unit::ALL.len() + 4 * slot + 2 * copy as usize)
+            }
+            Holder::Array(_) => None,
+        };
+        let written = full(step.operands[0].holder);
+        let reads = || step.operands[1..].iter().filter_map(|operand| full(operand.holder));
+        let waits = reads().chain(written.map(|full| full + 1));
+        let start = waits.fold(self.times[step.unit as usize], |at, wait| at.max(self.times[wait]));
+        let (end, done) = (start + price.busy, start + price.busy + price.latency);
+        for read in reads() {
+            self.times[read + 1] = self.times[read + 1].max(done);
+        }
+        if let Some(written) = written {
+            self.times[written] = self.times[written].max(done);
+        }
+        self.times[step.unit as usize] = end;
+        if step.unit == Unit::Store {
+            // Loads and stores share DRAM, so the loads that follow lose this time.
+            self.times[Unit::Load as usize] += price.dram;
+        }
+        self.last = done;
+    }
+}

@@ -1,0 +1,177 @@
+//! A cluster as a graph of whole-array values, from its loads to its stores.
+//!
+//! The graph names no array, so clusters of the same shape compare equal and are searched once.
+
+use tensim_isa::{DType, Dims, Memory, ReduceOp, Window};
+
+use super::way::Way;
+use crate::array::{Func, Projection, View};
+use crate::fusion::{LoopStructure, Vector};
+
+/// How far apart two reads may be and still share one tile.
+pub const HALO: u64 = 8;
+
+pub type NodeId = usize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Graph {
+    /// Each after its arguments, and in the order of the statements.
+    pub nodes: Vec<Node>,
+    /// The extents that the cluster's loop nest runs over.
+    pub domain: Dims<u64>,
+    /// The dependences that pass through memory, which the nest must preserve.
+    pub vectors: Vec<Vector>,
+    pub structure: LoopStructure,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub kind: Kind,
+    pub dtype: DType,
+    pub shape: Dims<u64>,
+    pub args: Vec<Arg>,
+    /// Where a sum starts.
+    pub init: Option<Use>,
+    /// It reads memory that the cluster also writes, so it may only be computed in step with the
+    /// nest: never twice, and never ahead.
+    pub in_step: bool,
+    /// An index into the cluster's [`Site`]s.
+    pub site: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Load(Layout),
+    /// Each dimension runs along the domain's dimension in `along`, or is 1 long.
+    Store {
+        layout: Layout,
+        along: Dims<Option<usize>>,
+    },
+    /// One element.
+    Literal(u64),
+    /// A copy on chip.
+    Move,
+    Map(Func),
+    Reduce(ReduceOp),
+    Pool {
+        op: ReduceOp,
+        window: Window,
+        fill: u64,
+    },
+    Matmul(Product),
+    Conv {
+        product: Product,
+        window: Window,
+        groups: u64,
+        fill: u64,
+    },
+    /// Lays each window of `(N, C, H, W)` out along the channels: `(N, C·R·S, P, Q)`.
+    Unfold(Window),
+    /// The table stays where it is, so the only argument is the indices.
+    Gather {
+        table: Layout,
+        shape: Dims<u64>,
+        axis: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
+    pub fused: bool,
+    pub as_written: bool,
+    pub way: Way,
+}
+
+/// How an array's elements lie outside the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub memory: Memory,
+    pub strides: Dims<i64>,
+    /// A constant, which may be laid out again tile by tile.
+    pub packable: bool,
+    /// On chip and unchanged by the cluster, so it is read where it lies.
+    pub direct: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Arg {
+    Scalar(DType, u64),
+    Value(Use),
+}
+
+/// A node's value, as one reader sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Use {
+    pub node: NodeId,
+    pub at: Projection,
+    pub shape: Dims<u64>,
+}
+
+/// What a node stands for in its cluster.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub statement: usize,
+    /// What it loads, stores or gathers from.
+    pub view: Option<View>,
+}
+
+impl Graph {
+    /// Adds a node, and returns all of its value.
+    pub fn push(&mut self, node: Node) -> Use {
+        self.nodes.push(node);
+        self.whole(self.nodes.len() - 1)
+    }
+
+    pub fn whole(&self, node: NodeId) -> Use {
+        let shape = self.nodes[node].shape.clone();
+        Use { node, at: Projection::identity(shape.len()), shape }
+    }
+}
+
+impl Node {
+    pub fn new(kind: Kind, dtype: DType, shape: &[u64], args: Vec<Arg>, site: usize) -> Self {
+        let shape = shape.iter().copied().collect();
+        Self { kind, dtype, shape, args, init: None, in_step: false, site }
+    }
+
+    /// An argument that is never a scalar.
+    pub fn operand(&self, index: usize) -> &Use {
+        self.args[index].value().expect("only maps take scalars")
+    }
+
+    pub fn product(&self) -> Option<Product> {
+        match self.kind {
+            Kind::Matmul(product) | Kind::Conv { product, .. } => Some(product),
+            _ => None,
+        }
+    }
+
+    /// The name and extent of each dimension that the node sums over, outermost first.
+    pub fn reduction(&self) -> Dims<(&'static str, u64)> {
+        match &self.kind {
+            Kind::Matmul(_) => {
+                let a = &self.operand(0).shape;
+                [("k", a[a.len() - 1])].into_iter().collect()
+            }
+            Kind::Conv { .. } => ["c", "r", "s"]
+                .into_iter()
+                .zip(self.operand(1).shape[1..].iter().copied())
+                .collect(),
+            Kind::Pool { window, .. } => ["r", "s"].into_iter().zip(window.size).collect(),
+            Kind::Reduce(_) => {
+                let dims = self.operand(0).shape.iter().zip(&self.shape);
+                dims.filter(|(src, dst)| src != dst).map(|(&src, _)| ("r", src)).collect()
+            }
+            _ => Dims::new(),
+        }
+    }
+}
+
+impl Arg {
+    pub fn value(&self) -> Option<&Use> {
+        match self {
+            Self::Scalar(..) => None,
+            Self::Value(value) => Some(value),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Writes one layer's plan out as loops over tiles.
+
+use tensim_isa::instr::{Field, Int, Reg};
+use tensim_isa::program::Role;
+use tensim_isa::{BinaryOp, Instr, MAX_RANK};
+
+use super::Layer;
+use super::graph::{Kind, NodeId};
+use super::lower::{Lowering, repeat};
+use super::pack::{Source, blocked_shape, pack};
+use super::plan::{Entry, Holder, Operand, Scalar, SlotId, Step, accumulating};
+use super::price::Sized;
+use super::select::with_memories;
+use super::span::{LoopId, Range};
+use crate::array::{self, View};
+use crate::tensor::{Dim, Expr, Operation, Stmt, Storage, Tensor, TensorId, Tile, Var};
+
+pub fn kernel(lowering: &mut Lowering, layer: &Layer) -> Vec<Stmt> {
+    let sized = layer.tiling.sized();
+    let plan = sized.plan;
+    let name = |id: usize| sized.axes[plan.loops[id].axis].name.clone();
+    let vars: Vec<_> =
+        (0..plan.loops.len()).map(|id| lowering.program.vars.push(name(id))).collect();
+    let mut lens = Vec::new();
+    plan.spans.lens(|id| sized.cut(id).1, &mut lens);
+    let mut kernel = Kernel { lowering, layer, sized, vars, lens, ranges: vec![], buffers: vec![] };
+    kernel.ranges = plan.spans.ranges(|id| kernel.range(id), |span, by| sized.divides(span, by));
+    kernel.buffers = (0..plan.slots.len()).map(|slot| kernel.buffer(slot)).collect();
+    let declarations: Vec<_> =
+        kernel.buffers.iter().map(|buffer| Stmt::Declare(buffer.0)).collect();
+    [declarations, kernel.body(None)].concat()
+}
+
+struct Kernel<'k, 'a> {
+    lowering: &'k mut Lowering<'a>,
+    layer: &'k Layer,
+    sized: Sized<'k>,
+    /// For each loop, the count of its trips so far.
+    vars: Vec<Var>,
+    /// For each span, its greatest length and its range.
+    lens: Vec<u64>,
+    ranges: Vec<Range>,
+    /// For each slot, its tensor, and the dimension that holds its two copies if it has two.
+    buffers: Vec<(TensorId, Copies)>,
+}
+
+#[derive(Clone, Copy)]
+enum Copies {
+    One,
+    /// Along a dimension of their own.
+    Stacked,
+    /// One after the other along the first dimension, each this long: there is none to spare.
+    Joined(u64),
+}
+
+impl Kernel<'_, '_> {
+    /// Which of its tiles a loop is at.
+    fn index(&self, id: LoopId) -> Expr {
+        match self.sized.plan.loops[id].backwards {
+            true => Expr::from(self.sized.trips(id) as i64 - 1) - self.vars[id],
+            false => self.vars[id].into(),
+        }
+    }
+
+    fn range(&self, id: LoopId) -> Range {
+        let (extent, tile) = self.sized.cut(id);
+        let first = self.index(id) * tile as i64;
+        let len = match extent % tile {
+            0 => Expr::from(tile as i64),
+            _ => (Expr::from(extent as i64) - first.clone()).at_most(tile as i64),
+        };
+        Range { first, len }
+    }
+
+    /// Whether an even or an odd number of trips of `scope` came before this one.
+    fn parity(&self, scope: Option<LoopId>) -> Expr {
+        let mut count = Expr::default();
+        for id in self.sized.plan.enclosing(scope) {
+            count = count + self.vars[id];
+            if self.sized.trips(id).is_multiple_of(2) {
+                break;
+            }
+        }
+        Expr::binary(BinaryOp::Rem, count, 2.into())
+    }
+
+    fn buffer(&mut self, id: SlotId) -> (TensorId, Copies) {
+        let (slot, buffer) = (&self.sized.plan.slots[id], self.sized.buffers[id]);
+        let mut shape: Vec<_> = slot.shape.iter().map(|&span| self.lens[span]).collect();
+        let copies = match buffer.copies {
+            1 => Copies::One,
+            _ if shape.len() < MAX_RANK => Copies::Stacked,
+            _ => Copies::Joined(shape[0]),
+        };
+        match copies {
+            Copies::One => {}
+            Copies::Stacked => shape.insert(0, 2),
+            Copies::Joined(_) => shape[0] *= 2,
+        }
+        let site = &self.layer.sites[self.sized.graph.nodes[slot.node].site];
+        let view = site.view.as_ref().unwrap_or(&self.layer.cluster.statements[site.statement].dst);
+        let name = format!("{}_tile", self.lowering.source.arrays[view.array].name);
+        let storage = Storage::Buffer { memory: buffer.memory, address: None };
+        (self.lowering.dense(name, slot.dtype, &shape, storage), copies)
+    }
+
+    fn body(&mut self, scope: Option<LoopId>) -> Vec<Stmt> {
+        let sized = self.sized;
+        let entries = sized.plan.body(scope).iter().filter_map(|&entry| match entry {
+            Entry::Loop(id) => Some(repeat(self.vars[id], sized.trips(id), self.body(Some(id)))),
+            Entry::Step(index) => {
+                let step = &sized.plan.steps[index];
+                (!sized.is_idle(step)).then(|| self.step(step))
+            }
+        });
+        entries.collect()
+    }
+
+    fn step(&mut self, step: &Step) -> Stmt {
+        let instr =
+            with_memories(step.instr.clone(), |at| self.sized.memory(step.operands[at].holder));
+        let scalars: Vec<_> = step.scalars.iter().map(|&scalar| self.scalar(scalar)).collect();
+        let (instr, scalars) = inline_constants(&instr, &scalars);
+        let tiles = step.operands.iter().map(|operand| self.tile(step, operand)).collect();
+        let site = &self.layer.sites[self.sized.graph.nodes[step.node].site];
+        let span = self.layer.cluster.statements[site.statement].origin.span;
+        let layer = self.lowering.program.layers.len() as u32;
+        let first = Operation { instr, tiles, scalars, layer, span };
+        if step.carried_by.is_empty() {
+            return Stmt::Op(first);
+        }
+        let cond = step.carried_by.iter().fold(Expr::default(), |sum, &id| sum + self.vars[id]);
+        let later = Operation { instr: accumulating(first.instr.clone()), ..first.clone() };
+        Stmt::If { cond, then: vec![Stmt::Op(later)], otherwise: vec![Stmt::Op(first)] }
+    }
+
+    fn scalar(&self, scalar: Scalar) -> Expr {
+        let before = |frame: usize| {
+            let Range { first, len } = self.ranges[frame].clone();
+            (first * -1).at_least(0).at_most(len)
+        };
+        match scalar {
+            Scalar::Len(span) => self.ranges[span].len.clone(),
+            Scalar::Before { frame, inside } if frame == inside => 0.into(),
+            Scalar::Before { frame, .. } => before(frame),
+            Scalar::After { frame, padded, inside } => {
+                let before = self.scalar(Scalar::Before { frame, inside });
+                self.ranges[padded].len.clone() - self.ranges[inside].len.clone() - before
+            }
+        }
+    }
+
+    fn tile(&mut self, step: &Step, operand: &Operand) -> Tile {
+        let mut start: Vec<_> =
+            operand.start.iter().map(|&at| self.ranges[at].first.clone()).collect();
+        let (tensor, leading) = match operand.holder {
+            Holder::Slot(id) => {
+                let slot = &self.sized.plan.slots[id];
+                for (start, &held) in start.iter_mut().zip(&slot.spans) {
+                    *start = start.clone() - self.ranges[held].first.clone();
+                }
+                let (tensor, parity) = (self.buffers[id].0, self.parity(slot.scope));
+                match self.buffers[id].1 {
+                    Copies::One => (tensor, vec![]),
+                    Copies::Stacked => (tensor, vec![parity]),
+                    Copies::Joined(len) => {
+                        start[0] = start[0].clone() + parity * len as i64;
+                        (tensor, vec![])
+                    }
+                }
+            }
+            Holder::Array(node) if self.layer.tiling.pack && self.sized.packable(step) => {
+                start.fill(0.into());
+                self.packed(node, operand)
+            }
+            Holder::Array(node) => self.view(node),
+        };
+        let dims = operand.dims.iter().map(|&(len, along)| Dim {
+            len: self.ranges[len].len.clone(),
+            along: along.map(|(dim, step)| (leading.len() + dim, step)),
+        });
+        let dims = dims.collect();
+        Tile { tensor, start: [leading, start].concat(), dims }
+    }
+
+    /// The view that a load, a store or a gather names, in the node's own dimensions.
+    fn named(&self, id: NodeId) -> View {
+        let node = &self.sized.graph.nodes[id];
+        let shape = if let Kind::Gather { shape, .. } = &node.kind { shape } else { &node.shape };
+        let site = self.layer.sites[node.site].view.clone().zip(self.sized.layout(id));
+        let (view, layout) = site.expect("only nodes that name an array hold one");
+        View { shape: shape.clone(), strides: layout.strides.clone(), ..view }
+    }
+
+    /// A tensor for that view, and its indices for the program's loops that move the view.
+    fn view(&mut self, node: NodeId) -> (TensorId, Vec<Expr>) {
+        let view = self.named(node);
+        let array = &self.lowering.source.arrays[view.array];
+        let of = self.lowering.tensor(view.array);
+        if view == View::whole(view.array, &array.shape) {
+            return (of, vec![]);
+        }
+        // One leading dimension, a single element apart, takes up whatever the loops move it by.
+        let loops = self.layer.cluster.loops.iter().zip(&self.lowering.trips);
+        let (mut moved, mut least, mut most) = (Expr::default(), 0, 0);
+        for (&step, (enclosing, &var)) in view.moves.iter().zip(loops) {
+            moved = moved + Expr::from(var) * step;
+            *(if step < 0 { &mut least } else { &mut most }) += step * (enclosing.trips as i64 - 1);
+        }
+        let View { mut shape, mut strides, offset, .. } = view;
+        let leading = if least == most { vec![] } else { vec![moved - least] };
+        if !leading.is_empty() {
+            shape.insert(0, (most - least + 1) as u64);
+            strides.insert(0, 1);
+        }
+        let (name, storage) =
+            (format!("{}_view", array.name), Storage::View { of, offset: offset + least });
+        let tensor = Tensor { name, dtype: array.dtype, shape, strides, storage };
+        (self.lowering.program.tensors.push(tensor), leading)
+    }
+
+    /// A copy of a constant in which each tile is contiguous, and the index of the current tile.
+    fn packed(&mut self, node: NodeId, operand: &Operand) -> (TensorId, Vec<Expr>) {
+        let view = self.named(node);
+        let array = &self.lowering.source.arrays[view.array];
+        let scopes = operand.start.iter().map(|&span| self.sized.plan.spans.scope(span));
+        let mut cuts: Vec<_> =
+            scopes.enumerate().filter_map(|(dim, id)| Some((id?, dim))).collect();
+        cuts.sort_unstable();
+        let (loops, cut): (Vec<_>, Vec<_>) = cuts.into_iter().unzip();
+        let tile: Vec<_> = operand.start.iter().map(|&span| self.lens[span]).collect();
+        let data = match &array.role {
+            array::Role::Constant(Some(data)) => {
+                let (element, offset) = (array.dtype.size() as usize, view.offset);
+                let source =
+                    Source { data, element, offset, shape: &view.shape, strides: &view.strides };
+                Some(pack(&source, &tile, &cut))
+            }
+            _ => None,
+        };
+        let name = self.lowering.fresh_name(&format!("{}.packed", array.name));
+        let shape = blocked_shape(&view.shape, &tile, &cut);
+        let tensor =
+            self.lowering.dense(name, array.dtype, &shape, Storage::Symbol(Role::Constant(data)));
+        (tensor, loops.into_iter().map(|id| self.index(id)).collect())
+    }
+}
+
+/// Writes the scalars that are constant into the instruction, and renumbers the rest.
+fn inline_constants(instr: &Instr, scalars: &[Expr]) -> (Instr, Vec<Expr>) {
+    let (mut fields, mut kept) = (instr.fields(), Vec::new());
+    for field in &mut fields {
+        let ints = match field {
+            Field::Int(int) => std::slice::from_mut(int),
+            Field::Pair(ints) => ints,
+            Field::Sides(ints) => ints,
+            _ => continue,
+        };
+        for int in ints {
+            let Some(scalar) = int.reg.map(|reg| &scalars[usize::from(reg.0)]) else { continue };
+            *int = scalar.constant().map(Int::constant).unwrap_or_else(|| {
+                kept.push(scalar.clone());
+                Int { reg: Some(Reg(kept.len() as u8 - 1)), offset: 0 }
+            });
+        }
+    }
+    (Instr::from_fields(instr.row(), fields).expect("the fields keep their kinds"), kept)
+}

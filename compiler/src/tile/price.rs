@@ -1,0 +1,179 @@
+//! What each step of a plan costs at given tile sizes, by the instruction set's own formulas.
+
+use arrayvec::ArrayVec;
+use tensim_isa::cost::{self, Walk, dram};
+use tensim_isa::instr::{Reg, TReg};
+use tensim_isa::op::Registers;
+use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, Unit, row_major};
+
+use super::axes::Axes;
+use super::demand::gcd;
+use super::fit::Buffer;
+use super::graph::{Graph, Kind, Layout};
+use super::plan::{Holder, Operand, Plan, Scalar, Step};
+use super::select::with_memories;
+use super::span::{LoopId, Span, SpanId};
+
+/// A plan with a size for every tile.
+#[derive(Clone, Copy)]
+pub struct Sized<'a> {
+    pub graph: &'a Graph,
+    pub axes: &'a Axes,
+    pub plan: &'a Plan,
+    /// For each axis.
+    pub sizes: &'a [u64],
+    pub buffers: &'a [Buffer],
+}
+
+/// The mean cycles of one execution of a step.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Price {
+    pub busy: f64,
+    pub latency: f64,
+    /// The time for which it holds DRAM.
+    pub dram: f64,
+}
+
+impl Sized<'_> {
+    /// A loop's extent and its tile.
+    pub fn cut(&self, id: LoopId) -> (u64, u64) {
+        let axis = self.plan.loops[id].axis;
+        (self.axes[axis].extent, self.sizes[axis])
+    }
+
+    pub fn trips(&self, id: LoopId) -> u64 {
+        let (extent, tile) = self.cut(id);
+        extent.div_ceil(tile)
+    }
+
+    /// Whether every tile of a span has a length that `multiple` divides.
+    pub fn divides(&self, span: SpanId, multiple: i64) -> bool {
+        match *self.plan.spans.get(span) {
+            Span::Loop(id) => {
+                let (extent, tile) = self.cut(id);
+                gcd(extent, tile).is_multiple_of(multiple as u64)
+            }
+            _ => {
+                self.plan.spans.constant(span).is_some_and(|(lo, hi)| (hi + 1 - lo) % multiple == 0)
+            }
+        }
+    }
+
+    /// Whether a step only clears padding that no tile has.
+    pub fn is_idle(&self, step: &Step) -> bool {
+        step.clears.is_some_and(|tail| {
+            matches!(*self.plan.spans.get(tail), Span::Tail { of, multiple } if self.divides(of, multiple))
+        })
+    }
+
+    pub fn layout(&self, node: usize) -> Option<&Layout> {
+        match &self.graph.nodes[node].kind {
+            Kind::Load(layout) | Kind::Store { layout, .. } => Some(layout),
+            Kind::Gather { table, .. } => Some(table),
+            _ => None,
+        }
+    }
+
+    pub fn memory(&self, holder: Holder) -> Memory {
+        match holder {
+            Holder::Slot(slot) => self.buffers[slot].memory,
+            Holder::Array(node) => self.layout(node).map_or(Memory::Dram, |layout| layout.memory),
+        }
+    }
+
+    /// Whether a step loads tiles of a constant that together are all of it, each element once.
+    pub fn packable(&self, step: &Step) -> bool {
+        let node = &self.graph.nodes[step.node];
+        let exact = |(&span, &extent): (&usize, &u64)| match *self.plan.spans.get(span) {
+            Span::Loop(id) => self.cut(id).0 == extent,
+            _ => self.plan.spans.constant(span) == Some((0, extent as i64 - 1)),
+        };
+        matches!(&node.kind, Kind::Load(layout) if layout.packable)
+            && step.operands[1].start.iter().zip(&node.shape).all(exact)
+    }
+
+    /// `lens` are those of whole tiles. With `pack`, constants lie tile by tile where they can.
+    pub fn price(&self, machine: &Machine, step: &Step, lens: &[u64], pack: bool) -> Price {
+        let pack = pack && self.packable(step);
+        let mut price = self.exact(machine, step, lens, pack);
+        let whole = price.busy;
+        for id in self.plan.enclosing(step.scope) {
+            let (extent, tile) = self.cut(id);
+            let (rest, trips) = (extent % tile, self.trips(id) as f64);
+            if rest == 0 {
+                continue;
+            }
+            // The matrix unit's time goes by whole folds. Elsewhere it goes by elements.
+            let last = if step.unit == Unit::Matrix {
+                let mut lens = Vec::with_capacity(lens.len());
+                self.plan.spans.lens(|at| if at == id { rest } else { self.cut(at).1 }, &mut lens);
+                self.exact(machine, step, &lens, pack).busy / whole
+            } else if self.varies_with(step, id) {
+                rest as f64 / tile as f64
+            } else {
+                continue;
+            };
+            let mean = (trips - 1.0 + last) / trips;
+            (price.busy, price.dram) = (price.busy * mean, price.dram * mean);
+        }
+        price
+    }
+
+    fn varies_with(&self, step: &Step, id: LoopId) -> bool {
+        let mut dims = step.operands.iter().flat_map(|operand| &operand.dims);
+        dims.any(|&(len, _)| self.plan.spans.mentions(len, id))
+    }
+
+    fn exact(&self, machine: &Machine, step: &Step, lens: &[u64], pack: bool) -> Price {
+        let tiles = step.operands.iter().map(|operand| self.descriptor(operand, lens, pack));
+        let operands = Operands { tiles: tiles.collect(), scalars: &step.scalars, lens };
+        let instr = with_memories(step.instr.clone(), |index| operands.tiles[index].memory);
+        let op = Op::resolve(&instr, &operands).ok().flatten();
+        let op = op.expect("a plan's steps are tensor instructions that suit their operands");
+        let on_chip = cost::cycles(machine, &op);
+        let dram = Walk::of(&op).map_or(cost::Cost::default(), |walk| {
+            dram::estimate_walk(machine, &walk, step.unit == Unit::Store)
+        });
+        Price {
+            busy: on_chip.busy.max(dram.busy) as f64,
+            latency: (on_chip.latency + dram.latency) as f64,
+            dram: dram.busy as f64,
+        }
+    }
+
+    fn descriptor(&self, operand: &Operand, lens: &[u64], pack: bool) -> Descriptor {
+        let shape: Dims<u64> = operand.dims.iter().map(|&(len, _)| lens[len]).collect();
+        let (dtype, layout) = match operand.holder {
+            Holder::Slot(slot) => (self.plan.slots[slot].dtype, None),
+            Holder::Array(node) => (self.graph.nodes[node].dtype, self.layout(node)),
+        };
+        // On chip, strides cost nothing, but a broadcast saves bandwidth.
+        let stride = |along: Option<(usize, i64)>| {
+            along.map_or(0, |(dim, step)| layout.map_or(1, |layout| layout.strides[dim] * step))
+        };
+        let strides = match pack {
+            true => row_major(&shape),
+            false => operand.dims.iter().map(|&(_, along)| stride(along)).collect(),
+        };
+        Descriptor { memory: self.memory(operand.holder), address: 1 << 60, dtype, shape, strides }
+    }
+}
+
+struct Operands<'a> {
+    tiles: ArrayVec<Descriptor, 4>,
+    scalars: &'a [Scalar],
+    lens: &'a [u64],
+}
+
+impl Registers for Operands<'_> {
+    fn scalar(&self, reg: Reg) -> Option<i64> {
+        Some(match self.scalars.get(usize::from(reg.0))? {
+            Scalar::Len(span) => self.lens[*span] as i64,
+            Scalar::Before { .. } | Scalar::After { .. } => 0,
+        })
+    }
+
+    fn descriptor(&self, reg: TReg) -> Option<&Descriptor> {
+        self.tiles.get(usize::from(reg.0))
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps whole arrays in NBin from the layer that writes them to the last that reads them, where
+//! the traffic saved outweighs the room lost.
+
+use std::ops::Range;
+
+use tensim_isa::Memory;
+
+use super::schedule::Pins;
+use super::{Layer, Residents, Tiler, life, users};
+use crate::array::block::Exposure;
+use crate::array::{Program, Role};
+
+/// Each layer that an array outlives must be searched again, so only short lives are tried.
+const LONGEST_LIFE: usize = 12;
+
+pub fn keep_on_chip(
+    tiler: &mut Tiler,
+    layers: &mut [Layer],
+    program: &Program,
+    exposure: &Exposure,
+) -> Residents {
+    let machine = tiler.setting.machine;
+    let top = machine.size(Memory::NBin) / 8 * 8;
+    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
+    let mut residents = Residents::new();
+    let mut taken: Vec<Vec<Range<u64>>> = vec![vec![]; layers.len()];
+    for (id, users) in users(layers).iter() {
+        let array = &program.arrays[id];
+        let bytes = (array.shape.iter().product::<u64>() * array.dtype.size()).next_multiple_of(8);
+        let (Some(&first), Some(&last)) = (users.first(), users.last()) else { continue };
+        if array.role != Role::Temporary || exposure.zeroed.contains(id) || bytes > top / 8 * 7 {
+            continue;
+        }
+        let life = life(layers, first, last);
+        let before: f64 = layers[life.clone()].iter().map(Layer::score).sum();
+        let transfer = bytes as f64 / bandwidth + ROUND_TRIP + machine.dram.latency as f64;
+        let at_stake: f64 = users.iter().map(|&at| transfer * layers[at].cluster.trips()).sum();
+        if life.len() > LONGEST_LIFE || at_stake < before * WORTHWHILE {
+            continue;
+        }
+        let Some(address) = highest_gap(taken[life.clone()].concat(), top, bytes) else { continue };
+
+        residents[id] = Some(address);
+        let retiled = layers[life.clone()].iter().map(|layer| {
+            let layer = Layer { nbin: layer.nbin.min(address), ..layer.clone() };
+            tiler.retile(&layer, program, &residents, &Pins::default()).ok()
+        });
+        match retiled.collect::<Option<Vec<_>>>() {
+            Some(new) if new.iter().map(Layer::score).sum::<f64>() < before => {
+                layers[life.clone()].clone_from_slice(&new);
+                taken[life].iter_mut().for_each(|taken| taken.push(address..address + bytes));
+            }
+            _ => residents[id] = None,
+        }
+    }
+    residents
+}
+
+/// About what a real device adds to a transfer, in cycles: enough to tell whether to try.
+const ROUND_TRIP: f64 = 50.0;
+/// The least share of their layers' time that an array's transfers must take to be worth a search.
+const WORTHWHILE: f64 = 0.01;
+
+fn highest_gap(mut taken: Vec<Range<u64>>, mut top: u64, bytes: u64) -> Option<u64> {
+    taken.sort_by_key(|range| std::cmp::Reverse(range.end));
+    for range in taken {
+        if range.end + bytes > top {
+            top = top.min(range.start);
+        }
+    }
+    top.checked_sub(bytes)
+}

@@ -1,0 +1,293 @@
+//! Searches a graph's ways, loop orders and tile sizes for the least estimated time.
+//!
+//! Each axis has a few dozen candidate sizes, whatever its extent. For each loop order the search
+//! climbs from a few starting points, changing one size at a time and then trading one for another.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tensim_isa::Dims;
+
+use super::axes::{Axes, AxisId};
+use super::demand::Rule;
+use super::estimate::Estimate;
+use super::graph::Graph;
+use super::schedule::Pins;
+use super::space::{Infeasible, Setting, Space, Tiling};
+use super::way::{Routed, Way, ways};
+
+/// A plan within this factor of its busiest unit's time is not worth improving on.
+const GOOD_ENOUGH: f64 = 1.004;
+
+pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
+    let mut options = all_ways(graph, setting);
+    pins.restrict(&mut options)?;
+    let mut best = Err(Infeasible::Shape);
+    for (floor, mut space) in spaces(graph, setting, &options) {
+        let to_beat = best.as_ref().map_or(f64::INFINITY, |best: &Tiling| best.estimate.score());
+        if to_beat <= floor * GOOD_ENOUGH {
+            break;
+        }
+        match Climb::new(&mut space, pins, floor).and_then(Climb::run) {
+            Ok(found) if found.estimate.score() < to_beat => best = Ok(found),
+            Err(why) if matches!(best, Err(Infeasible::Shape)) => best = Err(why),
+            _ => {}
+        }
+    }
+    best
+}
+
+/// Whether the graph has any tiling at all. This is far quicker than a search.
+pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
+    let mut outcome = Err(Infeasible::Shape);
+    for (floor, mut space) in spaces(graph, setting, &all_ways(graph, setting)) {
+        outcome = outcome
+            .or_else(|_| Climb::new(&mut space, &Pins::default(), floor)?.finish().map(drop));
+    }
+    outcome
+}
+
+/// The ways that each of the graph's products may take.
+fn all_ways(graph: &Graph, setting: &Setting) -> Vec<Vec<Way>> {
+    let products = graph.nodes.iter().filter(|node| node.product().is_some());
+    products.map(|node| ways(graph, node, setting.machine, setting.pad)).collect()
+}
+
+/// The choices of ways worth searching, each with the time of its computation alone, least first.
+/// A lone product tries every way; each of several takes the one that computes fastest.
+fn spaces<'a>(graph: &Graph, setting: &'a Setting, options: &[Vec<Way>]) -> Vec<(f64, Space<'a>)> {
+    let mut chosen: Vec<_> = options.iter().map(|ways| ways[0]).collect();
+    let open = |ways: &[Way]| {
+        let routed = Arc::new(Routed::new(graph, ways));
+        let mut space = Space::new(Arc::new(Axes::new(&routed.graph)?), routed, setting);
+        Some((space.floor()?, space))
+    };
+    let mut found = Vec::new();
+    for (index, ways) in options.iter().enumerate() {
+        let each = ways.iter().filter_map(|&way| {
+            chosen[index] = way;
+            Some((way, open(&chosen)?))
+        });
+        found = each.collect();
+        found.sort_by(|a, b| a.1.0.total_cmp(&b.1.0));
+        chosen[index] = found.first().map_or(ways[0], |first| first.0);
+    }
+    match options.len() {
+        0 => open(&[]).into_iter().collect(),
+        1 => found.into_iter().map(|each| each.1).collect(),
+        _ => found.into_iter().take(1).map(|each| each.1).collect(),
+    }
+}
+
+/// An index into the candidates of each axis.
+type Point = Vec<usize>;
+
+struct Climb<'s, 'a> {
+    space: &'s mut Space<'a>,
+    orders: Vec<Vec<AxisId>>,
+    floor: f64,
+    /// For each axis, ascending.
+    candidates: Vec<Vec<u64>>,
+    /// Points already scored, by their sizes and the order of their cut axes.
+    seen: FxHashMap<(Vec<u64>, Dims<AxisId>), Option<f64>>,
+    best: Option<(Estimate, Vec<u64>, Vec<AxisId>)>,
+}
+
+impl<'s, 'a> Climb<'s, 'a> {
+    fn new(space: &'s mut Space<'a>, pins: &Pins, floor: f64) -> Result<Self, Infeasible> {
+        let orders = pins.order(&space.axes)?.map_or_else(|| orders(space), |only| vec![only]);
+        let pinned = pins.sizes(&space.axes)?.into_iter().enumerate();
+        let candidates = pinned
+            .map(|(axis, size)| size.map_or_else(|| candidates(space, axis), |size| vec![size]));
+        let candidates = candidates.collect();
+        Ok(Self { space, orders, floor, candidates, seen: FxHashMap::default(), best: None })
+    }
+
+    fn run(mut self) -> Result<Tiling, Infeasible> {
+        let orders = self.orders.clone();
+        let rank = self.space.axes.rank();
+        // Square tiles; then whole sums, which let an operand stay on chip; then whole rows.
+        let starts: [&dyn Fn(AxisId) -> bool; 3] =
+            [&|_| false, &|axis| axis >= rank, &|axis| axis + 1 == rank];
+        for whole in starts {
+            for order in &orders {
+                if self.best.as_ref().is_some_and(|best| best.0.score() <= self.floor * GOOD_ENOUGH)
+                {
+                    break;
+                }
+                if let Some((point, score)) = self.start(order, whole) {
+                    self.climb(point, score, order);
+                }
+            }
+        }
+        self.finish()
+    }
+
+    /// The best point seen, or else the smallest.
+    fn finish(self) -> Result<Tiling, Infeasible> {
+        let smallest = || (self.sizes(&vec![0; self.candidates.len()]), self.orders[0].clone());
+        let (sizes, order) = self.best.clone().map_or_else(smallest, |best| (best.1, best.2));
+        self.space.tiling(sizes, order)
+    }
+
+    fn sizes(&self, point: &[usize]) -> Vec<u64> {
+        point.iter().zip(&self.candidates).map(|(&at, sizes)| sizes[at]).collect()
+    }
+
+    /// The best of the points whose axes are all about one size, apart from those kept `whole`.
+    fn start(&mut self, order: &[AxisId], whole: &dyn Fn(AxisId) -> bool) -> Option<(Point, f64)> {
+        let longest = self.candidates.iter().flatten().copied().max().unwrap_or(1);
+        let mut best: Option<(Point, f64)> = None;
+        for side in std::iter::successors(Some(longest.next_power_of_two()), |side| Some(side / 2))
+        {
+            let at = |(axis, sizes): (AxisId, &Vec<u64>)| {
+                sizes.partition_point(|&size| size <= side || whole(axis)).saturating_sub(1)
+            };
+            let point: Point = self.candidates.iter().enumerate().map(at).collect();
+            let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.1);
+            match self.score(&point, order, to_beat) {
+                Some(score) if score < to_beat => best = Some((point, score)),
+                Some(score) if score > to_beat => break,
+                _ => {}
+            }
+            if side <= 1 {
+                break;
+            }
+        }
+        best
+    }
+
+    fn climb(&mut self, mut point: Point, mut score: f64, order: &[AxisId]) {
+        let free: Vec<_> =
+            (0..point.len()).filter(|&axis| self.candidates[axis].len() > 1).collect();
+        let mut trading = false;
+        loop {
+            let before = score;
+            for &axis in &free {
+                for to in self.neighbours(axis, point[axis], !trading) {
+                    let mut next = point.clone();
+                    let grows = to > std::mem::replace(&mut next[axis], to);
+                    let tries = match trading {
+                        false => vec![next],
+                        true if grows => self.trades(&next, axis, &free),
+                        true => vec![],
+                    };
+                    for next in tries {
+                        if let Some(better) = self.score(&next, order, score).filter(|&s| s < score)
+                        {
+                            (point, score) = (next, better);
+                        }
+                    }
+                }
+            }
+            match (score < before * 0.9995, trading) {
+                (false, true) => return,
+                (improved, _) => trading = !improved,
+            }
+        }
+    }
+
+    /// The candidates next to one, those about twice and half its size, and the largest.
+    fn neighbours(&self, axis: AxisId, at: usize, widely: bool) -> Vec<usize> {
+        let sizes = &self.candidates[axis];
+        let near = |size: u64| sizes.partition_point(|&other| other < size);
+        let mut to = vec![at + 1, near(sizes[at] * 2), sizes.len() - 1];
+        to.extend([at.wrapping_sub(1), near(sizes[at] / 2)]);
+        if widely {
+            to.extend([at + 2, at + 3, at.wrapping_sub(2), at.wrapping_sub(3)]);
+        }
+        to.retain(|&to| to < sizes.len() && to != at);
+        to
+    }
+
+    /// `point`, with each other axis in turn shrunk to make room for `grown`.
+    fn trades(&self, point: &Point, grown: AxisId, free: &[AxisId]) -> Vec<Point> {
+        let mut tries = Vec::new();
+        for &axis in free.iter().filter(|&&axis| axis != grown) {
+            let sizes = &self.candidates[axis];
+            let part =
+                |share: u64| sizes.partition_point(|&size| size <= sizes[point[axis]] / share);
+            let mut smaller = vec![point[axis], part(2), part(4)];
+            smaller.dedup();
+            for to in smaller.into_iter().filter_map(|above| above.checked_sub(1)) {
+                tries.push(point.clone());
+                tries.last_mut().into_iter().for_each(|next| next[axis] = to);
+            }
+        }
+        tries
+    }
+
+    /// `None` if the point is infeasible. One that cannot beat `to_beat` may score too low.
+    fn score(&mut self, point: &[usize], order: &[AxisId], to_beat: f64) -> Option<f64> {
+        let sizes = self.sizes(point);
+        let key = (sizes.clone(), self.space.axes.split(&sizes, order).order);
+        if let Some(&known) = self.seen.get(&key) {
+            return known;
+        }
+        let estimate = match self.space.estimate(&sizes, order, to_beat) {
+            Ok(None) => return Some(f64::INFINITY),
+            outcome => outcome.ok().flatten(),
+        };
+        self.seen.insert(key, estimate.map(|estimate| estimate.score()));
+        let estimate = estimate?;
+        if self.best.as_ref().is_none_or(|best| estimate.score() < best.0.score()) {
+            self.best = Some((estimate, sizes, order.to_vec()));
+        }
+        Some(estimate.score())
+    }
+}
+
+/// The loop orders worth trying. Each axis goes innermost once, so that whatever does not depend
+/// on it stays on chip.
+fn orders(space: &Space) -> Vec<Vec<AxisId>> {
+    let graph = &space.routed.graph;
+    let natural: Vec<_> = graph.structure.loops().map(|(axis, _)| axis).collect();
+    let mut orders = vec![natural.clone()];
+    let shared = graph.nodes.iter().any(|node| {
+        node.product().is_some()
+            || node.args.iter().filter_map(|arg| arg.value()).any(|value| {
+                value
+                    .at
+                    .along
+                    .iter()
+                    .zip(&value.shape)
+                    .any(|(along, &len)| along.is_none() && len > 1)
+            })
+    });
+    if graph.vectors.is_empty() && shared && space.setting.hoist {
+        let long: Dims<_> = natural.iter().copied().filter(|&a| space.axes[a].extent > 1).collect();
+        for &inner in long.iter().rev().skip(1) {
+            orders.push(natural.iter().copied().filter(|&a| a != inner).chain([inner]).collect());
+        }
+    }
+    orders
+}
+
+/// Sizes that cut an axis into nearly equal tiles, in multiples that fill the matrix unit.
+fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
+    let extent = space.axes[axis].extent;
+    let Some(rules) = space.rules_for(axis) else { return vec![extent] };
+    let (mut multiple, mut group) = (1, 1);
+    for rule in rules {
+        match rule {
+            Rule::Prefer(of, size) if of == axis => multiple = multiple.max(size),
+            Rule::Groups(of, size) if of == axis => (multiple, group) = (size, size),
+            _ => {}
+        }
+    }
+    // Long rows are best cut at a burst's edge.
+    let grain = if multiple == 1 && extent >= 512 { 16 } else { multiple };
+    let counts =
+        std::iter::successors(Some(1u64), |&n| Some(n + n.div_ceil(6)).filter(|_| n < extent));
+    let mut sizes: Vec<_> = counts.map(|count| extent.div_ceil(count)).collect();
+    sizes.extend((0..=extent.ilog2()).map(|power| 1 << power));
+    for size in &mut sizes {
+        if *size * 2 > grain {
+            *size = size.next_multiple_of(grain).min(extent);
+        }
+    }
+    sizes.retain(|&size| size.is_multiple_of(group) || group.is_multiple_of(size));
+    sizes.sort_unstable();
+    sizes.dedup();
+    sizes
+}

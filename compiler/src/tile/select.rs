@@ -1,0 +1,115 @@
+//! Chooses the instruction for each kind of node.
+
+use tensim_isa::instr::{Int, Reg, Source, TReg, Value};
+use tensim_isa::{DType, Instr, Memory, Number, Unit};
+
+use super::graph::{Arg, Graph, Kind, Node};
+use super::way::Way;
+use crate::array::Func;
+
+pub const DST: TReg = TReg(0);
+const FIRST: TReg = TReg(1);
+const SECOND: TReg = TReg(2);
+
+pub const MOVE: Instr = Instr::MoveV { dst: DST, src: FIRST };
+
+/// A window's four pads are the first scalars. Then come a pool's size, or a convolution's groups.
+const fn scalar(index: u8) -> Int {
+    Int { reg: Some(Reg(index)), offset: 0 }
+}
+
+pub fn immediate(dtype: DType, bits: u64) -> Value {
+    Value::Imm(Number::from_bits(bits, dtype))
+}
+
+/// The instruction, whose operands are the destination and then the arguments that are values.
+/// The scratchpad that a load or a store names is settled later, by [`with_memories`].
+pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
+    let (dst, src, acc) = (DST, FIRST, false);
+    let pair = |pair: [u64; 2]| pair.map(|value| Int::constant(value as i64));
+    let pad = [0, 1, 2, 3].map(scalar);
+    let product_unit = |way| if way == Way::Vector { Unit::Vector } else { Unit::Matrix };
+    match node.kind {
+        Kind::Load(ref layout) if layout.memory == Memory::Dram => {
+            (Instr::LoadV { to: Memory::NBin, from: Memory::Dram, dst, src }, Unit::Load)
+        }
+        Kind::Store { ref layout, .. } if layout.memory == Memory::Dram => {
+            (Instr::StoreV { to: Memory::Dram, from: Memory::NBin, dst, src }, Unit::Store)
+        }
+        Kind::Load(_) | Kind::Store { .. } | Kind::Move | Kind::Unfold(_) => (MOVE, Unit::Convert),
+        Kind::Gather { ref table, .. } => {
+            let unit = if table.memory == Memory::Dram { Unit::Load } else { Unit::Convert };
+            (Instr::Gather { dst, table: FIRST, indices: SECOND }, unit)
+        }
+        Kind::Literal(bits) => {
+            (Instr::Fill { dst, value: immediate(node.dtype, bits) }, Unit::Vector)
+        }
+        Kind::Map(func) => map(graph, node, func),
+        Kind::Reduce(op) => (Instr::Reduce { op, acc, dst, src }, Unit::Vector),
+        Kind::Pool { op, window, fill } => {
+            let (stride, dilation) = (pair(window.stride), pair(window.dilation));
+            let fill = Some(fill).filter(|&fill| fill != op.identity(node.dtype));
+            let fill = fill.map(|fill| Source::Scalar(immediate(node.dtype, fill)));
+            let size = [4, 5].map(scalar);
+            (Instr::Pool { op, acc, dst, src, size, stride, pad, dilation, fill }, Unit::Vector)
+        }
+        Kind::Matmul(product) => {
+            let (vector, unfused) = (product.way == Way::Vector, !product.fused);
+            let gemm = Instr::Gemm { vector, acc, unfused, dst, a: FIRST, b: SECOND };
+            (gemm, product_unit(product.way))
+        }
+        Kind::Conv { product, window, fill, .. } => {
+            let dtype = graph.nodes[node.operand(0).node].dtype;
+            let conv = Instr::Conv {
+                vector: product.way == Way::Vector,
+                acc,
+                unfused: !product.fused,
+                dst,
+                x: FIRST,
+                w: SECOND,
+                stride: pair(window.stride),
+                pad,
+                dilation: pair(window.dilation),
+                groups: scalar(4),
+                fill: if fill == 0 { Value::Imm(Number::ZERO) } else { immediate(dtype, fill) },
+            };
+            (conv, product_unit(product.way))
+        }
+    }
+}
+
+fn map(graph: &Graph, node: &Node, func: Func) -> (Instr, Unit) {
+    let source = |index: usize| {
+        Some(match *node.args.get(index)? {
+            Arg::Scalar(dtype, bits) => Source::Scalar(immediate(dtype, bits)),
+            Arg::Value(_) => {
+                let before = node.args[..index].iter().filter_map(Arg::value).count();
+                Source::Tensor(TReg(1 + before as u8))
+            }
+        })
+    };
+    let given = |index| source(index).expect("the verifier has counted the arguments");
+    let (dst, src) = (DST, FIRST);
+    let instr = match func {
+        Func::Unary(op) => Instr::Unary { op, dst, src },
+        Func::Binary(op) => Instr::Binary { op, dst, a: given(0), b: given(1) },
+        Func::Compare(op) => Instr::Compare { op, dst, a: given(0), b: given(1) },
+        Func::Select => Instr::Select { dst, cond: src, a: given(1), b: given(2) },
+        Func::Convert { to, round, saturate: sat } => {
+            let from = graph.nodes[node.operand(0).node].dtype;
+            Instr::Convert { to, from, round, sat, dst, src, scale: source(1), bias: source(2) }
+        }
+        Func::Quantize => Instr::Quantize { dst, src, scale: given(1), zero: given(2) },
+        Func::Dequantize => Instr::Dequantize { dst, src, scale: given(1), zero: given(2) },
+    };
+    let unit = instr.row().unit.unwrap_or(Unit::Vector);
+    (instr, unit)
+}
+
+/// Makes a load's or a store's suffixes those of its operands.
+pub fn with_memories(mut instr: Instr, of_operand: impl Fn(usize) -> Memory) -> Instr {
+    if let Instr::LoadV { to, from, .. } | Instr::StoreV { to, from, .. } = &mut instr {
+        (*to, *from) = (of_operand(0), of_operand(1));
+    }
+    instr
+}

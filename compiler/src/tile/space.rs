@@ -1,0 +1,203 @@
+//! The tilings of one routed graph: which are possible, and what each would cost.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tensim_isa::{Dims, Machine};
+
+use super::axes::{Axes, AxisId, Split};
+use super::demand::{Demand, Rule};
+use super::estimate::{Estimate, Estimator};
+use super::fit::{Buffer, Overflow, Room, fit};
+use super::plan::Plan;
+use super::price::Sized;
+use super::steps;
+use super::way::Routed;
+
+/// What a search must keep to.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub machine: &'a Machine,
+    pub room: Room,
+    /// Whether buffers may be doubled.
+    pub pipeline: bool,
+    /// Whether a tile that an inner loop does not change may stay on chip throughout that loop.
+    pub hoist: bool,
+    pub pad: bool,
+}
+
+/// Why a tiling is impossible.
+#[derive(Clone, Debug)]
+pub enum Infeasible {
+    /// Some value cannot be computed in such tiles.
+    Shape,
+    /// A sum of floats would be taken in another order.
+    Order,
+    /// Tiles would straddle groups of this many filters.
+    Groups(u64),
+    /// A tile would be read or written out of turn.
+    Dependence,
+    Overflow(Overflow),
+    /// A schedule asks for something that the layer does not have.
+    Pin(String),
+}
+
+impl fmt::Display for Infeasible {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shape => f.write_str("one of its values cannot be computed in such tiles"),
+            Self::Order => f.write_str(
+                "a sum of floats keeps its order only if each axis outside a split one has tiles of 1",
+            ),
+            Self::Groups(size) => {
+                write!(f, "tiles must hold whole groups of {size} filters, or divide one evenly")
+            }
+            Self::Dependence => f.write_str("a tile would be read or written out of turn"),
+            Self::Overflow(Overflow { memory, bytes, room }) => {
+                write!(f, "its tiles need more of {memory} than there is: {bytes} > {room} bytes")
+            }
+            Self::Pin(problem) => f.write_str(problem),
+        }
+    }
+}
+
+/// A complete decision on how to run a cluster.
+#[derive(Clone, Debug)]
+pub struct Tiling {
+    pub routed: Arc<Routed>,
+    pub axes: Arc<Axes>,
+    pub plan: Arc<Plan>,
+    pub sizes: Vec<u64>,
+    pub order: Vec<AxisId>,
+    pub buffers: Vec<Buffer>,
+    /// Whether laying constants out tile by tile gains enough to be worth the copy.
+    pub pack: bool,
+    pub estimate: Estimate,
+}
+
+impl Tiling {
+    pub fn sized(&self) -> Sized<'_> {
+        let Self { routed, axes, plan, sizes, buffers, .. } = self;
+        Sized { graph: &routed.graph, axes, plan, sizes, buffers }
+    }
+}
+
+pub struct Space<'a> {
+    pub axes: Arc<Axes>,
+    pub routed: Arc<Routed>,
+    pub setting: &'a Setting<'a>,
+    plans: FxHashMap<Split, Option<Arc<Plan>>>,
+    /// Of the last point that was looked at.
+    lens: Vec<u64>,
+    buffers: Vec<Buffer>,
+    estimator: Estimator,
+}
+
+impl<'a> Space<'a> {
+    pub fn new(axes: Arc<Axes>, routed: Arc<Routed>, setting: &'a Setting<'a>) -> Self {
+        let (plans, lens, buffers, estimator) = Default::default();
+        Self { axes, routed, setting, plans, lens, buffers, estimator }
+    }
+
+    fn plan(&mut self, sizes: &[u64], order: &[AxisId]) -> Option<Arc<Plan>> {
+        let Setting { machine, hoist, .. } = *self.setting;
+        let entry = self.plans.entry(self.axes.split(sizes, order));
+        let plan = entry.or_insert_with_key(|split| {
+            let demand = Demand::new(&self.routed.graph, &self.axes, split, &machine.matrix, hoist);
+            Some(Arc::new(steps::plan(&self.routed, demand?)))
+        });
+        plan.clone()
+    }
+
+    fn whole(&self) -> Vec<u64> {
+        self.axes.all().iter().map(|axis| axis.extent).collect()
+    }
+
+    /// The rules that cutting only `axis` brings, or `None` if it cannot be cut.
+    pub fn rules_for(&mut self, axis: AxisId) -> Option<Vec<Rule>> {
+        let mut sizes = self.whole();
+        (std::mem::replace(&mut sizes[axis], 1) > 1).then_some(())?;
+        let order: Dims<_> = (0..self.axes.rank()).collect();
+        Some(self.plan(&sizes, &order)?.rules.clone())
+    }
+
+    /// The time of the computation alone, were the scratchpads large enough for all of it.
+    pub fn floor(&mut self) -> Option<f64> {
+        let sizes = self.whole();
+        let plan = self.admit(&sizes, &[], &[u64::MAX; 4]).ok()?;
+        let sized = self.sized(&plan, &sizes);
+        let bound = Estimator::default().bound(self.setting.machine, sized, &self.lens, true);
+        Some(bound.busy.compute())
+    }
+
+    fn sized<'s>(&'s self, plan: &'s Plan, sizes: &'s [u64]) -> Sized<'s> {
+        Sized { graph: &self.routed.graph, axes: &self.axes, plan, sizes, buffers: &self.buffers }
+    }
+
+    /// Checks a point, and leaves its lengths and buffers in `self`.
+    fn admit(
+        &mut self,
+        sizes: &[u64],
+        order: &[AxisId],
+        room: &Room,
+    ) -> Result<Arc<Plan>, Infeasible> {
+        let graph = &self.routed.graph;
+        let in_turn = || graph.structure.loops().map(|(axis, _)| axis);
+        let is_reordered =
+            || self.axes.split(sizes, order) != self.axes.split(sizes, &Dims::from_iter(in_turn()));
+        let tile = |axis: AxisId| Some(sizes[axis]).filter(|&size| size < self.axes[axis].extent);
+        if graph
+            .vectors
+            .iter()
+            .any(|vector| is_reordered() || !graph.structure.allows(vector, tile))
+        {
+            return Err(Infeasible::Dependence);
+        }
+        let plan = self.plan(sizes, order).ok_or(Infeasible::Shape)?;
+        plan.spans.lens(|id| sizes[plan.loops[id].axis], &mut self.lens);
+        for &rule in &plan.rules {
+            match rule {
+                Rule::Single(span) if self.lens[span] > 1 => return Err(Infeasible::Order),
+                Rule::Groups(axis, size) if sizes[axis].max(size) % sizes[axis].min(size) != 0 => {
+                    return Err(Infeasible::Groups(size));
+                }
+                _ => {}
+            }
+        }
+        fit(&plan, &self.lens, room, self.setting.pipeline, &mut self.buffers)
+            .map_err(Infeasible::Overflow)?;
+        Ok(plan)
+    }
+
+    /// Returns `None` as soon as it is clear that the score is no less than `to_beat`.
+    pub fn estimate(
+        &mut self,
+        sizes: &[u64],
+        order: &[AxisId],
+        to_beat: f64,
+    ) -> Result<Option<Estimate>, Infeasible> {
+        let plan = self.admit(sizes, order, &self.setting.room)?;
+        Ok(self.replay(&plan, sizes, true, to_beat))
+    }
+
+    fn replay(&mut self, plan: &Plan, sizes: &[u64], pack: bool, to_beat: f64) -> Option<Estimate> {
+        let mut estimator = std::mem::take(&mut self.estimator);
+        let sized = self.sized(plan, sizes);
+        let bound = estimator.bound(self.setting.machine, sized, &self.lens, pack);
+        let estimate = (bound.score() < to_beat).then(|| estimator.replay(sized, bound));
+        self.estimator = estimator;
+        estimate
+    }
+
+    pub fn tiling(&mut self, sizes: Vec<u64>, order: Vec<AxisId>) -> Result<Tiling, Infeasible> {
+        let plan = self.admit(&sizes, &order, &self.setting.room)?;
+        let [packed, plain] = [true, false]
+            .map(|pack| self.replay(&plan, &sizes, pack, f64::INFINITY).unwrap_or_default());
+        let pack = packed.cycles * 1.002 < plain.cycles;
+        let (routed, axes, buffers) =
+            (self.routed.clone(), self.axes.clone(), self.buffers.clone());
+        let estimate = if pack { packed } else { plain };
+        Ok(Tiling { routed, axes, plan, sizes, order, buffers, pack, estimate })
+    }
+}
