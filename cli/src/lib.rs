@@ -30,7 +30,6 @@
 //! Work is spread over the current rayon thread pool. No result depends on it.
 
 mod command;
-mod compiler;
 mod diagnostic;
 mod error;
 mod flags;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::compiler::{Compiled, Options, Pass, compile};
+use tensim_compiler::{Compiled, Options, Pass, compile};
 use tensim_diag::{FileId, Span};
 use tensim_isa::program::{Role, Symbol};
 
@@ -36,7 +36,8 @@ impl CompileOptions {
                 )
             })
         };
-        Ok(Options { disabled: self.disabled_passes.iter().map(pass).collect::<Result<_>>()? })
+        let disabled = self.disabled_passes.iter().map(pass).collect::<Result<_>>()?;
+        Ok(Options { disabled, ..Options::default() })
     }
 }
 
@@ -133,9 +134,9 @@ impl Program {
             }
             (Text::Listing, ..) => return Err(self.source.cannot("has no listing")),
             (_, None, _) => return Err(self.source.cannot("does not pass through the compiler")),
-            (Text::Array, Some(compiled), _) => compiled.array(),
-            (Text::Asdg, Some(compiled), _) => compiled.asdg(),
-            (Text::Tensor, Some(compiled), _) => compiled.tensor(),
+            (Text::Array, Some(compiled), _) => compiled.source.to_string(),
+            (Text::Asdg, Some(compiled), _) => compiled.asdg(sources),
+            (Text::Tensor, Some(compiled), _) => compiled.tensor.to_string(),
             (Text::Explain, Some(compiled), _) => compiled.explain(sources),
         })
     }

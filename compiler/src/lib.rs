@@ -38,7 +38,7 @@ pub fn compile(
 pub struct Compiled {
     pub program: tensim_isa::Program,
     pub tensor: tensor::Program,
-    source: array::Program,
+    pub source: array::Program,
     blocks: Vec<Fusion>,
     layers: Vec<Layer>,
     residents: Residents,

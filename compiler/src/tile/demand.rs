@@ -321,7 +321,9 @@ impl Walk<'_> {
         let size = node.shape[1] / groups;
         let group = match *spans.get(filters) {
             _ if size == 1 => filters,
-            _ if spans.constant(filters) == Some((0, node.shape[1] as i64 - 1)) => spans.whole(groups),
+            _ if spans.constant(filters) == Some((0, node.shape[1] as i64 - 1)) => {
+                spans.whole(groups)
+            }
             Span::Loop(id) if self.axes[loops[id].axis].extent == node.shape[1] => {
                 rules.push(Rule::Groups(loops[id].axis, size));
                 spans.add(Span::Groups { of: filters, size: size as i64 })

@@ -94,6 +94,7 @@ pub struct Layout {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "most arguments are values")]
 pub enum Arg {
     Scalar(DType, u64),
     Value(Use),
