@@ -1,4 +1,5 @@
 //! Golden cases, differential tests, validation and benchmarks for tensim.
 
+pub mod differential;
 pub mod dramsim3;
 pub mod random;

@@ -1,6 +1,7 @@
 //! Compares tensim's timing with reference data: prints a CSV file again, with a column
 //! `predicted_cycles` that is computed from its input columns alone.
 
+mod random;
 mod table;
 
 use std::path::PathBuf;
@@ -20,6 +21,14 @@ enum Reference {
         #[arg(long)]
         detailed: bool,
     },
+    /// Random array programs, compiled every way, against the oracle's bits
+    Random {
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+    },
 }
 
 fn main() -> ExitCode {
@@ -28,6 +37,7 @@ fn main() -> ExitCode {
             let model = if detailed { DramModel::Detailed } else { DramModel::Fast };
             table::extend(&file, |case: dramsim3::Case| case.predict(model))
         }
+        Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

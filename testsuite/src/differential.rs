@@ -1,0 +1,109 @@
+//! Compiles array programs, runs them, and holds the results against the oracle's, bit for bit.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use tensim_compiler::array::{self, interpret};
+use tensim_compiler::{Compiled, Options, Pass, compile, front};
+use tensim_diag::Sources;
+use tensim_isa::machine::PRESETS;
+use tensim_isa::{Machine, Tensor};
+use tensim_sim::report::Report;
+use tensim_sim::simulate;
+
+use crate::random;
+
+/// A parsed array program.
+pub struct Subject {
+    pub sources: Sources,
+    pub program: array::Program,
+}
+
+impl Subject {
+    pub fn parse(text: &str, defines: &[(&str, u64)]) -> Result<Self, String> {
+        let mut sources = Sources::default();
+        let file = sources.add("case.arr", text);
+        let defines = defines.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        let program = front::arr::parse(&mut sources, file, &defines.collect::<Vec<_>>())
+            .map_err(|errors| errors[0].message.clone())?;
+        Ok(Self { sources, program })
+    }
+
+    pub fn compile(&self, machine: &Machine, disabled: &[Pass]) -> Result<Compiled, String> {
+        let options = Options { disabled: disabled.to_vec(), ..Options::default() };
+        compile(&self.program, &self.sources, machine, &options).map_err(|error| error.message)
+    }
+
+    /// The report of a run without values.
+    pub fn time(&self, machine: &Machine, disabled: &[Pass]) -> Result<Report, String> {
+        let compiled = self.compile(machine, disabled)?;
+        let run = simulate(&compiled.program, machine, None, Default::default());
+        Ok(run.map_err(|error| error.to_string())?.report)
+    }
+
+    /// Checks each of `builds` against the oracle, and returns their reports.
+    pub fn check(
+        &self,
+        inputs: &BTreeMap<String, Tensor>,
+        builds: &[(&Machine, &[Pass])],
+    ) -> Result<Vec<Report>, (usize, String)> {
+        let expected = interpret(&self.program, inputs).map_err(|error| (0, error.to_string()))?;
+        let inputs: Vec<_> = inputs.clone().into_iter().collect();
+        let check = |machine, disabled| {
+            let compiled = self.compile(machine, disabled)?;
+            compiled.program.validate().map_err(|error| error.to_string())?;
+            let options = tensim_sim::Options { check: true, ..Default::default() };
+            let run = simulate(&compiled.program, machine, Some(&inputs), options)
+                .map_err(|error| error.to_string())?;
+            if let Some((name, _)) = run.outputs.iter().find(|(name, got)| expected[name] != *got) {
+                return Err(format!("`{name}` differs from the oracle"));
+            }
+            // Random integers may overflow, but no compiled program reads what nothing wrote.
+            let mut findings = run.findings.iter().map(ToString::to_string);
+            if let Some(finding) = findings.find(|finding| !finding.contains("overflow")) {
+                return Err(finding);
+            }
+            let Report { cycles, lower_bound_cycles, matrix_utilization, .. } = run.report;
+            if cycles < lower_bound_cycles || matrix_utilization > 1.0 {
+                return Err(format!("{cycles} cycles beat the lower bound of {lower_bound_cycles}"));
+            }
+            Ok(run.report)
+        };
+        let builds = builds.iter().enumerate();
+        builds.map(|(at, build)| check(build.0, build.1).map_err(|why| (at, why))).collect()
+    }
+}
+
+/// A preset with `--set` overrides.
+pub fn machine(preset: &str, overrides: &[impl AsRef<str>]) -> Result<Machine, String> {
+    let machine = Machine::preset(preset).ok_or(format!("there is no preset `{preset}`"))?;
+    machine.with(overrides).map_err(|error| error.message)
+}
+
+/// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.
+/// A failure is the text of a case for `tensim test`.
+pub fn check_seed(seed: u64) -> Result<(), String> {
+    let case = random::program(seed);
+    let mut rng = Rng::with_seed(!seed);
+    let preset = PRESETS[rng.usize(..PRESETS.len())].name;
+    let mut overrides = Vec::new();
+    if rng.u8(..4) > 0 {
+        // Padded tiles need more room than the rest.
+        let least = if preset == "tensor-core" { 9 } else { 7 };
+        let size = |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
+        overrides.extend(["nbin", "sb", "nbout"].map(size));
+    }
+    let machine = machine(preset, &overrides)?;
+    let passes = Pass::ALL;
+    let mut builds = vec![(&machine, &passes[..0]), (&machine, &passes[..])];
+    builds.extend(passes.chunks(1).map(|pass| (&machine, pass)));
+
+    let check = || Subject::parse(&case.source, &[]).map_err(|why| (0, why))?.check(&case.inputs, &builds);
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
+    outcome.unwrap_or(Err((0, "a panic".into()))).map(drop).map_err(|(build, why)| {
+        let mut flags = format!("-m {preset}");
+        flags.extend(overrides.iter().map(|each| format!(" --set {each}")));
+        flags.extend(builds[build].1.iter().map(|pass| format!(" --disable {}", pass.name())));
+        format!("# Fails: {why}\n# flags: {flags}\n{}", case.source)
+    })
+}
