@@ -8,6 +8,7 @@ use tensim_compiler::{Compiled, Options, Pass, compile, front};
 use tensim_diag::Sources;
 use tensim_isa::machine::PRESETS;
 use tensim_isa::{Machine, Tensor};
+use tensim_sim::exec::Problem;
 use tensim_sim::report::Report;
 use tensim_sim::simulate;
 
@@ -59,13 +60,15 @@ impl Subject {
                 return Err(format!("`{name}` differs from the oracle"));
             }
             // Random integers may overflow, but no compiled program reads what nothing wrote.
-            let mut findings = run.findings.iter().map(ToString::to_string);
-            if let Some(finding) = findings.find(|finding| !finding.contains("overflow")) {
-                return Err(finding);
+            let mut problems = run.findings.iter().map(|finding| &finding.problem);
+            if let Some(problem) = problems.find(|it| !matches!(it, Problem::Overflow { .. })) {
+                return Err(problem.to_string());
             }
             let Report { cycles, lower_bound_cycles, matrix_utilization, .. } = run.report;
             if cycles < lower_bound_cycles || matrix_utilization > 1.0 {
-                return Err(format!("{cycles} cycles beat the lower bound of {lower_bound_cycles}"));
+                return Err(format!(
+                    "{cycles} cycles beat the lower bound of {lower_bound_cycles}"
+                ));
             }
             Ok(run.report)
         };
@@ -90,7 +93,8 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
     if rng.u8(..4) > 0 {
         // Padded tiles need more room than the rest.
         let least = if preset == "tensor-core" { 9 } else { 7 };
-        let size = |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
+        let size =
+            |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
         overrides.extend(["nbin", "sb", "nbout"].map(size));
     }
     let machine = machine(preset, &overrides)?;
@@ -98,7 +102,8 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
     let mut builds = vec![(&machine, &passes[..0]), (&machine, &passes[..])];
     builds.extend(passes.chunks(1).map(|pass| (&machine, pass)));
 
-    let check = || Subject::parse(&case.source, &[]).map_err(|why| (0, why))?.check(&case.inputs, &builds);
+    let check =
+        || Subject::parse(&case.source, &[]).map_err(|why| (0, why))?.check(&case.inputs, &builds);
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
     outcome.unwrap_or(Err((0, "a panic".into()))).map(drop).map_err(|(build, why)| {
         let mut flags = format!("-m {preset}");
