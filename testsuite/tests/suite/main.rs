@@ -1,6 +1,8 @@
 //! The integration tests, in one binary: a module for each topic.
 
+mod cases;
 mod exec;
 mod numbers;
 mod report;
+mod scalesim;
 mod timing;

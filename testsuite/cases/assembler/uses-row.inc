@@ -1,0 +1,1 @@
+move.i64 r1, ROW

@@ -1,0 +1,3 @@
+# TEST: --error 'never closed'
+output y: f32[2]
+y = max(y, 0
