@@ -50,6 +50,8 @@ impl Kind {
 pub struct Header {
     pub kind: Kind,
     pub name: Option<usize>,
+    /// Whether a heading says which column has the names.
+    pub heads_names: bool,
     /// The column of each of [`Kind::sizes`].
     pub sizes: Vec<usize>,
     pub batch: Option<usize>,
@@ -68,8 +70,9 @@ impl Header {
             .or_else(|| Some((Kind::Conv, by_position(&headings)?)))?;
         let column = |word| headings.iter().position(|heading| heading.contains(word));
         let before_sizes = sizes.iter().min()?.checked_sub(1);
-        let name = column("name").or(column("layer")).or(before_sizes);
-        Some(Self { kind, name, sizes, batch: column("batch") })
+        let headed = column("name").or(column("layer"));
+        let (name, heads_names) = (headed.or(before_sizes), headed.is_some());
+        Some(Self { kind, name, heads_names, sizes, batch: column("batch") })
     }
 
     pub fn uses(&self, column: usize) -> bool {

@@ -71,7 +71,9 @@ struct Reader {
 
 impl Reader {
     fn row(&mut self, row: &Row) -> Result<(), Diagnostic> {
-        if let Some(header) = Header::parse(row) {
+        // Under a header, a row without digits may also be a layer with letters for its sizes.
+        let is_plausible = |header: &Header| self.header.is_none() || header.heads_names;
+        if let Some(header) = Header::parse(row).filter(is_plausible) {
             if !header.sizes.is_sorted() {
                 let message = "the columns are read by their headings, not in SCALE-Sim's order";
                 self.warnings.push(Diagnostic::warning(message).at(row.span));

@@ -58,6 +58,7 @@ fn every_way_to_save_a_table_reads_alike() {
         plain.replace("1,\n", "1 # stride\n# b, 1, 1, 1, 1, 1, 1, 1"),
         plain.replace("\nc", "\n,,,\n\nResNet 18,\nc"),
         format!("\u{feff}My network, 2nd try\n\n{plain}"),
+        format!("{CONV}\n{plain}"),
         format!("sep=;\n{}", plain.replace(',', ";")),
         format!(",{}", plain.replace('\n', "\n,")),
     ] {
@@ -90,6 +91,7 @@ fn reordered_columns_are_read_by_heading() {
 fn broken_rows_are_refused_at_their_lines() {
     for (rows, expected) in [
         ("\n# remark\nc, 1, B, 1, 1, 4, 4, 1", "4: the input width must be a whole number"),
+        ("c, H, W, R, S, C, K, U", "2: the input height must be a whole number"),
         ("c, 1, 1, 1, ,1 2, 2, 1", "2: the filter width is missing"),
         ("c, 4, 4, 1, 1, 1, 1, 0", "2: the stride must be"),
         ("c, 4, 4, 1, 1, 1.000, 1, 1", "2: the number of channels must be"),
