@@ -3,7 +3,7 @@
 //!
 //! A [`Source`] is imported once, and compiled into a [`Program`] for each [`Machine`].
 //!
-//! ```no_run
+//! ```
 //! use tensim::{DType, Inputs, Machine, Source, Tensor};
 //!
 //! let text = "

@@ -1,0 +1,62 @@
+//! `compile`, `asm`, `disasm` and `machines`.
+
+use crate::{DENSE, Folder, assert_has, copy};
+
+#[test]
+fn a_compiled_program_survives_disassembly_and_runs_alike() {
+    let folder = Folder::with(&[("dense.arr", DENSE)]);
+    folder.exits(0, "compile dense.arr -D m=70");
+    folder.write("again.tasm", folder.exits(0, "disasm dense.tbin").out);
+    folder.exits(0, "asm again.tasm");
+    assert_eq!(folder.bytes("again.tbin"), folder.bytes("dense.tbin"));
+    assert_eq!(
+        folder.report("dense.tbin --out a.npz"),
+        folder.report("dense.arr -D m=70 --out b.npz")
+    );
+    assert_eq!(folder.bytes("a.npz"), folder.bytes("b.npz"));
+}
+
+#[test]
+fn texts_are_printed_or_chosen_by_extension() {
+    let folder = Folder::with(&[("dense.arr", DENSE), ("copy.tasm", &copy("f32"))]);
+    for (what, part) in
+        [("asm", "gemm"), ("tensor", "gemm"), ("array", "matmul"), ("asdg", "digraph")]
+    {
+        assert_has(&folder.exits(0, &format!("compile dense.arr --emit {what}")).out, &[part]);
+    }
+    assert_has(&folder.exits(0, "asm copy.tasm --listing").out, &["storev.dram.nbout t2, t1"]);
+    folder.exits(0, "compile dense.arr --explain");
+    assert_eq!(folder.names(), ["copy.tasm", "dense.arr"]);
+    folder.exits(0, "compile dense.arr -o dense.tasm");
+    assert_eq!(folder.text("dense.tasm"), folder.exits(0, "compile dense.arr --emit asm").out);
+}
+
+#[test]
+fn a_failure_leaves_the_old_output() {
+    let folder = Folder::with(&[("bad.tasm", "halt\n  gemn t0, t1, t2\n"), ("bad.tbin", "old")]);
+    folder.refuses("asm bad.tasm", &["bad.tasm:2:3", "^^^^", "did you mean `gemm`"]);
+    folder.refuses("disasm bad.tbin", &["bad.tbin"]);
+    folder.refuses("asm bad.tasm -o bad.tasm", &["reads that file"]);
+    assert_eq!((folder.text("bad.tbin"), folder.names().len()), ("old".into(), 2));
+}
+
+#[test]
+fn each_command_takes_its_own_kind_of_file() {
+    let folder = Folder::with(&[("dense.arr", DENSE), ("copy.tasm", &copy("f32")), ("a.txt", "")]);
+    folder.refuses("asm dense.arr", &["dense.arr is an array program, not assembly"]);
+    folder.refuses("compile copy.tasm", &["copy.tasm", "`tensim asm`"]);
+    folder.refuses("run a.txt", &["a.txt", "`.arr`"]);
+    folder.refuses("run absent.arr", &["cannot read absent.arr"]);
+}
+
+#[test]
+fn a_printed_machine_loads_as_itself() {
+    let folder = Folder::with(&[("bad.yaml", "extends: typical\nnbin: { sise: 4 KiB }\n")]);
+    assert_has(&folder.exits(0, "machines").out, &["typical", "gemmini"]);
+    let text = folder.exits(0, "machines gemmini --set sb.size=3KiB").out;
+    folder.write("mine.yaml", &text);
+    assert_eq!(folder.exits(0, "machines mine.yaml").out, text);
+    assert_has(&text, &["3 KiB"]);
+    folder.refuses("machines bad.yaml", &["bad.yaml:2", "did you mean `size`"]);
+    folder.refuses("machines tipical", &["did you mean `typical`"]);
+}

@@ -1,0 +1,102 @@
+//! `test`: how it tells wrong, unable to run and slower apart.
+
+use crate::{DENSE, Folder, assert_has, copy};
+
+/// A blessed suite of one compiled case and one in assembly.
+fn blessed() -> Folder {
+    let folder = Folder::with(&[
+        (
+            "cases/dense.arr",
+            &format!("# TEST: -m slow.yaml\n# TEST: -D m=40 --snapshot array\n{DENSE}"),
+        ),
+        ("cases/slow.yaml", "extends: typical\ncore: { startup: 100 }\n"),
+        ("cases/asm/copy.tasm", &copy("i8")),
+        ("cases/asm/part.tasm", "; TEST: --skip\nnot assembly"),
+    ]);
+    assert_has(&folder.exits(1, "test cases").out, &["dense.arr.golden is missing", "--bless"]);
+    assert_has(&folder.exits(0, "test cases --bless").out, &["2 goldens written"]);
+    assert_eq!(folder.exits(0, "test cases").out, "2 passed, 1 skipped\n");
+    folder
+}
+
+#[test]
+fn goldens_do_not_depend_on_where_the_command_runs() {
+    let folder = blessed();
+    folder.write("cases/bad.arr", "# TEST: --error 'z'\noutput y: f32[1]\ny = z\n");
+    folder.exits(0, "test cases --bless");
+    let mut inside = folder.command("test . --bless");
+    let printed = inside.current_dir(folder.path("cases")).output().unwrap().stdout;
+    assert_has(&String::from_utf8(printed).unwrap(), &["0 goldens written"]);
+}
+
+#[test]
+fn a_slowdown_is_shown_by_layer_unless_it_is_tolerated() {
+    let folder = blessed();
+    folder.edit("cases/slow.yaml", "100", "110");
+    let parts = [
+        "dense.arr: slower",
+        "layer y",
+        "the machine has changed",
+        "(cd cases && tensim run dense.arr -m slow.yaml)",
+    ];
+    assert_has(&folder.exits(4, "test cases").out, &parts);
+    folder.exits(0, "test cases --max-slowdown 10%");
+    folder.edit("cases/slow.yaml", "110", "90");
+    assert_has(&folder.exits(0, "test cases").out, &["cycles:", "(-"]);
+}
+
+#[test]
+fn a_wrong_output_is_shown_by_coordinate_and_outranks_the_rest() {
+    let folder = blessed();
+    folder.edit("cases/slow.yaml", "100", "110");
+    folder.write("cases/broken.arr", "y = <\n");
+    folder.exits(2, "test cases");
+    folder.edit("cases/asm/copy.tasm", "dram[x], (2, 3)", "dram[x], (2, 3), (0, 1)");
+    assert_has(
+        &folder.exits(1, "test cases --junit r.xml").out,
+        &["y[1, 0] is", "but the golden has"],
+    );
+    let counts = r#"tests="4" failures="2" errors="1" skipped="1""#;
+    assert_has(&folder.text("r.xml"), &[counts, "y = &lt;"]);
+}
+
+#[test]
+fn a_changed_snapshot_is_shown_as_a_diff() {
+    let folder = blessed();
+    folder.edit("cases/dense.arr.golden", "matmul", "product");
+    assert_has(&folder.exits(1, "test cases/dense.arr").out, &["array changed", "@@", "product"]);
+}
+
+#[test]
+fn blessing_refuses_what_is_wrong() {
+    let folder = Folder::with(&[("dense.arr", DENSE)]);
+    folder.exits(0, "run dense.arr --random 1 --out other.npz");
+    for (flags, code, part) in [
+        ("--expect other.npz", 1, "y[0, 0] is"),
+        ("--expect other.npz --atol 0.001", 1, "other.npz has"),
+        ("--error shape", 1, "no error"),
+        ("-D q=1 --error shape", 2, "`param q`"),
+        ("--max-instructions 2", 3, "unable to run"),
+        ("--snapshots asm", 2, "case.arr:1"),
+    ] {
+        folder.write("case.arr", format!("# TEST: {flags}\n{DENSE}"));
+        assert_has(&folder.exits(code, "test case.arr --bless").out, &[part]);
+        assert!(!folder.path("case.arr.golden").exists(), "{flags}");
+    }
+    folder.write(
+        "case.arr",
+        format!(
+            "# TEST: --expect other.npz --atol 6\n# TEST: --random 1 --expect other.npz\n{DENSE}"
+        ),
+    );
+    folder.exits(0, "test case.arr --bless");
+}
+
+#[test]
+fn what_is_not_a_suite_is_refused() {
+    let folder = blessed();
+    folder.write("empty/notes.txt", "");
+    folder.refuses("test empty", &["holds no cases"]);
+    folder.edit("cases/dense.arr.golden", "format: 1", "format: 99\nnovelty: 1");
+    assert_has(&folder.exits(2, "test cases").out, &["dense.arr.golden:1", "format 99"]);
+}
