@@ -3,8 +3,10 @@
 //! Internal to tensim: use the `tensim` crate. Every reader of text reports through [`Diagnostic`],
 //! and only the command renders one.
 
+mod quote;
 mod sources;
 
+pub use quote::{quote, unescape, unquote};
 pub use sources::{FileId, SourceFile, Sources, Span, decode_text};
 
 /// Whether a diagnostic stops the work.

@@ -1,8 +1,7 @@
 //! Tokens, and the quoting of names. A token carries no text: its span finds that.
 
-use std::borrow::Cow;
-
 use logos::{Lexer, Logos};
+use tensim_diag::{quote, unescape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Logos)]
 #[logos(skip r"[ \t\x0c\u{a0}]+")]
@@ -68,43 +67,6 @@ fn close_quote(lexer: &mut Lexer<Token>) -> bool {
     let close = rest.match_indices('"').map(|(at, _)| at).find(|&at| !escaped(at));
     lexer.bump(close.map_or(rest.len(), |at| at + 1));
     close.is_some_and(|at| unescape(&rest[..at]).is_some())
-}
-
-fn unescape(mut text: &str) -> Option<Cow<'_, str>> {
-    let mut name = String::new();
-    while let Some((plain, escape)) = text.split_once('\\') {
-        let (character, rest) = match escape.split_at_checked(1)? {
-            ("\"", rest) => ('"', rest),
-            ("\\", rest) => ('\\', rest),
-            ("u", rest) => {
-                let (digits, rest) = rest.strip_prefix('{')?.split_once('}')?;
-                (char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, rest)
-            }
-            _ => return None,
-        };
-        name.push_str(plain);
-        name.push(character);
-        text = rest;
-    }
-    Some(if name.is_empty() { text.into() } else { (name + text).into() })
-}
-
-/// The name that a [`Token::Word`] or a [`Token::Quoted`] spells.
-pub fn unquote(token: &str) -> Cow<'_, str> {
-    let inner = token.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    inner.and_then(unescape).unwrap_or(token.into())
-}
-
-pub fn quote(name: &str) -> String {
-    let mut quoted = String::from('"');
-    for character in name.chars() {
-        match character {
-            '"' | '\\' => quoted.extend(['\\', character]),
-            _ if character.is_control() => quoted.extend(character.escape_unicode()),
-            _ => quoted.push(character),
-        }
-    }
-    quoted + "\""
 }
 
 /// A name as it must be written: bare if it can be.

@@ -13,7 +13,8 @@ use logos::Logos;
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
 
 use lexer::Token;
-pub use lexer::{is_reserved, quote, spell, unquote};
+pub use lexer::{is_reserved, spell};
+pub use tensim_diag::{quote, unquote};
 
 pub struct Line {
     pub span: Span,

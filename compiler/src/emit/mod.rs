@@ -12,10 +12,10 @@ mod scalar;
 
 use rustc_hash::FxHashMap;
 use tensim_diag::{Diagnostic, Sources};
+use tensim_isa::Instr;
 use tensim_isa::instr::{DESCRIPTORS, REGISTERS};
 use tensim_isa::machine::Machine;
 use tensim_isa::program::{Layer, Needs, Origin, Symbol};
-use tensim_isa::{Instr, Memory};
 
 use self::cache::Cache;
 use self::code::Code;
@@ -105,8 +105,7 @@ fn symbols(program: &Program) -> Vec<Symbol> {
 
 fn needs(program: &Program, machine: &Machine) -> Result<Needs, Diagnostic> {
     let mut needs = Needs::default();
-    let symbols = program.tensors.iter().filter(|t| matches!(t.1.storage, Storage::Symbol(_)));
-    let mut used: Vec<_> = symbols.map(|symbol| symbol.0).collect();
+    let mut used: Vec<_> = program.tensors.keys().filter(|&id| program.is_symbol(id)).collect();
     walk(&program.body, &mut |stmt| {
         used.extend(stmt.tensors().into_iter().map(|tensor| program.root(tensor).0));
         if let Stmt::Op(op) = stmt
@@ -120,7 +119,7 @@ fn needs(program: &Program, machine: &Machine) -> Result<Needs, Diagnostic> {
     needs.matrix_types.sort_unstable();
     needs.matrix_types.dedup();
     for id in used.into_iter().filter(|&tensor| !program.is_reference(tensor)) {
-        let (tensor, memory): (_, Memory) = (&program.tensors[id], program.memory(id));
+        let (tensor, memory) = (&program.tensors[id], program.memory(id));
         let end = program.address(id).map(|address| address.saturating_add(tensor.bytes()));
         let end = end.filter(|&end| end <= machine.size(memory)).ok_or_else(|| {
             Diagnostic::error(format!("`{}` has no place in {memory}", tensor.name))

@@ -7,9 +7,15 @@ mod names;
 mod place;
 mod print;
 mod query;
+mod range;
+mod rle;
+mod search;
 mod spell;
+mod verify;
 
 pub use expr::{Atom, Expr, Var};
 pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
 pub use place::place;
 pub(crate) use query::walk;
+pub use rle::{Alias, remove_redundant_loads};
+pub use verify::verify;

@@ -1,9 +1,8 @@
 //! How `.tir` text names things. Names in the IR may repeat, and those in the text may not.
 
-use std::fmt::Write;
-
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tensim_diag::quote;
 use tensim_isa::MAX_RANK;
 
 use super::{Program, Storage, TensorId, Var};
@@ -35,8 +34,7 @@ impl Names {
         }
         let axes = (0..MAX_RANK).map(|axis| taken.fresh(&format!("u{axis}"))).collect();
         let mut others = Taken::default();
-        let layers =
-            program.layers.iter().map(|layer| quoted(&others.fresh(&layer.name))).collect();
+        let layers = program.layers.iter().map(|layer| quote(&others.fresh(&layer.name))).collect();
         Self { tensors, vars: SecondaryMap::new(), layers, axes, taken }
     }
 
@@ -76,17 +74,5 @@ impl Taken {
 fn spelled(name: &str) -> String {
     let is_word = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_word && !RESERVED.contains(&name) { name.into() } else { quoted(name) }
-}
-
-pub(super) fn quoted(text: &str) -> String {
-    let mut out = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => out.extend(['\\', c]),
-            _ if c.is_control() => _ = write!(out, "{}", c.escape_unicode()),
-            _ => out.push(c),
-        }
-    }
-    out + "\""
+    if is_word && !RESERVED.contains(&name) { name.into() } else { quote(name) }
 }

@@ -38,8 +38,8 @@ pub(super) fn addresses(
     machine: &Machine,
     stagger: bool,
 ) -> Result<Vec<(TensorId, u64)>, Diagnostic> {
-    let symbols = program.tensors.iter().filter(|t| matches!(t.1.storage, Storage::Symbol(_)));
-    let forever = symbols.map(|(buffer, _)| Life { buffer, first: 0, last: usize::MAX, kernel: 0 });
+    let symbols = program.tensors.keys().filter(|&tensor| program.is_symbol(tensor));
+    let forever = symbols.map(|buffer| Life { buffer, first: 0, last: usize::MAX, kernel: 0 });
     let lives: Vec<_> = forever.chain(lives(program)).collect();
     let mut addresses = Vec::new();
     for memory in Memory::ALL {

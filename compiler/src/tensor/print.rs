@@ -3,10 +3,11 @@
 use std::fmt::{self, Formatter};
 
 use cranelift_entity::SecondaryMap;
+use tensim_diag::quote;
 use tensim_isa::program::{Role, Workload};
 use tensim_isa::{Number, row_major};
 
-use super::names::{Names, quoted};
+use super::names::Names;
 use super::spell::{Speller, list};
 use super::{Bind, Loop, Program, Stmt, Storage, Tensor, TensorId};
 
@@ -61,7 +62,7 @@ impl Printer<'_, '_> {
         for (index, layer) in program.layers.iter().enumerate() {
             let mut text = format!("layer {}", self.speller.names.layers[index]);
             text.extend((layer.macs > 0).then(|| format!(" macs {}", layer.macs)));
-            text.extend(layer.sources.iter().map(|source| format!(" from {}", quoted(source))));
+            text.extend(layer.sources.iter().map(|source| format!(" from {}", quote(source))));
             self.line(&text)?;
         }
         writeln!(self.f)

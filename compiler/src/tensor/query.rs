@@ -1,7 +1,8 @@
 //! Small facts about tensors, tiles and statements that several passes need.
 
 use tensim_diag::{Diagnostic, Span};
-use tensim_isa::{Dims, Memory};
+use tensim_isa::instr::{Field, TReg};
+use tensim_isa::{Descriptor, Dims, Instr, Memory};
 
 use super::{Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
 
@@ -51,7 +52,25 @@ impl Loop {
     }
 }
 
+/// The stand-in for the tile that an instruction writes, which is its first operand.
+pub(super) fn destination(instr: &Instr) -> TReg {
+    let tile = |field| if let Field::Tensor(tile) = field { Some(tile) } else { None };
+    instr.fields().into_iter().find_map(tile).expect("an operation writes a tile")
+}
+
+impl Operation {
+    pub fn written(&self) -> &Tile {
+        &self.tiles[usize::from(destination(&self.instr).0)]
+    }
+}
+
 impl Tensor {
+    /// The whole tensor, at an address that leaves room for strides of either sign.
+    pub(super) fn layout(&self) -> Descriptor {
+        let (dtype, shape, strides) = (self.dtype, self.shape.clone(), self.strides.clone());
+        Descriptor { memory: Memory::Dram, address: 1 << 61, dtype, shape, strides }
+    }
+
     /// From a symbol's or a buffer's first element to past its last.
     pub fn bytes(&self) -> u64 {
         if self.shape.contains(&0) {
@@ -64,6 +83,18 @@ impl Tensor {
 }
 
 impl Tile {
+    /// The least and the greatest index that it takes in a dimension of its tensor, unless empty.
+    pub fn extent(&self, dim: usize) -> [Expr; 2] {
+        let mut ends = [self.start[dim].clone(), self.start[dim].clone()];
+        for own in &self.dims {
+            if let Some((_, step)) = own.along.filter(|along| along.0 == dim) {
+                let end = &mut ends[usize::from(step > 0)];
+                *end = end.clone() + (own.len.clone() - 1) * step;
+            }
+        }
+        ends
+    }
+
     /// Every expression in it.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.start.iter().chain(self.dims.iter().map(|dim| &dim.len))
@@ -95,6 +126,10 @@ impl Program {
             Storage::Buffer { address, .. } => address,
             _ => self.symbols[tensor],
         }
+    }
+
+    pub fn is_symbol(&self, tensor: TensorId) -> bool {
+        matches!(self.tensors[tensor].storage, Storage::Symbol(_))
     }
 
     pub fn is_reference(&self, tensor: TensorId) -> bool {

@@ -91,13 +91,18 @@ impl Row {
     /// Reads a dotted mnemonic such as `reduce.sum.acc`: its row, and a field for each of the
     /// row's suffixes. Optional suffixes may come in any order.
     pub fn parse_mnemonic(text: &str, at: Span) -> Result<(&'static Self, Vec<Field>), Diagnostic> {
-        let found = TABLE.iter().find_map(|row| {
-            let rest = text.strip_prefix(row.mnemonic)?;
-            (rest.is_empty() || rest.starts_with('.')).then_some((row, rest))
-        });
-        let (row, rest) = found.ok_or_else(|| unknown_mnemonic(text).at(at))?;
-        let fields = row.read_suffixes(rest.split('.').skip(1));
+        let row = Self::by_mnemonic(text, at)?;
+        let fields = row.read_suffixes(text[row.mnemonic.len()..].split('.').skip(1));
         Ok((row, fields.map_err(|error| row.with_usage(error.at(at)))?))
+    }
+
+    /// The row of a dotted mnemonic, whatever its suffixes.
+    pub fn by_mnemonic(text: &str, at: Span) -> Result<&'static Self, Diagnostic> {
+        let found = TABLE.iter().find(|row| {
+            text.strip_prefix(row.mnemonic)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        });
+        found.ok_or_else(|| unknown_mnemonic(text).at(at))
     }
 
     fn read_suffixes<'a>(

@@ -19,8 +19,13 @@ impl<'a> Op<'a> {
 
     /// [`Op::check`], and that the machine has the addresses and takes the product.
     pub fn check_on(&self, machine: &Machine) -> Checked {
+        self.check_anywhere_on(machine)?;
+        self.tensors().try_for_each(|(name, tensor)| tensor.check_bounds(name, machine))
+    }
+
+    /// [`Op::check_on`] for tensors that have no addresses yet.
+    pub fn check_anywhere_on(&self, machine: &Machine) -> Checked {
         self.check()?;
-        self.tensors().try_for_each(|(name, tensor)| tensor.check_bounds(name, machine))?;
         let Some((product, shape)) = self.product().filter(|(product, _)| !product.vector) else {
             return Ok(());
         };

@@ -1,5 +1,7 @@
 //! Tokens. A newline is one only outside round and square brackets.
 
+use std::ops::Range;
+
 use logos::Logos;
 use tensim_diag::{Diagnostic, FileId, Span};
 use tensim_isa::Number;
@@ -40,9 +42,20 @@ pub fn parse_number(text: &str) -> Option<Number> {
 }
 
 /// Each token between its first and last byte, or every fault.
-pub fn lex(file: FileId, text: &str) -> Result<Vec<(usize, Token<'_>, usize)>, Vec<Diagnostic>> {
+pub type Lexed<'a> = Result<Vec<(usize, Token<'a>, usize)>, Vec<Diagnostic>>;
+
+pub fn lex(file: FileId, text: &str) -> Lexed<'_> {
+    group(file, text, &mut Token::lexer(text).spanned())
+}
+
+/// Matches brackets, and drops the newlines inside them.
+pub fn group<'a>(
+    file: FileId,
+    text: &str,
+    found: &mut dyn Iterator<Item = (Result<Token<'a>, ()>, Range<usize>)>,
+) -> Lexed<'a> {
     let (mut tokens, mut errors, mut open) = (vec![], vec![], Vec::<(&str, Span)>::new());
-    for (token, bytes) in Token::lexer(text).spanned() {
+    for (token, bytes) in found {
         let span = Span::new(file, bytes.clone());
         let Ok(token) = token else {
             errors.push(stray(&text[bytes.start..], span));

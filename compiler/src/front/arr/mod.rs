@@ -12,6 +12,9 @@ mod tests;
 
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
 
+// `.tir` has the same tokens, brackets and wording of syntax errors.
+pub(super) use self::lexer::{Lexed, Token, group, parse_number};
+pub(super) use self::syntax::{MAX_ERRORS, unexpected};
 use crate::array::{Program, Role};
 
 const LIBRARY: &str = include_str!("library.arr");

@@ -52,32 +52,42 @@ impl<'a> Context<'a, '_> {
     }
 
     pub fn report(&mut self, error: Error<'_>) {
-        let (start, token, end, expected) = match error {
-            ParseError::UnrecognizedToken { token: (start, token, end), expected } => {
-                (start, token, end, expected)
-            }
-            ParseError::ExtraToken { token: (start, token, end) } => (start, token, end, vec![]),
-            ParseError::UnrecognizedEof { location, .. }
-            | ParseError::InvalidToken { location } => (location, Token::End, location, vec![]),
-            ParseError::User { error } => return self.errors.push(error),
-        };
-        let found = match token {
-            Token::Name(text) | Token::Word(text) => format!("`{text}`"),
-            Token::Number(number) => format!("`{number}`"),
-            Token::End => "the end of the line".to_owned(),
-        };
-        let message = format!("expected {}, found {found}", describe(&expected));
-        let error = Diagnostic::error(message).at(self.span(start, end));
-        let error = match token {
-            Token::Word(":") => error.help("a range is written `start..end`"),
-            Token::Word(word) if word.starts_with(char::is_alphabetic) => {
-                error.help(format!("`{word}` is a keyword; as a name it is written \"{word}\""))
-            }
-            _ => error,
-        };
+        let is_colon =
+            matches!(error, ParseError::UnrecognizedToken { token: (_, Token::Word(":"), _), .. });
+        let error = unexpected(self.file, error);
         if self.errors.len() < MAX_ERRORS {
-            self.errors.push(error);
+            self.errors.push(if is_colon {
+                error.help("a range is written `start..end`")
+            } else {
+                error
+            });
         }
+    }
+}
+
+pub fn unexpected(file: FileId, error: Error<'_>) -> Diagnostic {
+    let (start, token, end, expected) = match error {
+        ParseError::UnrecognizedToken { token: (start, token, end), expected } => {
+            (start, token, end, expected)
+        }
+        ParseError::ExtraToken { token: (start, token, end) } => (start, token, end, vec![]),
+        ParseError::UnrecognizedEof { location, .. } | ParseError::InvalidToken { location } => {
+            (location, Token::End, location, vec![])
+        }
+        ParseError::User { error } => return error,
+    };
+    let found = match token {
+        Token::Name(text) | Token::Word(text) => format!("`{text}`"),
+        Token::Number(number) => format!("`{number}`"),
+        Token::End => "the end of the line".to_owned(),
+    };
+    let message = format!("expected {}, found {found}", describe(&expected));
+    let error = Diagnostic::error(message).at(Span::new(file, start..end));
+    match token {
+        Token::Word(word) if word.starts_with(char::is_alphabetic) => {
+            error.help(format!("`{word}` is a keyword; as a name it is written \"{word}\""))
+        }
+        _ => error,
     }
 }
 

@@ -108,10 +108,5 @@ fn unused_defines(program: &[Stmt<'_>], defines: &[(String, String)]) -> Vec<Dia
         _ => &[],
     });
     let params: Vec<&str> = params.map(|(name, _)| name.text).collect();
-    let unused = defines.iter().filter(|(name, _)| !params.contains(&name.as_str()));
-    let report = |(name, value): &(String, String)| {
-        Diagnostic::error(format!("-D {name}={value}: the program has no `param {name}`"))
-            .suggest(name, params.iter().copied())
-    };
-    unused.map(report).collect()
+    crate::front::unused_defines(&params, defines)
 }

@@ -1,0 +1,133 @@
+//! Whether two tiles may share an element: the three levels of Diwan, McKinley and Moss's
+//! type-based alias analysis, for tensors.
+//!
+//! Two symbols or buffers never do, so the levels decide about references and about tiles of one
+//! tensor. No answer depends on where in the program the question is asked.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::tensor::range::{Range, Ranges};
+use crate::tensor::{Dim, Program, Stmt, TensorId, Tile, Var, walk};
+
+/// How much is known about which tiles are distinct. Each level adds to the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Alias {
+    /// Tiles of different element types or in different memories are distinct.
+    Type,
+    /// So are disjoint parts of one array.
+    Field,
+    /// So are references and arrays that no chain of bindings joins.
+    #[default]
+    Merge,
+}
+
+impl Alias {
+    pub const ALL: [Self; 3] = [Self::Type, Self::Field, Self::Merge];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Type => "type",
+            Self::Field => "field",
+            Self::Merge => "merge",
+        }
+    }
+}
+
+/// A tile that an operation reads or writes.
+#[derive(Clone)]
+pub(super) struct Access {
+    /// The symbol, buffer or reference that the operation names.
+    named: TensorId,
+    /// The same elements, seen through every reference that is bound only once.
+    pub tile: Tile,
+}
+
+pub(super) struct Aliases<'a> {
+    pub program: &'a Program,
+    level: Alias,
+    /// Every value that each variable takes.
+    pub ranges: Ranges,
+    /// What each reference stands for, if that never changes.
+    fixed: SecondaryMap<TensorId, Option<Tile>>,
+    /// Tensors that bindings join have one representative.
+    class: SecondaryMap<TensorId, Option<TensorId>>,
+}
+
+impl<'a> Aliases<'a> {
+    pub fn new(program: &'a Program, body: &[Stmt], level: Alias) -> Self {
+        let (fixed, class) = (SecondaryMap::new(), SecondaryMap::new());
+        let mut aliases = Self { program, level, ranges: Ranges::default(), fixed, class };
+        let (mut bindings, mut seen) = (vec![], SecondaryMap::<Var, Option<Range>>::new());
+        let mut count = SecondaryMap::<TensorId, usize>::new();
+        walk(body, &mut |stmt| match stmt {
+            Stmt::Bind(bind) => bindings.extend(&bind.pairs),
+            Stmt::For(repeat) => {
+                let range = aliases.ranges.of_loop(repeat);
+                let range = seen[repeat.var].map_or(range, |seen| seen.union(range));
+                (seen[repeat.var], aliases.ranges.0[repeat.var]) = (Some(range), range);
+            }
+            _ => {}
+        });
+        bindings.iter().for_each(|pair| count[pair.0] += 1);
+        for (reference, tile) in bindings {
+            let [a, b] = [*reference, program.root(tile.tensor).0].map(|id| aliases.class_of(id));
+            if a != b {
+                aliases.class[a.max(b)] = Some(a.min(b));
+            }
+            let tile = aliases.resolve(tile);
+            if count[*reference] == 1 && !program.is_reference(tile.tensor) {
+                aliases.fixed[*reference] = Some(tile);
+            }
+        }
+        // Each tensor points to an earlier one, so one pass leaves every path a step long.
+        for tensor in program.tensors.keys() {
+            aliases.class[tensor] = aliases.class[tensor].map(|parent| aliases.class_of(parent));
+        }
+        aliases
+    }
+
+    fn class_of(&self, tensor: TensorId) -> TensorId {
+        std::iter::successors(Some(tensor), |&tensor| self.class[tensor]).last().unwrap_or(tensor)
+    }
+
+    fn resolve(&self, tile: &Tile) -> Tile {
+        let Some(whole) = &self.fixed[tile.tensor] else { return tile.clone() };
+        let mut start = whole.start.clone();
+        for (dim, index) in whole.dims.iter().zip(&tile.start) {
+            if let Some((along, step)) = dim.along {
+                start[along] = start[along].clone() + index.clone() * step;
+            }
+        }
+        let through = |(dim, step): (usize, i64)| {
+            whole.dims[dim].along.map(|(along, outer)| (along, outer.wrapping_mul(step)))
+        };
+        let dim = |dim: &Dim| Dim { len: dim.len.clone(), along: dim.along.and_then(through) };
+        Tile { tensor: whole.tensor, start, dims: tile.dims.iter().map(dim).collect() }
+    }
+
+    pub fn access(&self, tile: &Tile) -> Access {
+        Access { named: self.program.root(tile.tensor).0, tile: self.resolve(tile) }
+    }
+
+    /// A variable that both mention must have the same value in both.
+    pub fn may_alias(&self, a: &Access, b: &Access) -> bool {
+        let program = self.program;
+        let kind = |tensor| (program.tensors[tensor].dtype, program.memory(tensor));
+        let may_be_one = a.named == b.named
+            || ((program.is_reference(a.named) || program.is_reference(b.named))
+                && kind(a.named) == kind(b.named)
+                && (self.level < Alias::Merge || self.class_of(a.named) == self.class_of(b.named)));
+        may_be_one && (self.level < Alias::Field || !self.are_disjoint(&a.tile, &b.tile))
+    }
+
+    fn are_disjoint(&self, a: &Tile, b: &Tile) -> bool {
+        let is_apart = |dim| {
+            let ([a_first, a_last], [b_first, b_last]) = (a.extent(dim), b.extent(dim));
+            [a_first - b_last, b_first - a_last].iter().any(|gap| self.ranges.of(gap).low > 0)
+        };
+        a.tensor == b.tensor
+            && (0..a.start.len()).any(is_apart)
+            && !self.program.tensors[a.tensor].layout().overlaps_itself()
+    }
+}

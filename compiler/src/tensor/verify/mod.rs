@@ -1,0 +1,236 @@
+//! Checks a program: declarations, capacity, and each operation's types, shapes, memories and bounds.
+//!
+//! An operation is checked on its first and last trips, and on any where a [search](super::search)
+//! finds cause for suspicion. So the time does not depend on trip counts, and every fault that is
+//! reported is real.
+
+mod declarations;
+mod trip;
+
+use cranelift_entity::SecondaryMap;
+use tensim_diag::{Diagnostic, Span};
+use tensim_isa::{BinaryOp, CompareOp, Machine};
+
+use super::query::error_at;
+use super::search::Context;
+use super::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile, place};
+
+const MAX_ERRORS: usize = 20;
+
+type Checked = Result<(), String>;
+
+pub fn verify(program: &Program, machine: &Machine) -> Result<(), Vec<Diagnostic>> {
+    let mut errors = declarations::check(program);
+    if errors.is_empty() {
+        let (context, depths) = (Context::default(), SecondaryMap::new());
+        let mut verifier = Verifier { program, machine, context, depths, depth: 0, errors };
+        verifier.block(&program.body);
+        errors = verifier.errors;
+        errors.extend(place::addresses(program, machine, false).err());
+    }
+    errors.truncate(MAX_ERRORS);
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+struct Verifier<'a> {
+    program: &'a Program,
+    machine: &'a Machine,
+    context: Context<'a>,
+    /// For each buffer and reference in scope, how many blocks surround its declaration.
+    depths: SecondaryMap<TensorId, Option<usize>>,
+    depth: usize,
+    errors: Vec<Diagnostic>,
+}
+
+impl<'a> Verifier<'a> {
+    fn block(&mut self, body: &'a [Stmt]) {
+        let mut declared = Vec::new();
+        self.depth += 1;
+        for stmt in body {
+            let span = span_of(stmt);
+            if let Err(cause) = self.structure(stmt, &mut declared) {
+                self.errors.push(error_at(cause, span));
+            } else if let Err(error) = self.trips(stmt, span) {
+                self.errors.push(error);
+            } else {
+                self.inside(stmt);
+            }
+            if self.errors.len() >= MAX_ERRORS {
+                break;
+            }
+        }
+        self.depth -= 1;
+        declared.into_iter().for_each(|tensor| self.depths[tensor] = None);
+    }
+
+    fn inside(&mut self, stmt: &'a Stmt) {
+        match stmt {
+            Stmt::For(repeat) => {
+                self.context.loops.push(repeat);
+                self.block(&repeat.body);
+                self.context.loops.pop();
+            }
+            Stmt::If { cond, then, otherwise } => {
+                let fails = Expr::compare(CompareOp::Eq, cond.clone(), 0.into());
+                for (cond, arm) in [(cond.clone(), then), (fails, otherwise)] {
+                    self.context.conditions.push(cond);
+                    self.block(arm);
+                    self.context.conditions.pop();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What holds or fails on every trip alike.
+    fn structure(&mut self, stmt: &Stmt, declared: &mut Vec<TensorId>) -> Checked {
+        tiles_of(stmt).into_iter().try_for_each(|tile| self.is_declared(tile))?;
+        exprs_of(stmt).into_iter().try_for_each(|expr| self.is_in_scope(expr))?;
+        let new = match stmt {
+            Stmt::Declare(tensor) => vec![*tensor],
+            Stmt::Bind(bind) => self.bind(bind)?,
+            Stmt::For(Loop { step: ..1, .. }) => {
+                return Err("a loop's step must be positive".into());
+            }
+            Stmt::Op(op) if op.layer as usize >= self.program.layers.len().max(1) => {
+                return Err(format!("there is no layer {}", op.layer));
+            }
+            _ => vec![],
+        };
+        new.iter().for_each(|&tensor| self.depths[tensor] = Some(self.depth));
+        declared.extend(new);
+        Ok(())
+    }
+
+    fn is_declared(&self, tile: &Tile) -> Checked {
+        let (root, tensor) = (self.program.root(tile.tensor).0, &self.program.tensors[tile.tensor]);
+        let (name, rank) = (&tensor.name, tensor.shape.len());
+        let mut along = tile.dims.iter().filter_map(|dim| dim.along);
+        if self.depths[root].is_none() && !self.program.is_symbol(root) {
+            Err(format!("`{name}` is used where it is not declared"))
+        } else if tile.start.len() != rank || along.any(|along| along.0 >= rank) {
+            Err(format!("a tile of `{name}` does not match its {rank} dimensions"))
+        } else if tile.dims.len() > tensim_isa::MAX_RANK {
+            Err(format!("a tile of `{name}` has too many dimensions"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn is_in_scope(&self, expr: &Expr) -> Checked {
+        let mut checked = Ok(());
+        expr.visit(&mut |atom| match atom {
+            Atom::Var(var) if self.context.loops.iter().all(|open| open.var != *var) => {
+                checked = Err(format!("`{}` is used outside its loop", self.program.vars[*var]));
+            }
+            _ => {}
+        });
+        checked
+    }
+
+    /// Returns the references that it declares.
+    fn bind(&self, bind: &Bind) -> Result<Vec<TensorId>, String> {
+        let program = self.program;
+        for (index, (reference, tile)) in bind.pairs.iter().enumerate() {
+            declarations::can_bind(program, *reference, tile)?;
+            let [name, target] = [*reference, tile.tensor].map(|id| &program.tensors[id].name);
+            let depth = self.depths[*reference].unwrap_or(self.depth);
+            if bind.pairs[..index].iter().any(|pair| pair.0 == *reference) {
+                return Err(format!("`{name}` is bound twice at once"));
+            } else if self.depths[program.root(tile.tensor).0] > Some(depth) {
+                return Err(format!(
+                    "`{name}` would outlive `{target}`, which an inner block declares"
+                ));
+            }
+        }
+        Ok(bind.pairs.iter().map(|pair| pair.0).filter(|&id| self.depths[id].is_none()).collect())
+    }
+
+    fn trips(&mut self, stmt: &Stmt, span: Option<Span>) -> Result<(), Diagnostic> {
+        if matches!(stmt, Stmt::Declare(_)) {
+            return Ok(());
+        }
+        let ends = [(1.into(), false), (1.into(), true)];
+        let suspicions = self.suspicions(stmt).into_iter().filter(|goal| goal.constant().is_none());
+        for (goal, latest) in ends.into_iter().chain(suspicions.map(|goal| (goal, false))) {
+            if self.context.find(&goal, latest)
+                && let Err(cause) =
+                    trip::check(self.program, self.machine, &self.context.ranges, stmt)
+            {
+                return Err(self.on_this_trip(error_at(cause, span)));
+            }
+        }
+        Ok(())
+    }
+
+    fn on_this_trip(&self, error: Diagnostic) -> Diagnostic {
+        let Context { loops, ranges, .. } = &self.context;
+        let value =
+            |open: &&Loop| format!("{} = {}", self.program.vars[open.var], ranges.0[open.var].low);
+        let values: Vec<_> = loops.iter().map(value).collect();
+        if values.is_empty() { error } else { error.help(format!("with {}", values.join(", "))) }
+    }
+
+    /// Conditions under which the statement may well be wrong.
+    fn suspicions(&self, stmt: &Stmt) -> Vec<Expr> {
+        let compare = |op, a: &Expr, b: i64| Expr::compare(op, a.clone(), b.into());
+        let (mut goals, tiles) = (Vec::new(), tiles_of(stmt));
+        for expr in exprs_of(stmt) {
+            expr.visit(&mut |atom| {
+                if let Atom::Binary(BinaryOp::Div | BinaryOp::Rem, operands) = atom {
+                    goals.push(compare(CompareOp::Eq, &operands[1], 0));
+                }
+            });
+        }
+        for tile in &tiles {
+            let live = tile.dims.iter().map(|dim| compare(CompareOp::Gt, &dim.len, 0));
+            let live = live.fold(1.into(), |all, live| Expr::binary(BinaryOp::Mul, all, live));
+            for (dim, &size) in self.program.tensors[tile.tensor].shape.iter().enumerate() {
+                let [first, last] = tile.extent(dim);
+                for outside in
+                    [compare(CompareOp::Lt, &first, 0), compare(CompareOp::Ge, &last, size as i64)]
+                {
+                    goals.push(Expr::binary(BinaryOp::Mul, live.clone(), outside));
+                }
+            }
+        }
+        let scalars = if let Stmt::Op(op) = stmt { &op.scalars[..] } else { &[] };
+        let lens = tiles.iter().flat_map(|tile| &tile.dims).map(|dim| &dim.len);
+        let mut numbers: Vec<_> = lens.chain(scalars).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        for (index, &number) in numbers.iter().enumerate() {
+            goals.push(compare(CompareOp::Lt, number, 0));
+            let unlike =
+                |other: &&Expr| compare(CompareOp::Ne, &(number.clone() - (*other).clone()), 0);
+            goals.extend(numbers[..index].iter().map(unlike));
+        }
+        goals
+    }
+}
+
+fn span_of(stmt: &Stmt) -> Option<Span> {
+    match stmt {
+        Stmt::Bind(bind) => bind.span,
+        _ => stmt.first_operation()?.span,
+    }
+}
+
+fn tiles_of(stmt: &Stmt) -> Vec<&Tile> {
+    match stmt {
+        Stmt::Op(op) => op.tiles.iter().collect(),
+        Stmt::Bind(bind) => bind.pairs.iter().map(|pair| &pair.1).collect(),
+        _ => vec![],
+    }
+}
+
+/// Those that the statement itself works out.
+fn exprs_of(stmt: &Stmt) -> Vec<&Expr> {
+    let own = match stmt {
+        Stmt::For(repeat) => vec![&repeat.start, &repeat.end],
+        Stmt::If { cond, .. } => vec![cond],
+        Stmt::Op(op) => op.scalars.iter().collect(),
+        _ => vec![],
+    };
+    tiles_of(stmt).into_iter().flat_map(Tile::exprs).chain(own).collect()
+}
