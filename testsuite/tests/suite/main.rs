@@ -6,3 +6,4 @@ mod numbers;
 mod report;
 mod scalesim;
 mod timing;
+mod tir;

@@ -1,0 +1,101 @@
+//! The tensor IR, from `.tir` text to the bits that come out.
+
+mod emit;
+mod errors;
+mod examples;
+mod place;
+mod random;
+mod rle;
+mod text;
+
+use std::ops::ControlFlow;
+
+use tensim_compiler::tensor::{self, Alias};
+use tensim_compiler::{emit::emit, front};
+use tensim_diag::{Diagnostic, Sources};
+use tensim_isa::program::Role;
+use tensim_isa::{Machine, Number, Program, Tensor};
+use tensim_sim::Step;
+use tensim_sim::exec::{self, Outcome};
+
+/// A valid program for a machine.
+#[derive(Clone)]
+struct Tir {
+    sources: Sources,
+    program: tensor::Program,
+    machine: Machine,
+}
+
+impl Tir {
+    fn read(
+        text: &str,
+        defines: &[(String, String)],
+        machine: Machine,
+    ) -> Result<Self, (Vec<Diagnostic>, Sources)> {
+        let mut sources = Sources::default();
+        let file = sources.add("test.tir", text);
+        let program = front::tir::parse(&sources, file, defines);
+        match program.and_then(|program| tensor::verify(&program, &machine).map(|()| program)) {
+            Ok(program) => Ok(Self { sources, program, machine }),
+            Err(errors) => Err((errors, sources)),
+        }
+    }
+
+    fn with(text: &str, defines: &[(String, String)], overrides: &[&str]) -> Self {
+        let machine = Machine::default().with(overrides).unwrap();
+        Self::read(text, defines, machine).unwrap_or_else(|error| panic!("{:?}\n{text}", error.0))
+    }
+
+    fn new(text: &str) -> Self {
+        Self::with(text, &[], &[])
+    }
+
+    fn optimised(&self, level: Alias) -> Self {
+        let mut optimised = self.clone();
+        tensor::remove_redundant_loads(&mut optimised.program, level);
+        tensor::verify(&optimised.program, &self.machine).unwrap();
+        optimised
+    }
+
+    fn placed(&self) -> tensor::Program {
+        let mut program = self.program.clone();
+        tensor::place(&mut program, &self.machine, false).unwrap();
+        program
+    }
+
+    fn compile(&self) -> Program {
+        let program = emit(&self.placed(), &self.sources, &self.machine).unwrap();
+        program.validate().unwrap();
+        program
+    }
+
+    /// Runs on [`inputs`], and shows `watch` each step.
+    fn trace(&self, watch: &mut dyn FnMut(Step<'_>)) -> Outcome {
+        let program = self.compile();
+        let inputs = inputs(&program);
+        let options = exec::Options { inputs: Some(&inputs), ..exec::Options::default() };
+        let outcome = exec::run(&program, &self.machine, options, &mut |_, step| {
+            watch(step);
+            ControlFlow::Continue(())
+        });
+        outcome.unwrap_or_else(|error| panic!("{error}\n{}", self.program))
+    }
+
+    fn outputs(&self) -> Vec<(String, Tensor)> {
+        self.trace(&mut |_| {}).outputs
+    }
+}
+
+/// The same values for the same declarations.
+fn inputs(program: &Program) -> Vec<(String, Tensor)> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let symbols = program.symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
+    let inputs = symbols.map(|symbol| {
+        let bits = (0..symbol.shape.iter().product::<u64>()).map(|_| {
+            let float = symbol.dtype.is_float().then(|| Number::Float(rng.f64() - 0.5));
+            float.unwrap_or_else(|| Number::Int(rng.i64(0..100))).to_bits(symbol.dtype).unwrap()
+        });
+        (symbol.name.clone(), Tensor::from_bits(symbol.dtype, symbol.shape.clone(), bits).unwrap())
+    });
+    inputs.collect()
+}
