@@ -55,6 +55,9 @@ pub struct CompileFlags {
     level: Option<String>,
     #[arg(long, value_name = "PASS,...", value_delimiter = ',', help = disable_help())]
     disable: Vec<String>,
+    /// How well `rle` tells tiles apart [default: merge]
+    #[arg(long, value_name = "type|field|merge")]
+    alias: Option<String>,
 }
 
 fn definition(text: &str) -> Result<(String, String), &'static str> {
@@ -77,6 +80,7 @@ impl CompileFlags {
             None => CompileOptions::default(),
         };
         options.disabled_passes.extend(self.disable.iter().cloned());
+        options.alias.clone_from(&self.alias);
         options
     }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tensim_compiler::{Compiled, Options, Pass, compile};
+use tensim_compiler::tensor::Alias;
+use tensim_compiler::{Compiled, Options, Pass, compile, compile_tensor};
 use tensim_diag::{FileId, Span};
 use tensim_isa::program::{Role, Symbol};
 
@@ -18,12 +19,15 @@ use crate::{DType, Diagnostic, Error, Machine, Result, Source};
 pub struct CompileOptions {
     /// Names of passes, as for `--disable`.
     pub disabled_passes: Vec<String>,
+    /// `type`, `field` or `merge`, as for `--alias`.
+    pub alias: Option<String>,
 }
 
 impl CompileOptions {
     /// The plainest correct code, as with `-O0`.
     pub fn unoptimized() -> Self {
-        Self { disabled_passes: Pass::ALL.map(|pass| pass.name().to_owned()).into() }
+        let disabled_passes = Pass::ALL.map(|pass| pass.name().to_owned()).into();
+        Self { disabled_passes, ..Self::default() }
     }
 
     fn resolve(&self) -> Result<Options> {
@@ -37,7 +41,14 @@ impl CompileOptions {
             })
         };
         let disabled = self.disabled_passes.iter().map(pass).collect::<Result<_>>()?;
-        Ok(Options { disabled, ..Options::default() })
+        let level = |name: &str| {
+            Alias::ALL.into_iter().find(|level| level.name() == name).ok_or_else(|| {
+                let help = format!("the levels are {}", list(Alias::ALL.map(Alias::name)));
+                Error::advising(format!("there is no alias level `{name}`"), help)
+            })
+        };
+        let alias = self.alias.as_deref().map(level).transpose()?.unwrap_or_default();
+        Ok(Options { disabled, alias, ..Options::default() })
     }
 }
 
@@ -51,6 +62,11 @@ impl Source {
                 let compiled = compile(array, sources, &machine.inner, &options.resolve()?);
                 Some(Arc::new(compiled.map_err(|error| Error::located(error, sources))?))
             }
+            Content::Tensor(tensor) => {
+                let compiled = compile_tensor(tensor, sources, &machine.inner, &options.resolve()?);
+                Some(Arc::new(compiled.map_err(|errors| Error::located(errors, sources))?))
+            }
+            _ if options.alias.is_some() => return Err(self.cannot("has no use for `--alias`")),
             _ if options.disabled_passes.is_empty() => None,
             _ => return Err(self.cannot("has no passes to turn off")),
         };
@@ -121,7 +137,7 @@ impl Program {
             (Some(compiled), _) => &compiled.program,
             (None, Content::Assembly(assembly)) => &assembly.program,
             (None, Content::Binary(program)) => program,
-            (None, Content::Array(_)) => unreachable!("array programs are compiled"),
+            (None, _) => unreachable!("every other source is compiled"),
         }
     }
 
@@ -134,6 +150,9 @@ impl Program {
             }
             (Text::Listing, ..) => return Err(self.source.cannot("has no listing")),
             (_, None, _) => return Err(self.source.cannot("does not pass through the compiler")),
+            (Text::Array | Text::Asdg | Text::Explain, _, Content::Tensor(_)) => {
+                return Err(self.source.cannot("has no array statements"));
+            }
             (Text::Array, Some(compiled), _) => compiled.source.to_string(),
             (Text::Asdg, Some(compiled), _) => compiled.asdg(sources),
             (Text::Tensor, Some(compiled), _) => compiled.tensor.to_string(),

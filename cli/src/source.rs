@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tensim_compiler::{array, front};
+use tensim_compiler::{array, front, tensor};
 use tensim_diag::{FileId, Sources};
 
 use crate::text::{has_extension, list};
@@ -38,7 +38,7 @@ struct Context<'a> {
     warnings: Vec<tensim_diag::Diagnostic>,
 }
 
-const KINDS: [&Kind; 4] = [&ARRAY, &TOPOLOGY, &ASSEMBLY, &BINARY];
+const KINDS: [&Kind; 5] = [&ARRAY, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
 
 const ARRAY: Kind = Kind {
     extension: "arr",
@@ -61,6 +61,17 @@ const TOPOLOGY: Kind = Kind {
         let (program, warnings) = front::topology::parse(&context.sources, file)?;
         context.warnings = warnings;
         Ok(Content::Array(program))
+    }),
+};
+
+const TENSOR: Kind = Kind {
+    extension: "tir",
+    what: "tensor IR",
+    comment: Some("#"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Import::Text(|Context { options, sources, .. }, file| {
+        front::tir::parse(sources, file, &options.defines).map(Content::Tensor)
     }),
 };
 
@@ -91,6 +102,7 @@ pub(crate) const BINARY: Kind = Kind {
 /// What a source is once it has been read.
 pub(crate) enum Content {
     Array(array::Program),
+    Tensor(tensor::Program),
     Assembly(tensim_asm::Assembly),
     Binary(tensim_isa::Program),
 }
@@ -103,8 +115,8 @@ pub struct ImportOptions {
     pub defines: Vec<(String, String)>,
 }
 
-/// An array program, a SCALE-Sim topology, assembly or a `.tbin`, read and checked. Cloning
-/// shares it.
+/// An array program, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`, read and checked.
+/// Cloning shares it.
 #[derive(Clone)]
 pub struct Source(pub(crate) Arc<Imported>);
 
@@ -117,7 +129,7 @@ pub(crate) struct Imported {
 }
 
 impl Source {
-    /// Reads a file, whose extension gives its kind: `.arr`, `.csv`, `.tasm` or `.tbin`.
+    /// Reads a file, whose extension gives its kind: `.arr`, `.csv`, `.tir`, `.tasm` or `.tbin`.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         Kind::of(path.as_ref())?.open(path.as_ref(), options)
     }
@@ -137,6 +149,10 @@ impl Source {
     }
 
     pub(crate) fn needs_compiling(&self) -> bool {
+        matches!(self.0.content, Content::Array(_) | Content::Tensor(_))
+    }
+
+    pub(crate) fn has_oracle(&self) -> bool {
         matches!(self.0.content, Content::Array(_))
     }
 

@@ -33,6 +33,18 @@ pub fn compile(
     Job::new(sources, machine, options).compile(program)
 }
 
+/// Verifies and compiles a program that was written in the tensor IR. The stages of the result
+/// that come before it are empty.
+pub fn compile_tensor(
+    program: &tensor::Program,
+    sources: &Sources,
+    machine: &Machine,
+    options: &Options,
+) -> Result<Compiled, Vec<Diagnostic>> {
+    tensor::verify(program, machine)?;
+    Ok(Job::new(sources, machine, options).compile_tensor(program)?)
+}
+
 /// A program for the machine, and the stages that led to it.
 #[derive(Debug)]
 pub struct Compiled {

@@ -1,6 +1,7 @@
 //! What a user may choose about a compilation.
 
 use crate::Schedule;
+use crate::tensor::Alias;
 
 /// An optimisation that can be turned off. None changes a program's results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,8 @@ impl Pass {
 pub struct Options {
     pub disabled: Vec<Pass>,
     pub schedule: Option<Schedule>,
+    /// What `rle` knows of which tiles are distinct.
+    pub alias: Alias,
 }
 
 impl Options {

@@ -32,8 +32,11 @@ const ARRAY_STAGES: &[(&[Pass], Stage)] = &[
 ];
 
 /// What a program in the tensor IR goes through, whoever wrote it.
-const TENSOR_STAGES: &[(&[Pass], Stage)] =
-    &[(&[], |job| tensor::place(&mut job.tensor, job.machine, job.options.runs(Pass::Layout)))];
+const TENSOR_STAGES: &[(&[Pass], Stage)] = &[
+    // Before buffers share addresses, a write to one cannot disturb another.
+    (&[Pass::Rle], |job| job.remove_redundant_loads()),
+    (&[], |job| tensor::place(&mut job.tensor, job.machine, job.options.runs(Pass::Layout))),
+];
 
 /// One compilation, as far as it has come.
 pub struct Job<'a> {
@@ -73,6 +76,11 @@ impl<'a> Job<'a> {
     pub fn compile(mut self, source: &array::Program) -> Result<Compiled, Diagnostic> {
         self.source = source.clone();
         self.run(ARRAY_STAGES)?;
+        self.finish()
+    }
+
+    pub fn compile_tensor(mut self, source: &tensor::Program) -> Result<Compiled, Diagnostic> {
+        self.tensor = source.clone();
         self.finish()
     }
 
@@ -153,6 +161,11 @@ impl<'a> Job<'a> {
             }
             (outcome, _) => outcome,
         }
+    }
+
+    fn remove_redundant_loads(&mut self) -> Result<(), Diagnostic> {
+        tensor::remove_redundant_loads(&mut self.tensor, self.options.alias);
+        Ok(())
     }
 
     fn lower(&mut self) -> Result<(), Diagnostic> {

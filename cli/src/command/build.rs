@@ -26,7 +26,7 @@ Examples:
 
 #[derive(Args, Debug)]
 pub struct Compile {
-    /// An array program (.arr) or a SCALE-Sim topology (.csv)
+    /// An array program (.arr), a SCALE-Sim topology (.csv) or tensor IR (.tir)
     source: PathBuf,
     /// Where to write [default: text is printed, and a program goes to STEM.tbin]
     #[arg(short, value_name = "OUT")]

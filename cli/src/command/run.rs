@@ -30,7 +30,7 @@ const STEPS: u64 = 1000;
 
 #[derive(Args, Debug)]
 pub struct Run {
-    /// An array program (.arr), a SCALE-Sim topology (.csv), assembly (.tasm) or a .tbin
+    /// An array program (.arr), a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
     file: PathBuf,
     #[command(flatten)]
     machine: MachineFlags,
@@ -118,9 +118,9 @@ impl Run {
         self.present(&program, &run, &to)?;
         console::show(&run.findings);
         if options.check && run.findings.is_empty() {
-            console::note(match source.needs_compiling() {
+            console::note(match source.has_oracle() {
                 true => "the checks found nothing, and the outputs are the oracle's bit for bit",
-                false => "the checks found nothing; without a source, there is no oracle",
+                false => "the checks found nothing; without an array program, there is no oracle",
             });
         }
         Ok(u8::from(!run.findings.is_empty()))

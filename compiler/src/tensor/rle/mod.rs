@@ -19,7 +19,7 @@ use super::{Loop, Operation, Program, Stmt, TensorId, Var, walk};
 /// The most copies that are remembered, which keeps the pass linear.
 const REMEMBERED: usize = 256;
 
-/// The program must be valid, and not yet placed.
+/// The program must be valid.
 pub fn remove_redundant_loads(program: &mut Program, level: Alias) {
     let mut body = std::mem::take(&mut program.body);
     let aliases = Aliases::new(program, &body, level);

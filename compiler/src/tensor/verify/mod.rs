@@ -95,6 +95,7 @@ impl<'a> Verifier<'a> {
             Stmt::Op(op) if op.layer as usize >= self.program.layers.len().max(1) => {
                 return Err(format!("there is no layer {}", op.layer));
             }
+            Stmt::Op(op) => return op.instr.validate(),
             _ => vec![],
         };
         new.iter().for_each(|&tensor| self.depths[tensor] = Some(self.depth));

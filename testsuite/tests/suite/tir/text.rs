@@ -1,15 +1,20 @@
 //! What is printed reads back as the same program.
 
-use tensim_isa::Program;
+use tensim_compiler::{Options, compile_tensor, front};
+use tensim_diag::Sources;
+use tensim_isa::{Machine, Program};
+use tensim_testsuite::differential::Subject;
+use tensim_testsuite::random;
 
 use super::Tir;
 use super::examples::{CONV, GEMM};
 
+fn without_lines(mut program: Program) -> Program {
+    program.origins.iter_mut().for_each(|origin| (origin.file, origin.line) = (0, 0));
+    Program { files: vec![], ..program }
+}
+
 pub fn assert_round_trips(tir: &Tir) {
-    let without_lines = |mut program: Program| {
-        program.origins.iter_mut().for_each(|origin| origin.line = 0);
-        program
-    };
     for program in [&tir.program, &tir.placed()] {
         let text = program.to_string();
         let again = Tir::new(&text);
@@ -67,6 +72,22 @@ fn every_form_prints_as_it_is_written() {
 #[test]
 fn the_examples_round_trip() {
     [GEMM, CONV].into_iter().for_each(|text| assert_round_trips(&Tir::new(text)));
+}
+
+#[test]
+fn compiled_programs_verify_and_read_back() {
+    for seed in 0..60 {
+        let subject = Subject::parse(&random::program(seed).source, &[]).unwrap();
+        let machine = Machine::preset(["typical", "diannao"][seed as usize % 2]).unwrap();
+        let compiled = subject.compile(&machine, &[]).unwrap();
+        let text = compiled.tensor.to_string();
+        let mut sources = Sources::default();
+        let file = sources.add("case.arr", &text);
+        let again = front::tir::parse(&sources, file, &[])
+            .and_then(|read| compile_tensor(&read, &sources, &machine, &Options::default()))
+            .unwrap_or_else(|errors| panic!("{errors:?}\n{text}"));
+        assert!(without_lines(again.program) == without_lines(compiled.program), "{text}");
+    }
 }
 
 #[test]
