@@ -2,13 +2,16 @@
 //!
 //! Their paths are relative to a `folder`: empty on the command line, and the case's own in a test.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensim_isa::machine::PRESETS;
 
 use crate::tensor::split_key;
-use crate::{CompileOptions, ImportOptions, Inputs, Machine, Result, RunOptions, Source};
+use crate::{
+    CompileOptions, ImportOptions, Inputs, Machine, Plan, Precision, Result, RunOptions, Source,
+};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Machine")]
@@ -58,11 +61,22 @@ pub struct CompileFlags {
     /// How well `rle` tells tiles apart [default: merge]
     #[arg(long, value_name = "type|field|merge")]
     alias: Option<String>,
+    /// Round the operands of every matmul and conv to this, and add as before
+    #[arg(long, value_name = "TYPE", value_parser = precision())]
+    pub precision: Option<Precision>,
+    /// Give each product the precision that a plan from `tensim tune` has for it
+    #[arg(long, value_name = "PLAN.json", conflicts_with = "precision")]
+    pub plan: Option<PathBuf>,
 }
 
 fn definition(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn precision() -> impl TypedValueParser<Value = Precision> {
+    let names = Precision::ALL.iter().map(|precision| precision.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Precision>())
 }
 
 fn disable_help() -> String {
@@ -74,14 +88,16 @@ impl CompileFlags {
         Source::open(file, &self.import.options())
     }
 
-    pub fn options(&self) -> CompileOptions {
+    pub fn options(&self, folder: &Path) -> Result<CompileOptions> {
         let mut options = match self.level {
             Some(_) => CompileOptions::unoptimized(),
             None => CompileOptions::default(),
         };
         options.disabled_passes.extend(self.disable.iter().cloned());
         options.alias.clone_from(&self.alias);
-        options
+        let tuned = self.plan.as_ref().map(|path| Plan::open(folder.join(path))).transpose()?;
+        options.plan = tuned.or(self.precision.map(Plan::uniform));
+        Ok(options)
     }
 }
 

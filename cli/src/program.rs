@@ -9,9 +9,10 @@ use tensim_compiler::{Compiled, Options, Pass, compile, compile_tensor};
 use tensim_diag::{FileId, Span};
 use tensim_isa::program::{Role, Symbol};
 
+use crate::precision::Lowered;
 use crate::source::Content;
 use crate::text::list;
-use crate::{DType, Diagnostic, Error, Machine, Result, Source};
+use crate::{DType, Diagnostic, Error, Machine, Plan, Result, Source};
 
 /// How a source is compiled. The default runs every pass.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ pub struct CompileOptions {
     pub disabled_passes: Vec<String>,
     /// `type`, `field` or `merge`, as for `--alias`.
     pub alias: Option<String>,
+    /// Lower precisions for the products. Alone among these options, it changes the outputs.
+    pub plan: Option<Plan>,
 }
 
 impl CompileOptions {
@@ -30,7 +33,7 @@ impl CompileOptions {
         Self { disabled_passes, ..Self::default() }
     }
 
-    fn resolve(&self) -> Result<Options> {
+    pub(crate) fn resolve(&self) -> Result<Options> {
         let pass = |name: &String| {
             Pass::from_name(name).ok_or_else(|| {
                 let known = Pass::ALL.map(Pass::name);
@@ -57,8 +60,10 @@ impl Source {
     /// that meets their needs.
     pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
         let sources = &self.0.sources;
+        let lowered = options.plan.as_ref().map(|plan| self.lower(plan)).transpose()?;
         let compiled = match &self.0.content {
             Content::Array(array) => {
+                let array = lowered.as_ref().map_or(array, |lowered| &lowered.array);
                 let compiled = compile(array, sources, &machine.inner, &options.resolve()?);
                 Some(Arc::new(compiled.map_err(|error| Error::located(error, sources))?))
             }
@@ -70,7 +75,7 @@ impl Source {
             _ if options.disabled_passes.is_empty() => None,
             _ => return Err(self.cannot("has no passes to turn off")),
         };
-        Ok(Program { source: self.clone(), compiled })
+        Ok(Program { source: self.clone(), compiled, lowered: lowered.map(Arc::new) })
     }
 }
 
@@ -79,7 +84,9 @@ impl Source {
 pub struct Program {
     pub(crate) source: Source,
     /// `None` if the source is a program itself.
-    compiled: Option<Arc<Compiled>>,
+    pub(crate) compiled: Option<Arc<Compiled>>,
+    /// What was compiled in place of the source, if a plan was given.
+    pub(crate) lowered: Option<Arc<Lowered>>,
 }
 
 /// An input or an output of a program.
@@ -106,7 +113,7 @@ impl Program {
     /// Assembles `text` as if it were the file `name`, whatever its extension.
     pub fn assemble(name: &str, text: &str) -> Result<Self> {
         let source = crate::source::ASSEMBLY.read(name, text, &Default::default())?;
-        Ok(Self { source, compiled: None })
+        Ok(Self { source, compiled: None, lowered: None })
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = Declaration<'_>> {

@@ -37,6 +37,9 @@ pub struct Run {
     pub outputs: BTreeMap<String, Tensor>,
     /// What [`RunOptions::check`] found wrong.
     pub findings: Vec<Diagnostic>,
+    /// The products whose low precision overflowed. They are looked for if an output is not
+    /// finite, and under [`RunOptions::check`].
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The simulator's options, of which [`RunOptions`] sets the limit and the check.
@@ -73,7 +76,7 @@ impl Program {
         let run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
             .map_err(|error| self.explain(error))?;
 
-        let outputs =
+        let outputs: BTreeMap<_, _> =
             run.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect();
         let error = tensim_diag::Diagnostic::error;
         let findings = run
@@ -85,7 +88,14 @@ impl Program {
             let wrong = self.disagreements(values, &outputs)?;
             findings.extend(wrong.into_iter().map(|text| Diagnostic::unlocated(&error(text))));
         }
-        Ok(Run { report: Report(run.report), outputs, findings })
+        let is_suspect = || options.check || !outputs.values().all(Tensor::is_finite);
+        let warnings = match values {
+            Some(values) if self.lowered.is_some() && is_suspect() => {
+                self.overflows(machine, values)?
+            }
+            _ => vec![],
+        };
+        Ok(Run { report: Report(run.report), outputs, findings, warnings })
     }
 
     /// How each output differs from the oracle's. Without an array program there is no oracle.
@@ -95,6 +105,7 @@ impl Program {
         outputs: &BTreeMap<String, Tensor>,
     ) -> Result<Vec<String>> {
         let Content::Array(array) = &self.source.0.content else { return Ok(vec![]) };
+        let array = self.lowered.as_ref().map_or(array, |lowered| &lowered.array);
         let expected = interpret(array, &values.iter().cloned().collect())
             .map_err(|cause| Error::input(format!("cannot check the outputs: {cause}")))?;
         let compare = |(name, expected): (&String, _)| match outputs.get(name) {

@@ -11,6 +11,7 @@ pub mod front;
 mod fusion;
 mod options;
 mod pipeline;
+pub mod precision;
 pub mod tensor;
 mod tile;
 

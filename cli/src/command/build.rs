@@ -85,7 +85,7 @@ impl Compile {
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
         }
         console::show(&[machine.warnings(), source.warnings()].concat());
-        let program = source.compile(&machine, &self.compile.options())?;
+        let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
         if self.explain {
             Destination::for_people(&destination).write(program.text(Text::Explain)?)?;
         }

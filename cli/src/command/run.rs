@@ -96,7 +96,7 @@ impl Run {
         let machine = self.machine.load(Path::new(""))?;
         let source = self.compile.import(&self.file)?;
         console::show(&[machine.warnings(), source.warnings()].concat());
-        let program = source.compile(&machine, &self.compile.options())?;
+        let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
         if let Some(tensors) = &to.tensors {
             tensors.check(program.outputs().map(|output| output.name))?;
         }
@@ -116,6 +116,7 @@ impl Run {
             return Ok(0);
         };
         self.present(&program, &run, &to)?;
+        console::show(&run.warnings);
         console::show(&run.findings);
         if options.check && run.findings.is_empty() {
             console::note(match source.has_oracle() {
@@ -133,7 +134,8 @@ impl Run {
         let all: Vec<_> =
             tensors.iter().map(|tensors| &tensors.destination).chain(&json).chain(&trace).collect();
         let machine = self.machine.machine.as_deref().map(Path::new);
-        keep_apart(&all, &inputs.paths().chain([&*self.file]).chain(machine).collect::<Vec<_>>())?;
+        let read = inputs.paths().chain([&*self.file]).chain(machine);
+        keep_apart(&all, &read.chain(self.compile.plan.as_deref()).collect::<Vec<_>>())?;
         let text = Destination::for_people(all);
         Ok(Destinations { tensors, json, trace, text })
     }

@@ -79,13 +79,14 @@ impl Observation {
         let machine = directive.machine.load(folder)?;
         let source = directive.compile.import(case)?;
         self.diagnostics = [machine.warnings(), source.warnings()].concat();
-        let program = source.compile(&machine, &directive.compile.options())?;
+        let program = source.compile(&machine, &directive.compile.options(folder)?)?;
         let options = directive.run.options(&source, directive.expect.is_some());
         let values = program.values(&directive.run.inputs(folder), &options)?;
         let views =
             Views { profile: directive.snapshot.contains(&Snapshot::Profile), ..Views::default() };
-        let Run { report, outputs, findings } =
+        let Run { report, outputs, findings, warnings } =
             program.run_with(&machine, values.as_deref(), &options, views)?;
+        self.diagnostics.extend(warnings);
 
         for &snapshot in &directive.snapshot {
             self.record.snapshots.insert(snapshot.name(), text(snapshot, &program, &report)?);

@@ -101,6 +101,8 @@ pub struct Product {
     /// Run it on the matrix unit with `b` in SB even where another way is faster, as users of
     /// systolic-array simulators expect.
     pub as_written: bool,
+    /// It only refines another product's result, so its multiply-adds are not the source's.
+    pub refines: bool,
 }
 
 /// An element-wise expression.

@@ -55,6 +55,7 @@ struct Options {
     init: Option<View>,
     fused: bool,
     as_written: bool,
+    refines: bool,
     window: Window,
     groups: u64,
     fill: u64,
@@ -241,8 +242,9 @@ impl<'a> Parser<'a> {
             });
         }
         let b = self.expect(",").and_then(|()| self.view())?;
-        let Options { init, fused, as_written, window, groups, fill, axis } = self.options()?;
-        let product = Product { a: src, b, init, fused, as_written };
+        let Options { init, fused, as_written, refines, window, groups, fill, axis } =
+            self.options()?;
+        let product = Product { a: src, b, init, fused, as_written, refines };
         Ok(match head {
             "matmul" => Op::Matmul(product),
             "conv" => Op::Conv { product, window, groups, fill },
@@ -256,6 +258,7 @@ impl<'a> Parser<'a> {
             init: None,
             fused: true,
             as_written: false,
+            refines: false,
             window,
             groups: 1,
             fill: 0,
@@ -268,6 +271,7 @@ impl<'a> Parser<'a> {
             match (self.take(), self.eat("=")) {
                 ("unfused", false) => options.fused = false,
                 ("as_written", false) => options.as_written = true,
+                ("refines", false) => options.refines = true,
                 ("init", true) => options.init = Some(self.view()?),
                 ("size", true) => options.window.size = pair(self)?,
                 ("stride", true) => options.window.stride = pair(self)?,
@@ -346,7 +350,7 @@ const from: i8[2] = [-1, 2]
 const w: i8[1, 2, 1, 1]
 output loop: i32[1, 1, 5, 3]
 
-loop = conv("a ""b"": c", w, init = loop, unfused, as_written, size = [1, 1], before = [2, 0], fill = i8(-3))
+loop = conv("a ""b"": c", w, init = loop, unfused, as_written, refines, size = [1, 1], before = [2, 0], fill = i8(-3))
 loop 2 {
   loop[0..1, 0..1, 1..2, 0..3 by 3] = convert.i32.odd.sat(from[1:0, 1:0, 1:0, 3:0 at 1 by -1]) from node
 }

@@ -93,8 +93,8 @@ impl Program {
     fn op_text(&self, dst: &View, op: &Op) -> String {
         let init =
             |init: &Option<View>| init.as_ref().map(|v| format!("init = {}", self.view_text(v)));
-        let product = |Product { a, b, init: start, fused, as_written }: &Product| {
-            let flags = [(!fused, "unfused"), (*as_written, "as_written")];
+        let product = |Product { a, b, init: start, fused, as_written, refines }: &Product| {
+            let flags = [(!fused, "unfused"), (*as_written, "as_written"), (*refines, "refines")];
             let flags =
                 flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.into());
             [a, b]

@@ -40,6 +40,7 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
 /// The multiply-adds of a statement over all trips of its loops.
 pub fn macs(statement: &Statement, loops: &[Enclosing]) -> u64 {
     let terms = match &statement.op {
+        op if op.product().is_some_and(|product| product.refines) => 0,
         Op::Matmul(Product { a, .. }) => a.shape[a.shape.len() - 1],
         Op::Conv { product, .. } => product.b.shape[1..].iter().product(),
         _ => 0,

@@ -11,6 +11,7 @@ mod element;
 pub mod elementary;
 mod float;
 mod functions;
+mod narrow;
 mod number;
 
 pub use arithmetic::Real;

@@ -3,6 +3,7 @@
 mod cases;
 mod exec;
 mod numbers;
+mod precision;
 mod report;
 mod scalesim;
 mod timing;

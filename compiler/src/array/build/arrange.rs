@@ -31,7 +31,7 @@ impl Builder {
         let mut pairs = value.shape.iter().rev().zip(shape.iter().rev());
         let fits = value.rank() <= shape.len() && pairs.all(|(from, to)| from == to || *from == 1);
         require!(fits, Shape, "the shape {:?} does not broadcast to {shape:?}", value.shape);
-        if value.elements() == shape.iter().product() {
+        if value.elements() == shape.iter().product::<u64>() {
             return self.reshape(value, &shape);
         }
         let (_, value) = self.settle(value)?;

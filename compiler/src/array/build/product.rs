@@ -105,7 +105,8 @@ impl Builder {
             Some(Expr::Literal(_, 0)) => None,
             _ => Some(self.reshape(init, &written).and_then(|init| self.view(init))?),
         };
-        let product = Product { a, b, init, fused: !sums.unfused, as_written: sums.as_written };
+        let (fused, as_written) = (!sums.unfused, sums.as_written);
+        let product = Product { a, b, init, fused, as_written, refines: false };
         self.reshape(Value::op(dtype, written, op(product)), shape)
     }
 }

@@ -152,7 +152,8 @@ fn number(cell: &Cell, what: &str) -> Result<u32, Diagnostic> {
 /// The warning for a cell outside the columns that are read, unless it changes nothing.
 fn unmodelled(cell: &Cell, column: usize) -> Option<Diagnostic> {
     let ratio = cell.text.split_once(':');
-    let ratio = ratio.and_then(|(n, m)| n.trim().parse::<u32>().ok().zip(m.trim().parse().ok()));
+    let ratio =
+        ratio.and_then(|(n, m)| n.trim().parse::<u32>().ok().zip(m.trim().parse::<u32>().ok()));
     let message = match ratio {
         _ if cell.text.is_empty() => return None,
         Some((kept, of)) if kept == of => return None,

@@ -53,12 +53,12 @@ pub fn load<L: Lane>(
         DType::F32 if L::FLOAT => decode!(f32, |x| L::from_f32(x)),
         #[cfg(target_arch = "x86_64")]
         DType::F16 if L::FLOAT && f16c::load(arch, bytes, block, (&mut *lanes.0, lanes.1)) => {}
-        DType::F16 if L::FLOAT => decode!(u16, |x| L::from_f32(widen(F16, x.into()))),
+        DType::F16 if L::FLOAT => decode!(u16, |x| L::from_f32(F16.widen(x.into()))),
         DType::BF16 if L::FLOAT => {
             decode!(u16, |x| L::from_f32(f32::from_bits(u32::from(x) << 16)))
         }
-        DType::E4M3 if L::FLOAT => decode!(u8, |x| L::from_f32(widen(E4M3, x.into()))),
-        DType::E5M2 if L::FLOAT => decode!(u8, |x| L::from_f32(widen(E5M2, x.into()))),
+        DType::E4M3 if L::FLOAT => decode!(u8, |x| L::from_f32(E4M3.widen(x.into()))),
+        DType::E5M2 if L::FLOAT => decode!(u8, |x| L::from_f32(E5M2.widen(x.into()))),
         _ => unreachable!("{} lanes do not load {dtype}", L::DTYPE),
     }
 }
@@ -101,10 +101,10 @@ pub fn store<L: Lane>(
         DType::F32 if L::FLOAT => encode!(f32, |x| x.to_f32().canonical()),
         #[cfg(target_arch = "x86_64")]
         DType::F16 if single && f16c::store(arch, bytes, block, lanes) => {}
-        DType::F16 if single => encode!(u16, |x| narrow(F16, x.to_f32()) as u16),
-        DType::BF16 if single => encode!(u16, |x| narrow(BF16, x.to_f32()) as u16),
-        DType::E4M3 if single => encode!(u8, |x| narrow(E4M3, x.to_f32()) as u8),
-        DType::E5M2 if single => encode!(u8, |x| narrow(E5M2, x.to_f32()) as u8),
+        DType::F16 if single => encode!(u16, |x| F16.narrow(x.to_f32()) as u16),
+        DType::BF16 if single => encode!(u16, |x| BF16.narrow(x.to_f32()) as u16),
+        DType::E4M3 if single => encode!(u8, |x| E4M3.narrow(x.to_f32()) as u8),
+        DType::E5M2 if single => encode!(u8, |x| E5M2.narrow(x.to_f32()) as u8),
         _ => unreachable!("{} lanes do not store {dtype}", L::DTYPE),
     }
 }
@@ -132,45 +132,6 @@ fn small<L: Lane>(lane: L, least: f32, most: f32) -> i32 {
     }
     let x = lane.whole().to_f32();
     ((if x.is_nan() { 0.0 } else { x.clamp(least, most) }) + SHIFT).to_bits() as i32
-}
-
-/// What moves a narrow float's exponent to that of an `f32`, and its fraction to the top of one's.
-#[inline(always)]
-fn alignment(format: Format) -> (u32, u32) {
-    (((127 - format.bias()) as u32) << 23, 23 - format.fraction_bits)
-}
-
-#[inline(always)]
-fn two_to(exponent: i32) -> f32 {
-    f32::from_bits(((exponent + 127) as u32) << 23)
-}
-
-#[inline(always)]
-fn widen(format: Format, bits: u32) -> f32 {
-    let ((rebias, shift), sign) = (alignment(format), format.sign() as u32);
-    let (magnitude, largest) = (bits & (sign - 1), format.largest() as u32);
-    let normal = f32::from_bits((magnitude << shift) + rebias);
-    let subnormal = magnitude as i32 as f32 * two_to(format.least_exponent());
-    let special =
-        if format.has_infinity && magnitude == largest + 1 { f32::INFINITY } else { f32::NAN };
-    let finite = if magnitude >> format.fraction_bits == 0 { subnormal } else { normal };
-    let value = if magnitude > largest { special } else { finite };
-    f32::from_bits(value.to_bits() | (bits & sign) << sign.leading_zeros())
-}
-
-#[inline(always)]
-fn narrow(format: Format, x: f32) -> u32 {
-    let ((rebias, shift), bits) = (alignment(format), x.abs().to_bits());
-    // The sum's last place is the smallest subnormal, so the host's addition does the rounding.
-    let grid = two_to(format.least_exponent() + 23);
-    let subnormal = (x.abs() + grid).to_bits().wrapping_sub(grid.to_bits());
-    let half = (1 << (shift - 1)) - 1 + (bits >> shift & 1);
-    let normal = bits.wrapping_sub(rebias).wrapping_add(half) >> shift;
-    let magnitude = if bits < rebias + (1 << 23) { subnormal } else { normal };
-    let (beyond, sign) = (format.largest() as u32 + 1, format.sign() as u32);
-    let is_nan = x.is_nan() | (!format.has_infinity & (magnitude >= beyond));
-    let signed = magnitude.min(beyond) | (x.to_bits() >> sign.leading_zeros() & sign);
-    if is_nan { format.nan() as u32 } else { signed }
 }
 
 /// x86's own `f16` conversions, which are not among the features that `pulp` dispatches on. Each

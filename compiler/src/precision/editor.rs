@@ -1,0 +1,146 @@
+//! Copies a program while a rewrite replaces its products, and adds arrays and statements.
+
+use cranelift_entity::{EntitySet, PrimaryMap};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensim_diag::Diagnostic;
+use tensim_isa::{DType, Dims, Round};
+
+use super::Precision;
+use crate::array::{Array, ArrayId, Expr, Func, Item, Op, Origin, Program, Role, Statement, View};
+
+pub struct Editor {
+    pub arrays: PrimaryMap<ArrayId, Array>,
+    names: FxHashSet<String>,
+    /// The program's body, then each open loop.
+    pub scopes: Vec<Scope>,
+}
+
+pub struct Scope {
+    pub trips: u64,
+    /// The arrays that are written anywhere within it.
+    pub written: EntitySet<ArrayId>,
+    /// What has been converted here and not written since, and the arrays of its terms.
+    pub converted: FxHashMap<(View, Precision), Vec<ArrayId>>,
+    body: Vec<Item>,
+}
+
+type Replace<'a> = dyn FnMut(&mut Editor, &Statement) -> Result<(), Diagnostic> + 'a;
+
+/// The program with what `replace` emits in place of each product. Its arrays keep their ids.
+pub fn edit(program: &Program, replace: &mut Replace) -> Result<Program, Diagnostic> {
+    let names = program.arrays.values().map(|array| array.name.clone()).collect();
+    let mut editor = Editor { arrays: program.arrays.clone(), names, scopes: vec![] };
+    let body = editor.scope(1, &program.body, replace)?;
+    Ok(Program { arrays: editor.arrays, body })
+}
+
+impl Editor {
+    fn scope(
+        &mut self,
+        trips: u64,
+        items: &[Item],
+        replace: &mut Replace,
+    ) -> Result<Vec<Item>, Diagnostic> {
+        let mut written = EntitySet::new();
+        note_writes(items, &mut written);
+        // A later trip would see what an earlier one wrote.
+        self.forget(|array| written.contains(array));
+        self.scopes.push(Scope { trips, written, converted: FxHashMap::default(), body: vec![] });
+        for item in items {
+            match item {
+                Item::Loop { trips, body } => {
+                    let body = self.scope(*trips, body, replace)?;
+                    self.push(self.depth(), Item::Loop { trips: *trips, body });
+                }
+                Item::Statement(statement) => {
+                    match statement.op.product() {
+                        Some(_) => replace(self, statement)?,
+                        None => self.emit(statement.clone()),
+                    }
+                    self.forget(|array| array == statement.dst.array);
+                }
+            }
+        }
+        Ok(self.scopes.pop().expect("it was pushed above").body)
+    }
+
+    fn forget(&mut self, is_stale: impl Fn(ArrayId) -> bool) {
+        for scope in &mut self.scopes {
+            scope.converted.retain(|(view, _), _| !is_stale(view.array));
+        }
+    }
+
+    /// How many loops are open.
+    pub fn depth(&self) -> usize {
+        self.scopes.len() - 1
+    }
+
+    /// Adds an item just before the open loop that lies `depth` loops deep, if there is one.
+    pub fn push(&mut self, depth: usize, item: Item) {
+        self.scopes[depth].body.push(item);
+    }
+
+    pub fn emit(&mut self, statement: Statement) {
+        let depth = self.depth();
+        self.scopes[depth].written.insert(statement.dst.array);
+        self.push(depth, Item::Statement(statement));
+    }
+
+    pub fn assign(&mut self, dst: &View, op: Op, origin: &Origin) {
+        self.emit(Statement { dst: dst.clone(), op, origin: origin.clone() });
+    }
+
+    pub fn dtype(&self, view: &View) -> DType {
+        self.arrays[view.array].dtype
+    }
+
+    /// A new array, named after `like` and its `purpose`.
+    pub fn declare(
+        &mut self,
+        (like, purpose): (&View, &str),
+        dtype: DType,
+        shape: &[u64],
+        role: Role,
+    ) -> View {
+        let stem = format!("{}.{purpose}", self.arrays[like.array].name);
+        let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}.{n}")));
+        let name = names.find(|name| self.names.insert(name.clone())).unwrap_or_default();
+        let array = Array { name, dtype, shape: shape.iter().copied().collect(), role };
+        View::whole(self.arrays.push(array), shape)
+    }
+
+    /// A temporary with the type and the shape of a view.
+    pub fn twin(&mut self, view: &View, purpose: &str) -> View {
+        self.declare((view, purpose), self.dtype(view), &view.shape, Role::Temporary)
+    }
+}
+
+fn note_writes(items: &[Item], written: &mut EntitySet<ArrayId>) {
+    for item in items {
+        match item {
+            Item::Statement(statement) => drop(written.insert(statement.dst.array)),
+            Item::Loop { body, .. } => note_writes(body, written),
+        }
+    }
+}
+
+/// The view with a length of 1 wherever it broadcasts.
+pub fn unbroadcast(view: &View) -> View {
+    let lens = view.shape.iter().zip(&view.strides);
+    let shape: Dims<u64> = lens.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect();
+    View { shape, ..view.clone() }
+}
+
+/// The same elements of another array of the same shape.
+pub fn retarget(view: &View, array: ArrayId) -> View {
+    View { array, ..view.clone() }
+}
+
+pub fn read(view: &View) -> Expr {
+    Expr::Read(view.clone())
+}
+
+pub fn converted(value: Expr, from: DType, to: DType) -> Expr {
+    let convert = Func::Convert { to, round: Round::Even, saturate: false };
+    if from == to { value } else { Expr::Apply(convert, vec![value]) }
+}

@@ -1,0 +1,26 @@
+//! Mixed precision: products that multiply in a lower type and add as before.
+//!
+//! Unlike a pass, this changes a program's bits. So it is a rewrite of the array IR that comes
+//! before [`compile`](crate::compile), and the oracle runs what it made.
+
+mod constant;
+mod editor;
+mod form;
+mod operand;
+mod plan;
+mod probe;
+mod promote;
+mod rewrite;
+mod site;
+
+use std::collections::BTreeMap;
+
+use tensim_isa::Tensor;
+
+pub use self::form::Precision;
+pub use self::plan::{Choice, Plan};
+pub use self::probe::Peaks;
+pub use self::rewrite::apply;
+
+/// Inputs or outputs, by name.
+pub type Tensors = BTreeMap<String, Tensor>;

@@ -1,0 +1,85 @@
+//! Makes a program follow a plan.
+
+use tensim_diag::Diagnostic;
+use tensim_isa::BinaryOp;
+
+use super::editor::{Editor, edit, read};
+use super::form::float;
+use super::site::Site;
+use super::{Plan, Precision};
+use crate::array::{Expr, Func, Op, Product, Program, Statement};
+
+/// The program with the operands of its float products rounded as `plan` says.
+pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
+    let names: Vec<_> = Site::all(program).map(|site| site.array.name.as_str()).collect();
+    if let Some(name) = plan.products.keys().find(|name| !names.contains(&name.as_str())) {
+        let message =
+            format!("the plan lists `{name}`, but no product of floats writes that array");
+        let help = "`tensim compile --emit array` shows the arrays that the products write";
+        return Err(Diagnostic::error(message).suggest(name, names).help(help));
+    }
+    edit(program, &mut |editor, statement| {
+        let Some(site) = Site::of(program, statement) else {
+            editor.emit(statement.clone());
+            return Ok(());
+        };
+        match plan.products.get(&site.array.name) {
+            Some(choice) => editor.follow(site, choice)?,
+            None => editor.multiply(statement.clone(), site.effective(plan.precision)?),
+        }
+        Ok(())
+    })
+}
+
+impl Editor {
+    /// Emits a product in a precision that lowers it, or else as it is. Only the last statement
+    /// writes its result, which may therefore be among its operands.
+    pub(super) fn multiply(&mut self, statement: Statement, precision: Option<Precision>) {
+        let Some(precision) = precision else { return self.emit(statement) };
+        let Statement { dst, op, origin } = &statement;
+        let product = op.product().expect("it is a product");
+        let from = self.dtype(&product.a);
+        let [a, b] = [&product.a, &product.b].map(|view| self.terms(view, precision, origin));
+        let of_terms = |[i, j]: [usize; 2], init| {
+            // Rounding each product to the low type would lose what the other terms restore.
+            let fused = product.fused || precision.terms() > 1;
+            let refines = product.refines || i + j > 0;
+            let (a, b) = (a[i].clone(), b[j].clone());
+            let mut op = with_product(op, Product { a, b, init, fused, refines, ..*product });
+            if let Op::Conv { fill, .. } = &mut op {
+                *fill = precision.split(*fill, from).nth(i).expect("each term has a fill");
+            }
+            op
+        };
+
+        // The small products are added first and apart, so that the large ones cannot swamp them.
+        let mut small = None;
+        for pair in precision.refinements() {
+            let sum = self.twin(dst, "rest");
+            self.assign(&sum, of_terms(pair, small.take()), origin);
+            small = Some(sum);
+        }
+        let init = match small {
+            Some(small) if precision.scale().is_some() || product.init.is_some() => {
+                let (start, sums) = (self.twin(dst, "start"), self.dtype(dst));
+                let unscale = precision.scale().map(|scale| float(scale.recip(), sums));
+                let unscale = unscale.map(|bits| (BinaryOp::Mul, Expr::Literal(sums, bits)));
+                let add = product.init.as_ref().map(|init| (BinaryOp::Add, read(init)));
+                let then = |sum, (op, with)| Expr::Apply(Func::Binary(op), vec![sum, with]);
+                let sum = unscale.into_iter().chain(add).fold(read(&small), then);
+                self.assign(&start, Op::Map(sum), origin);
+                Some(start)
+            }
+            small => small.or(product.init.clone()),
+        };
+        self.assign(dst, of_terms([0, 0], init), origin);
+    }
+}
+
+/// The same `matmul` or `conv`, of other operands.
+pub fn with_product(op: &Op, product: Product) -> Op {
+    match *op {
+        Op::Conv { window, groups, fill, .. } => Op::Conv { product, window, groups, fill },
+        _ => Op::Matmul(product),
+    }
+}
