@@ -2,4 +2,5 @@
 
 pub mod differential;
 pub mod dramsim3;
+pub mod layers;
 pub mod random;
