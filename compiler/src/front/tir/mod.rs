@@ -35,6 +35,10 @@ pub fn parse(
         let (mut tree, mut errors) = (Tree::new(file), vec![]);
         let top = grammar::ProgramParser::new().parse(&mut tree, &mut errors, tokens);
         match top {
+            Ok(top) if errors.is_empty() && tree.blocks[top].is_empty() => {
+                let message = format!("{} has no statements", sources.get(file).name);
+                Err(Diagnostic::error(message).into())
+            }
             Ok(top) if errors.is_empty() => lower::lower(&tree, top, defines),
             _ => Err(errors.into_iter().chain(top.err()).map(|e| unexpected(file, e)).collect()),
         }

@@ -112,3 +112,9 @@ fn several_faults_are_reported_at_once() {
     assert_eq!(errors("fill a,, 0\nlet = 3\nfill a, 0").len(), 2);
     assert_eq!(errors("fill q, 0\nlet n = m\nfill a, n").len(), 2);
 }
+
+#[test]
+fn an_empty_file_is_no_program() {
+    let (errors, _) = Tir::read("# nothing\n", &[], Machine::default()).err().unwrap();
+    assert_eq!(errors[0].message, "test.tir has no statements");
+}

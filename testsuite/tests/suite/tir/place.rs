@@ -1,6 +1,8 @@
 //! Addresses.
 
+use tensim_compiler::{Options, Pass, compile_tensor};
 use tensim_isa::Machine;
+use tensim_sim::simulate;
 
 use super::Tir;
 
@@ -40,4 +42,16 @@ fn a_loop_or_a_reference_keeps_a_buffer_alive() {
     assert_eq!(last(&format!("loadv t, a; {second}")), 64);
     assert_eq!(last(&format!("for i in 0..2 {{ loadv t, a; {second} }}")), 128);
     assert_eq!(last(&format!("ref p = a; ref q = p; {second}; loadv t, q")), 128);
+}
+
+#[test]
+fn staggered_streams_keep_their_rows_open() {
+    let Tir { sources, program, machine } =
+        Tir::new(include_str!("../../../../examples/streams.tir"));
+    let [staggered, packed] = [vec![], vec![Pass::Layout]].map(|disabled| {
+        let options = Options { disabled, ..Options::default() };
+        let code = compile_tensor(&program, &sources, &machine, &options).unwrap().program;
+        simulate(&code, &machine, None, Default::default()).unwrap().report.cycles
+    });
+    assert!(4 * staggered < 3 * packed, "{staggered} against {packed}");
 }

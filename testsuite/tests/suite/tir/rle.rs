@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
+use tensim::{CompileOptions, Source};
 use tensim_compiler::tensor::Alias;
 use tensim_isa::op::Work;
 use tensim_isa::{Descriptor, Unit};
 use tensim_sim::Step;
 
 use super::Tir;
+
+const EXAMPLE: &str = include_str!("../../../../examples/alias.tir");
 
 #[derive(Default)]
 pub struct Count {
@@ -54,7 +57,21 @@ fn loads(tir: &Tir) -> [u64; 4] {
 
 #[test]
 fn each_level_removes_a_load_that_the_one_before_keeps() {
-    assert_eq!(loads(&Tir::new(include_str!("../../../../examples/alias.tir"))), [6, 5, 4, 3]);
+    assert_eq!(loads(&Tir::new(EXAMPLE)), [6, 5, 4, 3]);
+}
+
+#[test]
+fn the_options_reach_the_pass() {
+    let source = Source::from_text("alias.tir", EXAMPLE, &Default::default()).unwrap();
+    let loads = |mut options: CompileOptions, alias: Option<&str>| {
+        options.alias = alias.map(str::to_owned);
+        let program = source.compile(&Default::default(), &options).ok()?;
+        Some(program.disassemble().matches("loadv").count())
+    };
+    assert_eq!(loads(CompileOptions::unoptimized(), None), Some(6));
+    let levels = [Some("type"), Some("field"), None, Some("typo")];
+    let counts = levels.map(|alias| loads(CompileOptions::default(), alias));
+    assert_eq!(counts, [Some(5), Some(4), Some(3), None]);
 }
 
 #[test]
