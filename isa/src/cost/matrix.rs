@@ -54,13 +54,28 @@ pub(super) fn product(
     };
     // A program that multiplies a type the unit lacks is refused before it is timed.
     let rate = matrix.rate_of(product.a.dtype, product.b.dtype).unwrap_or(1.0);
-    let stream = cycles_at(streamed, rate);
+    let stream = row_by_row(matrix, op, rate).unwrap_or_else(|| cycles_at(streamed, rate));
     let (fold, latency) = match matrix.overlap {
         true => (stream, fill_and_drain),
         false => (stream.saturating_add(fill_and_drain), 0),
     };
     let busy = times([shape.batch, folds.m, folds.n, folds.k, fold.max(matrix.min_fold)]);
     (Cost { busy, latency }, traffic(matrix.dataflow, &folds, op.dst, product, shape))
+}
+
+/// One fold of a convolution on a unit that, like Gemmini's, steps through each row of the output
+/// a square block at a time. `min_fold` holds for every step. `None` if there are no such steps.
+fn row_by_row(matrix: &Matrix, op: &Op, rate: f64) -> Option<u64> {
+    let (Work::Conv { .. }, &[images, _, rows, columns]) = (op.work, &op.dst.shape[..]) else {
+        return None;
+    };
+    let stepped = matrix.conv == ConvMapping::PerTap && matrix.dataflow == Dataflow::Ws;
+    (stepped && matrix.min_fold > 0).then(|| {
+        let steps =
+            |count, len| times([images, rows, count, cycles_at(len, rate).max(matrix.min_fold)]);
+        let (whole, rest) = (columns / matrix.rows, columns % matrix.rows);
+        steps(whole, matrix.rows).saturating_add(steps(rest.min(1), rest))
+    })
 }
 
 /// An operand is read once for each fold of the dimension that it lacks. A convolution's input is
@@ -85,6 +100,6 @@ fn traffic(
     traffic
 }
 
-fn times(factors: [u64; 5]) -> u64 {
+fn times<const N: usize>(factors: [u64; N]) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
 }

@@ -84,6 +84,12 @@ fn convolutions_fold_by_mapping_and_group() {
 }
 
 #[test]
+fn per_tap_pays_the_shortest_fold_on_each_step_of_each_row() {
+    let machine = machine(&["matrix.conv=per-tap", "matrix.min_fold=3", "matrix.rows=4"]);
+    assert_eq!(conv(&machine, 3, 32, 1), 9 * 10 * (4 + 4 + 3));
+}
+
+#[test]
 fn vector_work_is_limited_by_lanes_rates_and_widths() {
     let machine = machine(&[]);
     let busy = |dtype, work: fn(&Descriptor) -> Work| {

@@ -84,7 +84,7 @@ pub struct Matrix {
     /// A product must match one of these, unless there are none.
     #[serde(default)]
     pub shapes: Vec<Multiples>,
-    /// The fewest cycles that a fold takes.
+    /// The fewest cycles that a fold takes; under `ws` and `per-tap`, each step of a convolution's.
     pub min_fold: u64,
     pub queue: u64,
     pub startup: u64,
