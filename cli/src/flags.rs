@@ -67,6 +67,9 @@ pub struct CompileFlags {
     /// Give each product the precision that a plan from `tensim tune` has for it
     #[arg(long, value_name = "PLAN.json", conflicts_with = "precision")]
     pub plan: Option<PathBuf>,
+    /// Pin tiles and loop orders, in the form that `--emit schedule` writes
+    #[arg(long, value_name = "FILE")]
+    schedule: Option<PathBuf>,
 }
 
 fn definition(text: &str) -> Result<(String, String), &'static str> {
@@ -88,6 +91,11 @@ impl CompileFlags {
         Source::open(file, &self.import.options())
     }
 
+    /// What these flags read, and so no output may replace.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.plan, &self.schedule].into_iter().filter_map(Option::as_deref)
+    }
+
     pub fn options(&self, folder: &Path) -> Result<CompileOptions> {
         let mut options = match self.level {
             Some(_) => CompileOptions::unoptimized(),
@@ -95,6 +103,7 @@ impl CompileFlags {
         };
         options.disabled_passes.extend(self.disable.iter().cloned());
         options.alias.clone_from(&self.alias);
+        options.schedule = self.schedule.as_ref().map(|path| folder.join(path));
         let tuned = self.plan.as_ref().map(|path| Plan::open(folder.join(path))).transpose()?;
         options.plan = tuned.or(self.precision.map(Plan::uniform));
         Ok(options)

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tensim_compiler::tensor::Alias;
-use tensim_compiler::{Compiled, Options, Pass, compile, compile_tensor};
-use tensim_diag::{FileId, Span};
+use tensim_compiler::{Compiled, Options, Pass, Schedule, compile, compile_tensor};
+use tensim_diag::{FileId, Sources, Span};
 use tensim_isa::program::{Role, Symbol};
 
 use crate::precision::Lowered;
@@ -22,6 +23,8 @@ pub struct CompileOptions {
     pub disabled_passes: Vec<String>,
     /// `type`, `field` or `merge`, as for `--alias`.
     pub alias: Option<String>,
+    /// A file that pins tiles and loop orders, as for `--schedule`.
+    pub schedule: Option<PathBuf>,
     /// Lower precisions for the products. Alone among these options, it changes the outputs.
     pub plan: Option<Plan>,
 }
@@ -33,7 +36,8 @@ impl CompileOptions {
         Self { disabled_passes, ..Self::default() }
     }
 
-    pub(crate) fn resolve(&self) -> Result<Options> {
+    /// Adds the files that it reads to `sources`.
+    pub(crate) fn resolve(&self, sources: &mut Sources) -> Result<Options> {
         let pass = |name: &String| {
             Pass::from_name(name).ok_or_else(|| {
                 let known = Pass::ALL.map(Pass::name);
@@ -51,7 +55,11 @@ impl CompileOptions {
             })
         };
         let alias = self.alias.as_deref().map(level).transpose()?.unwrap_or_default();
-        Ok(Options { disabled, alias, ..Options::default() })
+        let schedule = self.schedule.as_ref().map(|path| {
+            let read = sources.read(path).and_then(|file| Schedule::read(sources, file));
+            read.map_err(|error| Error::located(error, sources))
+        });
+        Ok(Options { disabled, alias, schedule: schedule.transpose()? })
     }
 }
 
@@ -59,16 +67,19 @@ impl Source {
     /// Makes a program for `machine`. Assembly and a `.tbin` are programs already, for any machine
     /// that meets their needs.
     pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
-        let sources = &self.0.sources;
+        let sources = &mut self.0.sources.clone();
         let lowered = options.plan.as_ref().map(|plan| self.lower(plan)).transpose()?;
         let compiled = match &self.0.content {
             Content::Array(array) => {
                 let array = lowered.as_ref().map_or(array, |lowered| &lowered.array);
-                let compiled = compile(array, sources, &machine.inner, &options.resolve()?);
+                let options = options.resolve(sources)?;
+                let compiled = compile(array, sources, &machine.inner, &options);
                 Some(Arc::new(compiled.map_err(|error| Error::located(error, sources))?))
             }
+            _ if options.schedule.is_some() => return Err(self.cannot("takes no schedule")),
             Content::Tensor(tensor) => {
-                let compiled = compile_tensor(tensor, sources, &machine.inner, &options.resolve()?);
+                let options = options.resolve(sources)?;
+                let compiled = compile_tensor(tensor, sources, &machine.inner, &options);
                 Some(Arc::new(compiled.map_err(|errors| Error::located(errors, sources))?))
             }
             _ if options.alias.is_some() => return Err(self.cannot("has no use for `--alias`")),
@@ -103,6 +114,7 @@ pub struct Declaration<'a> {
 pub(crate) enum Text {
     Array,
     Asdg,
+    Schedule,
     Tensor,
     Asm,
     Explain,
@@ -134,6 +146,11 @@ impl Program {
         tensim_asm::disassemble(self.code())
     }
 
+    /// The tiles and loop orders that the compiler chose, as a file for [`CompileOptions::schedule`].
+    pub fn schedule(&self) -> Result<String> {
+        self.text(Text::Schedule)
+    }
+
     fn declarations(&self, wanted: fn(&Role) -> bool) -> impl Iterator<Item = Declaration<'_>> {
         let symbols = self.code().symbols.iter().filter(move |symbol| wanted(&symbol.role));
         symbols.map(|Symbol { name, dtype, shape, .. }| Declaration { name, dtype: *dtype, shape })
@@ -157,11 +174,12 @@ impl Program {
             }
             (Text::Listing, ..) => return Err(self.source.cannot("has no listing")),
             (_, None, _) => return Err(self.source.cannot("does not pass through the compiler")),
-            (Text::Array | Text::Asdg | Text::Explain, _, Content::Tensor(_)) => {
+            (Text::Array | Text::Asdg | Text::Schedule | Text::Explain, _, Content::Tensor(_)) => {
                 return Err(self.source.cannot("has no array statements"));
             }
             (Text::Array, Some(compiled), _) => compiled.source.to_string(),
             (Text::Asdg, Some(compiled), _) => compiled.asdg(sources),
+            (Text::Schedule, Some(compiled), _) => compiled.schedule(),
             (Text::Tensor, Some(compiled), _) => compiled.tensor.to_string(),
             (Text::Explain, Some(compiled), _) => compiled.explain(sources),
         })

@@ -72,7 +72,7 @@ impl Compiled {
 
     /// The tiling of each layer, as the text of a [`Schedule`].
     pub fn schedule(&self) -> String {
-        Schedule::of(&self.layers).to_yaml()
+        Schedule::write(&self.layers)
     }
 
     /// What the tile search expected each layer to take, in cycles.

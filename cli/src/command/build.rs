@@ -50,11 +50,18 @@ enum Emit {
     Tensor,
     Array,
     Asdg,
+    Schedule,
 }
 
 impl Emit {
     fn for_path(path: &Path) -> Self {
-        let texts = [("tasm", Self::Asm), ("tir", Self::Tensor), ("dot", Self::Asdg)];
+        let texts = [
+            ("tasm", Self::Asm),
+            ("tir", Self::Tensor),
+            ("dot", Self::Asdg),
+            ("yaml", Self::Schedule),
+            ("yml", Self::Schedule),
+        ];
         let text = texts.into_iter().find(|(extension, _)| has_extension(path, extension));
         text.map_or(Self::Bin, |(_, emit)| emit)
     }
@@ -66,6 +73,7 @@ impl Emit {
             Self::Tensor => Some(Text::Tensor),
             Self::Array => Some(Text::Array),
             Self::Asdg => Some(Text::Asdg),
+            Self::Schedule => Some(Text::Schedule),
         }
     }
 }
@@ -78,6 +86,9 @@ impl Compile {
             (None, _) if text.is_some() => Some(Destination::stdout()),
             (output, _) => Some(destination(output.as_deref(), &self.source)?),
         };
+        let machine = self.machine.machine.as_deref().map(Path::new);
+        let read: Vec<_> = machine.into_iter().chain(self.compile.files()).collect();
+        keep_apart(&Vec::from_iter(&destination), &read)?;
         let machine = self.machine.load(Path::new(""))?;
         let source = self.compile.import(&self.source)?;
         if !source.needs_compiling() {

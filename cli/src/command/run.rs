@@ -135,7 +135,7 @@ impl Run {
             tensors.iter().map(|tensors| &tensors.destination).chain(&json).chain(&trace).collect();
         let machine = self.machine.machine.as_deref().map(Path::new);
         let read = inputs.paths().chain([&*self.file]).chain(machine);
-        keep_apart(&all, &read.chain(self.compile.plan.as_deref()).collect::<Vec<_>>())?;
+        keep_apart(&all, &read.chain(self.compile.files()).collect::<Vec<_>>())?;
         let text = Destination::for_people(all);
         Ok(Destinations { tensors, json, trace, text })
     }

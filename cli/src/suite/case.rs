@@ -50,6 +50,7 @@ const TEST_ONLY: [&str; 6] =
 pub enum Snapshot {
     Array,
     Asdg,
+    Schedule,
     Tensor,
     Asm,
     Explain,

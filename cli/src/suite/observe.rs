@@ -128,6 +128,7 @@ fn text(snapshot: Snapshot, program: &Program, report: &Report) -> Result<String
     match snapshot {
         Snapshot::Array => program.text(Text::Array),
         Snapshot::Asdg => program.text(Text::Asdg),
+        Snapshot::Schedule => program.text(Text::Schedule),
         Snapshot::Tensor => program.text(Text::Tensor),
         Snapshot::Asm => program.text(Text::Asm),
         Snapshot::Explain => program.text(Text::Explain),

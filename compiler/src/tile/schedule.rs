@@ -1,4 +1,6 @@
 //! Schedule files: the choices that the search made, in a form that can pin them.
+//!
+//! A schedule as it was written gives the same program again. Whatever one leaves out is searched.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use tensim_diag::{Diagnostic, FileId, Sources};
 use tensim_isa::yaml;
 
-use super::axes::{Axes, AxisId};
-use super::space::Infeasible;
+use super::axes::{Axes, Axis, AxisId};
+use super::space::{Infeasible, Tiling};
 use super::way::{Form, Way};
 use super::{Layer, Residents, Tiler};
 use crate::array::Program;
@@ -15,29 +17,35 @@ use crate::fusion::Obstacle;
 
 const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// The pins that a file gives.
+#[derive(Clone, Debug)]
 pub struct Schedule {
-    #[serde(default = "first_format")]
-    format: u32,
     layers: BTreeMap<String, Pins>,
-    #[serde(skip)]
-    file: Option<FileId>,
+    file: FileId,
 }
 
-fn first_format() -> u32 {
-    1
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`format` and `layers`")]
+struct Document {
+    layers: BTreeMap<String, Pins>,
+    #[serde(rename = "format")]
+    _format: Option<u32>,
 }
 
-/// What is fixed of one layer. The search settles the rest.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+/// Read before the rest, whose keys a later format may change.
+#[derive(Deserialize)]
+#[serde(expecting = "`format` and `layers`")]
+struct Version {
+    format: Option<u32>,
+}
+
+/// What is fixed of one layer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "`units`, `order` or `tile`")]
 pub struct Pins {
     /// One for each product.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     units: Vec<Choice>,
     /// From the outermost loop in.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     order: Vec<String>,
     tile: BTreeMap<String, u64>,
 }
@@ -49,6 +57,12 @@ enum Choice {
     MatrixTransposed,
     MatrixFolded,
     Vector,
+}
+
+impl Choice {
+    fn name(self) -> String {
+        yaml::write(&self).trim().to_owned()
+    }
 }
 
 impl From<Way> for Choice {
@@ -63,35 +77,38 @@ impl From<Way> for Choice {
 }
 
 impl Schedule {
+    /// The compiler must be given the same `sources`, to point at a pin that it cannot keep.
     pub fn read(sources: &Sources, file: FileId) -> Result<Self, Diagnostic> {
-        let schedule = Self { file: Some(file), ..yaml::read(sources, file)? };
-        if !(1..=FORMAT).contains(&schedule.format) {
-            let message =
-                format!("this tensim reads schedules of format {FORMAT}, not {}", schedule.format);
+        let Version { format } = yaml::read(sources, file)?;
+        if let Some(format) = format.filter(|format| !(1..=FORMAT).contains(format)) {
+            let message = format!("this tensim reads schedules of format {FORMAT}, not {format}");
             return Err(Diagnostic::error(message).at(yaml::locate(sources, file, &["format"])));
         }
-        Ok(schedule)
+        let Document { layers, .. } = yaml::read(sources, file)?;
+        Ok(Self { layers, file })
     }
 
-    pub(crate) fn of(layers: &[Layer]) -> Self {
-        let layers = layers.iter().map(|layer| {
-            let tiling = &layer.tiling;
-            let products = tiling.routed.graph.nodes.iter().filter_map(|node| node.product());
-            let order = tiling.order.iter().map(|&axis| &tiling.axes[axis]);
-            let sizes =
-                tiling.axes.all().iter().zip(&tiling.sizes).filter(|(axis, _)| axis.extent > 1);
-            let pins = Pins {
-                units: products.map(|product| product.way.into()).collect(),
-                order: order.filter(|axis| axis.extent > 1).map(|axis| axis.name.clone()).collect(),
-                tile: sizes.map(|(axis, &size)| (axis.name.clone(), size)).collect(),
+    /// The text that pins all of `layers`. It is laid out here because serde has no flow style.
+    pub(crate) fn write(layers: &[Layer]) -> String {
+        let mut text = format!("format: {FORMAT}\nlayers:\n");
+        for Layer { name, tiling, .. } in layers {
+            let Pins { units, order, .. } = Pins::of(tiling);
+            let entry = yaml::write(&BTreeMap::from([(name, 0)]));
+            text.extend(entry.trim_end_matches(" 0\n").lines().map(|line| format!("  {line}\n")));
+            if !units.is_empty() {
+                text += &format!("    units: [{}]\n", commas(units.into_iter().map(Choice::name)));
+            }
+            if !order.is_empty() {
+                text += &format!("    order: [{}]\n", order.join(", "));
+            }
+            let sizes = commas(tiles(tiling).map(|(axis, size)| format!("{}: {size}", axis.name)));
+            let extents = commas(tiles(tiling).map(|(axis, _)| axis.extent.to_string()));
+            text += &match sizes.is_empty() {
+                true => "    tile: {}\n".into(),
+                false => format!("    tile: {{ {sizes} }}  # of {extents}\n"),
             };
-            (layer.name.clone(), pins)
-        });
-        Self { format: FORMAT, layers: layers.collect(), file: None }
-    }
-
-    pub(crate) fn to_yaml(&self) -> String {
-        yaml::write(self)
+        }
+        text
     }
 
     /// Tiles the layers that the schedule names again, under its pins.
@@ -104,45 +121,88 @@ impl Schedule {
         sources: &Sources,
     ) -> Result<(), Diagnostic> {
         for (name, pins) in &self.layers {
-            let error = |message: String| match self.file {
-                Some(file) => {
-                    Diagnostic::error(message).at(yaml::locate(sources, file, &["layers", name]))
-                }
-                None => Diagnostic::error(message),
+            let at = |key: Vec<String>| {
+                let key = [vec!["layers".into(), name.clone()], key].concat();
+                yaml::locate(sources, self.file, &key)
             };
-            let Some(index) = layers.iter().position(|layer| layer.name == *name) else {
-                return Err(error(format!("the program has no layer `{name}`"))
+            let Some(layer) = layers.iter_mut().find(|layer| layer.name == *name) else {
+                return Err(Diagnostic::error(format!("the program has no layer `{name}`"))
+                    .at(at(vec![]))
                     .suggest(name, layers.iter().map(|layer| &*layer.name))
                     .help("`--emit schedule` lists the layers"));
             };
-            layers[index] = tiler.retile(&layers[index], program, residents, pins).map_err(
-                |why: Obstacle| {
-                    error(format!("layer `{name}` cannot be tiled so: {}", why.describe(program)))
-                },
-            )?;
+            // Pins do not tell apart the shapes that a product may be padded to.
+            if *pins == Pins::of(&layer.tiling) {
+                continue;
+            }
+            *layer = tiler.retile(layer, program, residents, pins).map_err(|why| {
+                let problem = why.describe(program);
+                Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))
+                    .at(at(pins.culprit(why)))
+            })?;
         }
         Ok(())
     }
 }
 
+/// Each axis that could be cut, with the size of its tiles.
+fn tiles(tiling: &Tiling) -> impl Iterator<Item = (&Axis, u64)> {
+    tiling.axes.all().iter().zip(tiling.sizes.iter().copied()).filter(|(axis, _)| axis.extent > 1)
+}
+
+fn commas(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}
+
 impl Pins {
+    fn of(tiling: &Tiling) -> Self {
+        let products = tiling.routed.graph.nodes.iter().filter_map(|node| node.product());
+        let loops = tiling.order.iter().map(|&axis| &tiling.axes[axis]);
+        let order: Vec<_> =
+            loops.filter(|axis| axis.extent > 1).map(|axis| axis.name.clone()).collect();
+        Self {
+            units: products.map(|product| product.way.into()).collect(),
+            order: if order.len() > 1 { order } else { vec![] },
+            tile: tiles(tiling).map(|(axis, size)| (axis.name.clone(), size)).collect(),
+        }
+    }
+
+    /// The key that is to blame for a failure.
+    fn culprit(&self, why: Obstacle) -> Vec<String> {
+        let key = match why {
+            Obstacle::Tiling(Infeasible::Pin(key, _)) => return key,
+            Obstacle::Tiling(Infeasible::Dependence) if !self.order.is_empty() => "order",
+            _ if self.tile.is_empty() => "units",
+            _ => "tile",
+        };
+        vec![key.into()]
+    }
+
     /// Leaves each product only the ways of its pinned unit.
     pub(super) fn restrict(&self, ways: &mut [Vec<Way>]) -> Result<(), Infeasible> {
-        if !self.units.is_empty() && self.units.len() != ways.len() {
-            let (given, products) = (self.units.len(), ways.len());
-            return Err(Infeasible::Pin(format!(
-                "`units` lists {given}, but it has {products} products"
-            )));
-        }
-        for (ways, &unit) in ways.iter_mut().zip(&self.units) {
-            ways.retain(|&way| Choice::from(way) == unit);
-            if ways.is_empty() {
-                let unit = yaml::write(&unit);
-                return Err(Infeasible::Pin(format!(
-                    "`{}` is not open to this product, with this machine and these passes",
-                    unit.trim()
-                )));
+        if self.units.is_empty() {
+            // Folding turns taps into channels, which would change what such a pin means.
+            if self.tile.keys().any(|axis| axis.starts_with(['c', 'r', 's'])) {
+                ways.iter_mut().for_each(|ways| ways.retain(|way| !way.is(Form::Folded)));
             }
+        } else if self.units.len() != ways.len() {
+            let (given, products) = (self.units.len(), ways.len());
+            let problem =
+                format!("`units` needs one entry for each product: {products}, not {given}");
+            return Err(Infeasible::Pin(vec!["units".into()], problem));
+        }
+        for (index, (ways, &unit)) in ways.iter_mut().zip(&self.units).enumerate() {
+            let mut open: Vec<_> = ways.iter().map(|&way| Choice::from(way)).collect();
+            open.dedup();
+            if !open.contains(&unit) {
+                let problem = format!(
+                    "with this machine and these passes, the product can take {}, but not `{}`",
+                    commas(open.into_iter().map(|unit| format!("`{}`", unit.name()))),
+                    unit.name()
+                );
+                return Err(refuse("units", index, problem));
+            }
+            ways.retain(|&way| Choice::from(way) == unit);
         }
         Ok(())
     }
@@ -151,12 +211,12 @@ impl Pins {
     pub(super) fn sizes(&self, axes: &Axes) -> Result<Vec<Option<u64>>, Infeasible> {
         let mut sizes = vec![None; axes.all().len()];
         for (name, &size) in &self.tile {
-            let axis = find(axes, name)?;
+            let axis = find(axes, name).map_err(|problem| refuse("tile", name, problem))?;
             let extent = axes[axis].extent;
             if !(1..=extent).contains(&size) {
                 let problem =
                     format!("tiles along `{name}` must be 1 to {extent} long, not {size}");
-                return Err(Infeasible::Pin(problem));
+                return Err(refuse("tile", name, problem));
             }
             sizes[axis] = Some(size);
         }
@@ -168,36 +228,46 @@ impl Pins {
         if self.order.is_empty() {
             return Ok(None);
         }
-        let mut order: Vec<_> =
-            self.order.iter().map(|name| find(axes, name)).collect::<Result<_, _>>()?;
-        let name = |axis: AxisId| &axes[axis].name;
-        let fail = |problem: String| Err(Infeasible::Pin(format!("`order` {problem}")));
-        if let Some(at) = (1..order.len()).find(|&at| order[..at].contains(&order[at])) {
-            return fail(format!("lists `{}` twice", name(order[at])));
-        }
-        let is_missing = |axis: &AxisId| axes[*axis].extent > 1 && !order.contains(axis);
-        if let Some(axis) = (0..axes.rank()).find(is_missing) {
-            return fail(format!(
-                "leaves out `{}`, so the tiles would not cover the layer",
-                name(axis)
-            ));
-        }
-        if let Some(pair) =
-            order.windows(2).find(|pair| pair[0] >= axes.rank() && pair[1] < pair[0])
-        {
-            let (outer, inner) = (name(pair[0]), name(pair[1]));
-            return fail(format!(
-                "puts the sum over `{outer}` outside `{inner}`, but a sum is finished in place and in order"
-            ));
+        let mut order: Vec<AxisId> = Vec::new();
+        for (index, name) in self.order.iter().enumerate() {
+            let axis = find(axes, name).map_err(|problem| refuse("order", index, problem))?;
+            if order.contains(&axis) {
+                return Err(refuse("order", index, format!("`order` lists `{name}` twice")));
+            }
+            if let Some(&sum) = order.last().filter(|&&outer| outer >= axes.rank().max(axis)) {
+                let problem = format!(
+                    "`order` puts the sum over `{}` outside `{name}`, but a sum is finished in place and in order",
+                    axes[sum].name
+                );
+                return Err(refuse("order", index - 1, problem));
+            }
+            order.push(axis);
         }
         order.retain(|&axis| axis < axes.rank());
+        let needs_loop = |&(id, axis): &(AxisId, &Axis)| {
+            !order.contains(&id) && *self.tile.get(&axis.name).unwrap_or(&1) < axis.extent
+        };
+        if let Some((_, axis)) = axes.all()[..axes.rank()].iter().enumerate().find(needs_loop) {
+            let problem = format!(
+                "`order` leaves out `{}`, so the tiles would not cover the layer",
+                axis.name
+            );
+            return Err(Infeasible::Pin(vec!["order".into()], problem));
+        }
         Ok(Some(order))
     }
 }
 
-fn find(axes: &Axes, name: &str) -> Result<AxisId, Infeasible> {
+/// A fault in one entry of a list or a map.
+fn refuse(key: &str, entry: impl ToString, problem: String) -> Infeasible {
+    Infeasible::Pin(vec![key.into(), entry.to_string()], problem)
+}
+
+fn find(axes: &Axes, name: &str) -> Result<AxisId, String> {
     axes.all().iter().position(|axis| axis.name == name).ok_or_else(|| {
-        let known: Vec<_> = axes.all().iter().map(|axis| format!("`{}`", axis.name)).collect();
-        Infeasible::Pin(format!("it has no axis `{name}`, only {}", known.join(", ")))
+        match commas(axes.all().iter().map(|axis| format!("`{}`", axis.name))) {
+            known if known.is_empty() => format!("it is a scalar, and has no axis `{name}`"),
+            known => format!("it has no axis `{name}`, only {known}"),
+        }
     })
 }

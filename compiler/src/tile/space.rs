@@ -39,8 +39,8 @@ pub enum Infeasible {
     /// A tile would be read or written out of turn.
     Dependence,
     Overflow(Overflow),
-    /// A schedule asks for something that the layer does not have.
-    Pin(String),
+    /// A schedule asks for something that the layer does not have, at this key of its pins.
+    Pin(Vec<String>, String),
 }
 
 impl fmt::Display for Infeasible {
@@ -57,7 +57,7 @@ impl fmt::Display for Infeasible {
             Self::Overflow(Overflow { memory, bytes, room }) => {
                 write!(f, "its tiles need more of {memory} than there is: {bytes} > {room} bytes")
             }
-            Self::Pin(problem) => f.write_str(problem),
+            Self::Pin(_, problem) => f.write_str(problem),
         }
     }
 }
