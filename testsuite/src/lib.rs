@@ -2,5 +2,8 @@
 
 pub mod differential;
 pub mod dramsim3;
+pub mod gemmini;
 pub mod layers;
+mod product;
 pub mod random;
+pub mod tpuv3;

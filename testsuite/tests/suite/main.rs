@@ -2,9 +2,11 @@
 
 mod cases;
 mod exec;
+mod hardware;
 mod numbers;
 mod precision;
 mod report;
 mod scalesim;
+mod schedule;
 mod timing;
 mod tir;

@@ -21,4 +21,4 @@ matrix:
   queue: 16
 vector:  { lanes: 16 }                  # unverified: scaling and ReLU on the way out
 convert: { lanes: 16 }                  # unverified
-dram: { device: ideal, bandwidth: 7.6 B/cycle, latency: 0 }   # fitted: 2.1 cycles a 16 B beat
+dram: { device: ideal, bandwidth: 9.25 B/cycle, latency: 0 }   # fitted: 2.1 cycles a 16 B beat

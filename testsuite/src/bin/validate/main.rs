@@ -1,6 +1,7 @@
 //! Compares tensim's timing with reference data: prints a CSV file again, with a column
 //! `predicted_cycles` that is computed from its input columns alone.
 
+mod fit;
 mod random;
 mod table;
 
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tensim_isa::machine::DramModel;
-use tensim_testsuite::dramsim3;
+use tensim_testsuite::{dramsim3, gemmini, tpuv3};
 
 #[derive(Parser)]
 #[command(about = "Print a CSV file of reference timings with a `predicted_cycles` column")]
@@ -21,6 +22,18 @@ enum Reference {
         #[arg(long)]
         detailed: bool,
     },
+    /// Layers timed on Gemmini's RTL, each with its tiling pinned
+    Gemmini {
+        file: PathBuf,
+        /// Override a key of the machine
+        #[arg(long, value_name = "KEY=VALUE")]
+        set: Vec<String>,
+        /// Print instead which of these values fit best, and their cross-validated error
+        #[arg(long, value_name = "KEY=V1,V2,...")]
+        fit: Vec<String>,
+    },
+    /// The gemm and conv rows of cycle counts from a TPUv3
+    Tpuv3 { file: PathBuf },
     /// Random array programs, compiled every way, against the oracle's bits
     Random {
         #[arg(long, default_value_t = 1000)]
@@ -37,6 +50,13 @@ fn main() -> ExitCode {
             let model = if detailed { DramModel::Detailed } else { DramModel::Fast };
             table::extend(&file, |case: dramsim3::Case| case.predict(model))
         }
+        Reference::Gemmini { file, set, fit } => {
+            gemmini::machine(&set).and_then(|machine| match fit.is_empty() {
+                true => table::extend(&file, |case: gemmini::Case| case.predict(&machine)),
+                false => fit::gemmini(&file, &machine, &fit),
+            })
+        }
+        Reference::Tpuv3 { file } => table::extend(&file, |case: tpuv3::Case| case.predict()),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
     };
     match result {
