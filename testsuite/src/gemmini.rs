@@ -77,7 +77,12 @@ impl Case {
         let compiled = Schedule::read(&sources, file).and_then(|schedule| {
             // The library loads both operands again for every tile.
             let disabled = vec![Pass::Rle, Pass::Pad];
-            compile(&program, &sources, machine, &Options { disabled, schedule: Some(schedule) })
+            compile(
+                &program,
+                &sources,
+                machine,
+                &Options { disabled, schedule: Some(schedule), ..Options::default() },
+            )
         });
         Ok(compiled.map_err(|error| error.message)?.program)
     }

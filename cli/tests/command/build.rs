@@ -32,6 +32,19 @@ fn texts_are_printed_or_chosen_by_extension() {
 }
 
 #[test]
+fn a_schedule_is_written_pinned_and_blamed() {
+    let pins = "layers:\n  y:\n    tile: { m: 2 }\n";
+    let folder = Folder::with(&[("dense.arr", DENSE), ("pins.yaml", pins)]);
+    folder.exits(0, "compile dense.arr --schedule pins.yaml -o all.yaml");
+    assert_has(&folder.text("all.yaml"), &["tile: { m: 2, n: "]);
+    folder.exits(0, "run dense.arr --schedule all.yaml --check");
+    folder.refuses("run dense.arr --schedule pins.yaml -D m=1", &["pins.yaml:3:13", "not 2"]);
+    folder.refuses("compile dense.arr --schedule pins.yaml -o pins.yaml", &["reads that file"]);
+    folder.exits(0, "compile dense.arr");
+    folder.refuses("run dense.tbin --schedule pins.yaml", &["takes no schedule"]);
+}
+
+#[test]
 fn a_failure_leaves_the_old_output() {
     let folder = Folder::with(&[("bad.tasm", "halt\n  gemn t0, t1, t2\n"), ("bad.tbin", "old")]);
     folder.refuses("asm bad.tasm", &["bad.tasm:2:3", "^^^^", "did you mean `gemm`"]);

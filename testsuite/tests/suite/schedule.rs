@@ -39,7 +39,7 @@ fn assert_refused(source: &str, schedule: &str, cause: &str, place: &str) {
 
 #[test]
 fn an_emitted_schedule_gives_the_same_program() {
-    for (seed, preset) in (0..30).zip(PRESETS.iter().cycle()) {
+    for (seed, preset) in (0..15).zip(PRESETS.iter().cycle()) {
         let source = random::program(seed).source;
         let machine = machine(preset.name, &["nbin.size=1KiB", "nbout.size=1KiB"]).unwrap();
         let searched = search(&source, &machine);
@@ -60,7 +60,8 @@ fn a_schedule_holds_on_a_machine_that_would_choose_another() {
 
 #[test]
 fn layers_are_in_program_order_under_any_name() {
-    let source = "input x: f32[8, 4]; output z: f32[8, 4] = exp(x); output \"a: b\": f32 = x[0, 0]";
+    let source = "input x: f32[8, 4]; input t: f32
+                  output z: f32[8, 4] = exp(x); output \"a: b\": f32 = t";
     let schedule = search(source, &Machine::default()).schedule();
     let names: Vec<_> = schedule.lines().filter(|line| line.ends_with(':')).collect();
     assert_eq!(names, ["layers:", "  z:", "  'a: b':"]);

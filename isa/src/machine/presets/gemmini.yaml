@@ -17,8 +17,8 @@ matrix:
   dataflow: ws
   conv: per-tap
   rate: { i8: 1 }
-  min_fold: 9                           # fitted
+  min_fold: 9                           # fitted: one step of up to 16 output positions
   queue: 16
 vector:  { lanes: 16 }                  # unverified: scaling and ReLU on the way out
 convert: { lanes: 16 }                  # unverified
-dram: { device: ideal, bandwidth: 9.25 B/cycle, latency: 0 }   # fitted: 2.1 cycles a 16 B beat
+dram: { device: ideal, bandwidth: 9.25 B/cycle, latency: 0 }   # fitted: 1.7 cycles a 16 B beat

@@ -1,0 +1,5 @@
+layers:
+  y:
+    units: [matrix]
+    order: [n, m]
+    tile: { m: 16, n: 8, k: 24 }
