@@ -8,7 +8,6 @@ clock: 1 GHz                            # unverified
 nbin:  { size: 128 KiB, width: 16 B }
 sb:    { size: 128 KiB, width: 16 B }
 nbout: { size: 64 KiB, width: 64 B }
-core:  { startup: 400 }                 # fitted: the host's call
 load:  { queue: 8 }
 store: { queue: 4 }
 matrix:
