@@ -3,16 +3,16 @@
 //! Each loop is replayed only until it settles, and the rest of its trips are extrapolated, so the
 //! work depends on the depth of the nest and not on the size of the arrays.
 
+use arrayvec::ArrayVec;
 use tensim_isa::{Machine, Unit};
 
 use super::plan::{Entry, Holder, body_index};
 use super::price::{Price, Sized};
 use super::span::LoopId;
 
-/// Two trips fill a double buffer, and two more show its period.
-const REPLAYED: u64 = 4;
-/// Loops within this many others are replayed in full; deeper nests would cost too much.
-const MOST_REPLAYED_DEPTH: usize = 5;
+/// How many trips of a loop are replayed, from the innermost out. Two fill a double buffer, and two
+/// more show its period; further out, trips are long and settle at once.
+const REPLAYED: [u64; 5] = [4, 4, 2, 2, 2];
 /// About how many scalar instructions a loop's trip takes, and an operand that moves with it.
 const TRIP_INSTRUCTIONS: f64 = 4.0;
 const OPERAND_INSTRUCTIONS: f64 = 2.5;
@@ -29,7 +29,10 @@ pub struct Estimate {
     pub cycles: f64,
     pub busy: Busy,
     /// How many tensor instructions run.
-    pub steps: f64,
+    steps: f64,
+    /// How many bytes cross to or from DRAM, and in how many contiguous runs.
+    pub bytes: f64,
+    runs: f64,
 }
 
 impl Busy {
@@ -53,9 +56,10 @@ impl Busy {
 
 impl Estimate {
     /// What the search minimises. Between plans of nearly equal time, it prefers the one that
-    /// moves less data and issues fewer instructions: that saves energy, and host time too.
+    /// moves less data and issues fewer instructions, which saves energy and host time, and the one
+    /// with longer runs, since each run risks a bank conflict that no closed form foresees.
     pub fn score(&self) -> f64 {
-        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps
+        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps + 0.25 * self.runs
     }
 }
 
@@ -63,6 +67,9 @@ impl Estimate {
 #[derive(Default)]
 pub struct Estimator {
     prices: Vec<Price>,
+    /// For each loop, its trips, and how many levels of loops lie within it.
+    trips: Vec<u64>,
+    heights: Vec<u8>,
     /// For one trip of each body.
     per_trip: Vec<Busy>,
     /// When each unit is next free, then when each copy of each buffer is full and is empty.
@@ -77,10 +84,12 @@ impl Estimator {
     /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
     pub fn bound(&mut self, machine: &Machine, sized: Sized, lens: &[u64], pack: bool) -> Estimate {
         let plan = sized.plan;
+        self.trips.clear();
+        self.trips.extend((0..plan.loops.len()).map(|id| sized.trips(id)));
         self.prices.clear();
         self.per_trip.clear();
         self.per_trip.resize(plan.bodies.len(), Busy::default());
-        let mut steps = 0.0;
+        let mut total = Estimate::default();
         for step in &plan.steps {
             let idle = sized.is_idle(step);
             let price =
@@ -92,19 +101,22 @@ impl Estimator {
                 busy[DRAM] += price.dram;
                 let instructions = 1.0 + OPERAND_INSTRUCTIONS * step.operands.len() as f64 / 2.0;
                 busy[CORE] += instructions * machine.core.issue as f64;
-                steps +=
-                    plan.enclosing(step.scope).map(|id| sized.trips(id) as f64).product::<f64>();
+                let times: f64 =
+                    plan.enclosing(step.scope).map(|id| self.trips[id] as f64).product();
+                total.steps += times;
+                total.bytes += times * price.bytes;
+                total.runs += times * price.runs;
             }
         }
         for (id, each) in plan.loops.iter().enumerate().rev() {
             self.per_trip[id + 1].0[CORE] += TRIP_INSTRUCTIONS * machine.core.issue as f64;
             let inner = self.per_trip[id + 1].0;
             for (outer, inner) in self.per_trip[body_index(each.parent)].0.iter_mut().zip(inner) {
-                *outer += inner * sized.trips(id) as f64;
+                *outer += inner * self.trips[id] as f64;
             }
         }
         let busy = self.per_trip[0];
-        Estimate { cycles: busy.most(), busy, steps }
+        Estimate { cycles: busy.most(), busy, ..total }
     }
 
     /// Completes the estimate that [`Self::bound`] has just returned.
@@ -114,31 +126,38 @@ impl Estimator {
         self.begun.clear();
         self.begun.resize(sized.plan.bodies.len(), 0);
         self.last = 0.0;
-        self.trip(sized, None, 0);
+        self.heights.clear();
+        self.heights.resize(sized.plan.loops.len(), 0);
+        for (id, each) in sized.plan.loops.iter().enumerate().rev() {
+            if let Some(parent) = each.parent {
+                self.heights[parent] = self.heights[parent].max(self.heights[id] + 1);
+            }
+        }
+        self.trip(sized, None);
         Estimate { cycles: self.times.iter().copied().fold(bound.cycles, f64::max), ..bound }
     }
 
-    fn trip(&mut self, sized: Sized, scope: Option<LoopId>, depth: usize) {
+    fn trip(&mut self, sized: Sized, scope: Option<LoopId>) {
         self.begun[body_index(scope)] += 1;
         for &entry in sized.plan.body(scope) {
             match entry {
                 Entry::Step(index) => self.step(sized, index),
-                Entry::Loop(id) => self.run(sized, id, depth),
+                Entry::Loop(id) => self.run(sized, id),
             }
         }
     }
 
-    fn run(&mut self, sized: Sized, id: LoopId, depth: usize) {
-        let trips = sized.trips(id);
-        let replayed = if depth < MOST_REPLAYED_DEPTH { REPLAYED } else { 1 };
+    fn run(&mut self, sized: Sized, id: LoopId) {
+        let trips = self.trips[id];
+        let replayed = REPLAYED.get(usize::from(self.heights[id])).copied().unwrap_or(1);
         if trips <= replayed {
-            return (0..trips).for_each(|_| self.trip(sized, Some(id), depth + 1));
+            return (0..trips).for_each(|_| self.trip(sized, Some(id)));
         }
         let (settling, measured) = (replayed / 2, replayed - replayed / 2);
-        (0..settling).for_each(|_| self.trip(sized, Some(id), depth + 1));
+        (0..settling).for_each(|_| self.trip(sized, Some(id)));
         let (mark, before) = (self.saved.len(), self.last);
         self.saved.extend_from_slice(&self.times);
-        (0..measured).for_each(|_| self.trip(sized, Some(id), depth + 1));
+        (0..measured).for_each(|_| self.trip(sized, Some(id)));
         let period = ((self.last - before) / measured as f64).max(self.per_trip[id + 1].most());
         let rest = period * (trips - replayed) as f64;
         for (time, saved) in self.times.iter_mut().zip(self.saved.drain(mark..)) {
@@ -164,11 +183,19 @@ impl Estimator {
             Holder::Array(_) => None,
         };
         let written = full(step.operands[0].holder);
-        let reads = || step.operands[1..].iter().filter_map(|operand| full(operand.holder));
-        let waits = reads().chain(written.map(|full| full + 1));
-        let start = waits.fold(self.times[step.unit as usize], |at, wait| at.max(self.times[wait]));
+        let mut reads = ArrayVec::<usize, 3>::new();
+        let mut start = self.times[step.unit as usize];
+        for operand in &step.operands[1..] {
+            if let Some(read) = full(operand.holder) {
+                reads.push(read);
+                start = start.max(self.times[read]);
+            }
+        }
+        if let Some(written) = written {
+            start = start.max(self.times[written + 1]);
+        }
         let (end, done) = (start + price.busy, start + price.busy + price.latency);
-        for read in reads() {
+        for &read in &reads {
             self.times[read + 1] = self.times[read + 1].max(done);
         }
         if let Some(written) = written {

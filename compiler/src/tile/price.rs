@@ -32,6 +32,9 @@ pub struct Price {
     pub latency: f64,
     /// The time for which it holds DRAM.
     pub dram: f64,
+    /// The bytes that it moves there, and in how many contiguous runs.
+    pub bytes: f64,
+    pub runs: f64,
 }
 
 impl Sized<'_> {
@@ -114,7 +117,9 @@ impl Sized<'_> {
                 continue;
             };
             let mean = (trips - 1.0 + last) / trips;
-            (price.busy, price.dram) = (price.busy * mean, price.dram * mean);
+            for part in [&mut price.busy, &mut price.dram, &mut price.bytes, &mut price.runs] {
+                *part *= mean;
+            }
         }
         price
     }
@@ -131,13 +136,16 @@ impl Sized<'_> {
         let op = Op::resolve(&instr, &operands).ok().flatten();
         let op = op.expect("a plan's steps are tensor instructions that suit their operands");
         let on_chip = cost::cycles(machine, &op);
-        let dram = Walk::of(&op).map_or(cost::Cost::default(), |walk| {
-            dram::estimate_walk(machine, &walk, step.unit == Unit::Store)
+        let walk = Walk::of(&op);
+        let dram = walk.as_ref().map_or(cost::Cost::default(), |walk| {
+            dram::estimate_walk(machine, walk, step.unit == Unit::Store)
         });
         Price {
             busy: on_chip.busy.max(dram.busy) as f64,
             latency: (on_chip.latency + dram.latency) as f64,
             dram: dram.busy as f64,
+            bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),
+            runs: walk.as_ref().map_or(0.0, |walk| walk.runs() as f64),
         }
     }
 

@@ -13,11 +13,17 @@ use super::demand::Rule;
 use super::estimate::Estimate;
 use super::graph::Graph;
 use super::schedule::Pins;
-use super::space::{Infeasible, Setting, Space, Tiling};
+use super::space::{Floor, Infeasible, Setting, Space, Tiling};
 use super::way::{Routed, Way, ways};
 
-/// A plan within this factor of its busiest unit's time is not worth improving on.
-const GOOD_ENOUGH: f64 = 1.004;
+/// How many of the starting points are climbed from.
+const CLIMBS: usize = 2;
+
+/// Whether a plan is so near the floor, give or take the latencies that any plan has, that it is
+/// not worth improving on.
+fn is_good_enough(estimate: &Estimate, floor: Floor) -> bool {
+    estimate.score() <= 1.005 * floor.compute.max(floor.dram) + 0.06 * floor.dram + 50.0
+}
 
 pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     let mut options = all_ways(graph, setting);
@@ -25,8 +31,8 @@ pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, I
     let mut best = Err(Infeasible::Shape);
     for (floor, mut space) in spaces(graph, setting, &options) {
         let to_beat = best.as_ref().map_or(f64::INFINITY, |best: &Tiling| best.estimate.score());
-        if to_beat <= floor * GOOD_ENOUGH {
-            break;
+        if best.as_ref().is_ok_and(|best| is_good_enough(&best.estimate, floor)) {
+            continue;
         }
         match Climb::new(&mut space, pins, floor).and_then(Climb::run) {
             Ok(found) if found.estimate.score() < to_beat => best = Ok(found),
@@ -55,7 +61,11 @@ fn all_ways(graph: &Graph, setting: &Setting) -> Vec<Vec<Way>> {
 
 /// The choices of ways worth searching, each with the time of its computation alone, least first.
 /// A lone product tries every way; each of several takes the one that computes fastest.
-fn spaces<'a>(graph: &Graph, setting: &'a Setting, options: &[Vec<Way>]) -> Vec<(f64, Space<'a>)> {
+fn spaces<'a>(
+    graph: &Graph,
+    setting: &'a Setting,
+    options: &[Vec<Way>],
+) -> Vec<(Floor, Space<'a>)> {
     let mut chosen: Vec<_> = options.iter().map(|ways| ways[0]).collect();
     let open = |ways: &[Way]| {
         let routed = Arc::new(Routed::new(graph, ways));
@@ -69,7 +79,7 @@ fn spaces<'a>(graph: &Graph, setting: &'a Setting, options: &[Vec<Way>]) -> Vec<
             Some((way, open(&chosen)?))
         });
         found = each.collect();
-        found.sort_by(|a, b| a.1.0.total_cmp(&b.1.0));
+        found.sort_by(|a, b| a.1.0.compute.total_cmp(&b.1.0.compute));
         chosen[index] = found.first().map_or(ways[0], |first| first.0);
     }
     match options.len() {
@@ -82,19 +92,26 @@ fn spaces<'a>(graph: &Graph, setting: &'a Setting, options: &[Vec<Way>]) -> Vec<
 /// An index into the candidates of each axis.
 type Point = Vec<usize>;
 
+#[derive(Clone, Copy)]
+enum Seen {
+    Infeasible,
+    AtLeast(f64),
+    Exactly(f64),
+}
+
 struct Climb<'s, 'a> {
     space: &'s mut Space<'a>,
     orders: Vec<Vec<AxisId>>,
-    floor: f64,
+    floor: Floor,
     /// For each axis, ascending.
     candidates: Vec<Vec<u64>>,
     /// Points already scored, by their sizes and the order of their cut axes.
-    seen: FxHashMap<(Vec<u64>, Dims<AxisId>), Option<f64>>,
+    seen: FxHashMap<(Vec<u64>, Dims<AxisId>), Seen>,
     best: Option<(Estimate, Vec<u64>, Vec<AxisId>)>,
 }
 
 impl<'s, 'a> Climb<'s, 'a> {
-    fn new(space: &'s mut Space<'a>, pins: &Pins, floor: f64) -> Result<Self, Infeasible> {
+    fn new(space: &'s mut Space<'a>, pins: &Pins, floor: Floor) -> Result<Self, Infeasible> {
         let orders = pins.order(&space.axes)?.map_or_else(|| orders(space), |only| vec![only]);
         let pinned = pins.sizes(&space.axes)?.into_iter().enumerate();
         let candidates = pinned
@@ -109,16 +126,16 @@ impl<'s, 'a> Climb<'s, 'a> {
         // Square tiles; then whole sums, which let an operand stay on chip; then whole rows.
         let starts: [&dyn Fn(AxisId) -> bool; 3] =
             [&|_| false, &|axis| axis >= rank, &|axis| axis + 1 == rank];
+        let mut found = Vec::new();
         for whole in starts {
             for order in &orders {
-                if self.best.as_ref().is_some_and(|best| best.0.score() <= self.floor * GOOD_ENOUGH)
-                {
-                    break;
-                }
-                if let Some((point, score)) = self.start(order, whole) {
-                    self.climb(point, score, order);
-                }
+                found.extend(self.start(order, whole).map(|(point, score)| (score, point, order)));
             }
+        }
+        found.sort_by(|a, b| a.0.total_cmp(&b.0));
+        found.dedup_by(|a, b| a.1 == b.1 && a.2 == b.2);
+        for (score, point, order) in found.into_iter().take(CLIMBS) {
+            self.climb(point, score, order);
         }
         self.finish()
     }
@@ -161,7 +178,7 @@ impl<'s, 'a> Climb<'s, 'a> {
         let free: Vec<_> =
             (0..point.len()).filter(|&axis| self.candidates[axis].len() > 1).collect();
         let mut trading = false;
-        loop {
+        while !self.best.as_ref().is_some_and(|best| is_good_enough(&best.0, self.floor)) {
             let before = score;
             for &axis in &free {
                 for to in self.neighbours(axis, point[axis], !trading) {
@@ -217,19 +234,24 @@ impl<'s, 'a> Climb<'s, 'a> {
         tries
     }
 
-    /// `None` if the point is infeasible. One that cannot beat `to_beat` may score too low.
+    /// `None` if the point is infeasible. One that cannot beat `to_beat` may score infinity.
     fn score(&mut self, point: &[usize], order: &[AxisId], to_beat: f64) -> Option<f64> {
         let sizes = self.sizes(point);
         let key = (sizes.clone(), self.space.axes.split(&sizes, order).order);
-        if let Some(&known) = self.seen.get(&key) {
-            return known;
+        match self.seen.get(&key) {
+            Some(Seen::Infeasible) => return None,
+            Some(&Seen::Exactly(score)) => return Some(score),
+            Some(&Seen::AtLeast(score)) if score >= to_beat => return Some(f64::INFINITY),
+            _ => {}
         }
-        let estimate = match self.space.estimate(&sizes, order, to_beat) {
-            Ok(None) => return Some(f64::INFINITY),
-            outcome => outcome.ok().flatten(),
+        let outcome = self.space.estimate(&sizes, order, to_beat);
+        let seen = match &outcome {
+            Ok(Ok(estimate)) => Seen::Exactly(estimate.score()),
+            Ok(Err(bound)) => Seen::AtLeast(bound.score()),
+            Err(_) => Seen::Infeasible,
         };
-        self.seen.insert(key, estimate.map(|estimate| estimate.score()));
-        let estimate = estimate?;
+        self.seen.insert(key, seen);
+        let Ok(estimate) = outcome.ok()? else { return Some(f64::INFINITY) };
         if self.best.as_ref().is_none_or(|best| estimate.score() < best.0.score()) {
             self.best = Some((estimate, sizes, order.to_vec()));
         }

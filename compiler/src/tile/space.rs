@@ -83,6 +83,13 @@ impl Tiling {
     }
 }
 
+/// In cycles.
+#[derive(Clone, Copy)]
+pub struct Floor {
+    pub compute: f64,
+    pub dram: f64,
+}
+
 pub struct Space<'a> {
     pub axes: Arc<Axes>,
     pub routed: Arc<Routed>,
@@ -122,13 +129,15 @@ impl<'a> Space<'a> {
         Some(self.plan(&sizes, &order)?.rules.clone())
     }
 
-    /// The time of the computation alone, were the scratchpads large enough for all of it.
-    pub fn floor(&mut self) -> Option<f64> {
+    /// What no tiling beats: the computation in one piece, and its data moved once at full speed.
+    pub fn floor(&mut self) -> Option<Floor> {
         let sizes = self.whole();
         let plan = self.admit(&sizes, &[], &[u64::MAX; 4]).ok()?;
         let sized = self.sized(&plan, &sizes);
         let bound = Estimator::default().bound(self.setting.machine, sized, &self.lens, true);
-        Some(bound.busy.compute())
+        let Machine { dram, clock, .. } = self.setting.machine;
+        let dram = dram.peak_bytes_per_cycle(*clock).map_or(0.0, |peak| bound.bytes / peak);
+        Some(Floor { compute: bound.busy.compute(), dram })
     }
 
     fn sized<'s>(&'s self, plan: &'s Plan, sizes: &'s [u64]) -> Sized<'s> {
@@ -170,30 +179,38 @@ impl<'a> Space<'a> {
         Ok(plan)
     }
 
-    /// Returns `None` as soon as it is clear that the score is no less than `to_beat`.
+    /// The estimate; or else just its bound, if even that scores no less than `to_beat`.
     pub fn estimate(
         &mut self,
         sizes: &[u64],
         order: &[AxisId],
         to_beat: f64,
-    ) -> Result<Option<Estimate>, Infeasible> {
+    ) -> Result<Result<Estimate, Estimate>, Infeasible> {
         let plan = self.admit(sizes, order, &self.setting.room)?;
         Ok(self.replay(&plan, sizes, true, to_beat))
     }
 
-    fn replay(&mut self, plan: &Plan, sizes: &[u64], pack: bool, to_beat: f64) -> Option<Estimate> {
+    fn replay(
+        &mut self,
+        plan: &Plan,
+        sizes: &[u64],
+        pack: bool,
+        to_beat: f64,
+    ) -> Result<Estimate, Estimate> {
         let mut estimator = std::mem::take(&mut self.estimator);
         let sized = self.sized(plan, sizes);
         let bound = estimator.bound(self.setting.machine, sized, &self.lens, pack);
-        let estimate = (bound.score() < to_beat).then(|| estimator.replay(sized, bound));
+        let estimate =
+            if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) };
         self.estimator = estimator;
         estimate
     }
 
     pub fn tiling(&mut self, sizes: Vec<u64>, order: Vec<AxisId>) -> Result<Tiling, Infeasible> {
         let plan = self.admit(&sizes, &order, &self.setting.room)?;
-        let [packed, plain] = [true, false]
-            .map(|pack| self.replay(&plan, &sizes, pack, f64::INFINITY).unwrap_or_default());
+        let [packed, plain] = [true, false].map(|pack| {
+            self.replay(&plan, &sizes, pack, f64::INFINITY).unwrap_or_else(|bound| bound)
+        });
         let pack = packed.cycles * 1.002 < plain.cycles;
         let (routed, axes, buffers) =
             (self.routed.clone(), self.axes.clone(), self.buffers.clone());
