@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use tensim_compiler::array::{self, interpret};
+use tensim_compiler::array::{self, Role, interpret};
 use tensim_compiler::{Compiled, Options, Pass, compile, front};
 use tensim_diag::Sources;
 use tensim_isa::machine::PRESETS;
-use tensim_isa::{Machine, Tensor};
+use tensim_isa::{Machine, Number, Tensor};
 use tensim_sim::exec::Problem;
 use tensim_sim::report::Report;
 use tensim_sim::simulate;
@@ -28,6 +28,28 @@ impl Subject {
         let program = front::arr::parse(&mut sources, file, &defines.collect::<Vec<_>>())
             .map_err(|errors| errors[0].message.clone())?;
         Ok(Self { sources, program })
+    }
+
+    /// Seeded inputs: floats within ±2, and integers that are small or valid indices.
+    pub fn inputs(&self, seed: u64) -> BTreeMap<String, Tensor> {
+        let mut rng = Rng::with_seed(seed);
+        let inputs = self.program.arrays.values().filter_map(|array| {
+            let Role::Input { below } = array.role else { return None };
+            let values = (0..array.shape.iter().product()).filter_map(|_: u64| {
+                let value = match array.dtype.range() {
+                    None => Number::Float(rng.f64() * 4.0 - 2.0),
+                    Some(range) => Number::Int(
+                        rng.i64(0..=below.map_or(99, |end| end as i64 - 1).min(*range.end())),
+                    ),
+                };
+                value.to_bits(array.dtype)
+            });
+            Some((
+                array.name.clone(),
+                Tensor::from_bits(array.dtype, array.shape.to_vec(), values)?,
+            ))
+        });
+        inputs.collect()
     }
 
     pub fn compile(&self, machine: &Machine, disabled: &[Pass]) -> Result<Compiled, String> {
@@ -77,10 +99,18 @@ impl Subject {
     }
 }
 
+pub fn preset(name: &str) -> Result<Machine, String> {
+    Machine::preset(name).ok_or(format!("there is no preset `{name}`"))
+}
+
 /// A preset with `--set` overrides.
-pub fn machine(preset: &str, overrides: &[impl AsRef<str>]) -> Result<Machine, String> {
-    let machine = Machine::preset(preset).ok_or(format!("there is no preset `{preset}`"))?;
-    machine.with(overrides).map_err(|error| error.message)
+pub fn machine(name: &str, overrides: &[impl AsRef<str>]) -> Result<Machine, String> {
+    preset(name)?.with(overrides).map_err(|error| error.message)
+}
+
+/// `typical`, with each scratchpad this many KiB.
+pub fn typical_with(kib: u64) -> Result<Machine, String> {
+    machine("typical", &["nbin", "sb", "nbout"].map(|memory| format!("{memory}.size={kib}KiB")))
 }
 
 /// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.

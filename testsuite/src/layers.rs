@@ -1,4 +1,8 @@
-//! Single layers as array programs: f16 operands, and f32 results.
+//! The programs that the optimiser is judged on. Single layers have f16 operands and f32 results.
+
+use std::path::Path;
+
+use tensim_compiler::Pass;
 
 /// A named program.
 pub type Layer = (String, String);
@@ -55,6 +59,39 @@ pub fn ordinary() -> Vec<Layer> {
         gemm("matrix-vector", 1, 4096, 4096),
         gemm("primes", 509, 1021, 257),
         gemm("128³", 128, 128, 128),
+    ]
+}
+
+/// The array programs in `examples/`, in order of name.
+pub fn examples() -> std::io::Result<Vec<Layer>> {
+    let mut examples = Vec::new();
+    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").read_dir()? {
+        let path = entry?.path();
+        if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".arr")) {
+            examples.push((name.to_owned(), std::fs::read_to_string(&path)?));
+        }
+    }
+    examples.sort();
+    Ok(examples)
+}
+
+/// For each pass, a preset and a program on which it pays.
+pub fn showcases() -> Vec<(Pass, &'static str, Layer)> {
+    let layer = |name: &str, text: &str| (name.to_owned(), text.to_owned());
+    let narrow = "const w: f16[2048, 1024] = 0.5
+                  input x: f16[512, 2048]
+                  output y: f32[512, 1024]
+                  y = matmul(x, w)";
+    let softmax = "input x: f32[512, 1024]
+                   output y: f32[512, 1024]
+                   y = softmax(x)";
+    vec![
+        (Pass::Layout, "diannao", layer("constant weights, 512 × 2048 × 1024", narrow)),
+        (Pass::Pad, "gemmini", layer("7×7 on 3 channels, i8", &conv("", 64, 112, 3, 7, 2).1.replace("f16", "i8").replace("f32", "i32"))),
+        (Pass::Fuse, "typical", layer("softmax, 512 × 1024", softmax)),
+        (Pass::Contract, "typical", layer("softmax, 512 × 1024", softmax)),
+        (Pass::Pipeline, "typical", gemm("matmul, 1024³", 1024, 1024, 1024)),
+        (Pass::Rle, "typical", gemm("matmul, 8192 × 256 × 256", 8192, 256, 256)),
     ]
 }
 

@@ -10,7 +10,7 @@ mod graphviz;
 mod partition;
 mod structure;
 
-pub use asdg::{Access, Vector};
+pub use asdg::{Access, Kind, Vector};
 pub use explain::{Outcome, explain};
 pub use graphviz::graphviz;
 pub use partition::{Fusion, Judge};

@@ -9,7 +9,7 @@ use super::Residents;
 use super::graph::{Arg, Graph, HALO, Kind, Layout, Node, Product, Site, Use};
 use super::way::Way;
 use crate::array::{self, Expr, Func, Op, Projection, Role, Statement, View};
-use crate::fusion::{Access, Cluster, LoopStructure, Obstacle};
+use crate::fusion::{self, Access, Cluster, LoopStructure, Obstacle};
 
 /// What decides how a cluster reaches its arrays.
 #[derive(Clone, Copy)]
@@ -38,21 +38,26 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     accesses.extend(writes.filter_map(|(index, statement)| Access::all(index, statement).last()));
     accesses.sort_by_key(|access| access.statement);
     let (mut vectors, mut in_step) = (Vec::new(), vec![false; statements.len()]);
+    let mut only_anti = true;
     for (index, later) in accesses.iter().enumerate() {
         let shape = &arrays.program.arrays[later.view.array].shape;
         for edge in accesses[..index].iter().filter_map(|earlier| earlier.edge(later, shape)) {
             let aligned = edge.vector.filter(|_| later.view.shape == domain);
             vectors.push(aligned.ok_or(Obstacle::Unaligned(edge.array))?);
+            only_anti &= edge.kind == fusion::Kind::Anti;
             (in_step[edge.from], in_step[edge.to]) = (true, true);
         }
     }
     vectors.retain(|vector| vector.iter().any(|&distance| distance != 0));
     vectors.sort();
     vectors.dedup();
-    let structure = LoopStructure::find(domain.len(), &vectors)
+    let structure = LoopStructure::find(domain.len(), &vectors);
+    let stores_lag = structure.is_none() && only_anti;
+    let structure = structure
+        .or_else(|| LoopStructure::find(domain.len(), &[]).filter(|_| stores_lag))
         .ok_or_else(|| Obstacle::NoLoopStructure(vectors.clone()))?;
 
-    let graph = Graph { nodes: vec![], domain, vectors, structure };
+    let graph = Graph { nodes: vec![], domain, vectors, structure, stores_lag };
     let mut builder =
         Builder { statements, arrays, graph, sites: vec![], values: vec![], loads: vec![] };
     for (index, statement) in statements.iter().enumerate() {

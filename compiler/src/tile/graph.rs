@@ -22,6 +22,9 @@ pub struct Graph {
     /// The dependences that pass through memory, which the nest must preserve.
     pub vectors: Vec<Vector>,
     pub structure: LoopStructure,
+    /// No order of loops preserves the vectors, but they are all from a read to a later write, as
+    /// in a Jacobi step. So only one loop runs, and each tile is stored after the next is loaded.
+    pub stores_lag: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -121,6 +124,19 @@ impl Graph {
     pub fn push(&mut self, node: Node) -> Use {
         self.nodes.push(node);
         self.whole(self.nodes.len() - 1)
+    }
+
+    /// The least that lagging stores allow a tile to be along an axis: the reach of the reads along
+    /// the first axis that can be cut, and the whole of the domain's others.
+    pub fn shortest_tile(&self, axis: usize) -> u64 {
+        match self.domain.get(axis) {
+            Some(&extent) if self.stores_lag => {
+                let reach = self.vectors.iter().map(|vector| vector[axis].unsigned_abs()).max();
+                let is_first = self.domain[..axis].iter().all(|&outer| outer == 1);
+                reach.filter(|_| is_first).map_or(extent, |reach| reach.min(extent))
+            }
+            _ => 1,
+        }
     }
 
     pub fn whole(&self, node: NodeId) -> Use {

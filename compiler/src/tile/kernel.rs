@@ -105,18 +105,52 @@ impl Kernel<'_, '_> {
     }
 
     fn body(&mut self, scope: Option<LoopId>) -> Vec<Stmt> {
-        let sized = self.sized;
-        let entries = sized.plan.body(scope).iter().filter_map(|&entry| match entry {
-            Entry::Loop(id) => Some(repeat(self.vars[id], sized.trips(id), self.body(Some(id)))),
-            Entry::Step(index) => {
-                let step = &sized.plan.steps[index];
-                (!sized.is_idle(step)).then(|| self.step(step))
+        let (sized, mut body) = (self.sized, Vec::new());
+        for &entry in sized.plan.body(scope) {
+            match entry {
+                Entry::Loop(id) => body.extend(self.repeat(id)),
+                Entry::Step(index) => {
+                    let step = &sized.plan.steps[index];
+                    if !sized.is_idle(step) && !sized.graph.stores_late(step) {
+                        body.push(self.step(step));
+                    }
+                }
             }
-        });
-        entries.collect()
+        }
+        body
     }
 
-    fn step(&mut self, step: &Step) -> Stmt {
+    /// A loop. Its late stores end each trip with the tile of the trip before, and follow the last.
+    fn repeat(&mut self, id: LoopId) -> Vec<Stmt> {
+        let (sized, var, trips) = (self.sized, self.vars[id], self.sized.trips(id));
+        let mut body = self.body(Some(id));
+        let is_late = |step: &&Step| step.scope == Some(id) && sized.graph.stores_late(step);
+        let late: Vec<_> =
+            sized.plan.steps.iter().filter(is_late).map(|step| self.operation(step)).collect();
+        let of_trip = |trip: Expr| {
+            let moved = late.iter().cloned().map(|mut store| {
+                for tile in &mut store.tiles {
+                    for expr in
+                        tile.start.iter_mut().chain(tile.dims.iter_mut().map(|dim| &mut dim.len))
+                    {
+                        *expr = expr.substitute(&|other| (other == var).then(|| trip.clone()));
+                    }
+                }
+                Stmt::Op(store)
+            });
+            moved.collect::<Vec<_>>()
+        };
+        if !late.is_empty() {
+            body.push(Stmt::If {
+                cond: var.into(),
+                then: of_trip(Expr::from(var) - 1),
+                otherwise: vec![],
+            });
+        }
+        [vec![repeat(var, trips, body)], of_trip((trips as i64 - 1).into())].concat()
+    }
+
+    fn operation(&mut self, step: &Step) -> Operation {
         let instr =
             with_memories(step.instr.clone(), |at| self.sized.memory(step.operands[at].holder));
         let scalars: Vec<_> = step.scalars.iter().map(|&scalar| self.scalar(scalar)).collect();
@@ -125,7 +159,11 @@ impl Kernel<'_, '_> {
         let site = &self.layer.sites[self.sized.graph.nodes[step.node].site];
         let span = self.layer.cluster.statements[site.statement].origin.span;
         let layer = self.lowering.program.layers.len() as u32;
-        let first = Operation { instr, tiles, scalars, layer, span };
+        Operation { instr, tiles, scalars, layer, span }
+    }
+
+    fn step(&mut self, step: &Step) -> Stmt {
+        let first = self.operation(step);
         if step.carried_by.is_empty() {
             return Stmt::Op(first);
         }

@@ -5,7 +5,7 @@
 use tensim_isa::{DType, Dims, Instr, Unit};
 
 use super::demand::{Loop, Rule};
-use super::graph::NodeId;
+use super::graph::{Graph, Kind, NodeId};
 use super::span::{LoopId, SpanId, Spans};
 use super::way::Places;
 
@@ -106,6 +106,15 @@ impl Plan {
 
 pub fn body_index(scope: Option<LoopId>) -> usize {
     scope.map_or(0, |id| id + 1)
+}
+
+impl Graph {
+    /// Whether a step is a store that runs one trip late.
+    pub fn stores_late(&self, step: &Step) -> bool {
+        self.stores_lag
+            && step.scope.is_some()
+            && matches!(self.nodes[step.node].kind, Kind::Store { .. })
+    }
 }
 
 impl Slot {

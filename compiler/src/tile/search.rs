@@ -16,8 +16,10 @@ use super::schedule::Pins;
 use super::space::{Floor, Infeasible, Setting, Space, Tiling};
 use super::way::{Routed, Way, ways};
 
-/// How many of the starting points are climbed from.
-const CLIMBS: usize = 2;
+/// How many of the starting points are climbed from, where this many cycles are at stake. A
+/// shorter layer gets one climb.
+const CLIMBS: usize = 3;
+const WORTH_CLIMBS: f64 = 10_000.0;
 
 /// Whether a plan is so near the floor, give or take the latencies that any plan has, that it is
 /// not worth improving on.
@@ -134,7 +136,8 @@ impl<'s, 'a> Climb<'s, 'a> {
         }
         found.sort_by(|a, b| a.0.total_cmp(&b.0));
         found.dedup_by(|a, b| a.1 == b.1 && a.2 == b.2);
-        for (score, point, order) in found.into_iter().take(CLIMBS) {
+        let is_long = found.first().is_some_and(|best| best.0 > WORTH_CLIMBS);
+        for (score, point, order) in found.into_iter().take(if is_long { CLIMBS } else { 1 }) {
             self.climb(point, score, order);
         }
         self.finish()
@@ -288,6 +291,7 @@ fn orders(space: &Space) -> Vec<Vec<AxisId>> {
 /// Sizes that cut an axis into nearly equal tiles, in multiples that fill the matrix unit.
 fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
     let extent = space.axes[axis].extent;
+    let shortest = space.routed.graph.shortest_tile(axis);
     let Some(rules) = space.rules_for(axis) else { return vec![extent] };
     let (mut multiple, mut group) = (1, 1);
     for rule in rules {
@@ -309,6 +313,7 @@ fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
         }
     }
     sizes.retain(|&size| size.is_multiple_of(group) || group.is_multiple_of(size));
+    sizes.retain(|&size| size >= shortest);
     sizes.sort_unstable();
     sizes.dedup();
     sizes

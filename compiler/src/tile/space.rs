@@ -10,7 +10,7 @@ use super::axes::{Axes, AxisId, Split};
 use super::demand::{Demand, Rule};
 use super::estimate::{Estimate, Estimator};
 use super::fit::{Buffer, Overflow, Room, fit};
-use super::plan::Plan;
+use super::plan::{Holder, Plan};
 use super::price::Sized;
 use super::steps;
 use super::way::Routed;
@@ -151,16 +151,7 @@ impl<'a> Space<'a> {
         order: &[AxisId],
         room: &Room,
     ) -> Result<Arc<Plan>, Infeasible> {
-        let graph = &self.routed.graph;
-        let in_turn = || graph.structure.loops().map(|(axis, _)| axis);
-        let is_reordered =
-            || self.axes.split(sizes, order) != self.axes.split(sizes, &Dims::from_iter(in_turn()));
-        let tile = |axis: AxisId| Some(sizes[axis]).filter(|&size| size < self.axes[axis].extent);
-        if graph
-            .vectors
-            .iter()
-            .any(|vector| is_reordered() || !graph.structure.allows(vector, tile))
-        {
+        if !self.preserves_dependences(sizes, order) {
             return Err(Infeasible::Dependence);
         }
         let plan = self.plan(sizes, order).ok_or(Infeasible::Shape)?;
@@ -176,7 +167,28 @@ impl<'a> Space<'a> {
         }
         fit(&plan, &self.lens, room, self.setting.pipeline, &mut self.buffers)
             .map_err(Infeasible::Overflow)?;
+        // A tile that waits to be stored must not be in the next one's way.
+        let is_alone =
+            |holder| matches!(holder, Holder::Slot(slot) if self.buffers[slot].copies < 2);
+        let mut late = plan.steps.iter().filter(|step| self.routed.graph.stores_late(step));
+        if late.any(|step| is_alone(step.operands[1].holder)) {
+            return Err(Infeasible::Dependence);
+        }
         Ok(plan)
+    }
+
+    fn preserves_dependences(&self, sizes: &[u64], order: &[AxisId]) -> bool {
+        let graph = &self.routed.graph;
+        if graph.stores_lag {
+            return sizes.iter().enumerate().all(|(axis, &size)| size >= graph.shortest_tile(axis));
+        }
+        let tile = |axis: AxisId| Some(sizes[axis]).filter(|&size| size < self.axes[axis].extent);
+        let is_cut = |axis: &AxisId| tile(*axis).is_some();
+        let in_turn = || graph.structure.loops().map(|(axis, _)| axis).filter(is_cut);
+        graph.vectors.iter().all(|vector| {
+            graph.structure.allows(vector, tile)
+                && in_turn().eq(order.iter().copied().filter(is_cut))
+        })
     }
 
     /// The estimate; or else just its bound, if even that scores no less than `to_beat`.

@@ -56,7 +56,10 @@ impl Builder<'_> {
             self.holders[id] = Holder::Array(instance.node);
             return;
         }
-        reads(instance).for_each(|read| self.waiting[read] -= 1);
+        // A late store reads its tile after all else in the trip.
+        if !(self.routed.graph.stores_lag && matches!(node.kind, Kind::Store { .. })) {
+            reads(instance).for_each(|read| self.waiting[read] -= 1);
+        }
         let (instr, unit) = select(&self.routed.graph, node);
         let reused = self.reusable(instance, node, unit);
         self.holders[id] = match node.kind {

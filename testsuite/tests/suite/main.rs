@@ -1,6 +1,7 @@
 //! The integration tests, in one binary: a module for each topic.
 
 mod cases;
+mod compiler;
 mod exec;
 mod hardware;
 mod numbers;

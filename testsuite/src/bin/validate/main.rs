@@ -1,7 +1,8 @@
-//! Compares tensim's timing with reference data: prints a CSV file again, with a column
-//! `predicted_cycles` that is computed from its input columns alone.
+//! Reproduces the figures in the docs. Given reference timings, it prints their CSV file again, with
+//! a column `predicted_cycles` that is computed from its input columns alone.
 
 mod fit;
+mod optimiser;
 mod random;
 mod table;
 
@@ -13,7 +14,7 @@ use tensim_isa::machine::DramModel;
 use tensim_testsuite::{dramsim3, gemmini, tpuv3};
 
 #[derive(Parser)]
-#[command(about = "Print a CSV file of reference timings with a `predicted_cycles` column")]
+#[command(about = "Reproduce the figures in tensim's docs")]
 enum Reference {
     /// Address streams timed by DRAMsim3
     Dram {
@@ -34,6 +35,8 @@ enum Reference {
     },
     /// The gemm and conv rows of cycle counts from a TPUv3
     Tpuv3 { file: PathBuf },
+    /// What the optimiser achieves, as the tables of docs/compiler.md
+    Optimiser,
     /// Random array programs, compiled every way, against the oracle's bits
     Random {
         #[arg(long, default_value_t = 1000)]
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
             })
         }
         Reference::Tpuv3 { file } => table::extend(&file, |case: tpuv3::Case| case.predict()),
+        Reference::Optimiser => optimiser::tables(),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
     };
     match result {

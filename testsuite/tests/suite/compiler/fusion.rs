@@ -1,0 +1,83 @@
+//! What fusion keeps out of DRAM. `cases/fusion` has the dependence graphs and the reasons.
+
+use tensim_compiler::Pass;
+use tensim_sim::report::Report;
+use tensim_testsuite::differential::{Subject, typical_with};
+use tensim_testsuite::layers::{examples, geometric_mean};
+
+use super::{run, time, typical};
+
+fn traffic(report: &Report) -> (u64, u64) {
+    (report.dram.read_bytes, report.dram.write_bytes)
+}
+
+#[test]
+fn a_chain_of_maps_moves_only_its_inputs_and_outputs() {
+    let text = "input a: f32[300, 701]\ninput b: f32[300, 701]\ninput bias: f32[701]
+                output y: f32[300, 701]
+                let s = a + b
+                let t = exp(s * 0.1) - a
+                let u = max(t, s) + bias
+                y = u * u + t";
+    let array = 300 * 701 * 4;
+    assert_eq!(traffic(&run(text, &typical())), (2 * array + 701 * 4, array));
+}
+
+#[test]
+fn softmax_reads_its_rows_once_if_they_fit_and_stores_nothing_else_if_not() {
+    let text = "input x: f32[97, 3001]\noutput y: f32[97, 3001]\ny = softmax(x)";
+    let array = 97 * 3001 * 4;
+    assert_eq!(traffic(&run(text, &typical())), (array, array));
+    assert!(traffic(&run(text, &typical_with(4).unwrap())).1 < array + 1024);
+}
+
+#[test]
+fn the_shifted_reads_of_a_stencil_share_one_tile() {
+    let text = "input a: f32[400, 400]\noutput b: f32[400, 400]
+                [1..399, 1..399] b = a@(-1, 0) + a@(1, 0) + a@(0, -1) + a@(0, 1)";
+    assert!(traffic(&run(text, &typical())).0 < 400 * 400 * 4 * 5 / 4);
+}
+
+#[test]
+fn attention_and_chained_convolutions_store_only_their_outputs() {
+    let attention = "input q: f32[4, 200, 64]\ninput k: f32[4, 200, 64]\ninput v: f32[4, 200, 64]
+                     output y: f32[4, 200, 64]
+                     y = matmul(softmax(matmul(q, transpose(k, (0, 2, 1)))), v)";
+    assert_eq!(traffic(&run(attention, &typical())).1, 4 * 200 * 64 * 4);
+    let convs = "input x: f32[1, 8, 96, 96]\ninput v: f32[16, 8, 3, 3]\ninput w: f32[8, 16, 3, 3]
+                 output y: f32[1, 8, 96, 96]
+                 y = conv(relu(conv(x, v, pad = 1)), w, pad = 1)";
+    assert_eq!(traffic(&run(convs, &typical())).1, 8 * 96 * 96 * 4);
+    let pooled = "input x: f32[1, 8, 96, 96]\ninput w: f32[32, 8, 3, 3]\noutput y: f32[1, 32, 48, 48]
+                  y = maxpool(conv(x, w, pad = 1), size = 2, stride = 2)";
+    assert_eq!(traffic(&run(pooled, &typical())).1, 32 * 48 * 48 * 4);
+}
+
+#[test]
+fn a_small_array_stays_on_chip_between_layers() {
+    let text = "input a: f32[64, 64]\noutput y: f32[64, 64]\nvar t: f32[64, 64]
+                t = a
+                for step in 0..20 { t = 0.5 * transpose(t) + 1 }
+                y = t";
+    assert_eq!(traffic(&run(text, &typical())), (64 * 64 * 4, 64 * 64 * 4));
+}
+
+#[test]
+fn temporaries_share_dram_by_liveness() {
+    let chain: String = (1..=8).map(|n| format!("let t{n} = t{} + 1\n", n - 1)).collect();
+    let text = format!("input t0: f32[1024, 1024]\noutput y: f32[1024, 1024]\n{chain}y = -t8");
+    let compiled = Subject::parse(&text, &[]).unwrap().compile(&typical(), &Pass::ALL).unwrap();
+    assert!(compiled.program.needs.bytes[0] <= 4 * (4 << 20));
+}
+
+#[test]
+fn the_examples_gain_twofold_and_none_loses() {
+    let gains = examples().unwrap().into_iter().map(|(name, text)| {
+        let off = time(&text, &typical(), &[Pass::Fuse, Pass::Contract]).cycles;
+        let on = time(&text, &typical(), &[]).cycles;
+        assert!(on <= off, "{name}: {on} > {off}");
+        off as f64 / on as f64
+    });
+    let mean = geometric_mean(&gains.collect::<Vec<_>>());
+    assert!(mean >= 2.0, "{mean}");
+}
