@@ -37,14 +37,14 @@ impl MachineFlags {
 
 #[derive(Args, Clone, Debug)]
 pub struct ImportFlags {
-    /// Set a `param` or an `.equ` of the source
+    /// Set a `param` or an `.equ` of the source, or a symbolic dimension of a model
     #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = definition)]
     defines: Vec<(String, String)>,
 }
 
 impl ImportFlags {
     pub fn options(&self) -> ImportOptions {
-        ImportOptions { defines: self.defines.clone() }
+        ImportOptions { defines: self.defines.clone(), ..ImportOptions::default() }
     }
 }
 
@@ -82,13 +82,26 @@ fn precision() -> impl TypedValueParser<Value = Precision> {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Precision>())
 }
 
+/// Reads the values of `--in`.
+pub fn given_inputs(flags: &[String], folder: &Path) -> Inputs {
+    let add = |inputs: Inputs, text: &String| match text.split_once('=') {
+        // A path may hold `=`, as in `lr=0.1/inputs.npz`.
+        Some((name, entry)) if !folder.join(text).exists() => {
+            let (path, key) = split_key(entry);
+            inputs.entry(name, folder.join(path), key)
+        }
+        _ => inputs.file(folder.join(text)),
+    };
+    flags.iter().fold(Inputs::new(), add)
+}
+
 fn disable_help() -> String {
     format!("Turn passes off: {}", CompileOptions::unoptimized().disabled_passes.join(", "))
 }
 
 impl CompileFlags {
-    pub fn import(&self, file: &Path) -> Result<Source> {
-        Source::open(file, &self.import.options())
+    pub fn import(&self, file: &Path, inputs: &Inputs) -> Result<Source> {
+        Source::open(file, &ImportOptions { inputs: inputs.clone(), ..self.import.options() })
     }
 
     /// What these flags read, and so no output may replace.
@@ -113,7 +126,7 @@ impl CompileFlags {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Simulation")]
 pub struct RunFlags {
-    /// Inputs by name from a .npz or .safetensors FILE; or one input, also from a .npy
+    /// Inputs by name from a .npz or .safetensors FILE; or one input, also from a .npy or .pb
     #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
     inputs: Vec<String>,
     /// Fill the inputs that are not given with random values [default without --in: 0]
@@ -137,15 +150,7 @@ impl RunFlags {
     }
 
     pub fn inputs(&self, folder: &Path) -> Inputs {
-        let add = |inputs: Inputs, text: &String| match text.split_once('=') {
-            // A path may hold `=`, as in `lr=0.1/inputs.npz`.
-            Some((name, entry)) if !folder.join(text).exists() => {
-                let (path, key) = split_key(entry);
-                inputs.entry(name, folder.join(path), key)
-            }
-            _ => inputs.file(folder.join(text)),
-        };
-        let inputs = self.inputs.iter().fold(Inputs::new(), add);
+        let inputs = given_inputs(&self.inputs, folder);
         match self.random.or(self.inputs.is_empty().then_some(0)) {
             Some(seed) => inputs.random(seed),
             None => inputs,

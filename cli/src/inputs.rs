@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use tensim_diag::Diagnostic;
 use tensim_isa::program::{Role, Symbol};
 
+use crate::source::Bound;
 use crate::tensor::{TensorFile, random};
 use crate::text::list;
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// The inputs for a run. Files are read when it starts, and only for the tensors that it needs.
 #[derive(Clone, Debug, Default)]
@@ -37,13 +38,13 @@ impl Inputs {
         self
     }
 
-    /// Gives every input whose name a `.npz` or `.safetensors` file holds.
+    /// Gives every input whose name a `.npz`, `.safetensors` or `.pb` file holds.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.given.push(Given::File(path.into()));
         self
     }
 
-    /// Gives one input from a `.npy`, `.npz` or `.safetensors` file: the tensor called `key`, or
+    /// Gives one input from a `.npy`, `.pb`, `.npz` or `.safetensors` file: the tensor called `key`, or
     /// without one, the file's only tensor or else the one called `name`.
     pub fn entry(
         mut self,
@@ -71,13 +72,42 @@ impl Inputs {
         })
     }
 
-    /// A value for each input among `symbols`.
+    /// What is given for one input, before there is a program to check it against.
+    pub(crate) fn find(&self, input: &str, dtype: DType) -> Result<Option<tensim_isa::Tensor>> {
+        for given in &self.given {
+            match given {
+                Given::Tensor { name, tensor } if name == input => {
+                    return Ok(Some(tensor.0.clone()));
+                }
+                Given::Entry { name, path, key } if name == input => {
+                    return TensorFile::open(path)?.read(name, key.as_deref(), dtype).map(Some);
+                }
+                Given::File(path) => {
+                    let mut file = TensorFile::open(path)?;
+                    if file.keys().is_some_and(|keys| keys.iter().any(|key| key == input)) {
+                        return file.read(input, Some(input), dtype).map(Some);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// A value for each input among `symbols`. Those that are `built_in` may be given again, but
+    /// only with the same values.
     pub(crate) fn resolve(
         &self,
         symbols: &[Symbol],
+        built_in: &Bound,
     ) -> Result<BTreeMap<String, tensim_isa::Tensor>> {
         let inputs = symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
-        let mut binder = Binder { inputs: inputs.collect(), bound: BTreeMap::new() };
+        let declare = |(name, tensor): (&String, &tensim_isa::Tensor)| {
+            let (name, role) = (name.clone(), Role::Input { below: None });
+            Symbol { name, role, dtype: tensor.dtype(), shape: tensor.shape().into(), address: 0 }
+        };
+        let others: Vec<Symbol> = built_in.iter().map(declare).collect();
+        let mut binder = Binder { inputs: inputs.chain(&others).collect(), bound: BTreeMap::new() };
         for given in &self.given {
             match given {
                 Given::Tensor { name, tensor } => {
@@ -96,6 +126,13 @@ impl Inputs {
                 Given::File(path) => binder.bind_file(path)?,
             }
         }
+        for (name, value) in built_in {
+            if let Some((_, origin)) = binder.bound.remove(name).filter(|given| given.0 != *value) {
+                let message = format!("input `{name}` decides shapes, and {origin} changes it");
+                return Err(Error::advising(message, "import the model again with the new value"));
+            }
+        }
+        binder.inputs.retain(|input| !built_in.contains_key(&input.name));
         binder.finish(self.seed)
     }
 }

@@ -35,6 +35,7 @@ mod error;
 mod flags;
 mod inputs;
 mod machine;
+mod model;
 mod output;
 mod precision;
 mod program;

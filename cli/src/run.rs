@@ -61,7 +61,8 @@ impl Program {
         inputs: &Inputs,
         options: &RunOptions,
     ) -> Result<Option<Vec<Value>>> {
-        let resolve = || inputs.resolve(&self.code().symbols).map(Vec::from_iter);
+        let resolve =
+            || inputs.resolve(&self.code().symbols, &self.source.0.bound).map(Vec::from_iter);
         (!options.timing_only).then(resolve).transpose()
     }
 

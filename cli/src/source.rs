@@ -1,5 +1,6 @@
 //! Source files of every kind. Importing one does not depend on the machine, so a sweep does it once.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use tensim_compiler::{array, front, tensor};
 use tensim_diag::{FileId, Sources};
 
 use crate::text::{has_extension, list};
-use crate::{Diagnostic, Error, Result};
+use crate::{Diagnostic, Error, Inputs, Result, model};
 
 /// A kind of source file.
 pub(crate) struct Kind {
@@ -26,19 +27,24 @@ pub(crate) struct Kind {
 
 enum Import {
     Text(fn(&mut Context, FileId) -> Result<Content, Errors>),
-    Binary(fn(&mut Context, Bytes) -> Result<Content, String>),
+    Binary(fn(&mut Context, Bytes) -> Result<Content>),
 }
 
 type Errors = Vec<tensim_diag::Diagnostic>;
 
 /// What an importer reads from and adds to.
 struct Context<'a> {
+    path: &'a Path,
     options: &'a ImportOptions,
     sources: Sources,
     warnings: Vec<tensim_diag::Diagnostic>,
+    bound: Bound,
 }
 
-const KINDS: [&Kind; 5] = [&ARRAY, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
+/// The inputs whose values an import has built into the program.
+pub(crate) type Bound = BTreeMap<String, tensim_isa::Tensor>;
+
+const KINDS: [&Kind; 6] = [&ARRAY, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
 
 const ARRAY: Kind = Kind {
     extension: "arr",
@@ -48,6 +54,19 @@ const ARRAY: Kind = Kind {
     takes_defines: true,
     import: Import::Text(|Context { options, sources, .. }, file| {
         front::arr::parse(sources, file, &options.defines).map(Content::Array)
+    }),
+};
+
+const ONNX: Kind = Kind {
+    extension: "onnx",
+    what: "an ONNX model",
+    comment: None,
+    values_by_default: true,
+    takes_defines: true,
+    import: Import::Binary(|context, bytes| {
+        let model = model::import(context.path, bytes, context.options)?;
+        (context.warnings, context.bound) = (model.warnings, model.bound);
+        Ok(Content::Array(model.program))
     }),
 };
 
@@ -92,10 +111,10 @@ pub(crate) const BINARY: Kind = Kind {
     comment: None,
     values_by_default: true,
     takes_defines: false,
-    import: Import::Binary(|_, bytes| {
+    import: Import::Binary(|context, bytes| {
         tensim_isa::Program::from_bytes(bytes)
             .map(Content::Binary)
-            .map_err(|error| error.to_string())
+            .map_err(|cause| Error::reading(context.path, cause))
     }),
 };
 
@@ -111,12 +130,15 @@ pub(crate) enum Content {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ImportOptions {
-    /// Names and values, as for `-D`: each replaces that of a `param` or an `.equ`.
+    /// Names and values, as for `-D`: each replaces that of a `param` or an `.equ`, or fixes a
+    /// model's symbolic dimension.
     pub defines: Vec<(String, String)>,
+    /// Where a model finds its other dimensions, and the values of inputs that decide shapes.
+    pub inputs: Inputs,
 }
 
-/// An array program, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`, read and checked.
-/// Cloning shares it.
+/// An array program, an ONNX model, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`, read
+/// and checked. Cloning shares it.
 #[derive(Clone)]
 pub struct Source(pub(crate) Arc<Imported>);
 
@@ -125,11 +147,13 @@ pub(crate) struct Imported {
     pub kind: &'static Kind,
     pub sources: Sources,
     pub content: Content,
+    pub bound: Bound,
     warnings: Vec<Diagnostic>,
 }
 
 impl Source {
-    /// Reads a file, whose extension gives its kind: `.arr`, `.csv`, `.tir`, `.tasm` or `.tbin`.
+    /// Reads a file, whose extension gives its kind: `.arr`, `.onnx`, `.csv`, `.tir`, `.tasm` or
+    /// `.tbin`.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         Kind::of(path.as_ref())?.open(path.as_ref(), options)
     }
@@ -186,8 +210,11 @@ impl Kind {
     }
 
     pub fn open(&'static self, path: &Path, options: &ImportOptions) -> Result<Source> {
-        let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
-        self.import(path, bytes.into(), options)
+        let bytes = match self.import {
+            Import::Text(_) => std::fs::read(path).map(Bytes::from),
+            Import::Binary(_) => crate::tensor::map(path),
+        };
+        self.import(path, bytes.map_err(|cause| Error::reading(path, cause))?, options)
     }
 
     pub fn read(&'static self, name: &str, text: &str, options: &ImportOptions) -> Result<Source> {
@@ -199,10 +226,11 @@ impl Kind {
         if !self.takes_defines && !options.defines.is_empty() {
             return Err(self.cannot(&name, "has nothing for `-D` to set"));
         }
-        let mut context = Context { options, sources: Sources::default(), warnings: vec![] };
+        let (sources, bound) = Default::default();
+        let mut context = Context { path, options, sources, warnings: vec![], bound };
         let unreadable = |cause| Error::reading(path, cause);
         let content = match self.import {
-            Import::Binary(import) => import(&mut context, bytes).map_err(unreadable)?,
+            Import::Binary(import) => import(&mut context, bytes)?,
             Import::Text(import) => {
                 let text = tensim_diag::decode_text(&bytes).map_err(unreadable)?;
                 let file = context.sources.add(&name, &text);
@@ -210,9 +238,9 @@ impl Kind {
                     .map_err(|errors| Error::located(errors, &context.sources))?
             }
         };
-        let Context { sources, warnings, .. } = context;
+        let Context { sources, warnings, bound, .. } = context;
         let warnings = Diagnostic::all(&warnings, &sources);
-        Ok(Source(Arc::new(Imported { name, kind: self, sources, content, warnings })))
+        Ok(Source(Arc::new(Imported { name, kind: self, sources, content, bound, warnings })))
     }
 
     fn cannot(&self, name: &str, consequence: &str) -> Error {

@@ -65,6 +65,22 @@ impl From<Diagnostic> for Vec<Diagnostic> {
     }
 }
 
+/// How many names a message lists.
+const MAX_LISTED: usize = 8;
+
+/// As in "`a`, `b` and 3 more".
+pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let mut items: Vec<_> =
+        names.by_ref().take(MAX_LISTED).map(|name| format!("`{}`", name.as_ref())).collect();
+    items.extend(Some(names.count()).filter(|&rest| rest > 0).map(|rest| format!("{rest} more")));
+    match items.split_last() {
+        None => "none".into(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}
+
 /// The one of `known` that `name` most likely misspells, whatever order they come in.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::{console, keep_apart};
-use crate::flags::{CompileFlags, ImportFlags, MachineFlags};
+use crate::flags::{CompileFlags, ImportFlags, MachineFlags, given_inputs};
 use crate::output::Destination;
 use crate::program::Text;
 use crate::source::{self, Kind};
@@ -26,7 +26,7 @@ Examples:
 
 #[derive(Args, Debug)]
 pub struct Compile {
-    /// An array program (.arr), a SCALE-Sim topology (.csv) or tensor IR (.tir)
+    /// An array program (.arr), an ONNX model, a SCALE-Sim topology (.csv) or tensor IR (.tir)
     source: PathBuf,
     /// Where to write [default: text is printed, and a program goes to STEM.tbin]
     #[arg(short, value_name = "OUT")]
@@ -37,6 +37,9 @@ pub struct Compile {
     /// Say what the compiler did with each source line
     #[arg(long)]
     explain: bool,
+    /// Inputs, as for `run`, from which a model takes its shapes
+    #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
+    inputs: Vec<String>,
     #[command(flatten)]
     machine: MachineFlags,
     #[command(flatten)]
@@ -90,7 +93,8 @@ impl Compile {
         let read: Vec<_> = machine.into_iter().chain(self.compile.files()).collect();
         keep_apart(&Vec::from_iter(&destination), &read)?;
         let machine = self.machine.load(Path::new(""))?;
-        let source = self.compile.import(&self.source)?;
+        let source =
+            self.compile.import(&self.source, &given_inputs(&self.inputs, Path::new("")))?;
         if !source.needs_compiling() {
             let message = format!("{} is not for the compiler", self.source.display());
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));

@@ -22,6 +22,7 @@ Examples:
   tensim run dense.arr --set nbin.size=64KiB --profile
   tensim run dense.arr --in inputs.npz --out outputs.npz --check
   tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
+  tensim run model.onnx -D batch_size=1 --timing-only
   tensim run gemm.tasm --timing-only --json report.json --trace trace.json
   tensim run Resnet18.csv -m scale.cfg --all-layers";
 
@@ -30,7 +31,7 @@ const STEPS: u64 = 1000;
 
 #[derive(Args, Debug)]
 pub struct Run {
-    /// An array program (.arr), a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
+    /// An array program (.arr), an ONNX model, a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
     file: PathBuf,
     #[command(flatten)]
     machine: MachineFlags,
@@ -94,7 +95,7 @@ impl Run {
         let inputs = self.run.inputs(Path::new(""));
         let to = self.destinations(&inputs)?;
         let machine = self.machine.load(Path::new(""))?;
-        let source = self.compile.import(&self.file)?;
+        let source = self.compile.import(&self.file, &inputs)?;
         console::show(&[machine.warnings(), source.warnings()].concat());
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
         if let Some(tensors) = &to.tensors {

@@ -18,7 +18,8 @@ use self::golden::{Golden, Record};
 pub(crate) use self::junit::junit;
 use self::observe::observe;
 use crate::output::folder_of;
-use crate::{Error, ErrorKind};
+use crate::tensor::{TensorFile, Tolerance, mismatch};
+use crate::{DType, Error, ErrorKind, Tensor};
 
 /// How a case fared. A suite's verdict is the greatest of its cases'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -198,4 +199,20 @@ fn shell(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
             _ => shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from),
         };
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// A tensor from a file: the one called `name`, or the only one.
+pub fn read_tensor(path: &Path, name: &str, dtype: DType) -> Result<Tensor, Error> {
+    TensorFile::open(path)?.read(name, None, dtype).map(Tensor)
+}
+
+/// How an output differs from a file's: in type, in shape, or by more than NumPy's `allclose` allows.
+pub fn difference(
+    name: &str,
+    [ours, file]: [&Tensor; 2],
+    [relative, absolute]: [f64; 2],
+) -> Option<String> {
+    let tolerance = Tolerance { absolute, relative };
+    let tolerance = (ours.dtype() == file.dtype() && ours.dtype().is_float()).then_some(tolerance);
+    mismatch(name, &ours.0, ("the file", &file.0), tolerance)
 }

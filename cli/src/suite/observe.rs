@@ -77,11 +77,12 @@ impl Observation {
         directive: &Directive,
     ) -> Result<Vec<Diagnostic>> {
         let machine = directive.machine.load(folder)?;
-        let source = directive.compile.import(case)?;
+        let inputs = directive.run.inputs(folder);
+        let source = directive.compile.import(case, &inputs)?;
         self.diagnostics = [machine.warnings(), source.warnings()].concat();
         let program = source.compile(&machine, &directive.compile.options(folder)?)?;
         let options = directive.run.options(&source, directive.expect.is_some());
-        let values = program.values(&directive.run.inputs(folder), &options)?;
+        let values = program.values(&inputs, &options)?;
         let views =
             Views { profile: directive.snapshot.contains(&Snapshot::Profile), ..Views::default() };
         let Run { report, outputs, findings, warnings } =

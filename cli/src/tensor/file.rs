@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tensim_diag::Diagnostic;
 use tensim_isa::{DType, Tensor};
 
-use super::{npy, npz, safetensors};
+use super::{npy, npz, pb, safetensors};
 use crate::output::Destination;
 use crate::text::{has_extension, list};
 use crate::{Error, Result};
@@ -29,10 +29,11 @@ type Open = fn(Bytes) -> Result<Box<dyn Reader>, String>;
 type Encode = fn(&[(&str, &Tensor)]) -> Result<Vec<u8>, String>;
 
 /// Each format's extension, reader and writer.
-const FORMATS: [(&str, Open, Encode); 3] = [
+const FORMATS: [(&str, Open, Encode); 4] = [
     ("npy", npy::open, npy::encode),
     ("npz", npz::open, npz::encode),
     ("safetensors", safetensors::open, safetensors::encode),
+    ("pb", pb::open, pb::encode),
 ];
 
 fn format_of(path: &Path) -> Result<(Open, Encode)> {
@@ -104,7 +105,7 @@ pub(super) fn valid(tensor: Tensor) -> Result<Tensor, String> {
     Ok(tensor)
 }
 
-fn map(path: &Path) -> io::Result<Bytes> {
+pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
     let mut file = File::open(path)?;
     // SAFETY: the mapping is only read, and tensim replaces files by renaming, never in place.
     // Another process that rewrites the file during a run breaks this, as it does for any loader

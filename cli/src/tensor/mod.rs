@@ -4,6 +4,7 @@ mod compare;
 mod file;
 mod npy;
 mod npz;
+mod pb;
 mod random;
 mod safetensors;
 
@@ -12,7 +13,7 @@ use std::fmt;
 use tensim_isa::num;
 
 pub(crate) use self::compare::{Tolerance, element_name, mismatch, value_text};
-pub(crate) use self::file::{TensorFile, TensorWriter, split_key};
+pub(crate) use self::file::{TensorFile, TensorWriter, map, split_key};
 pub(crate) use self::random::random;
 use crate::{DType, Error, Result};
 

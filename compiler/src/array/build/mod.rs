@@ -9,6 +9,8 @@
 
 mod arrange;
 mod finish;
+mod fold;
+mod graph;
 mod map;
 mod product;
 mod reduce;
@@ -66,12 +68,14 @@ pub struct Builder {
     /// What comes before each open loop.
     outer: Vec<Vec<Item>>,
     origin: Origin,
+    /// Whether work on constants is done at once. See [`Builder::folding`].
+    folds: bool,
 }
 
 impl Default for Builder {
     fn default() -> Self {
         let origin = Origin { name: "t".into(), span: None };
-        Self { program: Program::default(), trips: vec![], outer: vec![], origin }
+        Self { program: Program::default(), trips: vec![], outer: vec![], origin, folds: false }
     }
 }
 
@@ -192,7 +196,11 @@ impl Builder {
     fn store(&mut self, value: Value, dtype: DType, name: &str) -> View {
         let name = if name.is_empty() { &format!("{}.", self.origin.name) } else { name };
         let view = self.add_array(name, dtype, &value.shape, Role::Temporary);
+        let first = self.program.body.len();
         self.write(view.clone(), value);
+        if self.folds && self.trips.is_empty() {
+            self.fold(view.array, first);
+        }
         view
     }
 

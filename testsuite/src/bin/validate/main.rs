@@ -2,6 +2,8 @@
 //! a column `predicted_cycles` that is computed from its input columns alone.
 
 mod fit;
+mod models;
+mod nodes;
 mod optimiser;
 mod random;
 mod table;
@@ -37,6 +39,22 @@ enum Reference {
     Tpuv3 { file: PathBuf },
     /// What the optimiser achieves, as the tables of docs/compiler.md
     Optimiser,
+    /// ONNX's node tests, against their stored outputs
+    OnnxNodes {
+        folder: PathBuf,
+        /// How many plain tests must pass
+        #[arg(long, default_value_t = 600)]
+        at_least: usize,
+    },
+    /// Folders of model.onnx, inputs.npz and expected.npz
+    Models {
+        folder: PathBuf,
+        /// Which of them [default: all]
+        names: Vec<String>,
+        /// Also demand the same bits with 16 KiB buffers and at -O0
+        #[arg(long)]
+        same_bits: bool,
+    },
     /// Random array programs, compiled every way, against the oracle's bits
     Random {
         #[arg(long, default_value_t = 1000)]
@@ -61,6 +79,8 @@ fn main() -> ExitCode {
         }
         Reference::Tpuv3 { file } => table::extend(&file, |case: tpuv3::Case| case.predict()),
         Reference::Optimiser => optimiser::tables(),
+        Reference::OnnxNodes { folder, at_least } => nodes::run(&folder, at_least),
+        Reference::Models { folder, names, same_bits } => models::run(&folder, &names, same_bits),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
     };
     match result {

@@ -40,7 +40,10 @@ fn fusion() -> Result<(), String> {
         };
         let (off, on) = (measure(&[Pass::Fuse, Pass::Contract])?, measure(&[])?);
         let gain = ratio(off.2, on.2);
-        println!("| `{name}` | {} → {} | {} → {} | {} → {} | {gain:.2}× |", off.0, on.0, off.1, on.1, off.2, on.2);
+        println!(
+            "| `{name}` | {} → {} | {} → {} | {} → {} | {gain:.2}× |",
+            off.0, on.0, off.1, on.1, off.2, on.2
+        );
         gains.push(gain);
     }
     println!("| Geometric mean | | | | {:.2}× |", geometric_mean(&gains));
@@ -51,7 +54,10 @@ fn temporaries(compiled: &Compiled) -> usize {
     let in_dram = |name: &str| {
         compiled.tensor.tensors.values().any(|tensor| {
             tensor.name == name
-                && matches!(tensor.storage, Storage::Symbol(_) | Storage::Buffer { memory: Memory::Dram, .. })
+                && matches!(
+                    tensor.storage,
+                    Storage::Symbol(_) | Storage::Buffer { memory: Memory::Dram, .. }
+                )
         })
     };
     let arrays = compiled.source.arrays.values();
@@ -73,8 +79,14 @@ fn bounds(layers: Vec<Layer>) -> Result<(), String> {
 fn padding() -> Result<(), String> {
     header(&["Layer", "Cycles without `pad`", "With", "Gain"]);
     for (name, text) in layers::table_2() {
-        let (off, on) = (time(&text, "tensor-core", &[Pass::Pad])?, time(&text, "tensor-core", &[])?);
-        println!("| {name} | {} | {} | {:.2}× |", off.cycles, on.cycles, ratio(off.cycles, on.cycles));
+        let (off, on) =
+            (time(&text, "tensor-core", &[Pass::Pad])?, time(&text, "tensor-core", &[])?);
+        println!(
+            "| {name} | {} | {} | {:.2}× |",
+            off.cycles,
+            on.cycles,
+            ratio(off.cycles, on.cycles)
+        );
     }
     Ok(())
 }
@@ -83,7 +95,11 @@ fn passes() -> Result<(), String> {
     header(&["Pass, and where it pays", "Cycles without", "With", "Gain"]);
     for (pass, machine, (name, text)) in layers::showcases() {
         let (off, on) = (time(&text, machine, &[pass])?.cycles, time(&text, machine, &[])?.cycles);
-        println!("| `{}`: {name}, on `{machine}` | {off} | {on} | {:.2}× |", pass.name(), ratio(off, on));
+        println!(
+            "| `{}`: {name}, on `{machine}` | {off} | {on} | {:.2}× |",
+            pass.name(),
+            ratio(off, on)
+        );
     }
     Ok(())
 }

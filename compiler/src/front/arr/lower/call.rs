@@ -87,7 +87,7 @@ impl<'a> Lowering<'a> {
         result.map_err(|failure| self.blame(failure, function, span, labels))
     }
 
-    fn body(
+    pub(super) fn body(
         &mut self,
         function: &'a Function<'a>,
         arguments: Vec<Option<Meaning>>,

@@ -8,6 +8,7 @@ mod builtins;
 mod call;
 mod expr;
 mod item;
+mod library;
 mod region;
 mod scope;
 mod statement;
@@ -15,6 +16,7 @@ mod statement;
 use rustc_hash::FxHashMap;
 use tensim_diag::{Diagnostic, FileId, Span};
 
+pub use self::library::{Given, Library};
 use self::region::Region;
 use self::scope::Frame;
 use super::ast::{Exprs, Function, Stmt, StmtKind};

@@ -1,0 +1,100 @@
+//! Constant folding: the oracle does the work that reads only constants, as it is built.
+//!
+//! Whether something is folded depends on shapes alone, so a program has the same statements with
+//! its constants' bytes and without them.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensim_isa::Tensor;
+
+use super::{Builder, Value};
+use crate::array::{Array, ArrayId, Item, Op, Program, Role, Statement, View, interpret};
+
+/// A result above this size may not be larger than the constants that it comes from. So narrow
+/// weights stay narrow in DRAM, and the machine pays for widening them.
+const SMALL_BYTES: u64 = 64 << 10;
+
+/// The most steps, elements or multiply-adds, that a folded statement takes.
+const MAX_WORK: u64 = 1 << 24;
+
+impl Builder {
+    /// A builder in which a value that is computed from constants becomes a constant when kept.
+    pub fn folding() -> Self {
+        Self { folds: true, ..Self::default() }
+    }
+
+    /// The elements of an element-wise value, if it reads only constants.
+    pub fn known(&self, value: &Value) -> Option<Tensor> {
+        let (dtype, shape) = (value.dtype()?, value.shape.clone());
+        if value.elements() == 0 {
+            return Tensor::new(dtype, shape.to_vec(), vec![]);
+        }
+        let statement = Statement {
+            dst: View::whole(ArrayId::from_u32(0), &shape),
+            op: Op::Map(value.expr()?.clone()),
+            origin: self.origin.clone(),
+        };
+        let result = Array { name: String::new(), dtype, shape, role: Role::Output };
+        self.is_foldable(&statement).then(|| self.evaluate(result, vec![statement]))?
+    }
+
+    /// Makes `id` a constant if it may be, and drops the statements from `first`, which write it.
+    pub(super) fn fold(&mut self, id: ArrayId, first: usize) {
+        let statements = self.program.body[first..].iter().map(|item| match item {
+            Item::Statement(statement) if statement.dst.array == id => {
+                self.is_foldable(statement).then(|| statement.clone())
+            }
+            _ => None,
+        });
+        let Some(statements) = statements.collect::<Option<Vec<_>>>() else { return };
+        let arrays = &self.program.arrays;
+        let reads = statements.iter().flat_map(|statement| statement.op.reads());
+        let read: FxHashSet<ArrayId> = reads.map(|view| view.array).collect();
+        let bytes =
+            |&id: &ArrayId| arrays[id].shape.iter().product::<u64>() * arrays[id].dtype.size();
+        if bytes(&id) > read.iter().map(bytes).fold(0, u64::saturating_add).max(SMALL_BYTES) {
+            return;
+        }
+        let mut data = None;
+        if read.iter().all(|&id| arrays[id].role != Role::Constant(None)) {
+            // What the oracle refuses, such as an index out of range, is left to fault in the run.
+            let result = Array { role: Role::Output, ..arrays[id].clone() };
+            let Some(tensor) = self.evaluate(result, statements) else { return };
+            data = Some(tensor.data().clone());
+        }
+        self.program.body.truncate(first);
+        self.program.arrays[id].role = Role::Constant(data);
+    }
+
+    fn is_foldable(&self, Statement { dst, op, .. }: &Statement) -> bool {
+        let terms = match op {
+            Op::Matmul(product) => product.a.shape[product.a.shape.len() - 1],
+            Op::Conv { product, .. } => product.b.shape[1..].iter().product(),
+            Op::Pool { window, .. } => window.size[0].saturating_mul(window.size[1]),
+            _ => 1,
+        };
+        let is_constant = |view: &View| {
+            matches!(self.program.arrays[view.array].role, Role::Constant(_))
+                && view.moves.is_empty()
+                && view.elements() <= MAX_WORK
+        };
+        dst.elements().saturating_mul(terms) <= MAX_WORK && op.reads().into_iter().all(is_constant)
+    }
+
+    /// Runs statements as a program of their own, in which they write `result`.
+    fn evaluate(&self, result: Array, statements: Vec<Statement>) -> Option<Tensor> {
+        let mut program = Program::default();
+        let result = program.arrays.push(result);
+        let mut ids = FxHashMap::default();
+        for mut statement in statements {
+            statement.dst.array = result;
+            for view in statement.op.reads_mut() {
+                let add = || program.arrays.push(self.program.arrays[view.array].clone());
+                view.array = *ids.entry(view.array).or_insert_with(add);
+            }
+            program.body.push(Item::Statement(statement));
+        }
+        interpret(&program, &BTreeMap::new()).ok()?.into_values().next()
+    }
+}

@@ -1,0 +1,97 @@
+//! Lets another front end define its operations in the array language, and call them.
+
+use tensim_diag::{FileId, Sources};
+
+use super::item::Item;
+use super::scope::{Frame, Meaning};
+use super::{Failure, Lowering, functions};
+use crate::array::{Builder, Value};
+use crate::front::arr::ast::{Exprs, Function, Stmt, StmtKind};
+use crate::front::arr::{LIBRARY, syntax};
+
+/// The standard library, and further functions that may use all of it.
+pub struct Library {
+    exprs: Exprs<'static>,
+    statements: Vec<Stmt<'static>>,
+    /// Stands for the user's file, to which none of the functions belongs.
+    caller: FileId,
+}
+
+/// An argument of a function.
+#[derive(Clone)]
+pub enum Given {
+    Value(Box<Value>),
+    List(Vec<i64>),
+}
+
+impl<T: Into<Value>> From<T> for Given {
+    fn from(value: T) -> Self {
+        Self::Value(Box::new(value.into()))
+    }
+}
+
+impl Library {
+    /// `text` is part of tensim, and must parse. It is never freed, so keep the result in a static.
+    pub fn new(text: &str) -> Self {
+        let sources = Box::leak(Box::<Sources>::default());
+        let [caller, files @ ..] = ["", LIBRARY, text].map(|text| sources.add("<library>", text));
+        let (sources, mut exprs) = (&*sources, Exprs::new());
+        let parse = |file| syntax::parse(sources, file, &mut exprs).expect("the library parses");
+        let statements = files.into_iter().flat_map(parse).collect();
+        Self { exprs, statements, caller }
+    }
+
+    fn function(&self, name: &str) -> &Function<'static> {
+        let found = self.statements.iter().find_map(|statement| match &statement.kind {
+            StmtKind::Function(function) if function.name.text == name => Some(function),
+            _ => None,
+        });
+        found.expect("the library has the function")
+    }
+
+    pub fn parameters(&self, name: &str) -> impl Iterator<Item = &'static str> {
+        self.function(name).parameters.iter().map(|(name, _)| name.text)
+    }
+
+    /// Inlines a function that returns one value. Arguments that are absent take their defaults.
+    pub fn call(
+        &self,
+        builder: &mut Builder,
+        name: &str,
+        mut given: Vec<Option<Given>>,
+    ) -> Result<Value, String> {
+        let function = self.function(name);
+        given.resize(function.parameters.len(), None);
+        let mut arguments = vec![];
+        for (given, (parameter, default)) in given.into_iter().zip(&function.parameters) {
+            arguments.push(match given {
+                Some(Given::Value(value)) => Some(Item::Value(value)),
+                Some(Given::List(list)) => {
+                    Some(Item::List(list.into_iter().map(Value::from).collect()))
+                }
+                None if default.is_some() => None,
+                None => return Err(format!("`{}` is missing", parameter.text)),
+            });
+        }
+        let mut lowering = Lowering {
+            exprs: &self.exprs,
+            file: self.caller,
+            defines: &[],
+            builder: std::mem::take(builder),
+            library: functions(&self.statements, &mut vec![]),
+            functions: Default::default(),
+            frames: vec![Frame::default(), Frame { function: Some(function), ..Frame::default() }],
+            region: None,
+            depth: 0,
+            inlined: 0,
+            errors: vec![],
+        };
+        let arguments = arguments.into_iter().map(|item| item.map(Meaning::Fixed)).collect();
+        let result = lowering.body(function, arguments);
+        *builder = lowering.builder;
+        match result {
+            Ok(item) => Ok(item.values()[0].clone()),
+            Err(Failure(error)) => Err(error.expect("a function stops at its first error").message),
+        }
+    }
+}

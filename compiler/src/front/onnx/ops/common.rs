@@ -1,0 +1,150 @@
+//! Steps that several operators share.
+
+use tensim_isa::{BinaryOp, DType, Number};
+
+use crate::array::{Index, Value};
+use crate::front::arr::Given;
+use crate::front::onnx::node::{LIBRARY, MAX_LIST, Node, Result, ensure};
+use crate::front::onnx::proto::Kind;
+
+/// Every tensor of a graph has a type.
+pub fn dtype(x: &Value) -> DType {
+    x.dtype().expect("only literals are untyped")
+}
+
+pub fn axes(x: &Value, axes: &[i64]) -> Result<Vec<usize>> {
+    let found = axes.iter().map(|&axis| Ok(x.axis(axis)?)).collect::<Result<Vec<_>>>()?;
+    let is_new = |(position, axis)| !found[..position].contains(axis);
+    ensure!(found.iter().enumerate().all(is_new), "the axes {axes:?} repeat");
+    Ok(found)
+}
+
+pub fn axis_list(axes: impl IntoIterator<Item = usize>) -> Given {
+    Given::List(axes.into_iter().map(|axis| axis as i64).collect())
+}
+
+pub fn lengths(numbers: &[i64]) -> Result<Vec<u64>> {
+    ensure!(numbers.iter().all(|&number| number >= 0), "the sizes {numbers:?} are negative");
+    Ok(numbers.iter().map(|&number| number as u64).collect())
+}
+
+/// The shape of a tensor that must have `N` dimensions.
+pub fn dims<const N: usize>(x: &Value) -> Result<[u64; N]> {
+    Ok(x.shape().try_into().map_err(|_| format!("{x} must have {N} dimensions"))?)
+}
+
+impl Node<'_, '_> {
+    /// Calls the function of the operator's own name. Its first parameters are the node's `inputs`,
+    /// and the others its attributes. Narrow floats are widened, and the result is rounded once.
+    pub fn formula(&mut self, inputs: usize) -> Result {
+        let (function, from) = (&*self.proto.op_type, dtype(&self.input(0)?));
+        let mut given = vec![];
+        for (position, name) in LIBRARY.parameters(function).enumerate() {
+            given.push(if position < inputs {
+                self.optional(position).map(|x| self.widen(x)).transpose()?.map(Given::from)
+            } else {
+                self.argument(name)?
+            });
+        }
+        let y = LIBRARY.call(self.b, function, given)?;
+        if dtype(&y).is_float() { self.cast(y, from) } else { Ok(y) }
+    }
+
+    fn argument(&self, name: &str) -> Result<Option<Given>> {
+        Ok(match self.any_attribute(name) {
+            Some(found) if found.kind == Kind::Int as i32 => Some(found.i.into()),
+            Some(found) if found.kind == Kind::Ints as i32 => Some(Given::List(found.ints.clone())),
+            _ => self.float(name)?.map(Given::from),
+        })
+    }
+
+    /// Makes a float at least f32.
+    pub fn widen(&mut self, x: Value) -> Result {
+        let from = dtype(&x);
+        if from.is_float() { self.cast(x, from.accumulator()) } else { Ok(x) }
+    }
+
+    pub fn cast(&mut self, x: Value, to: DType) -> Result {
+        Ok(self.b.cast(x, to)?)
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, a: Value, b: impl Into<Value>) -> Result {
+        Ok(self.b.binary(op, a, b.into())?)
+    }
+
+    pub fn reshape(&mut self, x: Value, shape: &[u64]) -> Result {
+        Ok(self.b.reshape(x, shape)?)
+    }
+
+    pub fn transpose(&mut self, x: Value, order: &[usize]) -> Result {
+        Ok(self.b.transpose(x, order)?)
+    }
+
+    pub fn keep(&mut self, x: Value) -> Value {
+        self.b.keep(x, "")
+    }
+
+    pub fn slice(&mut self, x: Value, axis: usize, start: u64, len: u64) -> Result {
+        Ok(self.b.slice(x, axis, &Index::from(start as i64), len, 1)?)
+    }
+
+    /// Lays a tensor's elements along `axis` of `rank` dimensions.
+    pub fn along(&mut self, x: Value, axis: usize, rank: usize) -> Result {
+        ensure!(axis < rank, "a tensor of {rank} dimensions has no axis {axis}");
+        let mut shape = vec![1; rank];
+        shape[axis] = x.elements();
+        self.reshape(x, &shape)
+    }
+
+    /// Replaces one axis by several.
+    pub fn split_axis(&mut self, x: Value, axis: usize, lens: &[u64]) -> Result {
+        let shape = [&x.shape()[..axis], lens, &x.shape()[axis + 1..]].concat();
+        self.reshape(x, &shape)
+    }
+
+    /// Repeats each index of an axis `times` over, in place.
+    pub fn repeat(&mut self, x: Value, axis: usize, times: u64) -> Result {
+        let mut shape = x.shape().to_vec();
+        let x = self.split_axis(x, axis, &[shape[axis], 1])?;
+        let mut wide = x.shape().to_vec();
+        wide[axis + 1] = times;
+        let x = self.b.broadcast(x, &wide)?;
+        shape[axis] *= times;
+        self.reshape(x, &shape)
+    }
+
+    /// A constant whose element at each row-major index is given.
+    pub fn table(&mut self, dtype: DType, shape: &[u64], at: impl Fn(u64) -> Number) -> Result {
+        let elements = shape.iter().fold(1, |elements: u64, &len| elements.saturating_mul(len));
+        ensure!(elements <= MAX_LIST, "it needs a table of more than 2^24 elements");
+        let name = format!("{}.", self.proto.name);
+        Ok(self.b.constant(&name, dtype, shape, (0..elements).map(at))?)
+    }
+
+    /// The indices of `axis` of `shape`, laid along it.
+    pub fn positions(&mut self, dtype: DType, shape: &[u64], axis: usize) -> Result {
+        let positions = self.table(dtype, &[shape[axis]], |index| Number::Int(index as i64))?;
+        self.along(positions, axis, shape.len())
+    }
+
+    /// Takes `len` indices along an axis: as a view if they are evenly spaced or evenly repeated.
+    pub fn take(&mut self, x: Value, axis: usize, len: u64, at: impl Fn(u64) -> i64) -> Result {
+        ensure!(len <= MAX_LIST, "it needs a table of more than 2^24 elements");
+        let size = x.shape()[axis];
+        let (first, step) = match len {
+            0 => (0, 1),
+            1 => (at(0), 1),
+            _ => (at(0), at(1) - at(0)),
+        };
+        if step != 0 && (1..len).all(|index| at(index) - at(index - 1) == step) {
+            return Ok(self.b.slice(x, axis, &first.into(), len, step)?);
+        }
+        if let Some(times) = len.checked_div(size).filter(|times| times * size == len)
+            && (0..len).all(|index| at(index) as u64 == index / times)
+        {
+            return self.repeat(x, axis, times);
+        }
+        let indices = self.table(DType::I32, &[len], |index| Number::Int(at(index)))?;
+        Ok(self.b.gather(x, indices, axis)?)
+    }
+}

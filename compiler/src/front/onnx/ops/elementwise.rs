@@ -1,0 +1,197 @@
+//! Element-wise operators, activations and casts.
+
+use tensim_isa::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Rem, Shl, Shr, Sub, Xor};
+use tensim_isa::{CompareOp, DType, Round, UnaryOp, num};
+
+use super::Row;
+use super::common::dtype;
+use crate::array::Value;
+use crate::front::onnx::node::{Node, Result, ensure, required};
+
+pub const ROWS: &[Row] = &[
+    ("Identity", 1, identity),
+    ("Dropout", 7, dropout),
+    ("Abs", 6, |n| unary(n, UnaryOp::Abs)),
+    ("Neg", 6, |n| unary(n, UnaryOp::Neg)),
+    ("Floor", 6, |n| unary(n, UnaryOp::Floor)),
+    ("Ceil", 6, |n| unary(n, UnaryOp::Ceil)),
+    ("Round", 11, |n| unary(n, UnaryOp::Round)),
+    ("Sqrt", 6, |n| unary(n, UnaryOp::Sqrt)),
+    ("Exp", 6, |n| unary(n, UnaryOp::Exp)),
+    ("Log", 6, |n| unary(n, UnaryOp::Log)),
+    ("Tanh", 6, |n| unary(n, UnaryOp::Tanh)),
+    ("Erf", 9, |n| unary(n, UnaryOp::Erf)),
+    ("Sin", 7, |n| unary(n, UnaryOp::Sin)),
+    ("Cos", 7, |n| unary(n, UnaryOp::Cos)),
+    ("Atan", 7, |n| unary(n, UnaryOp::Atan)),
+    ("Not", 1, |n| unary(n, UnaryOp::Not)),
+    ("BitwiseNot", 18, |n| unary(n, UnaryOp::Not)),
+    ("Reciprocal", 6, of_one),
+    ("Sign", 9, of_one),
+    ("IsNaN", 9, of_one),
+    ("IsInf", 10, of_one),
+    ("Tan", 7, of_one),
+    ("Asin", 7, of_one),
+    ("Acos", 7, of_one),
+    ("Sinh", 9, of_one),
+    ("Cosh", 9, of_one),
+    ("Asinh", 9, of_one),
+    ("Acosh", 9, of_one),
+    ("Atanh", 9, of_one),
+    ("Relu", 6, |n| n.call("relu", [n.input(0)?.into()])),
+    ("Clip", 6, clip),
+    ("Gelu", 20, gelu),
+    ("LeakyRelu", 6, of_one),
+    ("PRelu", 7, |n| n.formula(2)),
+    ("ThresholdedRelu", 10, of_one),
+    ("Elu", 6, of_one),
+    ("Celu", 12, of_one),
+    ("Selu", 6, of_one),
+    ("Sigmoid", 6, of_one),
+    ("HardSigmoid", 6, of_one),
+    ("HardSwish", 14, of_one),
+    ("Swish", 24, of_one),
+    ("Softplus", 1, of_one),
+    ("Softsign", 1, of_one),
+    ("Mish", 18, of_one),
+    ("Shrink", 9, of_one),
+    ("Add", 7, |n| binary(n, Add)),
+    ("Sub", 7, |n| binary(n, Sub)),
+    ("Mul", 7, |n| binary(n, Mul)),
+    ("Div", 7, |n| binary(n, Div)),
+    ("Mod", 10, modulo),
+    ("Pow", 7, power),
+    ("And", 7, |n| binary(n, And)),
+    ("Or", 7, |n| binary(n, Or)),
+    ("Xor", 7, |n| binary(n, Xor)),
+    ("BitwiseAnd", 18, |n| binary(n, And)),
+    ("BitwiseOr", 18, |n| binary(n, Or)),
+    ("BitwiseXor", 18, |n| binary(n, Xor)),
+    ("BitShift", 11, shift),
+    ("Max", 6, |n| variadic(n, Max)),
+    ("Min", 6, |n| variadic(n, Min)),
+    ("Sum", 6, |n| variadic(n, Add)),
+    ("Mean", 6, |n| {
+        variadic(n, Add).and_then(|sum| n.binary(Div, sum, n.proto.input.len() as i64))
+    }),
+    ("Equal", 7, |n| compare(n, CompareOp::Eq)),
+    ("Less", 7, |n| compare(n, CompareOp::Lt)),
+    ("LessOrEqual", 12, |n| compare(n, CompareOp::Le)),
+    ("Greater", 7, |n| compare(n, CompareOp::Gt)),
+    ("GreaterOrEqual", 12, |n| compare(n, CompareOp::Ge)),
+    ("Where", 9, |n| Ok(n.b.select(n.input(0)?, n.input(1)?, n.input(2)?)?)),
+    ("Cast", 6, |n| cast(n, required("to", n.dtype("to")?)?)),
+    ("CastLike", 15, |n| cast(n, dtype(&n.input(1)?))),
+];
+
+fn of_one(n: &mut Node) -> Result {
+    n.formula(1)
+}
+
+fn unary(n: &mut Node, op: UnaryOp) -> Result {
+    Ok(n.b.unary(op, n.input(0)?)?)
+}
+
+fn binary(n: &mut Node, op: BinaryOp) -> Result {
+    n.binary(op, n.input(0)?, n.input(1)?)
+}
+
+fn compare(n: &mut Node, op: CompareOp) -> Result {
+    Ok(n.b.compare(op, n.input(0)?, n.input(1)?)?)
+}
+
+fn variadic(n: &mut Node, op: BinaryOp) -> Result {
+    n.all_inputs()?.into_iter().skip(1).try_fold(n.input(0)?, |all, x| n.binary(op, all, x))
+}
+
+fn identity(n: &mut Node) -> Result {
+    let x = n.operand(0)?;
+    n.quantized = x.quantized;
+    Ok(x.value)
+}
+
+fn dropout(n: &mut Node) -> Result {
+    n.ignore(&["ratio", "seed"]);
+    let (x, _ratio) = (n.input(0)?, n.optional(1));
+    ensure!(n.optional(2).is_none() || n.known_int(2)? == 0, "training is not supported");
+    let kept = n.cast(true.into(), if n.opset < 10 { dtype(&x) } else { DType::Bool })?;
+    let mask = n.b.broadcast(kept, x.shape())?;
+    n.others.push(mask);
+    Ok(x)
+}
+
+fn clip(n: &mut Node) -> Result {
+    let mut x = n.input(0)?;
+    for (name, index, op) in [("min", 1, Max), ("max", 2, Min)] {
+        let limit = if n.opset < 11 {
+            n.float(name)?.map(|limit| n.cast(limit.into(), dtype(&x))).transpose()?
+        } else {
+            n.optional(index).map(|limit| n.reshape(limit, &[])).transpose()?
+        };
+        if let Some(limit) = limit {
+            x = n.binary(op, x, limit)?;
+        }
+    }
+    Ok(x)
+}
+
+fn gelu(n: &mut Node) -> Result {
+    let is_exact = n.word("approximate", &["none", "tanh"])? == "none";
+    n.call(if is_exact { "gelu" } else { "gelu_tanh" }, [n.input(0)?.into()])
+}
+
+fn modulo(n: &mut Node) -> Result {
+    if n.flag("fmod", false)? {
+        return binary(n, Rem);
+    }
+    n.call("floored_mod", [n.input(0)?.into(), n.input(1)?.into()])
+}
+
+fn shift(n: &mut Node) -> Result {
+    required("direction", n.any_attribute("direction"))?;
+    binary(n, if n.word("direction", &["LEFT", "RIGHT"])? == "LEFT" { Shl } else { Shr })
+}
+
+/// Squares and cubes are products. Operands of two types meet in one that suits both.
+fn power(n: &mut Node) -> Result {
+    let (x, exponent) = (n.input(0)?, n.input(1)?);
+    let (to, other) = (dtype(&x), dtype(&exponent));
+    let is_one_number = exponent.elements() == 1 && exponent.rank() <= x.rank();
+    let known = is_one_number.then(|| n.b.known(&exponent)).flatten();
+    let known = known.and_then(|known| known.bits().next()).map(|bits| num::to_f64(bits, other));
+    if let Some(factors @ (2.0 | 3.0)) = known {
+        return (1..factors as u32).try_fold(x.clone(), |power, _| n.binary(Mul, power, x.clone()));
+    }
+    let (within, round) = match (to.is_float(), other.is_float()) {
+        _ if to == other => (to, Round::Even),
+        (true, _) => (to.accumulator(), Round::Even),
+        (false, true) => (DType::F64, Round::Zero),
+        (false, false) => (DType::I64, Round::Zero),
+    };
+    let (x, exponent) = (n.cast(x, within)?, n.cast(exponent, within)?);
+    let y = n.binary(Pow, x, exponent)?;
+    Ok(n.b.convert(y, to, round, false, None)?)
+}
+
+/// Floats are truncated to integers, and integers lose their high bits.
+fn cast(n: &mut Node, to: DType) -> Result {
+    // It applies only to a type that is refused.
+    n.ignore(&["round_mode"]);
+    let mut x = n.input(0)?;
+    let saturate = n.flag("saturate", true)? && matches!(to, DType::E4M3 | DType::E5M2);
+    if dtype(&x).is_integer() && to.is_integer() && !to.holds(dtype(&x)) {
+        x = wrapped(n, x, to)?;
+    }
+    let round = if to.is_integer() { Round::Zero } else { Round::Even };
+    Ok(n.b.convert(x, to, round, saturate, None)?)
+}
+
+/// The value that the low bits of `x` have in the type `to`, since the machine would saturate.
+fn wrapped(n: &mut Node, x: Value, to: DType) -> Result {
+    let (least, most) = to.range().expect("it is an integer").into_inner();
+    let wide = dtype(&x).accumulator();
+    let x = n.cast(x, wide)?;
+    let above = n.binary(Sub, x, least)?;
+    let low = n.binary(And, above, most - least)?;
+    n.binary(Add, low, least)
+}

@@ -1,0 +1,171 @@
+//! Operators that choose elements by indices or by position.
+
+use tensim_isa::BinaryOp::{Add, Max, Min, Mul, Sub};
+use tensim_isa::{CompareOp, DType, row_major};
+
+use super::Row;
+use super::common::dtype;
+use crate::array::{Role, Value};
+use crate::front::onnx::node::{Failure, Node, Result, ensure};
+
+pub const ROWS: &[Row] = &[
+    ("Gather", 1, gather),
+    ("GatherElements", 11, gather_elements),
+    ("GatherND", 11, gather_nd),
+    ("ScatterND", 11, scatter_nd),
+    ("OneHot", 9, one_hot),
+    ("Trilu", 14, trilu),
+];
+
+/// The most slices that a scatter writes, each with a statement of its own.
+const MAX_SCATTERED: usize = 4096;
+
+fn inside(index: i64, len: u64) -> Result<i64> {
+    let len = len as i64;
+    ensure!((-len..len).contains(&index), "index {index} is outside an axis of length {len}");
+    Ok(index.rem_euclid(len))
+}
+
+fn gather(n: &mut Node) -> Result {
+    let (x, indices) = (n.input(0)?, n.input(1)?);
+    let axis = n.axis(&x, 0)?;
+    let known = match n.known_ints(1) {
+        Err(Failure::Unknown(..)) => return Ok(n.b.gather(x, indices, axis)?),
+        known => known?.into_iter().map(|index| inside(index, x.shape()[axis])),
+    };
+    let known = known.collect::<Result<Vec<_>>>()?;
+    let y = n.take(x, axis, indices.elements(), |index| known[index as usize])?;
+    n.split_axis(y, axis, indices.shape())
+}
+
+/// Indices into an axis of `len` as i64, with the negative ones counted from its end.
+fn from_start(n: &mut Node, indices: Value, len: u64) -> Result {
+    ensure!(dtype(&indices).is_integer(), "indices must be integers");
+    let indices = n.cast(indices, DType::I64)?;
+    let is_negative = n.b.compare(CompareOp::Lt, indices.clone(), 0.into())?;
+    let wrapped = n.binary(Add, indices.clone(), len as i64)?;
+    Ok(n.b.select(is_negative, wrapped, indices)?)
+}
+
+/// Gathers from the first axes of `x`, each by its own indices. They broadcast together.
+fn gather_axes(n: &mut Node, x: Value, indices: Vec<Value>) -> Result {
+    let (lens, rest) = x.shape().split_at(indices.len());
+    let rows: u64 = lens.iter().product();
+    let mut flat = Value::literal(DType::I64, 0);
+    for ((index, &len), stride) in indices.into_iter().zip(lens).zip(row_major(lens)) {
+        // An index past its own axis must not land in the next: it goes past them all, and faults.
+        let index = n.keep(index);
+        let beyond =
+            n.call("bounded", [index.into(), (len as i64).into(), (rows as i64).into()])?;
+        let offset = n.binary(Mul, beyond, stride)?;
+        flat = n.binary(Add, offset, flat)?;
+    }
+    let shape = [&[rows], rest].concat();
+    let table = n.reshape(x, &shape)?;
+    Ok(n.b.gather(table, flat, 0)?)
+}
+
+fn gather_elements(n: &mut Node) -> Result {
+    let (x, chosen) = (n.input(0)?, n.input(1)?);
+    let axis = n.axis(&x, 0)?;
+    let fits = |other| other == axis || chosen.shape()[other] <= x.shape()[other];
+    ensure!(chosen.rank() == x.rank() && (0..x.rank()).all(fits), "{chosen} cannot index {x}");
+    let indices = (0..x.rank()).map(|other| match other == axis {
+        true => from_start(n, chosen.clone(), x.shape()[axis]),
+        false => n.positions(DType::I64, chosen.shape(), other),
+    });
+    let indices = indices.collect::<Result<_>>()?;
+    gather_axes(n, x, indices)
+}
+
+/// The shape of the list of index tuples in `tuples`, and the length of each.
+fn tuple_shape<'a>(tuples: &'a Value, x: &Value, batch: usize) -> Result<(&'a [u64], usize)> {
+    match tuples.shape() {
+        [list @ .., depth] if batch <= list.len() && batch + *depth as usize <= x.rank() => {
+            Ok((list, *depth as usize))
+        }
+        _ => Err(format!("{tuples} cannot index {x}").into()),
+    }
+}
+
+fn gather_nd(n: &mut Node) -> Result {
+    let (x, tuples, batch) = (n.input(0)?, n.input(1)?, n.int("batch_dims")?.unwrap_or(0) as usize);
+    let (list, depth) = tuple_shape(&tuples, &x, batch)?;
+    ensure!(depth > 0 && list[..batch] == x.shape()[..batch], "{tuples} cannot index {x}");
+    let indices = (0..batch + depth).map(|axis| {
+        let Some(part) = axis.checked_sub(batch) else {
+            return n.positions(DType::I64, list, axis);
+        };
+        let index = n.b.pick(tuples.clone(), list.len(), &(part as i64).into())?;
+        from_start(n, index, x.shape()[axis])
+    });
+    let indices = indices.collect::<Result<_>>()?;
+    gather_axes(n, x, indices)
+}
+
+/// The machine has no scatter, so the indices must be known at import.
+fn scatter_nd(n: &mut Node) -> Result {
+    let (x, tuples, updates) = (n.input(0)?, n.input(1)?, n.input(2)?);
+    let reduction = n.word("reduction", &["none", "add", "mul", "max", "min"])?;
+    let op = [Add, Mul, Max, Min].into_iter().find(|op| op.name() == reduction);
+    let (list, depth) = tuple_shape(&tuples, &x, 0)?;
+    let (count, rest) = (list.iter().product::<u64>(), &x.shape()[depth..]);
+    ensure!(depth > 0 && updates.shape() == [list, rest].concat(), "{updates} cannot update {x}");
+    ensure!(count <= MAX_SCATTERED as u64, "it scatters more than {MAX_SCATTERED} slices");
+    let known = n.known_ints(1)?;
+    let updates = n.reshape(updates, &[&[count], rest].concat())?;
+    let updates = n.keep(updates);
+    let y = n.b.declare(&n.proto.name, dtype(&x), x.shape(), Role::Temporary)?;
+    n.b.assign(&y, x)?;
+    for (position, tuple) in known.chunks(depth).enumerate() {
+        let mut target = y.clone();
+        for &index in tuple {
+            let index = inside(index, target.shape()[0])?;
+            target = n.b.pick(target, 0, &index.into())?;
+        }
+        let mut update = n.b.pick(updates.clone(), 0, &(position as i64).into())?;
+        if let Some(op) = op {
+            update = n.binary(op, target.clone(), update)?;
+        }
+        n.b.assign(&target, update)?;
+    }
+    Ok(y)
+}
+
+fn one_hot(n: &mut Node) -> Result {
+    let (indices, depth, values) = (n.input(0)?, n.known_floats(1)?, n.input(2)?);
+    ensure!(depth.len() == 1 && depth[0] >= 1.0, "the depth must be one positive number");
+    let depth = depth[0] as u64;
+    let mut shape = [indices.shape(), &[1]].concat();
+    let indices = n.reshape(indices, &shape)?;
+    let axis = n.axis(&indices, -1)?;
+    shape[axis..].rotate_right(1);
+    let indices = n.reshape(indices, &shape)?;
+    shape[axis] = depth;
+    let positions = n.positions(DType::I64, &shape, axis)?;
+    let mut indices = n.b.convert(indices, DType::I64, tensim_isa::Round::Zero, false, None)?;
+    if n.opset >= 11 {
+        indices = from_start(n, indices, depth)?;
+    }
+    let is_hot = n.b.compare(CompareOp::Eq, indices, positions)?;
+    let values = n.reshape(values, &[2])?;
+    let [off, on] = [0, 1].map(|index| n.b.pick(values.clone(), 0, &index.into()));
+    Ok(n.b.select(is_hot, on?, off?)?)
+}
+
+/// How far each element of a matrix lies above its diagonal.
+pub fn diagonals(n: &mut Node, shape: [u64; 2]) -> Result {
+    let rows = n.positions(DType::I32, &shape, 0)?;
+    let columns = n.positions(DType::I32, &shape, 1)?;
+    n.binary(Sub, columns, rows)
+}
+
+fn trilu(n: &mut Node) -> Result {
+    let x = n.input(0)?;
+    let shape = [x.shape()[x.axis(-2)?], x.shape()[x.axis(-1)?]];
+    let k = n.optional(1).map_or(Ok(0.into()), |k| n.reshape(k, &[]))?;
+    let (k, diagonals) = (n.cast(k, DType::I32)?, diagonals(n, shape)?);
+    let op = if n.flag("upper", true)? { CompareOp::Ge } else { CompareOp::Le };
+    let is_kept = n.b.compare(op, diagonals, k)?;
+    Ok(n.b.select(is_kept, x, 0.into())?)
+}

@@ -1,0 +1,107 @@
+//! The table of operators. Each family's file has its rows, and `operators.arr` the formulas.
+
+mod arrange;
+mod attention;
+mod common;
+mod einsum;
+mod elementwise;
+mod index;
+mod normalize;
+mod product;
+mod quantize;
+mod recurrent;
+mod reduce;
+mod resize;
+mod source;
+mod window;
+
+use std::collections::BTreeMap;
+
+use tensim_diag::{Diagnostic, list};
+
+use super::node::{Node, Operand, Result, required};
+use super::proto::{self, Graph, Kind};
+
+/// An operator's name, the first opset whose meaning is implemented, and what builds its first
+/// output.
+type Row = (&'static str, i64, fn(&mut Node) -> Result);
+
+const FAMILIES: [(&str, &[&[Row]]); 9] = [
+    ("Element-wise", &[elementwise::ROWS]),
+    ("Products", &[product::ROWS, einsum::ROWS]),
+    ("Convolutions and pools", &[window::ROWS, resize::ROWS]),
+    ("Reductions", &[reduce::ROWS]),
+    ("Normalisations", &[normalize::ROWS]),
+    ("Attention and recurrence", &[attention::ROWS, recurrent::ROWS]),
+    ("Quantisation", &[quantize::ROWS]),
+    ("Shapes and indexing", &[arrange::ROWS, index::ROWS]),
+    ("Constants", &[source::ROWS]),
+];
+
+/// The one operator that is no row, since it stands for other nodes.
+const IF: &str = "If";
+
+/// Each family's title, and the names and first opsets of its operators.
+pub fn operators() -> impl Iterator<Item = (&'static str, BTreeMap<&'static str, i64>)> {
+    let family = |(title, rows): (_, &[&[Row]])| {
+        (title, rows.concat().into_iter().map(|(name, since, _)| (name, since)).collect())
+    };
+    FAMILIES.into_iter().map(family).chain([("Control", [(IF, 1)].into())])
+}
+
+fn find(name: &str) -> Option<&'static Row> {
+    FAMILIES.iter().flat_map(|(_, rows)| *rows).flat_map(|rows| *rows).find(|row| row.0 == name)
+}
+
+/// Reports every operator that is not supported, with its nodes.
+pub fn check_support(
+    graph: &Graph,
+    opset: Option<i64>,
+) -> std::result::Result<(), Vec<Diagnostic>> {
+    let mut lacking = BTreeMap::<String, Vec<&str>>::new();
+    let mut pending = vec![graph];
+    while let Some(graph) = pending.pop() {
+        for proto::Node { name, op_type, domain, attribute, .. } in &graph.node {
+            pending.extend(attribute.iter().flat_map(|attribute| &attribute.g));
+            let what = match find(op_type) {
+                _ if !proto::is_standard(domain) => {
+                    format!("`{domain}.{op_type}` is not supported")
+                }
+                None if op_type != IF => format!("`{op_type}` is not supported"),
+                Some(&(_, since, _)) if opset.is_some_and(|opset| opset < since) => {
+                    format!("`{op_type}` is not supported before opset {since}")
+                }
+                _ => continue,
+            };
+            lacking.entry(what).or_default().push(name);
+        }
+    }
+    let report = |(what, nodes): (String, Vec<&str>)| {
+        Diagnostic::error(format!("the operator {what}, and is used by {}", list(nodes)))
+    };
+    if lacking.is_empty() { Ok(()) } else { Err(lacking.into_iter().map(report).collect()) }
+}
+
+pub enum Built<'g> {
+    Outputs(Vec<Operand>),
+    /// The node's outputs are those of this graph.
+    Graph(&'g Graph),
+}
+
+/// Builds a node whose operator is [supported](check_support).
+pub fn build<'g>(mut n: Node<'_, 'g>) -> Result<Built<'g>> {
+    let Some((.., build)) = find(&n.proto.op_type) else { return branch(&n).map(Built::Graph) };
+    let value = build(&mut n)?;
+    n.check_all_read()?;
+    let first = Operand { value, quantized: n.quantized };
+    Ok(Built::Outputs([first].into_iter().chain(n.others.into_iter().map(Into::into)).collect()))
+}
+
+/// The branch that an `If` takes, which must be known at import.
+fn branch<'g>(n: &Node<'_, 'g>) -> Result<&'g Graph> {
+    let names = ["else_branch", "then_branch"];
+    let name = names[usize::from(n.known_int(0)? != 0)];
+    n.ignore(&names);
+    n.check_all_read()?;
+    required(name, n.attribute(name, Kind::Graph)?.and_then(|branch| branch.g.as_ref()))
+}

@@ -1,0 +1,89 @@
+//! Runs ONNX's own node tests, each of which must pass or be refused.
+
+use std::error::Error;
+use std::panic::catch_unwind;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use tensim::suite::{difference, read_tensor};
+use tensim::{ErrorKind, ImportOptions, Machine, RunOptions, Source};
+use tensim_compiler::front::onnx;
+
+/// Relative and absolute.
+const TOLERANCE: [f64; 2] = [1e-3, 1e-6];
+
+enum Outcome {
+    Passed,
+    Refused(String),
+    Failed(String),
+}
+
+/// What a folder holds whose name starts with `prefix`, in order.
+pub fn entries(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>, String> {
+    let entries = folder.read_dir().map_err(|cause| format!("{}: {cause}", folder.display()))?;
+    let named =
+        entries.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut paths: Vec<_> = named.map(|entry| entry.path()).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Prints each test that does not pass. The `_expanded` ones spell a plain test out in simpler
+/// operators; they must not fail either, but do not count towards `least`.
+pub fn run(folder: &Path, least: usize) -> Result<(), String> {
+    let cases = entries(folder, "test_")?;
+    let outcome = |case: &PathBuf| match catch_unwind(|| run_case(case)) {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(error)) => Outcome::Failed(error.to_string()),
+        Err(_) => Outcome::Failed("it panicked".into()),
+    };
+    let outcomes: Vec<_> = cases.par_iter().map(outcome).collect();
+    let mut counts = [[0; 3]; 2];
+    for (case, outcome) in cases.iter().zip(outcomes) {
+        let name = case.file_name().unwrap_or_default().to_string_lossy();
+        let [passed, refused, failed] = &mut counts[usize::from(name.contains("_expanded"))];
+        let (count, remark) = match outcome {
+            Outcome::Passed => (passed, None),
+            Outcome::Refused(cause) => (refused, Some(("refused", cause))),
+            Outcome::Failed(cause) => (failed, Some(("FAILED", cause))),
+        };
+        *count += 1;
+        remark.into_iter().for_each(|(verdict, cause)| println!("{verdict} {name}: {cause}"));
+    }
+    for (kind, [passed, refused, failed]) in ["plain", "expanded"].into_iter().zip(counts) {
+        eprintln!("{kind} tests: {passed} passed, {refused} refused, {failed} failed");
+    }
+    match counts {
+        [[passed, _, 0], [.., 0]] if passed >= least => Ok(()),
+        _ => Err(format!("no test may fail, and at least {least} plain ones must pass")),
+    }
+}
+
+fn run_case(case: &Path) -> Result<Outcome, Box<dyn Error>> {
+    let (model, data) = (case.join("model.onnx"), case.join("test_data_set_0"));
+    let mut import = ImportOptions::default();
+    import.inputs =
+        entries(&data, "input_")?.into_iter().fold(import.inputs, |all, one| all.file(one));
+    let source = match Source::open(&model, &import) {
+        Err(error) if error.kind() == ErrorKind::Input => {
+            let cause = error.diagnostics()[0].message();
+            return Ok(Outcome::Refused(cause.replace(&format!("{}: ", model.display()), "")));
+        }
+        source => source?,
+    };
+    let (machine, mut options) = (Machine::default(), RunOptions::default());
+    options.check = true;
+    let run =
+        source.compile(&machine, &Default::default())?.run(&machine, &import.inputs, &options)?;
+    let mut faults: Vec<_> = run.findings.iter().map(|found| found.message().to_owned()).collect();
+    for path in entries(&data, "output_")? {
+        let (name, stored) = onnx::read_tensor(std::fs::read(&path)?.into())?;
+        let ours = run.outputs.get(&name).ok_or_else(|| format!("there is no output `{name}`"))?;
+        faults.extend(difference(
+            &name,
+            [ours, &read_tensor(&path, &name, stored.dtype())?],
+            TOLERANCE,
+        ));
+    }
+    Ok(if faults.is_empty() { Outcome::Passed } else { Outcome::Failed(faults.join("; ")) })
+}
