@@ -5,6 +5,7 @@ mod compiler;
 mod exec;
 mod hardware;
 mod numbers;
+mod onnx;
 mod precision;
 mod report;
 mod scalesim;

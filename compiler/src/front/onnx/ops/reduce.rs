@@ -1,6 +1,6 @@
 //! Reductions, scans, and the softmax family.
 
-use tensim_isa::{CompareOp, DType, ReduceOp};
+use tensim_isa::{BinaryOp, CompareOp, DType, ReduceOp};
 
 use super::Row;
 use super::arrange::flatten;
@@ -36,7 +36,16 @@ fn reduce(n: &mut Node, moved: i64) -> Result {
     let is_all = !n.flag("noop_with_empty_axes", false)? && named.is_empty();
     let reduced = if is_all { (0..x.rank()).collect() } else { axes(&x, &named)? };
     let to = dtype(&x);
-    let y = n.call(&n.proto.op_type, [x.into(), axis_list(reduced.clone())])?;
+    let terms: u64 = reduced.iter().map(|&axis| x.shape()[axis]).product();
+    let arguments = [x.into(), axis_list(reduced.clone())];
+    let y = match &*n.proto.op_type {
+        // The library's `mean` takes only floats.
+        "ReduceMean" if to.is_integer() => {
+            let sums = n.call("ReduceSum", arguments)?;
+            n.binary(BinaryOp::Div, sums, terms as i64)?
+        }
+        function => n.call(function, arguments)?,
+    };
     let y = n.cast(y, to)?;
     drop_axes(n, y, &reduced)
 }

@@ -1,6 +1,6 @@
 //! Resizing, one axis at a time: each output is a weighted sum of a few inputs along the axis.
 //!
-//! The positions and the weights are worked out at import, in f64.
+//! The positions and the weights are worked out at import.
 
 use tensim_isa::Number::{Float, Int};
 use tensim_isa::{BinaryOp, DType, ReduceOp};
@@ -135,9 +135,11 @@ impl Method {
     fn source(&self, line: &Line, index: u64) -> f64 {
         let (at, from, [start, end]) = (index as f64, line.from as f64, line.region);
         let exact = from * line.scale;
-        let centre = (at + 0.5) / line.scale;
+        // A scale is an f32, so 3 / 0.6 is 5 only to that precision.
+        let unscaled = |at: f64| f64::from((at / line.scale) as f32);
+        let centre = unscaled(at + 0.5);
         match self.transform {
-            "asymmetric" => at / line.scale,
+            "asymmetric" => unscaled(at),
             "tf_half_pixel_for_nn" => centre,
             "half_pixel_symmetric" => from / 2.0 * (1.0 - line.to as f64 / exact) + centre - 0.5,
             "pytorch_half_pixel" | "align_corners" if line.to == 1 => 0.0,
