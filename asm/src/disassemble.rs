@@ -137,6 +137,17 @@ impl<'a> Disassembly<'a> {
         Ok(())
     }
 
+    /// What the text calls a symbol. An output that has the name of an input needs another.
+    fn label(&self, symbol: &Symbol) -> String {
+        let symbols = &self.program.symbols;
+        let uses = |name: &str| symbols.iter().filter(|other| other.name == name).count();
+        if symbol.role != Role::Output || uses(&symbol.name) == 1 {
+            return symbol.name.clone();
+        }
+        let mut labels = (1..).map(|number| format!("{}_out{number}", symbol.name));
+        labels.find(|label| uses(label) == 0).expect("numbers do not run out")
+    }
+
     fn layer(&self, index: usize) -> String {
         let name = spell(&self.program.layers[index].name);
         match self.layer_ids[index] {
@@ -150,7 +161,7 @@ impl Display for Disassembly<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.header(f)?;
         for symbol in &self.program.symbols {
-            writeln!(f, "{}", declaration(symbol))?;
+            writeln!(f, "{}", declaration(symbol, &self.label(symbol)))?;
             data(f, symbol)?;
         }
         self.code(f)
@@ -171,13 +182,16 @@ impl Spelling for Disassembly<'_> {
         let Some(symbol) = within else { return format!("{memory}[{}]", self.int(byte)) };
         let rest = Int { offset: byte.offset - symbol.address as i64, ..byte };
         match rest {
-            Int { reg: None, offset: 0 } => format!("{memory}[{}]", spell(&symbol.name)),
-            rest => format!("{memory}[{} + {}]", spell(&symbol.name), self.int(rest)),
+            Int { reg: None, offset: 0 } => format!("{memory}[{}]", spell(&self.label(symbol))),
+            rest => format!("{memory}[{} + {}]", spell(&self.label(symbol)), self.int(rest)),
         }
     }
 }
 
-pub(crate) fn declaration(Symbol { name, role, dtype, shape, address }: &Symbol) -> String {
+pub(crate) fn declaration(
+    Symbol { name, role, dtype, shape, address }: &Symbol,
+    label: &str,
+) -> String {
     let directive = match role {
         Role::Input { .. } => ".input",
         Role::Output => ".output",
@@ -185,9 +199,10 @@ pub(crate) fn declaration(Symbol { name, role, dtype, shape, address }: &Symbol)
         Role::Constant(None) => ".absent",
         Role::Zeroed => ".var",
     };
-    let text = format!("{directive:<7} {}: {dtype}{shape:?}, at = {address:#x}", spell(name));
+    let text = format!("{directive:<7} {}: {dtype}{shape:?}, at = {address:#x}", spell(label));
     match role {
         Role::Input { below: Some(below) } => format!("{text}, below = {below}"),
+        _ if name != label => format!("{text}, name = {}", spell(name)),
         _ => text,
     }
 }

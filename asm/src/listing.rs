@@ -32,7 +32,9 @@ pub fn listing(assembly: &Assembly, sources: &Sources) -> String {
     }
     if !assembly.program.symbols.is_empty() {
         rows.push(String::new());
-        rows.extend(assembly.program.symbols.iter().map(declaration));
+        rows.extend(
+            assembly.program.symbols.iter().map(|symbol| declaration(symbol, &symbol.name)),
+        );
     }
     rows.join("\n") + "\n"
 }

@@ -8,9 +8,11 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensim_isa::machine::PRESETS;
 
+use crate::c::{self, Translated};
 use crate::tensor::split_key;
 use crate::{
-    CompileOptions, ImportOptions, Inputs, Machine, Plan, Precision, Result, RunOptions, Source,
+    CompileOptions, Error, ImportOptions, Inputs, Machine, Plan, Precision, Result, RunOptions,
+    Source,
 };
 
 #[derive(Args, Clone, Debug)]
@@ -37,14 +39,27 @@ impl MachineFlags {
 
 #[derive(Args, Clone, Debug)]
 pub struct ImportFlags {
-    /// Set a `param` or an `.equ` of the source, or a symbolic dimension of a model
-    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = definition)]
-    defines: Vec<(String, String)>,
+    /// Set a `param`, an `.equ`, a model's symbolic dimension, or a macro or a size in C
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    defines: Vec<String>,
+    /// Search a folder for C's headers
+    #[arg(short = 'I', value_name = "DIR")]
+    include_dirs: Vec<PathBuf>,
 }
 
 impl ImportFlags {
     pub fn options(&self) -> ImportOptions {
-        ImportOptions { defines: self.defines.clone(), ..ImportOptions::default() }
+        let mut options =
+            ImportOptions { include_dirs: self.include_dirs.clone(), ..Default::default() };
+        for define in &self.defines {
+            match define.split_once('=') {
+                Some((name, value)) => {
+                    options.defines.push((name.trim().into(), value.trim().into()))
+                }
+                None => options.switches.push(define.trim().into()),
+            }
+        }
+        options
     }
 }
 
@@ -72,11 +87,6 @@ pub struct CompileFlags {
     schedule: Option<PathBuf>,
 }
 
-fn definition(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
 fn precision() -> impl TypedValueParser<Value = Precision> {
     let names = Precision::ALL.iter().map(|precision| precision.name());
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Precision>())
@@ -101,7 +111,26 @@ fn disable_help() -> String {
 
 impl CompileFlags {
     pub fn import(&self, file: &Path, inputs: &Inputs) -> Result<Source> {
-        Source::open(file, &ImportOptions { inputs: inputs.clone(), ..self.import.options() })
+        self.import_in(Path::new(""), file, inputs)
+    }
+
+    pub fn import_in(&self, folder: &Path, file: &Path, inputs: &Inputs) -> Result<Source> {
+        let include_dirs = self.import.include_dirs.iter().map(|dir| folder.join(dir)).collect();
+        Source::open(
+            file,
+            &ImportOptions { inputs: inputs.clone(), include_dirs, ..self.import.options() },
+        )
+    }
+
+    /// Generates the regions of a C file anew.
+    pub fn translate(&self, file: &Path) -> Result<Translated> {
+        if !self.disable.is_empty() || self.alias.is_some() || self.schedule.is_some() {
+            return Err(Error::input(
+                "`--disable`, `--alias` and `--schedule` are for the accelerator",
+            ));
+        }
+        let plan = self.options(Path::new(""))?.plan;
+        c::translate(file, &self.import.options(), plan, self.level.is_none())
     }
 
     /// What these flags read, and so no output may replace.

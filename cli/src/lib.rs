@@ -29,6 +29,7 @@
 //!
 //! Work is spread over the current rayon thread pool. No result depends on it.
 
+mod c;
 mod command;
 mod diagnostic;
 mod error;

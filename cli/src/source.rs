@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -44,7 +44,7 @@ struct Context<'a> {
 /// The inputs whose values an import has built into the program.
 pub(crate) type Bound = BTreeMap<String, tensim_isa::Tensor>;
 
-const KINDS: [&Kind; 6] = [&ARRAY, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
+const KINDS: [&Kind; 7] = [&ARRAY, &C, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
 
 const ARRAY: Kind = Kind {
     extension: "arr",
@@ -67,6 +67,17 @@ const ONNX: Kind = Kind {
         let model = model::import(context.path, bytes, context.options)?;
         (context.warnings, context.bound) = (model.warnings, model.bound);
         Ok(Content::Array(model.program))
+    }),
+};
+
+pub(crate) const C: Kind = Kind {
+    extension: "c",
+    what: "C",
+    comment: Some("//"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Import::Text(|Context { options, sources, bound, .. }, file| {
+        Ok(Content::Array(crate::c::import(sources, file, options, bound)?))
     }),
 };
 
@@ -131,14 +142,19 @@ pub(crate) enum Content {
 #[non_exhaustive]
 pub struct ImportOptions {
     /// Names and values, as for `-D`: each replaces that of a `param` or an `.equ`, or fixes a
-    /// model's symbolic dimension.
+    /// model's symbolic dimension. In C it is a macro, or else the value of an integer variable.
     pub defines: Vec<(String, String)>,
-    /// Where a model finds its other dimensions, and the values of inputs that decide shapes.
+    /// Where a model finds its other dimensions, and the values of inputs that decide shapes;
+    /// and where C finds its other sizes.
     pub inputs: Inputs,
+    /// Folders to search for C's headers, as for `-I`.
+    pub include_dirs: Vec<PathBuf>,
+    /// C's macros that `-D` names without a value.
+    pub(crate) switches: Vec<String>,
 }
 
-/// An array program, an ONNX model, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`, read
-/// and checked. Cloning shares it.
+/// An array program, C, an ONNX model, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`,
+/// read and checked. Cloning shares it.
 #[derive(Clone)]
 pub struct Source(pub(crate) Arc<Imported>);
 
@@ -152,8 +168,8 @@ pub(crate) struct Imported {
 }
 
 impl Source {
-    /// Reads a file, whose extension gives its kind: `.arr`, `.onnx`, `.csv`, `.tir`, `.tasm` or
-    /// `.tbin`.
+    /// Reads a file, whose extension gives its kind: `.arr`, `.c`, `.onnx`, `.csv`, `.tir`,
+    /// `.tasm` or `.tbin`.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         Kind::of(path.as_ref())?.open(path.as_ref(), options)
     }
@@ -226,6 +242,15 @@ impl Kind {
         if !self.takes_defines && !options.defines.is_empty() {
             return Err(self.cannot(&name, "has nothing for `-D` to set"));
         }
+        if self.extension != C.extension {
+            if let Some(switch) = options.switches.first() {
+                return Err(
+                    self.cannot(&name, &format!("needs a value, as in `-D {switch}=VALUE`"))
+                );
+            } else if !options.include_dirs.is_empty() {
+                return Err(self.cannot(&name, "has no headers for `-I` to find"));
+            }
+        }
         let (sources, bound) = Default::default();
         let mut context = Context { path, options, sources, warnings: vec![], bound };
         let unreadable = |cause| Error::reading(path, cause);
@@ -243,7 +268,7 @@ impl Kind {
         Ok(Source(Arc::new(Imported { name, kind: self, sources, content, bound, warnings })))
     }
 
-    fn cannot(&self, name: &str, consequence: &str) -> Error {
+    pub fn cannot(&self, name: &str, consequence: &str) -> Error {
         Error::input(format!("{name} is {}, so it {consequence}", self.what))
     }
 }

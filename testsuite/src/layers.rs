@@ -87,7 +87,14 @@ pub fn showcases() -> Vec<(Pass, &'static str, Layer)> {
                    y = softmax(x)";
     vec![
         (Pass::Layout, "diannao", layer("constant weights, 512 × 2048 × 1024", narrow)),
-        (Pass::Pad, "gemmini", layer("7×7 on 3 channels, i8", &conv("", 64, 112, 3, 7, 2).1.replace("f16", "i8").replace("f32", "i32"))),
+        (
+            Pass::Pad,
+            "gemmini",
+            layer(
+                "7×7 on 3 channels, i8",
+                &conv("", 64, 112, 3, 7, 2).1.replace("f16", "i8").replace("f32", "i32"),
+            ),
+        ),
         (Pass::Fuse, "typical", layer("softmax, 512 × 1024", softmax)),
         (Pass::Contract, "typical", layer("softmax, 512 × 1024", softmax)),
         (Pass::Pipeline, "typical", gemm("matmul, 1024³", 1024, 1024, 1024)),

@@ -104,14 +104,21 @@ impl<'a> Assembler<'a> {
         let &Declaration { item, name, .. } = declaration;
         let Statement { head, arguments } = self.declaring(item);
         let (dtype, shape) = self.tensor_type(arguments[0].value, item)?;
-        let ([], [at, below]) = self.operands(*head, &arguments[1..], [], ["at", "below"])?;
+        let ([], [at, below, known_as]) =
+            self.operands(*head, &arguments[1..], [], ["at", "below", "name"])?;
         let role = match (&declaration.role, below) {
             (Role::Input { .. }, _) => Role::Input { below: self.optional(below, item)? },
             (_, Some(below)) => return fail(self.eval.span(below), "only an input takes `below`"),
             (role, None) => role.clone(),
         };
         let address = self.optional(at, item)?.unwrap_or(free);
-        let word = self.eval.source.name(self.eval.sources, name, item)?;
+        let word = match (&role, known_as) {
+            (Role::Output, Some(known_as)) => self.name(known_as, item)?,
+            (_, Some(known_as)) => {
+                return fail(self.eval.span(known_as), "only an output takes `name`");
+            }
+            (_, None) => self.eval.source.name(self.eval.sources, name, item)?,
+        };
         let symbol = Symbol { name: word.into(), role, dtype, shape, address };
         symbol.validate().or_else(|cause| fail(name, cause))?;
         Ok(symbol)

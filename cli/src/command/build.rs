@@ -16,7 +16,8 @@ pub const COMPILE_EXAMPLES: &str = "\
 Examples:
   tensim compile dense.arr -m gemmini -o dense.tbin
   tensim compile dense.arr --emit tensor
-  tensim compile jacobi.arr --explain";
+  tensim compile jacobi.arr --explain
+  tensim compile matmul.c --precision f32 -o mixed.c";
 
 pub const ASM_EXAMPLES: &str = "\
 Examples:
@@ -26,7 +27,7 @@ Examples:
 
 #[derive(Args, Debug)]
 pub struct Compile {
-    /// An array program (.arr), an ONNX model, a SCALE-Sim topology (.csv) or tensor IR (.tir)
+    /// An array program (.arr), C, an ONNX model, a SCALE-Sim topology (.csv) or tensor IR (.tir)
     source: PathBuf,
     /// Where to write [default: text is printed, and a program goes to STEM.tbin]
     #[arg(short, value_name = "OUT")]
@@ -54,6 +55,8 @@ enum Emit {
     Array,
     Asdg,
     Schedule,
+    C,
+    ScheduleTree,
 }
 
 impl Emit {
@@ -63,6 +66,7 @@ impl Emit {
             ("tir", Self::Tensor),
             ("dot", Self::Asdg),
             ("yaml", Self::Schedule),
+            ("c", Self::C),
             ("yml", Self::Schedule),
         ];
         let text = texts.into_iter().find(|(extension, _)| has_extension(path, extension));
@@ -71,7 +75,7 @@ impl Emit {
 
     fn text(self) -> Option<Text> {
         match self {
-            Self::Bin => None,
+            Self::Bin | Self::C | Self::ScheduleTree => None,
             Self::Asm => Some(Text::Asm),
             Self::Tensor => Some(Text::Tensor),
             Self::Array => Some(Text::Array),
@@ -83,7 +87,11 @@ impl Emit {
 
 impl Compile {
     pub fn execute(self) -> Result<()> {
-        let text = self.emit.or(self.output.as_deref().map(Emit::for_path)).and_then(Emit::text);
+        let emit = self.emit.or(self.output.as_deref().map(Emit::for_path));
+        if let Some(emit @ (Emit::C | Emit::ScheduleTree)) = emit {
+            return self.translate(emit);
+        }
+        let text = emit.and_then(Emit::text);
         let destination = match (&self.output, self.emit) {
             (None, None) if self.explain => None,
             (None, _) if text.is_some() => Some(Destination::stdout()),
@@ -108,6 +116,25 @@ impl Compile {
             (Some(destination), Some(text)) => destination.write(program.text(text)?),
             (Some(destination), None) => destination.write(program.to_bytes()),
             (None, _) => Ok(()),
+        }
+    }
+
+    /// From C to C, where no machine has a part.
+    fn translate(&self, emit: Emit) -> Result<()> {
+        let has_machine = self.machine.machine.is_some() || !self.machine.set.is_empty();
+        if has_machine || self.explain || !self.inputs.is_empty() {
+            return Err(Error::input(
+                "`-m`, `--set`, `--in` and `--explain` are for the accelerator",
+            ));
+        }
+        let output = self.output.as_deref().unwrap_or(Path::new("-"));
+        let destination = destination(Some(output), &self.source)?;
+        keep_apart(&[&destination], &Vec::from_iter(self.compile.files()))?;
+        let translated = self.compile.translate(&self.source)?;
+        console::show(&translated.warnings);
+        match emit {
+            Emit::C => destination.write(translated.code),
+            _ => destination.write(translated.trees),
         }
     }
 }

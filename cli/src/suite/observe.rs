@@ -78,7 +78,7 @@ impl Observation {
     ) -> Result<Vec<Diagnostic>> {
         let machine = directive.machine.load(folder)?;
         let inputs = directive.run.inputs(folder);
-        let source = directive.compile.import(case, &inputs)?;
+        let source = directive.compile.import_in(folder, case, &inputs)?;
         self.diagnostics = [machine.warnings(), source.warnings()].concat();
         let program = source.compile(&machine, &directive.compile.options(folder)?)?;
         let options = directive.run.options(&source, directive.expect.is_some());

@@ -1,6 +1,7 @@
 //! The `tensim` binary from end to end, as users call it.
 
 mod build;
+mod c;
 mod run;
 mod suite;
 mod tensors;

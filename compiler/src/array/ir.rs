@@ -24,7 +24,7 @@ pub struct Program {
 
 #[derive(Clone, Debug)]
 pub struct Array {
-    /// Unique in the program.
+    /// Unique in the program, except that an input and an output may share one.
     pub name: String,
     pub dtype: DType,
     pub shape: Dims<u64>,

@@ -20,7 +20,7 @@ const MAX_NESTING: usize = 300;
 enum Token {
     #[regex(r#"[A-Za-z_][A-Za-z0-9_.]*|("[^"]*")+"#)]
     #[regex(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?|-inf")]
-    #[regex(r"[<>=!]=|\.\.|[-+*/<>=,:()\[\]{}]")]
+    #[regex(r"[<>=!]=|\.\.|[-+*/<>=,:'()\[\]{}]")]
     Any,
 }
 
@@ -153,6 +153,7 @@ impl<'a> Parser<'a> {
 
     fn declaration(&mut self) -> Result<()> {
         let (class, name) = (self.take(), self.name()?);
+        self.eat("'");
         self.expect(":")?;
         let dtype = self.read("a type", DType::from_name)?;
         let shape = dims(&self.list(Self::integer)?)?;
@@ -194,7 +195,9 @@ impl<'a> Parser<'a> {
 
     fn view(&mut self) -> Result<View> {
         let name = self.name()?;
-        let found = self.program.arrays.iter().find(|(_, array)| array.name == name);
+        let is_primed = self.eat("'");
+        let named = self.program.arrays.iter().filter(|(_, array)| array.name == name);
+        let found = named.min_by_key(|(_, array)| (array.role == Role::Output) != is_primed);
         let (id, array) = found.ok_or_else(|| format!("`{name}` is not declared"))?;
         let mut view = View::whole(id, &array.shape);
         if !self.eat("[") {

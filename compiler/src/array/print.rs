@@ -17,7 +17,9 @@ pub(super) const OPERATORS: [(BinaryOp, &str); 4] =
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.arrays.values().try_for_each(|array| writeln!(f, "{}", declaration(array)))?;
+        self.arrays
+            .values()
+            .try_for_each(|array| writeln!(f, "{}", declaration(array, &self.label(array))))?;
         writeln!(f)?;
         self.write_items(f, &self.body, "")
     }
@@ -33,7 +35,7 @@ fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-fn declaration(array: &Array) -> String {
+fn declaration(array: &Array, label: &str) -> String {
     let Array { dtype, shape, role, .. } = array;
     let (class, rest) = match role {
         Role::Input { below: Some(below) } => ("input", format!(" below {below}")),
@@ -48,7 +50,7 @@ fn declaration(array: &Array) -> String {
             ("const", values.map_or(String::new(), |values| format!(" = [{}]", numbers(values))))
         }
     };
-    format!("{class} {}: {dtype}{shape:?}{rest}", name(&array.name))
+    format!("{class} {label}: {dtype}{shape:?}{rest}")
 }
 
 fn literal(dtype: DType, bits: u64) -> String {
@@ -69,6 +71,13 @@ fn window_options(window: &Window) -> Vec<String> {
 }
 
 impl Program {
+    /// An output that has the name of an input is primed, as in `C'`.
+    fn label(&self, array: &Array) -> String {
+        let is_twin = |other: &Array| other.role != Role::Output && other.name == array.name;
+        let is_primed = array.role == Role::Output && self.arrays.values().any(is_twin);
+        name(&array.name) + if is_primed { "'" } else { "" }
+    }
+
     fn write_items(&self, f: &mut Formatter<'_>, items: &[Item], indent: &str) -> fmt::Result {
         items.iter().try_for_each(|item| match item {
             Item::Statement(statement) => writeln!(f, "{indent}{}", self.statement_text(statement)),
@@ -166,7 +175,7 @@ impl Program {
     fn view_text(&self, view: &View) -> String {
         let array = &self.arrays[view.array];
         if *view == View::whole(view.array, &array.shape) {
-            return name(&array.name);
+            return self.label(array);
         }
         let mut parts =
             ranges(view, &array.shape).map(|ranges| vec![list(ranges)]).unwrap_or_else(|| {
@@ -176,7 +185,7 @@ impl Program {
                 (!view.shape.is_empty()).then(|| list(dims)).into_iter().chain(offset).collect()
             });
         parts.extend((!view.moves.is_empty()).then(|| format!("by {}", list(&view.moves))));
-        format!("{}[{}]", name(&array.name), parts.join(" "))
+        format!("{}[{}]", self.label(array), parts.join(" "))
     }
 }
 

@@ -24,7 +24,13 @@ pub fn verify(program: &Program) -> Result<(), VerifyError> {
     let mut names = FxHashSet::default();
     for array in program.arrays.values() {
         let mut rules = || {
-            check(names.insert(&array.name), "names must be unique")?;
+            let sides = match array.role {
+                Role::Input { .. } => &["in"][..],
+                Role::Output => &["out"],
+                _ => &["in", "out"],
+            };
+            let is_unique = sides.iter().all(|side| names.insert((&array.name, *side)));
+            check(is_unique, "names must be unique")?;
             let shape = checked_shape(&array.shape).or(Err("the array is too large"))?;
             let Role::Constant(Some(data)) = &array.role else { return Ok(()) };
             let bytes = shape.iter().product::<u64>() * array.dtype.size();

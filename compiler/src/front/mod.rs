@@ -1,6 +1,7 @@
 //! The front ends, each of which turns one kind of source into array IR, or for `.tir` tensor IR.
 
 pub mod arr;
+pub mod c;
 pub mod onnx;
 pub mod tir;
 pub mod topology;

@@ -45,7 +45,13 @@ impl Program {
         for (index, symbol) in self.symbols.iter().enumerate() {
             let at = at(Part::Symbol(index));
             symbol.validate().map_err(at)?;
-            if !names.insert(&symbol.name) {
+            // An input and an output may share a name: an array before the run, and after it.
+            let sides = match symbol.role {
+                Role::Input { .. } => &["in"][..],
+                Role::Output => &["out"],
+                _ => &["in", "out"],
+            };
+            if !sides.iter().all(|side| names.insert((&symbol.name, *side))) {
                 return Err(at(format!("two symbols are named `{}`", symbol.name)));
             }
         }

@@ -138,7 +138,9 @@ pub struct Element {
 impl Element {
     pub(super) fn locate(&self, program: &Program) -> Result<Descriptor, Refusal> {
         let refuse = |reason| Refusal::Watch { element: self.to_string(), reason };
-        let symbol = program.symbols.iter().find(|symbol| symbol.name == self.name);
+        // Of an input and an output with one name, only the output is written.
+        let named = program.symbols.iter().filter(|symbol| symbol.name == self.name);
+        let symbol = named.max_by_key(|symbol| symbol.role == tensim_isa::program::Role::Output);
         let symbol = symbol.ok_or_else(|| refuse("the program has no such tensor".into()))?;
         let dims = self.index.iter().zip(&symbol.shape);
         if self.index.len() != symbol.shape.len() || dims.clone().any(|(index, len)| index >= len) {

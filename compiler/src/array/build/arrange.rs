@@ -101,6 +101,25 @@ impl Builder {
         })
     }
 
+    /// Elements of a literal or a whole array, counted in row-major order from `start`, with a length and a
+    /// stride for each axis. All must exist on every trip.
+    pub(crate) fn strided(
+        &self,
+        array: &Value,
+        start: &Index,
+        axes: &[(u64, i64)],
+    ) -> Result<Value> {
+        let (lens, strides): (Vec<_>, Vec<_>) = axes.iter().copied().unzip();
+        let (shape, dtype) = (checked_shape(&lens)?, array.dtype().expect("an array has a type"));
+        let Some(view) = array.view() else { return Ok(Value { shape, ..array.clone() }) };
+        let flat = View::whole(view.array, &[view.elements()]).moving(0, &start.steps);
+        let strides = strides.into_iter().collect();
+        let part = View { offset: start.first, shape, strides, ..flat };
+        let (low, high) = part.reach(&self.trips).into_inner();
+        require!(low >= 0 && high < view.elements().into(), Shape, "it reads outside {array}");
+        Ok(Value::read(dtype, part))
+    }
+
     /// Takes one index along `axis`, and drops the axis.
     pub fn pick(&mut self, value: Value, axis: usize, index: &Index) -> Result<Value> {
         let value = self.slice(value, axis, index, 1, 1)?;

@@ -89,7 +89,7 @@ impl Builder {
         &self.origin
     }
 
-    /// Adds an array. Inputs and outputs need distinct names; others are renamed if they clash.
+    /// Adds an array. Inputs need distinct names, and so do outputs; others are renamed if they clash.
     /// A temporary declared in a loop starts each trip at zero.
     pub fn declare(
         &mut self,

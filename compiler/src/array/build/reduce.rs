@@ -31,6 +31,15 @@ impl Builder {
         self.reshape(Value::op(dtype, written, Op::Reduce { op, src, init: None }), &shape)
     }
 
+    /// Continues the reductions in `init` with `value`, along each axis that is 1 in `init`. The
+    /// two have one type and one rank.
+    pub(crate) fn reduce_onto(&mut self, op: ReduceOp, value: Value, init: Value) -> Result<Value> {
+        let (dtype, init) = self.settle(init)?;
+        let (shape, value) = (init.shape.clone(), self.typed(value, dtype)?);
+        let op = Op::Reduce { op, src: self.view(value)?, init: Some(self.view(init)?) };
+        Ok(Value::op(dtype, shape, op))
+    }
+
     /// Reduces each window of `value (N, C, H, W)`, in the type that [`reduce`](Self::reduce) would.
     /// Padding holds `fill`, or else the reduction's starting value.
     pub fn pool(

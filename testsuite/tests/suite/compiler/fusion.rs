@@ -48,7 +48,8 @@ fn attention_and_chained_convolutions_store_only_their_outputs() {
                  output y: f32[1, 8, 96, 96]
                  y = conv(relu(conv(x, v, pad = 1)), w, pad = 1)";
     assert_eq!(traffic(&run(convs, &typical())).1, 8 * 96 * 96 * 4);
-    let pooled = "input x: f32[1, 8, 96, 96]\ninput w: f32[32, 8, 3, 3]\noutput y: f32[1, 32, 48, 48]
+    let pooled =
+        "input x: f32[1, 8, 96, 96]\ninput w: f32[32, 8, 3, 3]\noutput y: f32[1, 32, 48, 48]
                   y = maxpool(conv(x, w, pad = 1), size = 2, stride = 2)";
     assert_eq!(traffic(&run(pooled, &typical())).1, 32 * 48 * 48 * 4);
 }

@@ -26,6 +26,7 @@ fn run(text: &str, machine: &Machine) -> Report {
 #[test]
 fn random_programs_give_the_oracles_bits_however_they_are_compiled() {
     use rayon::prelude::*;
-    let failures: Vec<_> = (0..200).into_par_iter().filter_map(|seed| check_seed(seed).err()).collect();
+    let failures: Vec<_> =
+        (0..200).into_par_iter().filter_map(|seed| check_seed(seed).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -13,8 +13,12 @@ fn over_the_bound((_, text): &Layer) -> f64 {
 
 #[test]
 fn layers_come_near_the_lower_bound() {
-    let papers: Vec<_> = table_2().iter().filter(|layer| layer.0 != "Gemm1").map(over_the_bound).collect();
-    assert!(geometric_mean(&papers) <= 1.15 && papers.iter().all(|&ratio| ratio <= 1.4), "{papers:?}");
+    let papers: Vec<_> =
+        table_2().iter().filter(|layer| layer.0 != "Gemm1").map(over_the_bound).collect();
+    assert!(
+        geometric_mean(&papers) <= 1.15 && papers.iter().all(|&ratio| ratio <= 1.4),
+        "{papers:?}"
+    );
     let others: Vec<_> = ordinary().iter().map(over_the_bound).collect();
     assert!(geometric_mean(&others) <= 1.25, "{others:?}");
 }
@@ -44,7 +48,8 @@ fn every_pass_pays_somewhere() {
 
 #[test]
 fn a_larger_buffer_never_costs_two_percent_more() {
-    let machines = [4, 8, 16, 32, 64, 128, 256, 512, 1024].map(|kib| (kib, typical_with(kib).unwrap()));
+    let machines =
+        [4, 8, 16, 32, 64, 128, 256, 512, 1024].map(|kib| (kib, typical_with(kib).unwrap()));
     for (name, text) in table_2().into_iter().chain(ordinary()) {
         // The two largest take too many instructions in the smallest buffers.
         let skip = if matches!(&*name, "Conv2" | "Conv3") { 3 } else { 0 };

@@ -27,18 +27,22 @@ fn set(overrides: &[&str]) -> Machine {
 fn the_dense_layer_at_odd_sizes() {
     for [m, k, n] in [[1, 1, 1], [67, 131, 29], [3, 1021, 257], [251, 17, 199]] {
         let defines = [("m", m), ("k", k), ("n", n)];
-        on_every_size(&Subject::parse(include_str!("../../../../examples/dense.arr"), &defines).unwrap());
+        on_every_size(
+            &Subject::parse(include_str!("../../../../examples/dense.arr"), &defines).unwrap(),
+        );
     }
 }
 
 #[test]
 fn convolutions_at_odd_sizes() {
-    let dilated = "input x: f32[2, 6, 19, 23]\ninput w: f32[9, 2, 3, 2]\noutput y: f32[2, 9, 19, 25]
+    let dilated =
+        "input x: f32[2, 6, 19, 23]\ninput w: f32[9, 2, 3, 2]\noutput y: f32[2, 9, 19, 25]
                    y = conv(x, w, pad = 2, dilation = 2, groups = 3)";
     // One window alone is larger than 4 KiB, so it is split.
     let wide = "input x: f32[1, 2, 41, 43]\ninput w: f32[3, 2, 37, 39]\noutput y: f32[1, 3, 11, 11]
                 y = conv(x, w, pad = 3)";
-    let layers = [conv("", 37, 29, 13, 3, 1).1, conv("", 5, 47, 3, 7, 2).1, conv("", 33, 17, 65, 1, 2).1];
+    let layers =
+        [conv("", 37, 29, 13, 3, 1).1, conv("", 5, 47, 3, 7, 2).1, conv("", 33, 17, 65, 1, 2).1];
     for text in layers.iter().map(String::as_str).chain([dilated, wide]) {
         on_every_size(&Subject::parse(text, &[]).unwrap());
     }
@@ -62,7 +66,8 @@ fn code_does_not_grow_with_the_tensors() {
 fn counters_add_up_whatever_the_bandwidth_and_the_buffers() {
     for (bandwidth, kib) in [1, 10, 1000].into_iter().flat_map(|b| [2, 8, 64].map(|k| (b, k))) {
         let ideal = ["dram.device=ideal".into(), format!("dram.bandwidth={bandwidth}")];
-        let report = time(&i8_gemm(96, 96, 96), &typical_with(kib).unwrap().with(&ideal).unwrap(), &[]);
+        let report =
+            time(&i8_gemm(96, 96, 96), &typical_with(kib).unwrap().with(&ideal).unwrap(), &[]);
         for unit in report.units.values() {
             assert_eq!(unit.busy + unit.stalled + unit.idle, report.cycles);
         }
@@ -72,8 +77,14 @@ fn counters_add_up_whatever_the_bandwidth_and_the_buffers() {
 
 #[test]
 fn idle_lanes_and_padding_are_not_work() {
-    assert_eq!(time(&i8_gemm(5, 17, 3), &set(&["matrix.rows=16", "matrix.cols=16"]), &[]).macs, 255);
-    assert_eq!(time(&gemm("", 75, 91, 83).1, &preset("tensor-core").unwrap(), &[]).macs, 75 * 91 * 83);
+    assert_eq!(
+        time(&i8_gemm(5, 17, 3), &set(&["matrix.rows=16", "matrix.cols=16"]), &[]).macs,
+        255
+    );
+    assert_eq!(
+        time(&gemm("", 75, 91, 83).1, &preset("tensor-core").unwrap(), &[]).macs,
+        75 * 91 * 83
+    );
     let one = set(&["matrix.rows=1", "matrix.cols=1", "matrix.rate.i8=1", "vector.lanes=1"]);
     let report = time(&i8_gemm(2, 2, 3), &one, &[]);
     assert!(report.cycles >= 12 && report.matrix_utilization <= 1.0);

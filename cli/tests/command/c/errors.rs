@@ -1,0 +1,54 @@
+//! What is refused, and where.
+
+use super::file;
+use crate::Folder;
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn a_region_that_cannot_be_modelled_is_named_with_the_reason() {
+    let each = |body: &str| format!("for (i = 0; i < 8; i++) {body}");
+    let cases = [
+        (each("a[i * i] = 0;"), "`i * i` is not affine"),
+        (each("a[i] = a[at[i]];"), "`at[i]` is not affine"),
+        (each("a[i + 1] = 0;"), "index 8 is outside axis 0 of `a`, of size 8"),
+        (each("a[i] = f(1);"), "cannot call `f`"),
+        (each("a[i] = tan(a[i]);"), "has no `tan`"),
+        (each("a[i] = b;"), "`b` is not declared"),
+        (each("a[i][i] = 0;"), "rank 1, but 2 subscripts"),
+        (each("a[i] = s.x;"), "neither a number nor an array"),
+        (each("i = 2;"), "counts a loop"),
+        (each("{ a[i] = 0; break; }"), "cannot hold `break`"),
+        (each("if (a[i] > 0) { a[i] = 0; at[i] = 1; }"), "one element"),
+        (each("a[i] = 0; a[0] = i;"), "used outside its loop"),
+        (each("a[i] = 0 0;"), "expected `;`"),
+        ("for (i = 0; i != 8; i++) a[i] = 0;".into(), "does not bound `i`"),
+        ("for (i = 0; i < 8; i--) a[i] = 0;".into(), "does not bound `i`"),
+        ("for (i = 1; i < 8; i *= 2) a[i] = 0;".into(), "change by a constant"),
+        ("a[1 / 0] = 0;".into(), "not a whole number"),
+        (format!("a[0] = {}1;", "(".repeat(100_000)), "nested more than"),
+        (format!("a[0] = {}1;", "a[1] + ".repeat(100_000)), "nested more than"),
+        ("{".repeat(100_000), "nested more than"),
+    ];
+    for (region, reason) in cases {
+        let text = file("double a[8], f(int); int i, at[8]; struct { int x; } s;", &region);
+        Folder::with(&[("k.c", &text)]).refuses("run k.c", &["k.c:5", reason]);
+    }
+}
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn a_file_needs_one_whole_region() {
+    let body = "\n#pragma scop\nfor (i = 0; i < 8; i++) a[i] = 0;\n";
+    let cases = [
+        ("int a;".into(), "has no region"),
+        (format!("int i, a[8]; {body}#pragma endscop"), "inside a function"),
+        (format!("void f(int i, int *a) {{ {body} }}"), "no `#pragma endscop`"),
+        (format!("void f(int i, int *a) {{ if (i) {body}#pragma endscop\n}}"), "put braces"),
+        (format!("int f(int i, int *a) {{ {body}#pragma endscop\nreturn i; }}"), "read after"),
+        (format!("void f(int i) {{ int a[8]; {body}#pragma endscop\n}}"), "has no output"),
+        ("#error stop".into(), "#error stop"),
+    ];
+    for (text, reason) in cases {
+        Folder::with(&[("k.c", &text)]).refuses("run k.c", &["k.c:", reason]);
+    }
+}

@@ -1,0 +1,203 @@
+//! What is kept of a C file: its variables, and the statements of its regions.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashSet;
+use tensim_diag::Span;
+use tensim_isa::DType;
+
+use super::expr::Expr;
+
+/// An arithmetic type, as on 64-bit Unix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Type {
+    pub name: &'static str,
+    /// `None` if the accelerator has no such type.
+    pub dtype: Option<DType>,
+    /// Arithmetic on two types is done in the one of higher rank.
+    rank: u8,
+}
+
+impl Type {
+    pub const INT: Self = Self::new("int", Some(DType::I32), 1);
+    pub const UNSIGNED: Self = Self::new("unsigned", None, 2);
+    pub const LONG: Self = Self::new("long", Some(DType::I64), 3);
+    pub const UNSIGNED_LONG: Self = Self::new("unsigned long", None, 4);
+    pub const HALF: Self = Self::new("_Float16", Some(DType::F16), 5);
+    pub const FLOAT: Self = Self::new("float", Some(DType::F32), 6);
+    pub const DOUBLE: Self = Self::new("double", Some(DType::F64), 7);
+    pub const LONG_DOUBLE: Self = Self::new("long double", None, 8);
+
+    /// The keywords that name types.
+    pub const WORDS: [&str; 8] =
+        ["char", "short", "int", "long", "signed", "unsigned", "float", "double"];
+
+    const fn new(name: &'static str, dtype: Option<DType>, rank: u8) -> Self {
+        Self { name, dtype, rank }
+    }
+
+    /// The type that some of [`Type::WORDS`] name together.
+    pub fn from_words(words: &[&str]) -> Self {
+        let has = |word| words.contains(&word);
+        match (has("unsigned"), has("long")) {
+            (_, true) if has("double") => Self::LONG_DOUBLE,
+            _ if has("double") => Self::DOUBLE,
+            _ if has("float") => Self::FLOAT,
+            (true, _) if has("char") => Self::new("unsigned char", Some(DType::U8), 0),
+            _ if has("char") => Self::new("signed char", Some(DType::I8), 0),
+            (true, _) if has("short") => Self::new("unsigned short", None, 0),
+            _ if has("short") => Self::new("short", Some(DType::I16), 0),
+            (true, true) => Self::UNSIGNED_LONG,
+            (true, false) => Self::UNSIGNED,
+            (false, true) => Self::LONG,
+            (false, false) => Self::INT,
+        }
+    }
+
+    pub fn is_integer(self) -> bool {
+        self.rank < Self::HALF.rank
+    }
+
+    /// Whether arithmetic in the type wraps round at zero.
+    pub fn is_unsigned(self) -> bool {
+        self == Self::UNSIGNED || self == Self::UNSIGNED_LONG
+    }
+
+    /// C's usual arithmetic conversions.
+    pub fn common(self, other: Self) -> Self {
+        [self, other].into_iter().fold(Self::INT, |a, b| if b.rank > a.rank { b } else { a })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct VarId(u32);
+entity_impl!(VarId, "variable");
+
+pub type Variables = PrimaryMap<VarId, Variable>;
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// One that a region declares, unless it counts a loop, is renamed to differ from all others.
+    pub name: String,
+    /// Of its elements; `None` if they are not numbers.
+    pub ty: Option<Type>,
+    /// A pointer is a dimension of unknown size.
+    pub dims: Vec<Option<Expr<Reference>>>,
+    pub place: Place,
+    pub is_const: bool,
+    /// What it is known to hold when the first region begins. It reads no variable.
+    pub initial: Option<Expr<Reference>>,
+}
+
+/// Where a variable is declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Global,
+    Argument,
+    Local,
+    Region,
+}
+
+impl Variable {
+    /// One that the source does not have.
+    pub fn temporary(name: String, ty: Type) -> Self {
+        let (ty, place) = (Some(ty), Place::Region);
+        Self { name, ty, dims: vec![], place, is_const: false, initial: None }
+    }
+
+    pub fn is_integer_scalar(&self) -> bool {
+        self.dims.is_empty() && self.ty.is_some_and(Type::is_integer)
+    }
+
+    /// The type of a variable that a region uses.
+    pub fn element(&self) -> Type {
+        self.ty.expect("a region uses only numbers")
+    }
+
+    /// The whole number that it starts as.
+    pub fn known(&self) -> Option<i64> {
+        self.initial.as_ref().filter(|_| self.is_integer_scalar())?.integer(&|_| None)
+    }
+}
+
+/// A variable, with a subscript for each of its dimensions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    pub variable: VarId,
+    pub subscripts: Vec<Expr<Reference>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Item {
+    /// `a += b` is `a = a + b`, and `a = b = c` is two of these.
+    Assign {
+        target: Reference,
+        value: Expr<Reference>,
+        span: Span,
+    },
+    For(Box<For>),
+    If {
+        test: Expr<Reference>,
+        then: Vec<Item>,
+        otherwise: Vec<Item>,
+        span: Span,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct For {
+    pub counter: VarId,
+    pub first: Expr<Reference>,
+    pub test: Expr<Reference>,
+    /// The counter's value on the next trip.
+    pub next: Expr<Reference>,
+    pub body: Vec<Item>,
+    pub span: Span,
+}
+
+/// What lies between `#pragma scop` and `#pragma endscop`.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub body: Vec<Item>,
+    /// Of the first pragma.
+    pub span: Span,
+    /// From one pragma to the other.
+    pub lines: RangeInclusive<u32>,
+    /// The integer macros whose values are now part of the body.
+    pub macros: Vec<(String, i64)>,
+    /// What later code may read before it assigns it.
+    pub used_later: BTreeSet<VarId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Unit {
+    pub variables: Variables,
+    pub regions: Vec<Region>,
+    pub names: Names,
+}
+
+/// Every word and macro of a file, so that new names can avoid them.
+#[derive(Clone, Debug, Default)]
+pub struct Names(pub FxHashSet<String>);
+
+impl Names {
+    /// Takes `stem`, with a number after it if need be.
+    pub fn fresh(&mut self, stem: &str) -> String {
+        let numbered = (1..).map(|number| format!("{stem}_{number}"));
+        let mut names = std::iter::once(stem.to_owned()).chain(numbered);
+        names.find(|name| self.0.insert(name.clone())).expect("numbers do not run out")
+    }
+}
+
+impl Expr<Reference> {
+    pub fn c_text(&self, variables: &Variables) -> String {
+        self.text(&|reference, _| {
+            let subscripts = reference.subscripts.iter();
+            let subscripts =
+                subscripts.map(|subscript| format!("[{}]", subscript.c_text(variables)));
+            variables[reference.variable].name.clone() + &subscripts.collect::<String>()
+        })
+    }
+}

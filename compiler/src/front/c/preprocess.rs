@@ -1,0 +1,80 @@
+//! Runs the system's preprocessor: `$CC -E`, or `cc -E`.
+//!
+//! The text goes in through a pipe, so that a source need not be a file. The preprocessor runs in
+//! the source's folder, which is where `#include "…"` then looks first.
+
+use std::io::Write;
+use std::path::{Path, absolute};
+use std::process::{Command, Output, Stdio};
+
+use tensim_diag::{Diagnostic, FileId, SourceFile, Span};
+
+use super::{Options, Result};
+
+/// What line markers and messages call the source itself.
+pub const MAIN_FILE: &str = "<stdin>";
+
+/// The preprocessor's text, with line markers and `#define`s left in, and its first complaint.
+pub struct Preprocessed {
+    pub text: String,
+    pub failure: Option<Diagnostic>,
+}
+
+/// Each of `macros` is what follows a `-D`.
+pub fn preprocess(
+    source: &SourceFile,
+    file: FileId,
+    options: &Options,
+    macros: &[String],
+) -> Result<Preprocessed> {
+    let compiler = std::env::var("CC").unwrap_or_default();
+    let mut words = compiler.split_whitespace();
+    let program = words.next().unwrap_or("cc");
+    let output =
+        run(Command::new(program).args(words), source, options, macros).map_err(|cause| {
+            Diagnostic::error(format!("cannot run the C preprocessor, `{program} -E`: {cause}"))
+                .help("install gcc, or name a compiler in the environment variable CC")
+        })?;
+    let failure = (!output.status.success())
+        .then(|| complaint(&String::from_utf8_lossy(&output.stderr), source, file));
+    Ok(Preprocessed { text: String::from_utf8_lossy(&output.stdout).into_owned(), failure })
+}
+
+fn run(
+    command: &mut Command,
+    source: &SourceFile,
+    options: &Options,
+    macros: &[String],
+) -> std::io::Result<Output> {
+    command.args(["-E", "-dD", "-w", "-x", "c"]).env("LC_ALL", "C");
+    for folder in options.include_dirs {
+        command.arg("-I").arg(absolute(folder)?);
+    }
+    command.args(macros.iter().map(|definition| format!("-D{definition}"))).arg("-");
+    if let Some(folder) = Path::new(&source.name).parent().filter(|folder| folder.is_dir()) {
+        command.current_dir(folder);
+    }
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut input = child.stdin.take().expect("it was piped");
+    std::thread::scope(|scope| {
+        // A preprocessor that stops reading has failed, and says why itself.
+        scope.spawn(move || input.write_all(source.text.as_bytes()).ok());
+        child.wait_with_output()
+    })
+}
+
+fn complaint(messages: &str, source: &SourceFile, file: FileId) -> Diagnostic {
+    let first = messages.lines().find(|line| line.contains("error: ")).unwrap_or(messages.trim());
+    let cause = match first.split_once("error: ") {
+        Some((place, cause)) if place.starts_with(MAIN_FILE) => cause,
+        _ => first,
+    };
+    let mut error = Diagnostic::error(format!("the preprocessor failed: {cause}"));
+    if cause.contains("No such file") {
+        error = error.help("`-I DIR` adds a folder to search for headers");
+    }
+    let line = messages.split_once(MAIN_FILE).and_then(|(_, rest)| rest.split([':', ',']).nth(1));
+    let bytes = line.and_then(|line| source.line_range(line.parse().ok()?));
+    bytes.into_iter().fold(error, |error, bytes| error.at(Span::new(file, bytes)))
+}

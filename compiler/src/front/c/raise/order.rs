@@ -1,0 +1,118 @@
+//! Finds the loops that must stay sequential, after Allen and Kennedy's vectoriser.
+//!
+//! Statements are split into the cycles of their dependences, and each cycle gets loops of its own.
+//! A loop that carries no dependence of a cycle moves inwards, to become an axis of its statements.
+//! One that does stays a loop, which satisfies those dependences, and the rest are split again.
+
+use super::{Raiser, refuse};
+use crate::front::c::Result;
+use crate::front::c::dependence::Dependences;
+use crate::front::c::scop::{Scop, Statement};
+
+/// Dependences from one statement to another, all carried by the loop at `level`. One past their
+/// shared loops, it stands for those within a trip.
+struct Edge {
+    ends: [usize; 2],
+    level: usize,
+    /// Whether it only keeps a read before a write, as a whole-array statement does by itself.
+    is_anti: bool,
+}
+
+fn edges(scop: &Scop, dependences: &Dependences) -> Result<Vec<Edge>> {
+    let touches =
+        |a: &Statement, b: &Statement| a.accesses().any(|it| it.variable == b.target.variable);
+    let from_writes = dependences.flow.clone().union(dependences.output.clone());
+    let mut edges = vec![];
+    for (from, source) in scop.statements.iter().enumerate() {
+        for (to, sink) in scop.statements.iter().enumerate() {
+            let levels = source.shared_loops(sink) + usize::from(from < to);
+            for level in (0..levels).filter(|_| touches(source, sink) || touches(sink, source)) {
+                let pairs = scop.carried([from, to], level);
+                if dependences.all.meets(pairs.clone())? {
+                    edges.push(Edge {
+                        ends: [from, to],
+                        level,
+                        is_anti: !from_writes.meets(pairs)?,
+                    });
+                }
+            }
+        }
+    }
+    Ok(edges)
+}
+
+/// The strongly connected components of `group`: each after those that it depends on, and
+/// otherwise in the order of the source.
+fn cycles(group: &[usize], edges: &[&Edge]) -> Vec<Vec<usize>> {
+    let ancestors = |statement: usize| {
+        let (mut found, mut pending) =
+            (std::collections::BTreeSet::from([statement]), vec![statement]);
+        while let Some(to) = pending.pop() {
+            let sources = edges.iter().filter(|edge| edge.ends[1] == to).map(|edge| edge.ends[0]);
+            pending.extend(sources.filter(|&from| found.insert(from)));
+        }
+        found
+    };
+    // Two statements share a cycle just if they have the same ancestors, and a later cycle has all
+    // those of an earlier one, and more.
+    let mut ranked: Vec<_> = group.iter().map(|&it| (ancestors(it), it)).collect();
+    ranked.sort_by_key(|(ancestors, it)| {
+        (ancestors.last().copied(), ancestors.len(), ancestors.clone(), *it)
+    });
+    let cycles = ranked.chunk_by(|a, b| a.0 == b.0);
+    cycles.map(|cycle| cycle.iter().map(|(_, statement)| *statement).collect()).collect()
+}
+
+impl Raiser<'_> {
+    pub(super) fn statements(&mut self, dependences: &Dependences) -> Result<()> {
+        let edges = edges(self.scop, dependences)?;
+        let all: Vec<_> = (0..self.scop.statements.len()).collect();
+        self.group(&all, &edges.iter().collect::<Vec<_>>(), 0)
+    }
+
+    /// Raises statements whose loops above `level` are settled. `edges` are those left among them.
+    fn group(&mut self, group: &[usize], edges: &[&Edge], level: usize) -> Result<()> {
+        for cycle in cycles(group, edges) {
+            let is_inside = |edge: &&Edge| edge.ends.iter().all(|end| cycle.contains(end));
+            let edges: Vec<_> = edges.iter().copied().filter(is_inside).collect();
+            if let [only] = cycle[..] {
+                let statement = &self.scop.statements[only];
+                let is_parallel = edges.iter().all(|edge| edge.is_anti);
+                let raised = self.statement(statement, is_parallel);
+                if raised.map_err(|error| refuse(self.scop, statement, error))? {
+                    continue;
+                }
+            }
+            let (carried, inner): (Vec<&Edge>, Vec<&Edge>) =
+                edges.iter().partition(|edge| edge.level == level);
+            if carried.is_empty() {
+                self.group(&cycle, &inner, level + 1)?;
+            } else {
+                self.begin_loop(&cycle, level)?;
+                self.group(&cycle, &inner, level + 1)?;
+                self.builder.end_loop();
+                self.open.pop();
+            }
+        }
+        Ok(())
+    }
+
+    fn begin_loop(&mut self, cycle: &[usize], level: usize) -> Result<()> {
+        let scop = self.scop;
+        let first = &scop.statements[cycle[0]];
+        let id = first.loops[level];
+        for statement in cycle.iter().map(|&index| &scop.statements[index]) {
+            if statement.range(id) != first.range(id) {
+                let reason = "it runs on only some trips of a loop that must stay sequential";
+                return Err(refuse(scop, statement, reason).label(first.span, "unlike this"));
+            }
+            self.set_origin(statement);
+            let variable = statement.target.variable;
+            let copied = self.arrays.make_writable(&mut self.builder, variable, true);
+            copied.map_err(|error| refuse(scop, statement, error))?;
+        }
+        self.builder.begin_loop(first.trips(id)).map_err(|error| refuse(scop, first, error))?;
+        self.open.push(id);
+        Ok(())
+    }
+}

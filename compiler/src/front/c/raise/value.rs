@@ -1,0 +1,203 @@
+//! C's expressions as values of the array IR, with C's conversions spelled out.
+//!
+//! A value has an axis for each loop of its site, which is 1 long where it does not change. So
+//! `alpha * A[i][k]` is worked out once for each `i` and `k`, however many loops lie around it.
+
+use tensim_isa::{BinaryOp, CompareOp, DType, Number, Round, UnaryOp, row_major};
+
+use super::{Built, Raiser};
+use crate::array::{BuildError, Index, Value};
+use crate::front::c::affine::{Affine, LoopId};
+use crate::front::c::ast::Type;
+use crate::front::c::expr::{Expr, Node, Operator, is_comparison};
+use crate::front::c::scop::{Access, Operand, Statement};
+
+/// A counter that is used as a value is read from a table, of at most this many entries.
+const MAX_TABLE: u64 = 1 << 24;
+
+/// A statement, and those of its loops that are the axes of values.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub statement: &'a Statement,
+    pub axes: &'a [LoopId],
+}
+
+impl Site<'_> {
+    pub fn shape(self) -> Vec<u64> {
+        self.axes.iter().map(|&id| self.statement.trips(id)).collect()
+    }
+}
+
+pub fn dtype(ty: Type) -> Built<DType> {
+    ty.dtype.ok_or_else(|| BuildError::Type(format!("the accelerator has no `{}`", ty.name)))
+}
+
+fn lacks<T>(what: &str) -> Built<T> {
+    Err(BuildError::Type(format!("the accelerator has no `{what}`")))
+}
+
+impl Raiser<'_> {
+    pub(super) fn element(&self, access: &Access, site: Site) -> Built<Value> {
+        let (statement, strides) = (site.statement, row_major(&self.shapes[&access.variable]));
+        let subscripts = || access.subscripts.iter().zip(strides.iter().copied());
+        let first = subscripts().map(|(it, stride)| statement.first(it) as i64 * stride).sum();
+        let step = |id| subscripts().map(|(it, stride)| it.coefficient(id) * stride).sum();
+        self.view(self.arrays.get(access.variable), first, &step, site)
+    }
+
+    /// The elements of `array` from `first` on, `step` apart along each loop.
+    fn view(
+        &self,
+        array: &Value,
+        first: i64,
+        step: &dyn Fn(LoopId) -> i64,
+        site: Site,
+    ) -> Built<Value> {
+        // Nothing bounds the step of a loop that makes one trip.
+        let step = |&id: &LoopId| if site.statement.trips(id) > 1 { step(id) } else { 0 };
+        let start = Index { first, steps: self.open.iter().map(step).collect() };
+        let axes = site.axes.iter().map(step).zip(site.shape());
+        let axes: Vec<_> =
+            axes.map(|(step, len)| (if step == 0 { 1 } else { len }, step)).collect();
+        self.builder.strided(array, &start, &axes)
+    }
+
+    fn counter(&mut self, function: &Affine, ty: Type, site: Site) -> Built<Value> {
+        // Counters that are unsigned hold only what a signed one would.
+        let dtype = ty.dtype.unwrap_or(DType::I64);
+        let first = i64::try_from(site.statement.first(function)).unwrap_or(i64::MAX);
+        let mut sum = self.builder.typed(first.into(), dtype)?;
+        for id in function.loops() {
+            let (trips, step) = (site.statement.trips(id), function.coefficient(id));
+            if trips > MAX_TABLE {
+                let message = format!("a counter is a value on at most {MAX_TABLE} trips");
+                return Err(BuildError::Argument(message));
+            }
+            let numbers = (0..trips as i64).map(|trip| Number::Int(trip.saturating_mul(step)));
+            let table = self.builder.constant(&self.scop.loops[id], dtype, &[trips], numbers)?;
+            let steps = self.view(&table, 0, &|other| (other == id).into(), site)?;
+            sum = self.builder.binary(BinaryOp::Add, steps, sum)?;
+        }
+        Ok(sum)
+    }
+
+    pub(super) fn converted(&mut self, expr: &Expr<Operand>, to: Type, site: Site) -> Built<Value> {
+        let (mut value, to) = (self.value(expr, site)?, dtype(to)?);
+        let Some(range) = to.range().filter(|_| to.is_integer()) else {
+            return self.builder.cast(value, to);
+        };
+        if let Some(from) = value.dtype().filter(|from| from.is_integer() && !to.holds(*from)) {
+            // C wraps an integer that does not fit, where the machine would saturate.
+            let (least, mask) = (*range.start(), range.end() - range.start());
+            value = self
+                .builder
+                .cast(value, if from.size() > to.size() { from } else { DType::I32 })?;
+            for (op, operand) in
+                [(BinaryOp::Sub, least), (BinaryOp::And, mask), (BinaryOp::Add, least)]
+            {
+                value = self.builder.binary(op, value, operand.into())?;
+            }
+        }
+        self.builder.convert(value, to, Round::Zero, false, None)
+    }
+
+    pub(super) fn value(&mut self, expr: &Expr<Operand>, site: Site) -> Built<Value> {
+        let (operator, operands) = match &expr.node {
+            Node::Literal(_, number) => {
+                return self.builder.typed((*number).into(), dtype(expr.ty)?);
+            }
+            Node::Leaf(Operand::Element(access)) => return self.element(access, site),
+            Node::Leaf(Operand::Counter(function)) => return self.counter(function, expr.ty, site),
+            Node::Apply(operator, operands) => (*operator, &operands[..]),
+        };
+        if is_truth(operator) {
+            let truth = self.truth(expr, site)?;
+            return self.builder.cast(truth, DType::I32);
+        }
+        let (tests, operands) = operands.split_at(usize::from(operator == Operator::Select));
+        let values = tests.iter().map(|test| self.truth(test, site));
+        let mut values = values.collect::<Built<Vec<_>>>()?;
+        for operand in operands {
+            values.push(self.converted(operand, expr.ty, site)?);
+        }
+        self.apply(operator, values)
+    }
+
+    fn apply(&mut self, operator: Operator, values: Vec<Value>) -> Built<Value> {
+        let mut values = values.into_iter();
+        let a = values.next().expect("an operator has an operand");
+        let builder = &mut self.builder;
+        match (operator, values.next(), values.next()) {
+            (Operator::Select, Some(b), Some(c)) => builder.select(a, b, c),
+            (Operator::Prefix("-"), ..) => builder.unary(UnaryOp::Neg, a),
+            (Operator::Prefix("~"), ..) => builder.unary(UnaryOp::Not, a),
+            (Operator::Call("fabs"), ..) => builder.unary(UnaryOp::Abs, a),
+            // C rounds halves away from zero, and the machine to even.
+            (Operator::Call(name), None, _) => match UnaryOp::from_name(name) {
+                None | Some(UnaryOp::Round) => lacks(name),
+                Some(op) => builder.unary(op, a),
+            },
+            (Operator::Call(name @ ("fmax" | "fmin")), Some(b), _) => {
+                // Unlike the machine's, these pass over a NaN.
+                let (a, b) = (builder.keep(a, ""), builder.keep(b, ""));
+                let sign = if name == "fmax" { CompareOp::Gt } else { CompareOp::Lt };
+                let wins = builder.compare(sign, a.clone(), b.clone())?;
+                let is_nan = builder.compare(CompareOp::Ne, b.clone(), b.clone())?;
+                let test = builder.binary(BinaryOp::Or, wins, is_nan)?;
+                builder.select(test, a, b)
+            }
+            (Operator::Call(name) | Operator::Infix(name), Some(b), _) => {
+                builder.binary(binary(name)?, a, b)
+            }
+            _ => Ok(a),
+        }
+    }
+
+    /// Whether an expression is not zero.
+    fn truth(&mut self, expr: &Expr<Operand>, site: Site) -> Built<Value> {
+        match expr.parts() {
+            Some((Operator::Prefix("!"), [a])) => {
+                let a = self.truth(a, site)?;
+                self.builder.unary(UnaryOp::Not, a)
+            }
+            Some((Operator::Infix(sign @ ("&&" | "||")), [a, b])) => {
+                let (a, b) = (self.truth(a, site)?, self.truth(b, site)?);
+                self.builder.binary(binary(&sign[1..])?, a, b)
+            }
+            Some((Operator::Infix(sign), [a, b])) if is_comparison(sign) => {
+                let ty = a.ty.common(b.ty);
+                let (a, b) = (self.converted(a, ty, site)?, self.converted(b, ty, site)?);
+                self.builder.compare(CompareOp::from_name(sign).expect("it compares"), a, b)
+            }
+            _ => {
+                let value = self.value(expr, site)?;
+                self.builder.compare(CompareOp::Ne, value, 0.into())
+            }
+        }
+    }
+}
+
+fn is_truth(operator: Operator) -> bool {
+    match operator {
+        Operator::Prefix("!") | Operator::Infix("&&" | "||") => true,
+        Operator::Infix(sign) => is_comparison(sign),
+        _ => false,
+    }
+}
+
+fn binary(name: &str) -> Built<BinaryOp> {
+    Ok(match name {
+        "+" => BinaryOp::Add,
+        "-" => BinaryOp::Sub,
+        "*" => BinaryOp::Mul,
+        "/" => BinaryOp::Div,
+        "%" => BinaryOp::Rem,
+        "&" => BinaryOp::And,
+        "|" => BinaryOp::Or,
+        "^" => BinaryOp::Xor,
+        "<<" => BinaryOp::Shl,
+        ">>" => BinaryOp::Shr,
+        "pow" => BinaryOp::Pow,
+        _ => return lacks(name),
+    })
+}
