@@ -87,7 +87,7 @@ pub struct CompileFlags {
     schedule: Option<PathBuf>,
 }
 
-fn precision() -> impl TypedValueParser<Value = Precision> {
+pub fn precision() -> impl TypedValueParser<Value = Precision> {
     let names = Precision::ALL.iter().map(|precision| precision.name());
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Precision>())
 }
@@ -153,14 +153,35 @@ impl CompileFlags {
 }
 
 #[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Simulation")]
-pub struct RunFlags {
+pub struct InputFlags {
     /// Inputs by name from a .npz or .safetensors FILE; or one input, also from a .npy or .pb
     #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
     inputs: Vec<String>,
     /// Fill the inputs that are not given with random values [default without --in: 0]
     #[arg(long, value_name = "SEED")]
     random: Option<u64>,
+}
+
+impl InputFlags {
+    /// Whether the user said anything about the inputs.
+    pub fn are_given(&self) -> bool {
+        !self.inputs.is_empty() || self.random.is_some()
+    }
+
+    pub fn load(&self, folder: &Path) -> Inputs {
+        let inputs = given_inputs(&self.inputs, folder);
+        match self.random.or(self.inputs.is_empty().then_some(0)) {
+            Some(seed) => inputs.random(seed),
+            None => inputs,
+        }
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Simulation")]
+pub struct RunFlags {
+    #[command(flatten)]
+    pub inputs: InputFlags,
     /// Count the same cycles without computing values
     #[arg(long)]
     pub timing_only: bool,
@@ -173,23 +194,12 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
-    /// Whether the user said anything about the inputs.
-    pub fn gives_inputs(&self) -> bool {
-        !self.inputs.is_empty() || self.random.is_some()
-    }
-
-    pub fn inputs(&self, folder: &Path) -> Inputs {
-        let inputs = given_inputs(&self.inputs, folder);
-        match self.random.or(self.inputs.is_empty().then_some(0)) {
-            Some(seed) => inputs.random(seed),
-            None => inputs,
-        }
-    }
-
     /// `needs_values` says whether some other flag does.
     pub fn options(&self, source: &Source, needs_values: bool) -> RunOptions {
-        let values =
-            source.kind().values_by_default || needs_values || self.check || self.gives_inputs();
+        let values = source.kind().values_by_default
+            || needs_values
+            || self.check
+            || self.inputs.are_given();
         RunOptions {
             timing_only: self.timing_only || !values,
             check: self.check,

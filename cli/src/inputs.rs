@@ -101,41 +101,44 @@ impl Inputs {
         symbols: &[Symbol],
         built_in: &Bound,
     ) -> Result<BTreeMap<String, tensim_isa::Tensor>> {
-        let inputs = symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
-        let declare = |(name, tensor): (&String, &tensim_isa::Tensor)| {
-            let (name, role) = (name.clone(), Role::Input { below: None });
-            Symbol { name, role, dtype: tensor.dtype(), shape: tensor.shape().into(), address: 0 }
-        };
-        let others: Vec<Symbol> = built_in.iter().map(declare).collect();
-        let mut binder = Binder { inputs: inputs.chain(&others).collect(), bound: BTreeMap::new() };
-        for given in &self.given {
-            match given {
-                Given::Tensor { name, tensor } => {
-                    binder.bind(
-                        binder.input(name)?,
-                        tensor.0.clone(),
-                        "the given tensor".into(),
-                    )?;
-                }
-                Given::Entry { name, path, key } => {
-                    let input = binder.input(name)?;
-                    let tensor = TensorFile::open(path)?.read(name, key.as_deref(), input.dtype)?;
-                    let key = key.as_ref().map_or(String::new(), |key| format!(":{key}"));
-                    binder.bind(input, tensor, format!("{}{key}", path.display()))?;
-                }
-                Given::File(path) => binder.bind_file(path)?,
-            }
-        }
-        for (name, value) in built_in {
-            if let Some((_, origin)) = binder.bound.remove(name).filter(|given| given.0 != *value) {
-                let message = format!("input `{name}` decides shapes, and {origin} changes it");
-                return Err(Error::advising(message, "import the model again with the new value"));
-            }
-        }
-        binder.inputs.retain(|input| !built_in.contains_key(&input.name));
+        let declared = declared(symbols, built_in);
+        let mut binder = Binder::new(&declared);
+        self.given.iter().try_for_each(|given| binder.add(given))?;
+        binder.drop_built_in(built_in)?;
         binder.finish(self.seed)
     }
+
+    /// All the values that are given for each input, in order, and the seed for the other inputs.
+    pub(crate) fn series(&self, symbols: &[Symbol], built_in: &Bound) -> Result<(Series, u64)> {
+        let declared = declared(symbols, built_in);
+        let (mut series, mut latest) = (Series::new(), Binder::new(&declared));
+        for given in &self.given {
+            let mut binder = Binder::new(&declared);
+            binder.add(given)?;
+            binder.drop_built_in(built_in)?;
+            for (name, (tensor, _)) in &binder.bound {
+                series.entry(name.clone()).or_default().push(tensor.clone());
+            }
+            latest.bound.extend(binder.bound);
+        }
+        latest.drop_built_in(built_in)?;
+        latest.finish(self.seed)?;
+        Ok((series, self.seed.unwrap_or(0)))
+    }
 }
+
+/// The inputs among `symbols`, and those that are built in.
+fn declared(symbols: &[Symbol], built_in: &Bound) -> Vec<Symbol> {
+    let inputs = symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
+    let declare = |(name, tensor): (&String, &tensim_isa::Tensor)| {
+        let (name, role) = (name.clone(), Role::Input { below: None });
+        Symbol { name, role, dtype: tensor.dtype(), shape: tensor.shape().into(), address: 0 }
+    };
+    inputs.cloned().chain(built_in.iter().map(declare)).collect()
+}
+
+/// Several values for each of some inputs.
+pub(crate) type Series = BTreeMap<String, Vec<tensim_isa::Tensor>>;
 
 struct Binder<'a> {
     inputs: Vec<&'a Symbol>,
@@ -144,6 +147,36 @@ struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
+    fn new(inputs: &'a [Symbol]) -> Self {
+        Self { inputs: inputs.iter().collect(), bound: BTreeMap::new() }
+    }
+
+    fn drop_built_in(&mut self, built_in: &Bound) -> Result<()> {
+        for (name, value) in built_in {
+            if let Some((_, origin)) = self.bound.remove(name).filter(|given| given.0 != *value) {
+                let message = format!("input `{name}` decides shapes, and {origin} changes it");
+                return Err(Error::advising(message, "import the model again with the new value"));
+            }
+        }
+        self.inputs.retain(|input| !built_in.contains_key(&input.name));
+        Ok(())
+    }
+
+    fn add(&mut self, given: &Given) -> Result<()> {
+        match given {
+            Given::Tensor { name, tensor } => {
+                self.bind(self.input(name)?, tensor.0.clone(), "the given tensor".into())
+            }
+            Given::Entry { name, path, key } => {
+                let input = self.input(name)?;
+                let tensor = TensorFile::open(path)?.read(name, key.as_deref(), input.dtype)?;
+                let key = key.as_ref().map_or(String::new(), |key| format!(":{key}"));
+                self.bind(input, tensor, format!("{}{key}", path.display()))
+            }
+            Given::File(path) => self.bind_file(path),
+        }
+    }
+
     fn names(&self) -> impl Iterator<Item = &'a str> {
         self.inputs.iter().map(|input| input.name.as_str())
     }

@@ -47,6 +47,7 @@ mod source;
 pub mod suite;
 mod tensor;
 mod text;
+mod tune;
 
 pub use command::command;
 pub use diagnostic::Diagnostic;
@@ -61,3 +62,4 @@ pub use source::{ImportOptions, Source};
 pub use tensim_compiler::precision::Precision;
 pub use tensim_isa::DType;
 pub use tensor::Tensor;
+pub use tune::{Distribution, TuneOptions, Tuning};

@@ -37,7 +37,7 @@ impl CompileOptions {
     }
 
     /// Adds the files that it reads to `sources`.
-    pub(crate) fn resolve(&self, sources: &mut Sources) -> Result<Options> {
+    fn resolve(&self, sources: &mut Sources) -> Result<Options> {
         let pass = |name: &String| {
             Pass::from_name(name).ok_or_else(|| {
                 let known = Pass::ALL.map(Pass::name);

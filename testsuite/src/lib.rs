@@ -4,6 +4,7 @@ pub mod differential;
 pub mod dramsim3;
 pub mod gemmini;
 pub mod layers;
+pub mod mixing;
 mod product;
 pub mod random;
 pub mod tpuv3;

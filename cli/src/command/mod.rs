@@ -6,6 +6,7 @@ mod machines;
 mod narrator;
 mod run;
 mod test;
+mod tune;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -59,6 +60,9 @@ enum Command {
     /// Run golden regression suites
     #[command(after_help = test::EXAMPLES)]
     Test(test::Test),
+    /// Choose a precision for each product, within an error budget
+    #[command(after_help = tune::EXAMPLES)]
+    Tune(Box<tune::Tune>),
     /// List the preset machines, or print one machine with every key
     #[command(after_help = machines::EXAMPLES)]
     Machines(machines::Machines),
@@ -94,6 +98,7 @@ impl Arguments {
             Command::Compile(compile) => compile.execute().map(|()| 0),
             Command::Asm(asm) => asm.execute().map(|()| 0),
             Command::Disasm(disasm) => disasm.execute().map(|()| 0),
+            Command::Tune(tune) => tune.execute().map(|()| 0),
             Command::Machines(machines) => machines.execute().map(|()| 0),
         })
     }

@@ -92,7 +92,7 @@ struct Destinations {
 
 impl Run {
     pub fn execute(self) -> Result<u8> {
-        let inputs = self.run.inputs(Path::new(""));
+        let inputs = self.run.inputs.load(Path::new(""));
         let to = self.destinations(&inputs)?;
         let machine = self.machine.load(Path::new(""))?;
         let source = self.compile.import(&self.file, &inputs)?;
@@ -105,7 +105,7 @@ impl Run {
             to.text.write(program.text(Text::Explain)? + "\n")?;
         }
         let options = self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
-        match (options.timing_only, self.run.gives_inputs()) {
+        match (options.timing_only, self.run.inputs.are_given()) {
             (true, true) => console::note("with `--timing-only`, no inputs are read"),
             (false, false) if program.inputs().next().is_some() => {
                 console::note("no `--in` was given, so the inputs are random, from seed 0");

@@ -77,7 +77,7 @@ impl Observation {
         directive: &Directive,
     ) -> Result<Vec<Diagnostic>> {
         let machine = directive.machine.load(folder)?;
-        let inputs = directive.run.inputs(folder);
+        let inputs = directive.run.inputs.load(folder);
         let source = directive.compile.import_in(folder, case, &inputs)?;
         self.diagnostics = [machine.warnings(), source.warnings()].concat();
         let program = source.compile(&machine, &directive.compile.options(folder)?)?;

@@ -2,6 +2,7 @@
 
 mod build;
 mod c;
+mod precision;
 mod run;
 mod suite;
 mod tensors;

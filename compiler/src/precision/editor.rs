@@ -24,10 +24,13 @@ pub struct Scope {
     body: Vec<Item>,
 }
 
-type Replace<'a> = dyn FnMut(&mut Editor, &Statement) -> Result<(), Diagnostic> + 'a;
+type Replace<'a, 'f> = dyn FnMut(&mut Editor, &'a Statement) -> Result<(), Diagnostic> + 'f;
 
 /// The program with what `replace` emits in place of each product. Its arrays keep their ids.
-pub fn edit(program: &Program, replace: &mut Replace) -> Result<Program, Diagnostic> {
+pub fn edit<'a>(
+    program: &'a Program,
+    replace: &mut Replace<'a, '_>,
+) -> Result<Program, Diagnostic> {
     let names = program.arrays.values().map(|array| array.name.clone()).collect();
     let mut editor = Editor { arrays: program.arrays.clone(), names, scopes: vec![] };
     let body = editor.scope(1, &program.body, replace)?;
@@ -35,11 +38,11 @@ pub fn edit(program: &Program, replace: &mut Replace) -> Result<Program, Diagnos
 }
 
 impl Editor {
-    fn scope(
+    fn scope<'a>(
         &mut self,
         trips: u64,
-        items: &[Item],
-        replace: &mut Replace,
+        items: &'a [Item],
+        replace: &mut Replace<'a, '_>,
     ) -> Result<Vec<Item>, Diagnostic> {
         let mut written = EntitySet::new();
         note_writes(items, &mut written);

@@ -12,6 +12,7 @@ mod probe;
 mod promote;
 mod rewrite;
 mod site;
+pub mod tune;
 
 use std::collections::BTreeMap;
 

@@ -1,10 +1,12 @@
-//! Looks at the operands of a program's products, by making outputs of them.
+//! Looks at the operands or the results of a program's products, by making outputs of them.
+
+use std::collections::BTreeMap;
 
 use tensim_diag::Diagnostic;
 use tensim_isa::num::{Format, to_f64};
-use tensim_isa::{BinaryOp, DType, Tensor, UnaryOp};
+use tensim_isa::{BinaryOp, Tensor, UnaryOp};
 
-use super::editor::{edit, read, unbroadcast};
+use super::editor::{edit, read, retarget, unbroadcast};
 use super::form::float;
 use super::site::Site;
 use super::{Plan, Precision, Tensors};
@@ -20,9 +22,9 @@ pub struct Peaks<'a> {
 
 impl<'a> Peaks<'a> {
     pub fn of(source: &'a Program) -> Self {
-        let (mut sites, mut unvisited) = (vec![], Site::all(source).peekable());
+        let mut sites = vec![];
         let program = edit(source, &mut |editor, statement| {
-            if let Some(site) = unvisited.next_if(|site| std::ptr::eq(site.statement, statement)) {
+            if let Some(site) = Site::of(source, statement) {
                 let names = [&site.product.a, &site.product.b].map(|operand| {
                     let (part, dtype) = (unbroadcast(operand), site.operands);
                     let peak = editor.declare((&part, "peak"), dtype, &part.shape, Role::Output);
@@ -72,10 +74,46 @@ impl<'a> Peaks<'a> {
     }
 }
 
+/// A program with a further output for each array that products write: what they last wrote there.
+pub(super) struct Results<'a> {
+    pub program: Program,
+    /// The first product that writes each array, and the name of the array's copy.
+    pub arrays: Vec<(Site<'a>, String)>,
+}
+
+impl<'a> Results<'a> {
+    pub fn of(source: &'a Program) -> Self {
+        let mut copies = BTreeMap::new();
+        let program = edit(source, &mut |editor, statement| {
+            editor.emit(statement.clone());
+            if let Some(site) = Site::of(source, statement) {
+                let (dst, array) = (&statement.dst, site.array);
+                let (_, copy) = copies.entry(dst.array).or_insert_with(|| {
+                    (
+                        site,
+                        editor
+                            .declare((dst, "seen"), array.dtype, &array.shape, Role::Output)
+                            .array,
+                    )
+                });
+                editor.assign(&retarget(dst, *copy), Op::Map(read(dst)), &statement.origin);
+            }
+            Ok(())
+        });
+        let program = program.expect("no product is refused");
+        let named =
+            copies.into_values().map(|(site, copy)| (site, program.arrays[copy].name.clone()));
+        Self { arrays: named.collect(), program }
+    }
+}
+
+pub(super) fn values(tensor: &Tensor) -> impl Iterator<Item = f64> + '_ {
+    tensor.bits().map(|bits| to_f64(bits, tensor.dtype()))
+}
+
 /// The largest finite element. The others are no fault of a lower precision.
 pub(super) fn largest(peaks: &Tensor) -> f64 {
-    let values = peaks.bits().map(|bits| to_f64(bits, peaks.dtype()));
-    values.filter(|value| value.is_finite()).fold(0.0, f64::max)
+    values(peaks).filter(|value| value.is_finite()).fold(0.0, f64::max)
 }
 
 /// What `precision` cannot hold, if the operands are as large as this.
@@ -84,7 +122,7 @@ pub(super) fn overflow(
     [a, b]: [f64; 2],
     precision: Precision,
 ) -> Option<(&'static str, f64)> {
-    let low: DType = precision.dtype();
+    let low = precision.dtype();
     let is_rounded = !site.product.fused && precision.terms() == 1;
     let values = [("its first operand reaches", a), ("its second operand reaches", b)].into_iter();
     let mut values = values.chain(is_rounded.then_some(("its products may reach", a * b)));

@@ -58,11 +58,16 @@ impl<'a> Site<'a> {
 
     /// The rows and columns of the array that it writes, which points count in.
     pub fn grid(&self) -> [u64; 2] {
-        let (&columns, rows) = self.array.shape.split_last().unwrap_or((&1, &[]));
-        [rows.iter().product(), columns]
+        grid(&self.array.shape)
     }
 
     pub fn error(&self, problem: &str) -> Diagnostic {
         self.statement.origin.error(problem)
     }
+}
+
+/// A shape as a matrix, with a row for each index of all its dimensions but the last.
+pub fn grid(shape: &[u64]) -> [u64; 2] {
+    let (&columns, rows) = shape.split_last().unwrap_or((&1, &[]));
+    [rows.iter().product(), columns]
 }

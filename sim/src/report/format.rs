@@ -1,7 +1,7 @@
 //! Numbers, names and tables as the text reports show them.
 
 /// As in `1,234,567`.
-pub(super) fn count(number: u64) -> String {
+pub fn count(number: u64) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (index, digit) in digits.chars().enumerate() {
@@ -19,11 +19,11 @@ pub(super) fn cell(number: u64) -> String {
 }
 
 /// `part / whole`, and 0 for an empty whole.
-pub(super) fn share(part: u64, whole: u64) -> f64 {
+pub fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
-pub(super) fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
@@ -52,7 +52,7 @@ fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
 }
 
 /// Text from a user's file, unable to move a terminal's cursor or to reorder its line.
-pub(super) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let steers =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::new();
@@ -67,7 +67,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// At most `width` characters. The end stays, since it tells a network's layers apart.
-pub(super) fn shortened(text: &str, width: usize) -> String {
+pub fn shortened(text: &str, width: usize) -> String {
     match text.chars().count() {
         len if len <= width => text.into(),
         len => std::iter::once('…').chain(text.chars().skip(len + 1 - width)).collect(),
@@ -75,7 +75,7 @@ pub(super) fn shortened(text: &str, width: usize) -> String {
 }
 
 /// Aligns the rows' cells to the right, but those of column `text` to the left.
-pub(super) fn table(rows: &[Vec<String>], text: usize) -> String {
+pub fn table(rows: &[Vec<String>], text: usize) -> String {
     let width = |column| {
         let cells = rows.iter().filter_map(|row: &Vec<String>| row.get(column));
         cells.map(|cell: &String| cell.chars().count()).max().unwrap_or(0)

@@ -7,7 +7,7 @@ mod bound;
 mod charge;
 mod critical;
 mod footprint;
-mod format;
+pub mod format;
 mod profile;
 mod recorder;
 mod tally;

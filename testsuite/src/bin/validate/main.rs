@@ -2,6 +2,7 @@
 //! a column `predicted_cycles` that is computed from its input columns alone.
 
 mod fit;
+mod mixing;
 mod models;
 mod nodes;
 mod optimiser;
@@ -55,6 +56,10 @@ enum Reference {
         #[arg(long)]
         same_bits: bool,
     },
+    /// Table 2 of the mixed-precision paper: the points that each record threshold selects
+    MixingPoints,
+    /// Table 3 of the mixed-precision paper: the error of f32 products with f64 sums
+    MixingErrors,
     /// Random array programs, compiled every way, against the oracle's bits
     Random {
         #[arg(long, default_value_t = 1000)]
@@ -81,6 +86,8 @@ fn main() -> ExitCode {
         Reference::Optimiser => optimiser::tables(),
         Reference::OnnxNodes { folder, at_least } => nodes::run(&folder, at_least),
         Reference::Models { folder, names, same_bits } => models::run(&folder, &names, same_bits),
+        Reference::MixingPoints => mixing::points(),
+        Reference::MixingErrors => mixing::errors(),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
     };
     match result {

@@ -1,6 +1,7 @@
 //! Lower precisions, plans and the tuner.
 
 mod rewrite;
+mod tune;
 
 use fastrand::Rng;
 use tensim_compiler::array::{Program, Role};

@@ -1,0 +1,50 @@
+//! Chooses a plan by running candidates: within an error budget, or by the points that err most.
+//!
+//! Whatever is chosen on some inputs is judged on others, and beside a random choice of its size.
+
+mod budget;
+mod error;
+mod model;
+mod path;
+mod points;
+mod report;
+
+use tensim_diag::Diagnostic;
+
+pub use self::budget::{Budget, within_budget};
+pub use self::points::{Thresholds, by_points};
+pub use self::report::{
+    Baseline, BudgetReport, Candidate, HeatMap, PointsReport, ProductPoints, ProductPrecision,
+};
+use super::Tensors;
+use super::site::Site;
+use crate::array::Program;
+
+/// How the tuner runs programs. Each has the inputs of the one that is being tuned.
+pub trait Bench {
+    type Built;
+    type Error;
+
+    fn build(&self, program: &Program) -> Result<Self::Built, Self::Error>;
+
+    /// The outputs and the cycles.
+    fn run(&self, built: &Self::Built, sample: Sample) -> Result<(Tensors, u64), Self::Error>;
+
+    fn error(&self, diagnostic: Diagnostic) -> Self::Error;
+}
+
+/// One of two endless series of inputs, which have none in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sample {
+    Tuning(u64),
+    HeldOut(u64),
+}
+
+/// The program without what no output depends on, which is not worth a run.
+fn live<B: Bench>(program: &Program, bench: &B) -> Result<Program, B::Error> {
+    let mut program = program.clone();
+    crate::array::prune::prune(&mut program);
+    let has_products = Site::all(&program).next().is_some();
+    let nothing = || Diagnostic::error("there is no `matmul` or `conv` of floats to tune");
+    has_products.then_some(program).ok_or_else(|| bench.error(nothing()))
+}
