@@ -15,7 +15,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   tensim tune uneven.arr --max-error 1e-4 -o plan.json
   tensim tune model.onnx --max-error 1e-2 --in a.npz --in b.npz -o plan.json
-  tensim tune gemm.c --method points --error-threshold 5e-7 --record-threshold 35 -o plan.json
+  tensim tune matmul.c --method points --error-threshold 5e-7 --record-threshold 35 -o plan.json
   tensim run uneven.arr --plan plan.json
 
 An input that is given several times makes as many samples. The later half is held out.";

@@ -31,7 +31,7 @@ use tensim_isa::op::Work;
 use tensim_isa::{DType, Op};
 
 use self::lane::Buffer;
-use self::tile::{Fused32, Fused64, Mac, Unfused32, Unfused64, Wrapping32};
+use self::tile::{Fused32, Fused64, Mac, Mixed64, Unfused32, Unfused64, Wrapping32};
 use super::copy::copy;
 use super::view::{Bound, Layout, View, ViewMut, indices};
 use super::{Cause, reference};
@@ -73,6 +73,9 @@ impl Kernels {
                     (DType::F64, true) => self.product::<Fused64>(op, bound)?,
                     (DType::F32, false) if exact => self.product::<Unfused32>(op, bound)?,
                     (DType::F64, false) if exact => self.product::<Unfused64>(op, bound)?,
+                    (DType::F64, false) if product.a.dtype == DType::F32 => {
+                        self.product::<Mixed64>(op, bound)?
+                    }
                     (acc, _) if acc.is_float() || acc == DType::I64 => return None,
                     // Bytes are multiplied as floats, which hosts do three times as fast.
                     _ if gemm::is_of_bytes(op) => self.product::<Fused32>(op, bound)?,

@@ -50,7 +50,17 @@ macs! {
     Fused64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.mul_add_f64s(a, b, sum);
     Unfused32: f32, f32s, splat_f32s, |simd, sum, a, b| simd.add_f32s(sum, simd.mul_f32s(a, b));
     Unfused64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.add_f64s(sum, simd.mul_f64s(a, b));
+    Mixed64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.add_f64s(sum, to_singles(simd.mul_f64s(a, b)));
     Wrapping32: i32, i32s, splat_i32s, |simd, sum, a, b| simd.add_i32s(sum, simd.mul_i32s(a, b));
+}
+
+/// Rounds `f64` lanes to `f32`. A product of two `f32` is exact in them, so it rounds only once.
+#[inline(always)]
+fn to_singles<V: Pod>(mut vector: V) -> V {
+    for lane in bytemuck::cast_slice_mut::<V, f64>(std::slice::from_mut(&mut vector)) {
+        *lane = f64::from(*lane as f32);
+    }
+    vector
 }
 
 /// The size of a whole tile, which fills the host's registers.
