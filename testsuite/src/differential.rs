@@ -52,6 +52,14 @@ impl Subject {
         inputs.collect()
     }
 
+    /// Makes one of the `inputs` a constant of the program.
+    pub fn embed(&mut self, name: &str, inputs: &mut BTreeMap<String, Tensor>) {
+        let array = self.program.arrays.values_mut().find(|array| array.name == name);
+        if let Some((array, tensor)) = array.zip(inputs.remove(name)) {
+            array.role = Role::Constant(Some(tensor.data().clone()));
+        }
+    }
+
     pub fn compile(&self, machine: &Machine, disabled: &[Pass]) -> Result<Compiled, String> {
         let options = Options { disabled: disabled.to_vec(), ..Options::default() };
         compile(&self.program, &self.sources, machine, &options).map_err(|error| error.message)
@@ -116,7 +124,7 @@ pub fn typical_with(kib: u64) -> Result<Machine, String> {
 /// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.
 /// A failure is the text of a case for `tensim test`.
 pub fn check_seed(seed: u64) -> Result<(), String> {
-    let case = random::program(seed);
+    let mut case = random::program(seed);
     let mut rng = Rng::with_seed(!seed);
     let preset = PRESETS[rng.usize(..PRESETS.len())].name;
     let mut overrides = Vec::new();
@@ -132,13 +140,18 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
     let mut builds = vec![(&machine, &passes[..0]), (&machine, &passes[..])];
     builds.extend(passes.chunks(1).map(|pass| (&machine, pass)));
 
-    let check =
-        || Subject::parse(&case.source, &[]).map_err(|why| (0, why))?.check(&case.inputs, &builds);
+    // Constants are laid out differently from inputs.
+    let constants: Vec<_> = case.inputs.keys().filter(|_| rng.u8(..3) == 0).cloned().collect();
+    let check = || {
+        let mut subject = Subject::parse(&case.source, &[]).map_err(|why| (0, why))?;
+        constants.iter().for_each(|name| subject.embed(name, &mut case.inputs));
+        subject.check(&case.inputs, &builds)
+    };
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
     outcome.unwrap_or(Err((0, "a panic".into()))).map(drop).map_err(|(build, why)| {
         let mut flags = format!("-m {preset}");
         flags.extend(overrides.iter().map(|each| format!(" --set {each}")));
         flags.extend(builds[build].1.iter().map(|pass| format!(" --disable {}", pass.name())));
-        format!("# Fails: {why}\n# flags: {flags}\n{}", case.source)
+        format!("# Fails, with {constants:?} as constants: {why}\n# TEST: {flags}\n{}", case.source)
     })
 }

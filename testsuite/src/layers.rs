@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use tensim_compiler::Pass;
+use tensim_isa::Machine;
+
+use crate::differential::{preset, typical_with};
 
 /// A named program.
 pub type Layer = (String, String);
@@ -75,31 +78,29 @@ pub fn examples() -> std::io::Result<Vec<Layer>> {
     Ok(examples)
 }
 
-/// For each pass, a preset and a program on which it pays.
-pub fn showcases() -> Vec<(Pass, &'static str, Layer)> {
-    let layer = |name: &str, text: &str| (name.to_owned(), text.to_owned());
-    let narrow = "const w: f16[2048, 1024] = 0.5
-                  input x: f16[512, 2048]
-                  output y: f32[512, 1024]
-                  y = matmul(x, w)";
+/// For each pass, a machine and a program on which it pays.
+pub fn showcases() -> Result<Vec<(Pass, Machine, Layer)>, String> {
+    let streams = "input a: f32[1024, 1024]
+                   input b: f32[1024, 1024]
+                   input c: f32[1024, 1024]
+                   output y: f32[1024, 1024]
+                   y = a * b + c";
+    let streams = ("`a * b + c`, 8 KiB buffers".into(), streams.into());
     let softmax = "input x: f32[512, 1024]
                    output y: f32[512, 1024]
                    y = softmax(x)";
-    vec![
-        (Pass::Layout, "diannao", layer("constant weights, 512 × 2048 × 1024", narrow)),
-        (
-            Pass::Pad,
-            "gemmini",
-            layer(
-                "7×7 on 3 channels, i8",
-                &conv("", 64, 112, 3, 7, 2).1.replace("f16", "i8").replace("f32", "i32"),
-            ),
-        ),
-        (Pass::Fuse, "typical", layer("softmax, 512 × 1024", softmax)),
-        (Pass::Contract, "typical", layer("softmax, 512 × 1024", softmax)),
-        (Pass::Pipeline, "typical", gemm("matmul, 1024³", 1024, 1024, 1024)),
-        (Pass::Rle, "typical", gemm("matmul, 8192 × 256 × 256", 8192, 256, 256)),
-    ]
+    let softmax = ("softmax, 512 × 1024".to_owned(), softmax.to_owned());
+    let (name, stem) = conv("i8 7×7 convolution of 3 channels", 64, 112, 3, 7, 2);
+    let stem = (name, stem.replace("f16", "i8").replace("f32", "i32"));
+    let typical = preset("typical")?;
+    Ok(vec![
+        (Pass::Layout, typical_with(8)?, streams),
+        (Pass::Pad, preset("gemmini")?, stem),
+        (Pass::Fuse, typical.clone(), softmax.clone()),
+        (Pass::Contract, typical.clone(), softmax),
+        (Pass::Pipeline, typical.clone(), gemm("matmul, 1024³", 1024, 1024, 1024)),
+        (Pass::Rle, typical, gemm("matmul, 8192 × 256 × 256", 8192, 256, 256)),
+    ])
 }
 
 pub fn geometric_mean(values: &[f64]) -> f64 {

@@ -93,8 +93,11 @@ fn padding() -> Result<(), String> {
 
 fn passes() -> Result<(), String> {
     header(&["Pass, and where it pays", "Cycles without", "With", "Gain"]);
-    for (pass, machine, (name, text)) in layers::showcases() {
-        let (off, on) = (time(&text, machine, &[pass])?.cycles, time(&text, machine, &[])?.cycles);
+    for (pass, machine, (name, text)) in layers::showcases()? {
+        let subject = Subject::parse(&text, &[])?;
+        let (off, on) =
+            (subject.time(&machine, &[pass])?.cycles, subject.time(&machine, &[])?.cycles);
+        let machine = machine.name;
         println!(
             "| `{}`: {name}, on `{machine}` | {off} | {on} | {:.2}× |",
             pass.name(),

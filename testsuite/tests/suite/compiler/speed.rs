@@ -39,8 +39,7 @@ fn padding_gains_where_a_tensor_core_cannot_take_the_shape() {
 
 #[test]
 fn every_pass_pays_somewhere() {
-    for (pass, machine, (name, text)) in showcases() {
-        let machine = preset(machine).unwrap();
+    for (pass, machine, (name, text)) in showcases().unwrap() {
         let (off, on) = (time(&text, &machine, &[pass]).cycles, time(&text, &machine, &[]).cycles);
         assert!(off as f64 > 1.1 * on as f64, "{pass:?} on {name}: {off} against {on}");
     }

@@ -1,5 +1,6 @@
 //! Tiles of any size give the same bits, count the same work, and move no more than they must.
 
+use tensim_compiler::Pass;
 use tensim_isa::Machine;
 use tensim_testsuite::differential::{Subject, machine, preset, typical_with};
 use tensim_testsuite::layers::{conv, gemm};
@@ -125,4 +126,30 @@ fn buffers_too_small_for_one_element_are_named() {
     let subject = Subject::parse(&gemm("", 4, 4, 4).1, &[]).unwrap();
     let error = subject.compile(&set(&["nbin.size=4", "nbout.size=8"]), &[]).unwrap_err();
     assert!(error.contains("`y` cannot be tiled") && error.contains("> 4 bytes"), "{error}");
+}
+
+#[test]
+fn constant_weights_are_packed_tile_by_tile() {
+    let mut subject = Subject::parse(&gemm("", 40, 1001, 300).1, &[]).unwrap();
+    let mut inputs = subject.inputs(3);
+    subject.embed("w", &mut inputs);
+    let machine = typical_with(8).unwrap();
+    let symbols = subject.compile(&machine, &[]).unwrap().program.symbols;
+    assert!(symbols.iter().any(|symbol| symbol.name == "w.packed"));
+    let reports = subject.check(&inputs, &[(&machine, &[]), (&machine, &[Pass::Layout])]).unwrap();
+    assert!(reports[0].cycles < reports[1].cycles);
+}
+
+#[test]
+fn an_image_that_is_read_across_its_channels_is_stored_channels_last() {
+    let text = "input x: f32[1, 24, 24, 256]\noutput y: f32[1, 24, 24, 256]
+                let t = -transpose(x, (0, 3, 1, 2))
+                y = abs(transpose(t, (0, 2, 3, 1)))";
+    let (subject, machine) = (Subject::parse(text, &[]).unwrap(), typical_with(4).unwrap());
+    let arrays = subject.compile(&machine, &[Pass::Fuse]).unwrap().source.arrays;
+    assert_eq!(
+        arrays.values().find(|array| array.name == "t").unwrap().shape[..],
+        [1, 24, 24, 256]
+    );
+    subject.check(&subject.inputs(3), &[(&machine, &[Pass::Fuse])]).unwrap();
 }
