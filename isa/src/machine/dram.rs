@@ -50,6 +50,44 @@ pub struct Dram {
     /// Changes to a real device's geometry, timings and controller.
     #[serde(default, skip_serializing_if = "Overrides::is_empty")]
     pub params: Overrides,
+    /// In front of the ideal device, the nearest first. `bandwidth` is then that of hits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caches: Vec<Cache>,
+}
+
+/// A set-associative cache, which replaces the line that was used longest ago.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Cache {
+    pub size: Bytes,
+    pub ways: u64,
+    pub line: Bytes,
+    /// The cycles that a transfer loses for each line that it misses.
+    pub read_miss: u64,
+    pub write_miss: u64,
+}
+
+impl Cache {
+    pub fn sets(&self) -> u64 {
+        self.size.0 / (self.ways * self.line.0)
+    }
+
+    fn check(&self, index: usize) -> Result<(), DramError> {
+        let key = |name| format!("caches.{index}.{name}");
+        DramError::unless_within(&key("ways"), self.ways, 1, 64)?;
+        DramError::unless_within(&key("line"), self.line.0, 1, 1 << 16)?;
+        DramError::unless_within(&key("size"), self.size.0, 1, self.line.0 << 24)?;
+        DramError::unless_within(&key("read_miss"), self.read_miss, 0, 1 << 20)?;
+        DramError::unless_within(&key("write_miss"), self.write_miss, 0, 1 << 20)?;
+        if !self.line.0.is_power_of_two() {
+            return Err(DramError::new(key("line"), "must be a power of two"));
+        }
+        if !self.size.0.is_multiple_of(self.ways * self.line.0) || !self.sets().is_power_of_two() {
+            return Err(DramError::new(key("size"), "must be `ways` × `line` × a power of two"));
+        }
+        Ok(())
+    }
 }
 
 fn one() -> u64 {
@@ -91,6 +129,7 @@ impl Dram {
             outstanding: None,
             width: None,
             params: Overrides::default(),
+            caches: Vec::new(),
         }
     }
 
@@ -121,9 +160,14 @@ impl Dram {
         DramError::unless_within("latency", self.latency, 0, 1 << 20)?;
         DramError::unless_within("outstanding", self.outstanding.unwrap_or(1), 1, 1 << 16)?;
         DramError::unless_within("width", self.width.map_or(1, |width| width.0), 1, 1 << 40)?;
+        if self.caches.len() > 4 {
+            return Err(DramError::new("caches", "lists more than 4"));
+        }
+        self.caches.iter().enumerate().try_for_each(|(index, cache)| cache.check(index))?;
         let only = |key, which| Err(DramError::new(key, format!("applies only to {which}")));
         match self.part() {
             Some(_) if self.bandwidth.is_some() => only("bandwidth", "`device: ideal`"),
+            Some(_) if !self.caches.is_empty() => only("caches", "`device: ideal`"),
             Some(part) => part.check(),
             None if self.outstanding.is_some() => only("outstanding", "real devices"),
             None if !self.params.is_empty() => only("params", "real devices"),

@@ -15,7 +15,7 @@ use crate::yaml::{self, KeyError, Tree};
 const FORMAT: u64 = 1;
 const MAX_EXTENDS: usize = 64;
 /// The keys under `dram` that describe one device, and so are not inherited by another.
-const DEVICE_KEYS: [&str; 4] = ["bandwidth", "latency", "outstanding", "params"];
+const DEVICE_KEYS: [&str; 5] = ["bandwidth", "caches", "latency", "outstanding", "params"];
 
 /// A machine that ships with tensim.
 #[derive(Clone, Copy, Debug)]

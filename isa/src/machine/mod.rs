@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use device::{Device, Overrides, Part};
-pub use dram::{Dram, DramError, DramModel};
+pub use dram::{Cache, Dram, DramError, DramModel};
 pub use load::{PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
 pub use quantity::{Bandwidth, Bytes, Hertz};

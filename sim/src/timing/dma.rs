@@ -7,11 +7,12 @@ use tensim_isa::Machine;
 use tensim_isa::cost::{Cost, Walk, dram::ideal_cycles};
 use tensim_isa::machine::{DramModel, Part};
 
+use super::cache::Caches;
 use super::dram::Controller;
 use super::sampling::Samples;
 
 /// A transfer of more bursts than this is timed from its first ones.
-const LONGEST: u64 = 1 << 20;
+pub(super) const LONGEST: u64 = 1 << 20;
 /// Device time stops here, far beyond any real run, so that the models need not fear overflow.
 const END_OF_TIME: u64 = 1 << 62;
 
@@ -20,6 +21,7 @@ pub(super) struct Dma {
     /// `None` for the ideal device.
     device: Option<Device>,
     samples: Option<Samples>,
+    caches: Caches,
 }
 
 struct Device {
@@ -31,7 +33,7 @@ struct Device {
 }
 
 /// ⌈`value` × `times` / `over`⌉, saturating.
-fn scale(value: u64, times: u64, over: u64) -> u64 {
+pub(super) fn scale(value: u64, times: u64, over: u64) -> u64 {
     let product = u128::from(value) * u128::from(times);
     product.div_ceil(over.into()).try_into().unwrap_or(u64::MAX)
 }
@@ -45,13 +47,16 @@ impl Dma {
             Some(Device { controller, part, machine_hertz, transfers: 0 })
         });
         let samples = (dram.model == DramModel::Fast).then(Samples::default);
-        Self { machine: machine.clone(), device, samples }
+        Self { machine: machine.clone(), device, samples, caches: Caches::new(&dram.caches) }
     }
 
     /// How long a transfer that starts at `start` keeps DRAM, and how much later it is complete.
     pub fn transfer(&mut self, walk: &Walk, write: bool, start: u64) -> Cost {
         let cost = match (&mut self.device, &mut self.samples) {
-            (None, _) => Cost { busy: ideal_cycles(&self.machine, walk), latency: 0 },
+            (None, _) => {
+                let misses = self.caches.transfer(walk, write);
+                Cost { busy: ideal_cycles(&self.machine, walk).saturating_add(misses), latency: 0 }
+            }
             (Some(device), None) => device.simulate(walk, write, start).0,
             (Some(device), Some(samples)) => {
                 let sample = samples.of(walk, write, device.part.burst_bytes);

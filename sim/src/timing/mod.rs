@@ -2,6 +2,7 @@
 //!
 //! Nothing steps a clock, and all arithmetic is on integers. `docs/timing.md` states the rules.
 
+mod cache;
 mod dma;
 pub mod dram;
 mod event;

@@ -20,4 +20,10 @@ matrix:
   queue: 16
 vector:  { lanes: 16 }                  # unverified: scaling and ReLU on the way out
 convert: { lanes: 16 }                  # unverified
-dram: { device: ideal, bandwidth: 9.25 B/cycle, latency: 0 }   # fitted: 1.7 cycles a 16 B beat
+dram:
+  device: ideal
+  bandwidth: 10.5 B/cycle               # fitted: what the DMA sustains on hits, of its 16
+  latency: 0
+  caches:                               # shapes unverified: the SoC's L2, FireSim's LLC; misses fitted
+  - { size: 512 KiB, ways: 8, line: 64 B, read_miss: 3, write_miss: 27 }
+  - { size: 4 MiB, ways: 8, line: 64 B, read_miss: 13, write_miss: 13 }

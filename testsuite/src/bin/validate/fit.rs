@@ -46,7 +46,8 @@ fn grid(keys: &[String]) -> Result<Vec<Vec<String>>, String> {
         let with = |value| {
             points.iter().map(move |point| [&point[..], &[format!("{key}={value}")]].concat())
         };
-        Ok(values.split(',').flat_map(with).collect())
+        let separator = if values.contains(';') { ';' } else { ',' };
+        Ok(values.split(separator).flat_map(with).collect())
     })
 }
 

@@ -32,7 +32,8 @@ enum Reference {
         /// Override a key of the machine
         #[arg(long, value_name = "KEY=VALUE")]
         set: Vec<String>,
-        /// Print instead which of these values fit best, and their cross-validated error
+        /// Print instead which of these values fit best, and their cross-validated error. Values
+        /// that hold commas are separated by `;`
         #[arg(long, value_name = "KEY=V1,V2,...")]
         fit: Vec<String>,
     },
