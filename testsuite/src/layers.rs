@@ -99,7 +99,7 @@ pub fn showcases() -> Result<Vec<(Pass, Machine, Layer)>, String> {
         (Pass::Fuse, typical.clone(), softmax.clone()),
         (Pass::Contract, typical.clone(), softmax),
         (Pass::Pipeline, typical.clone(), gemm("matmul, 1024³", 1024, 1024, 1024)),
-        (Pass::Rle, typical, gemm("matmul, 8192 × 256 × 256", 8192, 256, 256)),
+        (Pass::Rle, typical, gemm("matmul, 8192 × 32 × 2048", 8192, 32, 2048)),
     ])
 }
 

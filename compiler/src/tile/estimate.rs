@@ -133,13 +133,12 @@ impl Estimator {
                 self.heights[parent] = self.heights[parent].max(self.heights[id] + 1);
             }
         }
-        self.trip(sized, None);
+        self.entries(sized, sized.plan.body(None));
         Estimate { cycles: self.times.iter().copied().fold(bound.cycles, f64::max), ..bound }
     }
 
-    fn trip(&mut self, sized: Sized, scope: Option<LoopId>) {
-        self.begun[body_index(scope)] += 1;
-        for &entry in sized.plan.body(scope) {
+    fn entries(&mut self, sized: Sized, entries: &[Entry]) {
+        for &entry in entries {
             match entry {
                 Entry::Step(index) => self.step(sized, index),
                 Entry::Loop(id) => self.run(sized, id),
@@ -148,16 +147,31 @@ impl Estimator {
     }
 
     fn run(&mut self, sized: Sized, id: LoopId) {
+        let (early, late) = sized.parts(id);
+        let mut is_first = true;
+        self.extrapolate(id, |this| {
+            this.begun[id + 1] += 1;
+            this.entries(sized, early);
+            if !std::mem::take(&mut is_first) && !late.is_empty() {
+                this.begun[id + 1] -= 1;
+                this.entries(sized, late);
+                this.begun[id + 1] += 1;
+            }
+        });
+        self.entries(sized, late);
+    }
+
+    fn extrapolate(&mut self, id: LoopId, mut trip: impl FnMut(&mut Self)) {
         let trips = self.trips[id];
         let replayed = REPLAYED.get(usize::from(self.heights[id])).copied().unwrap_or(1);
         if trips <= replayed {
-            return (0..trips).for_each(|_| self.trip(sized, Some(id)));
+            return (0..trips).for_each(|_| trip(self));
         }
         let (settling, measured) = (replayed / 2, replayed - replayed / 2);
-        (0..settling).for_each(|_| self.trip(sized, Some(id)));
+        (0..settling).for_each(|_| trip(self));
         let (mark, before) = (self.saved.len(), self.last);
         self.saved.extend_from_slice(&self.times);
-        (0..measured).for_each(|_| self.trip(sized, Some(id)));
+        (0..measured).for_each(|_| trip(self));
         let period = ((self.last - before) / measured as f64).max(self.per_trip[id + 1].most());
         let rest = period * (trips - replayed) as f64;
         for (time, saved) in self.times.iter_mut().zip(self.saved.drain(mark..)) {

@@ -1,8 +1,9 @@
 //! Writes one layer's plan out as loops over tiles.
 
+use rustc_hash::FxHashMap;
 use tensim_isa::instr::{Field, Int, Reg};
 use tensim_isa::program::Role;
-use tensim_isa::{BinaryOp, Instr, MAX_RANK};
+use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK};
 
 use super::Layer;
 use super::graph::{Kind, NodeId};
@@ -11,24 +12,22 @@ use super::pack::{Source, blocked_shape, pack};
 use super::plan::{Entry, Holder, Operand, Scalar, SlotId, Step, accumulating};
 use super::price::Sized;
 use super::select::with_memories;
-use super::span::{LoopId, Range};
+use super::span::{LoopId, Range, SpanId};
 use crate::array::{self, View};
-use crate::tensor::{Dim, Expr, Operation, Stmt, Storage, Tensor, TensorId, Tile, Var};
+use crate::tensor::{Dim, Expr, Operation, Stmt, Storage, Tensor, TensorId, Tile};
 
 pub fn kernel(lowering: &mut Lowering, layer: &Layer) -> Vec<Stmt> {
     let sized = layer.tiling.sized();
-    let plan = sized.plan;
-    let name = |id: usize| sized.axes[plan.loops[id].axis].name.clone();
-    let vars: Vec<_> =
-        (0..plan.loops.len()).map(|id| lowering.program.vars.push(name(id))).collect();
-    let mut lens = Vec::new();
+    let (plan, mut lens) = (sized.plan, Vec::new());
     plan.spans.lens(|id| sized.cut(id).1, &mut lens);
-    let mut kernel = Kernel { lowering, layer, sized, vars, lens, ranges: vec![], buffers: vec![] };
-    kernel.ranges = plan.spans.ranges(|id| kernel.range(id), |span, by| sized.divides(span, by));
+    let (counts, ranges, buffers, packed) = Default::default();
+    let mut kernel = Kernel { lowering, layer, sized, counts, lens, ranges, buffers, packed };
+    kernel.counts.resize(plan.loops.len(), Expr::default());
+    kernel.locate();
     kernel.buffers = (0..plan.slots.len()).map(|slot| kernel.buffer(slot)).collect();
     let declarations: Vec<_> =
         kernel.buffers.iter().map(|buffer| Stmt::Declare(buffer.0)).collect();
-    [declarations, kernel.body(None)].concat()
+    [declarations, kernel.entries(plan.body(None))].concat()
 }
 
 struct Kernel<'k, 'a> {
@@ -36,12 +35,14 @@ struct Kernel<'k, 'a> {
     layer: &'k Layer,
     sized: Sized<'k>,
     /// For each loop, the count of its trips so far.
-    vars: Vec<Var>,
+    counts: Vec<Expr>,
     /// For each span, its greatest length and its range.
     lens: Vec<u64>,
     ranges: Vec<Range>,
     /// For each slot, its tensor, and the dimension that holds its two copies if it has two.
     buffers: Vec<(TensorId, Copies)>,
+    /// The packed constants so far, by their load and its spans.
+    packed: FxHashMap<(NodeId, Dims<SpanId>), TensorId>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,8 +58,8 @@ impl Kernel<'_, '_> {
     /// Which of its tiles a loop is at.
     fn index(&self, id: LoopId) -> Expr {
         match self.sized.plan.loops[id].backwards {
-            true => Expr::from(self.sized.trips(id) as i64 - 1) - self.vars[id],
-            false => self.vars[id].into(),
+            true => Expr::from(self.sized.trips(id) as i64 - 1) - self.counts[id].clone(),
+            false => self.counts[id].clone(),
         }
     }
 
@@ -76,7 +77,7 @@ impl Kernel<'_, '_> {
     fn parity(&self, scope: Option<LoopId>) -> Expr {
         let mut count = Expr::default();
         for id in self.sized.plan.enclosing(scope) {
-            count = count + self.vars[id];
+            count = count + self.counts[id].clone();
             if self.sized.trips(id).is_multiple_of(2) {
                 break;
             }
@@ -104,50 +105,44 @@ impl Kernel<'_, '_> {
         (self.lowering.dense(name, slot.dtype, &shape, storage), copies)
     }
 
-    fn body(&mut self, scope: Option<LoopId>) -> Vec<Stmt> {
+    /// Works out every span from the loops' counts.
+    fn locate(&mut self) {
+        let divides = |span, by| self.sized.divides(span, by);
+        self.ranges = self.sized.plan.spans.ranges(|id| self.range(id), divides);
+    }
+
+    fn entries(&mut self, entries: &[Entry]) -> Vec<Stmt> {
         let (sized, mut body) = (self.sized, Vec::new());
-        for &entry in sized.plan.body(scope) {
+        for &entry in entries {
             match entry {
                 Entry::Loop(id) => body.extend(self.repeat(id)),
-                Entry::Step(index) => {
-                    let step = &sized.plan.steps[index];
-                    if !sized.is_idle(step) && !sized.graph.stores_late(step) {
-                        body.push(self.step(step));
-                    }
-                }
+                Entry::Step(index) if sized.is_idle(&sized.plan.steps[index]) => {}
+                Entry::Step(index) => body.push(self.step(&sized.plan.steps[index])),
             }
         }
         body
     }
 
-    /// A loop. Its late stores end each trip with the tile of the trip before, and follow the last.
+    /// A loop. What lags ends each trip with the work of the trip before, and follows the last.
     fn repeat(&mut self, id: LoopId) -> Vec<Stmt> {
-        let (sized, var, trips) = (self.sized, self.vars[id], self.sized.trips(id));
-        let mut body = self.body(Some(id));
-        let is_late = |step: &&Step| step.scope == Some(id) && sized.graph.stores_late(step);
-        let late: Vec<_> =
-            sized.plan.steps.iter().filter(is_late).map(|step| self.operation(step)).collect();
-        let of_trip = |trip: Expr| {
-            let moved = late.iter().cloned().map(|mut store| {
-                for tile in &mut store.tiles {
-                    for expr in
-                        tile.start.iter_mut().chain(tile.dims.iter_mut().map(|dim| &mut dim.len))
-                    {
-                        *expr = expr.substitute(&|other| (other == var).then(|| trip.clone()));
-                    }
-                }
-                Stmt::Op(store)
-            });
-            moved.collect::<Vec<_>>()
+        let (trips, (early, late)) = (self.sized.trips(id), self.sized.parts(id));
+        let name = self.sized.axes[self.sized.plan.loops[id].axis].name.clone();
+        let var = self.lowering.program.vars.push(name);
+        let mut of_trip = |count: Expr, entries: &[Entry]| {
+            self.counts[id] = count;
+            self.locate();
+            self.entries(entries)
         };
-        if !late.is_empty() {
-            body.push(Stmt::If {
-                cond: var.into(),
-                then: of_trip(Expr::from(var) - 1),
-                otherwise: vec![],
-            });
+        let mut body = of_trip(var.into(), early);
+        if late.is_empty() {
+            return vec![repeat(var, trips, body)];
         }
-        [vec![repeat(var, trips, body)], of_trip((trips as i64 - 1).into())].concat()
+        body.push(Stmt::If {
+            cond: var.into(),
+            then: of_trip(Expr::from(var) - 1, late),
+            otherwise: vec![],
+        });
+        [vec![repeat(var, trips, body)], of_trip((trips as i64 - 1).into(), late)].concat()
     }
 
     fn operation(&mut self, step: &Step) -> Operation {
@@ -167,7 +162,8 @@ impl Kernel<'_, '_> {
         if step.carried_by.is_empty() {
             return Stmt::Op(first);
         }
-        let cond = step.carried_by.iter().fold(Expr::default(), |sum, &id| sum + self.vars[id]);
+        let cond =
+            step.carried_by.iter().fold(Expr::default(), |sum, &id| sum + self.counts[id].clone());
         let later = Operation { instr: accumulating(first.instr.clone()), ..first.clone() };
         Stmt::If { cond, then: vec![Stmt::Op(later)], otherwise: vec![Stmt::Op(first)] }
     }
@@ -266,6 +262,11 @@ impl Kernel<'_, '_> {
             scopes.enumerate().filter_map(|(dim, id)| Some((id?, dim))).collect();
         cuts.sort_unstable();
         let (loops, cut): (Vec<_>, Vec<_>) = cuts.into_iter().unzip();
+        let index = loops.into_iter().map(|id| self.index(id)).collect();
+        let key = (node, operand.start.clone());
+        if let Some(&tensor) = self.packed.get(&key) {
+            return (tensor, index);
+        }
         let tile: Vec<_> = operand.start.iter().map(|&span| self.lens[span]).collect();
         let data = match &array.role {
             array::Role::Constant(Some(data)) => {
@@ -280,7 +281,8 @@ impl Kernel<'_, '_> {
         let shape = blocked_shape(&view.shape, &tile, &cut);
         let tensor =
             self.lowering.dense(name, array.dtype, &shape, Storage::Symbol(Role::Constant(data)));
-        (tensor, loops.into_iter().map(|id| self.index(id)).collect())
+        self.packed.insert(key, tensor);
+        (tensor, index)
     }
 }
 

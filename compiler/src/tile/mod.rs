@@ -12,6 +12,7 @@ mod estimate;
 mod fit;
 mod graph;
 mod kernel;
+mod lag;
 mod layout;
 mod lower;
 mod pack;

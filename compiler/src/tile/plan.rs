@@ -5,7 +5,7 @@
 use tensim_isa::{DType, Dims, Instr, Unit};
 
 use super::demand::{Loop, Rule};
-use super::graph::{Graph, Kind, NodeId};
+use super::graph::NodeId;
 use super::span::{LoopId, SpanId, Spans};
 use super::way::Places;
 
@@ -21,6 +21,17 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What runs outside every loop, then the body of each loop.
     pub bodies: Vec<Vec<Entry>>,
+    pub lag: Option<Lag>,
+}
+
+/// The end of a loop's body, which can run one trip behind the rest of it.
+#[derive(Debug)]
+pub struct Lag {
+    pub of: LoopId,
+    /// The first entry that lags.
+    pub from: usize,
+    /// The buffers that both parts use. It lags only if each has two copies.
+    pub crossing: Vec<SlotId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,15 +117,6 @@ impl Plan {
 
 pub fn body_index(scope: Option<LoopId>) -> usize {
     scope.map_or(0, |id| id + 1)
-}
-
-impl Graph {
-    /// Whether a step is a store that runs one trip late.
-    pub fn stores_late(&self, step: &Step) -> bool {
-        self.stores_lag
-            && step.scope.is_some()
-            && matches!(self.nodes[step.node].kind, Kind::Store { .. })
-    }
 }
 
 impl Slot {

@@ -4,13 +4,13 @@ use arrayvec::ArrayVec;
 use tensim_isa::cost::{self, Walk, dram};
 use tensim_isa::instr::{Reg, TReg};
 use tensim_isa::op::Registers;
-use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, Unit, row_major};
+use tensim_isa::{Descriptor, Dims, MAX_RANK, Machine, Memory, Op, Unit, row_major};
 
 use super::axes::Axes;
 use super::demand::gcd;
 use super::fit::Buffer;
 use super::graph::{Graph, Kind, Layout};
-use super::plan::{Holder, Operand, Plan, Scalar, Step};
+use super::plan::{Entry, Holder, Lag, Operand, Plan, Scalar, Step};
 use super::select::with_memories;
 use super::span::{LoopId, Span, SpanId};
 
@@ -37,7 +37,7 @@ pub struct Price {
     pub runs: f64,
 }
 
-impl Sized<'_> {
+impl<'a> Sized<'a> {
     /// A loop's extent and its tile.
     pub fn cut(&self, id: LoopId) -> (u64, u64) {
         let axis = self.plan.loops[id].axis;
@@ -47,6 +47,15 @@ impl Sized<'_> {
     pub fn trips(&self, id: LoopId) -> u64 {
         let (extent, tile) = self.cut(id);
         extent.div_ceil(tile)
+    }
+
+    /// A loop's body, and the end of it that runs one trip late.
+    pub fn parts(&self, id: LoopId) -> (&'a [Entry], &'a [Entry]) {
+        let body = self.plan.body(Some(id));
+        let can_lag = |lag: &&Lag| {
+            lag.of == id && lag.crossing.iter().all(|&slot| self.buffers[slot].copies == 2)
+        };
+        body.split_at(self.plan.lag.as_ref().filter(can_lag).map_or(body.len(), |lag| lag.from))
     }
 
     /// Whether every tile of a span has a length that `multiple` divides.
@@ -91,8 +100,10 @@ impl Sized<'_> {
             Span::Loop(id) => self.cut(id).0 == extent,
             _ => self.plan.spans.constant(span) == Some((0, extent as i64 - 1)),
         };
+        let cuts = step.operands[0].start.iter().filter_map(|&span| self.plan.spans.scope(span));
         matches!(&node.kind, Kind::Load(layout) if layout.packable)
             && step.operands[1].start.iter().zip(&node.shape).all(exact)
+            && node.shape.len() + cuts.count() <= MAX_RANK
     }
 
     /// `lens` are those of whole tiles. With `pack`, constants lie tile by tile where they can.

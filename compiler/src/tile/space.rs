@@ -10,7 +10,7 @@ use super::axes::{Axes, AxisId, Split};
 use super::demand::{Demand, Rule};
 use super::estimate::{Estimate, Estimator};
 use super::fit::{Buffer, Overflow, Room, fit};
-use super::plan::{Holder, Plan};
+use super::plan::{Lag, Plan};
 use super::price::Sized;
 use super::steps;
 use super::way::Routed;
@@ -167,11 +167,8 @@ impl<'a> Space<'a> {
         }
         fit(&plan, &self.lens, room, self.setting.pipeline, &mut self.buffers)
             .map_err(Infeasible::Overflow)?;
-        // A tile that waits to be stored must not be in the next one's way.
-        let is_alone =
-            |holder| matches!(holder, Holder::Slot(slot) if self.buffers[slot].copies < 2);
-        let mut late = plan.steps.iter().filter(|step| self.routed.graph.stores_late(step));
-        if late.any(|step| is_alone(step.operands[1].holder)) {
+        let lags = |lag: &Lag| !self.sized(&plan, sizes).parts(lag.of).1.is_empty();
+        if self.routed.graph.stores_lag && !plan.lag.as_ref().is_none_or(lags) {
             return Err(Infeasible::Dependence);
         }
         Ok(plan)

@@ -4,6 +4,7 @@ use tensim_isa::{Dims, Instr, Memory, Unit, Window};
 
 use super::demand::{Demand, Instance, InstanceId, Request, conv_multiples, gcd};
 use super::graph::{Kind, Node, NodeId};
+use super::lag::lag;
 use super::plan::{
     Entry, Holder, Operand, Plan, Scalar, Slot, SlotId, Step, accumulating, body_index,
 };
@@ -14,7 +15,7 @@ use super::way::{Form, Routed};
 pub fn plan(routed: &Routed, demand: Demand) -> Plan {
     let Demand { spans, loops, nest, instances, of_node, rules } = demand;
     let bodies = vec![vec![]; loops.len() + 1];
-    let plan = Plan { spans, loops, rules, slots: vec![], steps: vec![], bodies };
+    let plan = Plan { spans, loops, rules, slots: vec![], steps: vec![], bodies, lag: None };
     let mut waiting = vec![0; instances.len()];
     instances.iter().flat_map(reads).for_each(|read| waiting[read] += 1);
     let mut elsewhere = vec![false; instances.len()];
@@ -27,6 +28,7 @@ pub fn plan(routed: &Routed, demand: Demand) -> Plan {
     of_node.iter().flatten().for_each(|&id| builder.instance(id));
     let mut plan = builder.plan;
     (0..nest).for_each(|id| plan.bodies[id].push(Entry::Loop(id)));
+    plan.lag = nest.checked_sub(1).and_then(|inner| lag(&mut plan, &routed.graph, inner));
     plan
 }
 

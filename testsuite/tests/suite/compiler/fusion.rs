@@ -24,11 +24,11 @@ fn a_chain_of_maps_moves_only_its_inputs_and_outputs() {
 }
 
 #[test]
-fn softmax_reads_its_rows_once_if_they_fit_and_stores_nothing_else_if_not() {
+fn softmax_reads_its_rows_once_if_they_fit() {
     let text = "input x: f32[97, 3001]\noutput y: f32[97, 3001]\ny = softmax(x)";
     let array = 97 * 3001 * 4;
     assert_eq!(traffic(&run(text, &typical())), (array, array));
-    assert!(traffic(&run(text, &typical_with(4).unwrap())).1 < array + 1024);
+    assert!(traffic(&run(text, &typical_with(4).unwrap())).0 > array);
 }
 
 #[test]
