@@ -38,7 +38,7 @@ fn error(source: &Source, plan: &Plan) -> f64 {
 
 #[test]
 fn on_uneven_columns_the_plan_beats_uniform_precisions_and_random_promotion() {
-    let source = source(UNEVEN, &[("m", 256), ("k", 512), ("n", 256)]);
+    let source = source(UNEVEN, &[("m", 768), ("k", 256), ("n", 256)]);
     let (tuning, json) = tune(&source, TuneOptions::budget(1e-4));
     assert!(error(&source, tuning.plan()) <= 1e-4, "{tuning}");
     assert!(error(&source, &Plan::uniform(Precision::F16)) > 1e-4);
