@@ -1,0 +1,230 @@
+"""Runs tensim and its peers side by side, and prints ratios of CPU time and peak memory.
+
+Times are the whole process for tensim, and the work alone for a peer. docs/performance.md
+describes the cases. The exit code is 1 if a target is missed, and 2 if a case cannot be run.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import measure
+from measure import Cost, MeasureError
+
+HERE = Path(__file__).resolve().parent
+MB = 1e6
+
+
+@dataclass(frozen=True)
+class Row:
+    """One figure of ours beside what it is held against."""
+
+    what: str
+    ours: float
+    against: str
+    theirs: float
+    unit: str
+    most: float | None = None
+    """The target for ours / theirs."""
+
+    @property
+    def missed(self) -> bool:
+        return self.most is not None and self.ours > self.most * self.theirs
+
+    def __str__(self) -> str:
+        target = "" if self.most is None else f"at most {ratio(self.most)}"
+        return (
+            f"  {self.what:32}{self.ours:9.1f} {self.unit:3} {self.against:20}"
+            f"{self.theirs:10.1f} {self.unit:3}{ratio(self.ours / self.theirs):>9}  "
+            f"{target}{'  MISSED' if self.missed else ''}"
+        ).rstrip()
+
+
+def ratio(value: float) -> str:
+    return f"1/{1 / value:.0f}" if value < 0.01 else f"{value:.2f}x"
+
+
+def cpu(what: str, ours: Cost, against: str, theirs: Cost, most: float | None = None) -> Row:
+    return Row(what, ours.cpu * 1e3, against, theirs.cpu * 1e3, "ms", most)
+
+
+def memory(ours: Cost, against: str, limit: float, most: float | None = None) -> Row:
+    return Row("peak memory", ours.peak_bytes / MB, against, limit / MB, "MB", most)
+
+
+def needed(path: Path | None, flag: str, *parts: str) -> Path:
+    if path is None:
+        raise MeasureError(f"this case needs {flag}")
+    file = path.joinpath(*parts)
+    if not file.exists():
+        raise MeasureError(f"{file} does not exist: see {flag}")
+    return file
+
+
+@dataclass(frozen=True)
+class Bench:
+    tensim: Path
+    models: Path | None
+    scalesim: Path | None
+    layers: list[str] | None
+    runs: int
+    scratch: Path
+
+    def cost(self, *arguments: str | Path, threads: int = 1) -> Cost:
+        return measure.best([self.tensim, *arguments, "--threads", str(threads)], self.runs)
+
+    def report(self, *arguments: str | Path) -> dict[str, dict[str, int]]:
+        command: measure.Command = [self.tensim, "run", *arguments, "--timing-only", "--json", "-"]
+        report: dict[str, dict[str, int]] = json.loads(measure.once(command)[1])
+        return report
+
+    def model(self, name: str) -> tuple[Path, Path]:
+        folder = partial(needed, self.models, "--models", name)
+        return folder("model.onnx"), folder("inputs.npz")
+
+
+def matmul(bench: Bench) -> Iterator[Row]:
+    source = HERE / "matmul.arr"
+    numpy = measure.peer("numpy", "2048", str(bench.runs))
+    ours = bench.cost("run", source, "-D", "n=2048")
+    yield cpu("f16 2048^3 with values", ours, "NumPy, f32", numpy, 1.4)
+    yield memory(ours, "NumPy, f32", numpy.peak_bytes)
+    large, small = (bench.report(source, "-D", f"n={n}")["instructions"] for n in (4096, 1024))
+    yield Row("instructions for 4096^3", large["static"], "for 1024^3", small["static"], "", 1.5)
+
+
+def scalesim(bench: Bench) -> Iterator[Row]:
+    file = partial(needed, bench.scalesim, "--scalesim")
+    topology, config = file("topologies/conv_nets/Resnet18.csv"), file("configs/scale.cfg")
+    if bench.layers:
+        header, *lines = topology.read_text().splitlines()
+        rows = {line.split(",")[0]: line for line in lines}
+        if unknown := [name for name in bench.layers if name not in rows]:
+            raise MeasureError(f"no layer is called {unknown[0]}: there are {', '.join(rows)}")
+        topology = bench.scratch / "layers.csv"
+        topology.write_text("\n".join([header, *(rows[name] for name in bench.layers)]))
+    peer = measure.peer("scalesim", topology, config)
+    ours = bench.cost("run", topology, "-m", config)
+    # On a few layers, starting our process is most of our time.
+    yield cpu("compile and timing", ours, "SCALE-Sim", peer, None if bench.layers else 1e-4)
+    yield memory(ours, "SCALE-Sim", peer.peak_bytes)
+    yield memory(ours, "limit", 100 * MB, 1)
+
+
+def network(name: str, most: float, bench: Bench, *, is_large: bool = False) -> Iterator[Row]:
+    """A large network has enough work in each instruction to be held to gaining from threads."""
+    (model, inputs), program = bench.model(name), bench.scratch / "model.tbin"
+    peer = measure.peer("onnxruntime", model, inputs, str(bench.runs))
+    compiled = bench.cost("compile", model, "--in", inputs, "-o", program)
+    one = bench.cost("run", program, "--in", inputs)
+    yield cpu("from .tbin with values", one, "onnxruntime", peer, most)
+    yield memory(one, "onnxruntime", peer.peak_bytes)
+    if is_large:
+        two = bench.cost("run", program, "--in", inputs, threads=2).elapsed
+        yield Row("elapsed on two threads", two * 1e3, "on one", one.elapsed * 1e3, "ms", 1 / 1.5)
+    if name == "resnet50":
+        yield Row("compile", compiled.cpu * 1e3, "limit", 1e3, "ms", 1)
+        whole = bench.cost("run", model, "--in", inputs)
+        yield memory(whole, "3 x file + 200 MB", 3 * model.stat().st_size + 200 * MB, 1)
+
+
+def timing(bench: Bench) -> Iterator[Row]:
+    model, inputs = bench.model("resnet18")
+    peer = measure.peer("onnxruntime", model, inputs, str(bench.runs))
+    ours = bench.cost("run", model, "--timing-only")
+    yield cpu("ResNet-18, compile and timing", ours, "onnxruntime", peer, 2.5)
+
+
+def scaling(bench: Bench) -> Iterator[Row]:
+    def layers(count: int) -> str:
+        rows = (f"layer{index},{64 + index},96,128,\n" for index in range(count))
+        return "Layer,M,N,K,\n" + "".join(rows)
+
+    def lines(count: int) -> str:
+        head = "input v0: f32[64, 64]\noutput y: f32[64, 64]\n"
+        body = (f"let v{index + 1} = v{index} * 0.5 + v0\n" for index in range(count))
+        return f"{head}{''.join(body)}y = v{count}\n"
+
+    def executed(count: int) -> str:
+        return (
+            "tensor.f32 t0, nbin[0], (64)\nmove.i64 r1, 0\n"
+            "next: addv t0, t0, t0\nadd.i64 r1, r1, 1\n"
+            f"less.i64 r2, r1, {count}\nbranch r2, next\nhalt\n"
+        )
+
+    for what, name, text, count in [
+        ("layers", "layers.csv", layers, 50),
+        ("source lines", "lines.arr", lines, 100),
+        ("executed instructions", "loop.tasm", executed, 100_000),
+    ]:
+        costs, source = [], bench.scratch / name
+        for size in (count, 10 * count):
+            source.write_text(text(size))
+            costs.append(bench.cost("run", source))
+        yield cpu(f"10 x the {what}", costs[1], "1 x", costs[0], 12)
+        yield memory(costs[1], "1 x", costs[0].peak_bytes, 1.1 if text is executed else None)
+
+
+CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "matmul": matmul,
+    "resnet50": partial(network, "resnet50", 3, is_large=True),
+    "vit": partial(network, "vit", 3, is_large=True),
+    "mobilenetv3": partial(network, "mobilenetv3", 5),
+    "minilm": partial(network, "minilm", 5),
+    "resnet18-qdq": partial(network, "resnet18-qdq", 5),
+    "timing": timing,
+    "scaling": scaling,
+    "scalesim": scalesim,
+}
+
+
+def arguments() -> argparse.Namespace:
+    shared = os.environ.get("TENSIM_SHARED")
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (default: all)")
+    add("--tensim", type=Path, default=HERE.parents[1] / "target/release/tensim", metavar="FILE")
+    add("--models", type=Path, metavar="DIR", help="holds CASE/model.onnx and CASE/inputs.npz")
+    add(
+        "--scalesim",
+        type=Path,
+        default=shared and Path(shared, "data/scalesim"),
+        metavar="DIR",
+        help="holds SCALE-Sim's topologies/ and configs/",
+    )
+    add("--layers", nargs="+", metavar="NAME", help="of Resnet18.csv (default: all, for minutes)")
+    add("--runs", type=int, default=5, metavar="N", help="keep the best of N (default: 5)")
+    args = parser.parse_args()
+    if unknown := [case for case in args.cases if case not in CASES]:
+        parser.error(f"no case is called {unknown[0]}: there are {', '.join(CASES)}")
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
+    return args
+
+
+def main() -> int:
+    args, status = arguments(), 0
+    for case in args.cases or CASES:
+        print(case, flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            bench = Bench(
+                args.tensim, args.models, args.scalesim, args.layers, args.runs, Path(folder)
+            )
+            try:
+                for row in CASES[case](bench):
+                    print(row, flush=True)
+                    status = max(status, int(row.missed))
+            except MeasureError as error:
+                print(f"error: {error}", file=sys.stderr)
+                status = 2
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
