@@ -7,6 +7,7 @@ mod check;
 mod copy;
 mod core;
 mod error;
+mod host;
 mod kernels;
 mod memory;
 mod nest;

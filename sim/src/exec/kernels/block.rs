@@ -1,6 +1,7 @@
 //! Two-dimensional blocks of elements, and the loops that carry them to and from lanes.
 
-use crate::exec::copy::element;
+use crate::exec::copy::{Plane, element};
+use crate::exec::nest::Axis;
 use crate::exec::view::advance;
 
 /// Where some rows of elements lie in a view's bytes.
@@ -38,7 +39,38 @@ impl Block {
         }
     }
 
-    /// Decodes the block into rows of lanes that lie `pitch` apart.
+    /// A block of this size at the start of some elements, whose rows are `pitch` of them apart.
+    pub fn packed(self, size: usize, pitch: usize) -> Self {
+        Self::new(0, (self.rows, (pitch * size) as isize), (self.columns, size as isize))
+    }
+
+    /// Whether each row is consecutive elements of `size` bytes.
+    #[inline]
+    pub fn is_dense(self, size: usize) -> bool {
+        self.column_step == size as isize || self.columns == 1
+    }
+
+    /// As one row, if the rows follow on from each other both here and `pitch` lanes apart.
+    #[inline]
+    pub fn joined(self, pitch: usize) -> Self {
+        let follows = self.row_step == self.column_step.wrapping_mul(pitch as isize);
+        if follows && pitch == self.columns {
+            Self { rows: 1, columns: self.rows * pitch, ..self }
+        } else {
+            self
+        }
+    }
+
+    /// The copy that fills this block from another of its size.
+    pub fn filled_from(self, from: Self) -> Plane {
+        Plane {
+            start: [self.at, from.at],
+            rows: Axis { len: self.rows, steps: [self.row_step, from.row_step] },
+            columns: Axis { len: self.columns, steps: [self.column_step, from.column_step] },
+        }
+    }
+
+    /// Decodes dense or broadcast rows into rows of lanes that lie `pitch` apart.
     #[inline(always)]
     pub fn decode<L: Copy, const SIZE: usize, const N: usize>(
         self,
@@ -50,19 +82,15 @@ impl Block {
         for row in 0..self.rows {
             let (at, lanes) =
                 (advance(self.at, row, self.row_step), &mut lanes[row * pitch..][..self.columns]);
-            if self.column_step == SIZE as isize {
-                translate(bytes[at..][..self.columns * SIZE].as_chunks().0, lanes, &one, &many);
-            } else if self.column_step == 0 {
+            if self.column_step == 0 {
                 lanes.fill(one(element(bytes, at)));
             } else {
-                for (column, lane) in lanes.iter_mut().enumerate() {
-                    *lane = one(element(bytes, advance(at, column, self.column_step)));
-                }
+                translate(bytes[at..][..self.columns * SIZE].as_chunks().0, lanes, &one, &many);
             }
         }
     }
 
-    /// The inverse of [`Block::decode`].
+    /// The inverse of [`Block::decode`], for dense rows.
     #[inline(always)]
     pub fn encode<L: Copy, const SIZE: usize, const N: usize>(
         self,
@@ -74,21 +102,14 @@ impl Block {
         for row in 0..self.rows {
             let (at, lanes) =
                 (advance(self.at, row, self.row_step), &lanes[row * pitch..][..self.columns]);
-            if self.column_step == SIZE as isize {
-                translate(lanes, bytes[at..][..self.columns * SIZE].as_chunks_mut().0, &one, &many);
-            } else {
-                for (column, &lane) in lanes.iter().enumerate() {
-                    let at = advance(at, column, self.column_step);
-                    bytes[at..at + SIZE].copy_from_slice(&one(lane));
-                }
-            }
+            translate(lanes, bytes[at..][..self.columns * SIZE].as_chunks_mut().0, &one, &many);
         }
     }
 }
 
 /// Rows are short, so the ragged end is one more whole vector that overlaps the one before.
 #[inline(always)]
-fn translate<A: Copy, B, const N: usize>(
+fn translate<A: Copy, B: Copy, const N: usize>(
     from: &[A],
     to: &mut [B],
     one: &impl Fn(A) -> B,
@@ -100,18 +121,30 @@ fn translate<A: Copy, B, const N: usize>(
         for (&from, to) in from.as_chunks().0[..whole].iter().zip(to.as_chunks_mut().0) {
             *to = many(from);
         }
-    } else {
-        for (&from, to) in from.iter().zip(to) {
+    } else if ends::<_, _, 8>(from, to, one).is_none() && ends::<_, _, 4>(from, to, one).is_none() {
+        for (&from, to) in from.iter().zip(to).take(3) {
             *to = one(from);
         }
     }
 }
 
-/// `one` on each of sixteen elements, which the compiler turns into vector code.
+/// Translates the first `N` and the last `N`, if there are as many as `N`.
 #[inline(always)]
-pub fn each<A: Copy, B: Copy>(from: [A; 16], one: impl Fn(A) -> B) -> [B; 16] {
-    let mut to = [one(from[0]); 16];
-    for index in 0..16 {
+fn ends<A: Copy, B: Copy, const N: usize>(
+    from: &[A],
+    to: &mut [B],
+    one: &impl Fn(A) -> B,
+) -> Option<()> {
+    *to.first_chunk_mut::<N>()? = each(*from.first_chunk()?, one);
+    *to.last_chunk_mut::<N>()? = each(*from.last_chunk()?, one);
+    Some(())
+}
+
+/// `one` on each element, which the compiler turns into vector code.
+#[inline(always)]
+pub fn each<A: Copy, B: Copy, const N: usize>(from: [A; N], one: &impl Fn(A) -> B) -> [B; N] {
+    let mut to = [one(from[0]); N];
+    for index in 0..N {
         to[index] = one(from[index]);
     }
     to

@@ -15,14 +15,66 @@ const BF16: Format = Format::of(DType::BF16).unwrap();
 const E4M3: Format = Format::of(DType::E4M3).unwrap();
 const E5M2: Format = Format::of(DType::E5M2).unwrap();
 
+/// Strided elements are converted through a dense copy of at most this many bytes, and rows.
+const STAGE_BYTES: usize = 2048;
+const STAGE_ROWS: usize = 16;
+
 /// `lanes` comes with the distance between its rows. Integer lanes take only integers.
 pub fn load<L: Lane>(
     arch: Arch,
     dtype: DType,
     bytes: &[u8],
     block: Block,
-    lanes: (&mut [L], usize),
+    (lanes, pitch): (&mut [L], usize),
 ) {
+    let (block, size) = (block.joined(pitch), dtype.size() as usize);
+    if block.is_dense(size) || block.column_step == 0 {
+        decode(arch, dtype, bytes, block, (lanes, pitch));
+    } else if dtype == L::DTYPE {
+        let lanes = bytemuck::cast_slice_mut(lanes);
+        block.packed(size, pitch).filled_from(block).copy(size, lanes, bytes);
+    } else {
+        staged(block, size, pitch, &mut |part, dense, stage, first| {
+            dense.filled_from(part).copy(size, stage, bytes);
+            decode(arch, dtype, stage, dense, (&mut lanes[first..], pitch));
+        });
+    }
+}
+
+/// Only `f32` lanes store the narrow floats: from `f64` they would round twice.
+pub fn store<L: Lane>(
+    arch: Arch,
+    dtype: DType,
+    bytes: &mut [u8],
+    block: Block,
+    (lanes, pitch): (&[L], usize),
+) {
+    let (block, size) = (block.joined(pitch), dtype.size() as usize);
+    if block.is_dense(size) {
+        return encode(arch, dtype, bytes, block, (lanes, pitch));
+    }
+    staged(block, size, pitch, &mut |part, dense, stage, first| {
+        encode(arch, dtype, stage, dense, (&lanes[first..], pitch));
+        part.filled_from(dense).copy(size, bytes, stage);
+    });
+}
+
+/// Receives a part of a block, a dense block of its size in some spare bytes, and its first lane.
+type Visit<'a> = dyn FnMut(Block, Block, &mut [u8], usize) + 'a;
+
+fn staged(block: Block, size: usize, pitch: usize, visit: &mut Visit<'_>) {
+    let stage = &mut [0; STAGE_BYTES];
+    let rows = block.rows.clamp(1, STAGE_ROWS);
+    let columns = stage.len() / size / rows;
+    for row in (0..block.rows).step_by(rows) {
+        for column in (0..block.columns).step_by(columns) {
+            let part = block.part([row, column], [rows, columns]);
+            visit(part, part.packed(size, part.columns), stage, row * pitch + column);
+        }
+    }
+}
+
+fn decode<L: Lane>(arch: Arch, dtype: DType, bytes: &[u8], block: Block, lanes: (&mut [L], usize)) {
     macro_rules! decode {
         ($Stored:ty, |$x:ident| $lane:expr) => {{
             #[inline(always)]
@@ -37,7 +89,7 @@ pub fn load<L: Lane>(
                     lanes,
                     one,
                     #[inline(always)]
-                    |many| each(many, one)
+                    |many| each::<_, _, 16>(many, &one)
                 )
             )
         }};
@@ -63,14 +115,7 @@ pub fn load<L: Lane>(
     }
 }
 
-/// Only `f32` lanes store the narrow floats: from `f64` they would round twice.
-pub fn store<L: Lane>(
-    arch: Arch,
-    dtype: DType,
-    bytes: &mut [u8],
-    block: Block,
-    lanes: (&[L], usize),
-) {
+fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lanes: (&[L], usize)) {
     macro_rules! encode {
         ($Stored:ty, |$x:ident| $element:expr) => {{
             #[inline(always)]
@@ -84,7 +129,7 @@ pub fn store<L: Lane>(
                     lanes,
                     one,
                     #[inline(always)]
-                    |many| each(many, one)
+                    |many| each::<_, _, 16>(many, &one)
                 )
             )
         }};

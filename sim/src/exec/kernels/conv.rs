@@ -9,7 +9,7 @@ use super::codec::{load, store};
 use super::gemm::{Product, SLACK};
 use super::lane::Lane;
 use super::planes;
-use super::tile::{Mac, Shape, Tile};
+use super::tile::{Mac, SLIDE, Shape, Slide};
 use crate::exec::copy::copy;
 use crate::exec::nest::Nest;
 use crate::exec::view::{Layout, View, ViewMut};
@@ -27,6 +27,30 @@ pub struct Conv<'a> {
     pub acc: bool,
 }
 
+impl Conv<'_> {
+    /// A window of one element that visits them all needs no planes: `x`, `w` and `dst` are then
+    /// matrices as they lie, one for each image and group.
+    fn as_product(&self, dst: &Layout) -> Option<[Layout; 3]> {
+        let Window { size: [1, 1], stride: [1, 1], before: [0, 0], after: [0, 0], .. } =
+            self.window
+        else {
+            return None;
+        };
+        let matrices = |layout: &Layout, image_step: isize, dim: usize| {
+            let (rows, row_step) = (layout.shape[dim] / self.groups, layout.steps[dim]);
+            let (columns, column_step) = flattened(layout, dim + 1)?;
+            let steps = [image_step, row_step.wrapping_mul(rows as isize), row_step, column_step];
+            Some(Layout {
+                shape: [dst.shape[0], self.groups, rows, columns].into_iter().collect(),
+                steps: steps.into_iter().collect(),
+                ..*layout
+            })
+        };
+        let (x, w) = (self.x.layout, self.w.layout);
+        Some([matrices(x, x.steps[0], 1)?, matrices(w, 0, 0)?, matrices(dst, dst.steps[0], 1)?])
+    }
+}
+
 impl Kernels {
     /// The product needs the taps of `w`, and the places of `dst`, to lie along one axis each. An
     /// operand whose strides do not allow that goes through a dense copy.
@@ -36,13 +60,18 @@ impl Kernels {
             return self
                 .conv::<M>(dst, &Conv { w: View { layout: &layout, bytes: &bytes }, ..*conv });
         };
-        let (x, shape) = (conv.x, &dst.layout.shape);
+        let (x, layout, shape) = (conv.x, dst.layout, &dst.layout.shape);
         let thin = shape[1] / conv.groups <= THIN;
         let places = flattened(dst.layout, 2);
         if places.is_none() && !thin {
             let (layout, mut bytes) = dense_copy(dst.view())?;
             self.conv::<M>(&mut ViewMut { layout: &layout, bytes: &mut bytes }, conv)?;
             copy(dst, View { layout: &layout, bytes: &bytes });
+            return Some(());
+        }
+        if !thin && let Some([x, w, c]) = conv.as_product(layout) {
+            let (a, b) = (View { layout: &w, ..conv.w }, View { layout: &x, ..conv.x });
+            self.gemm::<M>(&mut ViewMut { layout: &c, bytes: dst.bytes }, a, b, conv.acc);
             return Some(());
         }
         let fill = M::Lane::from_element(conv.fill, x.layout.dtype);
@@ -114,7 +143,8 @@ impl Kernels {
         let (filters, shape) = (layout.shape[1] / groups, Shape::of::<M::Lane>(arch));
         let (lanes, starts) =
             self.planes.load::<M::Lane>(arch, x, image, group * w.layout.shape[1]);
-        let len = ((layout.shape[2] - 1) * pitch + layout.shape[3]).next_multiple_of(shape.vector);
+        let len = ((layout.shape[2] - 1) * pitch + layout.shape[3])
+            .next_multiple_of(SLIDE * shape.vector);
         let [weights, sums, _] = &mut self.buffers;
         let (a, sums) = (weights.lanes(taps.0), sums.lanes::<M::Lane>(len));
         for filter in group * filters..(group + 1) * filters {
@@ -123,15 +153,11 @@ impl Kernels {
                 planes::output(layout, image, filter),
             );
             load(arch, w.layout.dtype, w.bytes, row, (a, 0));
+            sums.fill(M::Lane::from_i32(0));
             if acc {
-                sums.fill(M::Lane::from_i32(0));
                 load(arch, layout.dtype, dst.bytes, output, (sums, pitch));
             }
-            for (index, sums) in sums.chunks_mut(shape.columns).enumerate() {
-                let (vectors, b) = (sums.len() / shape.vector, &lanes[index * shape.columns..]);
-                let sums = bytemuck::cast_slice_mut(sums);
-                arch.dispatch(Tile::<M> { rows: 1, vectors, a, b, starts, sums, pitch: 0, acc });
-            }
+            arch.dispatch(Slide::<M> { weights: a, starts, lanes, sums });
             store(arch, layout.dtype, dst.bytes, output, (sums, pitch));
         }
     }

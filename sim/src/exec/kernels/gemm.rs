@@ -1,6 +1,7 @@
 //! Matrix products, blocked for the caches: rows of `a`, and one panel of `b` at a time.
 
 use pulp::Arch;
+use tensim_isa::op::Work;
 use tensim_isa::{DType, Op};
 
 use super::Kernels;
@@ -9,7 +10,7 @@ use super::codec::{load, store};
 use super::lane::{Buffer, Lane};
 use super::tile::{self, Mac, Shape, Tile};
 use crate::exec::nest::Nest;
-use crate::exec::view::{View, ViewMut};
+use crate::exec::view::{Bound, View, ViewMut};
 
 /// The most of k in a panel. This many products of bytes still add up exactly in an `f32`.
 const DEPTH: usize = 256;
@@ -22,13 +23,14 @@ pub const SLACK: usize = 16;
 /// column.
 pub type Pack<'a, L> = dyn FnMut([usize; 2], [usize; 2], (&mut [L], usize)) + 'a;
 
-/// Whether both factors are 8-bit integers, in a product large enough to go through floats.
-pub fn is_of_bytes(op: &Op<'_>) -> bool {
-    op.product().is_some_and(|(product, shape)| {
-        product.a.dtype.size() == 1
-            && product.b.dtype.size() == 1
-            && shape.n > super::conv::THIN as u64
-    })
+/// Whether both factors are 8-bit integers, in a product wide enough to go through floats.
+pub fn is_of_bytes(op: &Op<'_>, bound: &Bound<'_>) -> bool {
+    let shape = &bound.dst.layout.shape;
+    let width = match op.work {
+        Work::Conv { groups, .. } => shape[1] / groups as usize,
+        _ => shape[shape.len() - 1],
+    };
+    width > super::conv::THIN && [0, 1].iter().all(|&which| bound.apart(which).layout.size() == 1)
 }
 
 /// `c = a · b`, or `c += a · b`.
@@ -62,9 +64,12 @@ impl Kernels {
             let turned = (c.transposed(), (b, right.transposed()), (a, left.transposed()));
             let cost = |&(c, a, b): &(Block, (View<'_>, Block), (View<'_>, Block))| {
                 let moving = |size: usize, block: Block| {
-                    let is_dense = block.column_step == size as isize;
-                    block.rows
-                        * if is_dense { block.columns / 4 + 8 } else { block.columns * 2 + 8 }
+                    let eighths = match block {
+                        _ if block.is_dense(size) => 1,
+                        _ if block.transposed().is_dense(size) => 5,
+                        _ => 16,
+                    };
+                    block.rows * (block.columns * eighths / 8 + 4)
                 };
                 let steps = c.rows * c.columns.div_ceil(shape.vector) * a.1.columns / 2;
                 steps
@@ -82,6 +87,16 @@ impl Kernels {
     }
 }
 
+/// The rows of `block` and the distance between them, if they are lanes as they lie.
+fn in_place<L: Lane>(view: View<'_>, block: Block) -> Option<(&[L], usize)> {
+    if view.layout.dtype != L::DTYPE || !block.is_dense(size_of::<L>()) {
+        return None;
+    }
+    let pitch = usize::try_from(block.row_step).ok()? / size_of::<L>();
+    let len = ((block.rows - 1) * pitch + block.columns) * size_of::<L>();
+    Some((bytemuck::try_cast_slice(&view.bytes[block.at..][..len]).ok()?, pitch))
+}
+
 impl Product<'_> {
     pub fn run<M: Mac>(&mut self, buffers: &mut [Buffer; 3], pack: &mut Pack<'_, M::Lane>) {
         let (shape, (a, left), c) = (Shape::of::<M::Lane>(self.arch), self.a, self.c);
@@ -89,31 +104,33 @@ impl Product<'_> {
         let [rows, panel, spare] = buffers;
         let rows = rows.lanes(c.rows.min(ROWS) * depth);
         let panel = panel.lanes(depth * shape.columns + SLACK);
-        let (starts, spare) = spare.lanes::<usize>(depth + 2 * tile::LARGEST).split_at_mut(depth);
-        starts.iter_mut().enumerate().for_each(|(k, start)| *start = k * shape.columns);
+        let spare = spare.lanes::<u8>(2 * tile::LARGEST * size_of::<u64>());
         for k in (0..left.columns).step_by(depth) {
             for row in (0..c.rows).step_by(ROWS) {
                 let left = left.part([row, k], [ROWS, depth]);
                 let depth = left.columns;
-                load(self.arch, a.layout.dtype, a.bytes, left, (rows, depth));
+                let (rows, a_pitch) = in_place(a, left).unwrap_or_else(|| {
+                    load(self.arch, a.layout.dtype, a.bytes, left, (rows, depth));
+                    (&*rows, depth)
+                });
                 for column in (0..c.columns).step_by(shape.columns) {
                     let c = c.part([row, column], [ROWS, shape.columns]);
-                    let vectors = c.columns.div_ceil(shape.vector);
+                    let width = c.columns.next_multiple_of(shape.vector);
                     // Stale bits in the unused lanes could be subnormals, which are slow.
-                    if c.columns % shape.vector != 0 {
-                        panel.fill(M::Lane::from_i32(0));
+                    if width != c.columns {
+                        panel[..depth * width].fill(M::Lane::from_i32(0));
                     }
-                    pack([k, column], [depth, c.columns], (panel, shape.columns));
+                    pack([k, column], [depth, c.columns], (panel, width));
                     for first in (0..c.rows).step_by(shape.rows) {
                         let c = c.part([first, 0], [shape.rows, shape.columns]);
                         let tile = Tile::<M> {
                             rows: c.rows,
-                            vectors,
-                            a: &rows[first * depth..],
-                            b: panel,
-                            starts: &starts[..depth],
-                            sums: bytemuck::cast_slice_mut(spare),
-                            pitch: vectors * shape.vector * size_of::<M::Lane>(),
+                            vectors: width / shape.vector,
+                            depth,
+                            a: (&rows[first * a_pitch..], a_pitch),
+                            b: &panel[..depth * width],
+                            sums: spare,
+                            pitch: width * size_of::<M::Lane>(),
                             acc: self.acc || k > 0,
                         };
                         self.add(tile, c);

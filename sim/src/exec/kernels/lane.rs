@@ -5,6 +5,8 @@ use pulp::Arch;
 use tensim_isa::num::{self, Format, Real};
 use tensim_isa::{BinaryOp, DType, UnaryOp};
 
+use crate::exec::host::LINE;
+
 /// `f32` for the floats up to it, `i32` for the integers up to it and `bool`, `f64`, or `i64`.
 /// The conversions are Rust's casts.
 pub trait Lane: Pod + PartialOrd + Send + Sync {
@@ -132,15 +134,13 @@ pub fn fold<L: Lane>(arch: Arch, op: BinaryOp, lanes: &mut [L], rows: &[L]) {
 pub struct Buffer(Vec<u64>);
 
 impl Buffer {
-    const LINE: usize = 64;
-
     /// The lanes hold whatever was left there.
     pub fn lanes<L: Pod>(&mut self, len: usize) -> &mut [L] {
-        let words = (len * size_of::<L>() + Self::LINE).div_ceil(8);
+        let words = (len * size_of::<L>() + LINE).div_ceil(8);
         if self.0.len() < words {
             self.0.resize(words, 0);
         }
-        let skip = self.0.as_ptr().addr().wrapping_neg() % Self::LINE / 8;
+        let skip = self.0.as_ptr().addr().wrapping_neg() % LINE / 8;
         &mut bytemuck::cast_slice_mut(&mut self.0[skip..])[..len]
     }
 }

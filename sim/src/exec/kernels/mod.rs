@@ -24,6 +24,7 @@ mod planes;
 mod reduce;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod tile;
 
 use pulp::Arch;
@@ -41,17 +42,27 @@ pub struct Kernels {
     /// Working space, kept so that small tiles allocate nothing.
     buffers: [Buffer; 3],
     planes: planes::Planes,
+    /// The fewest multiply-adds that a thread is given.
+    share: u64,
+    /// The working space of each thread that shares a product.
+    helpers: Vec<Kernels>,
 }
 
 impl Kernels {
     pub fn new(arch: Arch) -> Self {
-        Self { arch, buffers: Default::default(), planes: Default::default() }
+        let (buffers, planes, helpers) = Default::default();
+        Self { arch, buffers, planes, share: threads::SHARE, helpers }
     }
 
     pub fn run(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Result<(), Cause> {
         if let Work::Gather { .. } = op.work {
             return gather(bound);
         }
+        self.spread(op, bound).unwrap_or_else(|| self.run_here(op, bound))
+    }
+
+    /// Every size comes from `bound`, which may be only a part of `op`.
+    fn run_here(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Result<(), Cause> {
         self.try_run(op, bound).map_or_else(|| reference::run(op, bound), Ok)
     }
 
@@ -78,7 +89,7 @@ impl Kernels {
                     }
                     (acc, _) if acc.is_float() || acc == DType::I64 => return None,
                     // Bytes are multiplied as floats, which hosts do three times as fast.
-                    _ if gemm::is_of_bytes(op) => self.product::<Fused32>(op, bound)?,
+                    _ if gemm::is_of_bytes(op, bound) => self.product::<Fused32>(op, bound)?,
                     _ => self.product::<Wrapping32>(op, bound)?,
                 }
             }

@@ -9,9 +9,10 @@ use tensim_isa::{
 };
 
 use super::Kernels;
+use crate::exec::copy::copy;
 use crate::exec::memory::Memories;
 use crate::exec::reference;
-use crate::exec::view::indices;
+use crate::exec::view::{Layout, View, ViewMut, indices};
 
 const SIZE: u64 = 1 << 24;
 
@@ -69,7 +70,7 @@ fn tensor(rng: &mut Rng, memory: Memory, dtype: DType, shape: &[u64], written: b
 /// The reference has its memories in one piece; the kernels have theirs in small blocks at times.
 fn compare(rng: &mut Rng, op: Op<'_>, rarity: u32) {
     op.check().unwrap();
-    let seed = rng.u64(..);
+    let (seed, share) = (rng.u64(..), pick(rng, &[1, u64::MAX]));
     let result = |block: u64, arch: Option<Arch>| {
         let (rng, mut memories) =
             (&mut Rng::with_seed(seed), Memories::new([SIZE; 4], block as usize));
@@ -83,7 +84,7 @@ fn compare(rng: &mut Rng, op: Op<'_>, rarity: u32) {
             filled.unwrap();
         }
         let outcome = memories.bind(&op, |mut bound| match arch {
-            Some(arch) => Kernels::new(arch).run(&op, &mut bound),
+            Some(arch) => Kernels { share, ..Kernels::new(arch) }.run(&op, &mut bound),
             None => reference::run(&op, &mut bound),
         });
         // All of the span, to see that the gaps in `dst` are left alone.
@@ -122,9 +123,12 @@ fn window(rng: &mut Rng) -> (Window, [u64; 2], [u64; 2]) {
     loop {
         let mut pair = |most: &[u64]| [pick(rng, most), pick(rng, most)];
         let (size, stride, dilation) = (pair(&[1, 2, 3]), pair(&[1, 1, 2, 3]), pair(&[1, 1, 2]));
-        let window =
-            Window { size, stride, dilation, before: pair(&[0, 0, 1, 3]), after: pair(&[0, 0, 2]) };
-        let input = pair(&[1, 4, 7, 19]);
+        let (before, after, input) =
+            (pair(&[0, 0, 1, 3]), pair(&[0, 0, 2]), pair(&[1, 4, 7, 19, 40]));
+        let window = match rng.u8(..8) {
+            0 => Window { size: [1; 2], stride: [1; 2], dilation, before: [0; 2], after: [0; 2] },
+            _ => Window { size, stride, dilation, before, after },
+        };
         if let (Some(rows), Some(columns)) =
             (window.outputs(0, input[0]), window.outputs(1, input[1]))
         {
@@ -179,6 +183,28 @@ fn elementwise_operations() {
     }
 }
 
+/// The reference's operands are staged by the same copies, so these are checked on their own.
+#[test]
+fn strided_copies() {
+    let rng = &mut Rng::with_seed(4);
+    for _ in 0..300 {
+        let (dtype, shape) = (dtype(rng, |_| true), [2, rng.u64(1..40), rng.u64(1..80)]);
+        let [dst, src] = [true, false].map(|written| {
+            let tensor = tensor(rng, Memory::Dram, dtype, &shape, written);
+            let span = tensor.span();
+            let bytes: Vec<_> = span.clone().map(|_| rng.u8(..)).collect();
+            (Layout::new(&tensor, span.start as usize), bytes)
+        });
+        let (layout, src) = (&dst.0, View { layout: &src.0, bytes: &src.1 });
+        let (mut copied, mut expected) = (dst.1.clone(), dst.1);
+        copy(&mut ViewMut { layout, bytes: &mut copied }, src);
+        for index in indices(&layout.shape) {
+            ViewMut { layout, bytes: &mut expected }.set(&index, src.get(&index));
+        }
+        assert!(copied == expected, "{layout:?} from {:?}", src.layout);
+    }
+}
+
 #[test]
 fn reductions_and_pools() {
     let rng = &mut Rng::with_seed(2);
@@ -208,6 +234,10 @@ fn reductions_and_pools() {
 }
 
 #[test]
+fn products_on_one_thread_and_on_several() {
+    rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap().install(products);
+}
+
 fn products() {
     let rng = &mut Rng::with_seed(3);
     for _ in 0..400 {
@@ -224,7 +254,7 @@ fn products() {
         };
         let (window, [rows, columns], [down, across]) = window(rng);
         let (batch, groups, channels, filters) =
-            (rng.u64(1..3), rng.u64(1..3), rng.u64(1..4), pick(rng, &[1, 2, 3, 9]));
+            (rng.u64(1..3), pick(rng, &[1, 1, 2, 4]), rng.u64(1..4), pick(rng, &[1, 2, 3, 9]));
         let [m, n, k] = pick(
             rng,
             &[

@@ -7,6 +7,8 @@ use super::lane::Lane;
 
 /// A tile is at most this many vectors wide.
 const VECTORS: usize = 3;
+/// A [`Slide`] takes this many vectors at a time, so that their steps overlap.
+pub const SLIDE: usize = 4;
 /// The most lanes in a tile, on any host.
 pub const LARGEST: usize = 8 * VECTORS * 16;
 
@@ -95,11 +97,11 @@ impl Shape {
 pub struct Tile<'a, M: Mac> {
     pub rows: usize,
     pub vectors: usize,
-    /// Rows of `starts.len()` lanes.
-    pub a: &'a [M::Lane],
-    /// Row k is at `starts[k]`.
+    pub depth: usize,
+    /// Rows of `depth` lanes, and the distance between them.
+    pub a: (&'a [M::Lane], usize),
+    /// `depth` rows of `vectors` vectors.
     pub b: &'a [M::Lane],
-    pub starts: &'a [usize],
     /// Rows of whole vectors, `pitch` bytes apart, whose NaNs are left canonical.
     pub sums: &'a mut [u8],
     pub pitch: usize,
@@ -137,17 +139,18 @@ impl<M: Mac> Tile<'_, M> {
 
     #[inline(always)]
     fn rows_from<S: Simd, const ROWS: usize, const WIDTH: usize>(&mut self, simd: S, first: usize) {
-        let (depth, size) = (self.starts.len(), size_of::<M::Vector<S>>());
-        let mut a = [&self.a[..depth]; ROWS];
+        let (depth, (rows, pitch)) = (self.depth, self.a);
+        let b: &[[M::Vector<S>; WIDTH]] = bytemuck::cast_slice(self.b);
+        let (mut a, b) = ([&rows[..depth]; ROWS], &b[..depth]);
         let mut sums = [[M::splat(simd, M::Lane::from_i32(0)); WIDTH]; ROWS];
         for row in 0..ROWS {
-            a[row] = &self.a[(first + row) * depth..][..depth];
+            a[row] = &rows[(first + row) * pitch..][..depth];
             if self.acc {
                 sums[row] = read(&self.sums[(first + row) * self.pitch..]);
             }
         }
-        for (k, &start) in self.starts.iter().enumerate() {
-            let b: [M::Vector<S>; WIDTH] = read(bytemuck::cast_slice(&self.b[start..]));
+        for k in 0..depth {
+            let b = b[k];
             for row in 0..ROWS {
                 let a = M::splat(simd, a[row][k]);
                 for column in 0..WIDTH {
@@ -159,8 +162,37 @@ impl<M: Mac> Tile<'_, M> {
             for lane in bytemuck::cast_slice_mut::<_, M::Lane>(&mut sums) {
                 *lane = lane.canonical();
             }
-            self.sums[(first + row) * self.pitch..][..WIDTH * size]
+            self.sums[(first + row) * self.pitch..][..size_of_val(&sums)]
                 .copy_from_slice(bytemuck::cast_slice(&sums));
+        }
+    }
+}
+
+/// `sums[i] += weights[k] * lanes[starts[k] + i]` for each k: one filter, over a whole plane.
+pub struct Slide<'a, M: Mac> {
+    pub weights: &'a [M::Lane],
+    pub starts: &'a [usize],
+    pub lanes: &'a [M::Lane],
+    /// A whole number of [`SLIDE`] vectors.
+    pub sums: &'a mut [M::Lane],
+}
+
+impl<M: Mac> WithSimd for Slide<'_, M> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let width = SLIDE * size_of::<M::Vector<S>>() / size_of::<M::Lane>();
+        for (index, lanes) in self.sums.chunks_exact_mut(width).enumerate() {
+            let mut sums: [M::Vector<S>; SLIDE] = read(bytemuck::cast_slice(lanes));
+            for (&weight, &start) in self.weights.iter().zip(self.starts) {
+                let x: [M::Vector<S>; SLIDE] =
+                    read(bytemuck::cast_slice(&self.lanes[start + index * width..]));
+                for column in 0..SLIDE {
+                    sums[column] = M::step(simd, sums[column], M::splat(simd, weight), x[column]);
+                }
+            }
+            lanes.copy_from_slice(bytemuck::cast_slice(&sums));
         }
     }
 }

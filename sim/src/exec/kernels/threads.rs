@@ -1,0 +1,95 @@
+//! Shares a large product among the threads of the current rayon pool.
+//!
+//! `dst` is cut along its outermost dimension, and each part is a whole product of its own. No sum
+//! is split, so the bits cannot depend on the number of threads.
+
+use rayon::prelude::*;
+use tensim_isa::Op;
+use tensim_isa::op::Work;
+
+use super::Kernels;
+use crate::exec::Cause;
+use crate::exec::view::{Bound, Layout, View, ViewMut, advance};
+
+/// The fewest multiply-adds that are worth waking a thread for.
+pub const SHARE: u64 = 1 << 23;
+
+/// Where a product can be cut into independent units.
+struct Cut {
+    units: usize,
+    /// The dimension that the units divide: of `dst`, and of each source that they do not share.
+    dst: usize,
+    sources: [Option<usize>; 2],
+}
+
+impl Cut {
+    fn of(op: &Op<'_>, layout: &Layout) -> Option<Self> {
+        let (dst, rank) = (outermost(layout)?, layout.shape.len());
+        let len = layout.shape[dst];
+        let (units, sources) = match (op.work, dst) {
+            (Work::Gemm(_), _) => {
+                (len, [(dst != rank - 1).then_some(dst), (dst != rank - 2).then_some(dst)])
+            }
+            (Work::Conv { .. }, 0) => (len, [Some(0), None]),
+            (Work::Conv { groups: 1, .. }, 1) => (len, [None, Some(0)]),
+            (Work::Conv { groups, .. }, 1) => (groups as usize, [Some(1), Some(0)]),
+            _ => return None,
+        };
+        Some(Self { units, dst, sources })
+    }
+
+    /// What `count` units from `first` hold of `layout`.
+    fn part(&self, layout: &Layout, dim: Option<usize>, first: usize, count: usize) -> Layout {
+        let mut part = layout.clone();
+        if let Some(dim) = dim {
+            let each = layout.shape[dim] / self.units;
+            part.offset = advance(layout.offset, first * each, layout.steps[dim]);
+            part.shape[dim] = count * each;
+        }
+        part
+    }
+}
+
+impl Kernels {
+    /// `None`, with nothing written, if `op` is better left to one thread.
+    pub(super) fn spread(
+        &mut self,
+        op: &Op<'_>,
+        bound: &mut Bound<'_>,
+    ) -> Option<Result<(), Cause>> {
+        let shares = Some(op.product()?.1.macs() / self.share).filter(|&shares| shares > 1)?;
+        let threads = Some(rayon::current_num_threads()).filter(|&threads| threads > 1)?;
+        let (layout, sources) = (bound.dst.layout, [bound.apart(0), bound.apart(1)]);
+        let cut = Cut::of(op, layout)?;
+        let (arch, each) = (self.arch, cut.units.div_ceil(threads.min(shares as usize)));
+        let pitch = each * (layout.shape[cut.dst] / cut.units) * layout.steps[cut.dst] as usize;
+        self.helpers.resize_with(threads, || Self::new(arch));
+        let parts = bound.dst.bytes[layout.offset..]
+            .par_chunks_mut(pitch)
+            .zip(&mut self.helpers[..cut.units.div_ceil(each)]);
+        Some(parts.enumerate().try_for_each(|(index, (bytes, helper))| {
+            let (first, count) = (index * each, each.min(cut.units - index * each));
+            let layout = &Layout { offset: 0, ..cut.part(layout, Some(cut.dst), first, count) };
+            let parts = [0, 1]
+                .map(|which| cut.part(sources[which].layout, cut.sources[which], first, count));
+            let sources = parts.iter().zip(sources).map(|(layout, all)| View { layout, ..all });
+            let mut op = *op;
+            if let (Work::Conv { groups: groups @ 2.., .. }, 1) = (&mut op.work, cut.dst) {
+                *groups = count as u64;
+            }
+            let dst = ViewMut { layout, bytes };
+            helper.run_here(&op, &mut Bound { dst, sources: sources.map(Some).collect() })
+        }))
+    }
+}
+
+/// The dimension whose indices each have a range of bytes to themselves, in ascending order.
+fn outermost(layout: &Layout) -> Option<usize> {
+    let dims = (0..layout.shape.len()).filter(|&dim| layout.shape[dim] > 1);
+    let outer = dims.clone().max_by_key(|&dim| layout.steps[dim])?;
+    let mut span = layout.size();
+    for dim in dims.filter(|&dim| dim != outer) {
+        span += usize::try_from(layout.steps[dim]).ok()? * (layout.shape[dim] - 1);
+    }
+    (span as isize <= layout.steps[outer]).then_some(outer)
+}
