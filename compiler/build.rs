@@ -1,5 +1,6 @@
 fn main() {
     let mut grammars = lalrpop::Configuration::new();
-    grammars.use_cargo_dir_conventions().emit_rerun_directives(true);
+    println!("cargo::rerun-if-changed=src/front");
+    grammars.use_cargo_dir_conventions();
     grammars.process().expect("the grammars are valid");
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use tensim_compiler::Pass;
 use tensim_isa::Machine;
 
-use crate::differential::{preset, typical_with};
+use crate::differential::{machine, preset, typical_with};
 
 /// A named program.
 pub type Layer = (String, String);
@@ -98,8 +98,8 @@ pub fn showcases() -> Result<Vec<(Pass, Machine, Layer)>, String> {
         (Pass::Pad, preset("gemmini")?, stem),
         (Pass::Fuse, typical.clone(), softmax.clone()),
         (Pass::Contract, typical.clone(), softmax),
-        (Pass::Pipeline, typical.clone(), gemm("matmul, 1024³", 1024, 1024, 1024)),
-        (Pass::Rle, typical, gemm("matmul, 8192 × 32 × 2048", 8192, 32, 2048)),
+        (Pass::Pipeline, typical, gemm("matmul, 1024³", 1024, 1024, 1024)),
+        (Pass::Rle, machine("typical", &["dram.channels=1"])?, gemm("matmul, 4096 × 256 × 128, one DRAM channel", 4096, 256, 128)),
     ])
 }
 

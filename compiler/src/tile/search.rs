@@ -30,14 +30,15 @@ fn is_good_enough(estimate: &Estimate, floor: Floor) -> bool {
 pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     let mut options = all_ways(graph, setting);
     pins.restrict(&mut options)?;
+    let weigh = |tiling: &Tiling| tiling.estimate.score() * handicap(&tiling.routed);
     let mut best = Err(Infeasible::Shape);
     for (floor, mut space) in spaces(graph, setting, &options) {
-        let to_beat = best.as_ref().map_or(f64::INFINITY, |best: &Tiling| best.estimate.score());
+        let to_beat = best.as_ref().map_or(f64::INFINITY, |best: &Tiling| weigh(best));
         if best.as_ref().is_ok_and(|best| is_good_enough(&best.estimate, floor)) {
             continue;
         }
         match Climb::new(&mut space, pins, floor).and_then(Climb::run) {
-            Ok(found) if found.estimate.score() < to_beat => best = Ok(found),
+            Ok(found) if weigh(&found) < to_beat => best = Ok(found),
             Err(why) if matches!(best, Err(Infeasible::Shape)) => best = Err(why),
             _ => {}
         }
@@ -55,13 +56,20 @@ pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
     outcome
 }
 
+/// A product goes to the vector unit only for a clear gain: an architect expects it on the matrix
+/// unit, and one product on each unit changes the whole program's lower bound.
+fn handicap(routed: &Routed) -> f64 {
+    let products = routed.graph.nodes.iter().filter_map(|node| node.product());
+    products.map(|product| if product.way == Way::Vector { 1.03 } else { 1.0 }).product()
+}
+
 /// The ways that each of the graph's products may take.
 fn all_ways(graph: &Graph, setting: &Setting) -> Vec<Vec<Way>> {
     let products = graph.nodes.iter().filter(|node| node.product().is_some());
     products.map(|node| ways(graph, node, setting.machine, setting.pad)).collect()
 }
 
-/// The choices of ways worth searching, each with the time of its computation alone, least first.
+/// The choices of ways worth searching, each with its floor, the most promising first.
 /// A lone product tries every way; each of several takes the one that computes fastest.
 fn spaces<'a>(
     graph: &Graph,
@@ -74,6 +82,9 @@ fn spaces<'a>(
         let mut space = Space::new(Arc::new(Axes::new(&routed.graph)?), routed, setting);
         Some((space.floor()?, space))
     };
+    let promise = |(floor, space): &(Floor, Space)| {
+        (floor.compute.max(floor.dram) + floor.compute / 1024.0) * handicap(&space.routed)
+    };
     let mut found = Vec::new();
     for (index, ways) in options.iter().enumerate() {
         let each = ways.iter().filter_map(|&way| {
@@ -81,7 +92,7 @@ fn spaces<'a>(
             Some((way, open(&chosen)?))
         });
         found = each.collect();
-        found.sort_by(|a, b| a.1.0.compute.total_cmp(&b.1.0.compute));
+        found.sort_by(|a, b| promise(&a.1).total_cmp(&promise(&b.1)));
         chosen[index] = found.first().map_or(ways[0], |first| first.0);
     }
     match options.len() {
