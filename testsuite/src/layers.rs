@@ -99,7 +99,11 @@ pub fn showcases() -> Result<Vec<(Pass, Machine, Layer)>, String> {
         (Pass::Fuse, typical.clone(), softmax.clone()),
         (Pass::Contract, typical.clone(), softmax),
         (Pass::Pipeline, typical, gemm("matmul, 1024³", 1024, 1024, 1024)),
-        (Pass::Rle, machine("typical", &["dram.channels=1"])?, gemm("matmul, 4096 × 256 × 128, one DRAM channel", 4096, 256, 128)),
+        (
+            Pass::Rle,
+            machine("typical", &["dram.channels=1"])?,
+            gemm("matmul, 4096 × 256 × 128, one DRAM channel", 4096, 256, 128),
+        ),
     ])
 }
 
