@@ -13,6 +13,9 @@ use crate::precision::{Choice, Peaks, Plan, Precision, Tensors, apply};
 
 /// The share of the budget that the tuning inputs may use. The rest is for other inputs.
 const MARGIN: f64 = 0.8;
+/// The share of that for a plan that treats several products differently. It leans on how little
+/// some of them mattered on the tuning inputs, and can err twice as much on others.
+const FITTED: f64 = 0.4;
 /// How many plans may fail on held-out inputs before the source's precision is kept.
 const ATTEMPTS: u64 = 4;
 /// Stands in for an infinite error, which would make every way of a group look alike.
@@ -62,12 +65,15 @@ pub fn within_budget<B: Bench>(
     let groups = search.groups(machine)?;
     let panels = [None, Some(machine.matrix.cols as usize)];
     let paths = panels.map(|panel| Path::new(&groups, panel));
+    let fitted = if groups.len() > 1 { FITTED } else { 1.0 };
 
     let (mut target, mut first) = (MARGIN * budget.max_error, 0);
     loop {
-        paths.iter().try_for_each(|path| search.bisect(path, target))?;
+        paths.iter().try_for_each(|path| search.bisect(path, fitted * target))?;
+        let limit = |plan: &Plan| if plan.products.is_empty() { target } else { fitted * target };
         let is_patient = first < ATTEMPTS * budget.held_out_samples;
-        let passing = search.trials.iter().filter(|trial| is_patient && trial.error <= target);
+        let passing =
+            search.trials.iter().filter(|trial| is_patient && trial.error <= limit(&trial.plan));
         let best = passing.min_by_key(|trial| trial.cycles).unwrap_or(&search.trials[0]).clone();
         let samples = (first..first + budget.held_out_samples).map(Sample::HeldOut);
         let held_out = search.references(samples)?;
