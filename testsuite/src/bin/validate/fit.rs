@@ -1,12 +1,13 @@
 //! Chooses a machine's constants from a grid, and tells how well the choice holds on unseen layers.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::path::Path;
 
 use serde::Deserialize;
 use tensim_isa::Machine;
 use tensim_testsuite::gemmini::{Case, cycles};
+
+use crate::table::Table;
 
 #[derive(Deserialize)]
 struct Measured {
@@ -22,8 +23,8 @@ pub fn gemmini(path: &Path, machine: &Machine, keys: &[String]) -> Result<(), St
     let grid = grid(keys)?;
     let machines = grid.iter().map(|point| machine.with(point).map_err(|error| error.message));
     let machines: Vec<_> = machines.collect::<Result<_, _>>()?;
-    let (errors, rows) = measure(path, machine, &machines)
-        .map_err(|error| format!("{}: {error}", path.display()))?;
+    let table = Table::read(path, "op")?;
+    let (errors, rows) = (measure(&table, machine, &machines)?, table.rows.len());
     if errors.len() < 2 {
         return Err(format!("{}: cross-validation needs two layers or more", path.display()));
     }
@@ -51,25 +52,17 @@ fn grid(keys: &[String]) -> Result<Vec<Vec<String>>, String> {
     })
 }
 
-/// Also counts the rows. Each is compiled once, since its tiling is pinned.
-fn measure(
-    path: &Path,
-    base: &Machine,
-    machines: &[Machine],
-) -> Result<(Errors, usize), Box<dyn Error>> {
-    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_path(path)?;
-    let header = reader.headers()?.clone();
-    let (mut errors, mut rows) = (Errors::new(), 0);
-    for row in reader.records() {
-        let row = row?;
-        let case: Case = row.deserialize(Some(&header))?;
-        let Measured { measured_cycles } = row.deserialize(Some(&header))?;
-        let program = case.compile(base)?;
+/// Each row is compiled once, since its tiling is pinned.
+fn measure(table: &Table, base: &Machine, machines: &[Machine]) -> Result<Errors, String> {
+    let mut errors = Errors::new();
+    for row in &table.rows {
+        let (case, Measured { measured_cycles }): (Case, _) = (table.case(row)?, table.case(row)?);
+        let program = case.compile(base).map_err(|error| table.blame(row, error))?;
         let sums = errors.entry(case.layer()).or_insert_with(|| vec![0.0; machines.len()]);
         for (sum, machine) in sums.iter_mut().zip(machines) {
-            *sum += (cycles(&program, machine)? as f64 / measured_cycles - 1.0).abs();
+            let cycles = cycles(&program, machine).map_err(|error| table.blame(row, error))?;
+            *sum += (cycles as f64 / measured_cycles - 1.0).abs();
         }
-        rows += 1;
     }
-    Ok((errors, rows))
+    Ok(errors)
 }

@@ -75,15 +75,17 @@ fn main() -> ExitCode {
     let result = match Reference::parse() {
         Reference::Dram { file, detailed } => {
             let model = if detailed { DramModel::Detailed } else { DramModel::Fast };
-            table::extend(&file, |case: dramsim3::Case| case.predict(model))
+            table::extend(&file, "device", |case: dramsim3::Case| case.predict(model))
         }
         Reference::Gemmini { file, set, fit } => {
             gemmini::machine(&set).and_then(|machine| match fit.is_empty() {
-                true => table::extend(&file, |case: gemmini::Case| case.predict(&machine)),
+                true => table::extend(&file, "op", |case: gemmini::Case| case.predict(&machine)),
                 false => fit::gemmini(&file, &machine, &fit),
             })
         }
-        Reference::Tpuv3 { file } => table::extend(&file, |case: tpuv3::Case| case.predict()),
+        Reference::Tpuv3 { file } => {
+            table::extend(&file, "workload", |case: tpuv3::Case| case.predict())
+        }
         Reference::Optimiser => optimiser::tables(),
         Reference::OnnxNodes { folder, at_least } => nodes::run(&folder, at_least),
         Reference::Models { folder, names, same_bits } => models::run(&folder, &names, same_bits),
