@@ -3,7 +3,7 @@
 //! A read of what an earlier statement of the cluster computed takes that value on chip. Any other
 //! read is a load, and a statement is stored only if some load, here or elsewhere, may need it.
 
-use tensim_isa::{DType, Dims, Memory, Window};
+use tensim_isa::{DType, Dims, MAX_RANK, Memory, Window};
 
 use super::Residents;
 use super::graph::{Arg, Graph, HALO, Kind, Layout, Node, Product, Site, Use};
@@ -264,10 +264,12 @@ impl Builder<'_> {
     fn layout(&self, view: &View) -> Layout {
         let resident = self.arrays.residents[view.array].is_some();
         let constant = matches!(self.arrays.program.arrays[view.array].role, Role::Constant(_));
+        // A packed copy has one more dimension, which counts its tiles.
+        let may_pack = view.moves.is_empty() && view.shape.len() < MAX_RANK;
         Layout {
             memory: if resident { Memory::NBin } else { Memory::Dram },
             strides: view.strides.clone(),
-            packable: constant && self.arrays.pack_constants && view.moves.is_empty(),
+            packable: constant && self.arrays.pack_constants && may_pack,
             direct: resident && self.statements.iter().all(|s| s.dst.array != view.array),
         }
     }

@@ -8,7 +8,7 @@ use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK};
 use super::Layer;
 use super::graph::{Kind, NodeId};
 use super::lower::{Lowering, repeat};
-use super::pack::{Source, blocked_shape, pack};
+use super::pack::{Source, blocked_shape, pack, tile_counts};
 use super::plan::{Entry, Holder, Operand, Scalar, SlotId, Step, accumulating};
 use super::price::Sized;
 use super::select::with_memories;
@@ -207,7 +207,19 @@ impl Kernel<'_, '_> {
                 start.fill(0.into());
                 self.packed(node, operand)
             }
-            Holder::Array(node) => self.view(node),
+            Holder::Array(node) => {
+                let view = self.named(node);
+                // Past the end of a reversed dimension lie addresses below zero.
+                for (dim, &span) in operand.start.iter().enumerate() {
+                    if view.strides[dim] < 0 && self.sized.plan.spans.may_be_empty(span) {
+                        start[dim] = start[dim].clone().at_most(view.shape[dim] as i64 - 1);
+                    }
+                }
+                if view.shape.len() == MAX_RANK && !view.moves.is_empty() {
+                    return self.flat(&view, start, operand);
+                }
+                self.view(view)
+            }
         };
         let dims = operand.dims.iter().map(|&(len, along)| Dim {
             len: self.ranges[len].len.clone(),
@@ -227,8 +239,7 @@ impl Kernel<'_, '_> {
     }
 
     /// A tensor for that view, and its indices for the program's loops that move the view.
-    fn view(&mut self, node: NodeId) -> (TensorId, Vec<Expr>) {
-        let view = self.named(node);
+    fn view(&mut self, view: View) -> (TensorId, Vec<Expr>) {
         let array = &self.lowering.source.arrays[view.array];
         let of = self.lowering.tensor(view.array);
         if view == View::whole(view.array, &array.shape) {
@@ -253,6 +264,21 @@ impl Kernel<'_, '_> {
         (self.lowering.program.tensors.push(tensor), leading)
     }
 
+    /// A tile of a moving view that has no dimension to spare, from its array seen as one row.
+    fn flat(&mut self, view: &View, start: Vec<Expr>, operand: &Operand) -> Tile {
+        let elements = self.lowering.source.arrays[view.array].shape.iter().product();
+        let trips = self.lowering.trips.iter().map(|&var| Expr::from(var));
+        let terms = start.into_iter().zip(&view.strides).chain(trips.zip(&view.moves));
+        let first = terms.fold(Expr::from(view.offset), |sum, (index, &by)| sum + index * by);
+        let dims = operand.dims.iter().map(|&(len, along)| Dim {
+            len: self.ranges[len].len.clone(),
+            along: along.map(|(dim, step)| (0, step * view.strides[dim])).filter(|by| by.1 != 0),
+        });
+        let dims = dims.collect();
+        let (tensor, _) = self.view(View::whole(view.array, &[elements]));
+        Tile { tensor, start: vec![first], dims }
+    }
+
     /// A copy of a constant in which each tile is contiguous, and the index of the current tile.
     fn packed(&mut self, node: NodeId, operand: &Operand) -> (TensorId, Vec<Expr>) {
         let view = self.named(node);
@@ -262,12 +288,14 @@ impl Kernel<'_, '_> {
             scopes.enumerate().filter_map(|(dim, id)| Some((id?, dim))).collect();
         cuts.sort_unstable();
         let (loops, cut): (Vec<_>, Vec<_>) = cuts.into_iter().unzip();
-        let index = loops.into_iter().map(|id| self.index(id)).collect();
+        let tile: Vec<_> = operand.start.iter().map(|&span| self.lens[span]).collect();
+        let along = loops.into_iter().zip(tile_counts(&view.shape, &tile, &cut));
+        let index =
+            vec![along.fold(Expr::default(), |outer, (id, n)| outer * n as i64 + self.index(id))];
         let key = (node, operand.start.clone());
         if let Some(&tensor) = self.packed.get(&key) {
             return (tensor, index);
         }
-        let tile: Vec<_> = operand.start.iter().map(|&span| self.lens[span]).collect();
         let data = match &array.role {
             array::Role::Constant(Some(data)) => {
                 let (element, offset) = (array.dtype.size() as usize, view.offset);

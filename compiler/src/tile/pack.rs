@@ -1,7 +1,7 @@
 //! Lays a constant out again, tile after tile, so that each load of it is one contiguous run.
 
 use bytes::Bytes;
-use tensim_isa::row_major;
+use tensim_isa::{Dims, row_major};
 
 /// A constant's elements, as a load sees them.
 pub struct Source<'a> {
@@ -12,18 +12,25 @@ pub struct Source<'a> {
     pub strides: &'a [i64],
 }
 
-/// The blocked shape: how many tiles lie along each of the `cut` dimensions, then a tile's shape.
+/// The blocked shape: how many tiles there are, then a tile's shape. Tiles are counted in the
+/// row-major order of the `cut` dimensions.
 pub fn blocked_shape(shape: &[u64], tile: &[u64], cut: &[usize]) -> Vec<u64> {
-    cut.iter().map(|&dim| shape[dim].div_ceil(tile[dim])).chain(tile.iter().copied()).collect()
+    [&[tile_counts(shape, tile, cut).iter().product()], tile].concat()
+}
+
+/// How many tiles lie along each of the `cut` dimensions.
+pub fn tile_counts(shape: &[u64], tile: &[u64], cut: &[usize]) -> Dims<u64> {
+    cut.iter().map(|&dim| shape[dim].div_ceil(tile[dim])).collect()
 }
 
 /// The elements in [`blocked_shape`]. The spare part of a ragged tile is zero.
 pub fn pack(source: &Source, tile: &[u64], cut: &[usize]) -> Bytes {
     let shape = blocked_shape(source.shape, tile, cut);
-    let strides = row_major(&shape);
+    let (strides, tiles) = (row_major(&shape), row_major(&tile_counts(source.shape, tile, cut)));
     let place = |dim: usize, index: u64| {
-        let block = cut.iter().position(|&other| other == dim).map_or(0, |at| strides[at]);
-        (index / tile[dim]) as i64 * block + (index % tile[dim]) as i64 * strides[cut.len() + dim]
+        let block = cut.iter().position(|&other| other == dim).map_or(0, |at| tiles[at]);
+        (index / tile[dim]) as i64 * block * strides[0]
+            + (index % tile[dim]) as i64 * strides[1 + dim]
     };
     // Trailing dimensions that are whole and dense on both sides are copied as one run.
     let (mut outer, mut run) = (tile.len(), 1);

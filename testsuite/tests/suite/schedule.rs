@@ -90,6 +90,19 @@ fn ragged_tiles_still_cover_the_kernel() {
 }
 
 #[test]
+fn a_constant_is_packed_however_many_dimensions_are_cut() {
+    let source = "output y: i32[3, 3, 3, 20, 20] = reshape(arange(10800), (20, 20, 3, 3, 3)).T + 1";
+    let machine = Machine::default();
+    let pins = "layers: { y: { tile: { i: 2, j: 2, k: 2, l: 8, m: 8 } } }";
+    let [packed, whole] = [pin(source, &machine, pins).unwrap(), search(source, &machine)];
+    let [packed, whole] = [packed, whole].map(|compiled| {
+        let run = simulate(&compiled.program, &machine, Some(&[]), Default::default()).unwrap();
+        run.outputs[0].1.data().clone()
+    });
+    assert!(packed == whole);
+}
+
+#[test]
 fn an_impossible_pin_is_refused_at_its_key() {
     for (pins, cause, place) in [
         ("tile: { r: 0 }", "along `r` must be 1 to 3 long, not 0", "r"),

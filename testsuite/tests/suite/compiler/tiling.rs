@@ -122,6 +122,23 @@ fn a_sum_in_many_tiles_starts_once_and_short_tiles_do_not_collide() {
 }
 
 #[test]
+fn a_tile_may_lie_wholly_in_the_padding_of_a_reversed_image() {
+    let tiny = set(&["nbin.size=128", "sb.size=128", "nbout.size=128"]);
+    let start = "input x: f32[1, 1, 2, 2]; input w: f32[1, 1, 1, 1]; output y: f32[1, 1, 14, 14]";
+    for window in ["maxpool(r, 1, pad = 6)", "conv(r, w, pad = 6)"] {
+        run(&format!("{start}; let r = flip(flip(x, 2), 3); y = {window}"), &tiny);
+    }
+}
+
+#[test]
+fn a_loop_moves_a_view_of_the_highest_rank() {
+    let text = "input a: f32[3, 2, 2, 2, 2, 2, 2, 3]; output y: f32[3, 2, 2, 2, 2, 2, 2, 3]
+                for i in 0..2 { y[i..i + 2] = flip(a[1 - i..3 - i], 7) + y[0..2] * a[i] }";
+    run(text, &typical());
+    run(text, &set(&["nbin.size=128", "sb.size=128", "nbout.size=128"]));
+}
+
+#[test]
 fn buffers_too_small_for_one_element_are_named() {
     let subject = Subject::parse(&gemm("", 4, 4, 4).1, &[]).unwrap();
     let error = subject.compile(&set(&["nbin.size=4", "nbout.size=8"]), &[]).unwrap_err();
