@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, ValueEnum};
 use tensim_diag::{Diagnostic, Sources, Span};
 
+use super::golden::Golden;
 use crate::flags::{CompileFlags, MachineFlags, RunFlags};
 use crate::source::Kind;
 use crate::tensor::Tolerance;
@@ -111,6 +112,10 @@ impl Directive {
 /// The runs that a case asks for: one without flags if it has no `TEST:` comment, and none if it
 /// is to be skipped.
 pub fn directives(path: &Path) -> Result<Vec<Directive>> {
+    if !path.exists() {
+        let problem = format!("{} has a golden, but is missing", path.display());
+        return Err(Error::advising(problem, "restore the case, or delete its golden"));
+    }
     let mut directives = Vec::new();
     if let Some(comment) = Kind::of(path)?.comment {
         let mut sources = Sources::default();
@@ -136,6 +141,7 @@ pub fn directives(path: &Path) -> Result<Vec<Directive>> {
 }
 
 /// The source files at or under `path`, in order. Hidden files and folders are passed over.
+/// A golden names its case even if that has gone, so that a suite cannot shrink unnoticed.
 pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.metadata().map_err(|cause| Error::reading(path, cause))?.is_dir() {
         return Kind::of(path).map(|_| vec![path.to_owned()]);
@@ -146,8 +152,10 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
     let mut cases = Vec::new();
     for entry in walk.into_iter().filter_entry(visible) {
         let entry = entry.map_err(|cause| Error::reading(path, cause))?;
-        if entry.file_type().is_file() && Kind::of(entry.path()).is_ok() {
-            cases.push(entry.into_path());
+        let orphan = Golden::case_of(entry.path()).filter(|case| !case.exists());
+        let case = orphan.as_deref().unwrap_or(entry.path());
+        if entry.file_type().is_file() && Kind::of(case).is_ok() {
+            cases.push(case.to_owned());
         }
     }
     if cases.is_empty() {

@@ -133,6 +133,11 @@ impl Golden {
         path.into()
     }
 
+    /// The inverse of [`Self::path_for`].
+    pub fn case_of(path: &Path) -> Option<PathBuf> {
+        (path.extension()? == "golden").then(|| path.with_extension(""))
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {

@@ -209,12 +209,6 @@ impl Kernel<'_, '_> {
             }
             Holder::Array(node) => {
                 let view = self.named(node);
-                // Past the end of a reversed dimension lie addresses below zero.
-                for (dim, &span) in operand.start.iter().enumerate() {
-                    if view.strides[dim] < 0 && self.sized.plan.spans.may_be_empty(span) {
-                        start[dim] = start[dim].clone().at_most(view.shape[dim] as i64 - 1);
-                    }
-                }
                 if view.shape.len() == MAX_RANK && !view.moves.is_empty() {
                     return self.flat(&view, start, operand);
                 }

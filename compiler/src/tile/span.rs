@@ -64,17 +64,6 @@ impl Spans {
         }
     }
 
-    /// Whether it is empty when a tile lies wholly in padding. It may then start past the end.
-    pub fn may_be_empty(&self, id: SpanId) -> bool {
-        match &self.spans[id] {
-            Span::Clip { .. } => true,
-            Span::Sum { terms, lo, hi } => {
-                hi < lo || terms.iter().any(|term| self.may_be_empty(term.0))
-            }
-            _ => false,
-        }
-    }
-
     pub fn add(&mut self, span: Span) -> SpanId {
         if let Some(id) = self.spans.iter().position(|known| *known == span) {
             return id;

@@ -53,11 +53,17 @@ impl Descriptor {
             return Err(Invalid::Strides { shape: shape.len(), strides: strides.len() });
         }
         let (memory, reader) = (address.memory, Reader(registers));
-        let address = reader.at_least(0, "address", address.byte)?;
-        let mut tensor = Self { memory, address, dtype, shape: Dims::new(), strides: Dims::new() };
+        let mut tensor =
+            Self { memory, address: 0, dtype, shape: Dims::new(), strides: Dims::new() };
         for &len in shape {
             tensor.shape.push(reader.at_least(0, "shape", len)?);
         }
+        let address = match reader.at_least(0, "address", address.byte) {
+            // An empty tile at the end of a reversed array starts below zero, and touches nothing.
+            Err(Invalid::TooSmall { .. }) if tensor.is_empty() => 0,
+            address => address?,
+        };
+        tensor.address = address;
         for &stride in strides {
             tensor.strides.push(registers.int(stride)?);
         }

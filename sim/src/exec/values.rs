@@ -63,7 +63,7 @@ impl<'a> Values<'a> {
         if op.dst.is_empty() {
             return Ok(());
         }
-        check_work(op)?;
+        check_work(op, self.checker.is_some())?;
         self.memories.bind(op, |mut bound| {
             if let Some(checker) = &mut self.checker {
                 checker.inspect(pc, op, &bound)?;
@@ -94,8 +94,12 @@ impl<'a> Values<'a> {
 }
 
 /// Refuses what would hang the host. Other operations are held back by the size of `dst`.
-fn check_work(op: &Op<'_>) -> Result<(), Cause> {
+fn check_work(op: &Op<'_>, is_checked: bool) -> Result<(), Cause> {
     let (terms, limit) = match (op.work, op.product()) {
+        // The search for an overflow may take the terms one at a time.
+        (_, Some((_, shape))) if is_checked && op.dst.dtype.is_integer() => {
+            (shape.macs(), MOST_TERMS)
+        }
         (_, Some((_, shape))) => (shape.macs(), MOST_MACS),
         (Work::Reduce { src, .. }, _) => (src.elements(), MOST_TERMS),
         (Work::Pool { window, .. }, _) => {
