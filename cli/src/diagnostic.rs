@@ -12,6 +12,8 @@ pub struct Diagnostic {
     location: Option<(String, u32)>,
     /// The whole rendering with terminal colours, which `Display` strips.
     styled: String,
+    /// See [`tensim_diag::Diagnostic::unused_define`].
+    pub(crate) unused_define: Option<Box<str>>,
 }
 
 impl Diagnostic {
@@ -68,6 +70,7 @@ impl Diagnostic {
             message: raw.message.clone(),
             location: labelled.or(line).map(|(file, line)| (file.to_owned(), line)),
             styled: Renderer::styled().render(&[group]),
+            unused_define: raw.unused_define.clone(),
         }
     }
 }

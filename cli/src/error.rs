@@ -69,6 +69,11 @@ impl Error {
         Self::new(ErrorKind::Input, Diagnostic::unlocated(&raw))
     }
 
+    pub(crate) fn followed_by(mut self, other: Self) -> Self {
+        self.diagnostics.extend(other.diagnostics);
+        self
+    }
+
     pub(crate) fn reading(path: &Path, cause: impl fmt::Display) -> Self {
         Self::input(format!("cannot read {}: {cause}", path.display()))
     }

@@ -67,7 +67,7 @@ impl ImportFlags {
 #[command(next_help_heading = "Compiler")]
 pub struct CompileFlags {
     #[command(flatten)]
-    import: ImportFlags,
+    pub import: ImportFlags,
     /// -O0 gives the plainest correct code; the default is every pass
     #[arg(short = 'O', value_name = "0", value_parser = ["0"], hide_possible_values = true)]
     level: Option<String>,

@@ -32,6 +32,7 @@
 mod c;
 mod command;
 mod diagnostic;
+mod diff;
 mod error;
 mod flags;
 mod inputs;
@@ -45,6 +46,8 @@ mod run;
 mod source;
 #[doc(hidden)]
 pub mod suite;
+#[doc(hidden)]
+pub mod sweep;
 mod tensor;
 mod text;
 mod tune;

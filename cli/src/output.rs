@@ -48,6 +48,11 @@ impl Destination {
         }
     }
 
+    /// Whether it is a regular file, which can be read back.
+    pub fn is_file(&self) -> bool {
+        matches!(self.target, Target::File(_))
+    }
+
     /// Whether writing here would destroy the file at `path`.
     pub fn replaces(&self, path: &Path) -> bool {
         matches!((&self.target, fs::canonicalize(path)), (Target::File(a), Ok(b)) if *a == b)

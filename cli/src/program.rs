@@ -68,25 +68,43 @@ impl Source {
     /// that meets their needs.
     pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
         let sources = &mut self.0.sources.clone();
-        let lowered = options.plan.as_ref().map(|plan| self.lower(plan)).transpose()?;
+        let (lowered, options) = self.prepare(options, sources)?;
         let compiled = match &self.0.content {
             Content::Array(array) => {
                 let array = lowered.as_ref().map_or(array, |lowered| &lowered.array);
-                let options = options.resolve(sources)?;
                 let compiled = compile(array, sources, &machine.inner, &options);
                 Some(Arc::new(compiled.map_err(|error| Error::located(error, sources))?))
             }
-            _ if options.schedule.is_some() => return Err(self.cannot("takes no schedule")),
             Content::Tensor(tensor) => {
-                let options = options.resolve(sources)?;
                 let compiled = compile_tensor(tensor, sources, &machine.inner, &options);
                 Some(Arc::new(compiled.map_err(|errors| Error::located(errors, sources))?))
             }
-            _ if options.alias.is_some() => return Err(self.cannot("has no use for `--alias`")),
-            _ if options.disabled_passes.is_empty() => None,
-            _ => return Err(self.cannot("has no passes to turn off")),
+            Content::Assembly(_) | Content::Binary(_) => None,
         };
         Ok(Program { source: self.clone(), compiled, lowered: lowered.map(Arc::new) })
+    }
+
+    /// Refuses options with which compiling would fail for every machine.
+    pub(crate) fn check(&self, options: &CompileOptions) -> Result<()> {
+        self.prepare(options, &mut self.0.sources.clone()).map(drop)
+    }
+
+    fn prepare(
+        &self,
+        options: &CompileOptions,
+        sources: &mut Sources,
+    ) -> Result<(Option<Lowered>, Options)> {
+        let lowered = options.plan.as_ref().map(|plan| self.lower(plan)).transpose()?;
+        let refusal = match &self.0.content {
+            Content::Array(_) => None,
+            _ if options.schedule.is_some() => Some("takes no schedule"),
+            Content::Tensor(_) => None,
+            _ if options.alias.is_some() => Some("has no use for `--alias`"),
+            _ if options.disabled_passes.is_empty() => None,
+            _ => Some("has no passes to turn off"),
+        };
+        refusal.map_or(Ok(()), |refusal| Err(self.cannot(refusal)))?;
+        Ok((lowered, options.resolve(sources)?))
     }
 }
 

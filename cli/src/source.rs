@@ -196,6 +196,19 @@ impl Source {
         matches!(self.0.content, Content::Array(_))
     }
 
+    /// This source for timing only, so that compiling it converts and packs no weights. One that
+    /// is shared already stays as it is.
+    pub(crate) fn without_weights(mut self) -> Self {
+        if let Some(Imported { content: Content::Array(program), .. }) = Arc::get_mut(&mut self.0) {
+            for array in program.arrays.values_mut() {
+                if let array::Role::Constant(data) = &mut array.role {
+                    *data = None;
+                }
+            }
+        }
+        self
+    }
+
     /// The error for something that was asked of the wrong kind of source.
     pub(crate) fn cannot(&self, consequence: &str) -> Error {
         self.kind().cannot(&self.0.name, consequence)
@@ -226,21 +239,26 @@ impl Kind {
     }
 
     pub fn open(&'static self, path: &Path, options: &ImportOptions) -> Result<Source> {
+        self.import(path, self.bytes(path)?, options)
+    }
+
+    pub fn bytes(&self, path: &Path) -> Result<Bytes> {
         let bytes = match self.import {
             Import::Text(_) => std::fs::read(path).map(Bytes::from),
             Import::Binary(_) => crate::tensor::map(path),
         };
-        self.import(path, bytes.map_err(|cause| Error::reading(path, cause))?, options)
+        bytes.map_err(|cause| Error::reading(path, cause))
     }
 
     pub fn read(&'static self, name: &str, text: &str, options: &ImportOptions) -> Result<Source> {
         self.import(Path::new(name), Bytes::copy_from_slice(text.as_bytes()), options)
     }
 
-    fn import(&'static self, path: &Path, bytes: Bytes, options: &ImportOptions) -> Result<Source> {
+    pub fn import(&'static self, path: &Path, bytes: Bytes, options: &ImportOptions) -> Result<Source> {
         let name = path.display().to_string();
-        if !self.takes_defines && !options.defines.is_empty() {
-            return Err(self.cannot(&name, "has nothing for `-D` to set"));
+        if let Some((define, _)) = options.defines.first().filter(|_| !self.takes_defines) {
+            let error = self.objection(&name, "has nothing for `-D` to set");
+            return Err(Error::unlocated(error.unused_define(define, [])));
         }
         if self.extension != C.extension {
             if let Some(switch) = options.switches.first() {
@@ -269,6 +287,10 @@ impl Kind {
     }
 
     pub fn cannot(&self, name: &str, consequence: &str) -> Error {
-        Error::input(format!("{name} is {}, so it {consequence}", self.what))
+        Error::unlocated(self.objection(name, consequence))
+    }
+
+    fn objection(&self, name: &str, consequence: &str) -> tensim_diag::Diagnostic {
+        tensim_diag::Diagnostic::error(format!("{name} is {}, so it {consequence}", self.what))
     }
 }

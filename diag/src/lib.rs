@@ -25,11 +25,15 @@ pub struct Diagnostic {
     pub labels: Vec<(Span, String)>,
     /// What the user can do about it.
     pub help: Vec<String>,
+    /// The name of a `-D` that the source has no use for, if that is the fault. A sweep over
+    /// several sources leaves such a name to the others.
+    pub unused_define: Option<Box<str>>,
 }
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), labels: vec![], help: vec![] }
+        let (severity, message) = (Severity::Error, message.into());
+        Self { severity, message, labels: vec![], help: vec![], unused_define: None }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
@@ -48,6 +52,11 @@ impl Diagnostic {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help.push(help.into());
         self
+    }
+
+    /// Marks this as the error for a `-D` whose name is none of those `known`.
+    pub fn unused_define<'a>(self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { unused_define: Some(name.into()), ..self.suggest(name, known) }
     }
 
     /// Adds "did you mean" if one of `known` is close to `name`.

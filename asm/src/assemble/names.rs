@@ -94,7 +94,8 @@ impl Assembler<'_> {
                 self.eval.redefine(constant.definition, Meaning::Lazy(value, constant.item));
             } else {
                 let unused = Diagnostic::error(format!("`-D {name}` matches no `.equ`"));
-                self.eval.errors.push(0, unused.suggest(name, known.iter().map(|each| &*each.0)));
+                let known = known.iter().map(|each| &*each.0);
+self.eval.errors.push(0, unused.unused_define(name, known));
             }
         }
     }

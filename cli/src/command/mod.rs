@@ -1,10 +1,13 @@
 //! The `tensim` command: flags, files and display over the library.
 
 mod build;
+mod completions;
 mod console;
+mod diff;
 mod machines;
 mod narrator;
 mod run;
+mod sweep;
 mod test;
 mod tune;
 
@@ -22,6 +25,7 @@ Examples:
   tensim run dense.arr -m tpu-v1 -D m=1024   another machine and size
   tensim run Resnet18.csv -m scale.cfg       SCALE-Sim's files
   tensim compile dense.arr --emit asm        what the compiler made of it
+  tensim sweep dense.arr --vary m=64,128     a table of cycles and energy
   tensim test cases                          a regression suite
 
 Exit codes:
@@ -60,12 +64,21 @@ enum Command {
     /// Run golden regression suites
     #[command(after_help = test::EXAMPLES)]
     Test(test::Test),
+    /// Time workloads at every combination of some keys' values
+    #[command(after_help = sweep::EXAMPLES)]
+    Sweep(Box<sweep::SweepCommand>),
+    /// Compare two runs' reports by layer and by stall cause
+    #[command(after_help = diff::EXAMPLES)]
+    Diff(diff::Diff),
     /// Choose a precision for each product, within an error budget
     #[command(after_help = tune::EXAMPLES)]
     Tune(Box<tune::Tune>),
     /// List the preset machines, or print one machine with every key
     #[command(after_help = machines::EXAMPLES)]
     Machines(machines::Machines),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(completions::Completions),
 }
 
 /// Runs the `tensim` command in this process, and returns its exit code. As in
@@ -98,8 +111,11 @@ impl Arguments {
             Command::Compile(compile) => compile.execute().map(|()| 0),
             Command::Asm(asm) => asm.execute().map(|()| 0),
             Command::Disasm(disasm) => disasm.execute().map(|()| 0),
+            Command::Sweep(sweep) => sweep.execute().map(|()| 0),
+            Command::Diff(diff) => diff.execute().map(|()| 0),
             Command::Tune(tune) => tune.execute().map(|()| 0),
             Command::Machines(machines) => machines.execute().map(|()| 0),
+            Command::Completions(completions) => completions.execute().map(|()| 0),
         })
     }
 }

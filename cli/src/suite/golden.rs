@@ -118,10 +118,6 @@ fn first_difference<'a>(a: &'a str, b: &'a str) -> Option<(u64, &'a str, &'a str
     words.find(|(_, (a, b))| a != b).map(|(index, (a, b))| (index, a, b))
 }
 
-pub fn hash(bytes: &[u8]) -> String {
-    format!("{:08x}", crc32fast::hash(bytes))
-}
-
 impl Golden {
     pub fn new(runs: Vec<Record>) -> Self {
         Self { format: FORMAT, runs }

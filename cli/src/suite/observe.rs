@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, is_separator};
 
 use super::case::{Directive, Snapshot};
-use super::golden::{Digest, Record, Timing, hash};
+use super::golden::{Digest, Record, Timing};
 use super::{Remark, Verdict};
 use crate::program::Text;
 use crate::run::{Value, Views};
 use crate::tensor::{TensorFile, mismatch};
+use crate::text::hash;
 use crate::{Diagnostic, Machine, Program, Report, Result, Run, Tensor};
 
 /// A run that did as its directive says.

@@ -13,7 +13,7 @@ fn unused_defines(params: &[&str], defines: &[(String, String)]) -> Vec<Diagnost
     let unused = defines.iter().filter(|(name, _)| !params.contains(&name.as_str()));
     let report = |(name, value): &(String, String)| {
         Diagnostic::error(format!("-D {name}={value}: the program has no `param {name}`"))
-            .suggest(name, params.iter().copied())
+            .unused_define(name, params.iter().copied())
     };
     unused.map(report).collect()
 }

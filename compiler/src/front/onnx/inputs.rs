@@ -74,7 +74,7 @@ fn defined(
         let error = |cause| Diagnostic::error(format!("-D {name}={value}: {cause}"));
         if !symbols.contains(name) {
             let error = error("the model's inputs have no such dimension")
-                .suggest(name, symbols.iter().map(String::as_str));
+                .unused_define(name, symbols.iter().map(String::as_str));
             return Err(error.help(format!("they have {}", list(symbols))));
         }
         Ok((name.clone(), value.parse().map_err(|_| error("expected a whole number"))?))

@@ -1,0 +1,84 @@
+//! A sweep's sources. Each file is read once, and imported once for each set of `-D` values.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
+use crate::source::{C, Content, Kind};
+use crate::text::hash;
+use crate::{Error, ImportOptions, Result, Source};
+
+/// A source to sweep.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub path: PathBuf,
+    /// Stands in for the file, as with [`Source::from_text`].
+    pub text: Option<String>,
+}
+
+/// A workload's bytes, and its imports so far.
+pub(super) struct Opened {
+    pub name: String,
+    path: PathBuf,
+    kind: &'static Kind,
+    bytes: Bytes,
+    hash: String,
+    imports: Vec<OnceLock<Import>>,
+}
+
+pub(super) struct Import {
+    /// It can be timed, but has no weights.
+    pub source: Result<Source>,
+    /// Changes with the file, and with whatever else the import read.
+    pub hash: String,
+    /// The `-D` names that were left out because this source has none such, with what it said.
+    pub foreign: Vec<(String, Error)>,
+}
+
+impl Opened {
+    /// `sets` is how many sets of `-D` values there are.
+    pub fn new(workload: &Workload, sets: usize) -> Result<Self> {
+        let (path, kind) = (workload.path.clone(), Kind::of(&workload.path)?);
+        let bytes = match &workload.text {
+            Some(text) => text.clone().into(),
+            None => kind.bytes(&path)?,
+        };
+        let imports = (0..sets).map(|_| OnceLock::new()).collect();
+        let (name, hash) = (path.display().to_string(), hash(&bytes));
+        Ok(Self { name, path, kind, bytes, hash, imports })
+    }
+
+    pub fn is_c(&self) -> bool {
+        self.kind.extension == C.extension
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        let text = String::from_utf8_lossy(&self.bytes);
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+    }
+
+    pub fn import(&self, set: usize, options: impl FnOnce() -> ImportOptions) -> &Import {
+        self.imports[set].get_or_init(|| {
+            let (mut options, mut foreign) = (options(), vec![]);
+            let source = loop {
+                let outcome = self.kind.import(&self.path, self.bytes.clone(), &options);
+                let Err(error) = &outcome else { break outcome };
+                let unused = error.diagnostics().iter().find_map(|it| it.unused_define.as_deref());
+                let is_given = |name: &&str| options.defines.iter().any(|(it, _)| it == name);
+                let Some(name) = unused.filter(is_given).map(String::from) else { break outcome };
+                options.defines.retain(|(other, _)| *other != name);
+                foreign.push((name, error.clone()));
+            };
+            let meaning = match source.as_ref().map(|source| &source.0.content) {
+                Ok(Content::Array(array)) => array.to_string().into_bytes(),
+                Ok(Content::Tensor(tensor)) => tensor.to_string().into_bytes(),
+                Ok(Content::Assembly(assembly)) => assembly.program.to_bytes(),
+                Ok(Content::Binary(_)) => vec![],
+                Err(error) => error.to_string().into_bytes(),
+            };
+            let hash = format!("{}{}", self.hash, hash(&meaning));
+            Import { source: source.map(Source::without_weights), hash, foreign }
+        })
+    }
+}
