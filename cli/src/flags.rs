@@ -204,6 +204,7 @@ impl RunFlags {
             timing_only: self.timing_only || !values,
             check: self.check,
             max_instructions: self.max_instructions,
+            ..RunOptions::default()
         }
     }
 }

@@ -35,6 +35,7 @@ mod diagnostic;
 mod diff;
 mod error;
 mod flags;
+mod html;
 mod inputs;
 mod machine;
 mod model;

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use crate::Program;
+use crate::html::Context;
 
 /// What a run cost. It displays as the command prints it.
 ///
 /// The main figures have methods, and [`Report::to_json`] has all the rest.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report(pub(crate) tensim_sim::report::Report);
+pub struct Report(pub(crate) tensim_sim::report::Report, pub(crate) Context);
 
 impl Report {
     /// From cycle 0 until the last instruction retires.

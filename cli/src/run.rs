@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tensim_compiler::array::interpret;
 use tensim_sim::exec::{self, Cause, Fault, Refusal};
 
+use crate::html::Context;
 use crate::source::Content;
 use crate::tensor::mismatch;
 use crate::{Diagnostic, Error, ErrorKind, Inputs, Machine, Program, Report, Result, Tensor};
@@ -20,11 +21,14 @@ pub struct RunOptions {
     pub check: bool,
     /// A program that would execute more faults.
     pub max_instructions: u64,
+    /// Keep the timeline and the cost of each source line for [`Report::to_html`], in memory that
+    /// does not grow with the run. No figure changes.
+    pub record: bool,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { timing_only: false, check: false, max_instructions: exec::DEFAULT_LIMIT }
+        Self { timing_only: false, check: false, max_instructions: exec::DEFAULT_LIMIT, record: false }
     }
 }
 
@@ -42,7 +46,7 @@ pub struct Run {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// The simulator's options, of which [`RunOptions`] sets the limit and the check.
+/// The simulator's options, of which [`RunOptions`] sets the limit, the check and the tracks.
 pub(crate) type Views<'a> = tensim_sim::Options<'a>;
 
 /// An input by name.
@@ -73,9 +77,14 @@ impl Program {
         options: &RunOptions,
         views: Views<'a>,
     ) -> Result<Run> {
-        let views = Views { limit: options.max_instructions, check: options.check, ..views };
-        let run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
+        let &RunOptions { max_instructions: limit, check, record, .. } = options;
+        let shows_profile = views.profile;
+        let views = Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
+        let mut run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
             .map_err(|error| self.explain(error))?;
+        let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());
+        let context = Context::new(self, run.operand_types, recorded);
+        run.report.profile.take_if(|_| !shows_profile);
 
         let outputs: BTreeMap<_, _> =
             run.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect();
@@ -96,7 +105,7 @@ impl Program {
             }
             _ => vec![],
         };
-        Ok(Run { report: Report(run.report), outputs, findings, warnings })
+        Ok(Run { report: Report(run.report, context), outputs, findings, warnings })
     }
 
     /// How each output differs from the oracle's. Without an array program there is no oracle.

@@ -3,11 +3,11 @@
 use std::io;
 use std::ops::ControlFlow;
 
-use tensim_isa::{Machine, Program, Tensor};
+use tensim_isa::{DType, Machine, Program, Tensor};
 
 use crate::Step;
 use crate::exec::{self, Executed, Finding, Watch};
-use crate::report::{Recorder, Report, TraceOptions};
+use crate::report::{Recorder, Report, TraceOptions, Tracks};
 use crate::timing::Timeline;
 
 /// The longest run that is reported, so that sums over units cannot overflow.
@@ -26,6 +26,8 @@ pub struct Options<'a> {
     pub watch: Option<Watch<'a>>,
     /// Fill in [`Report::profile`].
     pub profile: bool,
+    /// Fill in [`Run::tracks`].
+    pub tracks: bool,
     pub trace: Option<TraceOptions<'a>>,
     /// Called often while the program runs. It cancels the run by breaking.
     pub progress: Option<&'a mut dyn FnMut(Progress) -> ControlFlow<()>>,
@@ -39,6 +41,7 @@ impl Default for Options<'_> {
             log: None,
             watch: None,
             profile: false,
+            tracks: false,
             trace: None,
             progress: None,
         }
@@ -61,6 +64,9 @@ pub struct Run {
     /// In the program's order. Empty without values.
     pub outputs: Vec<(String, Tensor)>,
     pub report: Report,
+    pub tracks: Option<Tracks>,
+    /// The types that were multiplied: of each product's two, the slower.
+    pub operand_types: Vec<DType>,
     /// What [`Options::check`] found.
     pub findings: Vec<Finding>,
 }
@@ -86,8 +92,8 @@ pub fn simulate<'a>(
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options { limit, check, log, watch, profile, trace, mut progress } = options;
-    let mut recorder = Recorder::new(program, machine, profile, trace);
+    let Options { limit, check, log, watch, profile, tracks, trace, mut progress } = options;
+    let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
     let mut timeline = Timeline::new(machine);
     let tensor_effort = if inputs.is_some() { EFFORT / 4 } else { EFFORT / 256 };
     let mut effort = 0;
@@ -121,6 +127,8 @@ pub fn simulate<'a>(
     }
     Ok(Run {
         outputs: outcome.outputs,
+        tracks: recorder.take_tracks(),
+        operand_types: recorder.operand_types(),
         report: recorder.finish(cycles),
         findings: outcome.findings,
     })

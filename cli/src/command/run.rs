@@ -22,7 +22,7 @@ Examples:
   tensim run dense.arr --set nbin.size=64KiB --profile
   tensim run dense.arr --in inputs.npz --out outputs.npz --check
   tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
-  tensim run model.onnx -D batch_size=1 --timing-only
+  tensim run model.onnx -D batch_size=1 --timing-only --html report.html
   tensim run gemm.tasm --timing-only --json report.json --trace trace.json
   tensim run Resnet18.csv -m scale.cfg --all-layers";
 
@@ -55,6 +55,9 @@ struct ShowFlags {
     /// Write the report for scripts
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write the report for a browser, with a timeline, a roofline and the annotated source
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// List every layer, not only the costliest
     #[arg(long)]
     all_layers: bool,
@@ -86,6 +89,7 @@ fn window(text: &str) -> Result<Range<u64>, &'static str> {
 struct Destinations {
     tensors: Option<TensorWriter>,
     json: Option<Destination>,
+    html: Option<Destination>,
     trace: Option<Destination>,
     text: Destination,
 }
@@ -105,6 +109,7 @@ impl Run {
             to.text.write(program.text(Text::Explain)? + "\n")?;
         }
         let options = self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
+        let options = RunOptions { record: to.html.is_some(), ..options };
         match (options.timing_only, self.run.inputs.are_given()) {
             (true, true) => console::note("with `--timing-only`, no inputs are read"),
             (false, false) if program.inputs().next().is_some() => {
@@ -131,14 +136,15 @@ impl Run {
     fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
         let tensors = self.out.as_deref().map(TensorWriter::new).transpose()?;
         let json = self.show.json.as_deref().map(Destination::new).transpose()?;
+        let html = self.show.html.as_deref().map(Destination::new).transpose()?;
         let trace = self.show.trace.as_deref().map(Destination::new).transpose()?;
-        let all: Vec<_> =
-            tensors.iter().map(|tensors| &tensors.destination).chain(&json).chain(&trace).collect();
+        let reports = [&json, &html, &trace].into_iter().flatten();
+        let all: Vec<_> = tensors.iter().map(|it| &it.destination).chain(reports).collect();
         let machine = self.machine.machine.as_deref().map(Path::new);
         let read = inputs.paths().chain([&*self.file]).chain(machine);
         keep_apart(&all, &read.chain(self.compile.files()).collect::<Vec<_>>())?;
         let text = Destination::for_people(all);
-        Ok(Destinations { tensors, json, trace, text })
+        Ok(Destinations { tensors, json, html, trace, text })
     }
 
     /// `None` if the run was cut short because nobody was left to see its results.
@@ -155,8 +161,8 @@ impl Run {
         let narrator = Narrator::new(program, &to.text)?;
         // A bar would tear the lines that are printed meanwhile.
         let bar = (!show.log && show.watch.is_empty()).then(Progress::new);
-        let only_text =
-            to.tensors.is_none() && to.json.is_none() && trace.is_none() && !options.check;
+        let has_reports = [&to.json, &to.html, &to.trace].into_iter().any(Option::is_some);
+        let only_text = to.tensors.is_none() && !has_reports && !options.check;
         let unheard = || only_text && narrator.is_unheard();
         let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
         let run = program.run_with(
@@ -195,6 +201,9 @@ impl Run {
         }
         if let Some(json) = &to.json {
             json.write(run.report.to_json())?;
+        }
+        if let Some(html) = &to.html {
+            html.write(run.report.to_html())?;
         }
         let mut text =
             if self.show.all_layers { run.report.0.to_full_text() } else { run.report.to_string() };

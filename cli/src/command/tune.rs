@@ -13,7 +13,7 @@ use crate::{Distribution, Error, ImportOptions, Precision, Result, Source, TuneO
 
 pub const EXAMPLES: &str = "\
 Examples:
-  tensim tune uneven.arr --max-error 1e-4 -o plan.json
+  tensim tune uneven.arr --max-error 1e-4 -o plan.json --html tuning.html
   tensim tune model.onnx --max-error 1e-2 --in a.npz --in b.npz -o plan.json
   tensim tune matmul.c --method points --error-threshold 5e-7 --record-threshold 35 -o plan.json
   tensim run uneven.arr --plan plan.json
@@ -39,6 +39,9 @@ pub struct Tune {
     /// Write the findings for scripts
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write the findings for a browser: error against cycles, and a heat map of the error
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     import: ImportFlags,
     #[command(flatten)]
@@ -82,7 +85,8 @@ impl Tune {
         let (options, inputs) = (self.options()?, self.inputs.load(Path::new("")));
         let plan = self.output.as_deref().map(Destination::new).transpose()?;
         let json = self.json.as_deref().map(Destination::new).transpose()?;
-        let outputs: Vec<_> = plan.iter().chain(&json).collect();
+        let html = self.html.as_deref().map(Destination::new).transpose()?;
+        let outputs: Vec<_> = plan.iter().chain(&json).chain(&html).collect();
         let machine = self.machine.machine.as_deref().map(Path::new);
         let read: Vec<_> = inputs.paths().chain([&*self.source]).chain(machine).collect();
         keep_apart(&outputs, &read)?;
@@ -101,6 +105,7 @@ impl Tune {
 
         plan.iter().try_for_each(|plan| plan.write(tuning.plan().to_json()))?;
         json.iter().try_for_each(|json| json.write(tuning.to_json()))?;
+        html.iter().try_for_each(|html| html.write(tuning.to_html()))?;
         if plan.is_none() {
             console::note("without `-o`, the plan is not written");
         }

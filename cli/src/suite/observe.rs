@@ -140,7 +140,7 @@ fn text(snapshot: Snapshot, program: &Program, report: &Report) -> Result<String
     }
 }
 
-fn timing(machine: &Machine, Report(report): &Report) -> Timing {
+fn timing(machine: &Machine, Report(report, _): &Report) -> Timing {
     let mut layers = BTreeMap::new();
     for layer in &report.layers {
         *layers.entry(layer.name.clone()).or_default() += layer.cycles;

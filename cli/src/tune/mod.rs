@@ -92,6 +92,11 @@ pub struct Tuning {
     format: u32,
     #[serde(skip)]
     plan: Plan,
+    /// The names of what was tuned, and for what.
+    #[serde(skip)]
+    pub(crate) source: String,
+    #[serde(skip)]
+    pub(crate) machine: String,
     /// What the held-out inputs were, for people.
     pub(crate) held_out: &'static str,
     #[serde(flatten)]
@@ -161,7 +166,8 @@ impl Source {
                 (plan, Found::Points(report))
             }
         };
-        Ok(Tuning { format: FORMAT, plan: Plan(plan), held_out, found })
+        let (source, machine) = (self.0.name.clone(), machine.inner.name.clone());
+        Ok(Tuning { format: FORMAT, plan: Plan(plan), source, machine, held_out, found })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod build;
 mod c;
+mod html;
 mod precision;
 mod run;
 mod suite;

@@ -13,6 +13,7 @@ mod recorder;
 mod tally;
 mod text;
 mod trace;
+mod tracks;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use tensim_isa::{Machine, Memory, Unit};
 pub use profile::{Line, Profile};
 pub(crate) use recorder::Recorder;
 pub use trace::TraceOptions;
+pub use tracks::{MAX_SLICES, Slice, Track, Tracks};
 pub use verdict::Bottleneck;
 
 /// The version of the JSON.
@@ -164,6 +166,13 @@ pub struct Layer {
 pub struct LayerTraffic {
     pub read_bytes: u64,
     pub write_bytes: u64,
+}
+
+impl Layer {
+    /// The resource that its instructions kept busy longest.
+    pub fn busiest(&self) -> Bottleneck {
+        Bottleneck::find(|unit| self.busy.get(&unit).copied().unwrap_or(0), 0).0
+    }
 }
 
 impl Report {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::format::{
     bytes, cell, count, energy, percent, printable, share, shortened, table, time,
 };
-use super::{Activity, Bottleneck, Layer, Report, Stalls};
+use super::{Activity, Layer, Report, Stalls};
 
 /// The layers that fit on the screen.
 const COSTLIEST: usize = 10;
@@ -136,7 +136,6 @@ impl Report {
     }
 
     fn layer_row(&self, layer: &Layer) -> Vec<String> {
-        let (busiest, _) = Bottleneck::find(|unit| layer.busy.get(&unit).copied().unwrap_or(0), 0);
         vec![
             shortened(&printable(&layer.name), NAME_WIDTH),
             cell(layer.cycles),
@@ -144,7 +143,7 @@ impl Report {
             cell(layer.macs),
             bytes(layer.dram.read_bytes.saturating_add(layer.dram.write_bytes)),
             energy(layer.energy_pj),
-            busiest.to_string(),
+            layer.busiest().to_string(),
         ]
     }
 }

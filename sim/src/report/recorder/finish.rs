@@ -1,7 +1,7 @@
 //! Puts the [`Report`] together from the folds.
 
 use tensim_isa::program::Workload;
-use tensim_isa::{Memory, Unit};
+use tensim_isa::{DType, Memory, Unit};
 
 use super::{Recorder, layer_name, layer_of};
 use crate::report::bound::bounds;
@@ -11,11 +11,22 @@ use crate::report::tally::Tally;
 use crate::report::verdict::{Bottleneck, Clues, verdict};
 use crate::report::{
     Activity, DramTraffic, Energy, FORMAT, Instructions, Layer, LayerTraffic, Occupancy, Profile,
-    Report, Stalls,
+    Report, Stalls, Tracks,
 };
 use crate::timing;
 
 impl Recorder<'_> {
+    /// Ends the tracks, if they were kept.
+    pub fn take_tracks(&mut self) -> Option<Tracks> {
+        let tracker = self.tracker.take()?;
+        let stalled: u64 = self.by_pc.iter().map(|tally| tally.core_stalls.total()).sum();
+        Some(tracker.finish(core_busy(&self.machine.core, self.executed).saturating_add(stalled)))
+    }
+
+    pub fn operand_types(&self) -> Vec<DType> {
+        self.macs_by_type.keys().copied().collect()
+    }
+
     /// Ends a run that took `cycles`.
     pub fn finish(self, cycles: u64) -> Report {
         let (program, machine) = (self.program, self.machine);

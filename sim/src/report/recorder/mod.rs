@@ -14,6 +14,7 @@ use super::critical::{CriticalPath, WINDOW};
 use super::footprint::Footprint;
 use super::tally::{Tally, add};
 use super::trace::{Trace, TraceOptions};
+use super::tracks::Tracker;
 use crate::timing::{Cause, Event};
 use crate::{Progress, Step};
 
@@ -39,6 +40,7 @@ pub(crate) struct Recorder<'a> {
     footprint: Option<Footprint>,
     path: Option<CriticalPath>,
     trace: Option<Trace<'a>>,
+    tracker: Option<Tracker>,
 }
 
 /// A program without layers is reported as one.
@@ -56,6 +58,7 @@ impl<'a> Recorder<'a> {
         program: &'a Program,
         machine: &'a Machine,
         profile: bool,
+        tracks: bool,
         trace: Option<TraceOptions<'a>>,
     ) -> Self {
         Self {
@@ -74,6 +77,7 @@ impl<'a> Recorder<'a> {
             footprint: program.workload.is_none().then(|| Footprint::new(&program.symbols)),
             path: profile.then(|| CriticalPath::new(program.code.len(), WINDOW)),
             trace: trace.map(|options| Trace::new(program, machine, options)),
+            tracker: tracks.then(Tracker::default),
         }
     }
 
@@ -111,7 +115,11 @@ impl<'a> Recorder<'a> {
                 stall.pc
             }
         };
-        self.charges.event(event, layer_of(self.program, pc));
+        let layer = layer_of(self.program, pc);
+        self.charges.event(event, layer);
+        if let Some(tracker) = &mut self.tracker {
+            tracker.event(event, layer);
+        }
         if let Some(path) = &mut self.path {
             path.event(event);
         }

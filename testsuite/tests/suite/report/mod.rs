@@ -6,6 +6,7 @@ mod pitfalls;
 mod random;
 mod scalesim;
 mod streams;
+mod tracks;
 
 use tensim_diag::Sources;
 use tensim_isa::program::Role;

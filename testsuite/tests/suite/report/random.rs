@@ -132,6 +132,7 @@ fn random_programs_on_random_machines_add_up() {
         let case = Case::new(&text, machine);
         let report = case.time();
         assert_consistent(&report);
+        assert_eq!(super::tracks::tracked(&case).report.cycles, report.cycles);
         let x: Vec<f32> = (0..2048).map(|_| rng.f32()).collect();
         assert_eq!(case.run(&[&x]).report, report, "{text}");
     }

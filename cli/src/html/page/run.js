@@ -1,0 +1,138 @@
+// The page of a run.
+
+const CAUSES = STACKED.slice(1);
+const cell = (number) => (number ? count(number) : "–");
+
+function summarise(name, report) {
+  const { cycles, lower_bound_cycles: bound, bounds, dram, machine, instructions } = report;
+  const traffic = dram.read_bytes + dram.write_bytes;
+  const uses = Object.entries(report.scratchpads).map(([memory, { peak_bytes, size_bytes }]) => {
+    return `${memory} ${bytes(peak_bytes)} of ${bytes(size_bytes)}`;
+  });
+  const array = `${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
+  const executed = counted(instructions.executed, "instruction");
+  heading(name, [`${machine.name} at ${machine.clock}`, array, uses.join(", "), executed].join(" · "), [
+    ["Cycles", count(cycles), duration(report.seconds)],
+    [
+      "Over the lower bound",
+      bound ? times(cycles / bound) : "–",
+      bound ? `${count(bound)}, set by ${bounds.compute >= bounds.dram ? "MACs" : "DRAM"}` : "no MACs or traffic",
+    ],
+    ["Matrix utilisation", percent(report.matrix_utilization), counted(report.macs, "MAC")],
+    ["DRAM traffic", bytes(traffic), dram.minimum_bytes ? `${times(traffic / dram.minimum_bytes)} the minimum` : ""],
+    ["Energy", energy(report.energy_pj.total), "an estimate"],
+  ]);
+  byId("verdict").append(element("b", {}, "Bottleneck "), report.verdict);
+  byId("machine").textContent = JSON.stringify(machine, null, 2);
+}
+
+function drawStalls({ units, core, cycles }) {
+  const rows = Object.entries({ ...units, core });
+  const traces = STACKED.map((state) => {
+    const spent = rows.map(([, { busy, stalls }]) => (state === "busy" ? busy : stalls[state]));
+    return {
+      type: "bar",
+      orientation: "h",
+      name: state,
+      y: rows.map(([name]) => name),
+      x: spent.map((part) => share(part, cycles)),
+      hovertext: spent.map((part, row) => {
+        return label(`${rows[row][0]}: ${stateName(state)}`, `${count(part)} (${percent(share(part, cycles))})`);
+      }),
+      marker: { color: colour(state) },
+    };
+  });
+  return plot(byId("stalls"), traces, {
+    height: 200,
+    barmode: "stack",
+    bargap: 0.25,
+    xaxis: { range: [0, 1], tickformat: ".0%", fixedrange: true },
+    yaxis: { autorange: "reversed", fixedrange: true, ticklabelstandoff: 6 },
+  });
+}
+
+function drawEnergy({ total, ...parts }) {
+  const rows = Object.entries(parts).sort((a, b) => b[1] - a[1]);
+  const hue = (part) => (part === "dram" ? "orange" : part in RESOURCES ? "blue" : "green");
+  const trace = {
+    type: "bar",
+    x: rows.map(([part]) => part),
+    y: rows.map(([, picojoules]) => picojoules),
+    text: rows.map(([, picojoules]) => energy(picojoules)),
+    textposition: "outside",
+    cliponaxis: false,
+    hovertext: rows.map(([part, picojoules]) => label(part, percent(share(picojoules, total)))),
+    marker: { color: rows.map(([part]) => colour(hue(part))) },
+  };
+  return plot(byId("energy"), [trace], {
+    height: 160,
+    margin: { l: 0, r: 0, t: 22, b: 22 },
+    xaxis: { fixedrange: true },
+    yaxis: { visible: false, fixedrange: true, rangemode: "nonnegative" },
+  });
+}
+
+function listLayers(layers, cycles) {
+  const longest = most(layers.map((layer) => layer.cycles));
+  const name = (text, { zoom }) => {
+    const shown = shortened(text, 52);
+    return zoom ? element("button", { onclick: zoom }, shown) : shown;
+  };
+  const hint = (layer) => [...new Set([layer.name, ...layer.sources])].join("\n");
+  byId("layers").append(table(layers, [
+    { name: "#", value: (layer) => layer.index + 1, style: "faint" },
+    { name: "layer", value: (layer) => layer.name, show: name, style: "text", hint },
+    { name: "cycles", value: (layer) => layer.cycles, show: cell },
+    {
+      name: "share",
+      value: (layer) => share(layer.cycles, cycles),
+      show: percent,
+      bar: (layer) => share(layer.cycles, longest),
+    },
+    { name: "MACs", value: (layer) => layer.macs, show: cell },
+    { name: "DRAM", value: (layer) => layer.traffic, show: bytes },
+    { name: "energy", value: (layer) => layer.energy_pj, show: energy },
+    { name: "busiest", value: (layer) => layer.busiest, style: "text" },
+  ]));
+}
+
+function listSource({ file, rows, abridged }, cycles) {
+  const hasLines = rows.some(({ line }) => line > 0);
+  const longest = most(rows.map(({ cost }) => cost?.critical ?? 0));
+  const cost = (name, read) => ({ name, value: (row) => (row.cost ? read(row.cost) : null), show: cell });
+  const columns = [
+    {
+      ...cost("critical", ({ critical }) => critical),
+      show: (critical) => (critical ? percent(share(critical, cycles)) : "–"),
+      bar: (row) => share(row.cost?.critical ?? 0, longest),
+      hint: (row) => counted(row.cost?.critical ?? 0, "cycle"),
+    },
+    cost("executed", ({ executed }) => executed),
+    cost("busy", ({ busy }) => busy),
+    ...CAUSES.map((cause) => cost(cause, ({ stalls }) => stalls[cause])),
+    hasLines && { name: "line", value: ({ line }) => line || null, style: "faint" },
+    { name: hasLines ? "source" : "layer", value: ({ text }) => text, style: "code" },
+  ];
+  const caption = `Each ${hasLines ? "line" : "layer"}'s share of the critical path, its instructions, `
+    + `and their busy and stalled cycles.${abridged ? " Only the costliest are shown." : ""}`;
+  byId("listings").hidden = false;
+  section(byId("listings"), file || "Source", caption, table(rows, columns.filter(Boolean)));
+}
+
+async function draw({ name, report, busiest, peaks, timeline: tracks, listings }) {
+  const timeline = tracks && new Timeline(tracks, report);
+  const layers = report.layers.map((layer, index) => ({
+    ...layer,
+    index,
+    busiest: busiest[index],
+    traffic: layer.dram.read_bytes + layer.dram.write_bytes,
+    zoom: timeline?.zoomTo(index),
+  }));
+  summarise(name, report);
+  listLayers(layers, report.cycles);
+  listings.forEach((listing) => listSource(listing, report.cycles));
+  await timeline?.draw();
+  await drawRoofline(layers, peaks, report.cycles);
+  await drawStalls(report);
+  await drawEnergy(report.energy_pj);
+}
