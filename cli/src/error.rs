@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Input,
     /// The simulated program faulted, or passed its instruction limit.
     Fault,
+    /// The caller stopped the work, through [`RunOptions::cancel`](crate::RunOptions::cancel).
+    Cancelled,
 }
 
 impl Error {
@@ -37,6 +39,8 @@ impl Error {
         match self.kind {
             ErrorKind::Input => 2,
             ErrorKind::Fault => 3,
+            // As a shell reports a command that was interrupted.
+            ErrorKind::Cancelled => 130,
         }
     }
 

@@ -29,6 +29,14 @@ impl Machine {
         Ok(Self { inner, warnings: Diagnostic::all(&warnings, &sources) })
     }
 
+    /// Reads `text` as if it were the machine file `name`.
+    pub fn from_yaml(name: &str, text: &str) -> Result<Self> {
+        let mut sources = Sources::default();
+        let inner = tensim_isa::Machine::read(sources.add(name, text), &mut sources);
+        let inner = inner.map_err(|error| Error::located(error, &sources))?;
+        Ok(Self { inner, warnings: vec![] })
+    }
+
     /// This machine with overrides such as `nbin.size=64KiB`, as `--set` takes them.
     pub fn with(&self, overrides: &[impl AsRef<str>]) -> Result<Self> {
         let inner = self.inner.with(overrides).map_err(Error::unlocated)?;

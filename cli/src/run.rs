@@ -1,6 +1,9 @@
 //! Running a program, and checking what it gave against the oracle.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_compiler::array::interpret;
 use tensim_sim::exec::{self, Cause, Fault, Refusal};
@@ -24,11 +27,13 @@ pub struct RunOptions {
     /// Keep the timeline and the cost of each source line for [`Report::to_html`], in memory that
     /// does not grow with the run. No figure changes.
     pub record: bool,
+    /// Another thread may set this to end the simulation soon, with [`ErrorKind::Cancelled`].
+    pub cancel: Option<Arc<AtomicBool>>,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { timing_only: false, check: false, max_instructions: exec::DEFAULT_LIMIT, record: false }
+        Self { timing_only: false, check: false, max_instructions: exec::DEFAULT_LIMIT, record: false, cancel: None }
     }
 }
 
@@ -56,7 +61,12 @@ impl Program {
     /// Simulates the program on any machine that meets its needs.
     pub fn run(&self, machine: &Machine, inputs: &Inputs, options: &RunOptions) -> Result<Run> {
         let values = self.values(inputs, options)?;
-        self.run_with(machine, values.as_deref(), options, Views::default())
+        let progress = &mut |_| match &options.cancel {
+            Some(cancel) if cancel.load(Ordering::Relaxed) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        let views = Views { progress: Some(progress), ..Views::default() };
+        self.run_with(machine, values.as_deref(), options, views)
     }
 
     /// The tensors that a run starts from, or `None` if it is for timing only.
@@ -133,6 +143,10 @@ impl Program {
             tensim_sim::Error::Exec(exec::Error::Refused(Refusal::NoConstant(_))) => {
                 Error::advising(message, "run it with `--timing-only`")
             }
+            tensim_sim::Error::Cancelled => {
+                let error = tensim_diag::Diagnostic::error(message);
+                Error::new(ErrorKind::Cancelled, Diagnostic::unlocated(&error))
+            }
             _ => Error::input(message),
         }
     }
@@ -146,5 +160,19 @@ impl Program {
         });
         let kind = if cause.blames_program() { ErrorKind::Fault } else { ErrorKind::Input };
         Error::new(kind, self.blame(at.pc, error, &at.operands))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_run_can_be_cancelled() {
+        let program = Program::assemble("spin.tasm", "move.i64 r1, 1\nspin: branch r1, spin\n");
+        let cancel = Some(Arc::new(AtomicBool::new(true)));
+        let options = RunOptions { max_instructions: u64::MAX, cancel, ..RunOptions::default() };
+        let run = program.unwrap().run(&Machine::default(), &Inputs::new(), &options);
+        assert_eq!(run.unwrap_err().kind(), ErrorKind::Cancelled);
     }
 }

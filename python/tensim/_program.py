@@ -1,0 +1,176 @@
+"""Compiling a source, and running the program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from . import _arrays, _native
+from ._errors import Diagnostic, InputError, warn
+from ._machine import Machine, as_machine
+from ._report import Report
+from ._source import Options, Source, StrPath, pairs, several
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """The type and the shape of an input or an output."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What came of running a program."""
+
+    report: Report
+    outputs: dict[str, NDArray[Any]]
+    """There are none after a run for timing only."""
+    findings: tuple[Diagnostic, ...]
+    """What `check` found wrong."""
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a program is run."""
+
+    random: int | None
+    timing_only: bool
+    check: bool
+    max_instructions: int | None
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        if self.timing_only and self.check:
+            raise InputError("`check` needs values, so it cannot go with `timing_only`")
+        _require("random", self.random, range(2**64))
+        _require("max_instructions", self.max_instructions, range(2**64))
+        _require("threads", self.threads, range(1, 1025))
+
+
+def _require(name: str, value: int | None, valid: range) -> None:
+    if value is not None and not valid.start <= value < valid.stop:
+        raise InputError(f"`{name}` must be from {valid.start} to {valid.stop - 1}, not {value}")
+
+
+class Program:
+    """Instructions and their data, from `tensim.compile`. Several threads may run it at once."""
+
+    def __init__(self, native: _native.Program, name: str, machine: Machine) -> None:
+        self._native, self._name, self._machine = native, name, machine
+
+    @property
+    def machine(self) -> Machine:
+        """The one that it was compiled for."""
+        return self._machine
+
+    @property
+    def inputs(self) -> dict[str, Declaration]:
+        return _declarations(self._native.inputs())
+
+    @property
+    def outputs(self) -> dict[str, Declaration]:
+        return _declarations(self._native.outputs())
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike] | StrPath | None = None,
+        *,
+        machine: Machine | StrPath | None = None,
+        random: int | None = None,
+        timing_only: bool = False,
+        check: bool = False,
+        max_instructions: int | None = None,
+        threads: int | None = None,
+    ) -> Run:
+        """Simulates the program.
+
+        Args:
+            inputs: Arrays by name, each of exactly its declared type and shape; or a `.npz` or
+                `.safetensors` file of them. Without any, all are random, by default from seed 0.
+            machine: Another machine that meets the program's needs.
+            random: A seed for the inputs that are not given.
+            timing_only: Count the same cycles without reading inputs or computing outputs.
+            check: Look for uninitialised reads, accumulator overflow, and outputs that differ
+                from the oracle's.
+            max_instructions: Fault after this many.
+            threads: Host threads; the default is one for each core.
+        """
+        seed = 0 if inputs is None and random is None else random
+        settings = Settings(seed, timing_only, check, max_instructions, threads)
+        target = self._machine if machine is None else as_machine(machine)
+        given = {} if timing_only else _arrays.given(inputs)
+        report, outputs, findings, warnings = self._native.run(target._native, given, settings)
+        warn(warnings)
+        arrays = {name: _arrays.array(tensor) for name, tensor in outputs.items()}
+        return Run(Report(report), arrays, tuple(findings))
+
+    def disassemble(self) -> str:
+        """Text that assembles to the same bytes."""
+        return self._native.disassemble()
+
+    def schedule(self) -> str:
+        """The tiles and loop orders that the compiler chose, as `--emit schedule` writes them."""
+        return self._native.schedule()
+
+    def to_bytes(self) -> bytes:
+        """The contents of its `.tbin` file."""
+        return self._native.to_bytes()
+
+    def __repr__(self) -> str:
+        return f"<tensim.Program {self._name} for {self._machine.name}>"
+
+
+def _declarations(declared: list[tuple[str, str, list[int]]]) -> dict[str, Declaration]:
+    dtypes = _arrays.dtypes()
+    return {name: Declaration(dtypes[dtype], tuple(shape)) for name, dtype, shape in declared}
+
+
+def compile(
+    source: StrPath,
+    machine: Machine | StrPath = "typical",
+    *,
+    name: str | None = None,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: StrPath | Iterable[StrPath] = (),
+    inputs: Mapping[str, ArrayLike] | StrPath | None = None,
+    optimize: bool = True,
+    disable: str | Iterable[str] = (),
+    schedule: StrPath | None = None,
+    precision: str | None = None,
+    plan: StrPath | None = None,
+) -> Program:
+    """Makes a program for a machine.
+
+    Args:
+        source: The path of an `.arr`, `.c`, `.onnx`, `.csv`, `.tir`, `.tasm` or `.tbin` file; or
+            source text, which is any string with a line break or a `name`.
+        machine: A `Machine`, a preset's name or a machine file.
+        name: The file that a text stands for, whose extension gives its language. The default is
+            `source.arr`.
+        defines: Values for `param`s, `.equ`s, a model's symbolic dimensions, or C's macros.
+        include_dirs: Folders of C headers.
+        inputs: Where a model or C finds the sizes that `defines` does not give.
+        optimize: `False` gives the plainest correct code.
+        disable: Passes to turn off.
+        schedule: A file that pins tiles and loop orders.
+        precision: What the operands of every `matmul` and `conv` are rounded to.
+        plan: A file from `tensim tune`, with a precision for each product.
+    """
+    found, target = Source.of(source, name), as_machine(machine)
+    options = Options(
+        pairs(defines), several(include_dirs), optimize, several(disable), schedule, precision, plan
+    )
+    given = _arrays.given(inputs)
+    native, warnings = _native.Program.compile(found, target._native, options, given)
+    warn(warnings)
+    return Program(native, found.path, target)
