@@ -64,6 +64,7 @@ impl Program {
         let inputs = settings.random.into_iter().fold(inputs.load(py)?, tensim::Inputs::random);
         let mut options = RunOptions::default();
         (options.timing_only, options.check) = (settings.timing_only, settings.check);
+        options.record = true;
         options.max_instructions = settings.max_instructions.unwrap_or(options.max_instructions);
 
         let (program, machine) = (self.0.clone(), machine.0.clone());

@@ -55,6 +55,11 @@ class DiagnosticWarning(UserWarning):
         return str(self.diagnostic).removeprefix("warning: ")
 
 
+def require(name: str, value: int | None, valid: range) -> None:
+    if value is not None and not valid.start <= value < valid.stop:
+        raise InputError(f"`{name}` must be from {valid.start} to {valid.stop - 1}, not {value}")
+
+
 def warn(diagnostics: Iterable[Diagnostic]) -> None:
     """Warns at the line that called our caller."""
     for diagnostic in diagnostics:

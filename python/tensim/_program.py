@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
-from ._errors import Diagnostic, InputError, warn
+from ._errors import Diagnostic, InputError, require, warn
 from ._machine import Machine, as_machine
 from ._report import Report
 from ._source import Options, Source, StrPath, pairs, several
@@ -52,14 +52,9 @@ class Settings:
     def __post_init__(self) -> None:
         if self.timing_only and self.check:
             raise InputError("`check` needs values, so it cannot go with `timing_only`")
-        _require("random", self.random, range(2**64))
-        _require("max_instructions", self.max_instructions, range(2**64))
-        _require("threads", self.threads, range(1, 1025))
-
-
-def _require(name: str, value: int | None, valid: range) -> None:
-    if value is not None and not valid.start <= value < valid.stop:
-        raise InputError(f"`{name}` must be from {valid.start} to {valid.stop - 1}, not {value}")
+        require("random", self.random, range(2**64))
+        require("max_instructions", self.max_instructions, range(2**64))
+        require("threads", self.threads, range(1, 1025))
 
 
 class Program:

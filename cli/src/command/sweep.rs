@@ -35,6 +35,9 @@ pub struct SweepCommand {
     /// Write a row for each point, and keep FILE.journal to resume from
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    /// Write the Pareto plots and the table for a browser
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Replace whatever results the CSV holds, and start from the first point
     #[arg(long, requires = "csv")]
     restart: bool,
@@ -56,7 +59,8 @@ impl SweepCommand {
         let csv = self.csv.as_deref().map(Destination::new).transpose()?;
         let saved = self.csv.as_deref().filter(|_| csv.iter().any(Destination::is_file));
         let journal = saved.map(|csv| Destination::new(&journal_of(csv))).transpose()?;
-        let outputs: Vec<_> = csv.iter().chain(&journal).collect();
+        let html = self.html.as_deref().map(Destination::new).transpose()?;
+        let outputs: Vec<_> = [&csv, &journal, &html].into_iter().flatten().collect();
         let machine = self.machine.machine.as_deref().map(Path::new);
         let read = self.files.iter().map(PathBuf::as_path).chain(machine);
         let read = read.chain(spec.import.inputs.paths()).chain(self.compile.files());
@@ -70,6 +74,7 @@ impl SweepCommand {
         };
         fill(&mut table)?;
         table.finish()?;
+        html.iter().try_for_each(|html| html.write(table.to_html()))?;
         Destination::for_people(outputs).write(table.to_string())
     }
 

@@ -5,6 +5,7 @@
 
 mod listing;
 mod run;
+mod sweep;
 mod timeline;
 mod tune;
 

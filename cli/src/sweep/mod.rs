@@ -85,6 +85,10 @@ impl Sweep {
         &self.spec.axes
     }
 
+    pub fn machine(&self) -> &Machine {
+        &self.spec.machine
+    }
+
     pub fn workloads(&self) -> impl Iterator<Item = &str> {
         self.workloads.iter().map(|workload| workload.name.as_str())
     }

@@ -1,5 +1,6 @@
 //! A sweep's rows, gathered in any order and given back in the grid's.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::ops::ControlFlow;
@@ -117,10 +118,20 @@ impl Table {
         self.rows.iter().zip(is_on_front).filter_map(|(row, is_on)| Some((row.as_ref()?, is_on)))
     }
 
+    /// The feasible rows, grouped by the work that they do. Each group has a front of its own.
+    pub(crate) fn rivals(&self) -> Vec<Vec<(&Row, bool)>> {
+        let group = |rivals: Vec<usize>| {
+            let front = BTreeSet::from_iter(pareto::front(&self.rows, &rivals));
+            let row = |at: usize| Some((self.rows[at].as_ref()?, front.contains(&at)));
+            rivals.into_iter().filter_map(row).collect()
+        };
+        pareto::rivals(&self.sweep, &self.rows).into_iter().map(group).collect()
+    }
+
     /// The CSV's rows by column, with numbers as numbers and null for an empty cell.
-    pub fn records(&self) -> Vec<Map<String, Value>> {
+    pub fn to_json(&self) -> String {
         let names = || columns::names(self.sweep.axes()).map(String::from);
-        self.cells().map(|cells| names().zip(cells).collect()).collect()
+        Value::from_iter(self.cells().map(|cells| Map::from_iter(names().zip(cells)))).to_string()
     }
 
     pub fn to_csv(&self) -> String {

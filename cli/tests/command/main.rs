@@ -2,10 +2,12 @@
 
 mod build;
 mod c;
+mod diff;
 mod html;
 mod precision;
 mod run;
 mod suite;
+mod sweep;
 mod tensors;
 
 use std::fs;
