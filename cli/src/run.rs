@@ -33,7 +33,13 @@ pub struct RunOptions {
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { timing_only: false, check: false, max_instructions: exec::DEFAULT_LIMIT, record: false, cancel: None }
+        Self {
+            timing_only: false,
+            check: false,
+            max_instructions: exec::DEFAULT_LIMIT,
+            record: false,
+            cancel: None,
+        }
     }
 }
 
@@ -89,7 +95,8 @@ impl Program {
     ) -> Result<Run> {
         let &RunOptions { max_instructions: limit, check, record, .. } = options;
         let shows_profile = views.profile;
-        let views = Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
+        let views =
+            Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
         let mut run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
             .map_err(|error| self.explain(error))?;
         let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());

@@ -254,7 +254,12 @@ impl Kind {
         self.import(Path::new(name), Bytes::copy_from_slice(text.as_bytes()), options)
     }
 
-    pub fn import(&'static self, path: &Path, bytes: Bytes, options: &ImportOptions) -> Result<Source> {
+    pub fn import(
+        &'static self,
+        path: &Path,
+        bytes: Bytes,
+        options: &ImportOptions,
+    ) -> Result<Source> {
         let name = path.display().to_string();
         if let Some((define, _)) = options.defines.first().filter(|_| !self.takes_defines) {
             let error = self.objection(&name, "has nothing for `-D` to set");

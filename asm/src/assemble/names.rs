@@ -95,7 +95,7 @@ impl Assembler<'_> {
             } else {
                 let unused = Diagnostic::error(format!("`-D {name}` matches no `.equ`"));
                 let known = known.iter().map(|each| &*each.0);
-self.eval.errors.push(0, unused.unused_define(name, known));
+                self.eval.errors.push(0, unused.unused_define(name, known));
             }
         }
     }

@@ -27,9 +27,7 @@ impl Table {
             })
         };
         let failed: Vec<_> = self.rows().filter(|(row, _)| row.reason().is_some()).collect();
-        let failure = |(row, _): &(&Row, _)| {
-            json!({ "workload": row.workload, "values": row.values, "reason": row.reason() })
-        };
+        let failure = |(row, _): &(&Row, _)| json!({ "workload": row.workload, "values": row.values, "reason": row.reason() });
         let notes = self.notes().into_iter().map(|note| [note.workload, note.text]);
         PAGE.fill(json!({
             "workloads": Value::from_iter(self.sweep().workloads()),

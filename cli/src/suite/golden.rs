@@ -8,6 +8,7 @@ use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::{Tensor, yaml};
 
 use crate::tensor::{element_name, value_text};
+use crate::text::hash;
 use crate::{Error, Result};
 
 /// The version of golden files that this release writes, and the newest that it reads.

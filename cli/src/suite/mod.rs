@@ -61,7 +61,7 @@ struct Remark(Verdict, String);
 impl From<ErrorKind> for Verdict {
     fn from(kind: ErrorKind) -> Self {
         match kind {
-            ErrorKind::Input => Self::Refused,
+            ErrorKind::Input | ErrorKind::Cancelled => Self::Refused,
             ErrorKind::Fault => Self::Faulted,
         }
     }

@@ -116,7 +116,8 @@ pub(super) fn plan(value: &str) -> Result<Option<Plan>> {
     if value == UNLOWERED {
         return Ok(None);
     }
-    let unknown = |known| refuse(PRECISION, format!("it has `{value}`, but {known} and {UNLOWERED}"));
+    let unknown =
+        |known| refuse(PRECISION, format!("it has `{value}`, but {known} and {UNLOWERED}"));
     value.parse::<Precision>().map(|precision| Some(Plan::uniform(precision))).map_err(unknown)
 }
 

@@ -52,7 +52,10 @@ impl Journal {
             return Err(refuse(format!("there is no {}", path.display())));
         }
         let (mut journal, mut text) = (Self::lock(path)?, vec![]);
-        journal.file.read_to_end(&mut text).map_err(|cause| Error::reading(&journal.path, cause))?;
+        journal
+            .file
+            .read_to_end(&mut text)
+            .map_err(|cause| Error::reading(&journal.path, cause))?;
         text.truncate(text.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
         let rows = match (!restart).then(|| journal.read(sweep, &text)) {
             Some(Err(cause)) if is_precious => return Err(refuse(cause)),
@@ -77,7 +80,9 @@ impl Journal {
         let file = File::options().read(true).append(true).create(true).open(&path);
         let file = file.map_err(|cause| Error::writing(&path, cause))?;
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) => Err(Error::writing(&path, "another sweep has it open")),
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::writing(&path, "another sweep has it open"))
+            }
             // Some network file systems have no locks.
             _ => Ok(Self { path, file }),
         }
@@ -90,13 +95,15 @@ impl Journal {
         let lines = text.trim_start_matches('\u{feff}').lines().enumerate();
         let mut lines = lines.filter(|(_, line)| !line.trim().is_empty());
         let (index, first) = lines.next().unwrap_or_default();
-        let Header { format, settings } = serde_json::from_str(first).map_err(|_| damaged(index))?;
+        let Header { format, settings } =
+            serde_json::from_str(first).map_err(|_| damaged(index))?;
         if format != FORMAT {
             return Err(format!("its format is {format}, but this tensim reads {FORMAT}"));
         }
         for (name, now) in &sweep.settings {
             let then = settings.get(name).map_or("", String::as_str);
-            let show = |text: &str| if text.is_empty() { "none".into() } else { format!("`{text}`") };
+            let show =
+                |text: &str| if text.is_empty() { "none".into() } else { format!("`{text}`") };
             if then != now {
                 return Err(format!("{name} was {}, and is now {}", show(then), show(now)));
             }

@@ -67,7 +67,8 @@ impl<'a> Quantity<'a> {
 /// The values of `FROM..TO`, `FROM..TO:STEP` or `FROM..TO:xFACTOR`, in the units that it uses.
 pub fn expand(from: &str, rest: &str) -> Result<Vec<String>, String> {
     let read = |text| Quantity::parse(text).ok_or_else(|| format!("`{text}` is not a number"));
-    let (to, step) = rest.split_once(':').map_or((rest, None), |(to, step)| (to, Some(step.trim())));
+    let (to, step) =
+        rest.split_once(':').map_or((rest, None), |(to, step)| (to, Some(step.trim())));
     let (from, to) = (read(from)?, read(to)?);
     let mut typed = vec![from, to];
     let (factor, increment) = match step.map(|step| (step, step.strip_prefix('x'))) {

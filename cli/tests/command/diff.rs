@@ -15,7 +15,8 @@ fn numbers(text: &str, name: &str) -> Vec<i64> {
 fn two_runs_are_compared_by_layer_and_cause() {
     let folder = Folder::with(&[("mlp.arr", MLP)]);
     let [a, b] = [("a", 1), ("b", 4)].map(|(name, channels)| {
-        let report = folder.report(&format!("mlp.arr --timing-only --set dram.channels={channels}"));
+        let report =
+            folder.report(&format!("mlp.arr --timing-only --set dram.channels={channels}"));
         folder.write(&format!("{name}.json"), report.to_string());
         report
     });

@@ -75,7 +75,8 @@ fn an_infeasible_point_is_a_row_and_a_mistake_is_an_error() {
 
 #[test]
 fn each_name_goes_to_the_workloads_that_have_it() {
-    let folder = Folder::with(&[("=a.arr", DENSE), ("b.arr", &DENSE.replace("m = 5", "m = 5, q = 1"))]);
+    let folder =
+        Folder::with(&[("=a.arr", DENSE), ("b.arr", &DENSE.replace("m = 5", "m = 5, q = 1"))]);
     let rows = table(&folder, "sweep =a.arr b.arr -D q=2 --vary m=2,400");
     let names: Vec<_> = rows.iter().map(|row| &row["workload"]).collect();
     assert_eq!(names, ["'=a.arr", "'=a.arr", "b.arr", "b.arr"], "a name must be no formula");

@@ -41,8 +41,14 @@ impl Browser {
             .spawn()
             .unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut browser =
-            Self { process, replies, session: None, calls: 0, complaints: vec![], _profile: profile };
+        let mut browser = Self {
+            process,
+            replies,
+            session: None,
+            calls: 0,
+            complaints: vec![],
+            _profile: profile,
+        };
         let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
         let target = json!({ "targetId": target["targetId"], "flatten": true });
         browser.session = Some(browser.call("Target.attachToTarget", target)["sessionId"].take());
@@ -76,7 +82,8 @@ impl Browser {
     /// The text of each element that `selector` finds.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
         let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        serde_json::from_value(self.evaluate(&format!("{all}.map((it) => it.textContent)"))).unwrap()
+        serde_json::from_value(self.evaluate(&format!("{all}.map((it) => it.textContent)")))
+            .unwrap()
     }
 
     pub fn hover(&mut self, selector: &str) {
@@ -138,7 +145,8 @@ fn is_complaint(event: &Value) -> bool {
         Some("Log.entryAdded") => details["entry"]["level"] == "error",
         Some("Network.requestWillBeSent") => {
             let url = details["request"]["url"].as_str().unwrap();
-            !url.starts_with("data:") && !(url.starts_with("file:") && details["type"] == "Document")
+            !url.starts_with("data:")
+                && !(url.starts_with("file:") && details["type"] == "Document")
         }
         _ => false,
     }

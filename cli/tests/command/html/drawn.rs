@@ -44,7 +44,10 @@ fn a_small_run_is_drawn_exactly() {
     };
     assert_eq!(page.evaluate(&spans(0)), "6..70 70..102 280..408 122..186 0..11");
     assert_eq!(page.evaluate(&spans(1)), "9..280 8..122");
-    assert_eq!(page.evaluate("byId('roofline').data.find((it) => it.name === 'dram').x[0]"), 65536.0 / 14336.0);
+    assert_eq!(
+        page.evaluate("byId('roofline').data.find((it) => it.name === 'dram').x[0]"),
+        65536.0 / 14336.0
+    );
     for (plot, marks) in [("timeline", 8), ("roofline", 1), ("stalls", 30), ("energy", 8)] {
         assert_eq!(page.texts(&format!("#{plot} .cartesianlayer .point")).len(), marks, "{plot}");
     }
