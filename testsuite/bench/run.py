@@ -5,6 +5,7 @@ describes the cases. The exit code is 1 if a target is missed, and 2 if a case c
 """
 
 import argparse
+import csv
 import json
 import os
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import measure
 from measure import Cost, MeasureError
@@ -79,9 +81,9 @@ class Bench:
     def cost(self, *arguments: str | Path, threads: int = 1) -> Cost:
         return measure.best([self.tensim, *arguments, "--threads", str(threads)], self.runs)
 
-    def report(self, *arguments: str | Path) -> dict[str, dict[str, int]]:
+    def report(self, *arguments: str | Path) -> dict[str, Any]:
         command: measure.Command = [self.tensim, "run", *arguments, "--timing-only", "--json", "-"]
-        report: dict[str, dict[str, int]] = json.loads(measure.once(command)[1])
+        report: dict[str, Any] = json.loads(measure.once(command)[1])
         return report
 
     def model(self, name: str) -> tuple[Path, Path]:
@@ -171,6 +173,23 @@ def scaling(bench: Bench) -> Iterator[Row]:
         yield memory(costs[1], "1 x", costs[0].peak_bytes, 1.1 if text is executed else None)
 
 
+def sweep(bench: Bench) -> Iterator[Row]:
+    model, table = bench.model("resnet50")[0], bench.scratch / "sweep.csv"
+    vary = dict.fromkeys(["nbin.size", "sb.size", "nbout.size"], "64KiB,128KiB,256KiB,1024KiB")
+    vary["dram.channels"] = "1,2,4,8,16"
+    flags = [f"--vary={key}={values}" for key, values in vary.items()]
+    cost, _ = measure.once([bench.tensim, "sweep", model, *flags, "--csv", table, "--threads=2"])
+    yield Row("320 points on two threads", cost.elapsed, "limit", 60, "s", 1)
+    with table.open() as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        report = bench.report(model, *(f"--set={key}={row[key]}" for key in vary))
+        alone = report["cycles"], report["energy_pj"]["total"], report["bottleneck"]
+        if alone != (int(row["cycles"]), float(row["energy_pj"]), row["bottleneck"]):
+            raise MeasureError(f"a separate run gives {alone} for {row}")
+    yield Row("rows that equal a separate run", len(rows), "points", 320, "")
+
+
 CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "matmul": matmul,
     "resnet50": partial(network, "resnet50", 3, is_large=True),
@@ -179,6 +198,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "minilm": partial(network, "minilm", 5),
     "resnet18-qdq": partial(network, "resnet18-qdq", 5),
     "timing": timing,
+    "sweep": sweep,
     "scaling": scaling,
     "scalesim": scalesim,
 }

@@ -4,6 +4,8 @@ mod build;
 mod c;
 mod diff;
 mod html;
+#[cfg(unix)]
+mod manual;
 mod precision;
 mod run;
 mod suite;
