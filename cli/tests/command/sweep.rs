@@ -54,7 +54,7 @@ fn the_front_is_what_nothing_beats() {
 #[test]
 fn an_infeasible_point_is_a_row_and_a_mistake_is_an_error() {
     let folder = Folder::with(&[("dense.arr", DENSE)]);
-    let rows = table(&folder, "sweep dense.arr --vary nbin.size=1B,1KiB --vary m=-1,4");
+    let rows = table(&folder, "sweep dense.arr --vary dram.size=8B,1KiB --vary m=-1,4");
     let failed: Vec<_> = rows.iter().map(|row| !row["reason"].is_empty()).collect();
     assert_eq!(failed, [true, true, true, false]);
     assert_eq!(rows[0]["cycles"], "");
@@ -87,7 +87,9 @@ fn each_name_goes_to_the_workloads_that_have_it() {
 fn a_flat_curve_is_explained() {
     let folder = Folder::with(&[("dense.arr", LAYER)]);
     let text = folder.exits(0, "sweep dense.arr --vary sb.size=16KiB..4MiB:x2").out;
-    assert_has(&text, &["flat: SB is unused above ", "each byte already crosses DRAM only once"]);
+    assert_has(&text, &["flat: SB is unused above ", "the bottleneck is matrix"]);
+    let text = folder.exits(0, "sweep dense.arr -D m=8 --vary sb.size=1MiB,4MiB").out;
+    assert_has(&text, &["each byte already crosses DRAM only once"]);
 }
 
 #[test]

@@ -13,7 +13,9 @@ impl Format {
         let subnormal = magnitude as i32 as f32 * two_to(self.least_exponent());
         let special =
             if self.has_infinity && magnitude == largest + 1 { f32::INFINITY } else { f32::NAN };
-        let finite = if magnitude >> self.fraction_bits == 0 { subnormal } else { normal };
+        // A format with the exponents of `f32` has its subnormals too.
+        let is_subnormal = rebias != 0 && magnitude >> self.fraction_bits == 0;
+        let finite = if is_subnormal { subnormal } else { normal };
         let value = if magnitude > largest { special } else { finite };
         f32::from_bits(value.to_bits() | (bits & sign) << sign.leading_zeros())
     }
