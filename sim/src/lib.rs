@@ -3,10 +3,12 @@
 //! Internal to tensim: use the `tensim` crate.
 
 pub mod exec;
+mod progress;
 pub mod report;
 mod simulate;
 mod step;
 pub mod timing;
 
-pub use simulate::{Error, Options, Progress, Run, simulate};
+pub use progress::Progress;
+pub use simulate::{Error, Options, Run, simulate};
 pub use step::Step;

@@ -2,18 +2,18 @@
 
 use std::io;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tensim_isa::{DType, Machine, Program, Tensor};
+use tensim_isa::{DType, Instr, Machine, Program, Tensor};
 
 use crate::Step;
 use crate::exec::{self, Executed, Finding, Watch};
+use crate::progress::{Listener, Meter};
 use crate::report::{Recorder, Report, TraceOptions, Tracks};
 use crate::timing::Timeline;
 
 /// The longest run that is reported, so that sums over units cannot overflow.
 const MAX_CYCLES: u64 = 1 << 60;
-/// The host's effort between two reports of progress, counted in scalar instructions.
-const EFFORT: u32 = 1 << 14;
 
 pub struct Options<'a> {
     /// The most instructions to execute.
@@ -30,7 +30,7 @@ pub struct Options<'a> {
     pub tracks: bool,
     pub trace: Option<TraceOptions<'a>>,
     /// Called often while the program runs. It cancels the run by breaking.
-    pub progress: Option<&'a mut dyn FnMut(Progress) -> ControlFlow<()>>,
+    pub progress: Option<Listener<'a>>,
 }
 
 impl Default for Options<'_> {
@@ -46,16 +46,6 @@ impl Default for Options<'_> {
             progress: None,
         }
     }
-}
-
-/// How far a run has come.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// Instructions.
-    pub executed: u64,
-    /// The share of the MACs that is done, from 0 to 1, if the program says how many it has.
-    pub fraction: Option<f64>,
 }
 
 /// What a finished run leaves.
@@ -92,24 +82,30 @@ pub fn simulate<'a>(
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options { limit, check, log, watch, profile, tracks, trace, mut progress } = options;
+    // Only a scalar load can make timing depend on values, and only a trace must end at a fault.
+    let are_independent = || !program.code.iter().any(|instr| matches!(instr, Instr::Load { .. }));
+    let has_threads = || rayon::current_num_threads() > 1;
+    if inputs.is_some() && options.trace.is_none() && has_threads() && are_independent() {
+        side_by_side(program, machine, inputs, options)
+    } else {
+        in_step(program, machine, inputs, options)
+    }
+}
+
+fn in_step<'a>(
+    program: &'a Program,
+    machine: &'a Machine,
+    inputs: Option<&'a [(String, Tensor)]>,
+    options: Options<'a>,
+) -> Result<Run, Error> {
+    let Options { limit, check, log, watch, profile, tracks, trace, progress } = options;
     let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
     let mut timeline = Timeline::new(machine);
-    let tensor_effort = if inputs.is_some() { EFFORT / 4 } else { EFFORT / 256 };
-    let mut effort = 0;
+    let mut meter = Meter::new(program, inputs.is_some(), progress);
     let mut on_step = |pc, step: Step| {
         recorder.step(pc, &step);
         timeline.step(pc, step, &mut |event| recorder.event(event));
-        effort += if matches!(step, Step::Tensor(_)) { tensor_effort } else { 1 };
-        if effort < EFFORT {
-            return ControlFlow::Continue(());
-        }
-        effort = 0;
-        match &mut progress {
-            _ if recorder.failed() => ControlFlow::Break(()),
-            Some(progress) => progress(recorder.progress()),
-            None => ControlFlow::Continue(()),
-        }
+        if recorder.failed() { ControlFlow::Break(()) } else { meter.step(step) }
     };
     let options = exec::Options { inputs, limit, check, log, watch };
     let outcome = exec::run(program, machine, options, &mut on_step);
@@ -132,4 +128,36 @@ pub fn simulate<'a>(
         report: recorder.finish(cycles),
         findings: outcome.findings,
     })
+}
+
+/// Executes the program twice at once: here for its values, and on another thread for its timing.
+/// Control flow is so cheap that repeating it costs less than passing each instruction on.
+fn side_by_side<'a>(
+    program: &'a Program,
+    machine: &'a Machine,
+    inputs: Option<&'a [(String, Tensor)]>,
+    options: Options<'a>,
+) -> Result<Run, Error> {
+    let Options { limit, check, log, watch, profile, tracks, progress, .. } = options;
+    let (is_futile, mut timed) = (AtomicBool::new(false), Err(Error::Cancelled));
+    let outcome = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| {
+            let heed = &mut |_| match is_futile.load(Ordering::Relaxed) {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            };
+            let progress = Some(heed as Listener);
+            let options = Options { limit, profile, tracks, progress, ..Options::default() };
+            timed = in_step(program, machine, None, options);
+        });
+        let mut meter = Meter::new(program, true, progress);
+        let options = exec::Options { inputs, limit, check, log, watch };
+        let outcome = exec::run(program, machine, options, &mut |_, step| meter.step(step));
+        is_futile.store(!outcome.as_ref().is_ok_and(|it| !it.stopped), Ordering::Relaxed);
+        outcome
+    })?;
+    if outcome.stopped {
+        return Err(Error::Cancelled);
+    }
+    Ok(Run { outputs: outcome.outputs, findings: outcome.findings, ..timed? })
 }

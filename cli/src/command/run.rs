@@ -101,6 +101,9 @@ impl Run {
         let machine = self.machine.load(Path::new(""))?;
         let source = self.compile.import(&self.file, &inputs)?;
         console::show(&[machine.warnings(), source.warnings()].concat());
+        let options = self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
+        let options = RunOptions { record: to.html.is_some(), ..options };
+        let source = if options.timing_only { source.without_weights() } else { source };
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
         if let Some(tensors) = &to.tensors {
             tensors.check(program.outputs().map(|output| output.name))?;
@@ -108,10 +111,8 @@ impl Run {
         if self.explain {
             to.text.write(program.text(Text::Explain)? + "\n")?;
         }
-        let options = self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
-        let options = RunOptions { record: to.html.is_some(), ..options };
         match (options.timing_only, self.run.inputs.are_given()) {
-            (true, true) => console::note("with `--timing-only`, no inputs are read"),
+            (true, true) => console::note("with `--timing-only`, the inputs' values are not simulated"),
             (false, false) if program.inputs().next().is_some() => {
                 console::note("no `--in` was given, so the inputs are random, from seed 0");
             }

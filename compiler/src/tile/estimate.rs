@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use tensim_isa::{Machine, Unit};
 
 use super::plan::{Entry, Holder, body_index};
-use super::price::{Price, Sized};
+use super::price::{Price, Prices, Sized};
 use super::span::LoopId;
 
 /// How many trips of a loop are replayed, from the innermost out. Two fill a double buffer, and two
@@ -63,9 +63,10 @@ impl Estimate {
     }
 }
 
-/// Working space, kept from one estimate to the next.
+/// Working space, kept from one estimate to the next of the same graph.
 #[derive(Default)]
 pub struct Estimator {
+    known: Prices,
     prices: Vec<Price>,
     /// For each loop, its trips, and how many levels of loops lie within it.
     trips: Vec<u64>,
@@ -92,8 +93,10 @@ impl Estimator {
         let mut total = Estimate::default();
         for step in &plan.steps {
             let idle = sized.is_idle(step);
-            let price =
-                if idle { Price::default() } else { sized.price(machine, step, lens, pack) };
+            let price = match idle {
+                true => Price::default(),
+                false => sized.price(machine, step, lens, pack, &mut self.known),
+            };
             self.prices.push(price);
             if !idle {
                 let busy = &mut self.per_trip[body_index(step.scope)].0;

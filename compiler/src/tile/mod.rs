@@ -30,7 +30,7 @@ mod way;
 use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_isa::{Machine, Memory};
 
 use self::build::{Arrays, Built, build};
@@ -67,6 +67,8 @@ pub struct Tiler<'a> {
     setting: Setting<'a>,
     pack_constants: bool,
     found: FxHashMap<(Graph, Room, Pins), Result<Arc<Tiling>, Infeasible>>,
+    /// The graphs that are known to have some tiling in all the room.
+    feasible: FxHashSet<Graph>,
 }
 
 impl<'a> Tiler<'a> {
@@ -78,7 +80,8 @@ impl<'a> Tiler<'a> {
             hoist: options.runs(Pass::Rle),
             pad: options.runs(Pass::Pad),
         };
-        Self { setting, pack_constants: options.runs(Pass::Layout), found: FxHashMap::default() }
+        let (found, feasible) = Default::default();
+        Self { setting, pack_constants: options.runs(Pass::Layout), found, feasible }
     }
 
     /// The best layer for a cluster whose arrays are all in DRAM.
@@ -131,8 +134,12 @@ impl<'a> Tiler<'a> {
 impl Judge for (&mut Tiler<'_>, &Program) {
     fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle> {
         let Built { graph, stored, .. } = self.0.build(cluster, self.1, &Residents::new())?;
-        search::smallest(&graph, &self.0.setting).map_err(Obstacle::Tiling)?;
-        Ok((graph.structure, stored))
+        let structure = graph.structure.clone();
+        if !self.0.feasible.contains(&graph) {
+            search::smallest(&graph, &self.0.setting).map_err(Obstacle::Tiling)?;
+            self.0.feasible.insert(graph);
+        }
+        Ok((structure, stored))
     }
 
     fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle> {

@@ -1,10 +1,11 @@
 //! What each step of a plan costs at given tile sizes, by the instruction set's own formulas.
 
 use arrayvec::ArrayVec;
+use rustc_hash::FxHashMap;
 use tensim_isa::cost::{self, Walk, dram};
 use tensim_isa::instr::{Reg, TReg};
 use tensim_isa::op::Registers;
-use tensim_isa::{Descriptor, Dims, MAX_RANK, Machine, Memory, Op, Unit, row_major};
+use tensim_isa::{DType, Descriptor, Dims, MAX_RANK, Machine, Memory, Op, Unit, row_major};
 
 use super::axes::Axes;
 use super::demand::gcd;
@@ -35,6 +36,15 @@ pub struct Price {
     /// The bytes that it moves there, and in how many contiguous runs.
     pub bytes: f64,
     pub runs: f64,
+}
+
+/// The prices of one graph's steps so far. A move of the search changes few of the tiles.
+#[derive(Default)]
+pub struct Prices {
+    known: FxHashMap<Box<[u64]>, Price>,
+    key: Vec<u64>,
+    /// The lengths of a last, ragged tile.
+    ragged: Vec<u64>,
 }
 
 impl<'a> Sized<'a> {
@@ -107,9 +117,24 @@ impl<'a> Sized<'a> {
     }
 
     /// `lens` are those of whole tiles. With `pack`, constants lie tile by tile where they can.
-    pub fn price(&self, machine: &Machine, step: &Step, lens: &[u64], pack: bool) -> Price {
+    pub fn price(
+        &self,
+        machine: &Machine,
+        step: &Step,
+        lens: &[u64],
+        pack: bool,
+        Prices { known, key, ragged }: &mut Prices,
+    ) -> Price {
         let pack = pack && self.packable(step);
-        let mut price = self.exact(machine, step, lens, pack);
+        let mut recall = |lens: &[u64]| {
+            self.identify(step, lens, pack, key);
+            known.get(&key[..]).copied().unwrap_or_else(|| {
+                let price = self.exact(machine, step, lens, pack);
+                known.insert(key[..].into(), price);
+                price
+            })
+        };
+        let mut price = recall(lens);
         let whole = price.busy;
         for id in self.plan.enclosing(step.scope) {
             let (extent, tile) = self.cut(id);
@@ -119,9 +144,8 @@ impl<'a> Sized<'a> {
             }
             // The matrix unit's time goes by whole folds. Elsewhere it goes by elements.
             let last = if step.unit == Unit::Matrix {
-                let mut lens = Vec::with_capacity(lens.len());
-                self.plan.spans.lens(|at| if at == id { rest } else { self.cut(at).1 }, &mut lens);
-                self.exact(machine, step, &lens, pack).busy / whole
+                self.plan.spans.lens(|at| if at == id { rest } else { self.cut(at).1 }, ragged);
+                recall(ragged).busy / whole
             } else if self.varies_with(step, id) {
                 rest as f64 / tile as f64
             } else {
@@ -138,6 +162,26 @@ impl<'a> Sized<'a> {
     fn varies_with(&self, step: &Step, id: LoopId) -> bool {
         let mut dims = step.operands.iter().flat_map(|operand| &operand.dims);
         dims.any(|&(len, _)| self.plan.spans.mentions(len, id))
+    }
+
+    /// Writes to `key` all that [`Self::exact`] depends on. The node stands for the instruction and
+    /// the strides, but for steps that clear padding.
+    fn identify(&self, step: &Step, lens: &[u64], pack: bool, key: &mut Vec<u64>) {
+        key.clear();
+        key.push((step.node as u64) << 8 | (step.unit as u64) << 1 | u64::from(pack));
+        for Operand { holder, dims, .. } in &step.operands {
+            let moving = dims.iter().fold(1, |mask, dim| mask << 1 | u64::from(dim.1.is_some()));
+            key.push(moving << 16 | (self.dtype(*holder) as u64) << 8 | self.memory(*holder) as u64);
+            key.extend(dims.iter().map(|&(len, _)| lens[len]));
+        }
+        key.extend(step.scalars.iter().map(|scalar| scalar.for_pricing(lens)));
+    }
+
+    fn dtype(&self, holder: Holder) -> DType {
+        match holder {
+            Holder::Slot(slot) => self.plan.slots[slot].dtype,
+            Holder::Array(node) => self.graph.nodes[node].dtype,
+        }
     }
 
     fn exact(&self, machine: &Machine, step: &Step, lens: &[u64], pack: bool) -> Price {
@@ -162,9 +206,9 @@ impl<'a> Sized<'a> {
 
     fn descriptor(&self, operand: &Operand, lens: &[u64], pack: bool) -> Descriptor {
         let shape: Dims<u64> = operand.dims.iter().map(|&(len, _)| lens[len]).collect();
-        let (dtype, layout) = match operand.holder {
-            Holder::Slot(slot) => (self.plan.slots[slot].dtype, None),
-            Holder::Array(node) => (self.graph.nodes[node].dtype, self.layout(node)),
+        let layout = match operand.holder {
+            Holder::Slot(_) => None,
+            Holder::Array(node) => self.layout(node),
         };
         // On chip, strides cost nothing, but a broadcast saves bandwidth.
         let stride = |along: Option<(usize, i64)>| {
@@ -174,7 +218,18 @@ impl<'a> Sized<'a> {
             true => row_major(&shape),
             false => operand.dims.iter().map(|&(_, along)| stride(along)).collect(),
         };
-        Descriptor { memory: self.memory(operand.holder), address: 1 << 60, dtype, shape, strides }
+        let (memory, dtype) = (self.memory(operand.holder), self.dtype(operand.holder));
+        Descriptor { memory, address: 1 << 60, dtype, shape, strides }
+    }
+}
+
+impl Scalar {
+    /// Its value in a tile that is far from any edge.
+    fn for_pricing(self, lens: &[u64]) -> u64 {
+        match self {
+            Self::Len(span) => lens[span],
+            Self::Before { .. } | Self::After { .. } => 0,
+        }
     }
 }
 
@@ -186,10 +241,7 @@ struct Operands<'a> {
 
 impl Registers for Operands<'_> {
     fn scalar(&self, reg: Reg) -> Option<i64> {
-        Some(match self.scalars.get(usize::from(reg.0))? {
-            Scalar::Len(span) => self.lens[*span] as i64,
-            Scalar::Before { .. } | Scalar::After { .. } => 0,
-        })
+        Some(self.scalars.get(usize::from(reg.0))?.for_pricing(self.lens) as i64)
     }
 
     fn descriptor(&self, reg: TReg) -> Option<&Descriptor> {

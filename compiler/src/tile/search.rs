@@ -50,8 +50,10 @@ pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, I
 pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
     let mut outcome = Err(Infeasible::Shape);
     for (floor, mut space) in spaces(graph, setting, &all_ways(graph, setting)) {
-        outcome = outcome
-            .or_else(|_| Climb::new(&mut space, &Pins::default(), floor)?.finish().map(drop));
+        outcome = outcome.or_else(|_| {
+            let (sizes, order) = Climb::new(&mut space, &Pins::default(), floor)?.smallest();
+            space.check(&sizes, &order)
+        });
     }
     outcome
 }
@@ -60,7 +62,7 @@ pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
 /// unit, and one product on each unit changes the whole program's lower bound.
 fn handicap(routed: &Routed) -> f64 {
     let products = routed.graph.nodes.iter().filter_map(|node| node.product());
-    products.map(|product| if product.way == Way::Vector { 1.03 } else { 1.0 }).product()
+    products.map(|product| if product.way == Way::Vector { 1.015 } else { 1.0 }).product()
 }
 
 /// The ways that each of the graph's products may take.
@@ -119,7 +121,8 @@ struct Climb<'s, 'a> {
     /// For each axis, ascending.
     candidates: Vec<Vec<u64>>,
     /// Points already scored, by their sizes and the order of their cut axes.
-    seen: FxHashMap<(Vec<u64>, Dims<AxisId>), Seen>,
+    seen: FxHashMap<Box<[u64]>, Seen>,
+    key: Vec<u64>,
     best: Option<(Estimate, Vec<u64>, Vec<AxisId>)>,
 }
 
@@ -130,7 +133,8 @@ impl<'s, 'a> Climb<'s, 'a> {
         let candidates = pinned
             .map(|(axis, size)| size.map_or_else(|| candidates(space, axis), |size| vec![size]));
         let candidates = candidates.collect();
-        Ok(Self { space, orders, floor, candidates, seen: FxHashMap::default(), best: None })
+        let (seen, key, best) = Default::default();
+        Ok(Self { space, orders, floor, candidates, seen, key, best })
     }
 
     fn run(mut self) -> Result<Tiling, Infeasible> {
@@ -156,13 +160,12 @@ impl<'s, 'a> Climb<'s, 'a> {
 
     /// The best point seen, or else the smallest.
     fn finish(self) -> Result<Tiling, Infeasible> {
-        let smallest = || (self.sizes(&vec![0; self.candidates.len()]), self.orders[0].clone());
-        let (sizes, order) = self.best.clone().map_or_else(smallest, |best| (best.1, best.2));
+        let (sizes, order) = self.best.clone().map_or_else(|| self.smallest(), |it| (it.1, it.2));
         self.space.tiling(sizes, order)
     }
 
-    fn sizes(&self, point: &[usize]) -> Vec<u64> {
-        point.iter().zip(&self.candidates).map(|(&at, sizes)| sizes[at]).collect()
+    fn smallest(&self) -> (Vec<u64>, Vec<AxisId>) {
+        (self.candidates.iter().map(|sizes| sizes[0]).collect(), self.orders[0].clone())
     }
 
     /// The best of the points whose axes are all about one size, apart from those kept `whole`.
@@ -250,24 +253,28 @@ impl<'s, 'a> Climb<'s, 'a> {
 
     /// `None` if the point is infeasible. One that cannot beat `to_beat` may score infinity.
     fn score(&mut self, point: &[usize], order: &[AxisId], to_beat: f64) -> Option<f64> {
-        let sizes = self.sizes(point);
-        let key = (sizes.clone(), self.space.axes.split(&sizes, order).order);
-        match self.seen.get(&key) {
+        let Self { key, candidates, space, .. } = self;
+        key.clear();
+        key.extend(point.iter().zip(&*candidates).map(|(&at, sizes)| sizes[at]));
+        let split = space.axes.split(key, order);
+        key.extend(split.order.iter().map(|&axis| axis as u64));
+        let sizes = &key[..point.len()];
+        match self.seen.get(&key[..]) {
             Some(Seen::Infeasible) => return None,
             Some(&Seen::Exactly(score)) => return Some(score),
             Some(&Seen::AtLeast(score)) if score >= to_beat => return Some(f64::INFINITY),
             _ => {}
         }
-        let outcome = self.space.estimate(&sizes, order, to_beat);
+        let outcome = space.estimate(sizes, order, to_beat);
         let seen = match &outcome {
             Ok(Ok(estimate)) => Seen::Exactly(estimate.score()),
             Ok(Err(bound)) => Seen::AtLeast(bound.score()),
             Err(_) => Seen::Infeasible,
         };
-        self.seen.insert(key, seen);
+        self.seen.insert(key[..].into(), seen);
         let Ok(estimate) = outcome.ok()? else { return Some(f64::INFINITY) };
         if self.best.as_ref().is_none_or(|best| estimate.score() < best.0.score()) {
-            self.best = Some((estimate, sizes, order.to_vec()));
+            self.best = Some((estimate, sizes.to_vec(), order.to_vec()));
         }
         Some(estimate.score())
     }

@@ -144,6 +144,10 @@ impl<'a> Space<'a> {
         Sized { graph: &self.routed.graph, axes: &self.axes, plan, sizes, buffers: &self.buffers }
     }
 
+    pub fn check(&mut self, sizes: &[u64], order: &[AxisId]) -> Result<(), Infeasible> {
+        self.admit(sizes, order, &self.setting.room).map(drop)
+    }
+
     /// Checks a point, and leaves its lengths and buffers in `self`.
     fn admit(
         &mut self,
@@ -206,13 +210,10 @@ impl<'a> Space<'a> {
         pack: bool,
         to_beat: f64,
     ) -> Result<Estimate, Estimate> {
-        let mut estimator = std::mem::take(&mut self.estimator);
-        let sized = self.sized(plan, sizes);
+        let Self { routed, axes, buffers, estimator, .. } = self;
+        let sized = Sized { graph: &routed.graph, axes, plan, sizes, buffers };
         let bound = estimator.bound(self.setting.machine, sized, &self.lens, pack);
-        let estimate =
-            if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) };
-        self.estimator = estimator;
-        estimate
+        if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) }
     }
 
     pub fn tiling(&mut self, sizes: Vec<u64>, order: Vec<AxisId>) -> Result<Tiling, Infeasible> {

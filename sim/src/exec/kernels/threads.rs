@@ -12,7 +12,7 @@ use crate::exec::Cause;
 use crate::exec::view::{Bound, Layout, View, ViewMut, advance};
 
 /// The fewest multiply-adds that are worth waking a thread for.
-pub const SHARE: u64 = 1 << 23;
+pub const SHARE: u64 = 1 << 19;
 
 /// Where a product can be cut into independent units.
 struct Cut {

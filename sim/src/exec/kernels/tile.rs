@@ -5,12 +5,10 @@ use pulp::{Arch, Simd, WithSimd};
 
 use super::lane::Lane;
 
-/// A tile is at most this many vectors wide.
-const VECTORS: usize = 3;
 /// A [`Slide`] takes this many vectors at a time, so that their steps overlap.
 pub const SLIDE: usize = 4;
 /// The most lanes in a tile, on any host.
-pub const LARGEST: usize = 8 * VECTORS * 16;
+pub const LARGEST: usize = 8 * 3 * 16;
 
 /// One step of a dot product, on a vector of sums.
 pub trait Mac {
@@ -82,11 +80,9 @@ impl Shape {
 
             fn with_simd<S: Simd>(self, _: S) -> Shape {
                 let vector = (size_of::<S::f32s>() / self.0).max(1);
-                Shape {
-                    rows: if S::REGISTER_COUNT >= 32 { 8 } else { 4 },
-                    columns: VECTORS * vector,
-                    vector,
-                }
+                // 4 × 3 would take all 16 registers, and compilers then spill a sum.
+                let (rows, vectors) = if S::REGISTER_COUNT >= 32 { (8, 3) } else { (6, 2) };
+                Shape { rows, columns: vectors * vector, vector }
             }
         }
         arch.dispatch(Probe(size_of::<L>()))
@@ -116,8 +112,8 @@ impl<M: Mac> WithSimd for Tile<'_, M> {
     fn with_simd<S: Simd>(self, simd: S) {
         match self.vectors {
             1 => self.of_width::<S, 1>(simd),
-            2 => self.of_width::<S, 2>(simd),
-            _ => self.of_width::<S, VECTORS>(simd),
+            3 if S::REGISTER_COUNT >= 32 => self.of_width::<S, 3>(simd),
+            _ => self.of_width::<S, 2>(simd),
         }
     }
 }
@@ -125,15 +121,19 @@ impl<M: Mac> WithSimd for Tile<'_, M> {
 impl<M: Mac> Tile<'_, M> {
     #[inline(always)]
     fn of_width<S: Simd, const WIDTH: usize>(mut self, simd: S) {
-        if S::REGISTER_COUNT >= 32 && self.rows == 8 {
-            return self.rows_from::<S, 8, WIDTH>(simd, 0);
+        match self.rows {
+            8 if S::REGISTER_COUNT >= 32 => return self.rows_from::<S, 8, WIDTH>(simd, 0),
+            6 if S::REGISTER_COUNT < 32 => return self.rows_from::<S, 6, WIDTH>(simd, 0),
+            _ => {}
         }
-        let whole = self.rows / 4 * 4;
-        if whole > 0 {
+        if self.rows & 4 != 0 {
             self.rows_from::<S, 4, WIDTH>(simd, 0);
         }
-        for row in whole..self.rows {
-            self.rows_from::<S, 1, WIDTH>(simd, row);
+        if self.rows & 2 != 0 {
+            self.rows_from::<S, 2, WIDTH>(simd, self.rows & 4);
+        }
+        if self.rows & 1 != 0 {
+            self.rows_from::<S, 1, WIDTH>(simd, self.rows - 1);
         }
     }
 

@@ -16,7 +16,7 @@ use super::tally::{Tally, add};
 use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
 use crate::timing::{Cause, Event};
-use crate::{Progress, Step};
+use crate::Step;
 
 const UNITS: usize = Unit::ALL.len();
 const MEMORIES: usize = Memory::ALL.len();
@@ -135,13 +135,6 @@ impl<'a> Recorder<'a> {
 
     pub fn close_trace(&mut self) -> io::Result<()> {
         self.trace.take().map_or(Ok(()), Trace::finish)
-    }
-
-    pub fn progress(&self) -> Progress {
-        let done: f64 = self.macs_by_unit.iter().map(|&macs| macs as f64).sum();
-        let products = self.program.workload.iter().flat_map(|workload| &workload.macs);
-        let all: f64 = products.map(|&(_, macs)| macs as f64).sum();
-        Progress { executed: self.executed, fraction: (all > 0.0).then(|| (done / all).min(1.0)) }
     }
 
     fn operation(&mut self, pc: usize, op: &Op) {

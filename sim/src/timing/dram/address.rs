@@ -64,6 +64,7 @@ impl AddressMap {
         }
     }
 
+    #[inline]
     pub fn locate(&self, burst: u64) -> Location {
         let (above, channel) = div_rem(burst >> self.channel_shift, self.channels as u64);
         let number = above << self.channel_shift | burst & ((1 << self.channel_shift) - 1);
@@ -75,6 +76,7 @@ impl AddressMap {
 }
 
 /// Division that is a shift for the usual number of channels.
+#[inline]
 pub(super) fn div_rem(number: u64, by: u64) -> (u64, u64) {
     if by & (by - 1) == 0 {
         (number >> by.trailing_zeros(), number & (by - 1))

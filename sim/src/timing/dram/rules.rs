@@ -45,6 +45,7 @@ impl Rules {
     }
 
     /// From one column command to the next.
+    #[inline(always)]
     pub fn column_to_column(&self, wrote: bool, write: bool, shared: Shared) -> u64 {
         let data = self.column_to_data(wrote);
         match (wrote, write, shared) {

@@ -1,6 +1,5 @@
 //! A resource that requests book in the order they arrive, but may use in another.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 /// The times at which a rank is closed for refresh: `length` cycles in every `period`.
@@ -16,6 +15,7 @@ impl Refresh {
     pub const NEVER: Self = Self { start: u64::MAX, length: 0, period: 1 };
 
     /// Moves on to the first refresh that ends after `time`.
+    #[inline]
     pub fn skip_to(&mut self, time: u64) {
         if let Some(past) = time.checked_sub(self.start.saturating_add(self.length)) {
             self.start += (past / self.period + 1) * self.period;
@@ -25,42 +25,66 @@ impl Refresh {
 
 /// The times already booked: in order, and with gaps between them.
 #[derive(Clone, Default)]
-pub(super) struct Calendar(VecDeque<Range<u64>>);
+pub(super) struct Calendar {
+    booked: Vec<Range<u64>>,
+    /// How many of them are forgotten. They are removed in batches.
+    past: usize,
+}
 
 impl Calendar {
     /// Drops the past, which no booking can use any more.
+    #[inline]
     pub fn forget(&mut self, now: u64) {
-        while self.0.front().is_some_and(|booked| booked.end < now) {
-            self.0.pop_front();
+        while self.booked.get(self.past).is_some_and(|booked| booked.end < now) {
+            self.past += 1;
+        }
+        if self.past >= 64 {
+            self.booked.drain(..std::mem::take(&mut self.past));
         }
     }
 
     /// Books the first `cycles` free cycles from `time` on that no refresh takes, and returns the
     /// interval from the first to the last.
-    pub fn book(&mut self, mut time: u64, mut cycles: u64, mut refresh: Refresh) -> Range<u64> {
-        let mut first = u64::MAX;
-        let mut next = self.0.len();
-        while next > 0 && self.0[next - 1].start > time {
+    #[inline(always)]
+    pub fn book(&mut self, time: u64, cycles: u64, refresh: Refresh) -> Range<u64> {
+        // Most bookings come after all the others, and before the next refresh.
+        let last = self.booked[self.past..].last_mut();
+        let (start, end) = last.as_ref().map_or((0, 0), |last| (last.start, last.end));
+        let wanted = time.max(end)..time.max(end) + cycles;
+        if start > time || wanted.end > refresh.start || cycles == 0 {
+            return self.book_in_gaps(time, cycles, refresh);
+        }
+        match last {
+            Some(last) if end >= time => last.end = wanted.end,
+            _ => self.booked.push(wanted.clone()),
+        }
+        wanted
+    }
+
+    fn book_in_gaps(&mut self, mut time: u64, mut cycles: u64, mut refresh: Refresh) -> Range<u64> {
+        let (booked, mut first) = (&mut self.booked, u64::MAX);
+        let mut next = booked.len();
+        while next > self.past && booked[next - 1].start > time {
             next -= 1;
         }
         while cycles > 0 {
-            while self.0.get(next).is_some_and(|booked| booked.start <= time) {
+            while booked.get(next).is_some_and(|booked| booked.start <= time) {
                 next += 1;
             }
-            let before = next.checked_sub(1);
-            time = before.map_or(time, |before| time.max(self.0[before].end));
+            let before = (next > self.past).then(|| booked[next - 1].end);
+            time = time.max(before.unwrap_or(0));
             refresh.skip_to(time);
             if time >= refresh.start {
                 time = refresh.start + refresh.length;
                 continue;
             }
-            let limit = self.0.get(next).map_or(u64::MAX, |booked| booked.start);
+            let limit = booked.get(next).map_or(u64::MAX, |booked| booked.start);
             let end = (time + cycles).min(limit).min(refresh.start);
-            let joined = if end == limit { self.0.remove(next) } else { None };
-            let booked = time..joined.map_or(end, |joined| joined.end);
-            match before.map(|before| &mut self.0[before]).filter(|before| before.end == time) {
-                Some(before) => before.end = booked.end,
-                None => self.0.insert(next, booked),
+            match (before == Some(time), end == limit) {
+                (true, true) => booked[next - 1].end = booked.remove(next).end,
+                (true, false) => booked[next - 1].end = end,
+                (false, true) => booked[next].start = time,
+                (false, false) => booked.insert(next, time..end),
             }
             first = first.min(time);
             cycles -= end - time;

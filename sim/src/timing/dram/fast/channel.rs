@@ -122,6 +122,7 @@ impl Channel {
     }
 
     /// Places a run, and returns when its bursts are issued.
+    #[inline(always)]
     pub fn serve(&mut self, rules: &Rules, run: Run) -> Times {
         let Run { at, write, offered } = run;
         let (count, now) = (offered.count, offered.first);
@@ -145,14 +146,25 @@ impl Channel {
         issued
     }
 
+    /// Whether a run of `count` bursts is all that has been served since [`Self::accept`].
+    pub fn is_only_arrival(&self, count: u64) -> bool {
+        self.leaving.count == count
+    }
+
     /// Ends a set of runs that arrived together, and returns when their last burst was accepted.
+    #[inline]
     pub fn accept(&mut self, write: bool) -> u64 {
         self.queues[usize::from(write)].pass(std::mem::replace(&mut self.leaving, Times::NONE))
     }
 
     /// Finds the run's row among those of its bank, and opens it if it comes too late for them.
+    #[inline(always)]
     fn open(&mut self, rules: &Rules, run: Run, now: u64, queued: u64) -> usize {
         let (bank, rank) = (&mut self.banks[run.at.bank], &mut self.ranks[run.at.rank]);
+        // A stream finds its own row open, and no other.
+        if matches!(bank.rows[..], [OpenRow { row, waiting: 0, .. }] if row == run.at.row) {
+            return 0;
+        }
         bank.rows
             .retain(|row| row.waiting == 0 || row.waiting < rules.bank_queue && row.used >= queued);
         let index = bank.rows.iter().position(|open| open.row == run.at.row).unwrap_or_else(|| {
@@ -172,32 +184,32 @@ impl Channel {
     }
 
     /// Books the run's column commands from `ready` on.
+    #[inline(always)]
     fn transfer(&mut self, rules: &Rules, run: Run, ready: u64) -> Times {
         let Run { at, write, offered } = run;
         let shared = if at.rank == self.rank { Shared::Rank } else { Shared::Channel };
-        let gap = rules.column_to_column(self.wrote, write, shared);
+        let gap = || rules.column_to_column(self.wrote, write, shared);
         let pace = rules.column_to_column(write, write, Shared::Rank);
         let mut switch = 0;
         if self.latest > 0 && write != self.wrote {
             // Row hits finish before the bus turns; stragglers that wait for a row do not.
             let from = ready.min(self.latest + pace).max(self.latest_hit + pace);
-            self.turned = self.bus.book(from, gap.saturating_sub(pace), Refresh::NEVER).end;
-        } else if self.latest > 0 && gap > pace && self.streak >= rules.bank_queue {
+            self.turned = self.bus.book(from, gap().saturating_sub(pace), Refresh::NEVER).end;
+        } else if self.latest > 0 && self.streak >= rules.bank_queue && gap() > pace {
             // The controller stays with a rank for as long as it has requests queued for it.
-            (switch, self.streak) = (gap - pace, 0);
+            (switch, self.streak) = (gap() - pace, 0);
         }
         self.streak += offered.count;
         let (ready, refresh) = (ready.max(self.turned), self.ranks[at.rank].refresh);
-        let book = |calendar: &mut Calendar, pace, extra| {
-            calendar.forget(offered.first);
-            let booked = calendar.book(ready, offered.count * pace + extra, refresh);
-            (booked.start, booked.end - pace)
-        };
-        let (mut first, mut last) = book(&mut self.bus, pace, switch);
+        self.bus.forget(offered.first);
+        let booked = self.bus.book(ready, offered.count * pace + switch, refresh);
+        let (mut first, mut last) = (booked.start, booked.end - pace);
         let group_pace = rules.column_to_column(write, write, Shared::Group);
         if group_pace > pace {
-            let in_group = book(&mut self.groups[at.group], group_pace, 0);
-            (first, last) = (first.max(in_group.0), last.max(in_group.1));
+            let group = &mut self.groups[at.group];
+            group.forget(offered.first);
+            let booked = group.book(ready, offered.count * group_pace, refresh);
+            (first, last) = (first.max(booked.start), last.max(booked.end - group_pace));
         }
         last = last.max(offered.last + 1);
         (self.wrote, self.rank, self.latest) = (write, at.rank, self.latest.max(last));

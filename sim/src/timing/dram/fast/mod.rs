@@ -57,6 +57,7 @@ impl Fast {
         let offered = Times { first, last: first.max(room(count - 1)), count };
         let (each, extra) = div_rem(count, self.map.lanes);
         let mut issued = Times::NONE;
+        let is_buffered = write && self.reading && self.outstanding.is_none();
         self.now = offered.last;
         for lane in 0..count.min(self.map.lanes) {
             let (at, count) = (self.map.locate(burst + lane), each + u64::from(lane < extra));
@@ -64,11 +65,13 @@ impl Fast {
             let last = offered.at(lane + (count - 1) * self.map.lanes);
             let run = Run { at, write, offered: Times { first, last, count } };
             let channel = &mut self.channels[at.channel];
-            if write && self.reading && self.outstanding.is_none() {
+            if is_buffered {
                 self.now = self.now.max(channel.buffer(&self.rules, run));
             } else {
                 issued.merge(channel.serve(&self.rules, run));
-                self.reached.push(at.channel);
+                if channel.is_only_arrival(count) {
+                    self.reached.push(at.channel);
+                }
             }
         }
         for channel in self.reached.drain(..) {

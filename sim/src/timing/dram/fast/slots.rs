@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::div_rem;
+
 /// Evenly spaced times, one for each of `count` bursts.
 #[derive(Clone, Copy)]
 pub(super) struct Times {
@@ -19,11 +21,26 @@ impl Times {
         *self = Self { first, last, count: self.count + other.count };
     }
 
+    #[inline]
     pub fn at(self, index: u64) -> u64 {
-        if index == 0 {
+        if index == 0 || self.first == self.last {
             return self.first;
         }
         self.first + (self.last - self.first) * index / (self.count - 1)
+    }
+
+    /// [`Self::at`] from `index` on, without a division for each.
+    #[inline]
+    fn from(self, index: u64) -> impl Iterator<Item = u64> {
+        let (span, gaps) = (self.last.saturating_sub(self.first), self.count.max(2) - 1);
+        let (whole, part) = div_rem(span, gaps);
+        let (past, mut carried) = div_rem(span * index, gaps);
+        let mut next = self.first + past;
+        (index..self.count).map(move |_| {
+            let (time, carry) = (next, u64::from(carried + part >= gaps));
+            (next, carried) = (next + whole + carry, carried + part - carry * gaps);
+            time
+        })
     }
 }
 
@@ -47,14 +64,27 @@ impl Slots {
 
     /// Passes bursts through the queue that leave it at `times`, and returns when the last found
     /// room. Only the last few stay on record, so a long run costs no more than a short one.
+    #[inline(always)]
     pub fn pass(&mut self, times: Times) -> u64 {
-        let skipped = times.count.saturating_sub(self.free_at.len() as u64);
-        let mut room = 0;
-        for index in skipped..times.count {
-            room = std::mem::replace(&mut self.free_at[self.next], times.at(index));
-            self.next = if self.next + 1 == self.free_at.len() { 0 } else { self.next + 1 };
+        match times.count {
+            0 => 0,
+            1 => self.take(times.first),
+            _ => self.pass_many(times),
         }
+    }
+
+    fn pass_many(&mut self, times: Times) -> u64 {
+        let skipped = times.count.saturating_sub(self.free_at.len() as u64);
+        let room = times.from(skipped).fold(0, |_, time| self.take(time));
         if skipped > 0 { times.at(skipped - 1) } else { room }
+    }
+
+    /// Holds the next place `until` then, and returns when it fell free.
+    #[inline(always)]
+    fn take(&mut self, until: u64) -> u64 {
+        let room = std::mem::replace(&mut self.free_at[self.next], until);
+        self.next = if self.next + 1 == self.free_at.len() { 0 } else { self.next + 1 };
+        room
     }
 }
 
@@ -74,7 +104,7 @@ impl Pool {
     /// Gives the first free places to bursts that hold them until `delay` after `times`.
     pub fn take(&mut self, times: Times, delay: u64) {
         self.0.drain(..times.count as usize);
-        for time in (0..times.count).map(|index| times.at(index) + delay) {
+        for time in times.from(0).map(|time| time + delay) {
             self.0.insert(self.0.partition_point(|&earlier| earlier <= time), time);
         }
     }
