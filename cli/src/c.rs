@@ -59,7 +59,7 @@ pub(crate) fn translate(
     if kind.extension != source::C.extension {
         return Err(kind.cannot(&name, "has no C to write and no schedule tree"));
     }
-    let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+    let bytes = tensim_diag::read_file(path).map_err(|cause| Error::reading(path, cause))?;
     let text = tensim_diag::decode_text(&bytes).map_err(|cause| Error::reading(path, cause))?;
     let mut sources = Sources::default();
     let file = sources.add(name, &text);

@@ -244,7 +244,7 @@ impl Kind {
 
     pub fn bytes(&self, path: &Path) -> Result<Bytes> {
         let bytes = match self.import {
-            Import::Text(_) => std::fs::read(path).map(Bytes::from),
+            Import::Text(_) => tensim_diag::read_file(path).map(Bytes::from),
             Import::Binary(_) => crate::tensor::map(path),
         };
         bytes.map_err(|cause| Error::reading(path, cause))

@@ -1,9 +1,16 @@
 //! The text of every file that one job has read.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
 use crate::Diagnostic;
+
+/// The most bytes of a file that is read into memory: of one on disk, and of a pipe or a device,
+/// which may never end.
+const MAX_FILE: u64 = 1 << 30;
+const MAX_STREAM: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId(u32);
@@ -61,7 +68,7 @@ impl Sources {
 
     pub fn read(&mut self, path: &Path) -> Result<FileId, Diagnostic> {
         let name = path.display().to_string();
-        let text = std::fs::read(path)
+        let text = read_file(path)
             .map_err(|error| error.to_string())
             .and_then(|bytes| decode_text(&bytes))
             .map_err(|cause| Diagnostic::error(format!("cannot read {name}: {cause}")))?;
@@ -75,6 +82,20 @@ impl Sources {
     pub fn find(&self, name: &str) -> Option<FileId> {
         self.files.iter().position(|file| file.name == name).map(|index| FileId(index as u32))
     }
+}
+
+/// [`std::fs::read`], within limits.
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let found = file.metadata()?;
+    let limit = if found.is_file() { MAX_FILE } else { MAX_STREAM };
+    if found.len() <= limit {
+        bytes.try_reserve_exact(found.len() as usize)?;
+        if file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit {
+            return Ok(bytes);
+        }
+    }
+    Err(io::Error::other(format!("it is longer than the limit of {} MiB", limit >> 20)))
 }
 
 /// Decodes text as editors and spreadsheets save it: UTF-8, UTF-16 in either byte order, or else

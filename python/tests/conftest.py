@@ -19,7 +19,7 @@ def dense(root):
 def spin(tmp_path):
     """A program that never halts."""
     path = tmp_path / "spin.tasm"
-    path.write_text("move.i64 r1, 1\nspin: branch r1, spin\n")
+    path.write_text("spin: add.i64 r1, r1, 1\nbranch r1, spin\n")
     return path
 
 

@@ -112,7 +112,9 @@ impl Run {
             to.text.write(program.text(Text::Explain)? + "\n")?;
         }
         match (options.timing_only, self.run.inputs.are_given()) {
-            (true, true) => console::note("with `--timing-only`, the inputs' values are not simulated"),
+            (true, true) => {
+                console::note("with `--timing-only`, the inputs' values are not simulated")
+            }
             (false, false) if program.inputs().next().is_some() => {
                 console::note("no `--in` was given, so the inputs are random, from seed 0");
             }

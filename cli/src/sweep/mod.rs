@@ -196,7 +196,9 @@ fn settings(spec: &Spec) -> Result<Settings> {
     let ImportOptions { defines, switches, .. } = &spec.import;
     let CompileOptions { disabled_passes, alias, schedule, plan } = &spec.compile;
     let read = |path: &std::path::PathBuf| {
-        std::fs::read(path).map(|bytes| hash(&bytes)).map_err(|cause| Error::reading(path, cause))
+        tensim_diag::read_file(path)
+            .map(|bytes| hash(&bytes))
+            .map_err(|cause| Error::reading(path, cause))
     };
     let defines = defines.iter().map(|(name, value)| format!("{name}={value}"));
     let digest = |text: String| hash(text.as_bytes());

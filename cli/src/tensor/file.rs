@@ -4,7 +4,7 @@
 //! other weights cost nothing and may have types that tensim lacks.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -106,7 +106,12 @@ pub(super) fn valid(tensor: Tensor) -> Result<Tensor, String> {
 }
 
 pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
-    let mut file = File::open(path)?;
+    // Pipes, devices and some file systems cannot be mapped.
+    let read = || tensim_diag::read_file(path).map(Bytes::from);
+    if !path.metadata()?.is_file() {
+        return read();
+    }
+    let file = File::open(path)?;
     // SAFETY: the mapping is only read, and tensim replaces files by renaming, never in place.
     // Another process that rewrites the file during a run breaks this, as it does for any loader
     // of mapped weights.
@@ -114,10 +119,7 @@ pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
     if let Ok(mapping) = unsafe { memmap2::Mmap::map(&file) } {
         return Ok(Bytes::from_owner(mapping));
     }
-    // Pipes and some file systems cannot be mapped.
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes.into())
+    read()
 }
 
 /// A file that tensors will be written to.

@@ -11,11 +11,17 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use super::file::Reader;
 use super::npy;
 
-struct Npz(ZipArchive<Cursor<Bytes>>);
+/// A tensor may inflate past this size only if its file is large too, as real weights are.
+const MAX_INFLATED: u64 = 1 << 30;
+const MAX_RATIO: u64 = 100;
+
+/// With the file's length.
+struct Npz(ZipArchive<Cursor<Bytes>>, u64);
 
 pub(super) fn open(bytes: Bytes) -> Result<Box<dyn Reader>, String> {
+    let len = bytes.len() as u64;
     let archive = ZipArchive::new(Cursor::new(bytes)).map_err(|error| error.to_string())?;
-    Ok(Box::new(Npz(archive)))
+    Ok(Box::new(Npz(archive, len)))
 }
 
 impl Reader for Npz {
@@ -25,9 +31,16 @@ impl Reader for Npz {
     }
 
     fn read(&mut self, key: &str, wanted: DType) -> Result<Tensor, String> {
+        let packed = self.1;
         let mut entry = self.0.by_name(&format!("{key}.npy")).map_err(|error| error.to_string())?;
-        let mut bytes = Vec::new();
-        entry.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+        let (size, mut bytes) = (entry.size(), Vec::new());
+        if size > MAX_INFLATED.max(packed.saturating_mul(MAX_RATIO)) {
+            let most = MAX_INFLATED >> 30;
+            return Err(format!("it inflates to {size} bytes, past the limit of {most} GiB"));
+        }
+        // Reading on to the end checks the entry's CRC.
+        let read = entry.by_ref().take(size + 1).read_to_end(&mut bytes);
+        read.map_err(|error| error.to_string())?;
         npy::decode(&bytes.into(), wanted)
     }
 }

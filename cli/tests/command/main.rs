@@ -4,13 +4,17 @@ mod build;
 mod c;
 mod diff;
 mod html;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod manual;
 mod precision;
 mod run;
+mod stored;
 mod suite;
 mod sweep;
 mod tensors;
+mod text;
 
 use std::fs;
 use std::path::PathBuf;

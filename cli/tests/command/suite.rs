@@ -30,6 +30,13 @@ fn goldens_do_not_depend_on_where_the_command_runs() {
 }
 
 #[test]
+fn a_golden_that_has_lost_its_case_is_reported() {
+    let folder = blessed();
+    std::fs::remove_file(folder.path("cases/asm/copy.tasm")).unwrap();
+    assert_has(&folder.exits(2, "test cases").out, &["copy.tasm.golden"]);
+}
+
+#[test]
 fn a_slowdown_is_shown_by_layer_unless_it_is_tolerated() {
     let folder = blessed();
     folder.edit("cases/slow.yaml", "100", "110");

@@ -15,6 +15,7 @@ use crate::array::{ArrayId, Op, Program};
 /// The most statements and products in a cluster. They bound the time that a search takes.
 const MOST_STATEMENTS: usize = 48;
 const MOST_PRODUCTS: usize = 3;
+const MOST_READS: usize = 400;
 /// Up to this many statements, a tail of maps is fused without asking what it costs.
 const SURE_STATEMENTS: usize = 8;
 /// What fusion must gain where it contracts nothing.
@@ -167,7 +168,11 @@ impl Fusion {
 
         let products = members.iter().filter_map(|&at| self.block.statements[at].op.product());
         let most_products = if aim == Aim::Speed { 1 } else { MOST_PRODUCTS };
-        if members.len() > MOST_STATEMENTS || products.count() > most_products {
+        let reads = members.iter().map(|&at| self.block.statements[at].op.reads().len());
+        if members.len() > MOST_STATEMENTS
+            || products.count() > most_products
+            || reads.sum::<usize>() > MOST_READS
+        {
             return Err(Obstacle::TooLarge);
         }
         if matches!(aim, Aim::SureContraction(index) if !self.is_tail(index, &members)) {

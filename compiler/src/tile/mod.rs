@@ -62,6 +62,9 @@ pub struct Layer {
 /// The address in NBin of each array that lives there.
 pub type Residents = SecondaryMap<ArrayId, Option<u64>>;
 
+/// The most nodes that a [`Tiler`] remembers, which keeps the memory of a long program in bounds.
+const MOST_REMEMBERED: usize = 1 << 15;
+
 /// Searches for tilings, and remembers them.
 pub struct Tiler<'a> {
     setting: Setting<'a>,
@@ -69,6 +72,8 @@ pub struct Tiler<'a> {
     found: FxHashMap<(Graph, Room, Pins), Result<Arc<Tiling>, Infeasible>>,
     /// The graphs that are known to have some tiling in all the room.
     feasible: FxHashSet<Graph>,
+    /// How many nodes the graphs in both have.
+    remembered: usize,
 }
 
 impl<'a> Tiler<'a> {
@@ -80,8 +85,8 @@ impl<'a> Tiler<'a> {
             hoist: options.runs(Pass::Rle),
             pad: options.runs(Pass::Pad),
         };
-        let (found, feasible) = Default::default();
-        Self { setting, pack_constants: options.runs(Pass::Layout), found, feasible }
+        let (found, feasible, remembered) = Default::default();
+        Self { setting, pack_constants: options.runs(Pass::Layout), found, feasible, remembered }
     }
 
     /// The best layer for a cluster whose arrays are all in DRAM.
@@ -113,12 +118,23 @@ impl<'a> Tiler<'a> {
         let Built { graph, sites, stored } = self.build(cluster, program, residents)?;
         let mut setting = self.setting;
         setting.room[Memory::NBin as usize] = nbin;
-        let entry = self.found.entry((graph, setting.room, pins.clone()));
-        let found =
-            entry.or_insert_with_key(|key| search::search(&key.0, &setting, pins).map(Arc::new));
-        let tiling = found.clone().map_err(Obstacle::Tiling)?;
+        let key = (graph, setting.room, pins.clone());
+        let found = self.found.get(&key).cloned().unwrap_or_else(|| {
+            let found = search::search(&key.0, &setting, pins).map(Arc::new);
+            self.make_room(&key.0);
+            self.found.insert(key, found.clone());
+            found
+        });
+        let tiling = found.map_err(Obstacle::Tiling)?;
         let name = cluster.principal().origin.name.to_string();
         Ok(Layer { name, cluster: cluster.clone(), nbin, sites, stored, tiling })
+    }
+
+    fn make_room(&mut self, graph: &Graph) {
+        if self.remembered > MOST_REMEMBERED {
+            (self.found, self.feasible, self.remembered) = Default::default();
+        }
+        self.remembered += graph.nodes.len();
     }
 
     fn build(
@@ -137,6 +153,7 @@ impl Judge for (&mut Tiler<'_>, &Program) {
         let structure = graph.structure.clone();
         if !self.0.feasible.contains(&graph) {
             search::smallest(&graph, &self.0.setting).map_err(Obstacle::Tiling)?;
+            self.0.make_room(&graph);
             self.0.feasible.insert(graph);
         }
         Ok((structure, stored))

@@ -171,7 +171,9 @@ impl<'a> Sized<'a> {
         key.push((step.node as u64) << 8 | (step.unit as u64) << 1 | u64::from(pack));
         for Operand { holder, dims, .. } in &step.operands {
             let moving = dims.iter().fold(1, |mask, dim| mask << 1 | u64::from(dim.1.is_some()));
-            key.push(moving << 16 | (self.dtype(*holder) as u64) << 8 | self.memory(*holder) as u64);
+            key.push(
+                moving << 16 | (self.dtype(*holder) as u64) << 8 | self.memory(*holder) as u64,
+            );
             key.extend(dims.iter().map(|&(len, _)| lens[len]));
         }
         key.extend(step.scalars.iter().map(|scalar| scalar.for_pricing(lens)));

@@ -62,7 +62,7 @@ pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
 /// unit, and one product on each unit changes the whole program's lower bound.
 fn handicap(routed: &Routed) -> f64 {
     let products = routed.graph.nodes.iter().filter_map(|node| node.product());
-    products.map(|product| if product.way == Way::Vector { 1.015 } else { 1.0 }).product()
+    products.map(|product| if product.way == Way::Vector { 1.03 } else { 1.0 }).product()
 }
 
 /// The ways that each of the graph's products may take.

@@ -97,11 +97,13 @@ impl Stream {
         let closing = if write { part.cwl + part.burst_cycles + part.twr } else { part.trtp };
         let columns = (self.bursts / self.activations - 1.0).max(0.0) * group_pace;
         let open = ((part.trcd + closing) as f64 + columns).max(part.tras as f64);
+        // A transfer within one row leaves its bank to recover while others use the rest.
+        let is_one_row = self.activations <= 1.0;
         let bounds = [
             self.bursts * pace / self.channels,
             self.bursts * group_pace / self.groups,
             self.activations * part.tfaw.max(4 * part.trrd_s) as f64 / 4.0 / self.ranks,
-            self.activations * (open + part.trp as f64) / self.banks,
+            if is_one_row { 0.0 } else { self.activations * (open + part.trp as f64) / self.banks },
             outstanding.map_or(0.0, |most| {
                 let rounds = self.bursts / most as f64;
                 rounds * (answer + 1.0) + rounds.min(self.misses) * (part.trp + part.trcd) as f64

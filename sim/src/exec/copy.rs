@@ -54,6 +54,13 @@ impl Plane {
     /// Each row is consecutive bytes on both sides.
     fn runs(self, size: usize, dst: &mut [u8], src: &[u8]) {
         let bytes = self.columns.len * size;
+        match bytes {
+            4..=8 => return self.short_runs::<4>(bytes, dst, src),
+            9..=16 => return self.short_runs::<8>(bytes, dst, src),
+            17..=32 => return self.short_runs::<16>(bytes, dst, src),
+            33..=64 => return self.short_runs::<32>(bytes, dst, src),
+            _ => {}
+        }
         let ahead = AHEAD.div_ceil(bytes.max(host::LINE));
         for row in 0..self.rows.len {
             if bytes <= AHEAD && row + ahead < self.rows.len {
@@ -63,6 +70,16 @@ impl Plane {
             }
             let [to, from] = self.at(row, 0);
             dst[to..to + bytes].copy_from_slice(&src[from..from + bytes]);
+        }
+    }
+
+    /// Each row is its first `N` bytes and its last, which is quicker than calling `memcpy`.
+    fn short_runs<const N: usize>(self, bytes: usize, dst: &mut [u8], src: &[u8]) {
+        for row in 0..self.rows.len {
+            let [to, from] = self.at(row, 0);
+            let (dst, src) = (&mut dst[to..to + bytes], &src[from..from + bytes]);
+            dst[..N].copy_from_slice(&src[..N]);
+            dst[bytes - N..].copy_from_slice(&src[bytes - N..]);
         }
     }
 

@@ -4,11 +4,12 @@
 
 use std::ops::ControlFlow;
 
-use tensim_isa::instr::{Address, Int, Value};
+use tensim_isa::instr::{Address, Int, Target, Value};
 use tensim_isa::op::{Invalid, Registers};
 use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program};
 
 use super::registers::RegisterFile;
+use super::spin::SpinDetector;
 use super::values::Values;
 use super::{Cause, Error, Executed, Fault, Outcome};
 use crate::Step;
@@ -22,11 +23,13 @@ pub struct Core<'a, 'w> {
     values: Option<Values<'w>>,
     /// The instruction to execute next.
     next: usize,
+    spins: SpinDetector,
 }
 
 impl<'a, 'w> Core<'a, 'w> {
     pub fn new(program: &'a Program, machine: &'a Machine, values: Option<Values<'w>>) -> Self {
-        Self { program, machine, registers: RegisterFile::new(), values, next: 0 }
+        let (registers, spins) = (RegisterFile::new(), SpinDetector::default());
+        Self { program, machine, registers, values, next: 0, spins }
     }
 
     pub fn run(
@@ -86,10 +89,10 @@ impl<'a, 'w> Core<'a, 'w> {
         match *instr {
             Instr::Halt {} => self.next = self.program.code.len(),
             Instr::Sync {} => return Ok(on_step(pc, Step::Sync)),
-            Instr::Jump { target } => self.next = target.0 as usize,
+            Instr::Jump { target } => self.jump(pc, target)?,
             Instr::Branch { cond, target } => {
                 if self.registers.int(Int { reg: Some(cond), offset: 0 })? != 0 {
-                    self.next = target.0 as usize;
+                    self.jump(pc, target)?;
                 }
             }
             Instr::Move { ty, dst, src } => self.registers.set(dst, ty, self.read(src, ty)?),
@@ -118,6 +121,7 @@ impl<'a, 'w> Core<'a, 'w> {
                 let place = &self.place(ty, address)?;
                 let bits = self.values.as_mut().map(|values| values.load(pc, place)).transpose()?;
                 self.registers.set(dst, ty, bits);
+                self.spins.loaded();
                 return Ok(on_step(pc, Step::Access { place, write: false }));
             }
             Instr::Store { ty, address, src } => {
@@ -130,6 +134,12 @@ impl<'a, 'w> Core<'a, 'w> {
             _ => return self.issue(pc, instr, on_step),
         }
         Ok(on_step(pc, Step::Scalar))
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, pc: usize, target: Target) -> Result<(), Cause> {
+        self.next = target.0 as usize;
+        if self.spins.repeats(pc, &self.registers) { Err(Cause::Endless) } else { Ok(()) }
     }
 
     #[inline(never)]

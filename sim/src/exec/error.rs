@@ -58,6 +58,8 @@ pub enum Cause {
     DivisionByZero,
     #[error("the program passed its limit of {0} instructions")]
     Limit(u64),
+    #[error("this loop never ends: it comes back here with the same value in every register")]
+    Endless,
     #[error("the program cannot run without values: r{} depends on loaded data", .0.0)]
     DependsOnData(Reg),
     #[error("the host cannot allocate {0} bytes")]

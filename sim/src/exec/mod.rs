@@ -14,6 +14,7 @@ mod nest;
 mod observe;
 mod reference;
 mod registers;
+mod spin;
 mod symbols;
 mod values;
 mod view;

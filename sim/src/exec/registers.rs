@@ -4,15 +4,21 @@ use tensim_isa::instr::{DESCRIPTORS, REGISTERS, Reg, TReg};
 use tensim_isa::op::Registers;
 use tensim_isa::{DType, Descriptor, num};
 
+/// `None` depends on data that a run without values has loaded.
+pub type Scalars = [Option<i64>; REGISTERS];
+
 pub struct RegisterFile {
-    /// `None` depends on data that a run without values has loaded.
-    scalars: [Option<i64>; REGISTERS],
+    scalars: Scalars,
     descriptors: [Option<Descriptor>; DESCRIPTORS],
 }
 
 impl RegisterFile {
     pub fn new() -> Self {
         Self { scalars: [Some(0); REGISTERS], descriptors: [const { None }; DESCRIPTORS] }
+    }
+
+    pub fn scalars(&self) -> &Scalars {
+        &self.scalars
     }
 
     #[inline]

@@ -30,6 +30,8 @@ use super::{Array, Expr, Item, Op, Origin, Program, Role, Statement, View};
 
 /// The most elements in an array or a value, and the most trips of a loop.
 pub const MAX_ELEMENTS: u64 = 1 << 48;
+/// Each loop takes a register, and the tile loops within need theirs.
+const MAX_LOOPS: usize = 24;
 
 /// Why an operation was refused. A front end adds the place, and the operands' types and shapes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -164,6 +166,7 @@ impl Builder {
     /// takes its type from where it is used; it also makes an [`Index`].
     pub fn begin_loop(&mut self, trips: u64) -> Result<Value> {
         require!((1..=MAX_ELEMENTS).contains(&trips), Argument, "a loop makes 1 to 2^48 trips");
+        require!(self.trips.len() < MAX_LOOPS, Argument, "loops nest more than {MAX_LOOPS} deep");
         self.outer.push(std::mem::take(&mut self.program.body));
         self.trips.push(trips);
         Ok(Scalar::Trip(self.trips.len() - 1).into())

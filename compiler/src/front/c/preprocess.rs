@@ -3,7 +3,7 @@
 //! The text goes in through a pipe, so that a source need not be a file. The preprocessor runs in
 //! the source's folder, which is where `#include "…"` then looks first.
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::path::{Path, absolute};
 use std::process::{Command, Output, Stdio};
 
@@ -13,6 +13,9 @@ use super::{Options, Result};
 
 /// What line markers and messages call the source itself.
 pub const MAIN_FILE: &str = "<stdin>";
+
+/// Macros and includes can multiply a few lines without end.
+const MAX_TEXT: usize = 32 << 20;
 
 /// The preprocessor's text, with line markers and `#define`s left in, and its first complaint.
 pub struct Preprocessed {
@@ -35,6 +38,10 @@ pub fn preprocess(
             Diagnostic::error(format!("cannot run the C preprocessor, `{program} -E`: {cause}"))
                 .help("install gcc, or name a compiler in the environment variable CC")
         })?;
+    if output.stdout.len() > MAX_TEXT {
+        let message = format!("macros and includes expand to more than {} MiB", MAX_TEXT >> 20);
+        return Err(Diagnostic::error(message).at(Span::new(file, 0..0)));
+    }
     let failure = (!output.status.success())
         .then(|| complaint(&String::from_utf8_lossy(&output.stderr), source, file));
     Ok(Preprocessed { text: String::from_utf8_lossy(&output.stdout).into_owned(), failure })
@@ -45,7 +52,7 @@ fn run(
     source: &SourceFile,
     options: &Options,
     macros: &[String],
-) -> std::io::Result<Output> {
+) -> io::Result<Output> {
     command.args(["-E", "-dD", "-w", "-x", "c"]).env("LC_ALL", "C");
     for folder in options.include_dirs {
         command.arg("-I").arg(absolute(folder)?);
@@ -57,11 +64,20 @@ fn run(
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut input = child.stdin.take().expect("it was piped");
+    let (text, messages) = child.stdout.take().zip(child.stderr.take()).expect("they were piped");
     std::thread::scope(|scope| {
         // A preprocessor that stops reading has failed, and says why itself.
         scope.spawn(move || input.write_all(source.text.as_bytes()).ok());
-        child.wait_with_output()
+        let messages = scope.spawn(move || start_of(messages, 1 << 16));
+        let (stdout, status) = (start_of(text, MAX_TEXT + 1)?, child.wait()?);
+        Ok(Output { status, stdout, stderr: messages.join().expect("reading does not panic")? })
     })
+}
+
+/// Closes the pipe afterwards, which ends a writer that has more to say.
+fn start_of(pipe: impl Read, most: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(most as u64).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn complaint(messages: &str, source: &SourceFile, file: FileId) -> Diagnostic {

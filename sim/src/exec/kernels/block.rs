@@ -4,6 +4,9 @@ use crate::exec::copy::{Plane, element};
 use crate::exec::nest::Axis;
 use crate::exec::view::advance;
 
+/// The width of a panel of `f32` on a host with 16 registers.
+const PANEL: usize = 16;
+
 /// Where some rows of elements lie in a view's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -79,6 +82,15 @@ impl Block {
         one: impl Fn([u8; SIZE]) -> L,
         many: impl Fn([[u8; SIZE]; N]) -> [L; N],
     ) {
+        // The rows of a product's panel are so short that their length had better be a constant.
+        if self.columns == PANEL && self.column_step != 0 && pitch == PANEL {
+            for (row, lanes) in lanes.as_chunks_mut::<PANEL>().0[..self.rows].iter_mut().enumerate()
+            {
+                let at = advance(self.at, row, self.row_step);
+                translate(bytes[at..at + PANEL * SIZE].as_chunks().0, lanes, &one, &many);
+            }
+            return;
+        }
         for row in 0..self.rows {
             let (at, lanes) =
                 (advance(self.at, row, self.row_step), &mut lanes[row * pitch..][..self.columns]);

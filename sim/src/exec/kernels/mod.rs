@@ -7,11 +7,18 @@
 /// Compiles a block once for each instruction set, and runs the one that `$arch` names.
 macro_rules! simd {
     ($arch:expr, $body:expr) => {
-        $arch.dispatch(
+        $arch.dispatch($crate::exec::kernels::only_once(
             #[inline(always)]
             || $body,
-        )
+        ))
     };
+}
+
+/// A closure that could be called again is called once through a shim. That need not be inlined,
+/// and its body is then compiled without the instruction set.
+#[inline(always)]
+fn only_once<R, F: FnOnce() -> R>(closure: F) -> F {
+    closure
 }
 
 mod block;
@@ -42,9 +49,9 @@ pub struct Kernels {
     /// Working space, kept so that small tiles allocate nothing.
     buffers: [Buffer; 3],
     planes: planes::Planes,
-    /// The fewest multiply-adds that a thread is given.
+    /// The least work that a thread is given, in multiply-adds.
     share: u64,
-    /// The working space of each thread that shares a product.
+    /// The working space of each thread that shares an operation.
     helpers: Vec<Kernels>,
 }
 

@@ -1,8 +1,9 @@
-//! Shares a large product among the threads of the current rayon pool.
+//! Shares a large operation among the threads of the current rayon pool.
 //!
-//! `dst` is cut along its outermost dimension, and each part is a whole product of its own. No sum
+//! `dst` is cut along its outermost dimension, and each part is a whole operation of its own. No sum
 //! is split, so the bits cannot depend on the number of threads.
 
+use arrayvec::ArrayVec;
 use rayon::prelude::*;
 use tensim_isa::Op;
 use tensim_isa::op::Work;
@@ -12,14 +13,16 @@ use crate::exec::Cause;
 use crate::exec::view::{Bound, Layout, View, ViewMut, advance};
 
 /// The fewest multiply-adds that are worth waking a thread for.
-pub const SHARE: u64 = 1 << 19;
+pub const SHARE: u64 = 1 << 18;
+/// About how many multiply-adds take the host as long as one element of element-wise work.
+const ELEMENT: u64 = 32;
 
-/// Where a product can be cut into independent units.
+/// Where an operation can be cut into independent units.
 struct Cut {
     units: usize,
     /// The dimension that the units divide: of `dst`, and of each source that they do not share.
     dst: usize,
-    sources: [Option<usize>; 2],
+    sources: [Option<usize>; 3],
 }
 
 impl Cut {
@@ -28,11 +31,12 @@ impl Cut {
         let len = layout.shape[dst];
         let (units, sources) = match (op.work, dst) {
             (Work::Gemm(_), _) => {
-                (len, [(dst != rank - 1).then_some(dst), (dst != rank - 2).then_some(dst)])
+                (len, [(dst != rank - 1).then_some(dst), (dst != rank - 2).then_some(dst), None])
             }
-            (Work::Conv { .. }, 0) => (len, [Some(0), None]),
-            (Work::Conv { groups: 1, .. }, 1) => (len, [None, Some(0)]),
-            (Work::Conv { groups, .. }, 1) => (groups as usize, [Some(1), Some(0)]),
+            (Work::Conv { .. }, 0) => (len, [Some(0), None, None]),
+            (Work::Conv { groups: 1, .. }, 1) => (len, [None, Some(0), None]),
+            (Work::Conv { groups, .. }, 1) => (groups as usize, [Some(1), Some(0), None]),
+            _ if op.is_elementwise() => (len, [Some(dst); 3]),
             _ => return None,
         };
         Some(Self { units, dst, sources })
@@ -57,9 +61,11 @@ impl Kernels {
         op: &Op<'_>,
         bound: &mut Bound<'_>,
     ) -> Option<Result<(), Cause>> {
-        let shares = Some(op.product()?.1.macs() / self.share).filter(|&shares| shares > 1)?;
+        let elements = || op.dst.elements().saturating_mul(ELEMENT);
+        let work = op.product().map_or_else(elements, |(_, shape)| shape.macs());
+        let shares = Some(work / self.share).filter(|&shares| shares > 1)?;
         let threads = Some(rayon::current_num_threads()).filter(|&threads| threads > 1)?;
-        let (layout, sources) = (bound.dst.layout, [bound.apart(0), bound.apart(1)]);
+        let (layout, sources) = (bound.dst.layout, &bound.sources);
         let cut = Cut::of(op, layout)?;
         let (arch, each) = (self.arch, cut.units.div_ceil(threads.min(shares as usize)));
         let pitch = each * (layout.shape[cut.dst] / cut.units) * layout.steps[cut.dst] as usize;
@@ -70,15 +76,19 @@ impl Kernels {
         Some(parts.enumerate().try_for_each(|(index, (bytes, helper))| {
             let (first, count) = (index * each, each.min(cut.units - index * each));
             let layout = &Layout { offset: 0, ..cut.part(layout, Some(cut.dst), first, count) };
-            let parts = [0, 1]
-                .map(|which| cut.part(sources[which].layout, cut.sources[which], first, count));
-            let sources = parts.iter().zip(sources).map(|(layout, all)| View { layout, ..all });
+            let part = |(all, dim): (&Option<View>, _)| {
+                all.map(|all| cut.part(all.layout, dim, first, count))
+            };
+            let parts: ArrayVec<_, 3> = sources.iter().zip(cut.sources).map(part).collect();
+            let sources = parts.iter().zip(sources).map(|(part, all)| {
+                part.as_ref().zip(*all).map(|(layout, all)| View { layout, ..all })
+            });
             let mut op = *op;
             if let (Work::Conv { groups: groups @ 2.., .. }, 1) = (&mut op.work, cut.dst) {
                 *groups = count as u64;
             }
             let dst = ViewMut { layout, bytes };
-            helper.run_here(&op, &mut Bound { dst, sources: sources.map(Some).collect() })
+            helper.run_here(&op, &mut Bound { dst, sources: sources.collect() })
         }))
     }
 }

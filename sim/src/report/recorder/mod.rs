@@ -15,8 +15,8 @@ use super::footprint::Footprint;
 use super::tally::{Tally, add};
 use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
-use crate::timing::{Cause, Event};
 use crate::Step;
+use crate::timing::{Cause, Event};
 
 const UNITS: usize = Unit::ALL.len();
 const MEMORIES: usize = Memory::ALL.len();

@@ -1,14 +1,15 @@
 //! Output files, which appear whole or not at all.
 //!
-//! Bytes go to a temporary file beside the destination, which takes its name on `commit`. Pipes
+//! Bytes go to a [`Draft`] beside the destination, which takes its name on `commit`. Pipes
 //! and devices cannot be replaced, so they are written directly.
+
+mod draft;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
+use self::draft::Draft;
 use crate::{Error, Result};
 
 /// A place that was found writable. Nothing is left there until [`Destination::open`].
@@ -68,7 +69,7 @@ impl Destination {
             Target::Stdout => Ok(Sink::Stream(Box::new(io::stdout()))),
             Target::Stderr => Ok(Sink::Stream(Box::new(io::stderr()))),
             Target::Device => File::create(&self.path).map(|file| Sink::Stream(Box::new(file))),
-            Target::File(path) => temporary_for(path).map(|file| Sink::Temporary(file, path)),
+            Target::File(path) => Draft::of(path).map(|draft| Sink::Draft(draft, path)),
         };
         let sink = sink.map_err(|cause| self.error(cause))?;
         Ok(Output { destination: self, writer: BufWriter::with_capacity(1 << 16, sink) })
@@ -103,23 +104,13 @@ fn probe(path: &Path) -> io::Result<Target> {
         }
         Err(error) => return Err(error),
     };
-    temporary_for(&resolved)?;
+    Draft::of(&resolved)?;
     Ok(Target::File(resolved))
 }
 
 /// The directory that holds `path`.
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// A file beside `path`, with the permissions that writing to `path` itself would leave.
-fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    let file = builder.prefix(".tensim").make_in(folder_of(path), |path| File::create_new(path))?;
-    if let Ok(existing) = fs::metadata(path) {
-        file.as_file().set_permissions(existing.permissions())?;
-    }
-    Ok(file)
 }
 
 /// A destination being written. If it is dropped without a `commit`, a file stays as it was.
@@ -134,7 +125,7 @@ enum Sink<'a> {
     /// may still be wanted.
     Closed,
     /// With the path that it will take.
-    Temporary(NamedTempFile, &'a Path),
+    Draft(Draft, &'a Path),
 }
 
 impl Output<'_> {
@@ -145,7 +136,7 @@ impl Output<'_> {
 
     pub fn commit(self) -> Result<()> {
         let finish = |sink| match sink {
-            Sink::Temporary(file, path) => file.persist(path).map(drop).map_err(Into::into),
+            Sink::Draft(draft, path) => draft.publish(path),
             mut stream => stream.flush(),
         };
         let sink = self.writer.into_inner().map_err(io::IntoInnerError::into_error);
@@ -172,7 +163,7 @@ impl Sink<'_> {
     ) -> io::Result<T> {
         let result = match self {
             Self::Stream(stream) => action(stream),
-            Self::Temporary(file, _) => return action(file.as_file_mut()),
+            Self::Draft(draft, _) => return action(&mut draft.file),
             Self::Closed => return Ok(closed),
         };
         if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

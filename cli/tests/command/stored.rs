@@ -1,0 +1,74 @@
+//! Files that a release has stored still open. Those in `tests/stored` are never edited or made
+//! again: a new version of a format adds a folder.
+
+use std::fs;
+
+use tensim::sweep::Row;
+
+use super::{Folder, assert_has};
+
+fn version_1() -> Folder {
+    let folder = Folder::with(&[]);
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1")).unwrap() {
+        let entry = entry.unwrap();
+        fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn a_program_gives_the_bits_of_its_source() {
+    let folder = version_1();
+    folder.exits(0, "run layer.tbin --out stored.npz");
+    folder.exits(0, "run layer.arr --out fresh.npz");
+    assert_eq!(folder.bytes("stored.npz"), folder.bytes("fresh.npz"));
+}
+
+#[test]
+fn a_machine_keeps_every_key() {
+    let folder = version_1();
+    let printed = folder.exits(0, "machines machine.yaml").out;
+    assert_has(&printed, &folder.text("machine.yaml").lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn a_schedule_still_pins() {
+    let printed =
+        version_1().exits(0, "compile layer.arr --schedule schedule.yaml --emit schedule");
+    assert_has(&printed.out, &["tile: { m: 3, n: 4, k: 8 }"]);
+}
+
+#[test]
+fn a_plan_gives_the_same_bits() {
+    let folder = version_1();
+    folder.exits(0, "run layer.arr --plan plan.json --out fresh.npy");
+    assert_eq!(folder.bytes("planned.npy"), folder.bytes("fresh.npy"));
+}
+
+#[test]
+fn a_golden_still_passes() {
+    let folder = version_1();
+    fs::remove_file(folder.path("layer.tbin")).unwrap();
+    fs::remove_file(folder.path("sweep.csv")).unwrap();
+    assert_has(&folder.exits(0, "test . --max-slowdown 1000%").out, &["1 passed"]);
+}
+
+#[test]
+fn a_report_still_compares() {
+    let folder = version_1();
+    folder.exits(0, "run layer.arr --set matrix.rows=2 --json fresh.json");
+    assert_has(&folder.exits(0, "diff report.json fresh.json").out, &["matrix.rows", "cycles"]);
+}
+
+/// Rows of two versions are never mixed, so a later one may decline to go on. None is ever lost.
+#[test]
+fn a_sweep_keeps_its_rows() {
+    let folder = version_1();
+    let (table, journal) = (folder.text("sweep.csv"), folder.text("sweep.csv.journal"));
+    let rows = journal.lines().skip(1).map(|line| Row::from_json(line).unwrap().values);
+    assert!(rows.eq([["1"], ["2"]]));
+    let mut sweep = folder.command("sweep layer.arr --vary dram.channels=1,2 --csv sweep.csv");
+    let printed = String::from_utf8(sweep.output().unwrap().stderr).unwrap();
+    assert!(printed.contains("2 of 2 points saved") || printed.contains(" was `"), "{printed}");
+    assert_eq!(folder.text("sweep.csv"), table);
+}
