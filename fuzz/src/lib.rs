@@ -28,7 +28,7 @@ pub fn sealed(data: &[u8]) -> Vec<u8> {
     let mut file = data.to_vec();
     if file.len() >= 24 {
         file[16..24].copy_from_slice(&(data.len() as u64).to_le_bytes());
-        let checksum = crc32fast::hash(&file[16..]);
+        let checksum = crc32fast::hash(&file[24..]);
         file[12..16].copy_from_slice(&checksum.to_le_bytes());
     }
     file

@@ -84,7 +84,7 @@ instructions! {
 
     /// Sets a descriptor, reading its registers now. Strides count elements and default to
     /// row-major; 0 broadcasts and a negative one reverses. The address must be a multiple of the
-    /// element size.
+    /// element size. That of an empty tensor may be negative, and then counts as 0.
     Tensor on CORE {} [ty: DType]
     (dst: TReg, address: Address, shape: Vec<Int>, strides: Vec<Int> = Vec::new()) {
         0x28 "tensor" () "describe a tensor",

@@ -1,6 +1,8 @@
 //! Reads a `.tbin`. No count in the file is trusted: memory grows only as bytes are consumed.
 
 use bytes::Bytes;
+use crc32fast::Hasher;
+use rayon::prelude::*;
 
 use super::{MAGIC, TbinError, VERSION, padding, role};
 use crate::program::{Layer, Origin, Program, Role, Symbol, Workload};
@@ -28,6 +30,20 @@ impl Program {
     }
 }
 
+/// A model's weights are many enough to share among threads.
+fn crc32(bytes: &[u8]) -> u32 {
+    let hash = |part| {
+        let mut hasher = Hasher::new();
+        hasher.update(part);
+        hasher
+    };
+    let join = |mut first: Hasher, second| {
+        first.combine(&second);
+        first
+    };
+    bytes.par_chunks(4 << 20).map(hash).reduce(Hasher::new, join).finalize()
+}
+
 fn malformed(offset: usize, cause: &'static str) -> TbinError {
     TbinError::Malformed { offset, cause }
 }
@@ -50,7 +66,7 @@ impl<'a> Reader<'a> {
         if expected != found {
             return Err(TbinError::Length { expected, found });
         }
-        if checksum != crc32fast::hash(&self.file[self.offset..]) {
+        if checksum != crc32(&self.file[self.offset..]) {
             return Err(TbinError::Checksum);
         }
         Ok(())

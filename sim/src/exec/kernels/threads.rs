@@ -13,7 +13,7 @@ use crate::exec::Cause;
 use crate::exec::view::{Bound, Layout, View, ViewMut, advance};
 
 /// The fewest multiply-adds that are worth waking a thread for.
-pub const SHARE: u64 = 1 << 18;
+pub const SHARE: u64 = 1 << 17;
 /// About how many multiply-adds take the host as long as one element of element-wise work.
 const ELEMENT: u64 = 32;
 
