@@ -1,5 +1,6 @@
 //! `tensim run`.
 
+use std::io::Write;
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 
@@ -191,6 +192,10 @@ impl Run {
             return Ok(None);
         }
         narrator.finish()?;
+        // A trace that has failed ends the run, and is the cause to report.
+        if let Some((destination, out)) = to.trace.as_ref().zip(trace.as_mut()) {
+            out.flush().map_err(|cause| destination.error(cause))?;
+        }
         let run = run?;
         trace.map_or(Ok(()), Output::commit)?;
         Ok(Some(run))

@@ -33,7 +33,7 @@ fn goldens_do_not_depend_on_where_the_command_runs() {
 fn a_golden_that_has_lost_its_case_is_reported() {
     let folder = blessed();
     std::fs::remove_file(folder.path("cases/asm/copy.tasm")).unwrap();
-    assert_has(&folder.exits(2, "test cases").out, &["copy.tasm.golden"]);
+    assert_has(&folder.exits(2, "test cases").out, &["copy.tasm has a golden, but is missing"]);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn sources() {
 #[test]
 #[ignore = "needs gcc and isl"]
 fn c() {
-    reads_alike("a.c", include_str!("../../../examples/diffusion.c"), "FILE");
+    reads_alike("a.c", include_str!("../../../examples/diffusion.c"), "FILE -D n=8 -D steps=2");
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use arrayvec::ArrayVec;
 use tensim_isa::{Machine, Unit};
 
-use super::plan::{Entry, Holder, body_index};
+use super::plan::{Entry, Holder, Step, body_index};
 use super::price::{Price, Prices, Sized};
 use super::span::LoopId;
 
@@ -19,10 +19,11 @@ const OPERAND_INSTRUCTIONS: f64 = 2.5;
 
 /// The load on each resource: the five units, then DRAM, then the scalar core.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Busy([f64; Unit::ALL.len() + 2]);
+pub struct Busy([f64; RESOURCES]);
 
 const DRAM: usize = Unit::ALL.len();
 const CORE: usize = DRAM + 1;
+const RESOURCES: usize = CORE + 1;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
@@ -68,12 +69,14 @@ impl Estimate {
 pub struct Estimator {
     known: Prices,
     prices: Vec<Price>,
+    /// The core's cycles for each instruction.
+    issue: f64,
     /// For each loop, its trips, and how many levels of loops lie within it.
     trips: Vec<u64>,
     heights: Vec<u8>,
     /// For one trip of each body.
     per_trip: Vec<Busy>,
-    /// When each unit is next free, then when each copy of each buffer is full and is empty.
+    /// When each resource is next free, then when each copy of each buffer is full and is empty.
     times: Vec<f64>,
     saved: Vec<f64>,
     /// How many trips each body has begun.
@@ -85,6 +88,7 @@ impl Estimator {
     /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
     pub fn bound(&mut self, machine: &Machine, sized: Sized, lens: &[u64], pack: bool) -> Estimate {
         let plan = sized.plan;
+        self.issue = machine.core.issue as f64;
         self.trips.clear();
         self.trips.extend((0..plan.loops.len()).map(|id| sized.trips(id)));
         self.prices.clear();
@@ -102,8 +106,7 @@ impl Estimator {
                 let busy = &mut self.per_trip[body_index(step.scope)].0;
                 busy[step.unit as usize] += price.busy;
                 busy[DRAM] += price.dram;
-                let instructions = 1.0 + OPERAND_INSTRUCTIONS * step.operands.len() as f64 / 2.0;
-                busy[CORE] += instructions * machine.core.issue as f64;
+                busy[CORE] += instructions(step) * self.issue;
                 let times: f64 =
                     plan.enclosing(step.scope).map(|id| self.trips[id] as f64).product();
                 total.steps += times;
@@ -112,7 +115,7 @@ impl Estimator {
             }
         }
         for (id, each) in plan.loops.iter().enumerate().rev() {
-            self.per_trip[id + 1].0[CORE] += TRIP_INSTRUCTIONS * machine.core.issue as f64;
+            self.per_trip[id + 1].0[CORE] += TRIP_INSTRUCTIONS * self.issue;
             let inner = self.per_trip[id + 1].0;
             for (outer, inner) in self.per_trip[body_index(each.parent)].0.iter_mut().zip(inner) {
                 *outer += inner * self.trips[id] as f64;
@@ -125,7 +128,7 @@ impl Estimator {
     /// Completes the estimate that [`Self::bound`] has just returned.
     pub fn replay(&mut self, sized: Sized, bound: Estimate) -> Estimate {
         self.times.clear();
-        self.times.resize(Unit::ALL.len() + 4 * sized.plan.slots.len(), 0.0);
+        self.times.resize(RESOURCES + 4 * sized.plan.slots.len(), 0.0);
         self.begun.clear();
         self.begun.resize(sized.plan.bodies.len(), 0);
         self.last = 0.0;
@@ -154,6 +157,7 @@ impl Estimator {
         let mut is_first = true;
         self.extrapolate(id, |this| {
             this.begun[id + 1] += 1;
+            this.times[CORE] += TRIP_INSTRUCTIONS * this.issue;
             this.entries(sized, early);
             if !std::mem::take(&mut is_first) && !late.is_empty() {
                 this.begun[id + 1] -= 1;
@@ -195,13 +199,14 @@ impl Estimator {
             Holder::Slot(slot) => {
                 let trip = self.begun[body_index(sized.plan.slots[slot].scope)];
                 let copy = trip & (sized.buffers[slot].copies - 1);
-                Some(Unit::ALL.len() + 4 * slot + 2 * copy as usize)
+                Some(RESOURCES + 4 * slot + 2 * copy as usize)
             }
             Holder::Array(_) => None,
         };
         let written = full(step.operands[0].holder);
         let mut reads = ArrayVec::<usize, 3>::new();
-        let mut start = self.times[step.unit as usize];
+        self.times[CORE] += instructions(step) * self.issue;
+        let mut start = self.times[step.unit as usize].max(self.times[CORE]);
         for operand in &step.operands[1..] {
             if let Some(read) = full(operand.holder) {
                 reads.push(read);
@@ -225,4 +230,9 @@ impl Estimator {
         }
         self.last = done;
     }
+}
+
+/// About how many the core executes for a step, with those that set its descriptors.
+fn instructions(step: &Step) -> f64 {
+    1.0 + OPERAND_INSTRUCTIONS * step.operands.len() as f64 / 2.0
 }

@@ -100,7 +100,7 @@ fn a_program_that_does_nothing_has_a_page() {
 #[ignore = "needs Chromium"]
 fn a_sweep_has_a_front_for_each_amount_of_work() {
     let folder = Folder::with(&[("<b>.arr", DENSE)]);
-    let vary = "--vary m=64,4096 --vary nbin.size=1B,1KiB,4KiB --vary dram.channels=1,2";
+    let vary = "--vary m=64,4096 --vary dram.size=8B,1MiB,4MiB --vary dram.channels=1,2";
     let mut page = open(&folder, &format!("sweep <b>.arr {vary}"));
     assert_eq!(page.texts("#group option"), ["<b>.arr m=64", "<b>.arr m=4096"]);
     assert_eq!(page.texts("#figures dt + dd")[2], "4");
@@ -108,7 +108,7 @@ fn a_sweep_has_a_front_for_each_amount_of_work() {
     page.evaluate("byId('shade').selectedIndex = 3; byId('shade').onchange(); 0");
     page.wait_for("byId('by-energy').data.map((it) => it.name).join() === ',1,2'");
     assert_clean(page);
-    assert_clean(open(&folder, "sweep <b>.arr --vary nbin.size=1B"));
+    assert_clean(open(&folder, "sweep <b>.arr --vary dram.size=8B"));
 }
 
 #[test]
