@@ -53,6 +53,7 @@ struct Stream {
     activations: f64,
     /// The times that a request meets a closed row. Activations of one stripe count as one.
     misses: f64,
+    is_one_stripe: bool,
     channels: f64,
     ranks: f64,
     groups: f64,
@@ -75,7 +76,8 @@ impl Stream {
         // The banks that consecutive bursts alternate between hold a stripe in one row each.
         let lane = Field { step: part.burst_bytes, radix: column.step / part.burst_bytes };
         let lanes = values(lane, bursts);
-        let activations = activations(walk, per_run, lanes, (column.step * column.radix) as f64);
+        let stripe = column.step * column.radix;
+        let activations = activations(walk, per_run, lanes, stripe as f64);
         let misses = activations / lanes.min(per_run);
 
         let most = dram.outstanding.map_or(bursts, |most| bursts.min(most as f64));
@@ -87,7 +89,8 @@ impl Stream {
             *(if field.step < column.step { &mut low } else { &mut high }) *= values(field, window);
             (most_low.min(low) * high).min(most)
         });
-        Self { bursts, activations, misses, channels, ranks, groups, banks }
+        let is_one_stripe = walk.picks.is_none() && walk.reach(walk.loops.len()) <= stripe;
+        Self { bursts, activations, misses, is_one_stripe, channels, ranks, groups, banks }
     }
 
     /// In the device's cycles. A request is outstanding for `answer` cycles after it is issued.
@@ -97,13 +100,13 @@ impl Stream {
         let closing = if write { part.cwl + part.burst_cycles + part.twr } else { part.trtp };
         let columns = (self.bursts / self.activations - 1.0).max(0.0) * group_pace;
         let open = ((part.trcd + closing) as f64 + columns).max(part.tras as f64);
-        // A transfer within one row leaves its bank to recover while others use the rest.
-        let is_one_row = self.activations <= 1.0;
+        // A transfer within one stripe leaves its banks to recover while the next is served.
+        let reopenings = if self.is_one_stripe { 0.0 } else { self.activations / self.banks };
         let bounds = [
             self.bursts * pace / self.channels,
             self.bursts * group_pace / self.groups,
             self.activations * part.tfaw.max(4 * part.trrd_s) as f64 / 4.0 / self.ranks,
-            if is_one_row { 0.0 } else { self.activations * (open + part.trp as f64) / self.banks },
+            reopenings * (open + part.trp as f64),
             outstanding.map_or(0.0, |most| {
                 let rounds = self.bursts / most as f64;
                 rounds * (answer + 1.0) + rounds.min(self.misses) * (part.trp + part.trcd) as f64

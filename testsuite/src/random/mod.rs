@@ -56,6 +56,11 @@ struct Generator {
 
 impl Generator {
     fn finish(mut self) -> Case {
+        // A variable that only updates itself counts as used, and may be all that there is.
+        if !self.declarations.contains("\noutput ") && self.arrays.iter().all(|it| it.is_used) {
+            let variables = self.arrays.iter_mut().filter(|array| array.name.starts_with('v'));
+            variables.for_each(|array| array.is_used = false);
+        }
         for Array { name, dtype, shape, is_used } in self.arrays.clone() {
             if !is_used {
                 self.declarations += &format!("output out_{name}: {dtype}{shape:?}\n");
