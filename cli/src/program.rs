@@ -128,7 +128,7 @@ pub struct Declaration<'a> {
 }
 
 /// The texts that show a program, or how it came about.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Text {
     Array,
     Asdg,

@@ -46,7 +46,7 @@ fn word_at(sources: &Sources, file: FileId, offset: usize) -> Span {
 /// A fault in the value of a key, which has yet to be traced to a file.
 #[derive(Debug)]
 pub(crate) struct KeyError {
-    pub key: Vec<String>,
+    pub key: Box<[String]>,
     /// Whether the fault is that no such key exists.
     pub unknown: bool,
     pub diagnostic: Diagnostic,
@@ -100,7 +100,7 @@ impl KeyError {
                 format!("`{dotted}`: {message}")
             })
         };
-        Self { key, unknown, diagnostic }
+        Self { key: key.into(), unknown, diagnostic }
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::PossibleValue;
 use clap::{Parser, ValueEnum};
 use tensim_diag::{Diagnostic, Sources, Span};
 
 use super::golden::Golden;
 use crate::flags::{CompileFlags, MachineFlags, RunFlags};
+use crate::program::Text;
 use crate::source::Kind;
 use crate::tensor::Tolerance;
 use crate::{Error, Result};
@@ -47,22 +49,46 @@ const TEST_ONLY: [&str; 6] =
     ["--max-slowdown", "--expect", "--atol", "--rtol", "--snapshot", "--error"];
 
 /// A text that a golden can hold.
-#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Snapshot {
-    Array,
-    Asdg,
-    Schedule,
-    Tensor,
-    Asm,
-    Explain,
-    Listing,
+    Program(Text),
     Report,
     Profile,
 }
 
 impl Snapshot {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Program(Text::Array) => "array",
+            Self::Program(Text::Asdg) => "asdg",
+            Self::Program(Text::Schedule) => "schedule",
+            Self::Program(Text::Tensor) => "tensor",
+            Self::Program(Text::Asm) => "asm",
+            Self::Program(Text::Explain) => "explain",
+            Self::Program(Text::Listing) => "listing",
+            Self::Report => "report",
+            Self::Profile => "profile",
+        }
+    }
+}
+
+impl ValueEnum for Snapshot {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[
+            Self::Program(Text::Array),
+            Self::Program(Text::Asdg),
+            Self::Program(Text::Schedule),
+            Self::Program(Text::Tensor),
+            Self::Program(Text::Asm),
+            Self::Program(Text::Explain),
+            Self::Program(Text::Listing),
+            Self::Report,
+            Self::Profile,
+        ]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()))
     }
 }
 

@@ -6,7 +6,6 @@ use std::path::{Path, is_separator};
 use super::case::{Directive, Snapshot};
 use super::golden::{Digest, Record, Timing};
 use super::{Remark, Verdict};
-use crate::program::Text;
 use crate::run::{Value, Views};
 use crate::tensor::{TensorFile, mismatch};
 use crate::text::hash;
@@ -91,7 +90,9 @@ impl Observation {
         self.diagnostics.extend(warnings);
 
         for &snapshot in &directive.snapshot {
-            self.record.snapshots.insert(snapshot.name(), text(snapshot, &program, &report)?);
+            self.record
+                .snapshots
+                .insert(snapshot.name().into(), text(snapshot, &program, &report)?);
         }
         self.record.timing = Some(timing(&machine, &report));
         self.record.outputs =
@@ -128,13 +129,7 @@ impl Observation {
 
 fn text(snapshot: Snapshot, program: &Program, report: &Report) -> Result<String> {
     match snapshot {
-        Snapshot::Array => program.text(Text::Array),
-        Snapshot::Asdg => program.text(Text::Asdg),
-        Snapshot::Schedule => program.text(Text::Schedule),
-        Snapshot::Tensor => program.text(Text::Tensor),
-        Snapshot::Asm => program.text(Text::Asm),
-        Snapshot::Explain => program.text(Text::Explain),
-        Snapshot::Listing => program.text(Text::Listing),
+        Snapshot::Program(text) => program.text(text),
         Snapshot::Report => Ok(report.to_string()),
         Snapshot::Profile => Ok(report.profile(program)),
     }

@@ -256,7 +256,7 @@ fn take_header(tree: &mut Tree) -> Result<Option<String>, KeyError> {
     }
     if tree.names().next().is_none() {
         let diagnostic = Diagnostic::error("expected keys, as in `extends: typical`");
-        return Err(KeyError { key: Vec::new(), unknown: false, diagnostic });
+        return Err(KeyError { key: [].into(), unknown: false, diagnostic });
     }
     match take(tree, "format", "a version number")? {
         None | Some(1..=FORMAT) => {}
@@ -271,7 +271,7 @@ fn take_header(tree: &mut Tree) -> Result<Option<String>, KeyError> {
         Some(slip) => {
             let diagnostic =
                 Diagnostic::error(format!("unknown key `{slip}`")).suggest(slip, header);
-            Err(KeyError { key: vec![slip.into()], unknown: true, diagnostic })
+            Err(KeyError { key: [slip.into()].into(), unknown: true, diagnostic })
         }
         None => Ok(base),
     }
