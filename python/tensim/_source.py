@@ -23,7 +23,9 @@ def _plain(value: object) -> object:
 
 def several(items: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
     """A string is one item, not its letters."""
-    return tuple(map(os.fspath, [items] if isinstance(items, str | os.PathLike) else items))
+    if isinstance(items, str | os.PathLike):
+        return (os.fspath(items),)
+    return tuple(os.fspath(item) for item in items)
 
 
 @dataclass(frozen=True)

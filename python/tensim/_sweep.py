@@ -35,7 +35,7 @@ class Grid:
     options: Options
     max_instructions: int | None
     token: str
-    """Differs for each sweep, so that no worker reuses what it read of a file for an earlier one."""
+    """Differs for each sweep, so that no worker reuses a file that it read for another."""
 
 
 class Table:

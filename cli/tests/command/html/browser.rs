@@ -145,8 +145,8 @@ fn is_complaint(event: &Value) -> bool {
         Some("Log.entryAdded") => details["entry"]["level"] == "error",
         Some("Network.requestWillBeSent") => {
             let url = details["request"]["url"].as_str().unwrap();
-            !url.starts_with("data:")
-                && !(url.starts_with("file:") && details["type"] == "Document")
+            let is_the_page = url.starts_with("file:") && details["type"] == "Document";
+            !is_the_page && !url.starts_with("data:")
         }
         _ => false,
     }
