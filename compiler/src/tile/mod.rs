@@ -15,6 +15,7 @@ mod kernel;
 mod lag;
 mod layout;
 mod lower;
+mod memo;
 mod pack;
 mod plan;
 mod price;

@@ -1,7 +1,6 @@
 //! What each step of a plan costs at given tile sizes, by the instruction set's own formulas.
 
 use arrayvec::ArrayVec;
-use rustc_hash::FxHashMap;
 use tensim_isa::cost::{self, Walk, dram};
 use tensim_isa::instr::{Reg, TReg};
 use tensim_isa::op::Registers;
@@ -11,6 +10,7 @@ use super::axes::Axes;
 use super::demand::gcd;
 use super::fit::Buffer;
 use super::graph::{Graph, Kind, Layout};
+use super::memo::Memo;
 use super::plan::{Entry, Holder, Lag, Operand, Plan, Scalar, Step};
 use super::select::with_memories;
 use super::span::{LoopId, Span, SpanId};
@@ -41,7 +41,7 @@ pub struct Price {
 /// The prices of one graph's steps so far. A move of the search changes few of the tiles.
 #[derive(Default)]
 pub struct Prices {
-    known: FxHashMap<Box<[u64]>, Price>,
+    known: Memo<Price>,
     key: Vec<u64>,
     /// The lengths of a last, ragged tile.
     ragged: Vec<u64>,
@@ -128,9 +128,9 @@ impl<'a> Sized<'a> {
         let pack = pack && self.packable(step);
         let mut recall = |lens: &[u64]| {
             self.identify(step, lens, pack, key);
-            known.get(&key[..]).copied().unwrap_or_else(|| {
+            known.get(key).unwrap_or_else(|| {
                 let price = self.exact(machine, step, lens, pack);
-                known.insert(key[..].into(), price);
+                known.insert(key, price);
                 price
             })
         };

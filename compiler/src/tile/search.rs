@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use tensim_isa::Dims;
 
 use super::axes::{Axes, AxisId};
 use super::demand::Rule;
 use super::estimate::Estimate;
 use super::graph::Graph;
+use super::memo::Memo;
 use super::schedule::Pins;
 use super::space::{Floor, Infeasible, Setting, Space, Tiling};
 use super::way::{Routed, Way, ways};
@@ -121,7 +121,7 @@ struct Climb<'s, 'a> {
     /// For each axis, ascending.
     candidates: Vec<Vec<u64>>,
     /// Points already scored, by their sizes and the order of their cut axes.
-    seen: FxHashMap<Box<[u64]>, Seen>,
+    seen: Memo<Seen>,
     key: Vec<u64>,
     best: Option<(Estimate, Vec<u64>, Vec<AxisId>)>,
 }
@@ -259,10 +259,10 @@ impl<'s, 'a> Climb<'s, 'a> {
         let split = space.axes.split(key, order);
         key.extend(split.order.iter().map(|&axis| axis as u64));
         let sizes = &key[..point.len()];
-        match self.seen.get(&key[..]) {
+        match self.seen.get(key) {
             Some(Seen::Infeasible) => return None,
-            Some(&Seen::Exactly(score)) => return Some(score),
-            Some(&Seen::AtLeast(score)) if score >= to_beat => return Some(f64::INFINITY),
+            Some(Seen::Exactly(score)) => return Some(score),
+            Some(Seen::AtLeast(score)) if score >= to_beat => return Some(f64::INFINITY),
             _ => {}
         }
         let outcome = space.estimate(sizes, order, to_beat);
@@ -271,7 +271,7 @@ impl<'s, 'a> Climb<'s, 'a> {
             Ok(Err(bound)) => Seen::AtLeast(bound.score()),
             Err(_) => Seen::Infeasible,
         };
-        self.seen.insert(key[..].into(), seen);
+        self.seen.insert(key, seen);
         let Ok(estimate) = outcome.ok()? else { return Some(f64::INFINITY) };
         if self.best.as_ref().is_none_or(|best| estimate.score() < best.0.score()) {
             self.best = Some((estimate, sizes.to_vec(), order.to_vec()));

@@ -15,7 +15,8 @@ use super::way::{Form, Routed};
 pub fn plan(routed: &Routed, demand: Demand) -> Plan {
     let Demand { spans, loops, nest, instances, of_node, rules } = demand;
     let bodies = vec![vec![]; loops.len() + 1];
-    let plan = Plan { spans, loops, rules, slots: vec![], steps: vec![], bodies, lag: None };
+    let (slots, steps) = (Vec::with_capacity(instances.len()), Vec::with_capacity(instances.len()));
+    let plan = Plan { spans, loops, rules, slots, steps, bodies, lag: None };
     let mut waiting = vec![0; instances.len()];
     instances.iter().flat_map(reads).for_each(|read| waiting[read] += 1);
     let mut elsewhere = vec![false; instances.len()];
@@ -68,9 +69,9 @@ impl Builder<'_> {
             Kind::Store { .. } => Holder::Array(instance.node),
             _ => Holder::Slot(self.slot(instance, node, reused)),
         };
-        let args = instance.args.iter().map(|request| self.operand(request));
-        let operands: Vec<_> =
-            [dense(self.holders[id], &instance.spans)].into_iter().chain(args).collect();
+        let mut operands = Vec::with_capacity(1 + instance.args.len().max(1));
+        operands.push(dense(self.holders[id], &instance.spans));
+        operands.extend(instance.args.iter().map(|request| self.operand(request)));
         if node.kind == Kind::Move && operands[0].holder == operands[1].holder {
             return;
         }

@@ -35,10 +35,14 @@ impl Calendar {
     /// Drops the past, which no booking can use any more.
     #[inline]
     pub fn forget(&mut self, now: u64) {
-        while self.booked.get(self.past).is_some_and(|booked| booked.end < now) {
+        if self.booked.last().is_none_or(|last| last.end < now) {
+            self.past = 0;
+            return self.booked.clear();
+        }
+        while self.booked[self.past].end < now {
             self.past += 1;
         }
-        if self.past >= 64 {
+        if self.past >= 16 {
             self.booked.drain(..std::mem::take(&mut self.past));
         }
     }

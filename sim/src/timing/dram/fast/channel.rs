@@ -126,9 +126,9 @@ impl Channel {
     pub fn serve(&mut self, rules: &Rules, run: Run) -> Times {
         let Run { at, write, offered } = run;
         let (count, now) = (offered.count, offered.first);
-        let arrival = now.max(self.queues[usize::from(write)].room_for(0));
+        let arrival = now.max(self.queues[usize::from(write)].room());
         // A request takes a cycle to reach its bank's queue.
-        let queued = arrival.max(self.banks[at.bank].queue.room_for(0)) + 1;
+        let queued = arrival.max(self.banks[at.bank].queue.room()) + 1;
         self.ranks[at.rank].refresh.skip_to(now);
         let row = self.open(rules, run, now, queued);
         let issued = self.transfer(rules, run, queued.max(self.banks[at.bank].column_at));
@@ -160,11 +160,16 @@ impl Channel {
     /// Finds the run's row among those of its bank, and opens it if it comes too late for them.
     #[inline(always)]
     fn open(&mut self, rules: &Rules, run: Run, now: u64, queued: u64) -> usize {
-        let (bank, rank) = (&mut self.banks[run.at.bank], &mut self.ranks[run.at.rank]);
-        // A stream finds its own row open, and no other.
-        if matches!(bank.rows[..], [OpenRow { row, waiting: 0, .. }] if row == run.at.row) {
-            return 0;
+        match self.banks[run.at.bank].rows[..] {
+            // A stream finds its own row open, and no other.
+            [OpenRow { row, waiting: 0, .. }] if row == run.at.row => 0,
+            _ => self.open_among_others(rules, run, now, queued),
         }
+    }
+
+    #[inline(never)]
+    fn open_among_others(&mut self, rules: &Rules, run: Run, now: u64, queued: u64) -> usize {
+        let (bank, rank) = (&mut self.banks[run.at.bank], &mut self.ranks[run.at.rank]);
         bank.rows
             .retain(|row| row.waiting == 0 || row.waiting < rules.bank_queue && row.used >= queued);
         let index = bank.rows.iter().position(|open| open.row == run.at.row).unwrap_or_else(|| {

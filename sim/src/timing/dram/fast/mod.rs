@@ -45,13 +45,17 @@ impl Fast {
         while !bursts.is_empty() {
             let in_stripe = self.map.stripe - div_rem(bursts.start, self.map.stripe).1;
             let count = (bursts.end - bursts.start).min(in_stripe).min(most);
-            self.request_in_stripe(bursts.start, count, write);
+            // With many channels most runs are one burst, and knowing so folds half the work away.
+            match count <= self.map.lanes {
+                true => self.request_in_stripe::<true>(bursts.start, count, write),
+                false => self.request_in_stripe::<false>(bursts.start, count, write),
+            }
             bursts.start += count;
         }
     }
 
     /// The bursts take turns between the stripe's banks, so their runs all arrive together.
-    fn request_in_stripe(&mut self, burst: u64, count: u64, write: bool) {
+    fn request_in_stripe<const SINGLES: bool>(&mut self, burst: u64, count: u64, write: bool) {
         let room = |ahead| self.outstanding.as_ref().map_or(0, |pool| pool.room_for(ahead));
         let first = self.now.max(room(0));
         let offered = Times { first, last: first.max(room(count - 1)), count };
@@ -60,7 +64,8 @@ impl Fast {
         let is_buffered = write && self.reading && self.outstanding.is_none();
         self.now = offered.last;
         for lane in 0..count.min(self.map.lanes) {
-            let (at, count) = (self.map.locate(burst + lane), each + u64::from(lane < extra));
+            let at = self.map.locate(burst + lane);
+            let count = if SINGLES { 1 } else { each + u64::from(lane < extra) };
             let first = offered.at(lane);
             let last = offered.at(lane + (count - 1) * self.map.lanes);
             let run = Run { at, write, offered: Times { first, last, count } };

@@ -62,6 +62,11 @@ impl Slots {
         self.free_at[index.checked_sub(self.free_at.len()).unwrap_or(index)]
     }
 
+    /// When there is room for the next burst.
+    pub fn room(&self) -> u64 {
+        self.free_at[self.next]
+    }
+
     /// Passes bursts through the queue that leave it at `times`, and returns when the last found
     /// room. Only the last few stay on record, so a long run costs no more than a short one.
     #[inline(always)]
