@@ -47,7 +47,9 @@ impl Options {
         compile.plan = match (self.precision, self.plan) {
             (None, None) => None,
             (Some(name), None) => {
-                Some(Plan::uniform(name.parse::<Precision>().map_err(InputError::new_err)?))
+                let refuse =
+                    |why| InputError::new_err(format!("`precision` is `{name}`, but {why}"));
+                Some(Plan::uniform(name.parse::<Precision>().map_err(refuse)?))
             }
             (None, Some(path)) => Some(Plan::open(path).map_err(exception)?),
             (Some(_), Some(_)) => {

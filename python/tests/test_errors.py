@@ -23,7 +23,7 @@ def test_a_fault_survives_pickling(spin):
     copy = pickle.loads(pickle.dumps(raised.value))
     assert (type(copy), str(copy)) == (tensim.Fault, str(raised.value))
     assert copy.diagnostics == raised.value.diagnostics
-    assert copy.diagnostics[0].line == 2
+    assert copy.diagnostics[0].line == 1
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_a_fault_survives_pickling(spin):
         (lambda dense: tensim.Machine(overrides={"nbin.sise": 1}), "did you mean `.*size`"),
         (lambda dense: tensim.Machine.from_yaml("clock: ["), "machine.yaml"),
         (lambda dense: tensim.compile("absent.arr"), "cannot read absent.arr"),
-        (lambda dense: tensim.compile(dense, defines={"mm": 1}), "`mm`"),
+        (lambda dense: tensim.compile(dense, defines={"mm": 1}), "no `param mm`"),
         (lambda dense: tensim.compile(dense, disable=["fsue"]), "did you mean `fuse`"),
         (lambda dense: tensim.compile(dense, precision="f17"), "f17"),
         (lambda dense: tensim.compile(dense, precision="f16", plan="plan.json"), "not both"),

@@ -26,12 +26,12 @@ class Eventful(Executor):
 
 
 def test_rows_are_separate_runs(dense):
-    table = tensim.sweep(dense, {"sb.size": ["8KiB", "2B"], "m": [32]}, "gemmini")
+    table = tensim.sweep(dense, {"dram.size": ["1GiB", "1KiB"], "m": [32]}, "diannao")
     ran, failed = table.rows
-    machine = tensim.Machine("gemmini", {"sb.size": "8KiB"})
+    machine = tensim.Machine("diannao", {"dram.size": "1GiB"})
     report = tensim.compile(dense, machine, defines={"m": 32}).run().report
     assert (ran["cycles"], ran["energy_pj"]) == (report.cycles, report.energy_pj)
-    assert (ran["sb.size"], ran["m"], ran["pareto"], ran["reason"]) == ("8KiB", "32", True, None)
+    assert (ran["dram.size"], ran["m"], ran["pareto"], ran["reason"]) == ("1GiB", "32", True, None)
     assert failed["cycles"] is None and failed["reason"]
     assert list(table.to_frame().columns) == list(ran)
     assert table._repr_html_().startswith("<iframe")
