@@ -32,7 +32,7 @@ const STEPS: u64 = 1000;
 
 #[derive(Args, Debug)]
 pub struct Run {
-    /// An array program (.arr), an ONNX model, a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
+    /// An array program (.arr), C, an ONNX model, a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
     file: PathBuf,
     #[command(flatten)]
     machine: MachineFlags,

@@ -40,7 +40,17 @@ impl Samples {
             return Err(Error::advising(message, "give each input once, or once for each sample"));
         }
         let inputs = symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
-        let inputs = inputs.cloned().collect();
+        let inputs: Vec<_> = inputs.cloned().collect();
+        let at = |sample: usize| given.values().map(move |all| &all[sample % all.len()]);
+        let half = count.div_ceil(2);
+        let mut pairs = (half..count).flat_map(|held| (0..half).map(move |tuned| (held, tuned)));
+        let repeated = pairs.find(|&(held, tuned)| at(held).eq(at(tuned)));
+        if let Some((held, tuned)) = repeated.filter(|_| given.len() == inputs.len()) {
+            let message = format!("sample {} is the same as sample {}", held + 1, tuned + 1);
+            let help =
+                "a plan is checked on samples that it was not tuned on: are the names right?";
+            return Err(Error::advising(message, help));
+        }
         Ok(Self { inputs, given, count: count as u64, seed, distribution })
     }
 

@@ -49,6 +49,17 @@ fn one_sample_is_perturbed_and_of_several_some_are_held_out() {
 }
 
 #[test]
+fn samples_that_measure_nothing_are_refused() {
+    let maker = "input a: f32[64, 96]; output x: f32[64, 96]; output w: f32[96, 64]
+        x = a; w = transpose(a)";
+    let folder = Folder::with(&[("layer.arr", LAYER), ("maker.arr", maker)]);
+    folder.exits(0, "run maker.arr --out one.npz");
+    let tune = "tune layer.arr --max-error 1e-2 --in one.npz";
+    folder.refuses(&format!("{tune} --in one.npz"), &["sample 2 is the same as sample 1"]);
+    folder.refuses(&format!("{tune} -D scale=0"), &["every output is zero"]);
+}
+
+#[test]
 fn tuning_needs_a_goal_and_a_product() {
     let folder =
         Folder::with(&[("dense.arr", DENSE), ("map.arr", "input x: f32; output y: f32 = x")]);

@@ -20,6 +20,9 @@ fn a_region_that_cannot_be_modelled_is_named_with_the_reason() {
         (each("{ a[i] = 0; break; }"), "cannot hold `break`"),
         (each("if (a[i] > 0) { a[i] = 0; at[i] = 1; }"), "one element"),
         (each("a[i] = 0; a[0] = i;"), "used outside its loop"),
+        (each("a[i] = at[i]++;"), "`++` must be a statement of its own"),
+        (each("if (i - 1u < 3) a[i] = 0;"), "compares a negative number as an unsigned one"),
+        ("for (i = -2; i < 4u; i++) a[i + 2] = 0;".into(), "compares a negative number"),
         (each("a[i] = 0 0;"), "expected `;`"),
         ("for (i = 0; i != 8; i++) a[i] = 0;".into(), "does not bound `i`"),
         ("for (i = 0; i < 8; i--) a[i] = 0;".into(), "does not bound `i`"),
@@ -39,16 +42,43 @@ fn a_region_that_cannot_be_modelled_is_named_with_the_reason() {
 #[ignore = "needs gcc and isl"]
 fn a_file_needs_one_whole_region() {
     let body = "\n#pragma scop\nfor (i = 0; i < 8; i++) a[i] = 0;\n";
+    let end = "#pragma endscop\n";
     let cases = [
         ("int a;".into(), "has no region"),
         (format!("int i, a[8]; {body}#pragma endscop"), "inside a function"),
         (format!("void f(int i, int *a) {{ {body} }}"), "no `#pragma endscop`"),
         (format!("void f(int i, int *a) {{ if (i) {body}#pragma endscop\n}}"), "put braces"),
         (format!("int f(int i, int *a) {{ {body}#pragma endscop\nreturn i; }}"), "read after"),
+        (format!("void f(int i, int *a) {{ int *p = &i; {body}{end} *a = *p; }}"), "read after"),
+        (
+            format!("void f(int i, int *a) {{ while (*a) {{ a[9] = i; {body}{end}}} }}"),
+            "read after",
+        ),
         (format!("void f(int i) {{ int a[8]; {body}#pragma endscop\n}}"), "has no output"),
         ("#error stop".into(), "#error stop"),
     ];
     for (text, reason) in cases {
         Folder::with(&[("k.c", &text)]).refuses("run k.c", &["k.c:", reason]);
     }
+}
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn a_counter_that_an_outer_loop_sets_afresh_is_not_read_after_the_region() {
+    let region = "\n#pragma scop\nfor (i = 0; i < 8; i++) for (j = 0; j < 8; j++) a[i] += j;";
+    let before = "int j; for (i = 0; i < 8; i++) a[i] = t & i;";
+    let text = format!(
+        "void f(int i, int t, int *a) {{ do {{ {before}{region}\n#pragma endscop\n}} while (t--); }}"
+    );
+    Folder::with(&[("k.c", &text)]).exits(0, "compile k.c -o new.c");
+}
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn a_define_never_takes_the_place_of_a_typed_variable() {
+    let folder = Folder::with(&[("k.c", &file("double x, d; int n;", "x = n / d;"))]);
+    folder.refuses("run k.c -D d=2", &["`d` is a variable", "--in"]);
+    folder.refuses("compile k.c -D d=0.1 --emit c", &["`d` is a variable"]);
+    folder.refuses("run k.c -D n=1.5", &["`n` is a variable"]);
+    folder.exits(0, "run k.c -D n=2");
 }

@@ -131,3 +131,9 @@ fn any_affine_loops_are_generated_anew() {
     }
     kernel.folder.refuses("run k.c", &["k.c:8", "cannot raise the assignment to `t`", "rectangle"]);
 }
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn unsigned_counters_serve_where_nothing_wraps() {
+    check("double x[6];", "for (unsigned i = 0; i < 6; i++) if (i > 0 && i - 1 < 3) x[i] = 0;");
+}

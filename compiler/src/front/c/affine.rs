@@ -127,6 +127,11 @@ impl Condition {
         self.negated().and(other.negated()).negated()
     }
 
+    /// Whether just one of the two holds.
+    pub fn differs(self, other: Self) -> Self {
+        self.clone().and(other.clone().negated()).or(self.negated().and(other))
+    }
+
     pub fn negated(self) -> Self {
         match self {
             Self::Holds(mut function) => {

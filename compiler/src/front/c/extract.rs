@@ -9,6 +9,7 @@ use super::Result;
 use super::affine::{Affine, Condition, LoopId, Term};
 use super::ast::{For, Item, Reference, Region, Type, Unit, VarId};
 use super::expr::{Expr, Operator, is_comparison};
+use super::isl::{self, Set};
 use super::scop::{Access, Operand, Parameter, Scop, Statement, is_reserved};
 
 const MAX_STATEMENTS: usize = 500;
@@ -31,7 +32,7 @@ pub fn extract(unit: &Unit, region: &Region, sizes: Sizes) -> Result<Scop> {
     let mut assigned = BTreeSet::new();
     survey(&region.body, &mut assigned, &mut scop.counters);
     let (open, counters, span) = (vec![], BTreeMap::new(), region.span);
-    let mut extractor = Extractor { scop, sizes, assigned, open, counters, span };
+    let mut extractor = Extractor { scop, sizes, assigned, open, counters, span, wraps: false };
     extractor.items(&region.body, &Condition::TRUE)?;
     let scop = extractor.scop;
     if let Some(&counter) = scop.counters.intersection(&region.used_later).next() {
@@ -70,6 +71,8 @@ struct Extractor<'a> {
     counters: BTreeMap<VarId, Affine>,
     /// What errors point at.
     span: Span,
+    /// Whether unsigned comparisons are being read as C makes them, and not as of whole numbers.
+    wraps: bool,
 }
 
 impl Extractor<'_> {
@@ -80,14 +83,16 @@ impl Extractor<'_> {
             Item::If { test, then, otherwise, span } => {
                 self.span = *span;
                 match (self.condition(test), self.as_assignment(item)) {
-                    (Ok(test), _) => {
-                        self.items(then, &domain.clone().and(test.clone()))?;
-                        self.items(otherwise, &domain.clone().and(test.negated()))
+                    (Ok(holds), _) => {
+                        self.check_wrapping(test, &holds, domain)?;
+                        self.items(then, &domain.clone().and(holds.clone()))?;
+                        self.items(otherwise, &domain.clone().and(holds.negated()))
                     }
                     (Err(_), Some((target, value))) => self.assign(&target, &value, *span, domain),
-                    (Err(error), None) => {
-                        Err(error.help("an `if` on data may only choose the value of one element"))
-                    }
+                    (Err(error), None) => Err(error.help(
+                        "an `if` on data may only choose the value of one element, \
+                         with one assignment in each branch",
+                    )),
                 }
             }
         })
@@ -165,11 +170,14 @@ impl Extractor<'_> {
         let test = self.condition(&each.test)?;
         if !(ends(&test, id) && test.functions().iter().all(|it| it.coefficient(id) <= 0)) {
             let sign = if step > 0 { "<" } else { ">" };
-            let error = self.error(format!("the loop's test does not bound `{name}`"));
+            let error =
+                self.error(format!("the loop's test does not bound `{name}` by an inequality"));
             return Err(error.help(format!("compare it with `{sign}` or `{sign}=`")));
         }
         self.open.push(id);
-        self.items(&each.body, &domain.clone().and(start).and(test))?;
+        let domain = domain.clone().and(start).and(test.clone());
+        self.check_wrapping(&each.test, &test, &domain)?;
+        self.items(&each.body, &domain)?;
         self.open.pop();
         self.counters.remove(&each.counter);
         Ok(())
@@ -206,11 +214,47 @@ impl Extractor<'_> {
             Some((Operator::Infix("||"), [a, b])) => self.condition(a)?.or(self.condition(b)?),
             Some((Operator::Infix(sign), [a, b])) if is_comparison(sign) => {
                 let left = self.affine(a)?;
-                self.compare(left, sign, b)?
+                let holds = self.compare(left.clone(), sign, b)?;
+                if self.wraps && a.ty.common(b.ty).is_unsigned() && !["==", "!="].contains(&sign) {
+                    // A negative number wraps round to above all others, which reverses the order.
+                    let signs = [Condition::holds(left), self.compare(Affine::default(), "<=", b)?];
+                    signs.into_iter().fold(holds, Condition::differs)
+                } else {
+                    holds
+                }
             }
             _ => self.compare(Affine::default(), "!=", test)?,
         };
         self.limit(condition)
+    }
+
+    /// Refuses a test that, somewhere in `domain`, comes out otherwise in C than `holds` says.
+    /// Where that depends on a parameter, it is for the user to rule out.
+    fn check_wrapping(
+        &mut self,
+        test: &Expr<Reference>,
+        holds: &Condition,
+        domain: &Condition,
+    ) -> Result<()> {
+        self.wraps = true;
+        let in_c = self.condition(test);
+        self.wraps = false;
+        let Some(in_c) = in_c.ok().filter(|in_c| in_c != holds) else { return Ok(()) };
+        let wrong = domain.clone().and(in_c.differs(holds.clone()));
+        let mut terms = wrong.functions().into_iter().flat_map(|function| function.terms.keys());
+        if terms.any(|term| matches!(term, Term::Parameter(_))) {
+            return Ok(());
+        }
+        isl::begin()?;
+        let wrong = wrong.text(&|term| self.scop.term_name(term));
+        if Set::parse(&format!("{{ {} : {wrong} }}", self.scop.tuple("S", &self.open)))
+            .is_empty()?
+        {
+            return Ok(());
+        }
+        let text = test.c_text(&self.scop.variables);
+        let error = self.error(format!("`{text}` compares a negative number as an unsigned one"));
+        Err(error.help("make both sides signed"))
     }
 
     /// `right` may be a choice, as `MIN` and `MAX` macros make.

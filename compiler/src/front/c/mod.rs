@@ -91,17 +91,21 @@ impl File {
 }
 
 /// The defines that are values for integer variables, and not macros. A first pass finds them, in
-/// which each candidate is defined as itself: so it counts as defined, and yet keeps its name.
+/// which each number is defined as its own name: so it counts as defined, and yet keeps that name.
+/// A number for any other variable is refused, since as a macro it would lose the variable's type.
 fn sizes_among<'a>(
     sources: &Sources,
     file: FileId,
     options: &Options<'a>,
 ) -> Result<BTreeMap<&'a str, i64>> {
     let defines = options.defines.iter();
-    let whole = |(name, value): &'a (String, String)| Some((name.as_str(), value.parse().ok()?));
-    let candidates: BTreeMap<&str, i64> = defines.clone().filter_map(whole).collect();
+    let is_number =
+        |value: &str| value.starts_with(|c: char| c.is_ascii_digit() || "+-.(".contains(c));
+    let candidates = defines.clone().map(|(name, value)| (name.as_str(), value.as_str()));
+    let candidates: BTreeMap<_, _> = candidates.filter(|(_, value)| is_number(value)).collect();
+    let mut sizes = BTreeMap::new();
     if candidates.is_empty() {
-        return Ok(candidates);
+        return Ok(sizes);
     }
     let spell = |(name, value): &(String, String)| {
         format!("{name}={}", if candidates.contains_key(&**name) { name } else { value })
@@ -111,10 +115,16 @@ fn sizes_among<'a>(
     let text = preprocess::preprocess(source, file, options, &macros)?.text;
     let lexed = lex::lex(&text);
     let mut parser = Parser::new(&lexed, source, file);
-    let mut sizes = BTreeMap::new();
     // What is wrong with the file is for the second pass to say.
     while parser.find_region() == Ok(true) {
-        sizes.extend(candidates.iter().filter(|(name, _)| parser.size(name).is_some()));
+        for (&name, value) in candidates.iter().filter(|(name, _)| parser.is_variable(name)) {
+            let size = parser.size(name).and(value.parse().ok()).ok_or_else(|| {
+                Diagnostic::error(format!("-D {name}={value}: `{name}` is a variable"))
+                    .help("`-D` fixes only an integer that is not `const`, and only to a decimal")
+                    .help("`--in` gives any other input its value")
+            })?;
+            sizes.insert(name, size);
+        }
         parser.skip_region();
     }
     Ok(sizes)

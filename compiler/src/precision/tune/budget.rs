@@ -1,9 +1,10 @@
 //! Searches for the fastest plan whose outputs stay within an error budget.
 
 use fastrand::Rng;
+use tensim_diag::Diagnostic;
 use tensim_isa::Machine;
 
-use super::error::worst;
+use super::error::{has_scale, worst};
 use super::model::{Group, groups};
 use super::path::Path;
 use super::{Baseline, Bench, BudgetReport, Candidate, HeatMap, ProductPrecision, Sample, live};
@@ -107,7 +108,14 @@ impl<B: Bench> Search<'_, B> {
         &self,
         samples: impl Iterator<Item = Sample>,
     ) -> Result<Vec<(Sample, Tensors)>, B::Error> {
-        samples.map(|sample| Ok((sample, self.bench.run(&self.source, sample)?.0))).collect()
+        let run = |sample| Ok((sample, self.bench.run(&self.source, sample)?.0));
+        let references: Vec<_> = samples.map(run).collect::<Result<_, B::Error>>()?;
+        if references.iter().any(|(_, outputs)| has_scale(outputs)) {
+            return Ok(references);
+        }
+        let error = Diagnostic::error("every output is zero, infinite or NaN on these inputs")
+            .help("a relative error says nothing there: give inputs like those that you will run");
+        Err(self.bench.error(error))
     }
 
     /// Runs a plan on each sample, and maps the errors of the worst.

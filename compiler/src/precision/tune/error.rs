@@ -35,6 +35,11 @@ fn finite_norm(tensor: &Tensor) -> f64 {
     norm(values(tensor).filter(|value| value.is_finite()))
 }
 
+/// Whether some element is a number other than zero, for an error to be relative to.
+pub fn has_scale(outputs: &Tensors) -> bool {
+    outputs.values().any(|output| finite_norm(output) > 0.0)
+}
+
 fn ratio(error: f64, size: f64) -> f64 {
     if error == 0.0 { 0.0 } else { (error / size).min(f64::INFINITY) }
 }

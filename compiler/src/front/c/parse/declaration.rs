@@ -205,6 +205,7 @@ impl<'a> Parser<'a> {
             declarator = self.nested(Self::declarator)?;
             self.expect(")")?;
         } else if self.is(Class::Word) {
+            self.declared_at.insert(self.at);
             declarator.name = self.take();
         }
         loop {

@@ -30,6 +30,9 @@ impl Parser<'_> {
 
     fn binary(&mut self, loosest: usize) -> Parsed {
         let mut left = self.unary()?;
+        if let sign @ ("++" | "--") = self.peek(0) {
+            return Err(self.error(format!("`{sign}` must be a statement of its own")));
+        }
         while let Some((sign, level)) = infix(self.peek(0)).filter(|(_, level)| *level >= loosest) {
             self.at += 1;
             left = Expr::binary(sign, left, self.nested(|parser| parser.binary(level + 1))?);
@@ -67,7 +70,9 @@ impl Parser<'_> {
         self.expect("(")?;
         let to = self.specifiers();
         let Some(ty) = to.ty.filter(|_| to.dims.is_empty() && self.eat(")")) else {
-            return Err(self.error("a region casts only to arithmetic types"));
+            return Err(self.error(
+                "a region casts only to `float`, `double` and the integer types from `char` up",
+            ));
         };
         Ok(self.unary()?.cast(ty))
     }

@@ -4,6 +4,7 @@
 //! that is for a C compiler to judge. Inside, whatever is not understood is an error.
 
 mod declaration;
+mod earlier;
 mod expression;
 mod statement;
 
@@ -37,6 +38,8 @@ pub struct Parser<'a> {
     scopes: Vec<Scope<'a>>,
     /// For each region so far, the variables that have been named since it ended.
     named_since: Vec<BTreeSet<VarId>>,
+    /// The tokens that are names in declarators.
+    declared_at: FxHashSet<usize>,
     pub unit: Unit,
 }
 
@@ -48,7 +51,8 @@ impl<'a> Parser<'a> {
         let names = Names(words.into_iter().map(String::from).collect());
         let unit = Unit { names, ..Unit::default() };
         let scopes = vec![Scope::default()];
-        Self { lexed, source, file, at: 0, depth: 0, scopes, named_since: vec![], unit }
+        let (named_since, declared_at) = Default::default();
+        Self { lexed, source, file, at: 0, depth: 0, scopes, named_since, declared_at, unit }
     }
 
     /// Skims up to the next region, and says whether there is one.
@@ -78,6 +82,7 @@ impl<'a> Parser<'a> {
             let error = self.error("a region must begin between two statements");
             return Err(error.help("put braces around it"));
         }
+        let used_later = self.read_by_earlier_code();
         self.at += 1;
         self.scopes.push(Scope::default());
         let mut body = vec![];
@@ -94,7 +99,7 @@ impl<'a> Parser<'a> {
         let lines = tokens[0].line..=tokens[tokens.len() - 1].line;
         self.at += 1;
         let macros = self.macros_in(tokens, span.start..self.span_of(*lines.end()).end);
-        self.unit.regions.push(Region { body, span, lines, macros, used_later: BTreeSet::new() });
+        self.unit.regions.push(Region { body, span, lines, macros, used_later });
         self.named_since.push(BTreeSet::new());
         Ok(())
     }
@@ -102,6 +107,10 @@ impl<'a> Parser<'a> {
     /// Passes over the region that [`find_region`](Self::find_region) stopped at.
     pub fn skip_region(&mut self) {
         while !["", END].contains(&self.take()) {}
+    }
+
+    pub fn is_variable(&self, name: &str) -> bool {
+        matches!(self.meaning(name), Some(Meaning::Variable(_)))
     }
 
     /// The variable that `name` means here, if it is an integer that is not a constant.
@@ -171,15 +180,18 @@ impl<'a> Parser<'a> {
 
     /// Notes that the next token names a variable.
     fn mention(&mut self, id: VarId) {
-        let mut rest = self.lexed.tokens[self.at + 1..].iter().take_while(|it| it.text != ";");
-        let is_reset = !self.named_since.is_empty()
-            && self.peek(1) == "="
-            && rest.all(|token| token.text != self.peek(0));
+        let is_reset = !self.named_since.is_empty() && self.is_reset(self.at);
         for (region, named) in self.unit.regions.iter_mut().zip(&mut self.named_since) {
             if named.insert(id) && !is_reset {
                 region.used_later.insert(id);
             }
         }
+    }
+
+    /// Whether the variable named `at` is being assigned a value that does not depend on it.
+    fn is_reset(&self, at: usize) -> bool {
+        let mut rest = self.lexed.tokens[at + 1..].iter().take_while(|it| it.text != ";");
+        self.text(at + 1) == "=" && rest.all(|token| token.text != self.text(at))
     }
 
     fn meaning(&self, name: &str) -> Option<&Meaning> {
@@ -214,14 +226,17 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The text of a token to come; past the last one, nothing.
+    /// The text of a token; past the last one, nothing.
+    fn text(&self, at: usize) -> &'a str {
+        self.lexed.tokens.get(at).map_or("", |token| token.text)
+    }
+
     fn peek(&self, ahead: usize) -> &'a str {
-        self.lexed.tokens.get(self.at + ahead).map_or("", |token| token.text)
+        self.text(self.at + ahead)
     }
 
     fn behind(&self, back: usize) -> &'a str {
-        let token = self.at.checked_sub(back).and_then(|at| self.lexed.tokens.get(at));
-        token.map_or("", |token| token.text)
+        self.at.checked_sub(back).map_or("", |at| self.text(at))
     }
 
     fn is(&self, class: Class) -> bool {
