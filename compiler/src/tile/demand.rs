@@ -9,6 +9,7 @@ use tensim_isa::{Dims, ReduceOp, Window};
 
 use super::axes::{Axes, AxisId, Split};
 use super::graph::{Graph, Kind, Node, NodeId, Use};
+use super::space::Setting;
 use super::span::{LoopId, Span, SpanId, Spans};
 use super::way::{Form, Way};
 
@@ -79,19 +80,15 @@ struct Walk<'a> {
     axes: &'a Axes,
     split: &'a Split,
     matrix: &'a Matrix,
+    halos: bool,
     demand: Demand,
 }
 
 impl Demand {
-    /// Returns `None` if the graph cannot be split in this way. Without `hoist`, nothing is
-    /// computed outside the nest's innermost loop.
-    pub fn new(
-        graph: &Graph,
-        axes: &Axes,
-        split: &Split,
-        matrix: &Matrix,
-        hoist: bool,
-    ) -> Option<Self> {
+    /// Returns `None` if the graph cannot be split in this way. Without [`Setting::hoist`], nothing
+    /// is computed outside the nest's innermost loop.
+    pub fn new(graph: &Graph, axes: &Axes, split: &Split, setting: &Setting) -> Option<Self> {
+        let Setting { machine, hoist, halos, .. } = *setting;
         let backwards = |axis| graph.structure.loops().any(|entry| entry == (axis, true));
         let loops = split.order.iter().enumerate();
         let loops: Vec<_> = loops
@@ -108,7 +105,7 @@ impl Demand {
         let point = spans.whole(1);
         let (nest, of_node) = (loops.len(), vec![vec![]; graph.nodes.len()]);
         let demand = Self { spans, loops, nest, instances: vec![], of_node, rules: vec![] };
-        let mut walk = Walk { graph, axes, split, matrix, demand };
+        let mut walk = Walk { graph, axes, split, matrix: &machine.matrix, halos, demand };
 
         let floor = nest.checked_sub(1).filter(|_| !hoist);
         for (id, node) in graph.nodes.iter().enumerate().rev() {
@@ -168,11 +165,15 @@ impl Walk<'_> {
     fn widen(&mut self, node: NodeId, wide: &[SpanId], narrow: &[SpanId]) -> Option<Dims<SpanId>> {
         // A whole dimension is read ahead of the nest, and so of what the nest stores in it.
         let may_read_ahead = !self.graph.nodes.iter().any(|node| node.in_step);
+        let may_grow = self.halos || !matches!(self.graph.nodes[node].kind, Kind::Load(_));
         let spans = &mut self.demand.spans;
         let dims = wide.iter().zip(narrow).zip(&self.graph.nodes[node].shape);
         dims.map(|((&wide, &narrow), &extent)| {
             let whole = may_read_ahead && spans.constant(wide) == Some((0, extent as i64 - 1));
-            if whole || wide == narrow { Some(wide) } else { spans.hull(wide, narrow) }
+            match whole || wide == narrow {
+                true => Some(wide),
+                false => spans.hull(wide, narrow).filter(|_| may_grow),
+            }
         })
         .collect()
     }

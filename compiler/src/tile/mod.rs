@@ -85,6 +85,7 @@ impl<'a> Tiler<'a> {
             pipeline: options.runs(Pass::Pipeline),
             hoist: options.runs(Pass::Rle),
             pad: options.runs(Pass::Pad),
+            halos: true,
         };
         let (found, feasible, remembered) = Default::default();
         Self { setting, pack_constants: options.runs(Pass::Layout), found, feasible, remembered }

@@ -28,6 +28,16 @@ fn is_good_enough(estimate: &Estimate, floor: Floor) -> bool {
 }
 
 pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
+    match best_way(graph, setting, pins) {
+        // The halo of a single element can outgrow a small memory, where a tile for each load fits.
+        Err(why @ Infeasible::Overflow(_)) => {
+            best_way(graph, &Setting { halos: false, ..*setting }, pins).map_err(|_| why)
+        }
+        found => found,
+    }
+}
+
+fn best_way(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     let mut options = all_ways(graph, setting);
     pins.restrict(&mut options)?;
     let weigh = |tiling: &Tiling| tiling.estimate.score() * handicap(&tiling.routed);

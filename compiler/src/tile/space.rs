@@ -25,6 +25,8 @@ pub struct Setting<'a> {
     /// Whether a tile that an inner loop does not change may stay on chip throughout that loop.
     pub hoist: bool,
     pub pad: bool,
+    /// Whether loads that lie a halo apart share one tile.
+    pub halos: bool,
 }
 
 /// Why a tiling is impossible.
@@ -108,10 +110,9 @@ impl<'a> Space<'a> {
     }
 
     fn plan(&mut self, sizes: &[u64], order: &[AxisId]) -> Option<Arc<Plan>> {
-        let Setting { machine, hoist, .. } = *self.setting;
         let entry = self.plans.entry(self.axes.split(sizes, order));
         let plan = entry.or_insert_with_key(|split| {
-            let demand = Demand::new(&self.routed.graph, &self.axes, split, &machine.matrix, hoist);
+            let demand = Demand::new(&self.routed.graph, &self.axes, split, self.setting);
             Some(Arc::new(steps::plan(&self.routed, demand?)))
         });
         plan.clone()

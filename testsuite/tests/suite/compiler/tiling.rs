@@ -131,6 +131,18 @@ fn a_tile_may_lie_wholly_in_the_padding_of_a_reversed_image() {
 }
 
 #[test]
+fn a_stencil_whose_halo_cannot_fit_loads_each_read_on_its_own() {
+    let start = "input x: f64[10, 11, 12]; output y: f64[10, 11, 12]; y = x";
+    for (a, b) in [("x", "x"), ("y", "y"), ("x", "y")] {
+        let reads = format!("{a}@[4, -4, -4] + {b}@[-4, 4, 4] * {b}@[4, 4, -4]");
+        run(&format!("{start}; [4..6, 4..7, 4..8] y = {reads}"), &preset("diannao").unwrap());
+    }
+    let corners = "input x: f64[20, 21, 22]; output y: f64[20, 21, 22]; y = x
+                   [4..16, 4..17, 4..18] y = y@[4, -4, -4] + y@[-4, 4, 4]";
+    run(corners, &preset("diannao").unwrap());
+}
+
+#[test]
 fn a_loop_moves_a_view_of_the_highest_rank() {
     let text = "input a: f32[3, 2, 2, 2, 2, 2, 2, 3]; output y: f32[3, 2, 2, 2, 2, 2, 2, 3]
                 for i in 0..2 { y[i..i + 2] = flip(a[1 - i..3 - i], 7) + y[0..2] * a[i] }";
