@@ -172,7 +172,8 @@ impl Walk<'_> {
             let whole = may_read_ahead && spans.constant(wide) == Some((0, extent as i64 - 1));
             match whole || wide == narrow {
                 true => Some(wide),
-                false => spans.hull(wide, narrow).filter(|_| may_grow),
+                false if may_grow => spans.hull(wide, narrow),
+                false => None,
             }
         })
         .collect()
