@@ -1,5 +1,7 @@
 //! Two-dimensional blocks of elements, and the loops that carry them to and from lanes.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use crate::exec::copy::{Plane, element};
 use crate::exec::nest::Axis;
 use crate::exec::view::advance;
@@ -132,6 +134,9 @@ fn translate<A: Copy, B: Copy, const N: usize>(
         let whole = (from.len() - 1) / N;
         for (&from, to) in from.as_chunks().0[..whole].iter().zip(to.as_chunks_mut().0) {
             *to = many(from);
+            // This costs no instruction. Without it, a compiler with AVX-512 vectorises the loop a
+            // second time, across its vectors, with gathers and scatters that are many times slower.
+            compiler_fence(Ordering::SeqCst);
         }
     } else if ends::<_, _, 8>(from, to, one).is_none() && ends::<_, _, 4>(from, to, one).is_none() {
         for (&from, to) in from.iter().zip(to).take(3) {
