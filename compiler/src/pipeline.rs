@@ -5,7 +5,9 @@ use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::Machine;
 
 use crate::array::block::{Exposure, blocks};
-use crate::array::{self, normalise::normalise, prune::prune, workload::workload};
+use crate::array::{
+    self, normalise::normalise, prune::prune, workload::workload, zeros::spell_zeros,
+};
 use crate::fusion::{Fusion, Obstacle};
 use crate::tile::{self, Layer, Residents, Tiler};
 use crate::{Compiled, Options, Pass, emit, tensor};
@@ -16,7 +18,7 @@ type Stage = fn(&mut Job) -> Result<(), Diagnostic>;
 /// loads are no stages of their own: they widen the tile search, which weighs them together.
 const ARRAY_STAGES: &[(&[Pass], Stage)] = &[
     // Windows are tightened first, so that pruning sees which rows they read.
-    (&[], |job| normalise(&mut job.source)),
+    (&[], |job| job.normalise()),
     (&[], |job| job.analyse()),
     // Contraction has first claim: a merge for locality can stand in the way of one for it.
     (&[Pass::Fuse, Pass::Contract], |job| job.fuse(Fusion::for_contraction)),
@@ -98,6 +100,11 @@ impl<'a> Job<'a> {
             }
         }
         Ok(())
+    }
+
+    fn normalise(&mut self) -> Result<(), Diagnostic> {
+        spell_zeros(&mut self.source);
+        normalise(&mut self.source)
     }
 
     fn analyse(&mut self) -> Result<(), Diagnostic> {

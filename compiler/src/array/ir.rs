@@ -137,17 +137,28 @@ pub enum Func {
 impl Program {
     /// Every statement once, in the order written.
     pub fn statements(&self) -> impl Iterator<Item = &Statement> {
-        let mut open = vec![self.body.iter()];
-        std::iter::from_fn(move || {
-            loop {
-                match open.last_mut()?.next() {
-                    Some(Item::Statement(statement)) => return Some(statement),
-                    Some(Item::Loop { body, .. }) => open.push(body.iter()),
-                    None => drop(open.pop()),
-                }
-            }
-        })
+        statements(&self.body)
     }
+}
+
+impl Item {
+    /// Itself, or every statement of its body once.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        statements(std::slice::from_ref(self))
+    }
+}
+
+fn statements(items: &[Item]) -> impl Iterator<Item = &Statement> {
+    let mut open = vec![items.iter()];
+    std::iter::from_fn(move || {
+        loop {
+            match open.last_mut()?.next() {
+                Some(Item::Statement(statement)) => return Some(statement),
+                Some(Item::Loop { body, .. }) => open.push(body.iter()),
+                None => drop(open.pop()),
+            }
+        }
+    })
 }
 
 impl Origin {

@@ -12,6 +12,7 @@ pub(crate) mod prune;
 mod verify;
 mod view;
 pub(crate) mod workload;
+pub(crate) mod zeros;
 
 pub use build::{Accumulate, BuildError, Builder, Index, Value, common_shape};
 pub(crate) use footprint::Projection;

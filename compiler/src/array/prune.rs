@@ -25,21 +25,14 @@ impl Liveness<'_> {
             Item::Loop { trips: 0, .. } => false,
             Item::Loop { body, .. } => {
                 // The next trip may read what this one writes.
-                self.read_all(body);
+                for statement in body.iter().flat_map(Item::statements) {
+                    self.read(&statement.op);
+                }
                 self.items(body);
                 !body.is_empty()
             }
         });
         items.reverse();
-    }
-
-    fn read_all(&mut self, items: &[Item]) {
-        for item in items {
-            match item {
-                Item::Statement(statement) => self.read(&statement.op),
-                Item::Loop { body, .. } => self.read_all(body),
-            }
-        }
     }
 
     fn read(&mut self, op: &Op) {

@@ -54,11 +54,21 @@ pub fn explain<'a>(
 }
 
 fn why_stored(fusion: &Fusion, index: usize, program: &Program) -> &'static str {
-    match program.arrays[fusion.block.statements[index].dst.array].role {
+    let statements = &fusion.block.statements;
+    let array = statements[index].dst.array;
+    let reads = |it: &&Statement| it.op.reads().iter().any(|view| view.array == array);
+    match program.arrays[array].role {
         _ if !fusion.asdg.escapes[index] => "",
         Role::Output => ", as an output",
-        _ if fusion.block.loops.is_empty() => ", since it is read together with other values of it",
-        _ => ", since it may be read on another trip or after the loop",
+        _ if !fusion.block.loops.is_empty() => {
+            ", since it may be read on another trip or after the loop"
+        }
+        _ if program.statements().filter(reads).count()
+            > statements.iter().filter(reads).count() =>
+        {
+            ", since it is read across the boundary of a loop"
+        }
+        _ => ", since a read of it takes elements that no single statement here writes",
     }
 }
 

@@ -152,6 +152,10 @@ impl Builder {
         let (rank, given) = (value.rank(), widths.len());
         require!(given == rank, Argument, "{value} needs padding for {rank} axes, not {given}");
         require!(fill.elements() == 1, Shape, "padding is one value, not {fill}");
+        let padded = value.shape.iter().zip(widths);
+        let padded =
+            padded.map(|(&len, widths)| widths.iter().fold(len, |a, &b| a.saturating_add(b)));
+        checked_shape(&Vec::from_iter(padded))?;
         let (dtype, mut value) = self.settle(value)?;
         let fill = self.typed(fill, dtype)?;
         let fill = self.reshape(fill, &[])?;

@@ -152,7 +152,9 @@ impl Builder {
     /// Writes `value`, broadcast if need be, to `dst`: a view of an output or a temporary.
     pub fn assign(&mut self, dst: &Value, value: Value) -> Result<()> {
         let Some(view) = dst.view() else {
-            return Err(BuildError::Argument("only part of an array can be assigned".into()));
+            return Err(BuildError::Argument(
+                "only a slice can be assigned: there is no scatter".into(),
+            ));
         };
         let Array { name, dtype, role, .. } = &self.program.arrays[view.array];
         require!(matches!(role, Role::Output | Role::Temporary), Argument, "`{name}` is read-only");

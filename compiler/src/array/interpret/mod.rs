@@ -9,7 +9,7 @@ mod product;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use tensim_isa::{DType, Tensor, num};
 
 use super::{Array, ArrayId, Item, Origin, Program, Role, Statement, View};
@@ -34,13 +34,14 @@ pub fn interpret(
     program: &Program,
     inputs: &BTreeMap<String, Tensor>,
 ) -> Result<BTreeMap<String, Tensor>, InterpretError> {
-    let mut state = State { program, data: SecondaryMap::new(), counters: vec![] };
+    let mut state =
+        State { program, needed: needed(program), data: SecondaryMap::new(), counters: vec![] };
     for (id, array) in &program.arrays {
         state.data[id] = Cow::Borrowed(initial_data(array, inputs)?);
     }
     let mut last_use = SecondaryMap::<ArrayId, usize>::new();
     for (position, item) in program.body.iter().enumerate() {
-        arrays_of(item).into_iter().for_each(|id| last_use[id] = position);
+        arrays_of(item).for_each(|id| last_use[id] = position);
     }
     for (position, item) in program.body.iter().enumerate() {
         state.run(item)?;
@@ -76,17 +77,30 @@ fn initial_data<'a>(
     }
 }
 
-fn arrays_of(item: &Item) -> Vec<ArrayId> {
-    match item {
-        Item::Loop { body, .. } => body.iter().flat_map(arrays_of).collect(),
-        Item::Statement(Statement { dst, op, .. }) => {
-            op.reads().into_iter().chain([dst]).map(|view| view.array).collect()
-        }
+fn arrays_of(item: &Item) -> impl Iterator<Item = ArrayId> {
+    let views = item.statements().flat_map(|it| it.op.reads().into_iter().chain([&it.dst]));
+    views.map(|view| view.array)
+}
+
+/// The outputs, and all that they are computed from. The compiler drops the rest, which must
+/// therefore neither fault nor take time here.
+fn needed(program: &Program) -> EntitySet<ArrayId> {
+    let mut sources = SecondaryMap::<ArrayId, Vec<ArrayId>>::new();
+    for Statement { dst, op, .. } in program.statements() {
+        sources[dst.array].extend(op.reads().iter().map(|view| view.array));
     }
+    let outputs = program.arrays.keys().filter(|&id| program.arrays[id].role == Role::Output);
+    let (mut pending, mut needed) = (Vec::from_iter(outputs), EntitySet::new());
+    while let Some(id) = pending.pop() {
+        needed.insert(id);
+        pending.append(&mut sources[id]);
+    }
+    needed
 }
 
 struct State<'a> {
     program: &'a Program,
+    needed: EntitySet<ArrayId>,
     /// Each array's bytes: none for one that is still all zeros, or no longer needed.
     data: SecondaryMap<ArrayId, Cow<'a, [u8]>>,
     counters: Vec<u64>,
@@ -95,6 +109,7 @@ struct State<'a> {
 impl State<'_> {
     fn run(&mut self, item: &Item) -> Result<(), InterpretError> {
         match item {
+            _ if !item.statements().any(|it| self.needed.contains(it.dst.array)) => {}
             Item::Statement(statement @ Statement { dst, op, origin }) => {
                 if op.reads().iter().any(|view| view.elements() > MAX_ELEMENTS) {
                     return Err(InterpretError::TooLarge(origin.name.to_string()));

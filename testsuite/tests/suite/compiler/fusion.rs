@@ -24,6 +24,16 @@ fn a_chain_of_maps_moves_only_its_inputs_and_outputs() {
 }
 
 #[test]
+fn a_chain_that_starts_from_zero_reads_no_zeros() {
+    let array = 300 * 701 * 4;
+    for chain in ["var t: f32[300, 701]; t += a; t += b; y = t", "y += a * b", "y = max(a, y) - b"]
+    {
+        let text = format!("input a, b: f32[300, 701]\noutput y: f32[300, 701]\n{chain}");
+        assert_eq!(traffic(&run(&text, &typical())), (2 * array, array), "{chain}");
+    }
+}
+
+#[test]
 fn softmax_reads_its_rows_once_if_they_fit() {
     let text = "input x: f32[97, 3001]\noutput y: f32[97, 3001]\ny = softmax(x)";
     let array = 97 * 3001 * 4;

@@ -47,10 +47,13 @@ impl<'a> Lowering<'a> {
 
     /// A rounding mode is one even where an array is called `up` or `zero`.
     fn argument(&mut self, parameter: &str, id: ExprId) -> Result<Operand> {
-        if let ("round", ExprKind::Name(name)) = (parameter, &self.exprs[id].kind)
-            && let Some(round) = Round::from_name(name.text)
-        {
-            return Ok(Operand { item: Item::Round(round), span: name.span });
+        if let ("round", ExprKind::Name(name)) = (parameter, &self.exprs[id].kind) {
+            if let Some(round) = Round::from_name(name.text) {
+                return Ok(Operand { item: Item::Round(round), span: name.span });
+            } else if self.find(*name).is_none() {
+                let modes = Round::ALL.map(Round::name).join(", ");
+                return fail(name.span, format!("`{}` is not a rounding mode: {modes}", name.text));
+            }
         }
         self.operand(id)
     }

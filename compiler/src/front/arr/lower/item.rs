@@ -148,7 +148,7 @@ impl Operand {
             match value.number() {
                 Some(Number::Float(_)) => error.help("`//` divides and rounds down"),
                 None if value.index().is_some() => {
-                    error.help("shapes must be the same on every trip of a loop")
+                    error.help("shapes and `@` offsets must be the same on every trip of a loop")
                 }
                 _ => error,
             }

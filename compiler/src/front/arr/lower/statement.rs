@@ -3,7 +3,7 @@
 use tensim_diag::Span;
 use tensim_isa::{BinaryOp, Number};
 
-use super::item::{Item, refusal};
+use super::item::{Item, Operand, refusal};
 use super::scope::{Meaning, predefined};
 use super::{Failure, Lowering, MAX_ERRORS, Result, error, fail};
 use crate::array::{Origin, Role, Value};
@@ -131,7 +131,12 @@ impl<'a> Lowering<'a> {
         };
         let declared = self.builder.declare(&id, dtype, &shape, role).map_err(refuse)?;
         if let Some(value) = array.value {
-            self.store(declared.clone(), name.span, value)?;
+            let (value, mut target) = (self.operand(value)?, declared.clone());
+            // Under a region an array has only the region's elements, but a scalar is everywhere.
+            if value.item.values().iter().any(|value| value.rank() > 0) {
+                target = self.place(target, name.span, false)?;
+            }
+            self.store(&target, name.span, value)?;
         }
         let meaning = if array.class == Class::Input { Meaning::Fixed } else { Meaning::Variable };
         Ok(meaning(declared.into()))
@@ -216,14 +221,14 @@ impl<'a> Lowering<'a> {
         }
         let target = self.whole(target)?;
         let span = target.span;
-        self.store(target.value()?, span, value)
+        let target = self.place(target.value()?, span, false)?;
+        let value = self.operand(value)?;
+        self.store(&target, span, value)
     }
 
-    fn store(&mut self, target: Value, span: Span, value: ExprId) -> Result<()> {
-        let target = self.place(target, span, false)?;
-        let value = self.operand(value)?;
+    fn store(&mut self, target: &Value, span: Span, value: Operand) -> Result<()> {
         let labels = [value.label(), (span, target.to_string())];
-        self.builder.assign(&target, value.value()?).map_err(|cause| refusal(cause, span, &labels))
+        self.builder.assign(target, value.value()?).map_err(|cause| refusal(cause, span, &labels))
     }
 
     fn repeat(

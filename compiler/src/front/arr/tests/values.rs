@@ -135,6 +135,24 @@ fn the_standard_library() {
 }
 
 #[test]
+fn under_a_region_only_a_scalar_starts_the_whole_of_a_var() {
+    assert_exact(&[
+        ("f32[4]", "[0..3] { var t: f32[4] = 7; y = t@(1) }", "7 7 7 0"),
+        ("f32[4]", "[0..3] { var t: f32 = 7; y = t + v }", "8 9 10 0"),
+        ("f32[4]", "fn f(a) { var t: f32[4] = 7; return t@(1) + a }; [0..3] y = f(v)", "8 9 10 0"),
+        ("f32[4]", "[0..3] { var t: f32[4] = v@(1); y = t@(1) }", "3 4 0 0"),
+    ]);
+}
+
+#[test]
+fn the_oracle_skips_what_no_output_needs() {
+    assert_exact(&[
+        ("f32", "for i in 0..10 ** 12 { let t = y + 1 }; y = 1", "1"),
+        ("f32[4]", "let outside = v[arange(4) + 9]; y = v", "1 2 3 4"),
+    ]);
+}
+
+#[test]
 fn the_oracle_refuses_what_it_cannot_run() {
     let error = |source| interpret(&lower(source), &BTreeMap::new()).unwrap_err();
     assert_eq!(error("input x: f32; output y: f32"), InterpretError::Missing("x".into()));
