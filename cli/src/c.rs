@@ -1,6 +1,6 @@
 //! C files: importing one for the accelerator, and writing it again with new regions.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tensim_compiler::array;
 use tensim_compiler::front::c::{File, Options, Rewrite};
@@ -17,9 +17,10 @@ pub(crate) struct Translated {
     pub code: Vec<u8>,
     pub trees: String,
     pub warnings: Vec<Diagnostic>,
+    pub headers: Vec<PathBuf>,
 }
 
-fn read(sources: &Sources, file: FileId, options: &ImportOptions) -> Raw<File> {
+fn read(sources: &mut Sources, file: FileId, options: &ImportOptions) -> Raw<File> {
     let switches = options.switches.iter().map(|name| (name.clone(), "1".into()));
     let defines: Vec<_> = switches.chain(options.defines.iter().cloned()).collect();
     File::read(sources, file, &Options { defines: &defines, include_dirs: &options.include_dirs })
@@ -27,7 +28,7 @@ fn read(sources: &Sources, file: FileId, options: &ImportOptions) -> Raw<File> {
 
 /// The sizes that are taken from the inputs go into `bound`.
 pub(crate) fn import(
-    sources: &Sources,
+    sources: &mut Sources,
     file: FileId,
     options: &ImportOptions,
     bound: &mut Bound,
@@ -63,9 +64,10 @@ pub(crate) fn translate(
     let text = tensim_diag::decode_text(&bytes).map_err(|cause| Error::reading(path, cause))?;
     let mut sources = Sources::default();
     let file = sources.add(name, &text);
-    let located = |error| Error::located(error, &sources);
     let plan = plan.map(|plan| plan.0).unwrap_or_default();
-    let translation = read(&sources, file, options).and_then(|it| it.translate(&plan, optimise));
+    let translation =
+        read(&mut sources, file, options).and_then(|it| it.translate(&plan, optimise));
+    let located = |error| Error::located(error, &sources);
     let translation = translation.map_err(located)?;
     // The file's own bytes are kept, unless a C compiler could not read them or counts lines apart.
     let decoded = sources.get(file).text.as_bytes();
@@ -73,7 +75,8 @@ pub(crate) fn translate(
     let is_kept = !bytes.contains(&0) && breaks(&bytes) == breaks(decoded);
     let code = splice(if is_kept { &bytes } else { decoded }, &translation.rewrites);
     let warnings = Diagnostic::all(&translation.warnings, &sources);
-    Ok(Translated { code: code.map_err(located)?, trees: translation.trees, warnings })
+    let code = code.map_err(located)?;
+    Ok(Translated { code, trees: translation.trees, warnings, headers: sources.paths })
 }
 
 fn splice(original: &[u8], rewrites: &[Rewrite]) -> Raw<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! The machine that programs are compiled for and run on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tensim_diag::Sources;
 
@@ -12,6 +12,7 @@ use crate::{Diagnostic, Error, Result};
 pub struct Machine {
     pub(crate) inner: tensim_isa::Machine,
     warnings: Vec<Diagnostic>,
+    files: Vec<PathBuf>,
 }
 
 impl Machine {
@@ -26,7 +27,7 @@ impl Machine {
                 .map(|inner| (inner, vec![]))
         };
         let (inner, warnings) = loaded.map_err(|error| Error::located(error, &sources))?;
-        Ok(Self { inner, warnings: Diagnostic::all(&warnings, &sources) })
+        Ok(Self { inner, warnings: Diagnostic::all(&warnings, &sources), files: sources.paths })
     }
 
     /// Reads `text` as if it were the machine file `name`.
@@ -34,13 +35,13 @@ impl Machine {
         let mut sources = Sources::default();
         let inner = tensim_isa::Machine::read(sources.add(name, text), &mut sources);
         let inner = inner.map_err(|error| Error::located(error, &sources))?;
-        Ok(Self { inner, warnings: vec![] })
+        Ok(Self { inner, warnings: vec![], files: sources.paths })
     }
 
     /// This machine with overrides such as `nbin.size=64KiB`, as `--set` takes them.
     pub fn with(&self, overrides: &[impl AsRef<str>]) -> Result<Self> {
         let inner = self.inner.with(overrides).map_err(Error::unlocated)?;
-        Ok(Self { inner, warnings: self.warnings.clone() })
+        Ok(Self { inner, warnings: self.warnings.clone(), files: self.files.clone() })
     }
 
     pub fn name(&self) -> &str {
@@ -55,5 +56,10 @@ impl Machine {
     /// What its file asks for that is not modelled.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
+    }
+
+    /// Its file, and those that it extends.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(PathBuf::as_path)
     }
 }

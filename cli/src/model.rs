@@ -12,13 +12,20 @@ use tensim_isa::{DType, Tensor};
 
 use crate::{Error, ImportOptions, Inputs, Result, tensor};
 
-pub fn import(path: &Path, bytes: Bytes, options: &ImportOptions) -> Result<Model> {
+/// Adds the paths of its external weights to `sources`.
+pub fn import(
+    path: &Path,
+    bytes: Bytes,
+    options: &ImportOptions,
+    sources: &mut Sources,
+) -> Result<Model> {
     let folder = Folder { model: path, inputs: &options.inputs, files: RefCell::default() };
     let name_file = |found: &mut Diagnostic| {
         found.message = format!("{}: {}", path.display(), found.message);
     };
     let imported = onnx::import(bytes, &options.defines, &folder);
     let files = folder.files.into_inner();
+    sources.paths.extend(files.keys().map(|location| path.with_file_name(location)));
     let absent = files.iter().filter(|(_, file)| file.is_none()).map(|(location, _)| location);
     let absent = absent.map(|location| format!("its weights in `{location}` are absent"));
     match imported {
@@ -31,7 +38,7 @@ pub fn import(path: &Path, bytes: Bytes, options: &ImportOptions) -> Result<Mode
         Err(mut errors) => {
             errors[0].help.extend(absent);
             errors.iter_mut().for_each(name_file);
-            Err(Error::located(errors, &Sources::default()))
+            Err(Error::located(errors, sources))
         }
     }
 }

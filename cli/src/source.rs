@@ -64,7 +64,7 @@ const ONNX: Kind = Kind {
     values_by_default: true,
     takes_defines: true,
     import: Import::Binary(|context, bytes| {
-        let model = model::import(context.path, bytes, context.options)?;
+        let model = model::import(context.path, bytes, context.options, &mut context.sources)?;
         (context.warnings, context.bound) = (model.warnings, model.bound);
         Ok(Content::Array(model.program))
     }),
@@ -182,6 +182,11 @@ impl Source {
     /// What it asks for that is not modelled.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.0.warnings
+    }
+
+    /// The other files that it reads: includes, headers and data.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.0.sources.paths.iter().map(PathBuf::as_path)
     }
 
     pub(crate) fn kind(&self) -> &'static Kind {

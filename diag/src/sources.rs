@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 
@@ -54,6 +54,8 @@ impl SourceFile {
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     files: Vec<SourceFile>,
+    /// The files on disk that the job has read, with or without their text being kept here.
+    pub paths: Vec<PathBuf>,
 }
 
 impl Sources {
@@ -72,6 +74,7 @@ impl Sources {
             .map_err(|error| error.to_string())
             .and_then(|bytes| decode_text(&bytes))
             .map_err(|cause| Diagnostic::error(format!("cannot read {name}: {cause}")))?;
+        self.paths.push(path.to_owned());
         Ok(self.add(name, &text))
     }
 

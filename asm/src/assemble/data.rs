@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::mem;
+use std::path::PathBuf;
 
 use tensim_diag::Span;
 use tensim_isa::DType;
@@ -34,6 +35,8 @@ pub struct Tensors {
     /// In the order of their items, and when all is well, of the program's symbols.
     declarations: Vec<Declaration>,
     open: Open,
+    /// What `.incbin` has read.
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -219,7 +222,7 @@ impl<'a> Assembler<'a> {
 
     /// Reads no further than it takes to tell that the file is longer than `size`.
     fn binary_file(
-        &self,
+        &mut self,
         statement: &Statement,
         item: usize,
         size: u64,
@@ -227,8 +230,11 @@ impl<'a> Assembler<'a> {
     ) -> Result<()> {
         let path = self.eval.source.path(self.eval.sources, statement, item)?;
         match File::open(&path).and_then(|file| file.take(size + 1).read_to_end(bytes)) {
-            Ok(_) => Ok(()),
-            Err(cause) => fail(statement.head, format!("cannot read {}: {cause}", path.display())),
+            Ok(_) => self.tensors.files.push(path),
+            Err(cause) => {
+                return fail(statement.head, format!("cannot read {}: {cause}", path.display()));
+            }
         }
+        Ok(())
     }
 }

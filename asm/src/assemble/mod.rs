@@ -8,6 +8,7 @@ mod needs;
 pub(crate) mod operand;
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
 use tensim_isa::instr::{Field, Row};
@@ -76,7 +77,8 @@ pub fn assemble(
         tensors: data::Tensors::default(),
         metadata: metadata::Metadata::new(&sources.get(file).name),
     };
-    let program = assembler.run(&overrides)?;
+    let (program, data_files) = assembler.run(&overrides)?;
+    sources.paths.extend(data_files);
     let lines = source.items.iter().enumerate().map(|(index, item)| ExpandedLine {
         span: source.line(index).span,
         depth: source.calls(index).count(),
@@ -95,7 +97,11 @@ struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    fn run(mut self, defines: &[(&str, ExprId)]) -> std::result::Result<Program, Vec<Diagnostic>> {
+    /// The program, and the files of data that it holds.
+    fn run(
+        mut self,
+        defines: &[(&str, ExprId)],
+    ) -> std::result::Result<(Program, Vec<PathBuf>), Vec<Diagnostic>> {
         let constants = self.define_names(defines);
         self.place_tensors();
         for (definition, span) in constants {
@@ -113,7 +119,7 @@ impl<'a> Assembler<'a> {
         if self.eval.errors.is_empty() {
             self.program.needs = self.metadata.needs(needs::infer(&self.program));
             match self.program.validate() {
-                Ok(()) => return Ok(self.program),
+                Ok(()) => return Ok((self.program, self.tensors.files)),
                 Err(violation) => self.report_violation(violation),
             }
         }

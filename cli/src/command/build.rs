@@ -97,12 +97,11 @@ impl Compile {
             (None, _) if text.is_some() => Some(Destination::stdout()),
             (output, _) => Some(destination(output.as_deref(), &self.source)?),
         };
-        let machine = self.machine.machine.as_deref().map(Path::new);
-        let read: Vec<_> = machine.into_iter().chain(self.compile.files()).collect();
-        keep_apart(&Vec::from_iter(&destination), &read)?;
         let machine = self.machine.load(Path::new(""))?;
-        let source =
-            self.compile.import(&self.source, &given_inputs(&self.inputs, Path::new("")))?;
+        let inputs = given_inputs(&self.inputs, Path::new(""));
+        let source = self.compile.import(&self.source, &inputs)?;
+        let read = inputs.paths().chain(self.compile.files()).chain(machine.files());
+        keep_apart(&Vec::from_iter(&destination), read.chain(source.files()))?;
         if !source.needs_compiling() {
             let message = format!("{} is not for the compiler", self.source.display());
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
@@ -129,8 +128,9 @@ impl Compile {
         }
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
         let destination = destination(Some(output), &self.source)?;
-        keep_apart(&[&destination], &Vec::from_iter(self.compile.files()))?;
         let translated = self.compile.translate(&self.source)?;
+        let headers = translated.headers.iter().map(PathBuf::as_path);
+        keep_apart(&[&destination], self.compile.files().chain(headers))?;
         console::show(&translated.warnings);
         match emit {
             Emit::C => destination.write(translated.code),
@@ -158,6 +158,7 @@ impl Asm {
         let destination =
             wanted.then(|| destination(self.output.as_deref(), &self.file)).transpose()?;
         let program = open(&self.file, &source::ASSEMBLY, &self.import.options())?;
+        keep_apart(&Vec::from_iter(&destination), program.source.files())?;
         if self.listing {
             Destination::for_people(&destination).write(program.text(Text::Listing)?)?;
         }
@@ -200,6 +201,6 @@ fn open(path: &Path, kind: &'static Kind, options: &ImportOptions) -> Result<Pro
 fn destination(output: Option<&Path>, source: &Path) -> Result<Destination> {
     let default = Path::new(source.file_name().unwrap_or_default()).with_extension("tbin");
     let destination = Destination::new(output.unwrap_or(&default))?;
-    keep_apart(&[&destination], &[source])?;
+    keep_apart(&[&destination], [source])?;
     Ok(destination)
 }

@@ -17,6 +17,7 @@ use std::path::Path;
 use clap::{Parser, Subcommand};
 
 use crate::output::Destination;
+use crate::source::Kind;
 use crate::{Error, Result};
 
 const EXAMPLES: &str = "\
@@ -121,7 +122,12 @@ impl Arguments {
 }
 
 /// Refuses outputs that would overwrite each other, or a file that the command reads.
-fn keep_apart(outputs: &[&Destination], read: &[&Path]) -> Result<()> {
+/// A source tells what else it reads only once it is imported, so commands ask again then.
+fn keep_apart<'a>(
+    outputs: &[&Destination],
+    read: impl IntoIterator<Item = &'a Path>,
+) -> Result<()> {
+    let read = Vec::from_iter(read);
     for (index, output) in outputs.iter().enumerate() {
         if read.iter().any(|path| output.replaces(path)) {
             return Err(output.error("the command reads that file"));
@@ -131,4 +137,13 @@ fn keep_apart(outputs: &[&Destination], read: &[&Path]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Where a report goes. If its name is forgotten, the flag takes that of the source after it.
+fn report_to(path: &Path) -> Result<Destination> {
+    let destination = Destination::new(path)?;
+    match Kind::of(path) {
+        Ok(kind) if path.is_file() => Err(destination.error(format!("it is {}", kind.what))),
+        _ => Ok(destination),
+    }
 }

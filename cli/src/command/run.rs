@@ -9,8 +9,8 @@ use tensim_sim::exec::{Element, Watch};
 use tensim_sim::report::TraceOptions;
 
 use super::console::{self, Progress};
-use super::keep_apart;
 use super::narrator::Narrator;
+use super::{keep_apart, report_to};
 use crate::flags::{CompileFlags, MachineFlags, RunFlags};
 use crate::output::{Destination, Output};
 use crate::program::Text;
@@ -95,12 +95,21 @@ struct Destinations {
     text: Destination,
 }
 
+impl Destinations {
+    /// All but the text for people.
+    fn files(&self) -> Vec<&Destination> {
+        let reports = [&self.json, &self.html, &self.trace].into_iter().flatten();
+        self.tensors.iter().map(|it| &it.destination).chain(reports).collect()
+    }
+}
+
 impl Run {
     pub fn execute(self) -> Result<u8> {
         let inputs = self.run.inputs.load(Path::new(""));
         let to = self.destinations(&inputs)?;
         let machine = self.machine.load(Path::new(""))?;
         let source = self.compile.import(&self.file, &inputs)?;
+        keep_apart(&to.files(), machine.files().chain(source.files()))?;
         console::show(&[machine.warnings(), source.warnings()].concat());
         let options = self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
         let options = RunOptions { record: to.html.is_some(), ..options };
@@ -139,16 +148,12 @@ impl Run {
 
     fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
         let tensors = self.out.as_deref().map(TensorWriter::new).transpose()?;
-        let json = self.show.json.as_deref().map(Destination::new).transpose()?;
-        let html = self.show.html.as_deref().map(Destination::new).transpose()?;
-        let trace = self.show.trace.as_deref().map(Destination::new).transpose()?;
-        let reports = [&json, &html, &trace].into_iter().flatten();
-        let all: Vec<_> = tensors.iter().map(|it| &it.destination).chain(reports).collect();
-        let machine = self.machine.machine.as_deref().map(Path::new);
-        let read = inputs.paths().chain([&*self.file]).chain(machine);
-        keep_apart(&all, &read.chain(self.compile.files()).collect::<Vec<_>>())?;
-        let text = Destination::for_people(all);
-        Ok(Destinations { tensors, json, html, trace, text })
+        let json = self.show.json.as_deref().map(report_to).transpose()?;
+        let html = self.show.html.as_deref().map(report_to).transpose()?;
+        let trace = self.show.trace.as_deref().map(report_to).transpose()?;
+        let to = Destinations { tensors, json, html, trace, text: Destination::stdout() };
+        keep_apart(&to.files(), inputs.paths().chain([&*self.file]).chain(self.compile.files()))?;
+        Ok(Destinations { text: Destination::for_people(to.files()), ..to })
     }
 
     /// `None` if the run was cut short because nobody was left to see its results.

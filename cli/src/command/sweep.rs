@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::console::{self, Progress};
-use super::keep_apart;
+use super::{keep_apart, report_to};
 use crate::flags::{CompileFlags, MachineFlags, given_inputs};
 use crate::output::Destination;
 use crate::sweep::{Spec, Sweep, Table, Workload, journal_of};
@@ -59,14 +59,14 @@ impl SweepCommand {
         let csv = self.csv.as_deref().map(Destination::new).transpose()?;
         let saved = self.csv.as_deref().filter(|_| csv.iter().any(Destination::is_file));
         let journal = saved.map(|csv| Destination::new(&journal_of(csv))).transpose()?;
-        let html = self.html.as_deref().map(Destination::new).transpose()?;
+        let html = self.html.as_deref().map(report_to).transpose()?;
         let outputs: Vec<_> = [&csv, &journal, &html].into_iter().flatten().collect();
-        let machine = self.machine.machine.as_deref().map(Path::new);
-        let read = self.files.iter().map(PathBuf::as_path).chain(machine);
+        let read = self.files.iter().map(PathBuf::as_path).chain(spec.machine.files());
         let read = read.chain(spec.import.inputs.paths()).chain(self.compile.files());
-        keep_apart(&outputs, &read.collect::<Vec<_>>())?;
+        keep_apart(&outputs, read)?;
 
         let sweep = Arc::new(Sweep::new(spec)?);
+        keep_apart(&outputs, sweep.files())?;
         console::show(sweep.warnings());
         let mut table = match &self.csv {
             Some(csv) => Table::open(sweep, csv, self.restart)?,

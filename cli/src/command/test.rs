@@ -7,6 +7,7 @@ use clap::Args;
 use rayon::prelude::*;
 
 use super::console::Progress;
+use super::{keep_apart, report_to};
 use crate::Result;
 use crate::output::Destination;
 use crate::suite::{self, Outcome, Verdict};
@@ -38,9 +39,10 @@ pub struct Test {
 
 impl Test {
     pub fn execute(self) -> Result<u8> {
-        let junit = self.junit.as_deref().map(Destination::new).transpose()?;
+        let junit = self.junit.as_deref().map(report_to).transpose()?;
         let cases = self.paths.iter().map(|path| suite::find(path)).collect::<Result<Vec<_>>>()?;
         let outcomes = self.run(&cases.concat());
+        keep_apart(&Vec::from_iter(&junit), outcomes.iter().flat_map(Outcome::files))?;
         let mut text: String = outcomes.iter().map(describe).collect();
         if self.bless {
             text += &format!("{} goldens written\n", write_goldens(&outcomes)?);

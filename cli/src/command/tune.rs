@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::console::{self, Progress};
-use super::keep_apart;
+use super::{keep_apart, report_to};
 use crate::flags::{ImportFlags, InputFlags, MachineFlags, precision};
 use crate::output::Destination;
 use crate::{Distribution, Error, ImportOptions, Precision, Result, Source, TuneOptions};
@@ -83,17 +83,16 @@ struct PointFlags {
 impl Tune {
     pub fn execute(self) -> Result<()> {
         let (options, inputs) = (self.options()?, self.inputs.load(Path::new("")));
-        let plan = self.output.as_deref().map(Destination::new).transpose()?;
-        let json = self.json.as_deref().map(Destination::new).transpose()?;
-        let html = self.html.as_deref().map(Destination::new).transpose()?;
+        let plan = self.output.as_deref().map(report_to).transpose()?;
+        let json = self.json.as_deref().map(report_to).transpose()?;
+        let html = self.html.as_deref().map(report_to).transpose()?;
         let outputs: Vec<_> = plan.iter().chain(&json).chain(&html).collect();
-        let machine = self.machine.machine.as_deref().map(Path::new);
-        let read: Vec<_> = inputs.paths().chain([&*self.source]).chain(machine).collect();
-        keep_apart(&outputs, &read)?;
 
         let machine = self.machine.load(Path::new(""))?;
         let import = ImportOptions { inputs: inputs.clone(), ..self.import.options() };
         let source = Source::open(&self.source, &import)?;
+        let read = inputs.paths().chain([&*self.source]).chain(machine.files());
+        keep_apart(&outputs, read.chain(source.files()))?;
         console::show(&[machine.warnings(), source.warnings()].concat());
         let (bar, runs) = (Progress::new(), Cell::new(0));
         let on_run = || {

@@ -34,7 +34,10 @@ impl Destination {
     /// standard output.
     pub fn new(path: &Path) -> Result<Self> {
         let target = probe(path).map_err(|cause| Error::writing(path, cause))?;
-        Ok(Self { path: path.to_owned(), target })
+        Ok(match target {
+            Target::Stdout => Self::stdout(),
+            _ => Self { path: path.to_owned(), target },
+        })
     }
 
     pub fn stdout() -> Self {

@@ -173,10 +173,20 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
         return Kind::of(path).map(|_| vec![path.to_owned()]);
     }
     let walk = walkdir::WalkDir::new(path).follow_links(true).min_depth(1).sort_by_file_name();
-    let visible =
-        |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_hidden =
+        |path: &Path| path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+    // An editor's lock is a link to nothing.
+    let is_litter = |path: &Path| {
+        is_hidden(path) || path.is_symlink() && !path.exists() && Kind::of(path).is_err()
+    };
     let mut cases = Vec::new();
-    for entry in walk.into_iter().filter_entry(visible) {
+    for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
+        if entry
+            .as_ref()
+            .is_err_and(|cause| cause.depth() > 0 && cause.path().is_some_and(is_litter))
+        {
+            continue;
+        }
         let entry = entry.map_err(|cause| Error::reading(path, cause))?;
         let orphan = Golden::case_of(entry.path()).filter(|case| !case.exists());
         let case = orphan.as_deref().unwrap_or(entry.path());

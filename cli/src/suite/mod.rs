@@ -79,7 +79,18 @@ pub struct Outcome {
     pub(crate) case: PathBuf,
     remarks: Vec<Remark>,
     records: Vec<Record>,
+    /// What it read, apart from the case.
+    files: Vec<PathBuf>,
     time: Duration,
+}
+
+/// What a run is judged by, beyond its own directive.
+#[derive(Clone, Copy)]
+enum Against<'a> {
+    Nothing,
+    Oracle,
+    /// With the percentage by which cycles may rise.
+    Golden(&'a Record, f64),
 }
 
 /// Runs a case against its golden. Cycles may rise by `max_slowdown` percent, unless the case
@@ -92,18 +103,13 @@ pub fn check(case: &Path, max_slowdown: f64) -> Outcome {
             golden.map(|golden| golden.runs).filter(|runs| runs.len() == directives.len());
         for (index, directive) in directives.iter().enumerate() {
             let golden = records.as_ref().map(|records| &records[index]);
-            outcome.run(directive, |observed| {
-                let limit = directive.max_slowdown.unwrap_or(max_slowdown);
-                let Some(golden) = golden else { return Ok(vec![]) };
-                // Outputs that match the golden matched the oracle when it was blessed.
-                let changed = observed.record.outputs != golden.outputs;
-                let oracle = if changed { observed.against_oracle()? } else { vec![] };
-                Ok([oracle, judge::judge(observed, golden, limit)].concat())
-            });
+            let limit = directive.max_slowdown.unwrap_or(max_slowdown);
+            outcome
+                .run(directive, golden.map_or(Against::Nothing, |it| Against::Golden(it, limit)));
         }
         if records.is_none() && outcome.verdict() == Verdict::Passed {
             let problem = if path.exists() { "has another number of runs" } else { "is missing" };
-            let command = shell(["tensim", "test", "--bless", &case.to_string_lossy()]);
+            let command = shell(["tensim", "test", "--bless", &operand(case)]);
             let text = format!("{} {problem}\nwrite it with: {command}", path.display());
             outcome.remarks.push(Remark(Verdict::Wrong, text));
         }
@@ -115,7 +121,7 @@ pub fn check(case: &Path, max_slowdown: f64) -> Outcome {
 pub fn bless(case: &Path) -> Outcome {
     Outcome::of(case, |outcome, directives| {
         for directive in directives {
-            outcome.run(directive, observe::Observation::against_oracle);
+            outcome.run(directive, Against::Oracle);
         }
         Ok(())
     })
@@ -124,8 +130,9 @@ pub fn bless(case: &Path) -> Outcome {
 impl Outcome {
     fn of(case: &Path, body: impl FnOnce(&mut Self, &[Directive]) -> crate::Result<()>) -> Self {
         let start = Instant::now();
-        let mut outcome =
-            Self { case: case.into(), remarks: vec![], records: vec![], time: Duration::ZERO };
+        let (remarks, records, time) = Default::default();
+        let files = vec![Golden::path_for(case)];
+        let mut outcome = Self { case: case.into(), remarks, records, files, time };
         match case::directives(case) {
             Ok(directives) if directives.is_empty() => {
                 outcome.remarks.push(Remark(Verdict::Skipped, String::new()));
@@ -138,38 +145,48 @@ impl Outcome {
         Self { time: start.elapsed(), ..outcome }
     }
 
-    /// Makes one run, and has `judge` look at it if it did as its directive says.
-    fn run(
-        &mut self,
-        directive: &Directive,
-        judge: impl FnOnce(&observe::Observation) -> crate::Result<Vec<Remark>>,
-    ) {
-        let mut remarks = match observe(&self.case, directive) {
+    /// Makes one run, and judges it if it did as its directive says.
+    fn run(&mut self, directive: &Directive, against: Against) {
+        let mut flags = directive.run_flags();
+        let mut remarks = match observe(&self.case, directive, &mut self.files) {
             Ok(observed) => {
-                let remarks = judge(&observed).unwrap_or_else(|error| vec![error.into()]);
+                let mut remarks = match against {
+                    Against::Nothing => vec![],
+                    // Outputs that match the golden matched the oracle when it was blessed.
+                    Against::Golden(golden, _) if observed.record.outputs == golden.outputs => {
+                        vec![]
+                    }
+                    _ => observed.against_oracle().unwrap_or_else(|error| vec![error.into()]),
+                };
+                flags.extend((!remarks.is_empty()).then(|| "--check".to_owned()));
+                if let Against::Golden(golden, limit) = against {
+                    remarks.extend(judge::judge(&observed, golden, limit));
+                }
                 self.records.push(observed.record);
                 remarks
             }
             Err(remark) => vec![remark],
         };
         if remarks.iter().any(|Remark(verdict, _)| *verdict != Verdict::Passed) {
-            remarks
-                .push(Remark(Verdict::Passed, format!("reproduce: {}", self.command(directive))));
+            remarks.push(Remark(Verdict::Passed, format!("reproduce: {}", self.command(flags))));
         }
         self.remarks.append(&mut remarks);
     }
 
     /// A shell command that repeats a run.
-    fn command(&self, directive: &Directive) -> String {
-        let folder = folder_of(&self.case).to_string_lossy();
-        let (file, flags) = (self.case.file_name().unwrap_or_default(), directive.run_flags());
-        let words =
-            ["tensim", "run", &file.to_string_lossy()].map(String::from).into_iter().chain(flags);
+    fn command(&self, flags: Vec<String>) -> String {
+        let folder = operand(folder_of(&self.case));
+        let file = operand(self.case.file_name().unwrap_or_default().as_ref());
+        let words = ["tensim".to_owned(), "run".to_owned(), file].into_iter().chain(flags);
         format!("(cd {} && {})", shell([folder]), shell(words))
     }
 
     pub(crate) fn verdict(&self) -> Verdict {
         self.remarks.iter().map(|Remark(verdict, _)| *verdict).max().unwrap_or(Verdict::Passed)
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(PathBuf::as_path)
     }
 
     pub fn failed(&self) -> bool {
@@ -190,6 +207,12 @@ impl Outcome {
         (self.verdict() == Verdict::Passed)
             .then(|| (Golden::path_for(&self.case), Golden::new(self.records.clone()).to_text()))
     }
+}
+
+/// A path that no command takes for a flag.
+fn operand(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.starts_with('-') { format!("./{text}") } else { text.into() }
 }
 
 fn shell(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {

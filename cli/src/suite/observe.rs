@@ -1,7 +1,7 @@
 //! Makes one run of a case, and holds it to what its own directive demands.
 
 use std::collections::BTreeMap;
-use std::path::{Path, is_separator};
+use std::path::{Path, PathBuf, is_separator};
 
 use super::case::{Directive, Snapshot};
 use super::golden::{Digest, Record, Timing};
@@ -21,10 +21,15 @@ pub struct Observation {
     diagnostics: Vec<Diagnostic>,
 }
 
-pub fn observe(case: &Path, directive: &Directive) -> Result<Observation, Remark> {
+/// Adds the files that the run reads to `files`.
+pub fn observe(
+    case: &Path,
+    directive: &Directive,
+    files: &mut Vec<PathBuf>,
+) -> Result<Observation, Remark> {
     let folder = case.parent().unwrap_or(Path::new(""));
     let mut observed = Observation::default();
-    let failure = match observed.run(case, folder, directive) {
+    let failure = match observed.run(case, folder, directive, files) {
         Ok(findings) if findings.is_empty() => None,
         Ok(findings) => Some((Verdict::Wrong, findings)),
         Err(error) => Some((Verdict::from(error.kind()), error.diagnostics().to_vec())),
@@ -75,10 +80,14 @@ impl Observation {
         case: &Path,
         folder: &Path,
         directive: &Directive,
+        files: &mut Vec<PathBuf>,
     ) -> Result<Vec<Diagnostic>> {
         let machine = directive.machine.load(folder)?;
         let inputs = directive.run.inputs.load(folder);
         let source = directive.compile.import_in(folder, case, &inputs)?;
+        let named = directive.compile.files().chain(directive.expect.as_deref());
+        files.extend(named.map(|path| folder.join(path)));
+        files.extend(machine.files().chain(inputs.paths()).chain(source.files()).map(Into::into));
         self.diagnostics = [machine.warnings(), source.warnings()].concat();
         let program = source.compile(&machine, &directive.compile.options(folder)?)?;
         let options = directive.run.options(&source, directive.expect.is_some());

@@ -17,6 +17,7 @@ mod text;
 mod workload;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 pub use self::axis::Axis;
 use self::axis::Target;
@@ -27,7 +28,9 @@ pub use self::table::Table;
 pub use self::workload::Workload;
 use self::workload::{Import, Opened};
 use crate::text::hash;
-use crate::{CompileOptions, Diagnostic, Error, ImportOptions, Machine, Plan, Result, RunOptions};
+use crate::{
+    CompileOptions, Diagnostic, Error, ImportOptions, Machine, Plan, Result, RunOptions, Source,
+};
 
 const MAX_POINTS: usize = 1_000_000;
 
@@ -96,6 +99,11 @@ impl Sweep {
     /// Those of the machine and the workloads.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
+    }
+
+    /// The includes, headers and data that the workloads have read so far.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.workloads.iter().flat_map(Opened::sources).flat_map(Source::files)
     }
 
     /// Compiles and times one point. If that fails, the row says why.

@@ -49,6 +49,10 @@ impl Opened {
         Ok(Self { name, path, kind, bytes, hash, imports })
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.imports.iter().filter_map(|import| import.get()?.source.as_ref().ok())
+    }
+
     pub fn is_c(&self) -> bool {
         self.kind.extension == C.extension
     }

@@ -45,6 +45,34 @@ fn a_schedule_is_written_pinned_and_blamed() {
 }
 
 #[test]
+fn no_output_replaces_a_file_that_is_read_on_the_way() {
+    let files = [
+        ("dense.arr", DENSE),
+        ("base.yaml", "extends: typical\n"),
+        ("mine.yaml", "extends: base.yaml\n"),
+        ("main.tasm", ".const k: u8[2]\n.incbin \"k.bin\"\n.include \"end.inc\"\n"),
+        ("k.bin", "ab"),
+        ("end.inc", "halt\n"),
+    ];
+    let folder = Folder::with(&files);
+    for command in [
+        "asm main.tasm -o end.inc",
+        "asm main.tasm -o k.bin",
+        "run main.tasm --trace end.inc",
+        "sweep main.tasm --vary dram.channels=1,2 --html k.bin",
+        "compile dense.arr -m mine.yaml -o base.yaml",
+        "compile dense.arr --in x=k.bin -o k.bin",
+        "run dense.arr -m mine.yaml --json base.yaml",
+        "tune dense.arr --max-error 1 -m mine.yaml -o base.yaml",
+        "sweep dense.arr --vary m=1,2 -m mine.yaml --html base.yaml",
+    ] {
+        folder.refuses(command, &["reads that file"]);
+    }
+    folder.refuses("run --json dense.arr main.tasm", &["it is an array program"]);
+    files.iter().for_each(|(name, text)| assert_eq!(folder.text(name), *text));
+}
+
+#[test]
 fn a_failure_leaves_the_old_output() {
     let folder = Folder::with(&[("bad.tasm", "halt\n  gemn t0, t1, t2\n"), ("bad.tbin", "old")]);
     folder.refuses("asm bad.tasm", &["bad.tasm:2:3", "^^^^", "did you mean `gemm`"]);

@@ -68,7 +68,7 @@ fn tuning_needs_a_goal_and_a_product() {
     folder.refuses("tune dense.arr --max-error 1 --trials 3", &["cannot be used with"]);
     folder.refuses("tune dense.arr --method points --trials 0", &["must exceed"]);
     folder.refuses("tune dense.arr --method points", &["already multiplies"]);
-    folder.refuses("tune dense.arr --max-error 1 -o dense.arr", &["reads that file"]);
+    folder.refuses("tune dense.arr --max-error 1 -o dense.arr", &["it is an array program"]);
     folder.refuses("tune map.arr --max-error 1", &["no `matmul` or `conv`"]);
 }
 

@@ -49,7 +49,7 @@ fn a_bad_output_path_is_found_before_the_run() {
         ("--out y.txt", "`.npz`"),
         ("--out y.npy", "holds one tensor"),
         ("--json a --trace ./a", "two outputs"),
-        ("--json spin.tasm", "reads that file"),
+        ("--json spin.tasm", "it is assembly"),
     ] {
         folder.refuses(&format!("run spin.tasm --max-instructions 9 {flags}"), &[part]);
     }

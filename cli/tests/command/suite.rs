@@ -68,6 +68,34 @@ fn a_wrong_output_is_shown_by_coordinate_and_outranks_the_rest() {
 }
 
 #[test]
+fn junit_replaces_no_file_of_the_suite() {
+    let folder = blessed();
+    folder.refuses("test --junit cases/dense.arr cases/asm", &["it is an array program"]);
+    folder.refuses("test cases --junit cases/dense.arr.golden", &["reads that file"]);
+    folder.refuses("test cases --junit cases/slow.yaml", &["reads that file"]);
+    folder.exits(0, "test cases");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_nothing_matters_only_if_it_is_named_as_a_case() {
+    let folder = blessed();
+    let link = |name| std::os::unix::fs::symlink("gone", folder.path(name)).unwrap();
+    link("cases/.#dense.arr");
+    link("cases/notes.txt");
+    folder.exits(0, "test cases");
+    link("cases/lost.arr");
+    folder.refuses("test cases", &["lost.arr"]);
+}
+
+#[test]
+fn the_command_to_reproduce_asks_the_oracle_if_the_test_did() {
+    let folder = Folder::with(&[("-huge.arr", "var t: u8[1 << 31]\noutput y: u8\ny = t[0]")]);
+    assert_has(&folder.exits(2, "test . --bless").out, &["tensim run ./-huge.arr --check"]);
+    folder.refuses("run ./-huge.arr --check", &["too large for the oracle"]);
+}
+
+#[test]
 fn a_changed_snapshot_is_shown_as_a_diff() {
     let folder = blessed();
     folder.edit("cases/dense.arr.golden", "matmul", "product");

@@ -82,3 +82,12 @@ fn a_define_never_takes_the_place_of_a_typed_variable() {
     folder.refuses("run k.c -D n=1.5", &["`n` is a variable"]);
     folder.exits(0, "run k.c -D n=2");
 }
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn no_output_replaces_a_header() {
+    let text = format!("#include \"x.h\"\n{}", file("", "x = 1;"));
+    let folder = Folder::with(&[("src/k.c", &text), ("src/x.h", "double x;\n")]);
+    folder.refuses("compile src/k.c --emit c -o src/x.h", &["reads that file"]);
+    folder.refuses("compile src/k.c -o src/x.h", &["reads that file"]);
+}

@@ -59,7 +59,7 @@ fn the_page_has_the_figures_of_the_json_and_changes_no_other_report() {
     assert!(rows[0]["cost"].is_null() && rows[4]["cost"]["critical"].as_u64() > Some(0));
 
     assert_eq!(folder.exits(0, "run dense.arr --html -").out, folder.text("page.html"));
-    folder.refuses("run dense.arr --html dense.arr", &["the command reads that file"]);
+    folder.refuses("run dense.arr --html dense.arr", &["it is an array program"]);
     folder.refuses("run dense.arr --html a --json a", &["two outputs"]);
     folder.exits(3, "run dense.arr --html fault.html --max-instructions 2");
     assert_eq!(folder.names(), ["dense.arr", "page.html"]);

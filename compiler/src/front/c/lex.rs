@@ -1,5 +1,7 @@
 //! Splits the preprocessor's text into tokens, each with the line of the source that it came from.
 
+use std::collections::BTreeSet;
+
 use logos::Logos;
 use rustc_hash::FxHashMap;
 
@@ -35,6 +37,8 @@ pub struct Lexed<'a> {
     pub tokens: Vec<Token<'a>>,
     /// What follows the name of each macro that is defined where the last region begins.
     pub macros: FxHashMap<&'a str, &'a str>,
+    /// Each file that a line marker names, from the folder that the preprocessor ran in.
+    pub files: BTreeSet<&'a str>,
 }
 
 pub fn lex(text: &str) -> Lexed<'_> {
@@ -60,7 +64,9 @@ pub fn lex(text: &str) -> Lexed<'_> {
             }
             ["undef", name] => _ = macros.remove(name),
             [number, name, ..] if number.parse::<u32>().is_ok() => {
-                is_main = name.trim_matches('"') == MAIN_FILE;
+                let name = name.trim_matches('"');
+                is_main = name == MAIN_FILE;
+                lexed.files.insert(name);
                 line = number.parse().ok().filter(|_| is_main).unwrap_or(line);
                 continue;
             }

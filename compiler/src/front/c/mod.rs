@@ -51,7 +51,8 @@ pub struct File {
 }
 
 impl File {
-    pub fn read(sources: &Sources, file: FileId, options: &Options) -> Result<Self> {
+    /// Adds the paths of its headers to `sources`.
+    pub fn read(sources: &mut Sources, file: FileId, options: &Options) -> Result<Self> {
         let source = sources.get(file);
         let sizes = sizes_among(sources, file, options)?;
         let macros = options.defines.iter().filter(|(name, _)| !sizes.contains_key(&**name));
@@ -70,7 +71,9 @@ impl File {
             let error = Diagnostic::error("the file has no region").at(Span::new(file, 0..0));
             return Err(error.help("put `#pragma scop` and `#pragma endscop` around the loops"));
         }
-        Ok(Self { unit: parser.unit, defined })
+        let (unit, name) = (parser.unit, PathBuf::from(&source.name));
+        sources.paths.extend(lexed.files.iter().map(|header| name.with_file_name(header)));
+        Ok(Self { unit, defined })
     }
 
     /// The file's region as array IR.
