@@ -1,6 +1,6 @@
 //! Meanings that ONNX's node tests do not reach: older opsets, and unusual attributes.
 
-use tensim::DType::{F32, I8, I32, U8};
+use tensim::DType::{F16, F32, I8, I32, U8};
 
 use super::wire::{int, ints, word};
 use super::{graph, run, tensor};
@@ -41,6 +41,19 @@ fn casts_to_integers_truncate_and_wrap() {
 fn a_mean_of_integers_truncates() {
     let model = graph().input("x", I32, "2").node("y = ReduceMean x", &[]).model(18);
     assert_eq!(run(&model, tensor(I32, &[2], &[-3.0, -4.0])), tensor(I32, &[1], &[-3.0]));
+    assert_eq!(run(&model, tensor(I32, &[2], &[2e9, 2e9])), tensor(I32, &[1], &[2e9]));
+}
+
+#[test]
+fn sums_of_narrow_floats_round_once() {
+    let graph = graph().input("x", F16, "3").constant("axis", I32, &[], &[0.0]);
+    let after = |node, x: [f64; 3]| {
+        let model = graph.clone().node("minus = Neg x", &[]).node(node, &[]).model(18);
+        run(&model, tensor(F16, &[3], &x)).to_f64()
+    };
+    assert_eq!(after("y = Sum x x minus", [6e4; 3]), [6e4; 3]);
+    assert_eq!(after("y = Mean x x", [6e4; 3]), [6e4; 3]);
+    assert_eq!(after("y = CumSum x axis", [2048.0, 1.0, 1.0]), [2048.0, 2048.0, 2050.0]);
 }
 
 #[test]

@@ -59,6 +59,7 @@ pub fn branch(name: &str, graph: Graph) -> Message {
 fn code(dtype: DType) -> i64 {
     match dtype {
         DType::F32 => 1,
+        DType::F16 => 10,
         DType::U8 => 2,
         DType::I8 => 3,
         DType::I32 => 6,

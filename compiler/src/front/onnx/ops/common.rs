@@ -148,3 +148,8 @@ impl Node<'_, '_> {
         Ok(self.b.gather(x, indices, axis)?)
     }
 }
+
+/// The type in which an operator of several steps works.
+pub fn widened(dtype: DType) -> DType {
+    if dtype.is_float() { dtype.accumulator() } else { dtype }
+}

@@ -4,7 +4,7 @@ use tensim_isa::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Rem, Shl
 use tensim_isa::{CompareOp, DType, Round, UnaryOp, num};
 
 use super::Row;
-use super::common::dtype;
+use super::common::{dtype, widened};
 use crate::array::Value;
 use crate::front::onnx::node::{Node, Result, ensure, required};
 
@@ -70,10 +70,8 @@ pub const ROWS: &[Row] = &[
     ("BitShift", 11, shift),
     ("Max", 6, |n| variadic(n, Max)),
     ("Min", 6, |n| variadic(n, Min)),
-    ("Sum", 6, |n| variadic(n, Add)),
-    ("Mean", 6, |n| {
-        variadic(n, Add).and_then(|sum| n.binary(Div, sum, n.proto.input.len() as i64))
-    }),
+    ("Sum", 6, |n| total(n, None)),
+    ("Mean", 6, |n| total(n, Some(n.proto.input.len() as i64))),
     ("Equal", 7, |n| compare(n, CompareOp::Eq)),
     ("Less", 7, |n| compare(n, CompareOp::Lt)),
     ("LessOrEqual", 12, |n| compare(n, CompareOp::Le)),
@@ -102,6 +100,20 @@ fn compare(n: &mut Node, op: CompareOp) -> Result {
 
 fn variadic(n: &mut Node, op: BinaryOp) -> Result {
     n.all_inputs()?.into_iter().skip(1).try_fold(n.input(0)?, |all, x| n.binary(op, all, x))
+}
+
+fn total(n: &mut Node, divisor: Option<i64>) -> Result {
+    let (mut sum, terms) = (n.input(0)?, n.all_inputs()?);
+    let to = dtype(&sum);
+    let within = if terms.len() > 2 || divisor.is_some() { widened(to) } else { to };
+    sum = n.cast(sum, within)?;
+    for term in terms.into_iter().skip(1) {
+        // A term of another type is left for the addition to refuse.
+        let term = if dtype(&term) == to { n.cast(term, within)? } else { term };
+        sum = n.binary(Add, sum, term)?;
+    }
+    let result = divisor.into_iter().try_fold(sum, |sum, divisor| n.binary(Div, sum, divisor))?;
+    n.cast(result, to)
 }
 
 fn identity(n: &mut Node) -> Result {

@@ -4,7 +4,7 @@ use tensim_isa::{BinaryOp, CompareOp, DType, ReduceOp};
 
 use super::Row;
 use super::arrange::flatten;
-use super::common::{axes, axis_list, dtype};
+use super::common::{axes, axis_list, dtype, widened};
 use crate::array::{Index, Role, Value};
 use crate::front::onnx::node::{Node, Result, ensure};
 
@@ -37,14 +37,15 @@ fn reduce(n: &mut Node, moved: i64) -> Result {
     let reduced = if is_all { (0..x.rank()).collect() } else { axes(&x, &named)? };
     let to = dtype(&x);
     let terms: u64 = reduced.iter().map(|&axis| x.shape()[axis]).product();
-    let arguments = [x.into(), axis_list(reduced.clone())];
+    let along = axis_list(reduced.clone());
     let y = match &*n.proto.op_type {
-        // The library's `mean` takes only floats.
+        // The library's `mean` takes only floats. The mean fits its type, but the sum need not.
         "ReduceMean" if to.is_integer() => {
-            let sums = n.call("ReduceSum", arguments)?;
+            let wide = n.cast(x, DType::I64)?;
+            let sums = n.call("ReduceSum", [wide.into(), along])?;
             n.binary(BinaryOp::Div, sums, terms as i64)?
         }
-        function => n.call(function, arguments)?,
+        function => n.call(function, [x.into(), along])?,
     };
     let y = n.cast(y, to)?;
     drop_axes(n, y, &reduced)
@@ -100,15 +101,17 @@ fn by_rows(n: &mut Node, apply: fn(&mut Node, Value, usize) -> Result) -> Result
 fn scan(n: &mut Node, op: ReduceOp) -> Result {
     let x = n.input(0)?;
     let axis = x.axis(n.known_int(1)?)?;
-    let (len, to) = (x.shape()[axis] as i64, dtype(&x));
+    let (len, to, within) = (x.shape()[axis] as i64, dtype(&x), widened(dtype(&x)));
     let (first, step) = if n.flag("reverse", false)? { (len - 1, -1) } else { (0, 1) };
     let is_exclusive = n.flag("exclusive", false)?;
     if x.elements() == 0 {
         return Ok(x);
     }
-    let y = n.b.declare(&n.proto.name, to, x.shape(), Role::Temporary)?;
+    let x = n.cast(x, within)?;
+    let x = n.keep(x);
+    let y = n.b.declare(&n.proto.name, within, x.shape(), Role::Temporary)?;
     let start = match is_exclusive {
-        true => Value::literal(to, op.identity(to)),
+        true => Value::literal(within, op.identity(within)),
         false => n.b.pick(x.clone(), axis, &first.into())?,
     };
     let target = n.b.pick(y.clone(), axis, &first.into())?;
@@ -123,5 +126,5 @@ fn scan(n: &mut Node, op: ReduceOp) -> Result {
         n.b.assign(&target, next)?;
         n.b.end_loop();
     }
-    Ok(y)
+    n.cast(y, to)
 }
