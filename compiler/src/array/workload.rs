@@ -13,16 +13,26 @@ use super::{Array, ArrayId, Op, Product, Role, Statement, View};
 pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Workload {
     let mut by_type = BTreeMap::<DType, u64>::new();
     let mut touched = SecondaryMap::<ArrayId, Vec<(&View, u64)>>::new();
+    // Views that lie apart on one trip may meet on others, so only the widest sweep counts.
+    let mut swept = SecondaryMap::<ArrayId, u64>::new();
     for block in blocks {
+        let mut sweep = |view: &View| {
+            let elements = view.distinct_over(block.loops.iter().map(|enclosing| enclosing.trips));
+            swept[view.array] = swept[view.array].max(elements);
+        };
         for statement in &block.statements {
             if let Some(product) = statement.op.product() {
                 let total = by_type.entry(arrays[product.a.array].dtype).or_default();
                 *total = total.saturating_add(macs(statement, &block.loops));
             }
             touched[statement.dst.array].push((&statement.dst, statement.dst.elements()));
+            sweep(&statement.dst);
             for (index, read) in statement.op.reads().into_iter().enumerate() {
                 let used = if index == 0 { used(statement, read) } else { read.clone() };
                 touched[read.array].push((read, used.distinct_elements()));
+                if used == *read {
+                    sweep(read);
+                }
             }
         }
     }
@@ -31,7 +41,7 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
         let views = &mut touched[id];
         views.sort_by_key(|&(_, elements)| Reverse(elements));
         let size = |view: &View| views.iter().find(|v| v.0 == view).map_or(0, |v| v.1);
-        let elements = disjoint(views.iter().map(|v| v.0), &array.shape, size);
+        let elements = disjoint(views.iter().map(|v| v.0), &array.shape, size).max(swept[id]);
         bytes = bytes.saturating_add(elements * array.dtype.size());
     }
     Workload { macs: by_type.into_iter().collect(), bytes }

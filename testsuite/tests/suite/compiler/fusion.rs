@@ -34,6 +34,13 @@ fn a_chain_that_starts_from_zero_reads_no_zeros() {
 }
 
 #[test]
+fn the_minimum_counts_what_a_loop_walks_over() {
+    let text = "input x: f32[50, 8]\noutput y: f32[50, 8]
+                for i in 0..49 { y[i] = x[i] + x[i + 1] }";
+    assert_eq!(run(text, &typical()).dram.minimum_bytes, 2 * 49 * 8 * 4);
+}
+
+#[test]
 fn softmax_reads_its_rows_once_if_they_fit() {
     let text = "input x: f32[97, 3001]\noutput y: f32[97, 3001]\ny = softmax(x)";
     let array = 97 * 3001 * 4;
