@@ -78,7 +78,13 @@ impl KeyError {
                 false => format!("`{dotted}` cannot be `{name}`"),
             };
             let choices = format!("the choices are {}", known.join(", "));
-            Diagnostic::error(message).suggest(name, known).help(choices)
+            let error = Diagnostic::error(message).suggest(name, known);
+            match name.split_once('.').filter(|_| unknown) {
+                Some((outer, inner)) => {
+                    error.help(format!("in a file, keys nest: `{outer}: {{ {inner}: ... }}`"))
+                }
+                None => error.help(choices),
+            }
         } else if let Some(name) = message.strip_prefix("missing field `") {
             key.push(name.trim_end_matches('`').into());
             Diagnostic::error(format!("`{}` is missing", key.join(".")))
@@ -146,11 +152,13 @@ impl Tree {
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, KeyError> {
         serde_path_to_error::deserialize(&self.0).map_err(|error| {
             let message = error.inner().to_string();
-            let steps = error.path().iter().map(|step| match step {
-                Segment::Seq { index } => index.to_string(),
-                Segment::Map { key } | Segment::Enum { variant: key } => key.clone(),
-                // A name that the map's type of key refused, which only the message has.
-                Segment::Unknown => message.split('`').nth(1).unwrap_or("?").into(),
+            let steps = error.path().iter().map_while(|step| match step {
+                Segment::Seq { index } => Some(index.to_string()),
+                Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+                // A keyword as a key is not tracked. If it was itself refused, the message has it.
+                Segment::Unknown => {
+                    Some(message.strip_prefix("unknown variant `")?.split('`').next()?.into())
+                }
             });
             KeyError::from_serde(steps.collect(), &message)
         })

@@ -125,6 +125,8 @@ fn errors_name_the_key_and_its_line() {
         ("matrix:\n  rate: {f16: .nan}", 3, "`matrix.rate.f16` must be between", "`null`"),
         ("matrix:\n  shapes:\n  - {m: 1, n: 0, k: 1}", 4, "`matrix.shapes.0.n` must be", ""),
         ("dram:\n  bandwidth: 10", 3, "`dram.bandwidth` applies only to", ""),
+        ("matrix:\n  rate: {f16: true}", 3, "`matrix.rate`: found boolean `true`", ""),
+        ("nbin.size: 2 KiB", 2, "unknown key `nbin.size`", "`nbin: { size: ... }`"),
         ("format: 2", 2, "`format` is 2, but the newest", ""),
     ];
     for (text, line, message, help) in cases {
