@@ -63,6 +63,9 @@ fn expansion() {
     is_refused("a.arr", &format!("{HEAD}fn f0(a) = a + a\n{calls}y = f40(x)"), "expand to more");
     let macros = doubling(|new, old| format!(".macro m{new}\nm{old}\nm{old}\n.endm\n"));
     is_refused("a.tasm", &format!(".macro m0\nsync\n.endm\n{macros}m40"), "expand to more");
+    let procs = doubling(|new, old| format!("proc p{new}() {{ p{old}(); p{old}() }}\n"));
+    let first = "buffer a: f32[4] in nbin\nproc p0() { loadv a, x }\n";
+    is_refused("a.tir", &format!("{HEAD}{first}{procs}p40()"), "expand to more");
     let anchors = doubling(|new, old| format!("k{new}: &a{new} [*a{old}, *a{old}]\n"));
     is_refused("a.yaml", &format!("k0: &a0 1\n{anchors}"), "repetition limit");
 }

@@ -26,6 +26,10 @@ pub fn refuse<T>(error: Diagnostic) -> Result<T> {
     Err(Some(error.into()))
 }
 
+fn too_long<T>(span: Span) -> Result<T> {
+    fail(span, format!("calls expand to more than {MAX_INLINED} terms"))
+}
+
 #[derive(Clone)]
 pub enum Meaning<'a> {
     Int(Expr),
@@ -46,6 +50,8 @@ pub struct Lowering<'a> {
     scopes: Vec<Scope<'a>>,
     /// The procedures being inlined, each with the first scope that it sees besides the file's.
     calls: Vec<(&'a str, usize)>,
+    /// At least how many statements a call of each procedure expands to.
+    sizes: FxHashMap<&'a str, usize>,
     layers: FxHashMap<&'a str, u32>,
     layer: u32,
     depth: usize,
@@ -69,6 +75,7 @@ pub fn lower<'a>(
         defines,
         scopes: vec![],
         calls: vec![],
+        sizes: FxHashMap::default(),
         layers: FxHashMap::default(),
         layer: 0,
         depth: 0,
@@ -86,7 +93,7 @@ impl<'a> Lowering<'a> {
         if self.depth == MAX_DEPTH {
             return fail(at, format!("this nests more than {MAX_DEPTH} deep"));
         } else if self.inlined == MAX_INLINED && !self.calls.is_empty() {
-            return fail(at, format!("calls expand to more than {MAX_INLINED} terms"));
+            return too_long(at);
         }
         self.depth += 1;
         let result = work(self);
@@ -194,6 +201,7 @@ impl<'a> Lowering<'a> {
             Line::Proc(proc) => {
                 let meaning = self.at_top(proc.name.span, "proc").map(|()| Meaning::Proc(proc));
                 self.define(&proc.name, meaning)?;
+                self.sizes.insert(&proc.name.text, self.size_of(proc.body));
             }
             Line::Call(name, arguments) => self.call(name, arguments, span, body)?,
             Line::For(name, bounds, attributes, block) => {
@@ -217,6 +225,25 @@ impl<'a> Lowering<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Counting is far cheaper than building what would only be refused.
+    fn size_of(&self, block: BlockId) -> usize {
+        let (mut pending, mut size) = (vec![block], 0usize);
+        while let Some(block) = pending.pop() {
+            for (line, _) in &self.tree.blocks[block] {
+                match line {
+                    Line::Call(name, _) => {
+                        size = size.saturating_add(*self.sizes.get(&*name.text).unwrap_or(&0));
+                    }
+                    Line::For(.., body) => pending.push(*body),
+                    Line::If(_, then, otherwise) => pending.extend(otherwise.iter().chain([then])),
+                    _ => {}
+                }
+                size = size.saturating_add(1);
+            }
+        }
+        size
     }
 
     fn enter_layer(&mut self, name: &'a str) {
@@ -311,6 +338,8 @@ impl<'a> Lowering<'a> {
             return fail(span, format!("`{}` takes {wanted} arguments, not {given}", name.text));
         } else if self.calls.iter().any(|call| call.0 == name.text) {
             return fail(span, format!("`{}` calls itself, but calls are inlined", name.text));
+        } else if self.sizes.get(&*name.text).is_some_and(|&size| size > MAX_INLINED) {
+            return too_long(span);
         }
         let (mut names, mut pairs, mut types) = (vec![], vec![], vec![]);
         for ((parameter, ty), &argument) in proc.parameters.iter().zip(arguments) {
