@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{console, keep_apart};
+use super::{console, keep_apart, output_to};
 use crate::flags::{CompileFlags, ImportFlags, MachineFlags, given_inputs};
 use crate::output::Destination;
 use crate::program::Text;
@@ -73,6 +73,18 @@ impl Emit {
         text.map_or(Self::Bin, |(_, emit)| emit)
     }
 
+    /// Of the kind of source that it may replace.
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Bin => "tbin",
+            Self::Asm => "tasm",
+            Self::Tensor => "tir",
+            Self::Array => "arr",
+            Self::C => "c",
+            Self::Asdg | Self::Schedule | Self::ScheduleTree => "",
+        }
+    }
+
     fn text(self) -> Option<Text> {
         match self {
             Self::Bin | Self::C | Self::ScheduleTree => None,
@@ -95,7 +107,9 @@ impl Compile {
         let destination = match (&self.output, self.emit) {
             (None, None) if self.explain => None,
             (None, _) if text.is_some() => Some(Destination::stdout()),
-            (output, _) => Some(destination(output.as_deref(), &self.source)?),
+            (output, _) => {
+                Some(destination(output.as_deref(), emit.unwrap_or(Emit::Bin), &self.source)?)
+            }
         };
         let machine = self.machine.load(Path::new(""))?;
         let inputs = given_inputs(&self.inputs, Path::new(""));
@@ -127,7 +141,7 @@ impl Compile {
             ));
         }
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
-        let destination = destination(Some(output), &self.source)?;
+        let destination = destination(Some(output), emit, &self.source)?;
         let translated = self.compile.translate(&self.source)?;
         let headers = translated.headers.iter().map(PathBuf::as_path);
         keep_apart(&[&destination], self.compile.files().chain(headers))?;
@@ -155,8 +169,9 @@ pub struct Asm {
 impl Asm {
     pub fn execute(self) -> Result<()> {
         let wanted = self.output.is_some() || !self.listing;
-        let destination =
-            wanted.then(|| destination(self.output.as_deref(), &self.file)).transpose()?;
+        let destination = wanted
+            .then(|| destination(self.output.as_deref(), Emit::Bin, &self.file))
+            .transpose()?;
         let program = open(&self.file, &source::ASSEMBLY, &self.import.options())?;
         keep_apart(&Vec::from_iter(&destination), program.source.files())?;
         if self.listing {
@@ -176,7 +191,7 @@ pub struct Disasm {
 
 impl Disasm {
     pub fn execute(self) -> Result<()> {
-        let destination = destination(Some(&self.output), &self.file)?;
+        let destination = destination(Some(&self.output), Emit::Asm, &self.file)?;
         destination
             .write(open(&self.file, &source::BINARY, &ImportOptions::default())?.disassemble())
     }
@@ -198,9 +213,9 @@ fn open(path: &Path, kind: &'static Kind, options: &ImportOptions) -> Result<Pro
 }
 
 /// Where the result of reading `source` goes.
-fn destination(output: Option<&Path>, source: &Path) -> Result<Destination> {
+fn destination(output: Option<&Path>, emit: Emit, source: &Path) -> Result<Destination> {
     let default = Path::new(source.file_name().unwrap_or_default()).with_extension("tbin");
-    let destination = Destination::new(output.unwrap_or(&default))?;
+    let destination = output_to(output.unwrap_or(&default), emit.extension())?;
     keep_apart(&[&destination], [source])?;
     Ok(destination)
 }

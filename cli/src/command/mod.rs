@@ -141,9 +141,16 @@ fn keep_apart<'a>(
 
 /// Where a report goes. If its name is forgotten, the flag takes that of the source after it.
 fn report_to(path: &Path) -> Result<Destination> {
+    output_to(path, "")
+}
+
+/// Where a file with this `extension` goes, which must replace no source of another kind.
+fn output_to(path: &Path, extension: &str) -> Result<Destination> {
     let destination = Destination::new(path)?;
     match Kind::of(path) {
-        Ok(kind) if path.is_file() => Err(destination.error(format!("it is {}", kind.what))),
+        Ok(kind) if kind.extension != extension && path.is_file() => {
+            Err(destination.error(format!("it is {}", kind.what)))
+        }
         _ => Ok(destination),
     }
 }

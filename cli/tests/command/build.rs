@@ -69,6 +69,8 @@ fn no_output_replaces_a_file_that_is_read_on_the_way() {
         folder.refuses(command, &["reads that file"]);
     }
     folder.refuses("run --json dense.arr main.tasm", &["it is an array program"]);
+    folder.refuses("asm main.tasm -o dense.arr", &["it is an array program"]);
+    folder.refuses("compile dense.arr --emit tensor -o main.tasm", &["it is assembly"]);
     files.iter().for_each(|(name, text)| assert_eq!(folder.text(name), *text));
 }
 
@@ -77,7 +79,7 @@ fn a_failure_leaves_the_old_output() {
     let folder = Folder::with(&[("bad.tasm", "halt\n  gemn t0, t1, t2\n"), ("bad.tbin", "old")]);
     folder.refuses("asm bad.tasm", &["bad.tasm:2:3", "^^^^", "did you mean `gemm`"]);
     folder.refuses("disasm bad.tbin", &["bad.tbin"]);
-    folder.refuses("asm bad.tasm -o bad.tasm", &["reads that file"]);
+    folder.refuses("asm bad.tasm -o bad.tasm", &["it is assembly"]);
     assert_eq!((folder.text("bad.tbin"), folder.names().len()), ("old".into(), 2));
 }
 
