@@ -133,6 +133,7 @@ impl Tree {
             (error.to_string(), error.location().map_or(0, |location| location.index()))
         };
         let mut value: Value = serde_yaml::from_str(text).map_err(explain)?;
+        untag_maps(&mut value);
         value.apply_merge().map_err(explain)?;
         Ok(Self(value))
     }
@@ -200,9 +201,22 @@ impl Tree {
     }
 }
 
+/// A tag, as in `!name { ... }`, means nothing in our formats, and must not hide that a map is one.
+fn untag_maps(value: &mut Value) {
+    match value {
+        Value::Tagged(tagged) if tagged.value.is_mapping() => {
+            *value = std::mem::take(&mut tagged.value);
+            untag_maps(value);
+        }
+        Value::Mapping(map) => map.values_mut().for_each(untag_maps),
+        Value::Sequence(list) => list.iter_mut().for_each(untag_maps),
+        _ => {}
+    }
+}
+
 fn merge(lower: &mut Value, upper: &Value, key: &[String], absent: &mut Vec<Vec<String>>) {
     let Value::Mapping(upper) = upper else { return *lower = upper.clone() };
-    if !lower.is_mapping() {
+    if !matches!(lower, Value::Mapping(_)) {
         *lower = Mapping::new().into();
     }
     let Value::Mapping(lower) = lower else { unreachable!("just made a map") };
@@ -325,6 +339,14 @@ mod tests {
         assert_eq!((line, &*text), (4, "-2"));
         let (message, line, _) = error("name: a\nchildren:\n- name: b\n- tiles: []\n");
         assert_eq!((&*message, line), ("`children.1.name` is missing", 4));
+    }
+
+    #[test]
+    fn a_tagged_map_merges_like_any_other() {
+        let tree = |text| Tree::parse(text).unwrap();
+        let mut merged = tree("!a { x: !b { y: 1 }, z: !c 2 }");
+        merged.merge(&tree("!d { x: !e { w: 3 }, z: { v: 4 } }"));
+        assert_eq!(merged.0, tree("{ x: { y: 1, w: 3 }, z: { v: 4 } }").0);
     }
 
     #[test]
