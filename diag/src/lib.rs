@@ -7,7 +7,7 @@ mod quote;
 mod sources;
 
 pub use quote::{quote, unescape, unquote};
-pub use sources::{FileId, SourceFile, Sources, Span, decode_text, read_file};
+pub use sources::{FileId, SourceFile, Sources, Span, check_decoded, decode_text, read_file};
 
 /// Whether a diagnostic stops the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -33,7 +33,9 @@ pub fn quote(name: &str) -> String {
     for character in name.chars() {
         match character {
             '"' | '\\' => quoted.extend(['\\', character]),
-            _ if character.is_control() => quoted.extend(character.escape_unicode()),
+            _ if character.is_control() || character == char::REPLACEMENT_CHARACTER => {
+                quoted.extend(character.escape_unicode())
+            }
             _ => quoted.push(character),
         }
     }

@@ -101,25 +101,22 @@ pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     Err(io::Error::other(format!("it is longer than the limit of {} MiB", limit >> 20)))
 }
 
-/// Decodes text as editors and spreadsheets save it: UTF-8, UTF-16 in either byte order, or else
-/// Latin-1, in which only comments and names can differ from ASCII.
+/// Decodes UTF-8, or what a byte order mark names. A byte that does not decode becomes U+FFFD, which
+/// does no harm in a comment. Whoever reads a name calls [`check_decoded`].
 pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks::<2>();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
-        text.ok().filter(|_| rest.is_empty()).ok_or("its UTF-16 is damaged")
-    };
-    let text: String = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => match std::str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            Err(_) => bytes.iter().copied().map(char::from).collect(),
-        },
-    };
-    if text.contains('\0') { Err("it is not a text file".into()) } else { Ok(text) }
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    match text.contains('\0') {
+        true => Err("it is not text in UTF-8, or in UTF-16 with a byte order mark".into()),
+        false => Ok(text.into_owned()),
+    }
+}
+
+/// Refuses text in which [`decode_text`] had to replace a byte. The caller adds the place.
+pub fn check_decoded(text: &str) -> Result<(), Diagnostic> {
+    match text.contains(char::REPLACEMENT_CHARACTER) {
+        true => Err(Diagnostic::error("this text is not UTF-8").help("save the file as UTF-8")),
+        false => Ok(()),
+    }
 }
 
 #[cfg(test)]
@@ -133,7 +130,7 @@ mod tests {
             "\u{feff}é = 1\r\n  b\r\n".into(),
             units().flat_map(u16::to_le_bytes).collect(),
             units().flat_map(u16::to_be_bytes).collect(),
-            b"\xe9 = 1\r  b\r".into(),
+            "é = 1\r  b\r".into(),
         ];
         for bytes in encodings {
             let mut sources = Sources::default();
@@ -143,6 +140,12 @@ mod tests {
             let second = file.line_range(2).unwrap();
             assert_eq!((&file.text[second.clone()], file.line_at(second.start)), ("b", 2));
         }
+    }
+
+    #[test]
+    fn no_other_encoding_is_guessed() {
         assert!(decode_text(b"\x7fELF\0\0").is_err());
+        assert!(decode_text(b"a\0b\0").is_err());
+        assert!(check_decoded(&decode_text(b"caf\xe9").unwrap()).is_err());
     }
 }

@@ -10,7 +10,7 @@ use std::ops::Index;
 
 use lalrpop_util::ParseError;
 use logos::Logos;
-use tensim_diag::{Diagnostic, FileId, Sources, Span};
+use tensim_diag::{Diagnostic, FileId, Sources, Span, check_decoded};
 
 use lexer::Token;
 pub use lexer::{is_reserved, spell};
@@ -141,6 +141,8 @@ fn tokens(
     let lexer = Token::lexer(text(sources, line)).spanned();
     lexer.take_while(|(token, _)| *token != Ok(Token::Comment)).map(move |(token, bytes)| {
         let (start, end) = (line.start + bytes.start, line.start + bytes.end);
+        let span = Span::new(line.file, start..end);
+        check_decoded(text(sources, span)).map_err(|error| error.at(span))?;
         token.map(|token| (start, token, end)).map_err(|()| bad_token(sources, line.file, start))
     })
 }

@@ -44,3 +44,23 @@ fn settings() {
     let schedule = "format: 1\nlayers:\n  y:\n    tile: { m: 2 }\n";
     reads_alike("a.yaml", schedule, "dense.arr --schedule FILE");
 }
+
+#[test]
+fn bytes_that_are_not_utf8_pass_only_in_comments() {
+    let folder = Folder::with(&[("dense.arr", DENSE)]);
+    let latin1 = |text: &str| text.chars().map(|it| it as u8).collect::<Vec<_>>();
+    let plain = folder.report("dense.arr");
+    folder.write("dense.arr", latin1(&format!("# déjà vu\n{DENSE}")));
+    assert_eq!(folder.report("dense.arr"), plain);
+    for (name, text, arguments) in [
+        ("a.arr", "output y: f32[1]\ninput \"é\": f32[1]\n", "a.arr"),
+        ("a.tasm", "halt\n.input \"é\": f32[1]\n", "a.tasm"),
+        ("a.yaml", "extends: typical\nname: é\n", "dense.arr -m a.yaml"),
+    ] {
+        folder.write(name, latin1(text));
+        folder.refuses(
+            &format!("run {arguments}"),
+            &[&format!("{name}:2:"), "save the file as UTF-8"],
+        );
+    }
+}

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use tensim_diag::{Diagnostic, FileId, Sources, nearest};
+use tensim_diag::{Diagnostic, FileId, Sources, check_decoded, nearest};
 
 use super::{Device, Machine};
 use crate::yaml::{self, KeyError, Tree};
@@ -191,6 +191,11 @@ impl Stack {
         if tree.depth_of(&["name"]) == 0 {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             tree.merge(&Tree::of(&stem).under(&["name"]));
+        } else if let Some(Ok(name)) =
+            tree.clone().remove(&["name"]).map(|it| it.decode::<String>())
+        {
+            check_decoded(&name)
+                .map_err(|error| error.at(yaml::locate(sources, file, &["name"])))?;
         }
         let layer = Layer::new(tree, Origin::File(file));
         let Some(base) = base else { return Ok(Self::root(layer)) };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use logos::Logos;
-use tensim_diag::{Diagnostic, FileId, Span};
+use tensim_diag::{Diagnostic, FileId, Span, check_decoded};
 use tensim_isa::Number;
 
 const MAX_NESTING: usize = 100;
@@ -57,6 +57,10 @@ pub fn group<'a>(
     let (mut tokens, mut errors, mut open) = (vec![], vec![], Vec::<(&str, Span)>::new());
     for (token, bytes) in found {
         let span = Span::new(file, bytes.clone());
+        if let Err(error) = check_decoded(&text[bytes.clone()]) {
+            errors.push(error.at(span));
+            continue;
+        }
         let Ok(token) = token else {
             errors.push(stray(&text[bytes.start..], span));
             continue;
