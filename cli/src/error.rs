@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Input,
     /// The simulated program faulted, or passed its instruction limit.
     Fault,
+    /// A value was too large for the type that a precision or a [`Plan`](crate::Plan) gave it.
+    Overflow,
     /// The caller stopped the work, through [`RunOptions::cancel`](crate::RunOptions::cancel).
     Cancelled,
 }
@@ -37,6 +39,7 @@ impl Error {
     /// What the command exits with for this error.
     pub fn exit_code(&self) -> u8 {
         match self.kind {
+            ErrorKind::Overflow => 1,
             ErrorKind::Input => 2,
             ErrorKind::Fault => 3,
             // As a shell reports a command that was interrupted.

@@ -40,6 +40,7 @@ mod inputs;
 mod machine;
 mod model;
 mod output;
+mod overflow;
 mod precision;
 mod program;
 mod report;

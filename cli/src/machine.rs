@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tensim_diag::Sources;
+use tensim_isa::machine::Loaded;
 
 use crate::text::has_extension;
 use crate::{Diagnostic, Error, Result};
@@ -11,6 +12,7 @@ use crate::{Diagnostic, Error, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     pub(crate) inner: tensim_isa::Machine,
+    overrides: Vec<String>,
     warnings: Vec<Diagnostic>,
     files: Vec<PathBuf>,
 }
@@ -24,24 +26,43 @@ impl Machine {
             sources.read(path).and_then(|file| tensim_isa::Machine::from_scalesim(&sources, file))
         } else {
             tensim_isa::Machine::load(&path.to_string_lossy(), &mut sources)
-                .map(|inner| (inner, vec![]))
         };
-        let (inner, warnings) = loaded.map_err(|error| Error::located(error, &sources))?;
-        Ok(Self { inner, warnings: Diagnostic::all(&warnings, &sources), files: sources.paths })
+        Self::of(loaded, sources)
     }
 
     /// Reads `text` as if it were the machine file `name`.
     pub fn from_yaml(name: &str, text: &str) -> Result<Self> {
         let mut sources = Sources::default();
-        let inner = tensim_isa::Machine::read(sources.add(name, text), &mut sources);
-        let inner = inner.map_err(|error| Error::located(error, &sources))?;
-        Ok(Self { inner, warnings: vec![], files: sources.paths })
+        Self::of(tensim_isa::Machine::read(sources.add(name, text), &mut sources), sources)
     }
 
-    /// This machine with overrides such as `nbin.size=64KiB`, as `--set` takes them.
+    fn of(loaded: Result<Loaded, tensim_diag::Diagnostic>, sources: Sources) -> Result<Self> {
+        let (inner, warnings) = loaded.map_err(|error| Error::located(error, &sources))?;
+        let warnings = Diagnostic::all(&warnings, &sources);
+        Ok(Self { inner, overrides: vec![], warnings, files: sources.paths })
+    }
+
+    /// This machine with overrides such as `nbin.size=64KiB`, as `--set` takes them. One that has
+    /// no effect, such as `dram.channels` on the ideal device, is an error.
     pub fn with(&self, overrides: &[impl AsRef<str>]) -> Result<Self> {
-        let inner = self.inner.with(overrides).map_err(Error::unlocated)?;
-        Ok(Self { inner, warnings: self.warnings.clone(), files: self.files.clone() })
+        let (machine, idle) = self.assign(overrides)?;
+        idle.into_iter().flatten().next().map_or(Ok(machine), Err)
+    }
+
+    /// As [`Machine::with`], but beside the machine, each override's error if it has no effect.
+    pub(crate) fn assign(
+        &self,
+        overrides: &[impl AsRef<str>],
+    ) -> Result<(Self, Vec<Option<Error>>)> {
+        let (inner, idle) = self.inner.assign(overrides).map_err(Error::unlocated)?;
+        let mut changed = Self { inner, ..self.clone() };
+        changed.overrides.extend(overrides.iter().map(|text| text.as_ref().to_owned()));
+        Ok((changed, idle.into_iter().map(|error| error.map(Error::unlocated)).collect()))
+    }
+
+    /// All that [`Machine::with`] has applied, in order.
+    pub(crate) fn overrides(&self) -> &[String] {
+        &self.overrides
     }
 
     pub fn name(&self) -> &str {

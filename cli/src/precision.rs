@@ -1,14 +1,13 @@
-//! Precision plans, and what a run says when a low type overflows.
+//! Precision plans, and sources that were made to follow one.
 
 use std::path::Path;
 
-use tensim_compiler::precision::{self, Peaks, Tensors};
+use tensim_compiler::precision;
 use tensim_compiler::{Options, array, compile};
 use tensim_diag::Sources;
 
-use crate::run::Value;
 use crate::source::Content;
-use crate::{Diagnostic, Error, Machine, Precision, Program, Result, RunOptions, Source};
+use crate::{Error, Machine, Precision, Program, Result, Source};
 
 /// The precision in which each `matmul` and `conv` multiplies.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +35,7 @@ impl Plan {
 
 /// A source's array program, after it was made to follow a plan.
 pub(crate) struct Lowered {
-    plan: Plan,
+    pub plan: Plan,
     pub array: array::Program,
 }
 
@@ -49,9 +48,12 @@ impl Source {
     }
 
     pub(crate) fn lower(&self, plan: &Plan) -> Result<Lowered> {
-        let array = precision::apply(self.array()?, &plan.0);
-        let array = array.map_err(|error| Error::located(error, &self.0.sources))?;
-        Ok(Lowered { plan: plan.clone(), array })
+        Ok(Lowered { plan: plan.clone(), array: self.follow(self.array()?, plan)? })
+    }
+
+    /// Makes this source's array program, or a rewrite of it, follow a plan.
+    pub(crate) fn follow(&self, array: &array::Program, plan: &Plan) -> Result<array::Program> {
+        precision::apply(array, &plan.0).map_err(|error| Error::located(error, &self.0.sources))
     }
 
     /// Compiles a rewrite of this source's array program.
@@ -64,28 +66,5 @@ impl Source {
         let compiled = compile(variant, &self.0.sources, &machine.inner, options);
         let compiled = compiled.map_err(|error| Error::located(error, &self.0.sources))?;
         Ok(Program { source: self.clone(), compiled: Some(compiled.into()), lowered: None })
-    }
-}
-
-impl Program {
-    /// A warning for each product whose low type cannot hold its operands, which a run in the
-    /// source's own precision shows.
-    pub(crate) fn overflows(&self, machine: &Machine, values: &[Value]) -> Result<Vec<Diagnostic>> {
-        let Some(lowered) = &self.lowered else { return Ok(vec![]) };
-        let peaks = Peaks::of(self.source.array()?);
-        let probe = self.source.compile_variant(&peaks.program, machine, &Options::default())?;
-        let (outputs, _) = probe.measure(machine, Some(values))?;
-        Ok(Diagnostic::all(&peaks.overflows(&outputs, &lowered.plan.0), &self.source.0.sources))
-    }
-
-    /// The outputs and the cycles of a plain run.
-    pub(crate) fn measure(
-        &self,
-        machine: &Machine,
-        values: Option<&[Value]>,
-    ) -> Result<(Tensors, u64)> {
-        let run = self.run_with(machine, values, &RunOptions::default(), Default::default())?;
-        let outputs = run.outputs.into_iter().map(|(name, tensor)| (name, tensor.0)).collect();
-        Ok((outputs, run.report.cycles()))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_compiler::array::interpret;
+use tensim_compiler::precision::tune::Measured;
 use tensim_sim::exec::{self, Cause, Fault, Refusal};
 
 use crate::html::Context;
@@ -52,8 +53,8 @@ pub struct Run {
     pub outputs: BTreeMap<String, Tensor>,
     /// What [`RunOptions::check`] found wrong.
     pub findings: Vec<Diagnostic>,
-    /// The products whose low precision overflowed. They are looked for if an output is not
-    /// finite, and under [`RunOptions::check`].
+    /// Names the first layer, if any, in which finite operands gave an infinity or NaN in a float
+    /// narrower than f32.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -99,6 +100,9 @@ impl Program {
             Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
         let mut run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
             .map_err(|error| self.explain(error))?;
+        let overflow = values.map(|values| self.judge_overflows(run.overflows, machine, values));
+        let warnings = overflow.transpose()?.flatten().into_iter().collect();
+        run.report.overrides = machine.overrides().to_vec();
         let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());
         let context = Context::new(self, run.operand_types, recorded);
         run.report.profile.take_if(|_| !shows_profile);
@@ -115,14 +119,15 @@ impl Program {
             let wrong = self.disagreements(values, &outputs)?;
             findings.extend(wrong.into_iter().map(|text| Diagnostic::unlocated(&error(text))));
         }
-        let is_suspect = || options.check || !outputs.values().all(Tensor::is_finite);
-        let warnings = match values {
-            Some(values) if self.lowered.is_some() && is_suspect() => {
-                self.overflows(machine, values)?
-            }
-            _ => vec![],
-        };
         Ok(Run { report: Report(run.report, context), outputs, findings, warnings })
+    }
+
+    /// A plain run, in which an overflow is no error.
+    pub(crate) fn measure(&self, machine: &Machine, values: &[Value]) -> Result<Measured> {
+        let run = tensim_sim::simulate(self.code(), &machine.inner, Some(values), Views::default());
+        let run = run.map_err(|error| self.explain(error))?;
+        let (outputs, overflowed) = (run.outputs.into_iter().collect(), run.overflows.narrowing);
+        Ok(Measured { outputs, cycles: run.report.cycles, overflowed: overflowed.is_some() })
     }
 
     /// How each output differs from the oracle's. Without an array program there is no oracle.

@@ -47,6 +47,11 @@ impl DType {
         matches!(self, Self::F64 | Self::F32 | Self::F16 | Self::BF16 | Self::E4M3 | Self::E5M2)
     }
 
+    /// Whether it is a float of fewer bits than f32.
+    pub const fn is_narrow_float(self) -> bool {
+        self.is_float() && self.size() < 4
+    }
+
     pub const fn is_integer(self) -> bool {
         matches!(self, Self::I64 | Self::I32 | Self::I16 | Self::I8 | Self::U8)
     }

@@ -185,6 +185,12 @@ impl Tree {
         steps.count()
     }
 
+    /// Whether `key` has a value other than `null`.
+    pub fn sets(&self, key: &[impl AsRef<str>]) -> bool {
+        let value = key.iter().try_fold(&self.0, |value, step| value.get(step.as_ref()));
+        value.is_some_and(|value| !value.is_null())
+    }
+
     pub fn remove(&mut self, key: &[impl AsRef<str>]) -> Option<Self> {
         let (last, parents) = key.split_last()?;
         let map =

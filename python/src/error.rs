@@ -6,6 +6,7 @@ use tensim::ErrorKind;
 
 pyo3::import_exception!(tensim._errors, InputError);
 pyo3::import_exception!(tensim._errors, Fault);
+pyo3::import_exception!(tensim._errors, Overflow);
 
 /// Becomes a `tensim.Diagnostic`.
 pub struct Diagnostic(tensim::Diagnostic);
@@ -34,6 +35,7 @@ pub fn exception(error: tensim::Error) -> PyErr {
     let arguments = Python::attach(|py| PyTuple::new(py, diagnostics).map(Bound::unbind));
     match (arguments, error.kind()) {
         (Ok(arguments), ErrorKind::Fault) => Fault::new_err(arguments),
+        (Ok(arguments), ErrorKind::Overflow) => Overflow::new_err(arguments),
         (Ok(arguments), _) => InputError::new_err(arguments),
         (Err(failure), _) => failure,
     }

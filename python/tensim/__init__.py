@@ -13,7 +13,7 @@
 """
 
 from . import _native
-from ._errors import Diagnostic, DiagnosticWarning, Error, Fault, InputError
+from ._errors import Diagnostic, DiagnosticWarning, Error, Fault, InputError, Overflow
 from ._machine import Machine
 from ._program import Declaration, Program, Run, compile
 from ._report import Report
@@ -28,6 +28,7 @@ __all__ = [
     "Fault",
     "InputError",
     "Machine",
+    "Overflow",
     "Program",
     "Report",
     "Run",
@@ -37,4 +38,4 @@ __all__ = [
 ]
 
 # Tracebacks should name these as users do.
-Error.__module__ = InputError.__module__ = Fault.__module__ = __name__
+Error.__module__ = InputError.__module__ = Fault.__module__ = Overflow.__module__ = __name__

@@ -44,8 +44,12 @@ class Fault(Error):
     """The simulated program faulted, or passed its instruction limit."""
 
 
+class Overflow(Error):
+    """A value was too large for the type that a precision or a plan gave it."""
+
+
 class DiagnosticWarning(UserWarning):
-    """Something is not modelled, or a low precision overflowed."""
+    """Something is not modelled, or a narrow float of the source's own overflowed."""
 
     def __init__(self, diagnostic: Diagnostic) -> None:
         super().__init__(diagnostic)

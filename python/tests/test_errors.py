@@ -53,12 +53,19 @@ def test_deep_nesting_is_refused_without_a_crash():
         tensim.compile("output y: f32[1]\ny = " + "(-" * 100_000 + "1" + ")" * 100_000)
 
 
-def test_an_overflow_warns_at_the_callers_line(dense):
+def test_an_overflow_in_a_lowered_product_raises(dense):
     program = tensim.compile(dense, precision="e4m3")
-    with pytest.warns(tensim.DiagnosticWarning, match="e4m3") as caught:
+    with pytest.raises(tensim.Overflow, match="`z` overflows e4m3") as raised:
         program.run({"x": np.full((256, 512), 1000, np.float16)}, random=0)
+    assert raised.value.diagnostics[0].file == str(dense)
+
+
+def test_an_overflow_in_the_sources_own_type_warns_at_the_callers_line():
+    program = tensim.compile("input x: f16[2]\noutput y: f16[2]\ny = x * x")
+    with pytest.warns(tensim.DiagnosticWarning, match="infinity or NaN in f16") as caught:
+        program.run({"x": np.array([1, 300], np.float16)})
     assert caught[0].filename == __file__
-    assert caught[0].message.diagnostic.file == str(dense)
+    assert caught[0].message.diagnostic.line == 3
 
 
 def test_a_check_gives_its_findings():

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tensim_isa::{DType, Instr, Machine, Program, Tensor};
 
 use crate::Step;
-use crate::exec::{self, Executed, Finding, Watch};
+use crate::exec::{self, Executed, Finding, Overflows, Watch};
 use crate::progress::{Listener, Meter};
 use crate::report::{Recorder, Report, TraceOptions, Tracks};
 use crate::timing::Timeline;
@@ -59,6 +59,7 @@ pub struct Run {
     pub operand_types: Vec<DType>,
     /// What [`Options::check`] found.
     pub findings: Vec<Finding>,
+    pub overflows: Overflows,
 }
 
 /// Why a run did not finish.
@@ -127,6 +128,7 @@ fn in_step<'a>(
         operand_types: recorder.operand_types(),
         report: recorder.finish(cycles),
         findings: outcome.findings,
+        overflows: outcome.overflows,
     })
 }
 
@@ -159,5 +161,6 @@ fn side_by_side<'a>(
     if outcome.stopped {
         return Err(Error::Cancelled);
     }
-    Ok(Run { outputs: outcome.outputs, findings: outcome.findings, ..timed? })
+    let exec::Outcome { outputs, findings, overflows, .. } = outcome;
+    Ok(Run { outputs, findings, overflows, ..timed? })
 }

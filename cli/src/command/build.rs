@@ -122,6 +122,7 @@ impl Compile {
         }
         console::show(&[machine.warnings(), source.warnings()].concat());
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
+        program.check_constants()?;
         if self.explain {
             Destination::for_people(&destination).write(program.text(Text::Explain)?)?;
         }

@@ -53,6 +53,7 @@ impl Report {
         PAGE.fill(json!({
             "name": context.name,
             "report": figures,
+            "machine": report.machine_line(),
             "busiest": Vec::from_iter(report.layers.iter().map(Layer::busiest)),
             "peaks": {
                 "matrix": Vec::from_iter(context.types.iter().map(peak)),

@@ -63,6 +63,7 @@ impl From<ErrorKind> for Verdict {
         match kind {
             ErrorKind::Input | ErrorKind::Cancelled => Self::Refused,
             ErrorKind::Fault => Self::Faulted,
+            ErrorKind::Overflow => Self::Wrong,
         }
     }
 }

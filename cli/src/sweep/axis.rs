@@ -128,7 +128,7 @@ fn keys_of(machine: &Machine) -> Value {
 /// Refuses an assignment that no machine could take: an unknown key, or the wrong kind of value.
 /// One that is merely out of range passes, since the point's other keys may bring it in.
 pub(super) fn check_spelling(machine: &Machine, assignment: &str) -> Result<()> {
-    let Err(error) = machine.with(&[assignment]) else { return Ok(()) };
+    let Err(error) = machine.assign(&[assignment]) else { return Ok(()) };
     let decodes = || {
         let (key, value) = assignment.split_once('=')?;
         let (mut sources, mut keys) = (Sources::default(), keys_of(machine));

@@ -1,8 +1,9 @@
 //! What is wrong with a sweep as a whole, and so an error rather than a row.
 
 use tensim_diag::nearest;
+use tensim_isa::machine::DECIDING_KEYS;
 
-use super::axis::{self, PRECISION, Target, refuse};
+use super::axis::{self, Axis, PRECISION, Target, refuse};
 use super::workload::Import;
 use super::{MAX_POINTS, Point, Spec, Sweep};
 use crate::{Diagnostic, Error, Result};
@@ -36,6 +37,24 @@ pub(super) fn spec(spec: &Spec) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses a machine key that is set or varied, but has an effect at no point.
+pub(super) fn effects(sweep: &Sweep) -> Result<()> {
+    let decides = |axis: &Axis| DECIDING_KEYS.iter().any(|key| key.starts_with(axis.key()));
+    let points = (0..sweep.points_each()).map(|index| sweep.point(index));
+    // The other axes have no say in that, so each stays at one end.
+    let at_ends = |point: &Point| {
+        let mut others = sweep.axes().iter().zip(&point.choices).filter(|(axis, _)| !decides(axis));
+        others.clone().all(|(_, &choice)| choice == 0)
+            || others.all(|(axis, &choice)| choice + 1 == axis.values().len())
+    };
+    let machines =
+        points.filter(at_ends).flat_map(|it| sweep.spec.machine.assign(&sweep.overrides(&it)));
+    let everywhere = machines.map(|(_, idle)| idle).reduce(|so_far, here| {
+        so_far.into_iter().zip(here).map(|(first, again)| again.and(first)).collect()
+    });
+    everywhere.into_iter().flatten().flatten().next().map_or(Ok(()), Err)
 }
 
 /// Imports each workload, and tries the options on it. Returns the warnings.

@@ -77,6 +77,7 @@ impl Sweep {
         let workloads = spec.workloads.iter().map(|workload| Opened::new(workload, sets));
         let (workloads, settings) = (workloads.collect::<Result<_>>()?, settings(&spec)?);
         let sweep = Self { spec, workloads, settings, warnings: vec![] };
+        check::effects(&sweep)?;
         Ok(Self { warnings: check::workloads(&sweep)?, ..sweep })
     }
 
@@ -125,15 +126,12 @@ impl Sweep {
     }
 
     fn run(&self, point: &Point) -> Result<Figures> {
-        let (mut set, mut options) = (self.spec.set.clone(), self.spec.compile.clone());
-        for (axis, value) in self.values(point) {
-            match axis.target {
-                Target::Machine => set.push(format!("{}={value}", axis.key())),
-                Target::Precision => options.plan = axis::plan(value)?,
-                Target::Define(_) => {}
-            }
+        let mut options = self.spec.compile.clone();
+        if let Some((_, value)) = self.values(point).find(|it| it.0.target == Target::Precision) {
+            options.plan = axis::plan(value)?;
         }
-        let machine = self.spec.machine.with(&set)?;
+        // A key may be without effect at this point, since it has one at another.
+        let (machine, _) = self.spec.machine.assign(&self.overrides(point))?;
         let program = self.import(point).source.clone()?.compile(&machine, &options)?;
         let options = RunOptions {
             timing_only: true,
@@ -141,6 +139,13 @@ impl Sweep {
             ..RunOptions::default()
         };
         Ok(Figures::of(program.run(&machine, &Default::default(), &options)?.report.0))
+    }
+
+    /// Each `--set`, and then the point's value of each machine key.
+    fn overrides(&self, point: &Point) -> Vec<String> {
+        let keys = self.values(point).filter(|(axis, _)| axis.target == Target::Machine);
+        let varied = keys.map(|(axis, value)| format!("{}={value}", axis.key()));
+        self.spec.set.iter().cloned().chain(varied).collect()
     }
 
     fn import(&self, point: &Point) -> &Import {

@@ -60,10 +60,6 @@ impl Tensor {
     pub fn to_f64(&self) -> Vec<f64> {
         self.0.bits().map(|bits| num::to_f64(bits, self.dtype())).collect()
     }
-
-    pub(crate) fn is_finite(&self) -> bool {
-        self.0.bits().all(|bits| num::to_f64(bits, self.dtype()).is_finite())
-    }
 }
 
 /// The type and the shape, as in `f16[64, 128]`.

@@ -6,9 +6,9 @@ mod text;
 use std::fmt;
 
 use serde::Serialize;
-use tensim_compiler::precision::Tensors;
 use tensim_compiler::precision::tune::{
-    Bench, Budget, BudgetReport, PointsReport, Sample, Thresholds, by_points, within_budget,
+    Bench, Budget, BudgetReport, Measured, PointsReport, Sample, Thresholds, by_points,
+    within_budget,
 };
 use tensim_compiler::{Options, array};
 
@@ -186,9 +186,9 @@ impl Bench for Simulator<'_> {
         self.source.compile_variant(program, self.machine, &Options::default())
     }
 
-    fn run(&self, program: &Program, sample: Sample) -> Result<(Tensors, u64)> {
+    fn run(&self, program: &Program, sample: Sample) -> Result<Measured> {
         (self.on_run)();
-        program.measure(self.machine, Some(&self.samples.get(sample)?))
+        program.measure(self.machine, &self.samples.get(sample)?)
     }
 
     fn error(&self, diagnostic: tensim_diag::Diagnostic) -> Error {

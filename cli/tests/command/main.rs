@@ -6,8 +6,10 @@ mod diff;
 mod html;
 #[cfg(target_os = "linux")]
 mod limits;
+mod machines;
 #[cfg(unix)]
 mod manual;
+mod overflow;
 mod precision;
 mod run;
 mod stored;

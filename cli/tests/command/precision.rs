@@ -15,7 +15,7 @@ fn a_precision_is_checked_against_the_oracle_and_its_overflow_is_placed() {
     let folder = Folder::with(&[("layer.arr", LAYER), ("copy.tasm", &copy("f32"))]);
     let err = folder.exits(0, "run layer.arr --precision bf16x2 --check").err;
     assert!(err.contains("bit for bit") && !err.contains("warning"), "{err}");
-    let err = folder.exits(0, "run layer.arr --precision e4m3 -D scale=1000").err;
+    let err = folder.exits(1, "run layer.arr --precision e4m3 -D scale=1000").err;
     assert_has(&err, &["`y` overflows e4m3: its first operand reaches", "layer.arr:5"]);
     folder.refuses("run layer.arr --precision f8", &["f16x2"]);
     folder.refuses("run copy.tasm --precision f16", &["takes no precision"]);

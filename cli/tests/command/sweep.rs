@@ -119,7 +119,8 @@ fn results_of_another_sweep_are_never_lost_or_mixed_in() {
     let command = format!("{GRID} --csv out.csv");
     folder.exits(0, &command);
     let whole = folder.text("out.csv");
-    folder.refuses(&format!("{command} -m gemmini"), &["the machine was"]);
+    folder.write("mine.yaml", "extends: typical\nclock: 2 GHz\n");
+    folder.refuses(&format!("{command} -m mine.yaml"), &["the machine was"]);
     folder.refuses(&command.replace("=1,2", "=1"), &["which this sweep leaves out"]);
     folder.edit("dense.arr", "m = 5", "m = 5000");
     folder.refuses(&command, &["dense.arr has changed"]);

@@ -100,14 +100,8 @@ impl View {
 
     /// At least how many different elements the view names.
     pub fn distinct_elements(&self) -> u64 {
-        self.distinct_over([])
-    }
-
-    /// The same, over all `trips` of the loops around it, outermost first.
-    pub fn distinct_over(&self, trips: impl IntoIterator<Item = u64>) -> u64 {
-        let dims = self.shape.iter().copied().zip(&self.strides);
-        let dims = dims.chain(trips.into_iter().zip(&self.moves)).filter(|(_, step)| **step != 0);
-        let mut dims: Vec<_> = dims.map(|(len, stride)| (stride.unsigned_abs(), len)).collect();
+        let dims = self.shape.iter().zip(&self.strides).filter(|(_, stride)| **stride != 0);
+        let mut dims: Vec<_> = dims.map(|(&len, stride)| (stride.unsigned_abs(), len)).collect();
         dims.sort_unstable();
         let (mut reach, mut count) = (0, 1);
         for (stride, len) in dims {

@@ -128,6 +128,10 @@ pub enum Func {
         round: Round,
         saturate: bool,
     },
+    /// Of a float, which the float type `to` must be able to hold.
+    Narrow {
+        to: DType,
+    },
     /// Of a value, a scale and a zero point, whose type the result has.
     Quantize,
     /// Of a value, a scale, whose type the result has, and a zero point.
@@ -200,7 +204,7 @@ impl Func {
             Self::Unary(_) | Self::Binary(_) => argument(0),
             Self::Compare(_) => DType::Bool,
             Self::Select | Self::Dequantize => argument(1),
-            Self::Convert { to, .. } => to,
+            Self::Convert { to, .. } | Self::Narrow { to } => to,
             Self::Quantize => argument(2),
         }
     }

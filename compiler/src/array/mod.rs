@@ -2,6 +2,7 @@
 
 pub(crate) mod block;
 mod build;
+mod coverage;
 mod footprint;
 mod interpret;
 mod ir;

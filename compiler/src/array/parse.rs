@@ -333,6 +333,7 @@ fn function(name: &str) -> Option<Func> {
         ["convert", to] => convert(to, Round::Even),
         ["convert", to, round] => convert(to, Round::from_name(round)?),
         _ if saturate => None,
+        ["narrow", to] => Some(Func::Narrow { to: DType::from_name(to)? }),
         ["select"] => Some(Func::Select),
         ["quantize"] => Some(Func::Quantize),
         ["dequantize"] => Some(Func::Dequantize),

@@ -156,6 +156,7 @@ impl Program {
                 .into(),
             Func::Compare(op) => op.to_string(),
             Func::Select => "select".into(),
+            Func::Narrow { to } => format!("narrow.{to}"),
             Func::Quantize => "quantize".into(),
             Func::Dequantize => "dequantize".into(),
             Func::Convert { to, round, saturate } => {

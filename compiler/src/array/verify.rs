@@ -155,6 +155,7 @@ impl Verifier<'_> {
             (Func::Compare(_), [a, b]) | (Func::Select, [DType::Bool, a, b]) => a == b,
             (Func::Convert { .. }, [_]) => true,
             (Func::Convert { .. }, [_, scale, bias]) => scale.is_float() && bias.is_float(),
+            (Func::Narrow { to }, [x]) => to.is_float() && x.is_float(),
             (Func::Quantize, [x, scale, zero]) => x == scale && x.is_float() && zero.is_integer(),
             (Func::Dequantize, [q, scale, zero]) => q == zero && q.is_integer() && scale.is_float(),
             _ => false,

@@ -8,40 +8,46 @@ use tensim_isa::program::Workload;
 use tensim_isa::{DType, Window};
 
 use super::block::{Block, Enclosing, disjoint};
+use super::coverage::{Lattice, covered};
 use super::{Array, ArrayId, Op, Product, Role, Statement, View};
 
 pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Workload {
     let mut by_type = BTreeMap::<DType, u64>::new();
-    let mut touched = SecondaryMap::<ArrayId, Vec<(&View, u64)>>::new();
-    // Views that lie apart on one trip may meet on others, so only the widest sweep counts.
-    let mut swept = SecondaryMap::<ArrayId, u64>::new();
+    let mut reached = SecondaryMap::<ArrayId, Vec<Lattice>>::new();
+    // Each view with how many of its elements are needed. Of a table or an input under a strided
+    // window, that is all that is known.
+    let mut needed = SecondaryMap::<ArrayId, Vec<(&View, u64)>>::new();
     for block in blocks {
-        let mut sweep = |view: &View| {
-            let elements = view.distinct_over(block.loops.iter().map(|enclosing| enclosing.trips));
-            swept[view.array] = swept[view.array].max(elements);
+        let mut reach = |view: &View| {
+            let trips = block.loops.iter().map(|enclosing| enclosing.trips);
+            reached[view.array].push(Lattice::of(view, trips));
         };
         for statement in &block.statements {
             if let Some(product) = statement.op.product() {
                 let total = by_type.entry(arrays[product.a.array].dtype).or_default();
                 *total = total.saturating_add(macs(statement, &block.loops));
             }
-            touched[statement.dst.array].push((&statement.dst, statement.dst.elements()));
-            sweep(&statement.dst);
+            if arrays[statement.dst.array].role == Role::Output {
+                reach(&statement.dst);
+            }
             for (index, read) in statement.op.reads().into_iter().enumerate() {
-                let used = if index == 0 { used(statement, read) } else { read.clone() };
-                touched[read.array].push((read, used.distinct_elements()));
-                if used == *read {
-                    sweep(read);
+                if matches!(arrays[read.array].role, Role::Input { .. } | Role::Constant(_)) {
+                    let used = if index == 0 { used(statement, read) } else { read.clone() };
+                    needed[read.array].push((read, used.distinct_elements()));
+                    if used == *read {
+                        reach(read);
+                    }
                 }
             }
         }
     }
     let mut bytes = 0u64;
-    for (id, array) in arrays.iter().filter(|(_, array)| array.role != Role::Temporary) {
-        let views = &mut touched[id];
+    for (id, array) in arrays {
+        let views = &mut needed[id];
         views.sort_by_key(|&(_, elements)| Reverse(elements));
         let size = |view: &View| views.iter().find(|v| v.0 == view).map_or(0, |v| v.1);
-        let elements = disjoint(views.iter().map(|v| v.0), &array.shape, size).max(swept[id]);
+        let apart = disjoint(views.iter().map(|v| v.0), &array.shape, size);
+        let elements = covered(std::mem::take(&mut reached[id])).max(apart);
         bytes = bytes.saturating_add(elements * array.dtype.size());
     }
     Workload { macs: by_type.into_iter().collect(), bytes }

@@ -7,6 +7,7 @@ mod constant;
 mod editor;
 mod form;
 mod operand;
+mod overflow;
 mod plan;
 mod probe;
 mod promote;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use tensim_isa::Tensor;
 
 pub use self::form::Precision;
+pub use self::overflow::overflowing_constants;
 pub use self::plan::{Choice, Plan};
 pub use self::probe::Peaks;
 pub use self::rewrite::apply;

@@ -89,7 +89,7 @@ impl Editor {
         let origin = Origin { name, span: origin.span };
         let mut rest = converted(read(part), from, wide);
         for term in terms {
-            let op = Op::Map(converted(rest.clone(), wide, low));
+            let op = Op::Map(Expr::Apply(Func::Narrow { to: low }, vec![rest.clone()]));
             let statement = Statement { dst: term.clone(), op, origin: origin.clone() };
             self.push(depth, Item::Statement(statement));
             let taken = converted(read(term), low, wide);

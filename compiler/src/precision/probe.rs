@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tensim_diag::Diagnostic;
 use tensim_isa::num::{Format, to_f64};
-use tensim_isa::{BinaryOp, Tensor, UnaryOp};
+use tensim_isa::{BinaryOp, CompareOp, Tensor, UnaryOp};
 
+use super::Tensors;
 use super::editor::{edit, read, retarget, unbroadcast};
-use super::form::float;
 use super::site::Site;
-use super::{Plan, Precision, Tensors};
 use crate::array::{Expr, Func, Op, Program, Role};
 
 /// A program with a further output for each operand: the largest magnitude of each of its
@@ -30,7 +28,13 @@ impl<'a> Peaks<'a> {
                     let peak = editor.declare((&part, "peak"), dtype, &part.shape, Role::Output);
                     let mut value = Expr::Apply(Func::Unary(UnaryOp::Abs), vec![read(&part)]);
                     if editor.depth() > 0 {
-                        value = Expr::Apply(Func::Binary(BinaryOp::Max), vec![read(&peak), value]);
+                        // What an overflow leaves on one trip must not hide its cause on another.
+                        let most = Format::of(dtype).map_or(0, Format::largest);
+                        let bounds = vec![value.clone(), Expr::Literal(dtype, most)];
+                        let is_finite = Expr::Apply(Func::Compare(CompareOp::Le), bounds);
+                        let larger =
+                            Expr::Apply(Func::Binary(BinaryOp::Max), vec![read(&peak), value]);
+                        value = Expr::Apply(Func::Select, vec![is_finite, larger, read(&peak)]);
                     }
                     editor.assign(&peak, Op::Map(value), &statement.origin);
                     editor.arrays[peak.array].name.clone()
@@ -49,28 +53,6 @@ impl<'a> Peaks<'a> {
         outputs: &'b Tensors,
     ) -> impl Iterator<Item = (Site<'a>, [&'b Tensor; 2])> {
         self.sites.iter().map(|(site, names)| (*site, names.each_ref().map(|name| &outputs[name])))
-    }
-
-    /// A warning for each product that `plan` gives a type too small for what the run showed.
-    pub fn overflows(&self, outputs: &Tensors, plan: &Plan) -> Vec<Diagnostic> {
-        let warning = |(site, peaks): (Site, [&Tensor; 2])| {
-            let precision = site.effective(plan.precision_of(&site.array.name)).ok()??;
-            let (what, value) = overflow(site, peaks.map(largest), precision)?;
-            let low = precision.dtype();
-            let limit = to_f64(Format::of(low)?.largest(), low);
-            let message = format!(
-                "`{}` overflows {low}: {what} {value:.3e}, and {low} ends at {limit:.3e}",
-                site.statement.origin.name
-            );
-            Some(
-                site.statement
-                    .origin
-                    .span
-                    .into_iter()
-                    .fold(Diagnostic::warning(message), Diagnostic::at),
-            )
-        };
-        self.read(outputs).filter_map(warning).collect()
     }
 }
 
@@ -111,20 +93,7 @@ pub(super) fn values(tensor: &Tensor) -> impl Iterator<Item = f64> + '_ {
     tensor.bits().map(|bits| to_f64(bits, tensor.dtype()))
 }
 
-/// The largest finite element. The others are no fault of a lower precision.
+/// The largest finite magnitude. The others are no fault of a lower precision.
 pub(super) fn largest(peaks: &Tensor) -> f64 {
-    values(peaks).filter(|value| value.is_finite()).fold(0.0, f64::max)
-}
-
-/// What `precision` cannot hold, if the operands are as large as this.
-pub(super) fn overflow(
-    site: Site,
-    [a, b]: [f64; 2],
-    precision: Precision,
-) -> Option<(&'static str, f64)> {
-    let low = precision.dtype();
-    let is_rounded = !site.product.fused && precision.terms() == 1;
-    let values = [("its first operand reaches", a), ("its second operand reaches", b)].into_iter();
-    let mut values = values.chain(is_rounded.then_some(("its products may reach", a * b)));
-    values.find(|&(_, value)| !to_f64(float(value, low), low).is_finite())
+    values(peaks).filter(|value| value.is_finite()).map(f64::abs).fold(0.0, f64::max)
 }

@@ -197,8 +197,9 @@ impl<'a> Sized<'a> {
         let dram = walk.as_ref().map_or(cost::Cost::default(), |walk| {
             dram::estimate_walk(machine, walk, step.unit == Unit::Store)
         });
+        let link = walk.as_ref().and_then(|walk| dram::link_cycles(machine, &op, walk));
         Price {
-            busy: on_chip.busy.max(dram.busy) as f64,
+            busy: on_chip.busy.max(dram.busy).max(link.map_or(0, |(_, cycles)| cycles)) as f64,
             latency: (on_chip.latency + dram.latency) as f64,
             dram: dram.busy as f64,
             bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),

@@ -99,6 +99,7 @@ fn map(graph: &Graph, node: &Node, func: Func) -> (Instr, Unit) {
             let from = graph.nodes[node.operand(0).node].dtype;
             Instr::Convert { to, from, round, sat, dst, src, scale: source(1), bias: source(2) }
         }
+        Func::Narrow { .. } => Instr::Narrow { dst, src },
         Func::Quantize => Instr::Quantize { dst, src, scale: given(1), zero: given(2) },
         Func::Dequantize => Instr::Dequantize { dst, src, scale: given(1), zero: given(2) },
     };

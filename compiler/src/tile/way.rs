@@ -226,7 +226,9 @@ fn on_convert_unit(kind: &Kind) -> bool {
         kind,
         Kind::Move
             | Kind::Unfold(_)
-            | Kind::Map(Func::Convert { .. } | Func::Quantize | Func::Dequantize)
+            | Kind::Map(
+                Func::Convert { .. } | Func::Narrow { .. } | Func::Quantize | Func::Dequantize
+            )
     )
 }
 

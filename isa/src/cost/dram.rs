@@ -6,7 +6,8 @@
 
 use super::{Cost, Picks, Walk};
 use crate::machine::{Dram, Part};
-use crate::{Descriptor, Machine};
+use crate::op::Work;
+use crate::{Descriptor, Machine, Memory, Op};
 
 /// The cycles for which one transfer of `tensor` occupies DRAM, in a stream of such tiles, and the
 /// further cycles that a lone one takes. The address is ignored: tiles are taken to be as aligned
@@ -35,11 +36,16 @@ pub fn estimate_walk(machine: &Machine, walk: &Walk, write: bool) -> Cost {
 
 /// How long a transfer occupies the ideal device.
 pub fn ideal_cycles(machine: &Machine, walk: &Walk) -> u64 {
-    machine.dram.bandwidth.map_or(0, |bandwidth| {
-        let (bytes, cycles) = bandwidth.ratio(machine.clock);
-        let scaled = u128::from(walk.bytes()) * u128::from(cycles);
-        scaled.div_ceil(bytes.into()).try_into().unwrap_or(u64::MAX)
-    })
+    machine.dram.bandwidth.map_or(0, |bandwidth| bandwidth.cycles_for(walk.bytes(), machine.clock))
+}
+
+/// The scratchpad whose own link carries a transfer, if it has one, and for how long.
+pub fn link_cycles(machine: &Machine, op: &Op, walk: &Walk) -> Option<(Memory, u64)> {
+    let memory = match op.work {
+        Work::Copy { src } if op.dst.memory == Memory::Dram => src.memory,
+        _ => op.dst.memory,
+    };
+    Some((memory, machine.dram.links.get(&memory)?.cycles_for(walk.bytes(), machine.clock)))
 }
 
 /// How long the DMA engine's own width makes it take, whatever the device.

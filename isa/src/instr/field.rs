@@ -8,7 +8,7 @@ pub const REGISTERS: usize = 64;
 pub const DESCRIPTORS: usize = 64;
 
 /// A scalar register, `r0` to `r63`: 64 bits, zero at the start. It holds an integer
-/// sign-extended, and a float as its bits.
+/// sign-extended, or a float, which can be read only in the type that it was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reg(pub u8);
 

@@ -35,7 +35,7 @@ instructions! {
         0x03 "jump" () "go to `target`",
     }
 
-    /// Continues at `target` if any bit of `cond` is set.
+    /// Continues at `target` unless `cond` is zero, be it an integer or a float.
     Branch on CORE {} [] (cond: Reg, target: Target) {
         0x04 "branch" () "go to `target` if `cond` is not zero",
     }
@@ -119,6 +119,12 @@ instructions! {
     Convert on CONVERT {} [to: DType, from: DType, round: Round = Round::Even, sat: bool = false]
     (dst: TReg, src: TReg, scale: Option<Source> = None, bias: Option<Source> = None) {
         0x39 "convert" () "`dst = src`, in another type",
+    }
+
+    /// Converts one float type to another, ties to even, where `convert` could hide an overflow.
+    /// If a finite element is too large for `dst`, the run fails. `--precision` is made of these.
+    Narrow on CONVERT {} [] (dst: TReg, src: TReg) {
+        0x3c "narrow" () "`dst = src`, in a type that must hold it",
     }
 
     /// Quantises as ONNX does. `src` and `scale` have one float type, in which the division is

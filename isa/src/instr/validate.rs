@@ -37,9 +37,7 @@ impl Instr {
 
 /// The bits of `number` as a `dtype`, or why it is not one. Floats round, but never overflow.
 pub fn immediate_bits(number: Number, dtype: DType) -> Result<u64, String> {
-    let finite = |number| !matches!(number, Number::Float(value) if !value.is_finite());
-    let in_range = |&bits: &u64| !finite(number) || finite(Number::from_bits(bits, dtype));
-    number.to_bits(dtype).filter(in_range).ok_or_else(|| match dtype.range() {
+    number.to_bits_in_range(dtype).ok_or_else(|| match dtype.range() {
         Some(range) => {
             let (min, max) = range.into_inner();
             format!("{number} does not fit {dtype}, which holds the integers from {min} to {max}")

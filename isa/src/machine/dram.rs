@@ -2,11 +2,14 @@
 //!
 //! Everything here assumes that [`Dram::check`] has passed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::device::{Device, Overrides, Part};
 use super::mapping::Mapping;
 use super::quantity::{Bandwidth, Bytes, Hertz};
+use crate::Memory;
 
 keywords! {
     /// How closely a real device is simulated.
@@ -28,7 +31,7 @@ keywords! {
 pub struct Dram {
     pub device: Device,
     pub size: Bytes,
-    /// The ideal device has no channels, so it takes no notice of this, `model` and `mapping`.
+    /// The ideal device has no channels, so this, `model` and `mapping` have no effect on it.
     #[serde(default = "one")]
     pub channels: u64,
     #[serde(default)]
@@ -47,6 +50,9 @@ pub struct Dram {
     /// The most bytes of one contiguous run that a DMA engine moves in a cycle.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub width: Option<Bytes>,
+    /// The scratchpads that have a link of their own to DRAM, and what each link carries.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub links: BTreeMap<Memory, Bandwidth>,
     /// Changes to a real device's geometry, timings and controller.
     #[serde(default, skip_serializing_if = "Overrides::is_empty")]
     pub params: Overrides,
@@ -128,6 +134,7 @@ impl Dram {
             latency: 0,
             outstanding: None,
             width: None,
+            links: BTreeMap::new(),
             params: Overrides::default(),
             caches: Vec::new(),
         }
@@ -145,13 +152,18 @@ impl Dram {
                 let bytes = self.channels * part.burst_bytes * part.clock().0;
                 Some(bytes as f64 / part.burst_cycles as f64 / clock.0 as f64)
             }
-            None => self.bandwidth.map(|bandwidth| {
-                let (bytes, cycles) = bandwidth.ratio(clock);
-                bytes as f64 / cycles as f64
-            }),
+            None => self.bandwidth.map(|bandwidth| bandwidth.per_cycle(clock)),
         };
         let engines = self.width.map(|width| 2.0 * width.0 as f64);
-        device.into_iter().chain(engines).reduce(f64::min)
+        let link = |memory| Some(self.links.get(memory)?.per_cycle(clock));
+        let links: Option<f64> = Memory::SCRATCHPADS.iter().map(link).sum();
+        device.into_iter().chain(engines).chain(links).reduce(f64::min)
+    }
+
+    /// Whether no key bounds the bytes that move in a cycle.
+    pub fn is_unlimited(&self) -> bool {
+        let has_limit = self.bandwidth.is_some() || self.width.is_some() || !self.links.is_empty();
+        self.device == Device::Ideal && !has_limit
     }
 
     pub fn check(&self) -> Result<(), DramError> {
@@ -160,7 +172,9 @@ impl Dram {
         DramError::unless_within("latency", self.latency, 0, 1 << 20)?;
         DramError::unless_within("outstanding", self.outstanding.unwrap_or(1), 1, 1 << 16)?;
         DramError::unless_within("width", self.width.map_or(1, |width| width.0), 1, 1 << 40)?;
-        if self.caches.len() > 4 {
+        if self.links.contains_key(&Memory::Dram) {
+            return Err(DramError::new("links.dram", "is no scratchpad"));
+        } else if self.caches.len() > 4 {
             return Err(DramError::new("caches", "lists more than 4"));
         }
         self.caches.iter().enumerate().try_for_each(|(index, cache)| cache.check(index))?;

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use tensim_diag::{Diagnostic, FileId, Sources, check_decoded, nearest};
+use tensim_diag::{Diagnostic, FileId, Severity, Sources, check_decoded, nearest};
 
 use super::{Device, Machine};
 use crate::yaml::{self, KeyError, Tree};
@@ -15,7 +15,10 @@ use crate::yaml::{self, KeyError, Tree};
 const FORMAT: u64 = 1;
 const MAX_EXTENDS: usize = 64;
 /// The keys under `dram` that describe one device, and so are not inherited by another.
-const DEVICE_KEYS: [&str; 5] = ["bandwidth", "caches", "latency", "outstanding", "params"];
+const DEVICE_KEYS: [&str; 6] = ["bandwidth", "caches", "latency", "links", "outstanding", "params"];
+
+/// A machine, and the warnings about its file.
+pub type Loaded = (Machine, Vec<Diagnostic>);
 
 /// A machine that ships with tensim.
 #[derive(Clone, Copy, Debug)]
@@ -65,21 +68,34 @@ impl Machine {
     }
 
     /// Loads the preset called `name`, or else the file at that path.
-    pub fn load(name: &str, sources: &mut Sources) -> Result<Self, Diagnostic> {
-        Stack::named(name, Path::new(""), sources, &mut Vec::new())?.resolve(sources)
+    pub fn load(name: &str, sources: &mut Sources) -> Result<Loaded, Diagnostic> {
+        Stack::named(name, Path::new(""), sources, &mut Vec::new())?.load(sources)
     }
 
     /// Loads a machine file whose text is at hand. `extends` is relative to the file's name.
-    pub fn read(file: FileId, sources: &mut Sources) -> Result<Self, Diagnostic> {
-        Stack::file(file, sources, &mut Vec::new())?.resolve(sources)
+    pub fn read(file: FileId, sources: &mut Sources) -> Result<Loaded, Diagnostic> {
+        Stack::file(file, sources, &mut Vec::new())?.load(sources)
     }
 
     /// This machine with overrides such as `nbin.size=64KiB`. Of two for one key, the later wins.
+    /// One that has no effect is an error.
     pub fn with(&self, overrides: &[impl AsRef<str>]) -> Result<Self, Diagnostic> {
+        let (machine, idle) = self.assign(overrides)?;
+        idle.into_iter().flatten().next().map_or(Ok(machine), Err)
+    }
+
+    /// As [`Self::with`], but beside the machine, each override's error if it has no effect.
+    pub fn assign(
+        &self,
+        overrides: &[impl AsRef<str>],
+    ) -> Result<(Self, Vec<Option<Diagnostic>>), Diagnostic> {
         let layers = overrides.iter().map(|text| Layer::assignment(text.as_ref()));
-        let mut stack = Stack { merged: Tree::of(self), layers: Vec::new() };
+        let (mut stack, sources) =
+            (Stack { merged: Tree::of(self), layers: vec![] }, Sources::default());
         stack.push(layers.collect::<Result<_, _>>()?);
-        stack.resolve(&Sources::default())
+        let machine = stack.resolve(&sources)?;
+        let idle = stack.layers.iter().map(|layer| layer.idle(&machine, &sources).next()).collect();
+        Ok((machine, idle))
     }
 
     /// A machine file with every key, which loads as this machine.
@@ -116,6 +132,20 @@ impl Layer {
         }
         let value = Tree::parse(value).map_err(|(cause, _)| refuse(&cause))?;
         Ok(Self::new(value.under(&key), Origin::Assignment(text.into())))
+    }
+
+    /// An error for each key that it sets, but that has no effect on `machine`.
+    fn idle(&self, machine: &Machine, sources: &Sources) -> impl Iterator<Item = Diagnostic> {
+        let keys = machine.idle_keys().into_iter();
+        let errors = keys.map(|(key, why)| KeyError::new(&key, format!("has no effect: {why}")));
+        let mut errors: Vec<_> = errors.filter(|error| self.tree.sets(&error.key)).collect();
+        // A table of a device's timings may well hold more than the fast model reads.
+        let is_param = |error: &KeyError| error.key[1] == "params";
+        let params = self.tree.clone().remove(&["dram", "params"]).unwrap_or_default();
+        if params.names().count() > errors.iter().filter(|error| is_param(error)).count() {
+            errors.retain(|error| !is_param(error));
+        }
+        errors.into_iter().map(|error| self.blame(error, sources))
     }
 
     fn blame(&self, error: KeyError, sources: &Sources) -> Diagnostic {
@@ -225,6 +255,22 @@ impl Stack {
             layer.absent = self.merged.merge(&layer.tree);
         }
         self.layers.append(&mut layers);
+    }
+
+    /// A stored file must keep opening, so there a key without effect is only a warning. A file
+    /// that lists every key, as those that tensim writes do, has chosen none of them.
+    fn load(&self, sources: &Sources) -> Result<Loaded, Diagnostic> {
+        let machine = self.resolve(sources)?;
+        let is_complete =
+            |layer: &Layer| Tree::of(&machine).names().all(|key| layer.tree.sets(&[key]));
+        let last = self
+            .layers
+            .last()
+            .filter(|it| matches!(it.origin, Origin::File(_)) && !is_complete(it));
+        let idle = last.into_iter().flat_map(|layer| layer.idle(&machine, sources));
+        let warnings =
+            idle.map(|error| Diagnostic { severity: Severity::Warning, ..error }).collect();
+        Ok((machine, warnings))
     }
 
     fn resolve(&self, sources: &Sources) -> Result<Machine, Diagnostic> {

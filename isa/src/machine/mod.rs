@@ -6,6 +6,7 @@
 mod check;
 mod device;
 mod dram;
+mod idle;
 mod load;
 mod mapping;
 mod quantity;
@@ -20,7 +21,8 @@ use serde::{Deserialize, Serialize};
 
 pub use device::{Device, Overrides, Part};
 pub use dram::{Cache, Dram, DramError, DramModel};
-pub use load::{PRESETS, Preset};
+pub use idle::DECIDING_KEYS;
+pub use load::{Loaded, PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
 pub use quantity::{Bandwidth, Bytes, Hertz};
 pub use units::{

@@ -29,6 +29,18 @@ pub enum Bandwidth {
 }
 
 impl Bandwidth {
+    pub fn per_cycle(self, clock: Hertz) -> f64 {
+        let (bytes, cycles) = self.ratio(clock);
+        bytes as f64 / cycles as f64
+    }
+
+    /// How long `bytes` take, in whole cycles.
+    pub fn cycles_for(self, bytes: u64, clock: Hertz) -> u64 {
+        let (moved, cycles) = self.ratio(clock);
+        let scaled = u128::from(bytes) * u128::from(cycles);
+        scaled.div_ceil(moved.into()).try_into().unwrap_or(u64::MAX)
+    }
+
     /// So many bytes in so many cycles of `clock`.
     pub fn ratio(self, clock: Hertz) -> (u64, u64) {
         match self {

@@ -6,7 +6,7 @@ use crate::op::GemmShape;
 fn read(text: &str) -> Result<Machine, (Diagnostic, u32)> {
     let mut sources = Sources::default();
     let file = sources.add("mine.yaml", text);
-    Machine::read(file, &mut sources).map_err(|error| {
+    Machine::read(file, &mut sources).map(|(machine, _)| machine).map_err(|error| {
         let line = sources.get(file).line_at(error.labels[0].0.start);
         (error, line)
     })
@@ -24,10 +24,12 @@ fn load(files: &[(&str, &str)]) -> Result<Machine, (String, String)> {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let mut sources = Sources::default();
-    Machine::load(folder.path().join(files[0].0).to_str().unwrap(), &mut sources).map_err(|error| {
-        let file = &sources.get(error.labels[0].0.file).name;
-        (error.message, file.rsplit(['/', '\\']).next().unwrap().into())
-    })
+    Machine::load(folder.path().join(files[0].0).to_str().unwrap(), &mut sources)
+        .map(|(machine, _)| machine)
+        .map_err(|error| {
+            let file = &sources.get(error.labels[0].0.file).name;
+            (error.message, file.rsplit(['/', '\\']).next().unwrap().into())
+        })
 }
 
 #[test]

@@ -68,28 +68,44 @@ pub fn canonical(bits: u64, dtype: DType) -> u64 {
     }
 }
 
-/// Makes every element [`canonical`]. The data is copied only if that changes it.
-pub fn canonicalize(tensor: Tensor) -> Tensor {
-    /// With the type known at each call, the scan runs on SIMD.
+/// Whether `test` holds for every element of `data`. It is inlined for each float type, so that
+/// the scan runs on SIMD.
+#[inline(always)]
+fn all(data: &[u8], dtype: DType, test: impl Fn(u64, DType) -> bool + Copy) -> bool {
     #[inline(always)]
-    fn is_canonical<const SIZE: usize>(data: &[u8], dtype: DType) -> bool {
+    fn scan<const SIZE: usize>(
+        data: &[u8],
+        dtype: DType,
+        test: impl Fn(u64, DType) -> bool,
+    ) -> bool {
         data.as_chunks::<SIZE>().0.iter().fold(true, |all, element| {
             let mut bytes = [0; 8];
             bytes[..SIZE].copy_from_slice(element);
-            let bits = u64::from_le_bytes(bytes);
-            all & (canonical(bits, dtype) == bits)
+            all & test(u64::from_le_bytes(bytes), dtype)
         })
     }
 
-    let (dtype, data) = (tensor.dtype(), tensor.data());
-    let unchanged = match dtype {
-        DType::F64 => is_canonical::<8>(data, DType::F64),
-        DType::F32 => is_canonical::<4>(data, DType::F32),
-        DType::F16 => is_canonical::<2>(data, DType::F16),
-        DType::BF16 => is_canonical::<2>(data, DType::BF16),
-        _ => dtype.is_integer() || is_canonical::<1>(data, dtype),
-    };
-    if unchanged {
+    match dtype {
+        DType::F64 => scan::<8>(data, DType::F64, test),
+        DType::F32 => scan::<4>(data, DType::F32, test),
+        DType::F16 => scan::<2>(data, DType::F16, test),
+        DType::BF16 => scan::<2>(data, DType::BF16, test),
+        DType::E4M3 => scan::<1>(data, DType::E4M3, test),
+        DType::E5M2 => scan::<1>(data, DType::E5M2, test),
+        // Every integer is canonical and finite.
+        _ => dtype.is_integer() || scan::<1>(data, DType::Bool, test),
+    }
+}
+
+/// Whether `data`, as elements of `dtype`, holds no infinity and no NaN.
+pub fn all_finite(data: &[u8], dtype: DType) -> bool {
+    all(data, dtype, |bits, dtype| Format::of(dtype).is_none_or(|format| format.is_finite(bits)))
+}
+
+/// Makes every element [`canonical`]. The data is copied only if that changes it.
+pub fn canonicalize(tensor: Tensor) -> Tensor {
+    let dtype = tensor.dtype();
+    if all(tensor.data(), dtype, |bits, dtype| canonical(bits, dtype) == bits) {
         return tensor;
     }
     let elements = tensor.bits().map(|bits| canonical(bits, dtype));

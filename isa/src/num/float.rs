@@ -99,6 +99,11 @@ impl Format {
     }
 
     #[inline]
+    pub const fn is_finite(self, bits: u64) -> bool {
+        bits & (self.sign() - 1) <= self.largest()
+    }
+
+    #[inline]
     pub const fn is_nan(self, bits: u64) -> bool {
         bits & (self.sign() - 1) > self.largest() + self.has_infinity as u64
     }

@@ -209,7 +209,7 @@ fn is_kind(operand: Name, found: DType, test: fn(DType) -> bool, expected: Name)
     if test(found) { Ok(()) } else { Err(Invalid::Kind { operand, found, expected }) }
 }
 
-fn is_float(operand: Name, found: DType) -> Checked {
+pub(super) fn is_float(operand: Name, found: DType) -> Checked {
     is_kind(operand, found, DType::is_float, "a float")
 }
 

@@ -14,6 +14,8 @@ pub enum Invalid {
     Unset(TReg),
     #[error("the value of r{} is not known", .0.0)]
     Unknown(Reg),
+    #[error("r{} holds {}, but is read as {read}", reg.0, holding(*holds))]
+    RegisterType { reg: Reg, holds: Option<DType>, read: DType },
     #[error("{dtype} cannot hold {value}")]
     Literal { value: Number, dtype: DType },
     #[error("`{operand}` must be at least {least}, but is {value}")]
@@ -63,4 +65,8 @@ pub enum Invalid {
 
 fn either(memories: &[Memory]) -> String {
     memories.iter().map(|memory| memory.name()).collect::<Vec<_>>().join(" or ")
+}
+
+fn holding(float: Option<DType>) -> String {
+    float.map_or("an integer".into(), |dtype| format!("a value of type {dtype}"))
 }

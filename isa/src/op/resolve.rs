@@ -1,14 +1,22 @@
 //! Reads an instruction's registers and descriptors, and checks its suffixes against them.
 
-use super::check::{four_dims, has_type, lies_in};
+use super::check::{four_dims, has_type, is_float, lies_in};
 use super::{Invalid, Op, Operand, Product, Work};
 use crate::instr::{Address, Int, Reg, Source, TReg, Value};
-use crate::{DType, Descriptor, Dims, Instr, MAX_RANK, Memory, Window, num, row_major};
+use crate::{
+    DType, Descriptor, Dims, Instr, MAX_RANK, Memory, Number, Round, Window, num, row_major,
+};
 
 /// The state that instructions read: the scalar core's, or what a compiler knows of it.
 pub trait Registers {
     /// `None` if the value is not known.
     fn scalar(&self, reg: Reg) -> Option<i64>;
+
+    /// The type of the float that a register holds. `None` for an integer, and for the bits of
+    /// zero, which are zero in every type.
+    fn float_type(&self, _: Reg) -> Option<DType> {
+        None
+    }
 
     /// `None` if it was never set.
     fn descriptor(&self, reg: TReg) -> Option<&Descriptor>;
@@ -17,18 +25,30 @@ pub trait Registers {
     #[inline]
     fn int(&self, int: Int) -> Result<i64, Invalid> {
         let Some(reg) = int.reg else { return Ok(int.offset) };
-        match self.scalar(reg) {
+        match self.typed(reg, DType::I64)? {
             Some(value) => Ok(value.wrapping_add(int.offset)),
             None => Err(Invalid::Unknown(reg)),
         }
+    }
+
+    /// [`Self::scalar`], if a `dtype` can be read there: a float only in the type that it was
+    /// written in, and an integer in any type of integer.
+    #[inline]
+    fn typed(&self, reg: Reg, dtype: DType) -> Result<Option<i64>, Invalid> {
+        let (value, holds) = (self.scalar(reg), self.float_type(reg));
+        let agrees = match holds {
+            Some(float) => float == dtype,
+            None => !dtype.is_float() || value.is_none_or(|value| value == 0),
+        };
+        if agrees { Ok(value) } else { Err(Invalid::RegisterType { reg, holds, read: dtype }) }
     }
 
     /// The bits of a scalar operand as a `dtype`, if they are known.
     #[inline]
     fn value(&self, value: Value, dtype: DType) -> Result<Option<u64>, Invalid> {
         match value {
-            Value::Reg(reg) => Ok(self.scalar(reg).map(|value| num::wrap(value, dtype))),
-            Value::Imm(value) => match value.to_bits(dtype) {
+            Value::Reg(reg) => Ok(self.typed(reg, dtype)?.map(|value| num::wrap(value, dtype))),
+            Value::Imm(value) => match value.to_bits_in_range(dtype) {
                 None => Err(Invalid::Literal { value, dtype }),
                 bits => Ok(bits),
             },
@@ -117,6 +137,12 @@ impl<'a, R: Registers> Reader<'a, R> {
                 has_type("dst", self.tensor(dst)?.dtype, to)?;
                 has_type("src", src.dtype, from)?;
                 (dst, Work::Convert { src, round, saturate: sat, affine })
+            }
+            Instr::Narrow { dst, src } => {
+                let (src, round) = (self.tensor(src)?, Round::Even);
+                is_float("dst", self.tensor(dst)?.dtype)?;
+                is_float("src", src.dtype)?;
+                (dst, Work::Convert { src, round, saturate: false, affine: None })
             }
             Instr::Quantize { dst, src, scale, zero } => {
                 let (scale, zero) = (self.like(src, scale)?, self.like(dst, zero)?);
@@ -259,7 +285,13 @@ impl<'a, R: Registers> Reader<'a, R> {
         self.0.descriptor(reg).ok_or(Invalid::Unset(reg))
     }
 
+    /// No suffix shows the type here, so an integer that does not fit it is refused, not wrapped.
     fn bits(&self, value: Value, dtype: DType) -> Result<u64, Invalid> {
+        if let (Value::Reg(reg), Some(range)) = (value, dtype.range())
+            && let Some(value) = self.0.typed(reg, dtype)?.filter(|value| !range.contains(value))
+        {
+            return Err(Invalid::Literal { value: Number::Int(value), dtype });
+        }
         Ok(self.0.value(value, dtype)?.unwrap_or(0))
     }
 

@@ -4,10 +4,11 @@
 
 use std::ops::ControlFlow;
 
-use tensim_isa::instr::{Address, Int, Target, Value};
+use tensim_isa::instr::{Address, Target, Value};
 use tensim_isa::op::{Invalid, Registers};
 use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program};
 
+use super::fence::Fences;
 use super::registers::RegisterFile;
 use super::spin::SpinDetector;
 use super::values::Values;
@@ -19,6 +20,7 @@ type OnStep<'a> = dyn FnMut(usize, Step<'_>) -> ControlFlow<()> + 'a;
 pub struct Core<'a, 'w> {
     program: &'a Program,
     machine: &'a Machine,
+    fences: Fences<'a>,
     registers: RegisterFile,
     values: Option<Values<'w>>,
     /// The instruction to execute next.
@@ -29,7 +31,8 @@ pub struct Core<'a, 'w> {
 impl<'a, 'w> Core<'a, 'w> {
     pub fn new(program: &'a Program, machine: &'a Machine, values: Option<Values<'w>>) -> Self {
         let (registers, spins) = (RegisterFile::new(), SpinDetector::default());
-        Self { program, machine, registers, values, next: 0, spins }
+        let fences = Fences::new(&program.symbols);
+        Self { program, machine, fences, registers, values, next: 0, spins }
     }
 
     pub fn run(
@@ -52,11 +55,11 @@ impl<'a, 'w> Core<'a, 'w> {
             };
             stopped = flow.map_err(|cause| self.fault(pc, cause))?.is_break();
         }
-        let (outputs, findings) = match self.values {
+        let (outputs, findings, overflows) = match self.values {
             Some(values) if !stopped => values.finish(self.program)?,
             _ => Default::default(),
         };
-        Ok(Outcome { outputs, executed, findings, stopped })
+        Ok(Outcome { outputs, executed, findings, overflows, stopped })
     }
 
     #[cold]
@@ -91,7 +94,7 @@ impl<'a, 'w> Core<'a, 'w> {
             Instr::Sync {} => return Ok(on_step(pc, Step::Sync)),
             Instr::Jump { target } => self.jump(pc, target)?,
             Instr::Branch { cond, target } => {
-                if self.registers.int(Int { reg: Some(cond), offset: 0 })? != 0 {
+                if !self.registers.is_zero(cond)? {
                     self.jump(pc, target)?;
                 }
             }
@@ -118,14 +121,14 @@ impl<'a, 'w> Core<'a, 'w> {
                 self.registers.describe(dst, tensor);
             }
             Instr::Load { ty, dst, address } => {
-                let place = &self.place(ty, address)?;
+                let place = &self.place(ty, address, false)?;
                 let bits = self.values.as_mut().map(|values| values.load(pc, place)).transpose()?;
                 self.registers.set(dst, ty, bits);
                 self.spins.loaded();
                 return Ok(on_step(pc, Step::Access { place, write: false }));
             }
             Instr::Store { ty, address, src } => {
-                let place = &self.place(ty, address)?;
+                let place = &self.place(ty, address, true)?;
                 if let (Some(bits), Some(values)) = (self.read(src, ty)?, &mut self.values) {
                     values.store(pc, place, bits)?;
                 }
@@ -151,8 +154,9 @@ impl<'a, 'w> Core<'a, 'w> {
     ) -> Result<ControlFlow<()>, Cause> {
         let op = Op::resolve(instr, &self.registers)?.expect("the core has executed its own");
         op.check_on(self.machine)?;
+        self.fences.check(&op)?;
         if let Some(values) = &mut self.values {
-            values.execute(pc, &op)?;
+            values.execute(pc, instr, &op)?;
         }
         Ok(on_step(pc, Step::Tensor(&op)))
     }
@@ -161,16 +165,19 @@ impl<'a, 'w> Core<'a, 'w> {
     fn read(&self, value: Value, dtype: DType) -> Result<Option<u64>, Cause> {
         // Nearly every scalar instruction counts or makes an address.
         match (value, dtype) {
-            (Value::Reg(reg), DType::I64) => Ok(self.registers.scalar(reg).map(|bits| bits as u64)),
+            (Value::Reg(reg), DType::I64) if self.registers.float_type(reg).is_none() => {
+                Ok(self.registers.scalar(reg).map(|bits| bits as u64))
+            }
             (Value::Imm(Number::Int(value)), DType::I64) => Ok(Some(value as u64)),
             _ => Ok(self.registers.value(value, dtype)?),
         }
     }
 
     /// The one element that a scalar `load` or `store` touches.
-    fn place(&self, dtype: DType, address: Address) -> Result<Descriptor, Cause> {
+    fn place(&self, dtype: DType, address: Address, write: bool) -> Result<Descriptor, Cause> {
         let place = Descriptor::resolve(dtype, address, &[], &[], &self.registers)?;
         place.check_bounds("address", self.machine)?;
+        self.fences.check_access(&place, write)?;
         Ok(place)
     }
 }

@@ -1,5 +1,7 @@
 //! Why a program did not start, or did not finish.
 
+use std::ops::Range;
+
 use tensim_isa::instr::Reg;
 use tensim_isa::op::Invalid;
 use tensim_isa::{DType, Memory};
@@ -54,6 +56,12 @@ pub enum Cause {
     Invalid(Invalid),
     #[error("index {index} is out of range for a table of {rows} rows")]
     Index { index: i64, rows: u64 },
+    #[error(
+        "the access leaves `{name}`: it spans bytes {span:?} of dram, and `{name}` has {extent:?}"
+    )]
+    Overrun { name: String, extent: Range<u64>, span: Range<u64> },
+    #[error("`{0}` is a constant, and cannot be written")]
+    StoreToConstant(String),
     #[error("integer division by zero")]
     DivisionByZero,
     #[error("the program passed its limit of {0} instructions")]

@@ -7,11 +7,13 @@ mod check;
 mod copy;
 mod core;
 mod error;
+mod fence;
 mod host;
 mod kernels;
 mod memory;
 mod nest;
 mod observe;
+mod overflow;
 mod reference;
 mod registers;
 mod spin;
@@ -26,6 +28,7 @@ use tensim_isa::{Machine, Program, Tensor};
 pub use check::{Finding, Problem};
 pub use error::{Cause, Error, Fault, Refusal};
 pub use observe::{Element, Executed, Watch, Write};
+pub use overflow::{Overflow, Overflows};
 
 use crate::Step;
 
@@ -61,6 +64,7 @@ pub struct Outcome {
     pub executed: u64,
     /// What [`Options::check`] found, each kind at most once per instruction of the program.
     pub findings: Vec<Finding>,
+    pub overflows: Overflows,
     /// Whether the caller stopped the run.
     pub stopped: bool,
 }

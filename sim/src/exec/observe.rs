@@ -98,6 +98,9 @@ fn scalar_type(instr: &Instr) -> DType {
 }
 
 fn scalar(reg: Reg, dtype: DType, registers: &impl Registers) -> String {
+    // A register that is read in the wrong type is shown in its own.
+    let integer = if dtype.is_float() { DType::I64 } else { dtype };
+    let dtype = registers.float_type(reg).unwrap_or(integer);
     match registers.scalar(reg) {
         Some(value) => {
             format!("r{} = {}", reg.0, Number::from_bits(num::wrap(value, dtype), dtype))

@@ -1,12 +1,13 @@
 //! All that a run with values has beyond one without: the memories, and what looks on.
 
 use tensim_isa::op::Work;
-use tensim_isa::{Descriptor, Machine, Memory, Number, Op, Program, Tensor};
+use tensim_isa::{Descriptor, Instr, Machine, Memory, Number, Op, Program, Tensor};
 
 use super::check::Checker;
 use super::kernels::Kernels;
 use super::memory::{BLOCK, Memories};
-use super::{Cause, Finding, Refusal, Watch, Write, observe, symbols};
+use super::overflow::Lookout;
+use super::{Cause, Finding, Overflows, Refusal, Watch, Write, observe, symbols};
 
 /// The most multiply-adds in one instruction: an 8192³ product is half of it.
 const MOST_MACS: u64 = 1 << 40;
@@ -18,6 +19,7 @@ type Outputs = Vec<(String, Tensor)>;
 pub struct Values<'a> {
     memories: Memories,
     kernels: Kernels,
+    lookout: Lookout,
     checker: Option<Checker>,
     watch: Option<Watch<'a>>,
     /// Where each of the watch's elements lies.
@@ -40,6 +42,7 @@ impl<'a> Values<'a> {
         Ok(Self {
             memories,
             kernels,
+            lookout: Lookout::default(),
             checker: check.then(|| Checker::new(program)),
             watch,
             watched,
@@ -59,23 +62,23 @@ impl<'a> Values<'a> {
     }
 
     /// `op` is valid.
-    pub fn execute(&mut self, pc: usize, op: &Op<'_>) -> Result<(), Cause> {
+    pub fn execute(&mut self, pc: usize, instr: &Instr, op: &Op<'_>) -> Result<(), Cause> {
         if op.dst.is_empty() {
             return Ok(());
         }
         check_work(op, self.checker.is_some())?;
-        self.memories.bind(op, |mut bound| {
+        self.memories.bind(op, |bound| {
             if let Some(checker) = &mut self.checker {
                 checker.inspect(pc, op, &bound)?;
             }
-            self.kernels.run(op, &mut bound)
+            self.lookout.around((pc, instr, op), bound, |bound| self.kernels.run(op, bound))
         })?;
         self.wrote(pc, op.dst)
     }
 
-    pub fn finish(self, program: &Program) -> Result<(Outputs, Vec<Finding>), Refusal> {
+    pub fn finish(self, program: &Program) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
         let findings = self.checker.map(Checker::findings).unwrap_or_default();
-        Ok((symbols::outputs(program, self.memories)?, findings))
+        Ok((symbols::outputs(program, self.memories)?, findings, self.lookout.found))
     }
 
     fn wrote(&mut self, pc: usize, dst: &Descriptor) -> Result<(), Cause> {

@@ -38,6 +38,9 @@ pub struct Report {
     /// The version of the timing model, which rises whenever cycle counts change.
     pub timing_model: u32,
     pub machine: Machine,
+    /// The assignments, such as `nbin.size=64KiB`, that made it from the machine of that name.
+    #[serde(default)]
+    pub overrides: Vec<String>,
     /// From cycle 0 until the last instruction retires.
     pub cycles: u64,
     pub seconds: f64,

@@ -27,9 +27,9 @@ impl Report {
     }
 
     fn summary(&self) -> String {
-        let (machine, instructions) = (&self.machine, self.instructions);
+        let instructions = self.instructions;
         let lines = [
-            ("machine", format!("{} at {}", printable(&machine.name), machine.clock)),
+            ("machine", printable(&self.machine_line()).into()),
             ("cycles", self.cycles_line()),
             ("bottleneck", self.verdict.clone()),
             (
@@ -53,6 +53,19 @@ impl Report {
             ("energy", self.energy_line()),
         ];
         lines.iter().map(|(label, line)| format!("{label:<12}  {line}\n")).collect()
+    }
+
+    /// The machine, and whatever its name does not tell.
+    pub fn machine_line(&self) -> String {
+        let machine = &self.machine;
+        let mut line = format!("{} at {}", machine.name, machine.clock);
+        if !self.overrides.is_empty() {
+            line += &format!(", with {}", self.overrides.join(", "));
+        }
+        if machine.dram.is_unlimited() {
+            line += "; DRAM bandwidth is unlimited";
+        }
+        line
     }
 
     fn cycles_line(&self) -> String {

@@ -65,12 +65,19 @@ impl fmt::Display for Bottleneck {
     }
 }
 
+/// What can be too narrow for the bytes of a scratchpad.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Narrow {
+    Width(Memory),
+    Link(Memory),
+}
+
 /// What the advice needs to know beyond the report.
 pub(super) struct Clues {
     /// The bottleneck's cycles.
     pub busy: u64,
-    /// The scratchpad whose width set the pace for most of them.
-    pub narrow: Option<Memory>,
+    /// What set the pace for most of them.
+    pub narrow: Option<Narrow>,
     pub vector_macs: u64,
 }
 
@@ -78,7 +85,12 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
     let busy = share(clues.busy, report.cycles).min(1.0);
     let advice = match (report.bottleneck, clues.narrow) {
         _ if busy < SATURATED => taking_turns(report).into(),
-        (_, Some(memory)) => format!("held back by {memory}; try a larger {memory}.width"),
+        (_, Some(Narrow::Width(memory))) => {
+            format!("held back by {memory}; try a larger {memory}.width")
+        }
+        (_, Some(Narrow::Link(memory))) => {
+            format!("held back by the link of {memory}; try a larger dram.links.{memory}")
+        }
         (Bottleneck::Matrix, _) => matrix(report, clues),
         (Bottleneck::Dram, _) => dram(report, clues),
         (Bottleneck::Vector, _)
@@ -89,7 +101,12 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
         (Bottleneck::Core, _) => "issuing instructions; try larger tiles".into(),
         (unit, _) => format!("limited by its lanes; try more {unit}.lanes"),
     };
-    format!("{}: busy {:.0}%, {advice}", report.bottleneck, 100.0 * busy)
+    let busiest = match report.bottleneck {
+        // The load and store units have a pace of their own.
+        Bottleneck::Dram if report.machine.dram.is_unlimited() => "transfers".into(),
+        bottleneck => bottleneck.to_string(),
+    };
+    format!("{busiest}: busy {:.0}%, {advice}", 100.0 * busy)
 }
 
 fn taking_turns(report: &Report) -> &'static str {

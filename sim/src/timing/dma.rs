@@ -8,8 +8,8 @@ use tensim_isa::cost::{Cost, Walk, dram::ideal_cycles};
 use tensim_isa::machine::{DramModel, Part};
 
 use super::cache::Caches;
-use super::dram::Controller;
-use super::sampling::Samples;
+use super::dram::{Controller, Stripes};
+use super::shortcut::{Shortcut, Transfer};
 
 /// A transfer of more bursts than this is timed from its first ones.
 pub(super) const LONGEST: u64 = 1 << 20;
@@ -20,7 +20,7 @@ pub(super) struct Dma {
     machine: Machine,
     /// `None` for the ideal device.
     device: Option<Device>,
-    samples: Option<Samples>,
+    shortcut: Option<Shortcut>,
     caches: Caches,
 }
 
@@ -39,37 +39,32 @@ pub(super) fn scale(value: u64, times: u64, over: u64) -> u64 {
 }
 
 impl Dma {
-    pub fn new(machine: &Machine) -> Self {
+    pub fn new(machine: &Machine, takes_shortcut: bool) -> Self {
         let (dram, machine_hertz) = (&machine.dram, machine.clock.0);
         let device = dram.part().and_then(|part| {
             let latency = scale(dram.latency, part.clock().0, machine_hertz).min(u32::MAX.into());
             let controller = Controller::new(dram, latency)?;
             Some(Device { controller, part, machine_hertz, transfers: 0 })
         });
-        let samples = (dram.model == DramModel::Fast).then(Samples::default);
-        Self { machine: machine.clone(), device, samples, caches: Caches::new(&dram.caches) }
+        let abridged = device.as_ref().filter(|_| takes_shortcut && dram.model == DramModel::Fast);
+        let shortcut = abridged.map(|device @ Device { part, .. }| {
+            let refresh = device.machine_cycles(part.trefi);
+            Shortcut::new(Stripes::new(part, dram), part.burst_bytes, refresh)
+        });
+        Self { machine: machine.clone(), device, shortcut, caches: Caches::new(&dram.caches) }
     }
 
-    /// How long a transfer that starts at `start` keeps DRAM, and how much later it is complete.
-    pub fn transfer(&mut self, walk: &Walk, write: bool, start: u64) -> Cost {
-        let cost = match (&mut self.device, &mut self.samples) {
+    /// How long a transfer keeps DRAM, and how much later it is complete.
+    pub fn transfer(&mut self, transfer: Transfer) -> Cost {
+        let Transfer { walk, write, start, .. } = transfer;
+        let cost = match (&mut self.device, &mut self.shortcut) {
             (None, _) => {
                 let misses = self.caches.transfer(walk, write);
                 Cost { busy: ideal_cycles(&self.machine, walk).saturating_add(misses), latency: 0 }
             }
-            (Some(device), None) => device.simulate(walk, write, start).0,
-            (Some(device), Some(samples)) => {
-                let sample = samples.of(walk, write, device.part.burst_bytes);
-                if let Some(mean) = sample.replay() {
-                    // A sample of lone transfers must not let a later stream beat the peak.
-                    let least = device.bus_cycles(walk.bytes(), self.machine.dram.channels);
-                    let latency = mean.latency.saturating_sub(least.saturating_sub(mean.busy));
-                    Cost { busy: mean.busy.max(least), latency }
-                } else {
-                    let (cost, bursts) = device.simulate(walk, write, start);
-                    sample.record(cost, bursts);
-                    cost
-                }
+            (Some(device), None) => device.simulate(walk, write, start),
+            (Some(device), Some(shortcut)) => {
+                shortcut.time(transfer, || device.simulate(walk, write, start))
             }
         };
         Cost { latency: cost.latency.saturating_add(self.machine.dram.latency), ..cost }
@@ -81,17 +76,11 @@ impl Device {
         scale(device_cycles, self.machine_hertz, self.part.clock().0)
     }
 
-    /// The machine cycles that `bytes` take at the peak rate.
-    fn bus_cycles(&self, bytes: u64, channels: u64) -> u64 {
-        self.machine_cycles(scale(bytes, self.part.burst_cycles, self.part.burst_bytes * channels))
-    }
-
-    /// A transfer's cost, and how many bursts were simulated to find it.
-    fn simulate(&mut self, walk: &Walk, write: bool, start: u64) -> (Cost, u64) {
+    fn simulate(&mut self, walk: &Walk, write: bool, start: u64) -> Cost {
         let begin = scale(start, self.part.clock().0, self.machine_hertz).min(END_OF_TIME);
         let walk = walk.bridging(self.part.burst_bytes - 1);
         self.controller.begin(begin);
-        let (bursts, bytes) = self.request(&walk, write);
+        let bytes = self.request(&walk, write);
         let served = self.controller.finish();
         let Part { trp, trcd, cl, cwl, burst_cycles, .. } = self.part;
         let access = 1 + trp + trcd + if write { cwl } else { cl } + burst_cycles;
@@ -101,11 +90,11 @@ impl Device {
         let began = self.machine_cycles(begin);
         let busy = if free == began { 0 } else { free - start.min(began) };
         let latency = done - start.min(began) - busy;
-        (Cost { busy: scale(busy, walk.bytes(), bytes.max(1)), latency }, bursts)
+        Cost { busy: scale(busy, walk.bytes(), bytes.max(1)), latency }
     }
 
-    /// Offers the bursts of a walk, each once, and returns their number and the bytes covered.
-    fn request(&mut self, walk: &Walk, write: bool) -> (u64, u64) {
+    /// Offers the bursts of a walk, each once, and returns the bytes covered.
+    fn request(&mut self, walk: &Walk, write: bool) -> u64 {
         let shift = self.part.burst_bytes.ilog2();
         let run = walk.run.min(LONGEST << shift);
         let (mut bursts, mut bytes, mut previous) = (0, 0, None);
@@ -119,6 +108,6 @@ impl Device {
                 break;
             }
         }
-        (bursts, bytes)
+        bytes
     }
 }

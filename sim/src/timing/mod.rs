@@ -7,7 +7,7 @@ mod dma;
 pub mod dram;
 mod event;
 mod hazard;
-mod sampling;
+mod shortcut;
 mod timeline;
 mod units;
 
@@ -15,4 +15,4 @@ pub use event::{Blocker, Cause, CoreStall, Event, Execution};
 pub use timeline::Timeline;
 
 /// Rises whenever a change to the model changes cycle counts. Goldens record it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;

@@ -3,6 +3,7 @@
 use tensim_isa::cost::{self, Walk};
 use tensim_isa::{Descriptor, Machine, Memory, Op, Unit};
 
+use super::dma::Dma;
 use super::hazard::Uses;
 use super::units::{Job, Moment, Units};
 use super::{Blocker, Cause, CoreStall, Event};
@@ -24,7 +25,16 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(machine: &Machine) -> Self {
-        let (units, now) = (Units::new(machine), machine.core.startup);
+        Self::with(machine, Dma::new(machine, true))
+    }
+
+    /// Simulates every transfer, however long the run. The shortcut is tested against this.
+    pub fn without_shortcut(machine: &Machine) -> Self {
+        Self::with(machine, Dma::new(machine, false))
+    }
+
+    fn with(machine: &Machine, dma: Dma) -> Self {
+        let (units, now) = (Units::new(dma), machine.core.startup);
         Self { machine: machine.clone(), units, now, seq: 0 }
     }
 
@@ -71,8 +81,9 @@ impl Timeline {
         if let Some(walk) = &walk {
             cost.busy = cost.busy.max(cost::dram::engine_cycles(&self.machine.dram, walk));
         }
+        let link = walk.as_ref().and_then(|walk| cost::dram::link_cycles(&self.machine, op, walk));
         let who = Blocker { seq: self.seq, pc, unit };
-        self.units.issue(Job { who, cost, walk, reached, issue }, Uses::of(op));
+        self.units.issue(Job { who, cost, walk, link, reached, issue }, Uses::of(op));
     }
 
     fn access(&mut self, pc: usize, place: &Descriptor, write: bool) {
@@ -86,7 +97,7 @@ impl Timeline {
         let cause = if write { Cause::Buffer } else { Cause::Data };
         self.stall(pc, cause, clear);
         if place.memory == Memory::Dram {
-            let (turn, cost) = self.units.access_dram(&Walk::new(place), write, self.now);
+            let (turn, cost) = self.units.access_dram(pc, &Walk::new(place), write, self.now);
             let wait = if write { 0 } else { cost.busy.saturating_add(cost.latency) };
             self.stall(pc, Cause::Dram, Moment { time: turn.time.saturating_add(wait), ..turn });
         } else {

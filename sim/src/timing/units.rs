@@ -9,10 +9,11 @@ use std::collections::VecDeque;
 
 use arrayvec::ArrayVec;
 use tensim_isa::cost::{Cost, Walk};
-use tensim_isa::{Machine, Unit};
+use tensim_isa::{Memory, Unit};
 
 use super::dma::Dma;
 use super::hazard::{Memories, Uses};
+use super::shortcut::Transfer;
 use super::{Blocker, Cause, Event, Execution};
 
 /// A time, and the instruction that set it.
@@ -33,6 +34,8 @@ pub(super) struct Job {
     pub who: Blocker,
     pub cost: Cost,
     pub walk: Option<Walk>,
+    /// The scratchpad whose own link carries the transfer, and for how long.
+    pub link: Option<(Memory, u64)>,
     /// When the core reached it, and when it entered the queue.
     pub reached: u64,
     pub issue: Moment,
@@ -84,6 +87,7 @@ pub(super) struct Units {
     emitted: u64,
     dma: Dma,
     dram_free: Moment,
+    links_free: [u64; Memory::ALL.len()],
 }
 
 impl Waiting {
@@ -100,9 +104,9 @@ impl Holder {
 }
 
 impl Units {
-    pub fn new(machine: &Machine) -> Self {
-        let (queues, dram_free) = Default::default();
-        Self { queues, log: VecDeque::new(), emitted: 0, dma: Dma::new(machine), dram_free }
+    pub fn new(dma: Dma) -> Self {
+        let (queues, log, dram_free, links_free) = Default::default();
+        Self { queues, log, emitted: 0, dma, dram_free, links_free }
     }
 
     /// Times what is certain once the core is at `now`, and drops what has retired by then.
@@ -174,10 +178,10 @@ impl Units {
     }
 
     /// A scalar access to DRAM at `now`: when it gets its turn, and what it costs from then.
-    pub fn access_dram(&mut self, walk: &Walk, write: bool, now: u64) -> (Moment, Cost) {
+    pub fn access_dram(&mut self, pc: usize, walk: &Walk, write: bool, now: u64) -> (Moment, Cost) {
         self.catch_up(now);
         let turn = Moment { time: now, after: None }.later(self.dram_free);
-        let cost = self.dma.transfer(walk, write, turn.time);
+        let cost = self.dma.transfer(Transfer { pc, walk, write, start: turn.time });
         self.dram_free = Moment { time: turn.time.saturating_add(cost.busy), after: None };
         (turn, cost)
     }
@@ -252,10 +256,18 @@ impl Units {
         let (Blocker { seq, pc, .. }, after) = (job.who, Some(job.who));
         let mut cost = job.cost;
         if let Some(walk) = &job.walk {
-            let dram = self.dma.transfer(walk, unit == Unit::Store, start.time);
+            let write = unit == Unit::Store;
+            let dram = self.dma.transfer(Transfer { pc, walk, write, start: start.time });
             self.dram_free = Moment { time: start.time.saturating_add(dram.busy), after };
             cost.busy = cost.busy.max(dram.busy);
             cost.latency = cost.latency.saturating_add(dram.latency);
+        }
+        if let Some((memory, cycles)) = job.link {
+            // A link need not wait for the unit, which may be busy with another link's transfer.
+            let free = &mut self.links_free[memory as usize];
+            *free =
+                job.issue.time.max(data.time).max(buffer.time).max(*free).saturating_add(cycles);
+            cost.busy = cost.busy.max(free.saturating_sub(start.time));
         }
         let end = start.time.saturating_add(cost.busy);
         let retire = end.saturating_add(cost.latency).max(queue.retired.time);

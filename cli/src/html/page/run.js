@@ -3,7 +3,7 @@
 const CAUSES = STACKED.slice(1);
 const cell = (number) => (number ? count(number) : "–");
 
-function summarise(name, report) {
+function summarise(name, machineLine, report) {
   const { cycles, lower_bound_cycles: bound, bounds, dram, machine, instructions } = report;
   const traffic = dram.read_bytes + dram.write_bytes;
   const uses = Object.entries(report.scratchpads).map(([memory, { peak_bytes, size_bytes }]) => {
@@ -11,7 +11,7 @@ function summarise(name, report) {
   });
   const array = `${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
   const executed = counted(instructions.executed, "instruction");
-  heading(name, [`${machine.name} at ${machine.clock}`, array, uses.join(", "), executed].join(" · "), [
+  heading(name, [machineLine, array, uses.join(", "), executed].join(" · "), [
     ["Cycles", count(cycles), duration(report.seconds)],
     [
       "Over the lower bound",
@@ -119,7 +119,7 @@ function listSource({ file, rows, abridged }, cycles) {
   section(byId("listings"), file || "Source", caption, table(rows, columns.filter(Boolean)));
 }
 
-async function draw({ name, report, busiest, peaks, timeline: tracks, listings }) {
+async function draw({ name, machine, report, busiest, peaks, timeline: tracks, listings }) {
   const timeline = tracks && new Timeline(tracks, report);
   const layers = report.layers.map((layer, index) => ({
     ...layer,
@@ -128,7 +128,7 @@ async function draw({ name, report, busiest, peaks, timeline: tracks, listings }
     traffic: layer.dram.read_bytes + layer.dram.write_bytes,
     zoom: timeline?.zoomTo(index),
   }));
-  summarise(name, report);
+  summarise(name, machine, report);
   listLayers(layers, report.cycles);
   listings.forEach((listing) => listSource(listing, report.cycles));
   await timeline?.draw();

@@ -1,6 +1,6 @@
 //! The value of each kind of right side, as the bits of its elements in row-major order.
 
-use tensim_isa::{DType, ReduceOp, Window, num};
+use tensim_isa::{DType, ReduceOp, Round, Window, num};
 
 use super::{InterpretError, State, positions};
 use crate::array::{Expr, Func, Op, Statement, View};
@@ -21,6 +21,7 @@ impl Func {
                 let (scale, bias) = (num::to_f64(scale, types[1]), num::to_f64(bias, types[2]));
                 num::convert_affine(x, from, to, round, saturate, scale, bias)
             }
+            (Self::Narrow { to }, &[x]) => num::convert(x, from, to, Round::Even, false),
             (Self::Quantize, &[x, scale, zero]) => num::quantize(x, from, types[2], scale, zero),
             (Self::Dequantize, &[q, scale, zero]) => {
                 num::dequantize(q, from, types[1], scale, zero)

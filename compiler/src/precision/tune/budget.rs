@@ -7,10 +7,12 @@ use tensim_isa::Machine;
 use super::error::{has_scale, worst};
 use super::model::{Group, groups};
 use super::path::Path;
-use super::{Baseline, Bench, BudgetReport, Candidate, HeatMap, ProductPrecision, Sample, live};
+use super::{
+    Baseline, Bench, BudgetReport, Candidate, HeatMap, Measured, ProductPrecision, Sample, live,
+};
 use crate::array::Program;
 use crate::precision::site::Site;
-use crate::precision::{Choice, Peaks, Plan, Precision, Tensors, apply};
+use crate::precision::{Choice, Peaks, Plan, Precision, Tensors, apply, overflowing_constants};
 
 /// The share of the budget that the tuning inputs may use. The rest is for other inputs.
 const MARGIN: f64 = 0.8;
@@ -108,7 +110,7 @@ impl<B: Bench> Search<'_, B> {
         &self,
         samples: impl Iterator<Item = Sample>,
     ) -> Result<Vec<(Sample, Tensors)>, B::Error> {
-        let run = |sample| Ok((sample, self.bench.run(&self.source, sample)?.0));
+        let run = |sample| Ok((sample, self.bench.run(&self.source, sample)?.outputs));
         let references: Vec<_> = samples.map(run).collect::<Result<_, B::Error>>()?;
         if references.iter().any(|(_, outputs)| has_scale(outputs)) {
             return Ok(references);
@@ -122,11 +124,17 @@ impl<B: Bench> Search<'_, B> {
     fn judge(&self, plan: &Plan, references: &References) -> Result<(Trial, HeatMap), B::Error> {
         let lowered = apply(self.program, plan).map_err(|why| self.bench.error(why))?;
         let built = self.bench.build(&lowered)?;
+        let spoils_constants = !overflowing_constants(self.program, &lowered, plan).is_empty();
         let mut trial = Trial { plan: plan.clone(), cycles: 0, error: 0.0 };
         let mut heat_map = HeatMap::default();
         for (sample, exact) in references {
-            let (outputs, cycles) = self.bench.run(&built, *sample)?;
-            let (_, error) = worst(&outputs, exact);
+            let Measured { outputs, cycles, overflowed } = self.bench.run(&built, *sample)?;
+            // Running a plan that overflows fails, however well the outputs hide it.
+            let error = if overflowed || spoils_constants {
+                f64::INFINITY
+            } else {
+                worst(&outputs, exact).1
+            };
             if error >= trial.error {
                 (trial.cycles, trial.error) = (cycles, error);
                 heat_map = HeatMap::of_errors(&outputs, exact);
@@ -167,7 +175,8 @@ impl<B: Bench> Search<'_, B> {
     /// One run shows every operand, and one for each group how its errors reach the outputs.
     fn groups(&self, machine: &Machine) -> Result<Vec<Group>, B::Error> {
         let peaks = Peaks::of(self.program);
-        let (outputs, _) = self.bench.run(&self.bench.build(&peaks.program)?, Sample::Tuning(0))?;
+        let outputs =
+            self.bench.run(&self.bench.build(&peaks.program)?, Sample::Tuning(0))?.outputs;
         let mut groups = groups(self.program, &peaks, &outputs, machine);
         drop(outputs);
         for group in &mut groups {

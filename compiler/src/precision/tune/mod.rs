@@ -27,10 +27,17 @@ pub trait Bench {
 
     fn build(&self, program: &Program) -> Result<Self::Built, Self::Error>;
 
-    /// The outputs and the cycles.
-    fn run(&self, built: &Self::Built, sample: Sample) -> Result<(Tensors, u64), Self::Error>;
+    fn run(&self, built: &Self::Built, sample: Sample) -> Result<Measured, Self::Error>;
 
     fn error(&self, diagnostic: Diagnostic) -> Self::Error;
+}
+
+/// What one run showed.
+pub struct Measured {
+    pub outputs: Tensors,
+    pub cycles: u64,
+    /// Whether an operand was too large for the type that it was lowered to.
+    pub overflowed: bool,
 }
 
 /// One of two endless series of inputs, which have none in common.

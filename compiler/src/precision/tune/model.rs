@@ -9,7 +9,8 @@ use tensim_isa::{Machine, Tensor, Unit};
 
 use crate::array::block::blocks;
 use crate::array::{Program, Role, View, workload};
-use crate::precision::probe::{largest, overflow, values};
+use crate::precision::overflow::overflow;
+use crate::precision::probe::{largest, values};
 use crate::precision::site::Site;
 use crate::precision::{Choice, Peaks, Precision, Tensors};
 

@@ -56,7 +56,8 @@ pub fn by_points<B: Bench>(
     let held_out_trials = thresholds.trials.min(HELD_OUT_TRIALS);
     let tuning = (0..thresholds.trials.into()).map(Sample::Tuning);
     for sample in tuning.chain((0..held_out_trials.into()).map(Sample::HeldOut)) {
-        let ((exact, _), (mixed, _)) = (bench.run(&exact, sample)?, bench.run(&mixed, sample)?);
+        let (exact, mixed) =
+            (bench.run(&exact, sample)?.outputs, bench.run(&mixed, sample)?.outputs);
         for each in &mut watched {
             each.see(differences(&mixed[each.copy], &exact[each.copy]), sample, thresholds);
         }

@@ -88,7 +88,7 @@ fn operation(program: &Program, machine: &Machine, op: &Operation, operands: &Op
     varying_values(&op.instr, operands)
 }
 
-/// A register gives a float its bits, so a value that varies must be one of an integer type.
+/// Registers count in integers, so a value that varies must be one of an integer type.
 fn varying_values(instr: &Instr, operands: &Operands) -> Checked {
     let fields = instr.fields();
     let varying = fields.iter().enumerate().filter_map(|(position, field)| match field {

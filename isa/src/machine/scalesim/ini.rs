@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use tensim_diag::{Diagnostic, FileId, SourceFile, Span};
 
+#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub key: &'a str,
     pub value: &'a str,
@@ -16,6 +17,12 @@ impl Entry<'_> {
     /// An error whose `expected` completes "must be".
     pub fn refuse(&self, expected: &str) -> Diagnostic {
         Diagnostic::error(format!("`{}` must be {expected}", self.key)).at(self.span)
+    }
+
+    /// The error for setting what `first` has set.
+    pub fn repeats(&self, first: &Entry) -> Diagnostic {
+        let error = Diagnostic::error(format!("`{}` is set twice", self.key));
+        error.at(self.span).label(first.span, "first here")
     }
 }
 
@@ -38,12 +45,16 @@ impl<'a> Ini<'a> {
                 Diagnostic::error("expected `key: value` or `[section]`").at(span)
             })?;
             let (key, value) = (key.trim(), value.trim().trim_matches(['"', '\'']));
-            if let Some(first) = entries.insert(key.to_lowercase(), Entry { key, value, span }) {
-                let error = Diagnostic::error(format!("`{key}` is set twice"));
-                return Err(error.at(span).label(first.span, "first here"));
+            let entry = Entry { key, value, span };
+            if let Some(first) = entries.insert(key.to_lowercase(), entry) {
+                return Err(entry.repeats(&first));
             }
         }
         Ok(Self { name: &source.name, entries })
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(&key.to_lowercase())
     }
 
     pub fn take(&mut self, key: &str) -> Option<Entry<'a>> {

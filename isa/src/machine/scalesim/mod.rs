@@ -10,13 +10,15 @@ mod tests;
 
 use std::path::Path;
 
-use tensim_diag::{Diagnostic, FileId, Sources};
+use tensim_diag::{Diagnostic, FileId, Sources, nearest};
 
 use self::ini::{Entry, Ini};
-use super::{Bandwidth, Bytes, ConvMapping, Dataflow, Device, Dram, Machine, Scratchpad};
+use super::{Bandwidth, Bytes, ConvMapping, Dataflow, Device, Dram, Loaded, Machine, Scratchpad};
+use crate::Memory;
 
 /// The most rows, columns or lanes that a machine may have.
 const MAX_SIDE: u64 = 1 << 20;
+const MAX_BANDWIDTH: u64 = 1 << 30;
 const UNLIMITED_WIDTH: Bytes = Bytes(1 << 30);
 const DRAM_SIZE: Bytes = Bytes(1 << 40);
 
@@ -28,7 +30,7 @@ const SWITCHES: [(&str, &str); 4] = [
     ("UseRamulatorTrace", "Ramulator traces are not read; `dram.device` selects a real DRAM"),
 ];
 
-/// Keys that matter only under one of the [`SWITCHES`], or only to SCALE-Sim's own output files.
+/// Keys that matter only under `USER` or one of the [`SWITCHES`], or to SCALE-Sim's own files.
 const WITHOUT_EFFECT: [&str; 19] = [
     "run_name",
     "IfmapOffset",
@@ -51,26 +53,35 @@ const WITHOUT_EFFECT: [&str; 19] = [
     "Bandwidth",
 ];
 
+/// Keys that may be left out, but change the machine. A slip in one must not pass as an unknown key.
+const DECISIVE: [&str; 4] =
+    ["InterfaceBandwidth", "Bandwidth", "IfmapSRAMBankBandwidth", "FilterSRAMBankBandwidth"];
+
+/// Which SCALE-Sim a file was written for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    /// It leaves the unit out of the buffers' keys, takes sizes in pairs, and has no `USER`.
+    First,
+    Later,
+}
+
 impl Machine {
     /// Reads a SCALE-Sim configuration, and returns the machine with its warnings.
-    pub fn from_scalesim(
-        sources: &Sources,
-        file: FileId,
-    ) -> Result<(Self, Vec<Diagnostic>), Diagnostic> {
+    pub fn from_scalesim(sources: &Sources, file: FileId) -> Result<Loaded, Diagnostic> {
         let source = sources.get(file);
         let mut ini = Ini::parse(source, file)?;
-        let mut warnings = Vec::new();
+        let dialect = if ini.has("IfmapSramSz") { Dialect::First } else { Dialect::Later };
         let mut machine = Self {
             name: Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy().into(),
-            nbin: scratchpad(&mut ini, "Ifmap")?,
-            sb: scratchpad(&mut ini, "Filter")?,
-            nbout: scratchpad(&mut ini, "Ofmap")?,
-            dram: dram(&mut ini, &mut warnings)?,
+            nbin: scratchpad(&mut ini, "Ifmap", dialect)?,
+            sb: scratchpad(&mut ini, "Filter", dialect)?,
+            nbout: scratchpad(&mut ini, "Ofmap", dialect)?,
+            dram: dram(&mut ini, dialect)?,
             ..Self::default()
         };
         let matrix = &mut machine.matrix;
-        matrix.rows = count(&ini.require("ArrayHeight")?, MAX_SIDE)?;
-        matrix.cols = count(&ini.require("ArrayWidth")?, MAX_SIDE)?;
+        matrix.rows = size(ini.require("ArrayHeight")?, MAX_SIDE, dialect)?;
+        matrix.cols = size(ini.require("ArrayWidth")?, MAX_SIDE, dialect)?;
         let dataflows = [("os", Dataflow::Os), ("ws", Dataflow::Ws), ("is", Dataflow::Is)];
         matrix.dataflow = choice(&ini.require("Dataflow")?, &dataflows, "os, ws or is")?;
         (matrix.overlap, matrix.conv) = (false, ConvMapping::Flat);
@@ -79,33 +90,41 @@ impl Machine {
         (machine.convert.lanes, machine.convert.latency) = (MAX_SIDE, 0);
         machine.check()?;
 
-        warnings.extend(unmodelled(ini)?);
+        let mut warnings = unmodelled(ini)?;
         warnings.sort_by_key(|warning| warning.labels.first().map(|(span, _)| *span));
         Ok((machine, warnings))
     }
 }
 
-fn scratchpad(ini: &mut Ini, operand: &str) -> Result<Scratchpad, Diagnostic> {
-    // The first SCALE-Sim left the unit out of the key.
-    let entry = match ini.take(&format!("{operand}SramSz")) {
-        Some(entry) => entry,
-        None => ini.require(&format!("{operand}SramSzkB"))?,
+fn scratchpad(ini: &mut Ini, operand: &str, dialect: Dialect) -> Result<Scratchpad, Diagnostic> {
+    let key = format!("{operand}SramSzkB");
+    let entry = match (ini.take(&format!("{operand}SramSz")), ini.take(&key)) {
+        (Some(first), Some(later)) => return Err(later.repeats(&first)),
+        (Some(entry), None) | (None, Some(entry)) => entry,
+        (None, None) => ini.require(&key)?,
     };
-    Ok(Scratchpad { size: Bytes(count(&entry, 1 << 40)? << 10), width: UNLIMITED_WIDTH })
+    Ok(Scratchpad { size: Bytes(size(entry, 1 << 40, dialect)? << 10), width: UNLIMITED_WIDTH })
 }
 
-fn dram(ini: &mut Ini, warnings: &mut Vec<Diagnostic>) -> Result<Dram, Diagnostic> {
+/// Under `USER`, each operand has an interface of its own. SCALE-Sim 3 gives `Bandwidth` to the
+/// ofmap's, and takes those of the reads from the keys of their banks.
+fn dram(ini: &mut Ini, dialect: Dialect) -> Result<Dram, Diagnostic> {
+    const MODE: &str = "InterfaceBandwidth";
     let mut dram = Dram::new(Device::Ideal, DRAM_SIZE);
-    let Some(mode) = ini.take("InterfaceBandwidth") else { return Ok(dram) };
-    if choice(&mode, &[("user", true), ("calc", false)], "USER or CALC")? {
-        let entry = ini.require("Bandwidth")?;
-        let first = entry.value.split(',').next().unwrap_or_default().trim();
-        let bytes = count(&Entry { value: first, ..entry }, 1 << 30)?;
-        dram.bandwidth = Some(Bandwidth::BytesPerMillionCycles(bytes * 1_000_000));
-        let message = format!(
-            "all operands share these {bytes} B/cycle, where SCALE-Sim gives each its own interface"
-        );
-        warnings.push(Diagnostic::warning(message).at(entry.span));
+    // Without the mode, nothing says whether a `Bandwidth` is meant.
+    let needs_mode = ini.has(MODE) || dialect == Dialect::Later && ini.has("Bandwidth");
+    if needs_mode
+        && choice(&ini.require(MODE)?, &[("user", true), ("calc", false)], "USER or CALC")?
+    {
+        let bandwidth = first_of(ini.require("Bandwidth")?, MAX_BANDWIDTH)?;
+        let mut own = |key| ini.take(key).map_or(Ok(bandwidth), |it| count(&it, MAX_BANDWIDTH));
+        let links = [
+            (Memory::NBin, own("IfmapSRAMBankBandwidth")?),
+            (Memory::Sb, own("FilterSRAMBankBandwidth")?),
+            (Memory::NBout, bandwidth),
+        ];
+        let rate = |bytes| Bandwidth::BytesPerMillionCycles(bytes * 1_000_000);
+        dram.links = links.map(|(memory, bytes)| (memory, rate(bytes))).into();
     }
     Ok(dram)
 }
@@ -127,11 +146,45 @@ fn unmodelled(mut ini: Ini) -> Result<Vec<Diagnostic>, Diagnostic> {
         ini.take(key);
     }
     let switches = SWITCHES.map(|(key, _)| key);
-    let known = || switches.into_iter().chain(WITHOUT_EFFECT).chain(["InterfaceBandwidth"]);
-    warnings.extend(ini.rest().map(|Entry { key, span, .. }| {
-        Diagnostic::warning(format!("`{key}` is ignored")).at(span).suggest(key, known())
-    }));
+    for Entry { key, span, .. } in ini.rest() {
+        if let Some(meant) = nearest(key, DECISIVE.into_iter().chain(switches)) {
+            let error = Diagnostic::error(format!("unknown key `{key}`")).at(span);
+            return Err(error.help(format!("did you mean `{meant}`?")));
+        }
+        let warning = Diagnostic::warning(format!("`{key}` is ignored")).at(span);
+        warnings.push(warning.suggest(key, WITHOUT_EFFECT));
+    }
     Ok(warnings)
+}
+
+/// A size, or a least and a greatest of which SCALE-Sim 1 runs the first.
+fn size(entry: Entry, max: u64, dialect: Dialect) -> Result<u64, Diagnostic> {
+    match entry.value.split(',').collect::<Vec<_>>()[..] {
+        [_, thousands]
+            if dialect == Dialect::Later && thousands.len() == 3 && !thousands.starts_with(' ') =>
+        {
+            Err(ambiguous(&entry))
+        }
+        [_, _] => first_of(entry, max),
+        _ => count(&entry, max),
+    }
+}
+
+/// The first of a list of numbers.
+fn first_of(entry: Entry, max: u64) -> Result<u64, Diagnostic> {
+    let items: Vec<_> = entry.value.trim_end_matches(',').split(',').map(str::trim).collect();
+    if items[1..].iter().any(|item| item.starts_with('0')) {
+        return Err(ambiguous(&entry));
+    }
+    let counts = items.into_iter().map(|value| count(&Entry { value, ..entry }, max));
+    Ok(counts.collect::<Result<Vec<_>, _>>()?[0])
+}
+
+fn ambiguous(entry: &Entry) -> Diagnostic {
+    let Entry { key, value, span } = entry;
+    let error =
+        Diagnostic::error(format!("`{key}` is `{value}`, which may be one number or a list"));
+    error.at(*span).help("write one number, without commas")
 }
 
 fn count(entry: &Entry, max: u64) -> Result<u64, Diagnostic> {

@@ -46,17 +46,28 @@ fn case_remarks_and_older_keys_change_nothing() {
         CONFIG.to_uppercase(),
         CONFIG.replace('\n', "  # remark\r\n; another\r\n"),
         CONFIG.replace("SzkB", "Sz").replace("InterfaceBandwidth: CALC", ""),
+        CONFIG.replace("SzkB: 1", "Sz: 1,128").replace("12\n", "12, 64\n"),
     ] {
         assert_eq!(read(&text), read(CONFIG), "{text}");
     }
 }
 
 #[test]
+fn under_user_each_operand_has_its_own_link() {
+    let links = |extra: &str| {
+        let dram = read(&(CONFIG.replace("CALC", "USER") + extra)).0.unwrap().dram;
+        assert_eq!(dram.bandwidth, None);
+        dram.links.values().map(|link| link.per_cycle(Machine::default().clock)).collect::<Vec<_>>()
+    };
+    assert_eq!(links(""), [10.0; 3]);
+    assert_eq!(links("IfmapSRAMBankBandwidth: 2\nFilterSRAMBankBandwidth: 3"), [2.0, 3.0, 10.0]);
+}
+
+#[test]
 fn what_is_not_modelled_is_named() {
     let extra = "SparsitySupport: true\nIfmapCustomLayout: False\nMemoryBanks: 4\nColour: red";
-    let (machine, warnings) = read(&(CONFIG.replace("CALC", "USER") + extra));
-    assert_eq!(machine.unwrap().dram.bandwidth.unwrap().to_string(), "10 B/cycle");
-    let starts = ["8: all operands share", "11: sparsity", "13: memory banks", "14: `Colour` is"];
+    let (_, warnings) = read(&(CONFIG.to_owned() + extra));
+    let starts = ["11: sparsity", "13: memory banks", "14: `Colour` is"];
     assert_eq!(warnings.len(), starts.len(), "{warnings:?}");
     for (warning, start) in warnings.iter().zip(starts) {
         assert!(warning.starts_with(start), "{warning}");
@@ -71,6 +82,20 @@ fn mistakes_are_refused_at_their_lines() {
         ("ArrayWidth", "ArrayWidht", "3: configs/small.cfg does not set `ArrayWidth`"),
         ("IfmapSramSzkB: 1", "", "0: configs/small.cfg does not set `IfmapSramSzkB`"),
         ("Bandwidth : 10", "arraywidth: 3", "8: `arraywidth` is set twice"),
+        ("Bandwidth : 10", "IfmapSramSz: 9", "4: `IfmapSramSzkB` is set twice"),
+        ("InterfaceBandwidth: CALC", "", "0: configs/small.cfg does not set `InterfaceBandwidth`"),
+        ("Bandwidth : 10", "IfmapSRAMBankBandwith: 2", "8: unknown key `IfmapSRAMBankBandwith`"),
+        (
+            "kB: 1\n",
+            "kB: 6,144\n",
+            "4: `IfmapSramSzkB` is `6,144`, which may be one number or a list",
+        ),
+        (
+            "zkB: 1\n",
+            "z: 1,024\n",
+            "4: `IfmapSramSz` is `1,024`, which may be one number or a list",
+        ),
+        ("12", "4,x", "2: `ArrayHeight` must be a whole number from 1 to 1048576"),
         ("Bandwidth : 10", "Bandwidth 10", "8: expected `key: value` or `[section]`"),
     ] {
         assert_eq!(read(&CONFIG.replace(from, to)), (None, vec![expected.to_owned()]));

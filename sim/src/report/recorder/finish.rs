@@ -1,5 +1,7 @@
 //! Puts the [`Report`] together from the folds.
 
+use std::collections::BTreeMap;
+
 use tensim_isa::program::Workload;
 use tensim_isa::{DType, Memory, Unit};
 
@@ -8,7 +10,7 @@ use crate::report::bound::bounds;
 use crate::report::charge::core_busy;
 use crate::report::format::share;
 use crate::report::tally::Tally;
-use crate::report::verdict::{Bottleneck, Clues, verdict};
+use crate::report::verdict::{Bottleneck, Clues, Narrow, verdict};
 use crate::report::{
     Activity, DramTraffic, Energy, FORMAT, Instructions, Layer, LayerTraffic, Occupancy, Profile,
     Report, Stalls, Tracks,
@@ -55,6 +57,7 @@ impl Recorder<'_> {
             format: FORMAT,
             timing_model: timing::VERSION,
             machine: machine.clone(),
+            overrides: Vec::new(),
             cycles,
             seconds: share(cycles, machine.clock.0),
             lower_bound_cycles: bounds.compute.max(bounds.dram),
@@ -141,15 +144,18 @@ impl Recorder<'_> {
         Energy { total, core, matrix, vector, convert, nbin, sb, nbout, dram }
     }
 
-    /// The scratchpad, if any, that held the bottleneck back for most of its `busy` cycles.
-    fn narrowest(&self, bottleneck: Bottleneck, busy: u64) -> Option<Memory> {
-        let mut held = [0u64; Memory::ALL.len()];
-        for (&pc, &(unit, memory)) in &self.narrow {
+    /// What, if anything, held the bottleneck back for most of its `busy` cycles.
+    fn narrowest(&self, bottleneck: Bottleneck, busy: u64) -> Option<Narrow> {
+        let mut held = BTreeMap::<Narrow, u64>::new();
+        for (&pc, &(unit, narrow)) in &self.narrow {
             if Bottleneck::of(unit) == bottleneck {
-                held[memory as usize] += self.by_pc[pc].busy[unit as usize];
+                *held.entry(narrow).or_default() += self.by_pc[pc].busy[unit as usize];
             }
         }
-        Memory::ALL.into_iter().find(|&memory| held[memory as usize] > busy / 2)
+        let links = held.iter().filter(|(narrow, _)| matches!(narrow, Narrow::Link(_)));
+        let on_links: u64 = links.map(|(_, cycles)| cycles).sum();
+        let (narrow, cycles) = held.into_iter().max_by_key(|&(_, cycles)| cycles)?;
+        (cycles.max(on_links) > busy / 2).then_some(narrow)
     }
 }
 

@@ -15,6 +15,7 @@ use super::footprint::Footprint;
 use super::tally::{Tally, add};
 use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
+use super::verdict::Narrow;
 use crate::Step;
 use crate::timing::{Cause, Event};
 
@@ -26,9 +27,9 @@ pub(crate) struct Recorder<'a> {
     machine: &'a Machine,
     executed: u64,
     by_pc: Vec<Tally>,
-    /// The unit and the scratchpad of each instruction whose first execution was held back by
-    /// that scratchpad's width.
-    narrow: BTreeMap<usize, (Unit, Memory)>,
+    /// The unit of each instruction whose first execution was held back on its way to or from a
+    /// scratchpad, and what held it back.
+    narrow: BTreeMap<usize, (Unit, Narrow)>,
     stalls: [Stalls; UNITS],
     macs_by_type: BTreeMap<DType, u64>,
     macs_by_unit: [u64; UNITS],
@@ -148,7 +149,7 @@ impl<'a> Recorder<'a> {
         }
         if self.by_pc[pc].executed == 1 {
             self.narrow
-                .extend(self.narrow_memory(op, payload).map(|memory| (pc, (op.unit(), memory))));
+                .extend(self.held_back_by(op, payload).map(|narrow| (pc, (op.unit(), narrow))));
         }
         self.multiply(pc, op);
 
@@ -174,12 +175,14 @@ impl<'a> Recorder<'a> {
     }
 
     /// A transfer is held back by a scratchpad only if DRAM at its peak would be faster.
-    fn narrow_memory(&self, op: &Op, payload: u64) -> Option<Memory> {
+    fn held_back_by(&self, op: &Op, payload: u64) -> Option<Narrow> {
         let machine = self.machine;
         let peak = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
-        let busy = cost::cycles(machine, op).busy;
-        cost::narrow_memory(machine, op)
-            .filter(|_| busy > 1 && busy as f64 > (payload as f64 / peak).ceil())
+        let width = cost::narrow_memory(machine, op)
+            .map(|it| (cost::cycles(machine, op).busy, Narrow::Width(it)));
+        let link = cost::Walk::of(op).and_then(|walk| cost::dram::link_cycles(machine, op, &walk));
+        let (busy, narrow) = width.max(link.map(|(memory, busy)| (busy, Narrow::Link(memory))))?;
+        (busy > 1 && busy as f64 > (payload as f64 / peak).ceil()).then_some(narrow)
     }
 
     fn multiply(&mut self, pc: usize, op: &Op) {

@@ -1,6 +1,6 @@
 //! From a burst's number to its channel, bank and row.
 
-use tensim_isa::machine::{AddressField, Mapping, Part};
+use tensim_isa::machine::{AddressField, Dram, Mapping, Part};
 
 /// Where a burst lives. Groups and banks are numbered through their whole channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,37 @@ pub(super) struct AddressMap {
     group: Bits,
     bank: Bits,
     row_shift: u32,
+}
+
+/// The stripes of an address map, which come back to the same banks every `period`.
+#[derive(Clone, Copy)]
+pub(in crate::timing) struct Stripes {
+    bursts: u64,
+    period: u64,
+}
+
+/// What the stripes of two bursts share.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::timing) enum Nearness {
+    Rows,
+    Banks,
+    Nothing,
+}
+
+impl Stripes {
+    pub fn new(part: &Part, dram: &Dram) -> Self {
+        let map = AddressMap::new(part, dram.channels, dram.mapping);
+        let banks = dram.channels * part.ranks * part.groups * part.banks;
+        Self { bursts: map.stripe, period: banks / map.lanes }
+    }
+
+    pub fn nearness(self, a: u64, b: u64) -> Nearness {
+        match (a / self.bursts).abs_diff(b / self.bursts) {
+            0 => Nearness::Rows,
+            apart if apart % self.period == 0 => Nearness::Banks,
+            _ => Nearness::Nothing,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -87,7 +118,7 @@ pub(super) fn div_rem(number: u64, by: u64) -> (u64, u64) {
 
 #[cfg(test)]
 mod tests {
-    use tensim_isa::machine::{Bytes, Device, Dram};
+    use tensim_isa::machine::{Bytes, Device};
 
     use super::*;
 

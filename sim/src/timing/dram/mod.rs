@@ -13,6 +13,7 @@ use std::ops::Range;
 use tensim_isa::machine::{Dram, DramModel};
 
 use address::AddressMap;
+pub(super) use address::{Nearness, Stripes};
 use detailed::Detailed;
 use fast::Fast;
 use rules::Rules;

@@ -37,7 +37,22 @@ fn a_chain_that_starts_from_zero_reads_no_zeros() {
 fn the_minimum_counts_what_a_loop_walks_over() {
     let text = "input x: f32[50, 8]\noutput y: f32[50, 8]
                 for i in 0..49 { y[i] = x[i] + x[i + 1] }";
-    assert_eq!(run(text, &typical()).dram.minimum_bytes, 2 * 49 * 8 * 4);
+    assert_eq!(run(text, &typical()).dram.minimum_bytes, (50 + 49) * 8 * 4);
+}
+
+#[test]
+fn the_minimum_counts_every_slice() {
+    let slices: [fn(u64) -> String; 3] =
+        [|i| format!("{i}"), |i| format!(".., {i}"), |i| format!("{i}..1200:300")];
+    for (slice, count) in slices.into_iter().zip([1000, 300, 300]) {
+        let lines = (0..count).map(|i| format!("y[{0}] = x[{0}] * {1}\n", slice(i), i + 2));
+        let text = format!(
+            "input x: f32[1200, 300]\noutput y: f32[1200, 300]\n{}",
+            String::from_iter(lines)
+        );
+        let dram = run(&text, &typical()).dram;
+        assert_eq!(dram.minimum_bytes, dram.read_bytes + dram.write_bytes, "{}", slice(1));
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod dramsim3;
 mod estimate;
 mod random;
 mod rules;
+mod shortcut;
 
 use tensim_isa::op::{Product, Work};
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, UnaryOp};

@@ -21,7 +21,8 @@ fn machine(rng: &mut Rng, dram: &[String]) -> Machine {
         keys.push(format!("{unit}.queue={}", rng.u64(1..7)));
         keys.push(format!("{unit}.latency={}", rng.u64(..6)));
     }
-    Machine::default().with(&[&keys, dram].concat()).unwrap()
+    // A random key may well have no effect beside the others.
+    Machine::default().assign(&[&keys, dram].concat()).unwrap().0
 }
 
 /// Every tile has one pitch, for which the event model's hazards are exact.

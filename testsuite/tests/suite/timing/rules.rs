@@ -94,20 +94,14 @@ fn a_gather_costs_more_than_consecutive_rows() {
 }
 
 #[test]
-fn sampling_follows_the_full_simulation() {
-    // Pitches 512 KiB apart meet the banks alike, but a hundred kinds are too many to sample.
-    let time = |kinds: u64| {
-        let tile = |i: u64| {
-            strided(
-                Dram,
-                i * 256,
-                &[128, 256],
-                &[(1 << 20) + 20_480 + ((i % kinds) << 19) as i64, 1],
-            )
-        };
-        Run::new(&machine(&[]), (0..2000).map(|i| transfer(tile(i), false))).cycles as f64
-    };
-    assert!((time(1) / time(100) - 1.0).abs() < 0.02, "{} against {}", time(1), time(100));
+fn links_work_side_by_side() {
+    let machine = machine(&["dram.device=ideal", "dram.links={nbin: 2, sb: 4, nbout: 1}"]);
+    let filter = || Instr::Copy(bytes(Sb, 0, &[400]), bytes(Dram, 1024, &[400]));
+    let result = || transfer(bytes(Dram, 2048, &[150]), true);
+    let cycles = |program: &[Instr]| Run::new(&machine, program.to_vec()).cycles;
+    assert_eq!([load(0, 400), filter(), result()].map(|alone| cycles(&[alone])), [200, 100, 150]);
+    assert_eq!(cycles(&[load(0, 400), load(400, 400)]), 400);
+    assert_eq!(cycles(&[filter(), load(0, 400), result()]), 1 + 200);
 }
 
 #[test]

@@ -54,6 +54,7 @@ const BUILTINS: &[Builtin] = builtins! {
     "pad" (x, before, after, value) WHOLE pad,
     "gather" (table, indices, axis) WHOLE gather,
     "arange" (n, dtype) WHOLE arange,
+    "_past" (queries, keys, causal) WHOLE past,
 };
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
@@ -353,4 +354,15 @@ fn arange(call: &mut Call<'_>) -> Built {
         return refuse(format!("`arange` makes at most {MAX_ARANGE} numbers"));
     }
     Ok(call.builder.constant("arange.", dtype, &[n], (0..n as i64).map(Number::Int))?)
+}
+
+/// How many keys come before that of the first query, under a mask that is aligned to the last key.
+fn past(call: &mut Call<'_>) -> Built {
+    let queries = call.required("queries", Operand::integer)?;
+    let keys = call.required("keys", Operand::integer)?;
+    if queries > keys && call.value("causal")?.number() != Some(Number::ZERO) {
+        let sizes = format!("has {queries} queries and {keys} keys");
+        return refuse(format!("causal attention needs a key for each query, but {sizes}"));
+    }
+    Ok((keys - queries).into())
 }

@@ -145,6 +145,18 @@ fn under_a_region_only_a_scalar_starts_the_whole_of_a_var() {
 }
 
 #[test]
+fn a_causal_mask_is_aligned_to_the_last_key() {
+    let cache = "const c: f32[3, 1] = [[1], [2], [6]]; let k = c * 0";
+    let step = |queries| format!("{cache}; y = attention(k[..{queries}], k, c, causal = true)");
+    assert_exact(&[("f32[1, 1]", &step(1), "3"), ("f32[2, 1]", &step(2), "1.5 3")]);
+    let more = "input q: f32[3, 1]; output y: f32[3, 1]; param causal = false
+                y = attention(q, q[..2], q[..2], causal = causal)";
+    lower(more);
+    let errors = super::try_lower(more, &[("causal", "true")]).unwrap_err();
+    assert!(errors[0].message.contains("has 3 queries and 2 keys"), "{errors:?}");
+}
+
+#[test]
 fn the_oracle_skips_what_no_output_needs() {
     assert_exact(&[
         ("f32", "for i in 0..10 ** 12 { let t = y + 1 }; y = 1", "1"),

@@ -1,0 +1,136 @@
+//! Finds where finite operands give an infinity or NaN in a narrow float.
+//!
+//! Later steps can hide that: a clamp makes it finite again, and so does an integer type. So every
+//! run with values looks. A result is scanned at the speed of memory, and its operands only if it
+//! has such an element. Infinities that were there before, as in a mask, are no overflow.
+
+use tensim_isa::num::{self, Format};
+use tensim_isa::op::Work;
+use tensim_isa::{DType, Instr, Op, ReduceOp};
+
+use super::copy::copy;
+use super::nest::Nest;
+use super::view::{Bound, View, ViewMut, indices};
+use super::{Cause, reference};
+
+/// An instruction that made an infinity or NaN from finite operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overflow {
+    pub pc: usize,
+    /// The type that was too small.
+    pub dtype: DType,
+}
+
+/// The first overflow of each kind in a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overflows {
+    /// In `narrow`, which promises that there is none.
+    pub narrowing: Option<Overflow>,
+    /// In an unfused product, which rounds each term to its operands' type before a wider sum.
+    pub product: Option<Overflow>,
+    /// In any other instruction whose result is a float narrower than f32.
+    pub result: Option<Overflow>,
+}
+
+#[derive(Default)]
+pub(super) struct Lookout {
+    pub found: Overflows,
+    /// What `dst` held, for an operation that reads it.
+    before: Vec<u8>,
+}
+
+impl Lookout {
+    /// Calls `run`, and notes whether it overflowed.
+    pub fn around(
+        &mut self,
+        (pc, instr, op): (usize, &Instr, &Op<'_>),
+        mut bound: Bound<'_>,
+        run: impl FnOnce(&mut Bound<'_>) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let Some((first @ None, dtype)) = self.found.kind_of(instr, op) else {
+            return run(&mut bound);
+        };
+        let (layout, len) = bound.dst.layout.packed();
+        if op.accumulates() || bound.sources.iter().any(Option::is_none) {
+            let growth = len.saturating_sub(self.before.len());
+            self.before.try_reserve(growth).map_err(|_| Cause::HostMemory(len))?;
+            self.before.resize(self.before.len() + growth, 0);
+            copy(&mut ViewMut { layout: &layout, bytes: &mut self.before }, bound.dst.view());
+        }
+        run(&mut bound)?;
+        let before = View { layout: &layout, bytes: &self.before };
+        if !all_finite(bound.dst.view()) && overflowed(op, &bound, before) {
+            *first = Some(Overflow { pc, dtype });
+        }
+        Ok(())
+    }
+}
+
+impl Overflows {
+    /// Of those in the program's own types, the one that comes first in its text.
+    pub fn first(&self) -> Option<Overflow> {
+        self.product.into_iter().chain(self.result).min_by_key(|overflow| overflow.pc)
+    }
+
+    /// Where an overflow of this operation would be noted, and in which type it would be.
+    fn kind_of(&mut self, instr: &Instr, op: &Op<'_>) -> Option<(&mut Option<Overflow>, DType)> {
+        let dtype = op.dst.dtype;
+        match op.work {
+            _ if !dtype.is_float() => None,
+            _ if matches!(instr, Instr::Narrow { .. }) => Some((&mut self.narrowing, dtype)),
+            Work::Gemm(product) | Work::Conv { product, .. }
+                if !product.fused && (product.a.dtype != dtype || dtype.is_narrow_float()) =>
+            {
+                Some((&mut self.product, product.a.dtype))
+            }
+            // These only choose among their operands.
+            Work::Copy { .. }
+            | Work::Gather { .. }
+            | Work::Fill { .. }
+            | Work::Select { .. }
+            | Work::Reduce { op: ReduceOp::Max | ReduceOp::Min, .. }
+            | Work::Pool { op: ReduceOp::Max | ReduceOp::Min, .. } => None,
+            _ => dtype.is_narrow_float().then_some((&mut self.result, dtype)),
+        }
+    }
+}
+
+/// Whether an element of the result is not finite, although all that it came from was.
+fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> bool {
+    let dst = bound.dst.view();
+    let is_finite_at = |view: View<'_>, at| is_finite(view.read(at), view.layout.dtype);
+    if op.is_elementwise() {
+        let source = |index: usize| bound.sources[index % bound.sources.len()].unwrap_or(before);
+        let views = [dst, source(0), source(1), source(2)];
+        return Nest::unordered(views.map(|view| view.layout)).offsets().any(|at| {
+            !is_finite_at(dst, at[0]) && (1..4).all(|index| is_finite_at(views[index], at[index]))
+        });
+    }
+    indices(&dst.layout.shape).any(|index| {
+        let is_finite_in = |view: View<'_>| is_finite_at(view, view.layout.at(&index));
+        if is_finite_in(dst) || op.accumulates() && !is_finite_in(before) {
+            return false;
+        }
+        let mut finite = true;
+        match op.product() {
+            Some((product, _)) => reference::factors(op, bound, &index, &mut |a, b| {
+                finite &= is_finite(a, product.a.dtype) && is_finite(b, product.b.dtype);
+            }),
+            None => {
+                reference::terms(op, bound, &index, &mut |x| finite &= is_finite(x, op.dst.dtype))
+            }
+        }
+        finite
+    })
+}
+
+fn is_finite(bits: u64, dtype: DType) -> bool {
+    Format::of(dtype).is_none_or(|format| format.is_finite(bits))
+}
+
+fn all_finite(view: View<'_>) -> bool {
+    let (dtype, mut nest) = (view.layout.dtype, Nest::unordered([view.layout]));
+    let is_dense = nest.axes.last().is_some_and(|row| row.steps[0] == dtype.size() as isize);
+    let len = view.layout.size() * if is_dense { nest.pop().len } else { 1 };
+    nest.offsets().all(|[at]| num::all_finite(&view.bytes[at..at + len], dtype))
+}

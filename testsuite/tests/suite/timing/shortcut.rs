@@ -1,0 +1,143 @@
+//! The DRAM shortcut against the model without it, on random sequences of loops.
+
+use fastrand::Rng;
+use rayon::prelude::*;
+use tensim_isa::Memory::{Dram, NBin, NBout};
+use tensim_isa::{Descriptor, Machine};
+use tensim_sim::timing::{Event, Timeline};
+
+use super::{Instr, bytes, machine, strided};
+
+/// The transfers of one instruction in a nest of two loops.
+#[derive(Clone, Debug)]
+struct Stream {
+    tile: Descriptor,
+    strides: [u64; 2],
+    write: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Loop {
+    streams: Vec<Stream>,
+    inner_trips: u64,
+    trips: u64,
+    /// The elements that each trip computes from its first tile, and the buffers that take turns.
+    work: u64,
+    buffers: u64,
+}
+
+/// Powers of two meet the same banks again and again. Their neighbours drift through them.
+fn distance(rng: &mut Rng, least: u64) -> u64 {
+    let power = least.next_power_of_two() << rng.u32(..12).min(24 - least.ilog2().min(24));
+    [least, power, power, power + 64, power + 64 * rng.u64(..64)][rng.usize(..5)]
+}
+
+fn random_loops(rng: &mut Rng) -> Vec<Loop> {
+    // Few shapes, so that later loops meet what earlier ones have left on the tapes.
+    let tile = |rng: &mut Rng| {
+        let (rows, run) = [(1, 256), (1, 1 << 14), (1, 1 << 17), (16, 1024), (8, 8192), (128, 64)]
+            [rng.usize(..6)];
+        strided(Dram, 0, &[rows, run], &[distance(rng, run) as i64, 1])
+    };
+    let tiles = [tile(rng), tile(rng), tile(rng)];
+    let stream = |rng: &mut Rng| {
+        let tile =
+            Descriptor { address: rng.u64(..1 << 16) << 14, ..tiles[rng.usize(..3)].clone() };
+        let strides = [64, tile.shape[1]].map(|least| distance(rng, least));
+        let strides = [strides[0], if rng.u8(..8) == 0 { 0 } else { strides[1] }];
+        Stream { tile, strides, write: rng.u8(..4) == 0 }
+    };
+    let random_loop = |rng: &mut Rng| {
+        let streams: Vec<_> = (0..rng.usize(1..4)).map(|_| stream(rng)).collect();
+        let moved: u64 = streams.iter().map(|stream| stream.tile.bytes().max(1 << 14)).sum();
+        Loop {
+            trips: (rng.u64(1..=8) << 24) / moved,
+            inner_trips: [u64::MAX, rng.u64(2..20), rng.u64(20..2000)][rng.usize(..3)],
+            work: [0, moved / 4, moved][rng.usize(..3)].min(1 << 16),
+            buffers: rng.u64(1..3),
+            streams,
+        }
+    };
+    (0..rng.usize(2..6)).map(|_| random_loop(rng)).collect()
+}
+
+fn cycles(mut timeline: Timeline, loops: &[Loop]) -> u64 {
+    let listener = &mut |_: &Event| ();
+    for (number, each) in loops.iter().enumerate() {
+        for trip in 0..each.trips {
+            let indices = [trip / each.inner_trips, trip % each.inner_trips];
+            let buffer = |stream: u64| (trip % each.buffers * 4 + stream) << 18;
+            let transfers =
+                (0..).zip(&each.streams).map(|(index, Stream { tile, strides, write })| {
+                    let address = tile.address + indices[0] * strides[0] + indices[1] * strides[1];
+                    let tile = Descriptor { address, ..tile.clone() };
+                    match write {
+                        true => Instr::Copy(tile.clone(), bytes(NBout, buffer(index), &tile.shape)),
+                        false => Instr::Copy(bytes(NBin, buffer(index), &tile.shape), tile),
+                    }
+                });
+            let [from, to] = [NBin, NBout].map(|memory| bytes(memory, buffer(0), &[each.work]));
+            for (line, instr) in transfers.chain([Instr::Exp(to, from)]).enumerate() {
+                instr.with_step(|step| timeline.step(4 * number + line, step, listener));
+            }
+        }
+    }
+    timeline.finish(listener)
+}
+
+fn error(machine: &Machine, loops: &[Loop]) -> f64 {
+    let timelines = [Timeline::new(machine), Timeline::without_shortcut(machine)];
+    let [with, without] = timelines.map(|timeline| cycles(timeline, loops));
+    with as f64 / without as f64 - 1.0
+}
+
+/// The error of each seed's loops.
+fn errors(seeds: std::ops::Range<u64>) -> Vec<f64> {
+    let machines = [
+        &[][..],
+        &["dram.channels=1", "dram.outstanding=64"],
+        &["dram.channels=3", "dram.device=lpddr4"],
+        &["dram.channels=8", "dram.device=hbm2"],
+        &["dram.mapping=row-rank-group-bank-channel-column"],
+    ];
+    let machines = machines.map(|keys| machine(&[keys, &["vector.rate.exp=1"]].concat()));
+    let error = |seed: u64| {
+        let loops = random_loops(&mut Rng::with_seed(seed));
+        let error = error(&machines[seed as usize % machines.len()], &loops);
+        assert!(error.abs() <= 0.02, "seed {seed} is off by {error:.4}: {loops:#?}");
+        error
+    };
+    seeds.into_par_iter().map(error).collect()
+}
+
+#[test]
+fn random_loops_agree_within_two_percent() {
+    let errors = errors(0..40);
+    let abridged = errors.iter().filter(|&&error| error != 0.0).count();
+    assert!(abridged >= 30, "only {abridged} runs took the shortcut");
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn many_more_random_loops_agree() {
+    let errors: Vec<_> = errors(40..400).into_iter().map(f64::abs).collect();
+    let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+    println!(
+        "mean {:.3}%, worst {:.3}%",
+        100.0 * mean,
+        100.0 * errors.into_iter().fold(0.0, f64::max)
+    );
+}
+
+#[test]
+fn a_new_stride_is_not_taken_for_the_last() {
+    for len in [256, 1 << 14] {
+        let along = |stride, trips| {
+            let streams =
+                vec![Stream { tile: bytes(Dram, 0, &[len]), strides: [0, stride], write: false }];
+            Loop { streams, inner_trips: u64::MAX, trips, work: 0, buffers: 2 }
+        };
+        let error = error(&machine(&[]), &[along(len, 17_000), along(1 << 19, 6000)]);
+        assert!(error.abs() < 0.005, "{len} B: off by {error}");
+    }
+}
