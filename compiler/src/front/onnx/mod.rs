@@ -25,7 +25,7 @@ pub use self::tensor::{read_tensor, write_tensor};
 use crate::array::Program;
 
 /// The newest opset. A later one may change what an operator means.
-const LATEST_OPSET: i64 = 27;
+const LATEST_OPSET: i64 = 29;
 
 /// What an import may ask of its surroundings. Errors are causes.
 pub trait Host {
@@ -56,8 +56,8 @@ pub fn import(
         Diagnostic::error(format!("the file is cut short or is no ONNX model: {cause}"))
     })?;
     let mut graph = model.graph.ok_or_else(|| Diagnostic::error("the file has no graph"))?;
-    let opset = model.opset_import.iter().find(|opset| proto::is_standard(&opset.domain));
-    let opset = opset.map(|opset| opset.version);
+    let opsets = model.opset_import.iter().filter(|opset| proto::is_standard(&opset.domain));
+    let opset = opsets.map(|opset| opset.version).max();
     order::name_nodes(&mut graph);
     ops::check_support(&graph, opset)?;
     let opset = opset.ok_or_else(|| Diagnostic::error("the file names no opset"))?;
