@@ -95,7 +95,9 @@ impl<'n, 'g> Node<'n, 'g> {
         host: &'n dyn Host,
     ) -> Self {
         let read_inputs = inputs.iter().map(|input| input.is_none().into()).collect();
-        let read_attributes = vec![Cell::new(false); proto.attribute.len()];
+        // ONNX leaves names that start with `__` to tools, for notes of their own.
+        let is_note = |attribute: &Attribute| attribute.name.starts_with("__").into();
+        let read_attributes = proto.attribute.iter().map(is_note).collect();
         let (others, quantized) = (vec![], None);
         Self { proto, opset, b, host, others, quantized, inputs, read_inputs, read_attributes }
     }

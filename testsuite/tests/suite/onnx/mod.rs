@@ -1,8 +1,11 @@
 //! ONNX models that are built here. ONNX's own node tests are run by `validate onnx-nodes`.
 
+mod attention;
 mod files;
 mod operators;
 mod program;
+mod recurrent;
+mod windows;
 mod wire;
 
 use std::path::Path;

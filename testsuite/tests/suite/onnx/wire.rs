@@ -48,6 +48,20 @@ pub fn ints(name: &str, numbers: &[i64]) -> Message {
     numbers.iter().fold(attribute(name, 7), |list, &number| list.int(8, number))
 }
 
+pub fn float(name: &str, number: f32) -> Message {
+    let mut message = attribute(name, 1).varint(2 << 3 | 5);
+    message.0.extend(number.to_le_bytes());
+    message
+}
+
+pub fn floats(name: &str, numbers: &[f32]) -> Message {
+    attribute(name, 6).bytes(7, Vec::from_iter(numbers.iter().flat_map(|x| x.to_le_bytes())))
+}
+
+pub fn words(name: &str, texts: &[&str]) -> Message {
+    attribute(name, 8).each(9, texts)
+}
+
 pub fn word(name: &str, text: &str) -> Message {
     attribute(name, 3).bytes(4, text)
 }
@@ -59,6 +73,7 @@ pub fn branch(name: &str, graph: Graph) -> Message {
 fn code(dtype: DType) -> i64 {
     match dtype {
         DType::F32 => 1,
+        DType::F64 => 11,
         DType::F16 => 10,
         DType::U8 => 2,
         DType::I8 => 3,

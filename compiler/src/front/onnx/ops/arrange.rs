@@ -3,7 +3,7 @@
 use tensim_isa::MAX_RANK;
 
 use super::Row;
-use super::common::{axes, dims, dtype, lengths};
+use super::common::{axes, axis_set, dims, dtype, lengths};
 use crate::array::{Value, common_shape};
 use crate::front::onnx::node::{Node, Operand, Quantized, Result, ensure, required};
 
@@ -53,7 +53,7 @@ pub fn flatten(n: &mut Node, x: Value, axis: i64) -> Result {
 fn squeeze(n: &mut Node) -> Result {
     let x = n.input(0)?;
     let dropped = match n.moved_ints("axes", 1, 13)?.filter(|named| !named.is_empty()) {
-        Some(named) => axes(&x, &named)?,
+        Some(named) => axis_set(&x, &named)?,
         None => (0..x.rank()).filter(|&axis| x.shape()[axis] == 1).collect(),
     };
     ensure!(dropped.iter().all(|&axis| x.shape()[axis] == 1), "only axes of 1 can be squeezed");
@@ -149,7 +149,7 @@ fn split(n: &mut Node) -> Result {
     let axis = n.axis(&x, 0)?;
     let (size, asked) = (x.shape()[axis], n.int("num_outputs")?);
     ensure!(parts > 0 && asked.is_none_or(|asked| asked as u64 == parts), "it has {parts} outputs");
-    let lens = match n.moved_ints("split", 1, 13)? {
+    let lens = match n.moved_ints("split", 1, 13)?.filter(|lens| !lens.is_empty()) {
         Some(lens) => lengths(&lens)?,
         None if asked.is_none() => vec![size / parts; parts as usize],
         None => {
@@ -209,13 +209,18 @@ fn pad(n: &mut Node) -> Result {
 
 /// Cuts off what negative widths ask for, and returns the padding that is left to add.
 fn crop(n: &mut Node, mut x: Value, widths: &[[i64; 2]]) -> Result<(Value, Vec<[u64; 2]>)> {
-    for (axis, widths) in widths.iter().enumerate() {
-        let [head, tail] = widths.map(|width| width.min(0).unsigned_abs());
-        let len = x.shape()[axis].checked_sub(head.saturating_add(tail));
-        let len = len.ok_or_else(|| format!("the pads cut off more than axis {axis} has"))?;
-        x = n.slice(x, axis, head, len)?;
+    let mut left = vec![];
+    for (axis, &[before, after]) in widths.iter().enumerate() {
+        let size = x.shape()[axis];
+        let total = u64::try_from(i128::from(size) + i128::from(before) + i128::from(after));
+        let total = total.map_err(|_| format!("the pads leave axis {axis} no length"))?;
+        // A cut at one end may reach into the padding of the other.
+        let [head, tail] = [before, after].map(|width| width.min(0).unsigned_abs());
+        let (len, added) = (size.saturating_sub(head).saturating_sub(tail), before.max(0) as u64);
+        x = n.slice(x, axis, head.min(size), len)?;
+        left.push([added.min(total), total - added.min(total) - len]);
     }
-    Ok((x, widths.iter().map(|widths| widths.map(|width| width.max(0) as u64)).collect()))
+    Ok((x, left))
 }
 
 fn center_crop_pad(n: &mut Node) -> Result {
@@ -247,6 +252,10 @@ fn space_to_depth(n: &mut Node) -> Result {
     let [images, channels, rows, columns] = dims(&x)?;
     let (rows, columns) = (rows / block, columns / block);
     let x = n.reshape(x, &[images, channels, rows, block, columns, block])?;
-    let x = n.transpose(x, &[0, 3, 5, 1, 2, 4])?;
+    let order = match n.word("mode", &["DCR", "CRD"])? {
+        "DCR" => [0, 3, 5, 1, 2, 4],
+        _ => [0, 1, 3, 5, 2, 4],
+    };
+    let x = n.transpose(x, &order)?;
     n.reshape(x, &[images, channels * block * block, rows, columns])
 }

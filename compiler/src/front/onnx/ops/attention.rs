@@ -1,6 +1,6 @@
 //! Attention and rotary embeddings, as single operators.
 
-use tensim_isa::BinaryOp::{Add, Mul};
+use tensim_isa::BinaryOp::{Add, Mul, Sub};
 use tensim_isa::{CompareOp, DType};
 
 use super::Row;
@@ -63,12 +63,14 @@ fn attention(n: &mut Node) -> Result {
     let keys = n.transpose(k.clone(), &[0, 1, 3, 2])?;
     let scores = grouped_product(n, q, keys)?;
     let scores = n.binary(Mul, scores, scale)?;
-    let mut scores = n.keep(scores);
-    if let Some(cap) = n.float("softcap")?.filter(|&cap| cap > 0.0) {
-        let capped = n.call("soft_cap", [scores.into(), cap.into()])?;
-        scores = n.keep(capped);
-    }
-    let masked = mask(n, scores.clone())?;
+    let scores = n.keep(scores);
+    let capped = match n.float("softcap")?.filter(|&cap| cap > 0.0) {
+        Some(cap) => n.call("soft_cap", [scores.clone().into(), cap.into()])?,
+        None => scores.clone(),
+    };
+    let capped = n.keep(capped);
+    let masked = mask(n, capped.clone())?;
+    let masked = hide_by_position(n, masked)?;
     let masked = n.keep(masked);
     let is_wide = n.dtype("softmax_precision")? == Some(DType::F64);
     let within = n.cast(masked.clone(), if is_wide { DType::F64 } else { dtype(&masked) })?;
@@ -76,7 +78,8 @@ fn attention(n: &mut Node) -> Result {
     let weights = n.cast(weights, dtype(&v))?;
     let weights = n.keep(weights);
     let shown = match n.int("qk_matmul_output_mode")?.unwrap_or(0) {
-        0 | 1 => scores,
+        0 => scores,
+        1 => capped,
         2 => masked,
         3 => weights.clone(),
         mode => return Err(format!("`qk_matmul_output_mode` cannot be {mode}").into()),
@@ -87,31 +90,48 @@ fn attention(n: &mut Node) -> Result {
     merge_heads(n, y)
 }
 
-/// Hides what the mask, causality and the lengths of the sequences rule out.
-fn mask(n: &mut Node, mut scores: Value) -> Result {
-    let shape @ [_, _, rows, columns] = dims(&scores)?;
-    if let Some(mask) = n.optional(3) {
-        let (last, is_bool) = (mask.axis(-1)?, dtype(&mask) == DType::Bool);
+/// Applies `attn_mask`. Since opset 24 it hides the keys past its end, even if it has only one.
+fn mask(n: &mut Node, scores: Value) -> Result {
+    let Some(mut mask) = n.optional(3) else { return Ok(scores) };
+    let (shape @ [.., columns], is_bool) = (dims::<4>(&scores)?, dtype(&mask) == DType::Bool);
+    if !is_bool {
+        mask = n.cast(mask, dtype(&scores))?;
+    }
+    if let Some(&len) = mask.shape().last().filter(|&&len| len != 1 || n.opset >= 24) {
         let mut widths = vec![[0; 2]; mask.rank()];
-        widths[last][1] = columns.saturating_sub(mask.shape()[last]);
-        let mask = n.b.pad(mask, &widths, if is_bool { false.into() } else { HIDDEN.into() })?;
-        let mask = if is_bool { mask } else { n.cast(mask, dtype(&scores))? };
-        let mask = n.b.broadcast(mask, &shape)?;
-        scores = match is_bool {
-            true => n.b.select(mask, scores, HIDDEN.into())?,
-            false => n.binary(Add, scores, mask)?,
-        };
+        widths[mask.rank() - 1][1] = columns.saturating_sub(len);
+        mask = n.b.pad(mask, &widths, if is_bool { false.into() } else { HIDDEN.into() })?;
     }
-    if n.flag("is_causal", false)? {
-        let past = n.optional(4).map_or(0, |past| past.shape()[2] as i64);
-        let ahead = diagonals(n, [rows, columns])?;
-        let is_seen = n.b.compare(CompareOp::Le, ahead, past.into())?;
-        scores = n.b.select(is_seen, scores, HIDDEN.into())?;
-    }
+    let mask = n.b.broadcast(mask, &shape)?;
+    if is_bool { Ok(n.b.select(mask, scores, HIDDEN.into())?) } else { n.binary(Add, scores, mask) }
+}
+
+/// Hides the keys that are padding, or too far ahead of a query or behind it.
+fn hide_by_position(n: &mut Node, mut scores: Value) -> Result {
+    let shape @ [batch, _, rows, columns] = dims(&scores)?;
+    // How many keys come before the first query's own: the queries are the last of the sequence.
+    let mut earlier = Value::from(0);
     if let Some(lens) = n.optional(6) {
-        let (lens, positions) =
-            (n.reshape(lens, &[shape[0], 1, 1, 1])?, n.positions(DType::I64, &shape, 3)?);
-        let is_seen = n.b.compare(CompareOp::Lt, positions, lens)?;
+        let lens = n.reshape(lens, &[batch, 1, 1, 1])?;
+        let (lens, positions) = (n.cast(lens, DType::I32)?, n.positions(DType::I32, &shape, 3)?);
+        let is_seen = n.b.compare(CompareOp::Lt, positions, lens.clone())?;
+        scores = n.b.select(is_seen, scores, HIDDEN.into())?;
+        earlier = n.binary(Sub, lens, rows as i64)?;
+    }
+    if let Some(past) = n.optional(4) {
+        earlier = (past.shape()[2] as i64).into();
+    }
+    let [behind, ahead] = ["left_window_size", "right_window_size"].map(|name| {
+        let size = n.int(name)?.unwrap_or(-1);
+        ensure!(size >= -1, "`{name}` cannot be {size}");
+        Result::Ok((0..(rows + columns) as i64).contains(&size).then_some(size))
+    });
+    let ahead = n.flag("is_causal", false)?.then_some(0).or(ahead?);
+    for (op, reach) in [(CompareOp::Le, ahead), (CompareOp::Ge, behind?.map(|size| -size))] {
+        let Some(reach) = reach else { continue };
+        let (offsets, limit) =
+            (diagonals(n, [rows, columns])?, n.binary(Add, earlier.clone(), reach)?);
+        let is_seen = n.b.compare(op, offsets, limit)?;
         scores = n.b.select(is_seen, scores, HIDDEN.into())?;
     }
     Ok(scores)

@@ -1,6 +1,8 @@
 //! Steps that several operators share.
 
-use tensim_isa::{BinaryOp, DType, Number};
+use std::ops::Range;
+
+use tensim_isa::{BinaryOp, DType, Number, Round};
 
 use crate::array::{Index, Value};
 use crate::front::arr::Given;
@@ -17,6 +19,12 @@ pub fn axes(x: &Value, axes: &[i64]) -> Result<Vec<usize>> {
     let is_new = |(position, axis)| !found[..position].contains(axis);
     ensure!(found.iter().enumerate().all(is_new), "the axes {axes:?} repeat");
     Ok(found)
+}
+
+/// The axes that are named, once or more, in order.
+pub fn axis_set(x: &Value, axes: &[i64]) -> Result<Vec<usize>> {
+    let found = axes.iter().map(|&axis| Ok(x.axis(axis)?)).collect::<Result<Vec<_>>>()?;
+    Ok((0..x.rank()).filter(|axis| found.contains(axis)).collect())
 }
 
 pub fn axis_list(axes: impl IntoIterator<Item = usize>) -> Given {
@@ -37,17 +45,38 @@ impl Node<'_, '_> {
     /// Calls the function of the operator's own name. Its first parameters are the node's `inputs`,
     /// and the others its attributes. Narrow floats are widened, and the result is rounded once.
     pub fn formula(&mut self, inputs: usize) -> Result {
-        let (function, from) = (&*self.proto.op_type, dtype(&self.input(0)?));
-        let mut given = vec![];
-        for (position, name) in LIBRARY.parameters(function).enumerate() {
-            given.push(if position < inputs {
-                self.optional(position).map(|x| self.widen(x)).transpose()?.map(Given::from)
-            } else {
-                self.argument(name)?
-            });
-        }
-        let y = LIBRARY.call(self.b, function, given)?;
+        let from = dtype(&self.input(0)?);
+        let inputs = (0..inputs).map(|index| self.widen(self.input(index)?));
+        let inputs = inputs.collect::<Result<_>>()?;
+        let y = self.formula_of(inputs)?;
         if dtype(&y).is_float() { self.cast(y, from) } else { Ok(y) }
+    }
+
+    /// Calls the function of the operator's own name on `operands`, and then its attributes.
+    pub fn formula_of(&mut self, operands: Vec<Value>) -> Result {
+        let function = &*self.proto.op_type;
+        let mut given: Vec<_> = operands.into_iter().map(|x| Some(x.into())).collect();
+        for name in LIBRARY.parameters(function).skip(given.len()) {
+            given.push(self.argument(name)?);
+        }
+        Ok(LIBRARY.call(self.b, function, given)?)
+    }
+
+    /// Applies a function of floats to `x`, and gives the result its type. Narrow floats are
+    /// widened for it. Integers go through f64, and are truncated.
+    pub fn in_floats(
+        &mut self,
+        x: Value,
+        apply: impl FnOnce(&mut Self, Value) -> Result,
+    ) -> Result {
+        let to = dtype(&x);
+        let (within, round) = match to.is_float() {
+            true => (to.accumulator(), Round::Even),
+            false => (DType::F64, Round::Zero),
+        };
+        let x = self.cast(x, within)?;
+        let y = apply(self, x)?;
+        Ok(self.b.convert(y, to, round, false, None)?)
     }
 
     fn argument(&self, name: &str) -> Result<Option<Given>> {
@@ -88,6 +117,11 @@ impl Node<'_, '_> {
         Ok(self.b.slice(x, axis, &Index::from(start as i64), len, 1)?)
     }
 
+    /// Takes one index along an axis, and drops the axis.
+    pub fn pick(&mut self, x: Value, axis: usize, index: i64) -> Result {
+        Ok(self.b.pick(x, axis, &index.into())?)
+    }
+
     /// Lays a tensor's elements along `axis` of `rank` dimensions.
     pub fn along(&mut self, x: Value, axis: usize, rank: usize) -> Result {
         ensure!(axis < rank, "a tensor of {rank} dimensions has no axis {axis}");
@@ -100,6 +134,25 @@ impl Node<'_, '_> {
     pub fn split_axis(&mut self, x: Value, axis: usize, lens: &[u64]) -> Result {
         let shape = [&x.shape()[..axis], lens, &x.shape()[axis + 1..]].concat();
         self.reshape(x, &shape)
+    }
+
+    /// Replaces several axes by one.
+    pub fn merge_axes(&mut self, x: Value, axes: Range<usize>) -> Result {
+        let mut shape = x.shape().to_vec();
+        let merged = shape.drain(axes.clone()).product();
+        shape.insert(axes.start, merged);
+        self.reshape(x, &shape)
+    }
+
+    /// Adds an axis of length 1.
+    pub fn insert_axis(&mut self, x: Value, axis: usize) -> Result {
+        self.merge_axes(x, axis..axis)
+    }
+
+    pub fn move_axis(&mut self, x: Value, from: usize, to: usize) -> Result {
+        let mut order: Vec<usize> = (0..x.rank()).filter(|&axis| axis != from).collect();
+        order.insert(to, from);
+        self.transpose(x, &order)
     }
 
     /// Repeats each index of an axis `times` over, in place.

@@ -94,6 +94,18 @@ impl Term {
         self.diagonal(n)
     }
 
+    /// Drops each axis of length 1 whose label has another length in `other`.
+    fn without_broadcast_axes(mut self, n: &mut Node, other: &Self) -> Result<Self> {
+        for axis in (0..self.labels.len()).rev() {
+            let is_longer = other.lens(&[self.labels[axis]]).iter().any(|&len| len != 1);
+            if self.value.shape()[axis] == 1 && is_longer {
+                self.value = n.pick(self.value, axis, 0)?;
+                self.labels.remove(axis);
+            }
+        }
+        Ok(self)
+    }
+
     fn sum_out(mut self, n: &mut Node, needed: &[Label]) -> Result<Self> {
         let summed = (0..self.labels.len()).filter(|&axis| !needed.contains(&self.labels[axis]));
         let summed: Vec<usize> = summed.collect();
@@ -120,6 +132,8 @@ impl Term {
 
 /// Multiplies two terms, summing over the labels that are not needed `later`.
 fn contract(n: &mut Node, a: Term, b: Term, later: &[Label]) -> Result<Term> {
+    let a = a.without_broadcast_axes(n, &b)?;
+    let b = b.without_broadcast_axes(n, &a)?;
     let a = a.sum_out(n, &[&b.labels, later].concat())?;
     let b = b.sum_out(n, &[&a.labels, later].concat())?;
     let (shared, rows): (Vec<_>, Vec<_>) = a.labels.iter().partition(|l| b.labels.contains(l));

@@ -19,6 +19,8 @@ pub const ROWS: &[Row] = &[
     ("Sqrt", 6, |n| unary(n, UnaryOp::Sqrt)),
     ("Exp", 6, |n| unary(n, UnaryOp::Exp)),
     ("Log", 6, |n| unary(n, UnaryOp::Log)),
+    ("Expm1", 29, of_one),
+    ("Log1p", 29, of_one),
     ("Tanh", 6, |n| unary(n, UnaryOp::Tanh)),
     ("Erf", 9, |n| unary(n, UnaryOp::Erf)),
     ("Sin", 7, |n| unary(n, UnaryOp::Sin)),
@@ -40,7 +42,8 @@ pub const ROWS: &[Row] = &[
     ("Atanh", 9, of_one),
     ("Relu", 6, |n| n.call("relu", [n.input(0)?.into()])),
     ("Clip", 6, clip),
-    ("Gelu", 20, gelu),
+    ("Gelu", 20, |n| gelu(n, n.input(0)?)),
+    ("GeGLU", 29, gated_gelu),
     ("LeakyRelu", 6, of_one),
     ("PRelu", 7, |n| n.formula(2)),
     ("ThresholdedRelu", 10, of_one),
@@ -51,10 +54,11 @@ pub const ROWS: &[Row] = &[
     ("HardSigmoid", 6, of_one),
     ("HardSwish", 14, of_one),
     ("Swish", 24, of_one),
+    ("SwiGLU", 28, |n| n.formula(2)),
     ("Softplus", 1, of_one),
     ("Softsign", 1, of_one),
     ("Mish", 18, of_one),
-    ("Shrink", 9, of_one),
+    ("Shrink", 9, |n| n.in_floats(n.input(0)?, |n, x| n.formula_of(vec![x]))),
     ("Add", 7, |n| binary(n, Add)),
     ("Sub", 7, |n| binary(n, Sub)),
     ("Mul", 7, |n| binary(n, Mul)),
@@ -124,22 +128,30 @@ fn identity(n: &mut Node) -> Result {
 
 fn dropout(n: &mut Node) -> Result {
     n.ignore(&["ratio", "seed"]);
-    let (x, _ratio) = (n.input(0)?, n.optional(1));
-    ensure!(n.optional(2).is_none() || n.known_int(2)? == 0, "training is not supported");
+    let (x, has_ratio) = (n.input(0)?, n.optional(1).is_some());
+    if n.optional(2).is_some() && n.known_int(2)? != 0 {
+        let keeps_all = has_ratio && n.known_floats(1)? == [0.0];
+        ensure!(keeps_all, "dropping elements at random, as in training, is not supported");
+    }
     let kept = n.cast(true.into(), if n.opset < 10 { dtype(&x) } else { DType::Bool })?;
     let mask = n.b.broadcast(kept, x.shape())?;
     n.others.push(mask);
     Ok(x)
 }
 
+/// A bound that is not given is the type's largest finite number, so no infinity is left.
 fn clip(n: &mut Node) -> Result {
     let mut x = n.input(0)?;
-    for (name, index, op) in [("min", 1, Max), ("max", 2, Min)] {
-        let limit = if n.opset < 11 {
+    for (name, index, op, end) in [("min", 1, Max, -f64::INFINITY), ("max", 2, Min, f64::INFINITY)]
+    {
+        let mut limit = if n.opset < 11 {
             n.float(name)?.map(|limit| n.cast(limit.into(), dtype(&x))).transpose()?
         } else {
             n.optional(index).map(|limit| n.reshape(limit, &[])).transpose()?
         };
+        if limit.is_none() && dtype(&x).is_float() {
+            limit = Some(n.b.convert(end.into(), dtype(&x), Round::Even, true, None)?);
+        }
         if let Some(limit) = limit {
             x = n.binary(op, x, limit)?;
         }
@@ -147,16 +159,24 @@ fn clip(n: &mut Node) -> Result {
     Ok(x)
 }
 
-fn gelu(n: &mut Node) -> Result {
+fn gelu(n: &mut Node, x: Value) -> Result {
     let is_exact = n.word("approximate", &["none", "tanh"])? == "none";
-    n.call(if is_exact { "gelu" } else { "gelu_tanh" }, [n.input(0)?.into()])
+    n.call(if is_exact { "gelu" } else { "gelu_tanh" }, [x.into()])
+}
+
+fn gated_gelu(n: &mut Node) -> Result {
+    n.in_floats(n.input(0)?, |n, gate| {
+        let (gate, x) = (gelu(n, gate)?, n.widen(n.input(1)?)?);
+        n.binary(Mul, gate, x)
+    })
 }
 
 fn modulo(n: &mut Node) -> Result {
     if n.flag("fmod", false)? {
         return binary(n, Rem);
     }
-    n.call("floored_mod", [n.input(0)?.into(), n.input(1)?.into()])
+    let (a, b) = (n.input(0)?, n.input(1)?);
+    n.call(if dtype(&a).is_float() { "float_mod" } else { "floored_mod" }, [a.into(), b.into()])
 }
 
 fn shift(n: &mut Node) -> Result {
@@ -176,12 +196,18 @@ fn power(n: &mut Node) -> Result {
     }
     let (within, round) = match (to.is_float(), other.is_float()) {
         _ if to == other => (to, Round::Even),
+        (true, _) if other == DType::F64 => (other, Round::Even),
         (true, _) => (to.accumulator(), Round::Even),
         (false, true) => (DType::F64, Round::Zero),
         (false, false) => (DType::I64, Round::Zero),
     };
-    let (x, exponent) = (n.cast(x, within)?, n.cast(exponent, within)?);
-    let y = n.binary(Pow, x, exponent)?;
+    let (x, rounded) = (n.cast(x, within)?, n.cast(exponent.clone(), within)?);
+    let mut y = n.binary(Pow, x.clone(), rounded)?;
+    // A float has every integer of a smaller type. It may round an odd one of any other to even.
+    let is_exact = other.size() < within.size() || known.is_some_and(|power| power.abs() < 1e7);
+    if to.is_float() && other.is_integer() && !is_exact {
+        y = n.call("signed_power", [y.into(), x.into(), exponent.into()])?;
+    }
     Ok(n.b.convert(y, to, round, false, None)?)
 }
 

@@ -13,6 +13,7 @@ pub const ROWS: &[Row] = &[
     ("GatherElements", 11, gather_elements),
     ("GatherND", 11, gather_nd),
     ("ScatterND", 11, scatter_nd),
+    ("ReverseSequence", 10, reverse_sequence),
     ("OneHot", 9, one_hot),
     ("Trilu", 14, trilu),
 ];
@@ -48,7 +49,7 @@ fn from_start(n: &mut Node, indices: Value, len: u64) -> Result {
 }
 
 /// Gathers from the first axes of `x`, each by its own indices. They broadcast together.
-fn gather_axes(n: &mut Node, x: Value, indices: Vec<Value>) -> Result {
+pub fn gather_axes(n: &mut Node, x: Value, indices: Vec<Value>) -> Result {
     let (lens, rest) = x.shape().split_at(indices.len());
     let rows: u64 = lens.iter().product();
     let mut flat = Value::literal(DType::I64, 0);
@@ -75,6 +76,36 @@ fn gather_elements(n: &mut Node) -> Result {
         false => n.positions(DType::I64, chosen.shape(), other),
     });
     let indices = indices.collect::<Result<_>>()?;
+    gather_axes(n, x, indices)
+}
+
+/// An input with the length, at most `steps`, of each sequence of a batch, as i32.
+pub fn sequence_lengths(n: &mut Node, index: usize, batch: u64, steps: u64) -> Result {
+    let lens = n.input(index)?;
+    ensure!(lens.shape() == [batch], "{batch} sequences cannot have the lengths {lens}");
+    if n.b.known(&lens).is_some() {
+        let wrong = n.known_ints(index)?.into_iter().find(|&len| len as u64 > steps);
+        wrong.map_or(Ok(()), |len| Err(format!("{steps} steps have no sequence of {len}")))?;
+    }
+    // Looking each up among the possible ones makes the run fault at any other.
+    let (possible, lens) = (n.positions(DType::I32, &[steps + 1], 0)?, n.cast(lens, DType::I64)?);
+    let lens = gather_axes(n, possible, vec![lens])?;
+    Ok(n.keep(lens))
+}
+
+fn reverse_sequence(n: &mut Node) -> Result {
+    let x = n.input(0)?;
+    let (time, batch) = (n.int("time_axis")?.unwrap_or(0), n.int("batch_axis")?.unwrap_or(1));
+    ensure!(matches!((time, batch), (0, 1) | (1, 0)), "time and the batch must be axes 0 and 1");
+    let (time, batch) = (x.axis(time)?, x.axis(batch)?);
+    let shape = &x.shape()[..2];
+    let lens = sequence_lengths(n, 1, shape[batch], shape[time])?;
+    let (lens, mut indices) = (n.cast(lens, DType::I64)?, vec![]);
+    for axis in 0..2 {
+        indices.push(n.positions(DType::I64, shape, axis)?);
+    }
+    let lens = n.along(lens, batch, 2)?;
+    indices[time] = n.call("reversed", [indices[time].clone().into(), lens.into()])?;
     gather_axes(n, x, indices)
 }
 

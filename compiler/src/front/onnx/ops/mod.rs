@@ -6,12 +6,15 @@ mod common;
 mod einsum;
 mod elementwise;
 mod index;
+mod linear_attention;
+mod loss;
 mod normalize;
 mod product;
 mod quantize;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sample;
 mod source;
 mod window;
 
@@ -26,13 +29,14 @@ use super::proto::{self, Graph, Kind};
 /// output.
 type Row = (&'static str, i64, fn(&mut Node) -> Result);
 
-const FAMILIES: [(&str, &[&[Row]]); 9] = [
+const FAMILIES: [(&str, &[&[Row]]); 10] = [
     ("Element-wise", &[elementwise::ROWS]),
     ("Products", &[product::ROWS, einsum::ROWS]),
-    ("Convolutions and pools", &[window::ROWS, resize::ROWS]),
-    ("Reductions", &[reduce::ROWS]),
+    ("Convolutions and pools", &[window::ROWS]),
+    ("Resampling", &[resize::ROWS, sample::ROWS]),
+    ("Reductions", &[reduce::ROWS, loss::ROWS]),
     ("Normalisations", &[normalize::ROWS]),
-    ("Attention and recurrence", &[attention::ROWS, recurrent::ROWS]),
+    ("Attention and recurrence", &[attention::ROWS, linear_attention::ROWS, recurrent::ROWS]),
     ("Quantisation", &[quantize::ROWS]),
     ("Shapes and indexing", &[arrange::ROWS, index::ROWS]),
     ("Constants", &[source::ROWS]),

@@ -3,7 +3,7 @@
 use tensim_isa::DType;
 
 use super::Row;
-use super::common::{axis_list, dtype};
+use super::common::{axis_list, axis_set, dtype};
 use crate::array::Value;
 use crate::front::arr::Given;
 use crate::front::onnx::node::{Node, Result, ensure};
@@ -15,7 +15,7 @@ pub const ROWS: &[Row] = &[
     ("LayerNormalization", 17, layer),
     ("RMSNormalization", 23, rms),
     ("LpNormalization", 1, lp),
-    ("MeanVarianceNormalization", 9, |n| n.formula(1)),
+    ("MeanVarianceNormalization", 9, mean_variance),
     ("LRN", 1, local_response),
 ];
 
@@ -23,36 +23,64 @@ fn epsilon(n: &Node) -> Result<Given> {
     Ok(n.float("epsilon")?.unwrap_or(1e-5).into())
 }
 
-/// Checks that the node asks for statistics no wider than those that it gets.
-fn stash_type(n: &Node, x: &Value) -> Result<DType> {
-    let asked = n.dtype("stash_type")?.unwrap_or(DType::F32);
-    ensure!(dtype(x).accumulator().holds(asked), "statistics in {asked} are not supported");
-    Ok(asked)
+/// Statistics are in f32 or wider anyway, so `stash_type` widens an operand only if it is f64.
+fn stashed(n: &mut Node, x: Value) -> Result {
+    if n.dtype("stash_type")? == Some(DType::F64) { n.cast(x, DType::F64) } else { Ok(x) }
+}
+
+/// The mean and the variance, which keep their axes.
+fn moments(n: &mut Node, x: Value, axes: Given) -> Result<[Value; 2]> {
+    let mean = n.call("ReduceMean", [x.clone().into(), axes.clone()])?;
+    let mean = n.keep(mean);
+    let variance = n.call("variance_of", [x.into(), mean.clone().into(), axes])?;
+    Ok([mean, n.keep(variance)])
 }
 
 /// An input with a number for each channel of `x`.
 fn per_channel(n: &mut Node, index: usize, x: &Value) -> Result {
     let (numbers, channels) = (n.input(index)?, x.shape()[x.axis(1)?]);
-    ensure!(numbers.shape() == [channels], "{channels} channels cannot take {numbers}");
+    ensure!(numbers.elements() == channels, "{channels} channels cannot take {numbers}");
     n.along(numbers, 1, x.rank())
 }
 
 fn batch(n: &mut Node) -> Result {
-    n.ignore(&["momentum"]);
-    ensure!(!n.flag("training_mode", false)?, "training is not supported");
-    ensure!(n.flag("spatial", true)?, "statistics for each position are not supported");
-    let x = n.input(0)?;
-    let [scale, bias, mean, variance] =
-        [1, 2, 3, 4].map(|i| per_channel(n, i, &x).map(Given::from));
-    n.call("batch_norm", [x.into(), scale?, bias?, mean?, variance?, epsilon(n)?])
+    let (x, momentum) = (n.input(0)?, n.float("momentum")?.unwrap_or(0.9));
+    // A vector is one channel, and without `spatial` each position is a channel of its own.
+    let channel_axes = if n.flag("spatial", true)? { x.rank().min(2) } else { x.rank() };
+    let shape = x.shape().to_vec();
+    ensure!(!shape.is_empty(), "its input has no batch");
+    let x = n.merge_axes(x, 1..channel_axes)?;
+    let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| per_channel(n, index, &x));
+    let mut statistics = [mean?, variance?];
+    // Before opset 14, asking for statistics is what says that the node is being trained.
+    if n.flag("training_mode", n.opset < 14 && (1..5).any(|index| n.wants(index)))? {
+        let current = moments(n, x.clone(), axis_list((0..x.rank()).filter(|&axis| axis != 1)))?;
+        let mut shown = vec![];
+        for (old, new) in statistics.into_iter().zip(current.clone()) {
+            shown.push(n.call("moving_average", [old.into(), new.into(), momentum.into()])?);
+        }
+        let inverse = n.call("inverse_deviation", [current[1].clone().into(), epsilon(n)?])?;
+        let like = n.input(3)?;
+        for statistic in shown.into_iter().chain([current[0].clone(), inverse]) {
+            let statistic = n.reshape(statistic, like.shape())?;
+            let statistic = n.cast(statistic, dtype(&like))?;
+            n.others.push(statistic);
+        }
+        statistics = current;
+    }
+    let [mean, variance] = statistics.map(Given::from);
+    let y =
+        n.call("batch_norm", [x.into(), scale?.into(), bias?.into(), mean, variance, epsilon(n)?])?;
+    n.reshape(y, &shape)
 }
 
 /// Normalises over the axes from `axis` on.
 fn standardize(n: &mut Node, x: Value, scale: Value, bias: Value, axis: usize) -> Result {
-    let (axes, shape) = (axis_list(axis..x.rank()), x.shape().to_vec());
-    let y = n.call("layer_norm", [x.into(), scale.into(), bias.into(), epsilon(n)?, axes])?;
+    let (axes, shape, to) = (axis_list(axis..x.rank()), x.shape().to_vec(), dtype(&x));
+    let [x, scale, bias] = [x, scale, bias].map(|operand| stashed(n, operand).map(Given::from));
+    let y = n.call("layer_norm", [x?, scale?, bias?, epsilon(n)?, axes])?;
     ensure!(y.shape() == shape, "the scale and the bias must broadcast to the input");
-    Ok(y)
+    n.cast(y, to)
 }
 
 fn instance(n: &mut Node) -> Result {
@@ -64,7 +92,6 @@ fn instance(n: &mut Node) -> Result {
 /// The scale and the bias were for each group until opset 21, and are for each channel since.
 fn group(n: &mut Node) -> Result {
     let (x, groups) = (n.input(0)?, n.count("num_groups")?);
-    stash_type(n, &x)?;
     let (shape, each) = (x.shape().to_vec(), x.shape()[x.axis(1)?] / groups);
     let x = n.split_axis(x, 1, &[groups, each])?;
     let mut lens = vec![1; x.rank()];
@@ -76,21 +103,27 @@ fn group(n: &mut Node) -> Result {
 
 fn layer(n: &mut Node) -> Result {
     let x = n.input(0)?;
-    let (axis, stash) = (n.axis(&x, -1)?, stash_type(n, &x)?);
+    let (axis, stash) = (n.axis(&x, -1)?, n.dtype("stash_type")?.unwrap_or(DType::F32));
     if n.wants(1) || n.wants(2) {
-        let axes = axis_list(axis..x.rank());
-        let mean = n.call("ReduceMean", [x.clone().into(), axes.clone()])?;
-        let inverse = n.call("inverse_deviation", [x.clone().into(), axes, epsilon(n)?])?;
+        let wide = stashed(n, x.clone())?;
+        let [mean, variance] = moments(n, wide, axis_list(axis..x.rank()))?;
+        let inverse = n.call("inverse_deviation", [variance.into(), epsilon(n)?])?;
         n.others = vec![n.cast(mean, stash)?, n.cast(inverse, stash)?];
     }
     standardize(n, x, n.input(1)?, n.optional(2).unwrap_or((-0.0).into()), axis)
 }
 
 fn rms(n: &mut Node) -> Result {
-    let x = n.input(0)?;
-    stash_type(n, &x)?;
+    let x = stashed(n, n.input(0)?)?;
     let axes = axis_list(n.axis(&x, -1)?..x.rank());
     n.call("rms_norm", [x.into(), n.input(1)?.into(), axes, epsilon(n)?])
+}
+
+fn mean_variance(n: &mut Node) -> Result {
+    let (x, named) = (n.input(0)?, n.ints("axes")?.unwrap_or(vec![0, 2, 3]));
+    let axes = if named.is_empty() { (0..x.rank()).collect() } else { axis_set(&x, &named)? };
+    let epsilon = n.float("epsilon")?.unwrap_or(1e-9);
+    n.in_floats(x, |n, x| n.call("mean_variance_norm", [x.into(), axis_list(axes), epsilon.into()]))
 }
 
 fn lp(n: &mut Node) -> Result {

@@ -20,21 +20,40 @@ fn Cosh(x) {
 fn Sinh(x) = tanh(x) * Cosh(x)
 fn Asinh(x) {
   let size = abs(x)
-  let near = _log1p(size + size * size / (1 + sqrt(1 + size * size)))
+  let near = Log1p(size + size * size / (1 + sqrt(1 + size * size)))
   return where(x < 0, -1, 1) * where(size > 1e9, log(size) + log(2), near)
 }
-fn Acosh(x) = where(x > 1e9, log(x) + log(2), _log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
-fn Atanh(x) = 0.5 * (_log1p(x) - _log1p(-x))
+fn Acosh(x) = where(x > 1e9, log(x) + log(2), Log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
+fn Atanh(x) = 0.5 * (Log1p(x) - Log1p(-x))
 
-fn _log1p(x) {
+fn Log1p(x) {
   let sum = 1 + x
   return where(sum == 1 or x == inf, x, log(sum) * (x / (sum - 1)))
+}
+
+fn Expm1(x) {
+  let e = exp(x)
+  return where(abs(x) > 1, e - 1, where(e == 1, x, (e - 1) * (x / log(e))))
+}
+
+# Gives a power the sign that its whole exponent calls for. `1 / base` shows the sign of a zero.
+fn signed_power(power, base, exponent) {
+  let size = abs(power)
+  return where((exponent & 1) != 0 and (base < 0 or 1 / base < 0), -size, size)
 }
 
 fn floored_mod(a, b) {
   let rest = a % b
   return where(rest != 0 and (rest < 0) != (b < 0), rest + b, rest)
 }
+
+# A remainder of zero has the divisor's sign too.
+fn float_mod(a, b) {
+  let size = abs(floored_mod(a, b))
+  return where(b < 0, -size, size)
+}
+
+fn cosine_sum(angle, a, b, c) = a - b * cos(angle) + c * cos(2 * angle)
 
 # Activations
 
@@ -48,7 +67,8 @@ fn Sigmoid(x) = sigmoid(x)
 fn HardSigmoid(x, alpha = 0.2, beta = 0.5) = clip(alpha * x + beta, 0, 1)
 fn HardSwish(x) = x * HardSigmoid(x, 1 / 6)
 fn Swish(x, alpha = 1) = x / (1 + exp(-(x * alpha)))
-fn Softplus(x) = max(x, 0) + _log1p(exp(-abs(x)))
+fn SwiGLU(gate, x, alpha = 1) = Swish(gate, alpha) * x
+fn Softplus(x) = max(x, 0) + Log1p(exp(-abs(x)))
 fn Softsign(x) = x / (1 + abs(x))
 fn Mish(x) = x * tanh(Softplus(x))
 fn Shrink(x, bias = 0, lambd = 0.5) = where(x < -lambd, x + bias, where(x > lambd, x - bias, 0))
@@ -79,9 +99,17 @@ fn ReduceLogSumExp(x, axes) {
 # `positions` where `x` is the extreme `best`, which is NaN if any element is; elsewhere `other`.
 fn where_best(x, best, positions, other) = where(x == best or x != x, positions, other)
 
+fn log_add_exp(a, b) {
+  let top = max(a, b)
+  return where(abs(top) == inf, top, top + Log1p(exp(min(a, b) - top)))
+}
+
+# The largest term of the sum is 1. It is left out, so that small ones are not rounded away.
 fn log_softmax(x, axis) {
   let shifted = _widen(x) - _widen(ReduceMax(x, axis))
-  return convert(shifted - ReduceLogSum(exp(shifted), axis), x.dtype)
+  let ties = ReduceSum(convert(shifted == 0, shifted.dtype), axis) - 1
+  let rest = ReduceSum(where(shifted == 0, 0, exp(shifted)), axis) + ties
+  return convert(shifted - Log1p(rest), x.dtype)
 }
 
 # Normalisations
@@ -93,9 +121,16 @@ fn batch_norm(x, scale, bias, average, variance, epsilon) {
   return convert(wide * convert(gain, wide.dtype) + convert(offset, wide.dtype), x.dtype)
 }
 
-fn inverse_deviation(x, axes, epsilon) {
-  let centred = _widen(x) - ReduceMean(x, axes)
-  return 1 / sqrt(ReduceMean(centred * centred, axes) + epsilon)
+fn variance_of(x, average, axes) {
+  let centred = _widen(x) - average
+  return ReduceMean(centred * centred, axes)
+}
+
+fn inverse_deviation(variance, epsilon) = 1 / sqrt(variance + epsilon)
+
+fn moving_average(old, new, momentum) {
+  let wide = _widen(old)
+  return convert(wide * momentum + convert(new, wide.dtype) * (1 - momentum), old.dtype)
 }
 
 fn rms_norm(x, scale, axes, epsilon) {
@@ -104,9 +139,9 @@ fn rms_norm(x, scale, axes, epsilon) {
   return convert(normal * convert(scale, wide.dtype), scale.dtype)
 }
 
-fn MeanVarianceNormalization(x, axes = (0, 2, 3)) {
+fn mean_variance_norm(x, axes, epsilon) {
   let centred = x - ReduceMean(x, axes)
-  return centred / (sqrt(ReduceMean(centred * centred, axes)) + 1e-9)
+  return centred / (sqrt(ReduceMean(centred * centred, axes)) + epsilon)
 }
 
 fn divide_by_norm(x, norm) = convert(where(norm == 0, 0, _widen(x) / norm), x.dtype)
@@ -121,6 +156,23 @@ fn local_response(x, size, alpha, beta, bias) {
 # Indexing
 
 fn bounded(index, len, other) = where(index >= 0 and index < len, index, other)
+fn reversed(position, len) = where(position < len, len - 1 - position, position)
+
+# Sampling. A `place` is a coordinate in pixels, and an axis ends `margin` past its outer centres.
+
+fn unnormalize(place, len, margin) = ((place + 1) * (len - 1 + 2 * margin) - 2 * margin) / 2
+
+fn reflect(place, len, margin) {
+  let period = max(2 * (len - 1 + 2 * margin), 1)
+  let phase = abs(place + margin) % period
+  return min(phase, period - phase) - margin
+}
+
+fn linear_weight(distance) = 1 - abs(distance)
+fn cubic_weight(distance, a = -0.75) {
+  let x = abs(distance)
+  return where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, a * (x - 1) * (x - 2) * (x - 2))
+}
 
 # Quantisation
 
@@ -152,28 +204,20 @@ fn rotate(x, cosine, sine) {
   return convert(concat((c * a - s * b, s * a + c * b), axis = 3), x.dtype)
 }
 
-# Recurrence. `x` is a step's projected input, and `h` the hidden state.
+# Recurrence. A layer calls its activations by their names, and these four are called only so.
 
-fn gate_sums(x, h, weights, bias) = matmul(h, weights) + bias + x
+fn Relu(x) = relu(x)
+fn Tanh(x) = tanh(x)
+fn Affine(x, alpha, beta) = alpha * x + beta
+fn ScaledTanh(x, alpha, beta) = alpha * tanh(beta * x)
 
-fn rnn_step(x, h, weights, bias) = tanh(gate_sums(x, h, weights, bias))
-
-fn gru_step(x, h, weights, bias) {
-  let n = h.shape[1]
-  let gates = sigmoid(gate_sums(x[.., ..2 * n], h, weights[.., ..2 * n], bias[..2 * n]))
-  let reset = convert(gates[.., n..] * _widen(h), h.dtype)
-  let new = tanh(gate_sums(x[.., 2 * n..], reset, weights[.., 2 * n..], bias[2 * n..]))
-  return (1 - gates[.., ..n]) * new + gates[.., ..n] * _widen(h)
-}
-
-fn gru_linear_step(x, h, weights, bias) {
-  let n = h.shape[1]
-  let sums = matmul(h, weights) + bias
-  let gates = sigmoid(sums[.., ..2 * n] + x[.., ..2 * n])
-  let new = tanh(gates[.., n..] * sums[.., 2 * n..] + x[.., 2 * n..])
-  return (1 - gates[.., ..n]) * new + gates[.., ..n] * _widen(h)
-}
-
+fn recur(hidden, weights, bias) = matmul(hidden, weights) + bias
+fn gru_blend(update, new, hidden) = (1 - update) * new + update * _widen(hidden)
 fn peep(sums, weights, cell) = sums + _widen(weights) * cell
-fn lstm_cell(admit, forget, new, cell) = sigmoid(forget) * cell + sigmoid(admit) * tanh(new)
-fn lstm_hidden(show, cell) = sigmoid(show) * tanh(cell)
+fn lstm_cell(admit, forget, new, cell) = forget * cell + admit * new
+
+# Linear attention. A head's `state` is (key size, value size), and `key` and `value` are rows.
+
+fn delta_rule(state, key, value, rate) = rate * (value - matmul(key, state))
+fn remember(state, key, value) = matmul(transpose(key, -2, -1), value, init = state)
+fn recall(state, query, scale) = matmul(query, state) * scale

@@ -13,7 +13,8 @@ use super::common::{dims, dtype};
 use crate::array::{Accumulate, Value};
 use crate::front::onnx::node::{Node, Operand, Quantized, Result, ensure};
 
-pub const ROWS: &[Row] = &[("MatMul", 1, matmul), ("Gemm", 7, gemm)];
+pub const ROWS: &[Row] =
+    &[("MatMul", 1, matmul), ("Gemm", 7, gemm), ("GroupedMatMul", 29, grouped)];
 
 /// The sums of an integer product before its zero points count, and what must be taken off them.
 pub struct Sums {
@@ -116,10 +117,14 @@ fn matmul(n: &mut Node) -> Result {
 }
 
 fn gemm(n: &mut Node) -> Result {
+    dims::<2>(&n.input(1)?)?;
     let [a, b] = [(0, "transA"), (1, "transB")].map(|(index, name)| {
         let x = n.operand(index)?;
-        dims::<2>(&x.value)?;
-        permute(n, x, if n.flag(name, false)? { &[1, 0] } else { &[0, 1] })
+        let mut order: Vec<usize> = (0..x.value.rank()).collect();
+        if let (true, [.., rows, columns]) = (n.flag(name, false)?, &mut order[..]) {
+            std::mem::swap(rows, columns);
+        }
+        permute(n, x, &order)
     });
     let y = product(n, a?, b?)?;
     let mut y = n.binary(Mul, y, n.float("alpha")?.unwrap_or(1.0))?;
@@ -131,4 +136,26 @@ fn gemm(n: &mut Node) -> Result {
         y = n.binary(Add, y, c)?;
     }
     n.cast(y, dtype(&n.input(0)?))
+}
+
+/// Multiplies each row by the matrices that it chooses, which are gathered for it.
+fn grouped(n: &mut Node) -> Result {
+    let (x, weights, chosen) = (n.input(0)?, n.input(1)?, n.input(2)?);
+    let ([rows, terms], [groups, ..], [choosers, _]) =
+        (dims(&x)?, dims::<3>(&weights)?, dims(&chosen)?);
+    ensure!(rows == choosers, "{chosen} does not choose for each row of {x}");
+    let (to, rows) = (dtype(&x), n.reshape(x, &[rows, 1, 1, terms])?);
+    let mut matrices = n.b.gather(weights, chosen.clone(), 0)?;
+    if n.flag("transB", false)? {
+        matrices = n.move_axis(matrices, 3, 2)?;
+    }
+    let y = n.b.matmul(rows, matrices, Accumulate::default())?;
+    let mut y = n.pick(y, 2, 0)?;
+    if let Some(bias) = n.optional(3) {
+        ensure!(bias.shape() == [groups, y.shape()[2]], "{groups} groups cannot take {bias}");
+        let bias = n.b.gather(bias, chosen, 0)?;
+        let bias = n.widen(bias)?;
+        y = n.binary(Add, y, bias)?;
+    }
+    n.cast(y, to)
 }

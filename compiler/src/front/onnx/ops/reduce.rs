@@ -4,7 +4,7 @@ use tensim_isa::{BinaryOp, CompareOp, DType, ReduceOp};
 
 use super::Row;
 use super::arrange::flatten;
-use super::common::{axes, axis_list, dtype, widened};
+use super::common::{axis_list, axis_set, dtype, widened};
 use crate::array::{Index, Role, Value};
 use crate::front::onnx::node::{Node, Result, ensure};
 
@@ -21,8 +21,9 @@ pub const ROWS: &[Row] = &[
     ("ReduceLogSumExp", 1, |n| reduce(n, 18)),
     ("ArgMax", 1, |n| arg_extreme(n, ReduceOp::Max)),
     ("ArgMin", 1, |n| arg_extreme(n, ReduceOp::Min)),
-    ("CumSum", 11, |n| scan(n, ReduceOp::Sum)),
-    ("CumProd", 26, |n| scan(n, ReduceOp::Prod)),
+    ("CumSum", 11, |n| cumulate(n, ReduceOp::Sum)),
+    ("CumProd", 26, |n| cumulate(n, ReduceOp::Prod)),
+    ("LogCumSumExp", 29, log_cumulate),
     ("Softmax", 1, |n| by_rows(n, |n, x, axis| n.call("softmax", [x.into(), axis_list([axis])]))),
     ("LogSoftmax", 1, |n| {
         by_rows(n, |n, x, axis| n.call("log_softmax", [x.into(), axis_list([axis])]))
@@ -34,7 +35,7 @@ pub const ROWS: &[Row] = &[
 fn reduce(n: &mut Node, moved: i64) -> Result {
     let (x, named) = (n.input(0)?, n.moved_ints("axes", 1, moved)?.unwrap_or_default());
     let is_all = !n.flag("noop_with_empty_axes", false)? && named.is_empty();
-    let reduced = if is_all { (0..x.rank()).collect() } else { axes(&x, &named)? };
+    let reduced = if is_all { (0..x.rank()).collect() } else { axis_set(&x, &named)? };
     let to = dtype(&x);
     let terms: u64 = reduced.iter().map(|&axis| x.shape()[axis]).product();
     let along = axis_list(reduced.clone());
@@ -44,6 +45,9 @@ fn reduce(n: &mut Node, moved: i64) -> Result {
             let wide = n.cast(x, DType::I64)?;
             let sums = n.call("ReduceSum", [wide.into(), along])?;
             n.binary(BinaryOp::Div, sums, terms as i64)?
+        }
+        function @ ("ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp") if to.is_integer() => {
+            n.in_floats(x, |n, x| n.call(function, [x.into(), along]))?
         }
         function => n.call(function, [x.into(), along])?,
     };
@@ -97,24 +101,41 @@ fn by_rows(n: &mut Node, apply: fn(&mut Node, Value, usize) -> Result) -> Result
     n.reshape(y, x.shape())
 }
 
-/// A loop along the axis, each trip of which extends the result by one index.
-fn scan(n: &mut Node, op: ReduceOp) -> Result {
+fn cumulate(n: &mut Node, op: ReduceOp) -> Result {
     let x = n.input(0)?;
-    let axis = x.axis(n.known_int(1)?)?;
+    let (axis, within) = (x.axis(n.known_int(1)?)?, widened(dtype(&x)));
+    let start = n.flag("exclusive", false)?.then(|| Value::literal(within, op.identity(within)));
+    let is_backward = n.flag("reverse", false)?;
+    scan(n, x, axis, is_backward, start, |n, so_far, term| n.binary(op.combiner(), so_far, term))
+}
+
+fn log_cumulate(n: &mut Node) -> Result {
+    let x = n.input(0)?;
+    let axis = n.axis(&x, 0)?;
+    scan(n, x, axis, false, None, |n, a, b| n.call("log_add_exp", [a.into(), b.into()]))
+}
+
+/// A loop along the axis, each trip of which extends the result by one index. Given a `start`,
+/// each result leaves its own element out.
+fn scan(
+    n: &mut Node,
+    x: Value,
+    axis: usize,
+    is_backward: bool,
+    start: Option<Value>,
+    combine: impl FnOnce(&mut Node, Value, Value) -> Result,
+) -> Result {
     let (len, to, within) = (x.shape()[axis] as i64, dtype(&x), widened(dtype(&x)));
-    let (first, step) = if n.flag("reverse", false)? { (len - 1, -1) } else { (0, 1) };
-    let is_exclusive = n.flag("exclusive", false)?;
+    let (first, step) = if is_backward { (len - 1, -1) } else { (0, 1) };
+    let is_exclusive = start.is_some();
     if x.elements() == 0 {
         return Ok(x);
     }
     let x = n.cast(x, within)?;
     let x = n.keep(x);
     let y = n.b.declare(&n.proto.name, within, x.shape(), Role::Temporary)?;
-    let start = match is_exclusive {
-        true => Value::literal(within, op.identity(within)),
-        false => n.b.pick(x.clone(), axis, &first.into())?,
-    };
-    let target = n.b.pick(y.clone(), axis, &first.into())?;
+    let start = start.map_or_else(|| n.pick(x.clone(), axis, first), Ok)?;
+    let target = n.pick(y.clone(), axis, first)?;
     n.b.assign(&target, start)?;
     if len > 1 {
         n.b.begin_loop(len as u64 - 1)?;
@@ -122,7 +143,7 @@ fn scan(n: &mut Node, op: ReduceOp) -> Result {
         let term = n.b.pick(x, axis, if is_exclusive { &before } else { &here })?;
         let (so_far, target) =
             (n.b.pick(y.clone(), axis, &before)?, n.b.pick(y.clone(), axis, &here)?);
-        let next = n.binary(op.combiner(), so_far, term)?;
+        let next = combine(n, so_far, term)?;
         n.b.assign(&target, next)?;
         n.b.end_loop();
     }

@@ -57,7 +57,8 @@ fn resize(n: &mut Node) -> Result {
 }
 
 fn lines(n: &Node, x: &Value, method: &Method) -> Result<Vec<Line>> {
-    let resized = axes(x, &n.ints("axes")?.unwrap_or_else(|| (0..x.rank() as i64).collect()))?;
+    let named = n.ints("axes")?.filter(|named| !named.is_empty());
+    let resized = axes(x, &named.unwrap_or_else(|| (0..x.rank() as i64).collect()))?;
     let from: Vec<u64> = resized.iter().map(|&axis| x.shape()[axis]).collect();
     let (scales, lens) = scales_and_lengths(n, &from)?;
     let mut regions = [vec![0.0; from.len()], vec![1.0; from.len()]].concat();
@@ -112,9 +113,9 @@ fn scales_and_lengths(n: &Node, from: &[u64]) -> Result<(Vec<f64>, Vec<u64>)> {
 
 impl Method {
     fn read(n: &Node) -> Result<Self> {
-        let roundings = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"];
+        let roundings = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", ""];
         let (transform, nearest) = match n.opset {
-            ..11 => ("asymmetric", "outward"),
+            ..11 => ("asymmetric", ""),
             _ => (
                 n.word("coordinate_transformation_mode", TRANSFORMS)?,
                 n.word("nearest_mode", &roundings)?,
@@ -134,20 +135,18 @@ impl Method {
     /// Where in the input an output lies.
     fn source(&self, line: &Line, index: u64) -> f64 {
         let (at, from, [start, end]) = (index as f64, line.from as f64, line.region);
-        let exact = from * line.scale;
+        let last = line.to as f64 - 1.0;
         // A scale is an f32, so 3 / 0.6 is 5 only to that precision.
         let unscaled = |at: f64| f64::from((at / line.scale) as f32);
         let centre = unscaled(at + 0.5);
         match self.transform {
             "asymmetric" => unscaled(at),
             "tf_half_pixel_for_nn" => centre,
-            "half_pixel_symmetric" => from / 2.0 * (1.0 - line.to as f64 / exact) + centre - 0.5,
+            "half_pixel_symmetric" => (from - 1.0) / 2.0 + unscaled(at - last / 2.0),
             "pytorch_half_pixel" | "align_corners" if line.to == 1 => 0.0,
-            "align_corners" => at * (from - 1.0) / (exact - 1.0),
+            "align_corners" => at * (from - 1.0) / last,
             "tf_crop_and_resize" if line.to == 1 => (start + end) / 2.0 * (from - 1.0),
-            "tf_crop_and_resize" => {
-                start * (from - 1.0) + at * (end - start) * (from - 1.0) / (exact - 1.0)
-            }
+            "tf_crop_and_resize" => start * (from - 1.0) + at * (end - start) * (from - 1.0) / last,
             _ => centre - 0.5,
         }
     }
@@ -158,8 +157,8 @@ impl Method {
             "round_prefer_floor" => (at - 0.5).ceil(),
             "round_prefer_ceil" => (at + 0.5).floor(),
             "ceil" => at.ceil(),
-            // Before opset 11.
-            "outward" if line.scale < 1.0 => at.ceil(),
+            // The only rule before opset 11.
+            "" if line.scale < 1.0 => at.ceil(),
             _ => at.floor(),
         };
         (rounded as i64).clamp(0, line.from as i64 - 1)

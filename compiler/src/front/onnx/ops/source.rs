@@ -1,13 +1,15 @@
 //! Operators whose results are known at import.
 
+use std::f64::consts::TAU;
+
 use tensim_isa::Number::{Float, Int};
-use tensim_isa::{DType, Number};
+use tensim_isa::{DType, Number, Round};
 
 use super::Row;
 use super::common::{dims, dtype, lengths};
 use crate::array::Value;
 use crate::front::onnx::graph;
-use crate::front::onnx::node::{Node, Result, ensure, required};
+use crate::front::onnx::node::{Node, Result, required};
 use crate::front::onnx::proto::Kind;
 
 pub const ROWS: &[Row] = &[
@@ -17,6 +19,9 @@ pub const ROWS: &[Row] = &[
     ("Size", 1, |n| Ok(Value::literal(DType::I64, n.input(0)?.elements()))),
     ("Range", 11, range),
     ("EyeLike", 9, eye),
+    ("HannWindow", 17, |n| cosine_window(n, [0.5, 0.5, 0.0])),
+    ("BlackmanWindow", 17, |n| cosine_window(n, [0.42, 0.5, 0.08])),
+    ("HammingWindow", 17, hamming),
 ];
 
 fn value(n: &mut Node) -> Result<Option<Value>> {
@@ -82,8 +87,24 @@ fn range(n: &mut Node) -> Result {
 fn eye(n: &mut Node) -> Result {
     let (x, k) = (n.input(0)?, n.int("k")?.unwrap_or(0));
     let [rows, columns] = dims(&x)?;
-    ensure!(x.elements() > 0, "{x} is empty");
     let is_on = |index: u64| (index % columns) as i64 - (index / columns) as i64 == k;
     let to = n.dtype("dtype")?.unwrap_or(dtype(&x));
     n.table(to, &[rows, columns], |index| Int(is_on(index).into()))
+}
+
+fn hamming(n: &mut Node) -> Result {
+    if n.opset < 29 {
+        return cosine_window(n, [25.0 / 46.0, 21.0 / 46.0, 0.0]);
+    }
+    cosine_window(n, [n.float("alpha")?.unwrap_or(0.54), n.float("beta")?.unwrap_or(0.46), 0.0])
+}
+
+/// A sum of cosines over one turn, whose end a periodic window leaves out.
+fn cosine_window(n: &mut Node, [a, b, c]: [f64; 3]) -> Result {
+    let (shape, to) =
+        (lengths(&[n.known_int(0)?])?, n.dtype("output_datatype")?.unwrap_or(DType::F32));
+    let period = shape[0] as f64 - if n.flag("periodic", true)? { 0.0 } else { 1.0 };
+    let angles = n.table(DType::F64, &shape, |index| Float(TAU * index as f64 / period))?;
+    let y = n.call("cosine_sum", [angles.into(), a.into(), b.into(), c.into()])?;
+    Ok(n.b.convert(y, to, if to.is_float() { Round::Even } else { Round::Zero }, false, None)?)
 }

@@ -1,116 +1,133 @@
-//! The attributes that say how a window moves, for rows (index 0) and columns (index 1).
-
-use tensim_isa::Window;
+//! The attributes that say how a window moves along each axis after the batch and the channels.
 
 use crate::array::Value;
 use crate::front::onnx::node::{MAX_LIST, Node, Result, ensure, required};
 
+/// How a window moves along one axis.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Slide {
+    pub size: u64,
+    pub stride: u64,
+    pub dilation: u64,
+    /// The padding.
+    pub before: u64,
+    pub after: u64,
+}
+
+impl Slide {
+    /// Takes each index by itself.
+    pub const UNIT: Self = Self { size: 1, stride: 1, dilation: 1, before: 0, after: 0 };
+
+    /// From the first tap to the last.
+    pub fn reach(self) -> u64 {
+        (self.size - 1) * self.dilation + 1
+    }
+
+    /// How many places the window takes along an axis of `len`.
+    pub fn places(self, len: u64) -> Result<u64> {
+        let room = (self.before + len + self.after).checked_sub(self.reach()).filter(|_| len > 0);
+        let unfit = || format!("the window does not fit in an axis of {len} and its padding");
+        Ok(room.ok_or_else(unfit)? / self.stride + 1)
+    }
+
+    /// The index under a tap, which is outside the axis where the tap lies on padding.
+    pub fn index(self, place: u64, tap: u64) -> i64 {
+        (place * self.stride + tap * self.dilation) as i64 - self.before as i64
+    }
+}
+
 pub struct Geometry {
     /// With the padding that `pads` gives.
-    pub window: Window,
+    pub slides: Vec<Slide>,
     pub auto_pad: &'static str,
+    lens: Vec<u64>,
     ceil: bool,
 }
 
-/// The rows and columns of a batch of lines or images.
-pub fn plane(x: &Value) -> [u64; 2] {
-    [if x.rank() == 4 { x.shape()[2] } else { 1 }, x.shape()[x.rank() - 1]]
+/// An attribute with `count` numbers, none below `least`.
+pub fn numbers(n: &Node, name: &str, count: usize, least: u64) -> Result<Option<Vec<u64>>> {
+    n.ints(name)?.map(|given| checked(name, &given, count, least)).transpose()
 }
 
-pub fn as_image(n: &mut Node, x: Value) -> Result {
-    let shape = [&x.shape()[..2], &plane(&x)].concat();
-    n.reshape(x, &shape)
-}
-
-/// Undoes [`as_image`] on a result, which gets the rank of `x`.
-pub fn like(n: &mut Node, y: Value, x: &Value) -> Result {
-    let shape = [&y.shape()[..2], &y.shape()[6 - x.rank()..]].concat();
-    n.reshape(y, &shape)
-}
-
-/// An attribute with `N` numbers for each axis of `x`, none below `least`, which a line's rows get.
-pub fn per_axis<const N: usize>(
-    n: &Node,
-    name: &str,
-    x: &Value,
-    least: u64,
-) -> Result<Option<[[u64; 2]; N]>> {
-    let Some(given) = n.ints(name)? else { return Ok(None) };
-    let axes = x.rank() - 2;
-    ensure!(given.len() == N * axes, "`{name}` must have {} numbers", N * axes);
+pub fn checked(name: &str, given: &[i64], count: usize, least: u64) -> Result<Vec<u64>> {
+    ensure!(given.len() == count, "`{name}` must have {count} numbers");
     let is_allowed = |&number: &i64| (least..=MAX_LIST).contains(&(number as u64));
     ensure!(given.iter().all(is_allowed), "`{name}` cannot be {given:?}");
-    Ok(Some(std::array::from_fn(|part| match given[part * axes..][..axes] {
-        [rows, columns] => [rows as u64, columns as u64],
-        _ => [least, given[part] as u64],
-    })))
+    Ok(given.iter().map(|&number| number as u64).collect())
 }
 
-fn check_rank(x: &Value) -> Result<()> {
-    ensure!(matches!(x.rank(), 3 | 4), "only windows over 1 or 2 axes are supported");
-    Ok(())
+/// A window of these sizes, as `strides`, `dilations` and `pads` move it.
+pub fn slides(n: &Node, sizes: &[u64]) -> Result<Vec<Slide>> {
+    let axes = sizes.len();
+    let strides = numbers(n, "strides", axes, 1)?.unwrap_or(vec![1; axes]);
+    let dilations = numbers(n, "dilations", axes, 1)?.unwrap_or(vec![1; axes]);
+    let pads = numbers(n, "pads", 2 * axes, 0)?.unwrap_or(vec![0; 2 * axes]);
+    let slide = |axis: usize| Slide {
+        size: sizes[axis],
+        stride: strides[axis],
+        dilation: dilations[axis],
+        before: pads[axis],
+        after: pads[axes + axis],
+    };
+    Ok((0..axes).map(slide).collect())
+}
+
+fn spatial(x: &Value) -> Result<&[u64]> {
+    ensure!(x.rank() > 2, "{x} has no axis after the batch and the channels");
+    Ok(&x.shape()[2..])
 }
 
 impl Geometry {
     pub fn of_conv(n: &Node, x: &Value, w: &Value) -> Result<Self> {
-        check_rank(x)?;
         ensure!(w.rank() == x.rank(), "the weights must have the input's rank");
-        let size = plane(w);
-        ensure!(size.iter().all(|len| (1..=MAX_LIST).contains(len)), "{w} is no filter");
-        let declared = per_axis(n, "kernel_shape", x, 1)?;
-        ensure!(declared.is_none_or(|found| found == [size]), "`kernel_shape` is not the weights'");
-        Self::new(n, x, size, false)
+        let sizes = spatial(w)?;
+        ensure!(sizes.iter().all(|len| (1..=MAX_LIST).contains(len)), "{w} is no filter");
+        let declared = numbers(n, "kernel_shape", sizes.len(), 1)?;
+        ensure!(declared.is_none_or(|found| found == sizes), "`kernel_shape` is not the weights'");
+        Self::new(n, x, sizes, false)
     }
 
     pub fn of_pool(n: &Node, x: &Value) -> Result<Self> {
-        check_rank(x)?;
-        let [size] = required("kernel_shape", per_axis(n, "kernel_shape", x, 1)?)?;
-        Self::new(n, x, size, n.flag("ceil_mode", false)?)
+        let sizes = required("kernel_shape", numbers(n, "kernel_shape", spatial(x)?.len(), 1)?)?;
+        Self::new(n, x, &sizes, n.flag("ceil_mode", false)?)
     }
 
-    fn new(n: &Node, x: &Value, size: [u64; 2], ceil: bool) -> Result<Self> {
-        let [stride] = per_axis(n, "strides", x, 1)?.unwrap_or([[1; 2]]);
-        let [dilation] = per_axis(n, "dilations", x, 1)?.unwrap_or([[1; 2]]);
-        let pads @ [before, after] = per_axis(n, "pads", x, 0)?.unwrap_or_default();
-        let auto_pad = n.word("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
-        ensure!(auto_pad == "NOTSET" || pads == [[0; 2]; 2], "it has both `pads` and `auto_pad`");
-        let ceil = ceil && auto_pad == "NOTSET";
-        Ok(Self { window: Window { size, stride, dilation, before, after }, auto_pad, ceil })
-    }
-
-    /// From a window's first tap to its last.
-    pub fn reach(&self, axis: usize) -> u64 {
-        (self.window.size[axis] - 1) * self.window.dilation[axis] + 1
+    fn new(n: &Node, x: &Value, sizes: &[u64], ceil: bool) -> Result<Self> {
+        let auto_pad = n.word("auto_pad", &["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
+        let mut slides = slides(n, sizes)?;
+        // Any other `auto_pad` replaces `pads`.
+        if !matches!(auto_pad, "NOTSET" | "") {
+            slides.iter_mut().for_each(|slide| (slide.before, slide.after) = (0, 0));
+        }
+        Ok(Self { slides, auto_pad, lens: spatial(x)?.to_vec(), ceil })
     }
 
     /// The window with the padding that `auto_pad` asks for.
-    pub fn padded(&self, x: &Value) -> Window {
-        let mut window = self.window;
-        for (axis, len) in plane(x).into_iter().enumerate() {
-            let last = len.saturating_sub(1) / window.stride[axis] * window.stride[axis];
-            let total = (last + self.reach(axis)).saturating_sub(len);
-            (window.before[axis], window.after[axis]) = match self.auto_pad {
-                "SAME_UPPER" => (total / 2, total.div_ceil(2)),
-                "SAME_LOWER" => (total.div_ceil(2), total / 2),
-                _ => continue,
-            };
-        }
-        window
+    pub fn padded(&self) -> Vec<Slide> {
+        let pad = |(&slide, &len): (&Slide, &u64)| {
+            let last = len.saturating_sub(1) / slide.stride * slide.stride;
+            let total = (last + slide.reach()).saturating_sub(len);
+            match self.auto_pad {
+                "SAME_UPPER" => Slide { before: total / 2, after: total.div_ceil(2), ..slide },
+                "SAME_LOWER" => Slide { before: total.div_ceil(2), after: total / 2, ..slide },
+                _ => slide,
+            }
+        };
+        self.slides.iter().zip(&self.lens).map(pad).collect()
     }
 
     /// [`padded`](Self::padded), and with `ceil_mode` enough more for a last window, unless it
     /// would start past the input.
-    pub fn rounded(&self, x: &Value) -> Window {
-        let mut window = self.padded(x);
-        for (axis, len) in plane(x).into_iter().enumerate().filter(|_| self.ceil) {
-            let end = window.before[axis] + len;
-            let room = (end + window.after[axis]).saturating_sub(self.reach(axis));
-            let last = room.next_multiple_of(window.stride[axis]);
+    pub fn rounded(&self) -> Vec<Slide> {
+        let mut slides = self.padded();
+        for (slide, len) in slides.iter_mut().zip(&self.lens).filter(|_| self.ceil) {
+            let end = slide.before + len;
+            let room = (end + slide.after).saturating_sub(slide.reach());
+            let last = room.next_multiple_of(slide.stride);
             if last < end {
-                let needed = (last + self.reach(axis)).saturating_sub(end);
-                window.after[axis] = window.after[axis].max(needed);
+                slide.after = slide.after.max((last + slide.reach()).saturating_sub(end));
             }
         }
-        window
+        slides
     }
 }
