@@ -41,7 +41,7 @@ enum Reference {
     Tpuv3 { file: PathBuf },
     /// What the optimiser achieves, as the tables of docs/compiler.md
     Optimiser,
-    /// ONNX's node tests, against their stored outputs
+    /// ONNX's node tests, from the folder that testsuite/onnx_nodes.py writes
     OnnxNodes {
         folder: PathBuf,
         /// How many plain tests must pass

@@ -1,4 +1,4 @@
-//! Runs ONNX's own node tests, each of which must pass or be refused.
+//! Runs ONNX's own node tests, as `onnx_nodes.py` writes them. Each must pass or be refused.
 
 use std::error::Error;
 use std::panic::catch_unwind;
@@ -60,10 +60,10 @@ pub fn run(folder: &Path, least: usize) -> Result<(), String> {
 }
 
 fn run_case(case: &Path) -> Result<Outcome, Box<dyn Error>> {
-    let (model, data) = (case.join("model.onnx"), case.join("test_data_set_0"));
+    let model = case.join("model.onnx");
     let mut import = ImportOptions::default();
     import.inputs =
-        entries(&data, "input_")?.into_iter().fold(import.inputs, |all, one| all.file(one));
+        entries(case, "input_")?.into_iter().fold(import.inputs, |all, one| all.file(one));
     let source = match Source::open(&model, &import) {
         Err(error) if error.kind() == ErrorKind::Input => {
             let cause = error.diagnostics()[0].message();
@@ -76,7 +76,11 @@ fn run_case(case: &Path) -> Result<Outcome, Box<dyn Error>> {
     let run =
         source.compile(&machine, &Default::default())?.run(&machine, &import.inputs, &options)?;
     let mut faults: Vec<_> = run.findings.iter().map(|found| found.message().to_owned()).collect();
-    for path in entries(&data, "output_")? {
+    let expected = entries(case, "output_")?;
+    if expected.len() != run.outputs.len() {
+        faults.push(format!("{} outputs are stored for its {}", expected.len(), run.outputs.len()));
+    }
+    for path in expected {
         let (name, stored) = onnx::read_tensor(std::fs::read(&path)?.into())?;
         let ours = run.outputs.get(&name).ok_or_else(|| format!("there is no output `{name}`"))?;
         faults.extend(difference(
