@@ -1,12 +1,10 @@
 //! Looks for a trip of the enclosing loops on which a statement runs and a goal holds.
 //!
-//! It halves each loop's trips, and drops the halves that [`Ranges`] rule out. A fixed number of
-//! steps bounds the search, so it may miss a trip, but it never reports one that does not happen.
+//! It halves each loop's trips, and drops the halves that [`Ranges`] rule out. That mostly takes a
+//! few steps whatever the trip counts, but an irregular index can take a step for each trip.
 
 use super::range::{Range, Ranges};
 use super::{Expr, Loop};
-
-const STEPS: u32 = 600;
 
 /// What surrounds a statement.
 #[derive(Default)]
@@ -20,9 +18,11 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Finds the first trip on which `goal` is not zero, or with `latest` the last.
-    pub fn find(&mut self, goal: &Expr, latest: bool) -> bool {
-        Search { context: self, goal, latest, steps: STEPS }.enter(0)
+    /// Finds the first trip on which `goal` is not zero, or with `latest` the last. `None` if it
+    /// used up its `steps` before it could tell.
+    pub fn find(&mut self, goal: &Expr, latest: bool, steps: &mut u32) -> Option<bool> {
+        let is_found = Search { context: self, goal, latest, steps }.enter(0);
+        (is_found || *steps > 0).then_some(is_found)
     }
 }
 
@@ -30,7 +30,7 @@ struct Search<'s, 'a> {
     context: &'s mut Context<'a>,
     goal: &'s Expr,
     latest: bool,
-    steps: u32,
+    steps: &'s mut u32,
 }
 
 impl Search<'_, '_> {
@@ -83,7 +83,7 @@ impl Search<'_, '_> {
     /// Narrows the loop at `level` to these trips, and takes a step.
     fn is_possible(&mut self, level: usize, start: i128, first: i128, last: i128) -> bool {
         let Some(steps) = self.steps.checked_sub(1) else { return false };
-        self.steps = steps;
+        *self.steps = steps;
         let Context { loops, ranges, .. } = &mut *self.context;
         let [low, high] = [first, last].map(|trip| start + trip * i128::from(loops[level].step));
         ranges.0[loops[level].var] = Range { low, high };

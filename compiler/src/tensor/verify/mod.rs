@@ -1,8 +1,8 @@
 //! Checks a program: declarations, capacity, and each operation's types, shapes, memories and bounds.
 //!
 //! An operation is checked on its first and last trips, and on any where a [search](super::search)
-//! finds cause for suspicion. So the time does not depend on trip counts, and every fault that is
-//! reported is real.
+//! finds cause for suspicion, so every fault that is reported is real. The simulator would find most
+//! others too, but not a tile that strays into its neighbour. So that search goes on to its end.
 
 mod declarations;
 mod trip;
@@ -16,6 +16,9 @@ use super::search::Context;
 use super::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile, place};
 
 const MAX_ERRORS: usize = 20;
+/// The steps of one search, and the further ones that a program's searches for stray tiles share.
+const STEPS: u32 = 600;
+const SPARE_STEPS: u32 = 1 << 22;
 
 type Checked = Result<(), String>;
 
@@ -23,7 +26,15 @@ pub fn verify(program: &Program, machine: &Machine) -> Result<(), Vec<Diagnostic
     let mut errors = declarations::check(program);
     if errors.is_empty() {
         let (context, depths) = (Context::default(), SecondaryMap::new());
-        let mut verifier = Verifier { program, machine, context, depths, depth: 0, errors };
+        let mut verifier = Verifier {
+            program,
+            machine,
+            context,
+            depths,
+            depth: 0,
+            spare_steps: SPARE_STEPS,
+            errors,
+        };
         verifier.block(&program.body);
         errors = verifier.errors;
         errors.extend(place::addresses(program, machine, false).err());
@@ -39,6 +50,7 @@ struct Verifier<'a> {
     /// For each buffer and reference in scope, how many blocks surround its declaration.
     depths: SecondaryMap<TensorId, Option<usize>>,
     depth: usize,
+    spare_steps: u32,
     errors: Vec<Diagnostic>,
 }
 
@@ -151,14 +163,33 @@ impl<'a> Verifier<'a> {
         if matches!(stmt, Stmt::Declare(_)) {
             return Ok(());
         }
-        let ends = [(1.into(), false), (1.into(), true)];
-        let suspicions = self.suspicions(stmt).into_iter().filter(|goal| goal.constant().is_none());
-        for (goal, latest) in ends.into_iter().chain(suspicions.map(|goal| (goal, false))) {
-            if self.context.find(&goal, latest)
-                && let Err(cause) =
-                    trip::check(self.program, self.machine, &self.context.ranges, stmt)
-            {
-                return Err(self.on_this_trip(error_at(cause, span)));
+        let check_if_found = |this: &Self, found| match found {
+            Some(true) => trip::check(this.program, this.machine, &this.context.ranges, stmt)
+                .map_err(|cause| this.on_this_trip(error_at(cause, span))),
+            _ => Ok(()),
+        };
+        let varies = |goal: &Expr| goal.constant().is_none();
+        for latest in [false, true] {
+            let found = self.context.find(&1.into(), latest, &mut { STEPS });
+            check_if_found(self, found)?;
+        }
+        for goal in suspicions(stmt).into_iter().filter(varies) {
+            let found = self.context.find(&goal, false, &mut { STEPS });
+            check_if_found(self, found)?;
+        }
+        for tile in tiles_of(stmt) {
+            for goal in self.strays(tile).into_iter().filter(|goal| goal.constant() != Some(0)) {
+                let found = self.context.find(&goal, false, &mut { STEPS });
+                let found =
+                    found.or_else(|| self.context.find(&goal, false, &mut self.spare_steps));
+                if found.is_none() {
+                    let name = &self.program.tensors[tile.tensor].name;
+                    let cause = format!(
+                        "this tile has too many irregular trips to show that it stays within `{name}`"
+                    );
+                    return Err(error_at(cause, span).help("bound its index with `min` and `max`"));
+                }
+                check_if_found(self, found)?;
             }
         }
         Ok(())
@@ -172,42 +203,45 @@ impl<'a> Verifier<'a> {
         if values.is_empty() { error } else { error.help(format!("with {}", values.join(", "))) }
     }
 
-    /// Conditions under which the statement may well be wrong.
-    fn suspicions(&self, stmt: &Stmt) -> Vec<Expr> {
-        let compare = |op, a: &Expr, b: i64| Expr::compare(op, a.clone(), b.into());
-        let (mut goals, tiles) = (Vec::new(), tiles_of(stmt));
-        for expr in exprs_of(stmt) {
-            expr.visit(&mut |atom| {
-                if let Atom::Binary(BinaryOp::Div | BinaryOp::Rem, operands) = atom {
-                    goals.push(compare(CompareOp::Eq, &operands[1], 0));
-                }
-            });
-        }
-        for tile in &tiles {
-            let live = tile.dims.iter().map(|dim| compare(CompareOp::Gt, &dim.len, 0));
-            let live = live.fold(1.into(), |all, live| Expr::binary(BinaryOp::Mul, all, live));
-            for (dim, &size) in self.program.tensors[tile.tensor].shape.iter().enumerate() {
-                let [first, last] = tile.extent(dim);
-                for outside in
-                    [compare(CompareOp::Lt, &first, 0), compare(CompareOp::Ge, &last, size as i64)]
-                {
-                    goals.push(Expr::binary(BinaryOp::Mul, live.clone(), outside));
-                }
-            }
-        }
-        let scalars = if let Stmt::Op(op) = stmt { &op.scalars[..] } else { &[] };
-        let lens = tiles.iter().flat_map(|tile| &tile.dims).map(|dim| &dim.len);
-        let mut numbers: Vec<_> = lens.chain(scalars).collect();
-        numbers.sort_unstable();
-        numbers.dedup();
-        for (index, &number) in numbers.iter().enumerate() {
-            goals.push(compare(CompareOp::Lt, number, 0));
-            let unlike =
-                |other: &&Expr| compare(CompareOp::Ne, &(number.clone() - (*other).clone()), 0);
-            goals.extend(numbers[..index].iter().map(unlike));
-        }
-        goals
+    /// The conditions under which a tile leaves its tensor.
+    fn strays(&self, tile: &Tile) -> Vec<Expr> {
+        let live = tile.dims.iter().map(|dim| compare(CompareOp::Gt, &dim.len, 0));
+        let live = live.fold(1.into(), |all, live| Expr::binary(BinaryOp::Mul, all, live));
+        let sizes = self.program.tensors[tile.tensor].shape.iter().enumerate();
+        let outside = sizes.flat_map(|(dim, &size)| {
+            let [first, last] = tile.extent(dim);
+            [compare(CompareOp::Lt, &first, 0), compare(CompareOp::Ge, &last, size as i64)]
+        });
+        outside.map(|outside| Expr::binary(BinaryOp::Mul, live.clone(), outside)).collect()
     }
+}
+
+/// Further conditions under which a statement may well be wrong.
+fn suspicions(stmt: &Stmt) -> Vec<Expr> {
+    let mut goals = Vec::new();
+    for expr in exprs_of(stmt) {
+        expr.visit(&mut |atom| {
+            if let Atom::Binary(BinaryOp::Div | BinaryOp::Rem, operands) = atom {
+                goals.push(compare(CompareOp::Eq, &operands[1], 0));
+            }
+        });
+    }
+    let scalars = if let Stmt::Op(op) = stmt { &op.scalars[..] } else { &[] };
+    let lens = tiles_of(stmt).into_iter().flat_map(|tile| &tile.dims).map(|dim| &dim.len);
+    let mut numbers: Vec<_> = lens.chain(scalars).collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    for (index, &number) in numbers.iter().enumerate() {
+        goals.push(compare(CompareOp::Lt, number, 0));
+        let unlike =
+            |other: &&Expr| compare(CompareOp::Ne, &(number.clone() - (*other).clone()), 0);
+        goals.extend(numbers[..index].iter().map(unlike));
+    }
+    goals
+}
+
+fn compare(op: CompareOp, expr: &Expr, number: i64) -> Expr {
+    Expr::compare(op, expr.clone(), number.into())
 }
 
 fn span_of(stmt: &Stmt) -> Option<Span> {

@@ -162,6 +162,9 @@ fn a_mean_does_not_count_what_ceil_mode_adds() {
         [&lists.map(|(name, number)| ints(name, &[number]))[..], &flags].concat()
     };
     assert_eq!(after(graph(), "y = AveragePool x", &how(3, 1), &[1, 1, 4], &[1.0; 4]), [1.0; 2]);
-    let dilated = graph().input("x", F32, "1 1 4").node("y = AveragePool x", &how(2, 2));
+    assert_eq!(after(graph(), "y = AveragePool x", &how(2, 2), &[1, 1, 4], &[1.0; 4]), [1.0; 2]);
+    let lists = ["kernel_shape", "dilations", "strides"].map(|name| ints(name, &[2; 3]));
+    let volume = [&lists[..], &how(2, 2)[3..]].concat();
+    let dilated = graph().input("x", F32, "1 1 4 4 4").node("y = AveragePool x", &volume);
     refuses(open(&dilated.model(22), &Inputs::new(), &[]), &["to_y", "runtimes disagree"]);
 }

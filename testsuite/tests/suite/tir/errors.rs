@@ -118,3 +118,12 @@ fn an_empty_file_is_no_program() {
     let (errors, _) = Tir::read("# nothing\n", &[], Machine::default()).err().unwrap();
     assert_eq!(errors[0].message, "test.tir has no statements");
 }
+
+#[test]
+fn a_tile_that_strays_on_one_irregular_trip_is_found() {
+    // No range of trips rules this out, and only one trip makes the remainder 1.
+    let index =
+        |trips| format!("for i in 1..{trips} {{ fill c[(i * 3 % 65537 == 1) * 64, :], 0 }}");
+    assert_refused(&[(&index(60_000), "fill", "with i = 21846")]);
+    assert!(Tir::read(&format!("{HEAD}{}", index(21_846)), &[], Machine::default()).is_ok());
+}

@@ -74,18 +74,21 @@ fn attention(n: &mut Node) -> Result {
     let masked = n.keep(masked);
     let is_wide = n.dtype("softmax_precision")? == Some(DType::F64);
     let within = n.cast(masked.clone(), if is_wide { DType::F64 } else { dtype(&masked) })?;
-    let weights = n.call("masked_softmax", [within.into()])?;
+    // As in flash attention, the weights are normalised after their product. So the largest is
+    // exactly 1, and those of a long row are not lost below a narrow type's range.
+    let weights = n.call("softmax_terms", [within.into()])?;
     let weights = n.cast(weights, dtype(&v))?;
     let weights = n.keep(weights);
     let shown = match n.int("qk_matmul_output_mode")?.unwrap_or(0) {
         0 => scores,
         1 => capped,
         2 => masked,
-        3 => weights.clone(),
+        3 => n.call("normalised", [weights.clone().into(), weights.clone().into()])?,
         mode => return Err(format!("`qk_matmul_output_mode` cannot be {mode}").into()),
     };
     n.others = vec![k, v.clone(), n.cast(shown, to)?];
-    let y = grouped_product(n, weights, v)?;
+    let y = grouped_product(n, weights.clone(), v)?;
+    let y = n.call("normalised", [y.into(), weights.into()])?;
     let y = n.cast(y, to)?;
     merge_heads(n, y)
 }

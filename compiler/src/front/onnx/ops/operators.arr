@@ -187,12 +187,15 @@ fn dynamic_zero(x, scale) = quantize(-min(min(x), 0), u8, scale)
 
 fn soft_cap(x, cap) = cap * tanh(x / cap)
 
-# A row that is all masked attends to nothing.
-fn masked_softmax(x) {
+fn softmax_terms(x) {
   let top = ReduceMax(x, -1)
-  let e = exp(x - where(top == -inf, 0, top))
-  let total = ReduceSum(e, -1)
-  return e / where(total == 0, 1, total)
+  return exp(x - where(top == -inf, 0, top))
+}
+
+# A row that is all masked attends to nothing.
+fn normalised(x, terms) {
+  let total = ReduceSum(terms, -1)
+  return _widen(x) / where(total == 0, 1, total)
 }
 
 # `x` is (..., 2, pairs): the two coordinates of each pair that turns.

@@ -72,11 +72,11 @@ pub fn average(n: &mut Node) -> Result {
     let mut lens = x.shape()[2..].to_vec();
     if n.flag("count_include_pad", false)? {
         for ((len, slide), padded) in lens.iter_mut().zip(&mut slides).zip(geometry.padded()) {
-            // ONNX's own test of a dilated window counts that too, and onnxruntime does not.
+            // onnxruntime counts no overhang, but ONNX's own test of a dilated volume does.
             ensure!(
-                slide.dilation == 1 || *slide == padded,
+                x.rank() <= 4 || slide.dilation == 1 || *slide == padded,
                 "runtimes disagree on what `count_include_pad` counts where `ceil_mode` takes a \
-                 dilated window past the padding"
+                 dilated window past the padding of a volume"
             );
             *len += padded.before + padded.after;
             (slide.before, slide.after) = (0, slide.after - padded.after);
