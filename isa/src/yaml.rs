@@ -185,6 +185,28 @@ impl Tree {
         steps.count()
     }
 
+    /// Refuses a key with nothing after it in `file`, which YAML would take for `null`.
+    pub fn check_filled(&self, sources: &Sources, file: FileId) -> Result<(), Diagnostic> {
+        let mut open = vec![(Vec::new(), &self.0)];
+        while let Some((key, value)) = open.pop() {
+            let entries = value.as_mapping().into_iter().flatten();
+            open.extend(
+                entries.filter_map(|(name, value)| {
+                    Some(([&key[..], &[name.as_str()?]].concat(), value))
+                }),
+            );
+            if value.is_null() {
+                let span = locate(sources, file, &key);
+                let rest = sources.get(file).text[span.end..].trim_start_matches([' ', '\t', ':']);
+                if rest.is_empty() || rest.starts_with(['\n', '#', ',', '}']) {
+                    let error = Diagnostic::error(format!("`{}` has no value", key.join(".")));
+                    return Err(error.at(span).help("write `null` to delete a key"));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Whether `key` has a value other than `null`.
     pub fn sets(&self, key: &[impl AsRef<str>]) -> bool {
         let value = key.iter().try_fold(&self.0, |value, step| value.get(step.as_ref()));

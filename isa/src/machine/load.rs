@@ -217,6 +217,7 @@ impl Stack {
     ) -> Result<Self, Diagnostic> {
         let path = PathBuf::from(&sources.get(file).name);
         let mut tree = Tree::read(sources, file)?;
+        tree.check_filled(sources, file)?;
         let base = take_header(&mut tree).map_err(|error| error.within(sources, file))?;
         if tree.depth_of(&["name"]) == 0 {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();

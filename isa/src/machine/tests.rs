@@ -171,3 +171,12 @@ fn every_number_has_a_limit() {
         assert!(set(&[&format!("{key}={}", u64::MAX)]).is_err(), "{key}");
     }
 }
+
+#[test]
+fn a_forgotten_value_deletes_nothing() {
+    for text in ["dram:\n  channels:\n", "name: a\nmatrix: { rate: { f16: } }\n"] {
+        let (error, line) = read(text).unwrap_err();
+        assert!(error.message.ends_with("has no value") && line == 2, "{error:?}");
+    }
+    assert_eq!(read("dram:\n  channels: null\n").unwrap().dram.channels, 1);
+}

@@ -29,7 +29,7 @@ impl Report {
     fn summary(&self) -> String {
         let instructions = self.instructions;
         let lines = [
-            ("machine", printable(&self.machine_line()).into()),
+            ("machine", printable(&self.machine_line())),
             ("cycles", self.cycles_line()),
             ("bottleneck", self.verdict.clone()),
             (
