@@ -1,8 +1,12 @@
 //! A topology's header row: which kind of layers follow, and which column holds what.
 //!
 //! Real headers are spelt in many ways, and some name one column twice. So headings count only
-//! when they name each size exactly once; otherwise the columns are in SCALE-Sim's order.
+//! when they name each size exactly once. Otherwise the columns are in SCALE-Sim's order, which no
+//! heading may contradict.
 
+use tensim_diag::Diagnostic;
+
+use super::heading::{Extra, Heading, STRIDE};
 use super::table::Row;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,7 +16,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The sizes of a layer, in SCALE-Sim's order.
+    /// The sizes of a layer, in SCALE-Sim's order. A convolution need not have the last.
     pub fn sizes(self) -> &'static [&'static str] {
         match self {
             Self::Gemm => &["M", "N", "K"],
@@ -24,24 +28,8 @@ impl Kind {
                 "number of channels",
                 "number of filters",
                 "stride",
+                "stride along the width",
             ],
-        }
-    }
-
-    /// Which of [`Kind::sizes`] a heading in lower case names.
-    fn size_named(self, heading: &str) -> Option<usize> {
-        let has = |word| heading.contains(word);
-        let filter = has("filt") || has("kernel");
-        let side = if filter { 2 } else { 0 };
-        match self {
-            Self::Gemm => ["m", "n", "k"].iter().position(|name| heading == *name),
-            Self::Conv if has("stride") => Some(6),
-            Self::Conv if has("ofmap") || has("out") => None,
-            Self::Conv if has("height") => Some(side),
-            Self::Conv if has("width") => Some(side + 1),
-            Self::Conv if has("chan") => Some(4),
-            Self::Conv if filter && (has("num") || heading == "filters") => Some(5),
-            Self::Conv => None,
         }
     }
 }
@@ -50,49 +38,131 @@ impl Kind {
 pub struct Header {
     pub kind: Kind,
     pub name: Option<usize>,
-    /// Whether a heading says which column has the names.
-    pub heads_names: bool,
     /// The column of each of [`Kind::sizes`].
     pub sizes: Vec<usize>,
     pub batch: Option<usize>,
+    pub headings: Vec<Heading>,
 }
 
 impl Header {
-    /// `None` unless the row is a header.
+    /// `None` unless the row is a header. One that starts with `#` must name its sizes.
     pub fn parse(row: &Row) -> Option<Self> {
-        if row.cells.iter().any(|cell| cell.text.starts_with(|c: char| c.is_ascii_digit())) {
+        let is_remark =
+            |text: &str| text.starts_with('#') && Heading::new(text).conv_size().is_none();
+        let cells = row.cells.iter().enumerate();
+        let cells = cells.take_while(|(column, cell)| *column == 0 || !is_remark(&cell.text));
+        let headings: Vec<_> = cells.map(|(_, cell)| Heading::new(&cell.text)).collect();
+        if headings.iter().any(|it| it.text.starts_with(|c: char| c.is_ascii_digit())) {
             return None;
         }
-        let headings: Vec<_> = row.cells.iter().map(|cell| cell.text.to_lowercase()).collect();
-        let (kind, sizes) = [Kind::Conv, Kind::Gemm]
-            .into_iter()
-            .find_map(|kind| Some((kind, by_name(kind, &headings)?)))
-            .or_else(|| Some((Kind::Conv, by_position(&headings)?)))?;
-        let column = |word| headings.iter().position(|heading| heading.contains(word));
-        let before_sizes = sizes.iter().min()?.checked_sub(1);
-        let headed = column("name").or(column("layer"));
-        let (name, heads_names) = (headed.or(before_sizes), headed.is_some());
-        Some(Self { kind, name, heads_names, sizes, batch: column("batch") })
+        let (kind, mut sizes) = match (conv_by_name(&headings), gemm_by_name(&headings)) {
+            (Some(sizes), _) => (Kind::Conv, sizes),
+            (_, Some(sizes)) => (Kind::Gemm, sizes),
+            _ if row.starts_with_hash() => return None,
+            _ => (Kind::Conv, by_position(&headings)?),
+        };
+        if kind == Kind::Conv {
+            sizes.extend(only(&headings, |it| it.conv_size() == Some(STRIDE + 1)));
+        }
+        let column = |is_it: &dyn Fn(&Heading) -> bool| {
+            (0..headings.len()).find(|at| !sizes.contains(at) && is_it(&headings[*at]))
+        };
+        let name = column(&|it| it.has("layer") && it.has("name") || it.text == "name")
+            .or(column(&|it| it.text == "layer"))
+            .or(column(&|it| it.has("name")))
+            .or(sizes.iter().min()?.checked_sub(1))
+            .or(column(&|it| it.has("layer")));
+        let batch = column(&Heading::is_batch);
+        Some(Self { kind, name: name.filter(|_| name != batch), sizes, batch, headings })
     }
 
-    pub fn uses(&self, column: usize) -> bool {
-        self.sizes.contains(&column) || [self.name, self.batch].contains(&Some(column))
+    /// Whether the row is a header even below another, and not a layer with words for its sizes.
+    pub fn is_certain(&self) -> bool {
+        let name = self.name.map(|column| &self.headings[column]);
+        let heads_names = name.is_some_and(|it| {
+            (it.has("name") || it.has("layer")) && !it.text.contains(char::is_numeric)
+        });
+        let is_named = |&column: &usize| self.headings[column].conv_size().is_some();
+        heads_names && (self.kind == Kind::Gemm || self.sizes.iter().any(is_named))
+    }
+
+    /// Refuses a heading that says that its column is not the size that it is taken for.
+    pub fn check(&self, row: &Row) -> Result<(), Diagnostic> {
+        let names = |size: usize| {
+            self.sizes.get(size).is_some_and(|&at| self.headings[at].conv_size() == Some(size))
+        };
+        let disagrees = |&(size, &column): &(usize, &usize)| {
+            let heading = &self.headings[column];
+            match (heading.conv_size(), heading.extra()) {
+                // Several of SCALE-Sim's own files head both sides of the input `IFMAP Width`.
+                (Some(named), _) => named != size && (named == STRIDE + 1 || !names(named)),
+                _ if heading.usual_conv_size() == Some(size) => false,
+                (None, extra) => {
+                    heading.is_batch()
+                        || matches!(extra, Extra::Output(_) | Extra::Sparsity)
+                        || matches!(extra, Extra::Setting(_)) && !heading.has("filt")
+                }
+            }
+        };
+        let Some((size, &column)) = self.sizes.iter().enumerate().find(disagrees) else {
+            return Ok(());
+        };
+        let (cell, what) = (&row.cells[column], self.kind.sizes()[size]);
+        let message = format!("`{}` heads the column where SCALE-Sim has the {what}", cell.text);
+        Err(Diagnostic::error(message).at(cell.span))
+    }
+
+    /// What a column is, unless it is read.
+    pub fn extra(&self, column: usize) -> Option<Extra> {
+        let is_read =
+            self.sizes.contains(&column) || [self.name, self.batch].contains(&Some(column));
+        (!is_read).then(|| self.headings.get(column).map_or(Extra::Blank, Heading::extra))
+    }
+
+    /// A row without its remark, which starts at a `#` after a number or after the last heading.
+    /// Under a heading only `# ` starts one, so that a spreadsheet's `#REF!` stays to be refused.
+    pub fn without_remark(&self, row: &Row) -> Option<Row> {
+        let mut cells = vec![];
+        for (column, cell) in row.cells.iter().enumerate() {
+            let mut cell = cell.clone();
+            let start = cell.text.find('#').filter(|&at| {
+                Some(column) != self.name && !cell.text[..at].contains(char::is_alphabetic)
+            });
+            let ends_row = start.is_some_and(|at| at > 0 || column >= self.headings.len());
+            if let Some(at) = start.filter(|_| ends_row || cell.text.starts_with("# ")) {
+                cell.text.truncate(cell.text[..at].trim_end().len());
+            }
+            cells.push(cell);
+            if ends_row {
+                break;
+            }
+        }
+        Row::new(cells)
     }
 }
 
-fn by_name(kind: Kind, headings: &[String]) -> Option<Vec<usize>> {
-    let only_column = |size| {
-        let mut columns =
-            (0..headings.len()).filter(|&at| kind.size_named(&headings[at]) == Some(size));
-        columns.next().filter(|_| columns.next().is_none())
+/// The column whose heading passes a test, if just one does.
+fn only(headings: &[Heading], is_it: impl Fn(&Heading) -> bool) -> Option<usize> {
+    let mut columns = (0..headings.len()).filter(|&at| is_it(&headings[at]));
+    columns.next().filter(|_| columns.next().is_none())
+}
+
+fn gemm_by_name(headings: &[Heading]) -> Option<Vec<usize>> {
+    ["m", "n", "k"].into_iter().map(|name| only(headings, |it| it.text == name)).collect()
+}
+
+fn conv_by_name(headings: &[Heading]) -> Option<Vec<usize>> {
+    let column = |size| match headings.iter().any(|it| it.conv_size() == Some(size)) {
+        true => only(headings, |it| it.conv_size() == Some(size)),
+        false => only(headings, |it| it.usual_conv_size() == Some(size)),
     };
-    (0..kind.sizes().len()).map(only_column).collect()
+    (0..=STRIDE).map(column).collect()
 }
 
 /// The seven columns after the name, if all have headings.
-fn by_position(headings: &[String]) -> Option<Vec<usize>> {
-    let count = Kind::Conv.sizes().len();
-    let first = headings.iter().position(|heading| !heading.is_empty())? + 1;
-    let named = headings.get(first..first + count)?.iter().all(|heading| !heading.is_empty());
-    named.then(|| (first..first + count).collect())
+fn by_position(headings: &[Heading]) -> Option<Vec<usize>> {
+    let first = headings.iter().position(|heading| !heading.text.is_empty())? + 1;
+    let columns = first..=first + STRIDE;
+    let named = headings.get(columns.clone())?.iter().all(|heading| !heading.text.is_empty());
+    named.then(|| columns.collect())
 }

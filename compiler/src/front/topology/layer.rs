@@ -1,5 +1,6 @@
 //! One row of a topology as statements: an i8 product, summed in i32 and saturated to i8.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use tensim_diag::Span;
@@ -21,9 +22,9 @@ pub struct Layer {
 }
 
 impl Layer {
-    /// `sizes` are those of `kind`, and none is zero.
+    /// `sizes` are those of `kind`, and none is zero. One stride serves for both axes.
     pub fn new(kind: Kind, name: &str, sizes: &[u32], batch: u32) -> Result<Self, String> {
-        let size = |index: usize| u64::from(sizes[index]);
+        let size = |index: usize| u64::from(sizes[index.min(sizes.len() - 1)]);
         let (layer, depth) = match kind {
             Kind::Gemm => {
                 let [m, n, k] = std::array::from_fn(size);
@@ -52,8 +53,8 @@ impl Layer {
     }
 
     /// A depthwise layer is the given layer over one channel, once for each channel.
-    fn conv(sizes: [u64; 7], batch: u64, depthwise: bool) -> Result<Self, String> {
-        let [height, width, rows, columns, channels, filters, stride] = sizes;
+    fn conv(sizes: [u64; 8], batch: u64, depthwise: bool) -> Result<Self, String> {
+        let [height, width, rows, columns, channels, filters, stride @ ..] = sizes;
         if rows > height || columns > width {
             return Err(format!(
                 "the {rows} × {columns} filter is larger than the {height} × {width} input"
@@ -61,9 +62,9 @@ impl Layer {
         }
         // SCALE-Sim rounds the output size up, so the last window may hang over the edge.
         let slack = [height - rows, width - columns];
-        let [out_height, out_width] = slack.map(|slack| slack.div_ceil(stride) + 1);
-        let after = slack.map(|slack| slack.next_multiple_of(stride) - slack);
-        let window = Window { stride: [stride; 2], after, ..Window::new([rows, columns]) };
+        let [out_height, out_width] = [0, 1].map(|axis| slack[axis].div_ceil(stride[axis]) + 1);
+        let after = [0, 1].map(|axis| slack[axis].next_multiple_of(stride[axis]) - slack[axis]);
+        let window = Window { stride, after, ..Window::new([rows, columns]) };
         let groups = if depthwise { channels } else { 1 };
         Ok(Self {
             ifmap: vec![batch, channels, height, width],
@@ -71,6 +72,13 @@ impl Layer {
             ofmap: vec![batch, groups * filters, out_height, out_width],
             conv: Some((window, groups)),
         })
+    }
+
+    /// A convolution's output along an axis: as most frameworks round it, up to as SCALE-Sim does.
+    pub fn output(&self, axis: usize) -> Option<RangeInclusive<u64>> {
+        let (window, _) = self.conv.as_ref()?;
+        let hangs_over = axis >= 2 && window.after[axis - 2] > 0;
+        Some(self.ofmap[axis] - u64::from(hangs_over)..=self.ofmap[axis])
     }
 
     /// Adds the layer under a `name` that no other has.

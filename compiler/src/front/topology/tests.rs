@@ -55,7 +55,11 @@ fn every_way_to_save_a_table_reads_alike() {
         plain.replace(CONV, "name,H,W,R,S,C,K,U"),
         plain.replace("c, 8, 9,", "\"c\",\"8\", \"9.0\","),
         plain.replace("1,\n", "1,#dw, 3\n"),
-        plain.replace("1,\n", "1 # stride\n# b, 1, 1, 1, 1, 1, 1, 1"),
+        plain.replace("1,\n", "1 # stride\n# sizes: 1, 2, 3 \u{fffd}"),
+        format!("# {plain}"),
+        format!("#,{}", plain.replacen('\n', "\n1,", 1)),
+        format!(",{}", plain.replacen('\n', "\n0,", 1)),
+        format!("{CONV},Groups,Padding,Type,OFMAP Height,MACs\nc,8,9,3,1,2,4,1,1,0,Conv,6,1296"),
         plain.replace("\nc", "\n,,,\n\nResNet 18,\nc"),
         format!("\u{feff}My network, 2nd try\n\n{plain}"),
         format!("{CONV}\n{plain}"),
@@ -75,7 +79,8 @@ fn repeated_names_are_numbered() {
 
 #[test]
 fn what_is_not_modelled_is_named_once() {
-    let messages = read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,2:4\nc,1,1,1,1:4,7").split_off(9);
+    let messages =
+        read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,2:4\nc,1,1,1,1:4,last").split_off(9);
     let sparsity = "3: sparsity is not modelled, so every layer runs dense";
     assert_eq!(messages, [sparsity, "4: column 6 is ignored"]);
 }
@@ -85,6 +90,10 @@ fn reordered_columns_are_read_by_heading() {
     let lines = read("L,M,K,N\ng,2,3,4");
     assert_eq!(lines[1], "g.filter [3, 4]");
     assert!(lines[3].starts_with("1: the columns are read by their headings"));
+    for header in ["name,C,K,W,H,R,S,stride", "name,in_channels,out_channels,w,h,kH,kW,stride"] {
+        let lines = read(&format!("{header}\nc,2,4,9,8,3,1,1"));
+        assert_eq!(lines[..2], ["c.ifmap [1, 2, 8, 9]", "c.filter [4, 2, 3, 1]"]);
+    }
 }
 
 #[test]
@@ -94,14 +103,89 @@ fn broken_rows_are_refused_at_their_lines() {
         ("c, H, W, R, S, C, K, U", "2: the input height must be a whole number"),
         ("c, 1, 1, 1, ,1 2, 2, 1", "2: the filter width is missing"),
         ("c, 4, 4, 1, 1, 1, 1, 0", "2: the stride must be"),
-        ("c, 4, 4, 1, 1, 1.000, 1, 1", "2: the number of channels must be"),
+        ("c, 4, 4, 1, 1, 1.000, 1, 1", "2: the number of channels is ambiguous"),
         ("c; 4; 4; 1; 1; 1; 1; 1", "2: the input height is missing"),
         ("c, 2, 4, 3, 3, 1, 1, 1", "2: the 3 × 3 filter is larger than the 2 × 4 input"),
         ("c, 4000000000, 4000000000, 1, 1, 9, 9, 1", "2: the layer has over 2^48"),
         ("", "0: net.csv lists no layers"),
     ] {
-        let errors = read(&format!("{CONV}\n{rows}"));
-        assert!(errors.len() == 1 && errors[0].starts_with(expected), "{errors:?}");
+        refuses(&format!("{CONV}\n{rows}"), expected);
     }
     assert_eq!(read("a,1,2,3\nb,1,2,3"), ["1: this layer has no header above it"]);
+}
+
+/// Checks that a file has one error, and how that starts.
+#[track_caller]
+fn refuses(text: &str, expected: &str) {
+    let errors = read(text);
+    assert!(errors.len() == 1 && errors[0].starts_with(expected), "{text}\n{errors:?}");
+}
+
+#[test]
+fn a_row_with_all_its_sizes_is_never_dropped() {
+    for (row, expected) in [
+        ("L0,#REF!,64,64", "2: the M must be a whole number from 1 to 4294967295, not `#REF!`"),
+        ("L0,64,64,####", "2: the K must be"),
+        ("L0,64,64,64,#N/A", "2: the batch size must be"),
+        ("#1,64,64,64", "2: this row starts with `#`"),
+        ("# L0, 64, 64, 64 # slow", "2: this row starts with `#`"),
+        ("#REF!,#REF!,#REF!,#REF!", "2: this row starts with `#`"),
+        (",64,,", "2: the N is missing"),
+        ("L0,64,64,64,1,\"open", "2: this cell's quote is not closed"),
+        ("L\u{fffd},64,64,64", "2: this cell holds bytes that are not UTF-8"),
+    ] {
+        refuses(&format!("Layer,M,N,K,Batch\n{row}\nL1,64,64,64"), expected);
+    }
+    refuses(&format!("{CONV}\nlayer1{}", ",#REF!".repeat(7)), "2: the input height must be");
+    refuses(&format!("{CONV}\nlayer{}", ",n/a".repeat(7)), "2: the input height must be");
+}
+
+#[test]
+fn totals_are_no_layers() {
+    let layers = "Layer,M,N,K\nfc1,64,64,64\nfc2,32,64,64\n";
+    for row in
+        ["Total,96,128,128", "Grand total:,1,2,3", ",96,128,128", "SUM,96,128,128", "Mean,48,64,64"]
+    {
+        refuses(&format!("{layers}{row}"), "4: this row sums up the others");
+    }
+    refuses(&format!("{layers}fc3,4,2,2\nRazem,100,130,130"), "5: this row sums up");
+    for row in ["fc3,96,128,128", "sum,1,2,3", "total_proj,1,2,3"] {
+        assert_eq!(read(&format!("{layers}{row}")).len(), 9, "{row}");
+    }
+}
+
+#[test]
+fn each_axis_may_have_its_own_stride() {
+    for (headings, strides) in [("Stride H, Stride W", "1,2"), ("stride_x,stride_y", "2,1")] {
+        let text = format!("{}\nc,9,9,3,3,1,5,{strides}", CONV.replace("Strides", headings));
+        assert!(read(&text).contains(&"c.ofmap [1, 5, 7, 4]".into()), "{text}");
+    }
+}
+
+#[test]
+fn a_column_that_may_change_the_work_is_refused() {
+    for (heading, cell, expected) in [
+        ("Groups", "2", "a topology cannot model `groups` of `2`"),
+        ("Padding", "same", "a topology cannot model `padding`"),
+        ("Dilation W", "2", "a topology cannot model"),
+        ("Repeats", "#REF!", "a topology cannot model"),
+        ("Type", "depthwise", "a topology cannot model"),
+        ("Experts", "8", "cannot tell what `experts` of `8` does"),
+        ("OFMAP Width", "9", "`ofmap width` is 9, but the layer's sizes give 7"),
+        ("", "2", "`2` lies in column 9, which has no heading"),
+    ] {
+        refuses(&format!("{CONV},{heading}\nc,9,9,3,3,2,4,1,{cell}"), &format!("2: {expected}"));
+    }
+    let shuffled = "name,Channels,N,Height,Width,R,S,Stride\nc,2,4,9,9,3,3,1";
+    refuses(shuffled, "1: `Channels` heads the column where SCALE-Sim has the input height");
+}
+
+#[test]
+fn a_comma_in_a_size_needs_quotes() {
+    for row in ["g,\"1,024\",2,3", "g, \"1,024\", 2, 3", "g,1.024E+03,2,3"] {
+        assert_eq!(read(&format!("L,M,N,K\n{row}"))[0], "g.ifmap [1024, 3]");
+    }
+    refuses("L,M,N,K\ng,1.02E+03,2,3", "2: the M may have been rounded");
+    refuses("L,M,N,K\ng,1,280,2,3", "2: `3` lies in column 5");
+    refuses("L,M,N,K,Notes\ng,1,024,2,3", "2: `024` looks like the end of a size");
 }

@@ -1,0 +1,88 @@
+//! The cells of a layer that are neither its name nor its sizes. One that may change the work is
+//! refused, since the layer would be simulated without it.
+
+use tensim_diag::Diagnostic;
+
+use super::header::{Header, Kind};
+use super::heading::{Extra, STRIDE};
+use super::layer::Layer;
+use super::number::is_numeric;
+use super::table::Cell;
+
+/// A row that has been read.
+pub struct Context<'a> {
+    pub header: &'a Header,
+    pub sizes: &'a [u32],
+    pub layer: &'a Layer,
+}
+
+impl Context<'_> {
+    /// The warning for a cell, if it needs one. `value` is its whole number, if it has one.
+    pub fn judge(
+        &self,
+        column: usize,
+        cell: &Cell,
+        value: Option<u32>,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
+        let Some(extra) = self.header.extra(column) else { return Ok(None) };
+        let text = &cell.text;
+        let heading = self.header.headings.get(column).map_or("", |heading| &heading.text);
+        let refuse =
+            |message: String, help: &str| Err(Diagnostic::error(message).at(cell.span).help(help));
+        let warn = |message: String| Ok(Some(Diagnostic::warning(message).at(cell.span)));
+        let as_note = "if the column changes nothing, put `note` in its heading";
+        let precedes_sizes = self.header.sizes.iter().all(|&size| column < size);
+        match (extra, ratio(text)) {
+            (Extra::Note, _) => Ok(None),
+            (Extra::Sparsity | Extra::Blank | Extra::Unknown, Some([kept, of])) if kept == of => {
+                Ok(None)
+            }
+            (Extra::Sparsity, _) | (Extra::Blank | Extra::Unknown, Some(_)) => {
+                warn("sparsity is not modelled, so every layer runs dense".into())
+            }
+            (Extra::Setting(harmless), _) => {
+                let word = value.map_or(text.to_lowercase(), |value| value.to_string());
+                match harmless.split(' ').any(|it| it == word) {
+                    true => Ok(None),
+                    false => refuse(
+                        format!("a topology cannot model `{heading}` of `{text}`"),
+                        &format!("work it into the layer's sizes or rows; {as_note}"),
+                    ),
+                }
+            }
+            (Extra::Output(axis), _) => match self.layer.output(axis).zip(value) {
+                Some((fits, value)) if !fits.contains(&value.into()) => refuse(
+                    format!("`{heading}` is {value}, but the layer's sizes give {}", fits.end()),
+                    "the input's height and width must include any padding",
+                ),
+                _ => Ok(None),
+            },
+            _ if !is_numeric(text) => warn(format!("column {} is ignored", column + 1)),
+            // The rows are numbered, as pandas does it.
+            (Extra::Blank, _) if precedes_sizes => Ok(None),
+            (Extra::Blank, _) if value == Some(self.implied(column)) => Ok(None),
+            (Extra::Blank, _) => refuse(
+                format!("`{text}` lies in column {}, which has no heading", column + 1),
+                "head the column, as in `Stride W` or `note`, or take the comma out of a size",
+            ),
+            (Extra::Unknown, _) => {
+                refuse(format!("cannot tell what `{heading}` of `{text}` does to a layer"), as_note)
+            }
+        }
+    }
+
+    /// The number that changes nothing in a column without a heading. SCALE-Sim 2 takes one after
+    /// the stride for that along the width.
+    fn implied(&self, column: usize) -> u32 {
+        let follows_stride = self.header.kind == Kind::Conv
+            && self.header.sizes.len() == STRIDE + 1
+            && column == self.header.sizes[STRIDE] + 1;
+        if follows_stride { self.sizes[STRIDE] } else { 1 }
+    }
+}
+
+/// As in `2:4`.
+fn ratio(text: &str) -> Option<[u32; 2]> {
+    let (kept, of) = text.split_once(':')?;
+    Some([kept.trim().parse().ok()?, of.trim().parse().ok()?])
+}

@@ -1,0 +1,44 @@
+//! Tells a row that sums up those above it from a layer.
+
+/// Words that no layer has in its name.
+const TOTALS: &str = "total totals subtotal subtotals totale totaal totalt gesamt summe \
+                      gesamtsumme zwischensumme somme suma summa итого всего 合计 总计 合計 합계";
+/// Names that a layer may have too, so that its sizes decide.
+const SUMS: &str = "sum sums all overall σ ∑";
+const MEANS: &str = "average avg mean";
+
+/// The layers since the last header or total.
+#[derive(Default)]
+pub struct Totals {
+    sums: Vec<u64>,
+    layers: u64,
+}
+
+pub fn is_named_total(name: &str) -> bool {
+    has_word(name, TOTALS)
+}
+
+fn has_word(name: &str, words: &str) -> bool {
+    let name = name.to_lowercase();
+    name.split([' ', '-', ':', '(', ')', '*']).any(|own| words.split(' ').any(|word| word == own))
+}
+
+impl Totals {
+    pub fn add(&mut self, sizes: &[u32]) {
+        self.sums.resize(sizes.len(), 0);
+        self.sums.iter_mut().zip(sizes).for_each(|(sum, &size)| *sum += u64::from(size));
+        self.layers += 1;
+    }
+
+    /// Whether a row holds the sums or the means of the layers. `name` is empty if it has none.
+    pub fn are_in(&self, name: &str, sizes: &[u32]) -> bool {
+        let pairs = || self.sums.iter().zip(sizes).map(|(&sum, &size)| (sum, u64::from(size)));
+        let are_sums = pairs().all(|(sum, size)| sum == size);
+        let are_means = pairs().all(|(sum, size)| sum.abs_diff(size * self.layers) < self.layers);
+        // Two products may well add up to a third, as 64 and 128 do to 192. More sizes hardly do.
+        let is_no_accident = sizes.len() > 3 || self.layers > 2 && !name.contains(char::is_numeric);
+        self.layers > 1
+            && (are_sums && (name.is_empty() || has_word(name, SUMS) || is_no_accident)
+                || are_means && has_word(name, MEANS))
+    }
+}
