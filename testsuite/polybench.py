@@ -145,6 +145,9 @@ def check(tensim: str, root: Path, source: Path, dataset: str, work: Path) -> st
     # Some of PolyBench's own code outside the regions is indented misleadingly, or unused.
     lenient = ["-Wno-misleading-indentation", "-Wno-unused"]
     run("gcc", "-Wall", "-Werror", *lenient, "-fsyntax-only", *flags, emitted)
+    # The source's own loops would pass too, so they must not be the ones that run.
+    before_fallback, after_fallback = emitted.read_text().split("/* The source's loops. */")
+    emitted.write_text(f"{before_fallback}__builtin_trap();{after_fallback}")
     compare("--emit c", expected, native(emitted, "-O1"))
     outcome = "same bits, " + ("tiled" if "+= 32" in emitted.read_text() else "not tiled")
     if source.stem not in ACCELERATED:

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tensim_compiler::array;
-use tensim_compiler::front::c::{File, Options, Rewrite};
+use tensim_compiler::front::c::{File, Given, Options, Rewrite};
 use tensim_diag::{FileId, Sources};
 use tensim_isa::{DType, Number};
 
@@ -26,28 +26,42 @@ fn read(sources: &mut Sources, file: FileId, options: &ImportOptions) -> Raw<Fil
     File::read(sources, file, &Options { defines: &defines, include_dirs: &options.include_dirs })
 }
 
-/// The sizes that are taken from the inputs go into `bound`.
+/// Returns the program with its warnings. The sizes that are taken from the inputs go into `bound`.
 pub(crate) fn import(
     sources: &mut Sources,
     file: FileId,
     options: &ImportOptions,
     bound: &mut Bound,
-) -> Raw<array::Program> {
-    read(sources, file, options)?.raise(&mut |name| size(&options.inputs, name, bound))
+) -> Raw<(array::Program, Vec<tensim_diag::Diagnostic>)> {
+    read(sources, file, options)?.raise(&mut GivenInputs { inputs: &options.inputs, bound })
 }
 
-fn size(inputs: &Inputs, name: &str, bound: &mut Bound) -> Raw<Option<i64>> {
-    let error = tensim_diag::Diagnostic::error;
-    let found = inputs.find(name, DType::I64);
-    let found = found.map_err(|cause| error(cause.diagnostics()[0].message().into()))?;
-    let Some(tensor) = found else { return Ok(None) };
-    let (dtype, shape) = (tensor.dtype(), tensor.shape());
-    let numbers = tensor.bits().take(2).map(|bits| Number::from_bits(bits, dtype));
-    let [Number::Int(value)] = numbers.collect::<Vec<_>>()[..] else {
-        return Err(error(format!("the size `{name}` must be one integer, not {dtype}{shape:?}")));
-    };
-    bound.insert(name.into(), tensor);
-    Ok(Some(value))
+struct GivenInputs<'a> {
+    inputs: &'a Inputs,
+    bound: &'a mut Bound,
+}
+
+impl Given for GivenInputs<'_> {
+    /// One that cannot be read counts, so that the run says what is wrong with it.
+    fn has(&self, name: &str, dtype: DType) -> bool {
+        !matches!(self.inputs.find(name, dtype), Ok(None))
+    }
+
+    fn size(&mut self, name: &str) -> Raw<Option<i64>> {
+        let error = tensim_diag::Diagnostic::error;
+        let found = self.inputs.find(name, DType::I64);
+        let found = found.map_err(|cause| error(cause.diagnostics()[0].message().into()))?;
+        let Some(tensor) = found else { return Ok(None) };
+        let (dtype, shape) = (tensor.dtype(), tensor.shape());
+        let numbers = tensor.bits().take(2).map(|bits| Number::from_bits(bits, dtype));
+        let [Number::Int(value)] = numbers.collect::<Vec<_>>()[..] else {
+            return Err(error(format!(
+                "the size `{name}` must be one integer, not {dtype}{shape:?}"
+            )));
+        };
+        self.bound.insert(name.into(), tensor);
+        Ok(Some(value))
+    }
 }
 
 pub(crate) fn translate(
@@ -82,7 +96,7 @@ pub(crate) fn translate(
 fn splice(original: &[u8], rewrites: &[Rewrite]) -> Raw<Vec<u8>> {
     let lines: Vec<_> = original.split_inclusive(|&byte| byte == b'\n').collect();
     let (mut spliced, mut copied) = (vec![], 0);
-    for Rewrite { lines: region, span, text } in rewrites {
+    for Rewrite { lines: region, span, opening, closing } in rewrites {
         let [first, last] = [region.start(), region.end()].map(|&it| (it as usize).wrapping_sub(1));
         let is_pragma = |at: usize, word: &str| {
             let line = lines.get(at).map(|line| String::from_utf8_lossy(line)).unwrap_or_default();
@@ -93,12 +107,14 @@ fn splice(original: &[u8], rewrites: &[Rewrite]) -> Raw<Vec<u8>> {
         let is_plain = is_pragma(first, "scop") && is_pragma(last, "endscop");
         if !(is_plain && (copied..last).contains(&first)) {
             let message = "cannot find the region's pragmas in the file";
-            let help = "write each as `#pragma` on a line of its own, with no `#line` before it";
+            let help = "write each as `#pragma` on a line of its own";
             return Err(tensim_diag::Diagnostic::error(message).at(*span).help(help));
         }
         spliced.extend(lines[copied..first].concat());
         let line_end = if lines[first].ends_with(b"\r\n") { "\r\n" } else { "\n" };
-        spliced.extend(text.replace('\n', line_end).bytes());
+        spliced.extend(opening.replace('\n', line_end).bytes());
+        spliced.extend(lines[first + 1..last].concat());
+        spliced.extend(closing.replace('\n', line_end).bytes());
         copied = last + 1;
     }
     spliced.extend(lines[copied..].concat());

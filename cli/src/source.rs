@@ -76,8 +76,10 @@ pub(crate) const C: Kind = Kind {
     comment: Some("//"),
     values_by_default: true,
     takes_defines: true,
-    import: Import::Text(|Context { options, sources, bound, .. }, file| {
-        Ok(Content::Array(crate::c::import(sources, file, options, bound)?))
+    import: Import::Text(|Context { options, sources, bound, warnings, .. }, file| {
+        let (program, found) = crate::c::import(sources, file, options, bound)?;
+        *warnings = found;
+        Ok(Content::Array(program))
     }),
 };
 

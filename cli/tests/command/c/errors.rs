@@ -1,6 +1,6 @@
 //! What is refused, and where.
 
-use super::file;
+use super::{MATMUL, file};
 use crate::Folder;
 
 #[test]
@@ -21,8 +21,9 @@ fn a_region_that_cannot_be_modelled_is_named_with_the_reason() {
         (each("if (a[i] > 0) { a[i] = 0; at[i] = 1; }"), "one element"),
         (each("a[i] = 0; a[0] = i;"), "used outside its loop"),
         (each("a[i] = at[i]++;"), "`++` must be a statement of its own"),
-        (each("if (i - 1u < 3) a[i] = 0;"), "compares a negative number as an unsigned one"),
-        ("for (i = -2; i < 4u; i++) a[i + 2] = 0;".into(), "compares a negative number"),
+        (each("if (i - 1u < 3) a[i] = 0;"), "`i - 1u` wraps round"),
+        ("for (i = -2; i < 4u; i++) a[i + 2] = 0;".into(), "leaves the range of `unsigned`"),
+        ("for (char c = 120; c < 128; c++) a[0] = 0;".into(), "`c` wraps round"),
         (each("a[i] = 0 0;"), "expected `;`"),
         ("for (i = 0; i != 8; i++) a[i] = 0;".into(), "does not bound `i`"),
         ("for (i = 0; i < 8; i--) a[i] = 0;".into(), "does not bound `i`"),
@@ -90,4 +91,16 @@ fn no_output_replaces_a_header() {
     let folder = Folder::with(&[("src/k.c", &text), ("src/x.h", "double x;\n")]);
     folder.refuses("compile src/k.c --emit c -o src/x.h", &["reads that file"]);
     folder.refuses("compile src/k.c -o src/x.h", &["reads that file"]);
+}
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn a_define_that_would_do_nothing_is_refused() {
+    let more = "#define TWICE(m) (m + m)\n#define ONE 1\nint f(int size) { return size; }\n";
+    let folder = Folder::with(&[("k.c", &format!("#include <stdlib.h>\n{more}{MATMUL}"))]);
+    folder.refuses("run k.c -D m=1024", &["no `m`", "did you mean `M`?"]);
+    folder.refuses("compile k.c -D paper --emit c", &["no `paper`"]);
+    folder.refuses("run k.c -D ONE=2", &["k.c:3", "defines `ONE` anew", "#ifndef"]);
+    folder.refuses("run k.c -D size=2", &["k.c:4", "no region sees"]);
+    folder.exits(0, "compile k.c -D M=4 -D ONE=1 -D NDEBUG --emit array");
 }

@@ -34,7 +34,7 @@ fn figure_2_gives_equation_6_and_figure_8() {
         "C[c][c] = ;",
         "C[c][c] = C[c][c] + low_A[c][c] * low_B[c][c];",
     ];
-    assert_eq!(statements[2..], figure);
+    assert_eq!(statements[2..6], figure);
     folder.write("new.c", code);
     gcc(&folder, "-Wall -Werror -O2 -c new.c");
 }

@@ -1,6 +1,8 @@
 //! C, held against gcc. Whatever reads C needs gcc and isl, and so is ignored by default.
 
+mod before;
 mod errors;
+mod guards;
 mod mixed;
 mod same_bits;
 
@@ -155,7 +157,7 @@ fn sizes_come_from_macros_defines_and_inputs() {
     let folder = Folder::with(&[("src/k.c", text), ("src/near.h", near), ("inc/far.h", far)]);
     let array = folder.exits(0, "compile src/k.c -I inc -D n=6 -DSINGLE --emit array").out;
     assert_has(&array, &["input x: f32[13]", "input y: f32[3, 2]", "output y': f32[3, 2]"]);
-    assert_has(&array, &["output sum: f64[]", "sum = f64(0.5)"]);
+    assert_has(&array, &["output sum: f64[]", "f64[] = [0.5]"]);
     folder.refuses("run src/k.c -I inc", &["k.c:7", "`n` is a size", "-D n=VALUE"]);
     folder.refuses("run src/k.c", &["k.c:2", "far.h", "-I DIR"]);
 
@@ -178,7 +180,33 @@ fn the_rest_of_the_file_stays_as_it_was() {
     let start = text.windows(7).position(|window| window == b"#pragma").unwrap();
     assert!(new.starts_with(&text[..start]) && new.ends_with(b"\r\n}\r\n"));
     let new = String::from_utf8_lossy(&new);
-    assert_has(&new, &["}\r\n/* Heat spreading", "_Static_assert(M == 8", "< steps"]);
+    assert_has(&new, &["}\r\n/* Heat spreading", "tensim_spells(\"8\", M)", "< (long)steps"]);
     gcc(&folder, "-Wall -Werror -fsyntax-only -DM=8 new.c");
     folder.refuses("run k.c", &["one region"]);
+}
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn line_directives_change_no_place() {
+    let text = format!("#line 100 \"k.y\"\n{}", file("double x;", "# 7\nx = 1;"));
+    let folder = Folder::with(&[("k.c", &text)]);
+    folder.exits(0, "compile k.c -o new.c");
+    gcc(&folder, "-Wall -Werror -fsyntax-only new.c");
+    folder.edit("k.c", "x = 1", "x = z");
+    folder.refuses("run k.c", &["k.c:7", "`z` is not declared"]);
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs gcc and isl"]
+fn paths_in_cc_start_from_the_working_folder_and_headers_from_the_source() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let text = format!("#include \"x.h\"\n#include <far.h>\n{}", file("", "x = 1;"));
+    let folder = Folder::with(&[("src/k.c", &text), ("src/x.h", "double x;"), ("x.h", "#error")]);
+    folder.write("inc/far.h", "");
+    folder.write("mycc", "#!/bin/sh\nexec gcc \"$@\"\n");
+    std::fs::set_permissions(folder.path("mycc"), PermissionsExt::from_mode(0o755)).unwrap();
+    let output = folder.command("run src/k.c").env("CC", "./mycc -Iinc").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

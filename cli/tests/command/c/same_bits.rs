@@ -137,3 +137,17 @@ fn any_affine_loops_are_generated_anew() {
 fn unsigned_counters_serve_where_nothing_wraps() {
     check("double x[6];", "for (unsigned i = 0; i < 6; i++) if (i > 0 && i - 1 < 3) x[i] = 0;");
 }
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn the_constants_and_tests_of_floats_are_known() {
+    let values =
+        "0 -0. DBL_TRUE_MIN DBL_MIN -DBL_MAX 1+DBL_EPSILON FLT_MAX 0x1.8p-3 INFINITY -HUGE_VAL NAN";
+    let mut region = String::from("#include <float.h>\n");
+    region.extend(values.split(' ').enumerate().map(|(i, value)| format!("x[{i}] = {value};\n")));
+    region += "for (int i = 0; i < 11; i++) {
+        n[i] = !!isnan(x[i]) + 2 * !!isfinite(x[i]) + 4 * !!isnormal(x[i]) + 8 * !!signbit(x[i])
+          + 16 * isless(x[i], 1) + 32 * isunordered(x[i], 1.) + 64 * fpclassify(x[i]) + 512 * isinf(x[i]);
+        f[i] = isnan(x[i]) ? -INFINITY : fmaxf(f[i], FLT_EPSILON); }";
+    check("double x[11]; float f[11]; int n[11];", &region);
+}

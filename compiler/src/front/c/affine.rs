@@ -127,9 +127,16 @@ impl Condition {
         self.negated().and(other.negated()).negated()
     }
 
-    /// Whether just one of the two holds.
-    pub fn differs(self, other: Self) -> Self {
-        self.clone().and(other.clone().negated()).or(self.negated().and(other))
+    /// The condition as it was on the trip before, of a loop.
+    pub fn one_trip_earlier(&self, id: LoopId) -> Self {
+        let each = |parts: &[Self]| parts.iter().map(|part| part.one_trip_earlier(id)).collect();
+        match self {
+            Self::Holds(it) => {
+                Self::Holds(Affine { constant: it.constant - it.coefficient(id), ..it.clone() })
+            }
+            Self::All(parts) => Self::All(each(parts)),
+            Self::Any(parts) => Self::Any(each(parts)),
+        }
     }
 
     pub fn negated(self) -> Self {

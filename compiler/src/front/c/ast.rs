@@ -1,14 +1,15 @@
 //! What is kept of a C file: its variables, and the statements of its regions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
-use tensim_diag::Span;
+use tensim_diag::{Diagnostic, Span};
 use tensim_isa::DType;
 
 use super::expr::Expr;
+use super::prelude::Prelude;
 
 /// An arithmetic type, as on 64-bit Unix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,7 @@ pub struct Type {
 }
 
 impl Type {
+    const UNSIGNED_SHORT: Self = Self::new("unsigned short", None, 0);
     pub const INT: Self = Self::new("int", Some(DType::I32), 1);
     pub const UNSIGNED: Self = Self::new("unsigned", None, 2);
     pub const LONG: Self = Self::new("long", Some(DType::I64), 3);
@@ -47,7 +49,7 @@ impl Type {
             _ if has("float") => Self::FLOAT,
             (true, _) if has("char") => Self::new("unsigned char", Some(DType::U8), 0),
             _ if has("char") => Self::new("signed char", Some(DType::I8), 0),
-            (true, _) if has("short") => Self::new("unsigned short", None, 0),
+            (true, _) if has("short") => Self::UNSIGNED_SHORT,
             _ if has("short") => Self::new("short", Some(DType::I16), 0),
             (true, true) => Self::UNSIGNED_LONG,
             (true, false) => Self::UNSIGNED,
@@ -63,6 +65,25 @@ impl Type {
     /// Whether arithmetic in the type wraps round at zero.
     pub fn is_unsigned(self) -> bool {
         self == Self::UNSIGNED || self == Self::UNSIGNED_LONG
+    }
+
+    /// The values of an integer type.
+    pub fn range(self) -> RangeInclusive<i128> {
+        match (self, self.dtype.and_then(DType::range)) {
+            (_, Some(range)) => (*range.start()).into()..=(*range.end()).into(),
+            (Self::UNSIGNED_SHORT, _) => 0..=u16::MAX.into(),
+            (Self::UNSIGNED, _) => 0..=u32::MAX.into(),
+            _ => 0..=u64::MAX.into(),
+        }
+    }
+
+    /// The bytes of a value.
+    pub fn size(self) -> u64 {
+        match (self, self.dtype) {
+            (_, Some(dtype)) => dtype.size(),
+            (Self::LONG_DOUBLE, _) => 16,
+            _ => (self.range().end().count_ones() / 8).into(),
+        }
     }
 
     /// C's usual arithmetic conversions.
@@ -86,9 +107,13 @@ pub struct Variable {
     /// A pointer is a dimension of unknown size.
     pub dims: Vec<Option<Expr<Reference>>>,
     pub place: Place,
+    /// Of its numbers.
     pub is_const: bool,
-    /// What it is known to hold when the first region begins. It reads no variable.
-    pub initial: Option<Expr<Reference>>,
+    /// Whether its first dimension lies elsewhere, as that of every argument does.
+    pub is_pointer: bool,
+    pub is_restrict: bool,
+    /// The value of a `const` integer that is initialised from other constants.
+    pub constant: Option<i64>,
 }
 
 /// Where a variable is declared.
@@ -104,7 +129,8 @@ impl Variable {
     /// One that the source does not have.
     pub fn temporary(name: String, ty: Type) -> Self {
         let (ty, place) = (Some(ty), Place::Region);
-        Self { name, ty, dims: vec![], place, is_const: false, initial: None }
+        let (is_const, is_pointer, is_restrict, constant) = Default::default();
+        Self { name, ty, dims: vec![], place, is_const, is_pointer, is_restrict, constant }
     }
 
     pub fn is_integer_scalar(&self) -> bool {
@@ -116,9 +142,21 @@ impl Variable {
         self.ty.expect("a region uses only numbers")
     }
 
-    /// The whole number that it starts as.
-    pub fn known(&self) -> Option<i64> {
-        self.initial.as_ref().filter(|_| self.is_integer_scalar())?.integer(&|_| None)
+    /// Whether it holds pointers to its rows, as a `double **` does.
+    pub fn has_rows(&self) -> bool {
+        self.dims.iter().skip(1).any(Option::is_none)
+    }
+
+    /// Refuses a value that is given for an integer, if its type lacks that.
+    pub fn check_holds(&self, value: i64) -> Result<(), Diagnostic> {
+        let (name, ty) = (&self.name, self.element());
+        match ty.range().contains(&value.into()) {
+            true => Ok(()),
+            false => Err(Diagnostic::error(format!(
+                "`{name}` cannot be {value}: its type is `{}`",
+                ty.name
+            ))),
+        }
     }
 }
 
@@ -165,9 +203,16 @@ pub struct Region {
     pub span: Span,
     /// From one pragma to the other.
     pub lines: RangeInclusive<u32>,
-    /// The integer macros whose values are now part of the body.
-    pub macros: Vec<(String, i64)>,
-    /// What later code may read before it assigns it.
+    /// How many tokens come before it.
+    pub position: usize,
+    /// The uses of macros whose expansions are now part of the body, as C.
+    pub macros: Vec<String>,
+    pub typedefs: BTreeMap<String, Type>,
+    /// The variables that it names.
+    pub named: BTreeSet<VarId>,
+    /// Those that are pointers, or that one may lead to.
+    pub exposed: BTreeSet<VarId>,
+    /// Those that other code may read before it assigns them.
     pub used_later: BTreeSet<VarId>,
 }
 
@@ -176,6 +221,7 @@ pub struct Unit {
     pub variables: Variables,
     pub regions: Vec<Region>,
     pub names: Names,
+    pub prelude: Prelude,
 }
 
 /// Every word and macro of a file, so that new names can avoid them.

@@ -30,6 +30,7 @@ pub enum Operator {
     Cast,
     /// Of `<math.h>`, by the name of its `double` form.
     Call(&'static str),
+    SignBit,
 }
 
 /// The binary operators, loosest first.
@@ -131,25 +132,17 @@ impl<L> Expr<L> {
         Ok(Expr { ty: self.ty, depth: self.depth, node })
     }
 
-    /// The value of plain integer arithmetic on leaves whose values are known.
-    pub fn integer(&self, known: &dyn Fn(&L) -> Option<i64>) -> Option<i64> {
-        let value = match &self.node {
-            Node::Literal(_, Number::Int(value)) => *value,
-            Node::Literal(..) => return None,
-            Node::Leaf(leaf) => known(leaf)?,
-            Node::Apply(operator, operands) => {
-                let values = operands.iter().map(|operand| operand.integer(known));
-                fold(*operator, &values.collect::<Option<Vec<_>>>()?)?
-            }
-        };
-        let range = self.ty.dtype.map_or(Some(0..=i64::MAX), |dtype| dtype.range())?;
-        (self.ty.is_integer() && range.contains(&value)).then_some(value)
+    /// How many operators and operands it has.
+    pub fn nodes(&self) -> usize {
+        1 + self.parts().map_or(0, |(_, operands)| operands.iter().map(Self::nodes).sum())
     }
 
     /// As C. The text of a leaf must bind as tightly as a name does.
     pub fn text(&self, leaf: &dyn Fn(&L, Type) -> String) -> String {
         let tight = |operand: &Self| match operand.parts() {
-            None | Some((Operator::Call(_) | Operator::Cast, _)) => operand.text(leaf),
+            None | Some((Operator::Call(_) | Operator::SignBit | Operator::Cast, _)) => {
+                operand.text(leaf)
+            }
             _ => format!("({})", operand.text(leaf)),
         };
         let (operator, operands) = match &self.node {
@@ -160,6 +153,7 @@ impl<L> Expr<L> {
         match operator {
             Operator::Prefix(sign) => format!("{sign}{}", tight(&operands[0])),
             Operator::Cast => format!("({}){}", self.ty.name, tight(&operands[0])),
+            Operator::SignBit => format!("__builtin_signbit({})", operands[0].text(leaf)),
             Operator::Select => {
                 format!(
                     "{} ? {} : {}",
@@ -187,30 +181,5 @@ impl<L> Expr<L> {
                 format!("{} {sign} {}", side(&operands[0], true), side(&operands[1], false))
             }
         }
-    }
-}
-
-fn fold(operator: Operator, operands: &[i64]) -> Option<i64> {
-    match (operator, operands) {
-        (Operator::Cast | Operator::Prefix("+"), &[a]) => Some(a),
-        (Operator::Prefix("-"), &[a]) => a.checked_neg(),
-        (Operator::Select, &[test, a, b]) => Some(if test != 0 { a } else { b }),
-        (Operator::Infix(sign), &[a, b]) => match sign {
-            "+" => a.checked_add(b),
-            "-" => a.checked_sub(b),
-            "*" => a.checked_mul(b),
-            "/" => a.checked_div(b),
-            "%" => a.checked_rem(b),
-            "<<" if (0..63).contains(&b) => a.checked_mul(1 << b),
-            ">>" if (0..63).contains(&b) => Some(a >> b),
-            "==" => Some((a == b).into()),
-            "!=" => Some((a != b).into()),
-            "<" => Some((a < b).into()),
-            "<=" => Some((a <= b).into()),
-            ">" => Some((a > b).into()),
-            ">=" => Some((a >= b).into()),
-            _ => None,
-        },
-        _ => None,
     }
 }

@@ -257,6 +257,8 @@ objects! {
     Set = "isl_union_set" {
         fn read_from_str(context: Context, text: &CString) -> Set;
         pub fn intersect(self: Self, other: Set) -> Set;
+        pub fn apply(self: Self, map: Map) -> Set;
+        pub fn identity(self: Self) -> Map;
         pub fn is_empty(self: &Self) -> Result<bool>;
         pub fn is_subset(self: &Self, other: &Set) -> Result<bool>;
     }
@@ -279,6 +281,11 @@ objects! {
     /// Tuples in one space.
     Polyhedron = "isl_set" {
         fn read_from_str(context: Context, text: &CString) -> Polyhedron;
+        pub fn from_union_set(set: Set) -> Polyhedron;
+        pub fn subtract(self: Self, other: Polyhedron) -> Polyhedron;
+        pub fn gist(self: Self, context: Polyhedron) -> Polyhedron;
+        pub fn coalesce(self: Self) -> Polyhedron;
+        pub fn is_subset(self: &Self, other: &Polyhedron) -> Result<bool>;
         pub fn params(self: Self) -> Polyhedron;
         pub fn dim_min(self: Self, dimension: usize) -> Bound;
         pub fn dim_max(self: Self, dimension: usize) -> Bound;
@@ -349,6 +356,7 @@ objects! {
     Generator = "isl_ast_build" {
         pub fn from_context(parameters: Polyhedron) -> Generator;
         pub fn node_from_schedule(self: &Self, schedule: Schedule) -> Code;
+        pub fn expr_from_set(self: &Self, set: Polyhedron) -> Expression;
         pub fn expr_from_pw_aff(self: &Self, bound: Bound) -> Expression;
     }
     Code = "isl_ast_node" {

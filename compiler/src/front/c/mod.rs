@@ -2,17 +2,21 @@
 //!
 //! A file is [`preprocess`]ed and [`parse`]d, and each region becomes a polyhedral model, a
 //! [`scop`], whose [`dependence`]s isl finds. From there [`raise`] makes array IR for the
-//! accelerator, and [`emit`] makes C again, by way of a [`schedule`] tree.
+//! accelerator, starting from the values that the [`prelude`] gives, and [`emit`] makes C again,
+//! by way of a [`schedule`] tree.
 
 mod affine;
 mod ast;
+mod defines;
 mod dependence;
 mod emit;
+mod evaluate;
 mod expr;
 mod extract;
 mod isl;
 mod lex;
 mod parse;
+mod prelude;
 mod preprocess;
 mod raise;
 mod schedule;
@@ -22,10 +26,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
+use tensim_isa::DType;
 
 use self::ast::{Unit, VarId};
 pub use self::emit::{Rewrite, Translation};
 use self::parse::Parser;
+use self::preprocess::Preprocessor;
 use crate::array::Program;
 use crate::precision::Plan;
 
@@ -39,8 +45,13 @@ pub struct Options<'a> {
     pub include_dirs: &'a [PathBuf],
 }
 
-/// Looks for the value of a size, by name, among the inputs.
-pub type GivenSizes<'a> = &'a mut dyn FnMut(&str) -> Result<Option<i64>>;
+/// The tensors that the user gives, by name.
+pub trait Given {
+    /// Whether there is one for a variable of this type.
+    fn has(&self, name: &str, dtype: DType) -> bool;
+    /// The value of an integer, which becomes part of the program.
+    fn size(&mut self, name: &str) -> Result<Option<i64>>;
+}
 
 /// A C file that has been read.
 #[derive(Debug)]
@@ -48,19 +59,24 @@ pub struct File {
     unit: Unit,
     /// The variables that `-D` fixes.
     defined: BTreeMap<VarId, i64>,
+    preprocessor: Preprocessor,
+    /// What follows each of the other `-D`.
+    macros: Vec<String>,
 }
 
 impl File {
     /// Adds the paths of its headers to `sources`.
     pub fn read(sources: &mut Sources, file: FileId, options: &Options) -> Result<Self> {
-        let source = sources.get(file);
-        let sizes = sizes_among(sources, file, options)?;
+        let (source, include_dirs) = (sources.get(file).clone(), options.include_dirs.to_vec());
+        let preprocessor = Preprocessor { source, file, include_dirs };
+        let numbers = defines::numbers(&preprocessor, options.defines)?;
+        let sizes = &numbers.sizes;
         let macros = options.defines.iter().filter(|(name, _)| !sizes.contains_key(&**name));
         let macros: Vec<_> = macros.map(|(name, value)| format!("{name}={value}")).collect();
-        let preprocessed = preprocess::preprocess(source, file, options, &macros)?;
+        let preprocessed = preprocessor.run(&macros, &[])?;
         preprocessed.failure.map_or(Ok(()), Err)?;
         let lexed = lex::lex(&preprocessed.text);
-        let mut parser = Parser::new(&lexed, source, file);
+        let mut parser = Parser::new(&lexed, &preprocessor.source, file);
         let mut defined = BTreeMap::new();
         while parser.find_region()? {
             let variable = |(name, value): (&&str, &i64)| Some((parser.size(name)?, *value));
@@ -71,19 +87,19 @@ impl File {
             let error = Diagnostic::error("the file has no region").at(Span::new(file, 0..0));
             return Err(error.help("put `#pragma scop` and `#pragma endscop` around the loops"));
         }
-        let (unit, name) = (parser.unit, PathBuf::from(&source.name));
-        sources.paths.extend(lexed.files.iter().map(|header| name.with_file_name(header)));
-        Ok(Self { unit, defined })
+        defines::check(&preprocessor, options.defines, &numbers, &lexed)?;
+        sources.paths.extend(lexed.headers.keys().map(PathBuf::from));
+        Ok(Self { unit: parser.finish(), defined, preprocessor, macros })
     }
 
-    /// The file's region as array IR.
-    pub fn raise(&self, given: GivenSizes) -> Result<Program> {
+    /// The file's region as array IR, with its warnings.
+    pub fn raise(&self, given: &mut dyn Given) -> Result<(Program, Vec<Diagnostic>)> {
         if let Some(second) = self.unit.regions.get(1) {
             let error = Diagnostic::error("the accelerator runs one region, and this is a second");
             return Err(error.at(second.span).help("`--emit c` takes any number"));
         }
         let region = &self.unit.regions[0];
-        raise::raise(&self.unit, region, self.defined.clone(), given)
+        raise::raise(&self.unit, region, &self.defined, given)
             .map_err(|error| located(error, region.span))
     }
 
@@ -91,46 +107,6 @@ impl File {
     pub fn translate(&self, plan: &Plan, optimise: bool) -> Result<Translation> {
         emit::translate(self, plan, optimise)
     }
-}
-
-/// The defines that are values for integer variables, and not macros. A first pass finds them, in
-/// which each number is defined as its own name: so it counts as defined, and yet keeps that name.
-/// A number for any other variable is refused, since as a macro it would lose the variable's type.
-fn sizes_among<'a>(
-    sources: &Sources,
-    file: FileId,
-    options: &Options<'a>,
-) -> Result<BTreeMap<&'a str, i64>> {
-    let defines = options.defines.iter();
-    let is_number =
-        |value: &str| value.starts_with(|c: char| c.is_ascii_digit() || "+-.(".contains(c));
-    let candidates = defines.clone().map(|(name, value)| (name.as_str(), value.as_str()));
-    let candidates: BTreeMap<_, _> = candidates.filter(|(_, value)| is_number(value)).collect();
-    let mut sizes = BTreeMap::new();
-    if candidates.is_empty() {
-        return Ok(sizes);
-    }
-    let spell = |(name, value): &(String, String)| {
-        format!("{name}={}", if candidates.contains_key(&**name) { name } else { value })
-    };
-    let source = sources.get(file);
-    let macros: Vec<_> = defines.map(spell).collect();
-    let text = preprocess::preprocess(source, file, options, &macros)?.text;
-    let lexed = lex::lex(&text);
-    let mut parser = Parser::new(&lexed, source, file);
-    // What is wrong with the file is for the second pass to say.
-    while parser.find_region() == Ok(true) {
-        for (&name, value) in candidates.iter().filter(|(name, _)| parser.is_variable(name)) {
-            let size = parser.size(name).and(value.parse().ok()).ok_or_else(|| {
-                Diagnostic::error(format!("-D {name}={value}: `{name}` is a variable"))
-                    .help("`-D` fixes only an integer that is not `const`, and only to a decimal")
-                    .help("`--in` gives any other input its value")
-            })?;
-            sizes.insert(name, size);
-        }
-        parser.skip_region();
-    }
-    Ok(sizes)
 }
 
 /// Gives an error that has no place of its own that of its region.

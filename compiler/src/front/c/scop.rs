@@ -7,12 +7,12 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::PrimaryMap;
-use tensim_diag::Span;
+use tensim_diag::{Diagnostic, Span};
 
 use super::affine::{Affine, Condition, LoopId, ParameterId, Term};
 use super::ast::{Names, VarId, Variables};
 use super::expr::{Expr, Operator};
-use super::isl::{Map, Set};
+use super::isl::{Map, Polyhedron, Set};
 
 #[derive(Clone, Debug)]
 pub struct Scop {
@@ -24,13 +24,28 @@ pub struct Scop {
     pub statements: Vec<Statement>,
     /// The variables that count the source's loops.
     pub counters: BTreeSet<VarId>,
+    /// What the types of the parameters say about them.
+    pub ranges: Condition,
+    pub wraps: Vec<Wrap>,
+    /// What the parameters divide by, as C, innermost first.
+    pub divisors: Vec<String>,
+    /// Each read of an array that has rows, with its statement and the instances that evaluate it.
+    pub row_reads: Vec<(usize, Access, Condition)>,
+}
+
+/// Where the model is wrong, since an integer wraps round in C.
+#[derive(Clone, Debug)]
+pub struct Wrap {
+    pub loops: Vec<LoopId>,
+    pub instances: Condition,
+    pub error: Diagnostic,
 }
 
 #[derive(Clone, Debug)]
 pub struct Parameter {
     /// In isl.
     pub name: String,
-    /// In C, where it is signed and binds tightly.
+    /// In C, where it is a `long` and binds tightly.
     pub text: String,
 }
 
@@ -184,6 +199,18 @@ impl Scop {
         format!("[{}] -> {{ {} }}", parameters.join(", "), pieces.join("; "))
     }
 
+    pub fn parameter_values(&self) -> Polyhedron {
+        let ranges = self.ranges.text(&|term| self.term_name(term));
+        Polyhedron::parse(&self.union([format!(": {ranges}")]))
+    }
+
+    /// The values of the parameters for which something wraps.
+    pub fn wrapping(&self, Wrap { loops, instances, .. }: &Wrap) -> Polyhedron {
+        let instances = instances.text(&|term| self.term_name(term));
+        Polyhedron::parse(&self.union([format!("{} : {instances}", self.tuple("", loops))]))
+            .params()
+    }
+
     pub fn domain(&self) -> Set {
         let piece = |index| self.within(index, &self.instance(index));
         Set::parse(&self.union((0..self.statements.len()).map(piece)))
@@ -191,10 +218,24 @@ impl Scop {
 
     /// Relates instances to the elements that they touch through the given accesses of theirs.
     pub fn relation<'a>(&self, accesses: impl IntoIterator<Item = (usize, &'a Access)>) -> Map {
-        let piece = |(index, access): (usize, &Access)| {
+        self.relation_where(
+            accesses.into_iter().map(|(index, it)| (index, it, &self.statements[index].domain)),
+        )
+    }
+
+    /// The same, for only some instances of each.
+    pub fn relation_where<'a, 'b>(
+        &self,
+        accesses: impl IntoIterator<Item = (usize, &'a Access, &'b Condition)>,
+    ) -> Map {
+        let piece = |(index, access, domain): (usize, &Access, &Condition)| {
             let subscripts = access.subscripts.iter().map(|it| it.text(&|it| self.term_name(it)));
             let element = self.element(access.variable, &subscripts.collect::<Vec<_>>());
-            self.within(index, &format!("{} -> {element}", self.instance(index)))
+            format!(
+                "{} -> {element} : {}",
+                self.instance(index),
+                domain.text(&|it| self.term_name(it))
+            )
         };
         Map::parse(&self.union(accesses.into_iter().map(piece)))
     }

@@ -4,7 +4,7 @@
 use tensim_diag::Diagnostic;
 
 use super::header::{Header, Kind};
-use super::heading::{Extra, STRIDE};
+use super::heading::{Extra, STRIDE, names_variant};
 use super::layer::Layer;
 use super::number::is_numeric;
 use super::table::Cell;
@@ -31,6 +31,10 @@ impl Context<'_> {
             |message: String, help: &str| Err(Diagnostic::error(message).at(cell.span).help(help));
         let warn = |message: String| Ok(Some(Diagnostic::warning(message).at(cell.span)));
         let as_note = "if the column changes nothing, put `note` in its heading";
+        let unmodelled = || {
+            let help = format!("work it into the layer's sizes or rows; {as_note}");
+            refuse(format!("a topology cannot model `{heading}` of `{text}`"), &help)
+        };
         let precedes_sizes = self.header.sizes.iter().all(|&size| column < size);
         match (extra, ratio(text)) {
             (Extra::Note, _) => Ok(None),
@@ -42,14 +46,9 @@ impl Context<'_> {
             }
             (Extra::Setting(harmless), _) => {
                 let word = value.map_or(text.to_lowercase(), |value| value.to_string());
-                match harmless.split(' ').any(|it| it == word) {
-                    true => Ok(None),
-                    false => refuse(
-                        format!("a topology cannot model `{heading}` of `{text}`"),
-                        &format!("work it into the layer's sizes or rows; {as_note}"),
-                    ),
-                }
+                if harmless.split(' ').any(|it| it == word) { Ok(None) } else { unmodelled() }
             }
+            (Extra::Unknown, _) if names_variant(text) => unmodelled(),
             (Extra::Output(axis), _) => match self.layer.output(axis).zip(value) {
                 Some((fits, value)) if !fits.contains(&value.into()) => refuse(
                     format!("`{heading}` is {value}, but the layer's sizes give {}", fits.end()),

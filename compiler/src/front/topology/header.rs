@@ -67,13 +67,16 @@ impl Header {
         let column = |is_it: &dyn Fn(&Heading) -> bool| {
             (0..headings.len()).find(|at| !sizes.contains(at) && is_it(&headings[*at]))
         };
+        let (batch, first_size) = (column(&Heading::is_batch), *sizes.iter().min()?);
+        let may_name = |at: &usize, extras: &[Extra]| {
+            Some(*at) != batch && extras.contains(&headings[*at].extra())
+        };
         let name = column(&|it| it.has("layer") && it.has("name") || it.text == "name")
             .or(column(&|it| it.text == "layer"))
             .or(column(&|it| it.has("name")))
-            .or(sizes.iter().min()?.checked_sub(1))
-            .or(column(&|it| it.has("layer")));
-        let batch = column(&Heading::is_batch);
-        Some(Self { kind, name: name.filter(|_| name != batch), sizes, batch, headings })
+            .or((0..first_size).find(|at| may_name(at, &[Extra::Unknown])))
+            .or(first_size.checked_sub(1).filter(|at| may_name(at, &[Extra::Note, Extra::Blank])));
+        Some(Self { kind, name, sizes, batch, headings })
     }
 
     /// Whether the row is a header even below another, and not a layer with words for its sizes.

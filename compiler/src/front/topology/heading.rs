@@ -10,13 +10,16 @@ pub const STRIDE: usize = 6;
 
 /// Columns that would change the work: how a word of the heading starts, and the values that
 /// change nothing.
-const SETTINGS: [(&str, &str); 5] = [
+const SETTINGS: [(&str, &str); 4] = [
     ("pad", "0 valid none no false"),
     ("group dilat repeat repetit count times instance copies head multipl", "1"),
     ("depthwise dw transpos deconv pool", "0 none no false"),
     ("precision dtype bit", "8 i8 int8"),
-    ("type kind operat", "conv conv2d convolution pointwise fc dense linear gemm matmul i8 int8"),
 ];
+
+/// How the words start that make a layer other than a plain one of i8, in a column such as `Type`.
+const VARIANTS: &str =
+    "depthwise dw transpos deconv pool group dilat fp bf float f16 f32 int4 int16 int32";
 
 /// The words that head remarks, labels, and figures that follow from the sizes.
 const NOTES: &str = "note notes comment comments remark remarks description label name date id \
@@ -35,6 +38,10 @@ pub enum Extra {
     /// It is not modelled, so it may hold only these words.
     Setting(&'static str),
     Unknown,
+}
+
+pub fn names_variant(text: &str) -> bool {
+    Heading::new(text).has_stem(VARIANTS)
 }
 
 /// A heading in lower case.

@@ -48,7 +48,7 @@ pub fn parse(
     }
 }
 
-/// The delimiter under which a header comes soonest. One in a remark counts only if there is no other.
+/// The delimiter under which a header comes soonest. One in a remark is the last resort.
 fn find_delimiter(text: &str, file: FileId) -> Option<u8> {
     let header_at = |delimiter| {
         let headers = rows(text, file, delimiter).filter(|row| Header::parse(row).is_some());

@@ -56,8 +56,8 @@ pub fn rows(text: &str, file: FileId, delimiter: u8) -> impl Iterator<Item = Row
     std::iter::from_fn(row).filter_map(Row::new)
 }
 
-/// A quote after a blank is not one to the csv crate, so it splits the second field of `a, "1,024"`.
-/// This joins such a field again.
+/// A quote after a blank is not one to the csv crate, so it splits the second field of
+/// `a, "1,024"`. This joins such a field again.
 fn fields(record: &csv::StringRecord, delimiter: u8) -> Vec<String> {
     let mut fields: Vec<String> = vec![];
     let mut is_open = false;

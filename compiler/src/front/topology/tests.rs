@@ -59,7 +59,7 @@ fn every_way_to_save_a_table_reads_alike() {
         format!("# {plain}"),
         format!("#,{}", plain.replacen('\n', "\n1,", 1)),
         format!(",{}", plain.replacen('\n', "\n0,", 1)),
-        format!("{CONV},Groups,Padding,Type,OFMAP Height,MACs\nc,8,9,3,1,2,4,1,1,0,Conv,6,1296"),
+        format!("{CONV},Groups,Padding,Notes,OFMAP Height,MACs\nc,8,9,3,1,2,4,1,1,0,Conv,6,1296"),
         plain.replace("\nc", "\n,,,\n\nResNet 18,\nc"),
         format!("\u{feff}My network, 2nd try\n\n{plain}"),
         format!("{CONV}\n{plain}"),
@@ -176,6 +176,7 @@ fn a_column_that_may_change_the_work_is_refused() {
     ] {
         refuses(&format!("{CONV},{heading}\nc,9,9,3,3,2,4,1,{cell}"), &format!("2: {expected}"));
     }
+    refuses("Op,Count,M,N,K\nfc,12,1,2,3", "2: a topology cannot model `count` of `12`");
     let shuffled = "name,Channels,N,Height,Width,R,S,Stride\nc,2,4,9,9,3,3,1";
     refuses(shuffled, "1: `Channels` heads the column where SCALE-Sim has the input height");
 }

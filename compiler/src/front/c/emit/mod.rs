@@ -1,7 +1,11 @@
 //! Makes C of each region: isl generates the loops from a schedule tree, and the statements are
-//! printed into them.
+//! printed into them. They run if what they take for granted holds, and the source's loops if not.
 
+mod counters;
+mod guard;
+mod macros;
 mod mix;
+mod overlap;
 mod points;
 mod print;
 
@@ -10,6 +14,7 @@ use std::ops::RangeInclusive;
 
 use tensim_diag::{Diagnostic, Span};
 
+use self::macros::Expansion;
 use super::ast::{Place, Region, VarId};
 use super::dependence::Dependences;
 use super::extract::extract;
@@ -28,13 +33,14 @@ pub struct Translation {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// C that takes the place of a region.
+/// C that takes the place of a region's pragmas. The lines between them stay.
 #[derive(Debug)]
 pub struct Rewrite {
     /// Counted from 1, and including both pragmas.
     pub lines: RangeInclusive<u32>,
     pub span: Span,
-    pub text: String,
+    pub opening: String,
+    pub closing: String,
 }
 
 /// What stands in the loops for one of isl's statements.
@@ -61,8 +67,10 @@ struct Emitter {
 pub fn translate(file: &File, plan: &Plan, optimise: bool) -> Result<Translation> {
     let mut translation = Translation { rewrites: vec![], trees: String::new(), warnings: vec![] };
     let mut products = BTreeMap::new();
+    let expansions = macros::expansions(file)?;
     for region in &file.unit.regions {
-        let found = translate_region(file, region, plan, optimise, &mut translation);
+        let macros = expansions.of(region);
+        let found = translate_region(file, region, &macros, plan, optimise, &mut translation);
         products.extend(found.map_err(|error| located(error, region.span))?);
     }
     if let Some(name) = plan.products.keys().find(|name| !products.contains_key(*name)) {
@@ -80,15 +88,14 @@ pub fn translate(file: &File, plan: &Plan, optimise: bool) -> Result<Translation
 fn translate_region(
     file: &File,
     region: &Region,
+    macros: &[Expansion],
     plan: &Plan,
     optimise: bool,
     translation: &mut Translation,
 ) -> Result<BTreeMap<String, bool>> {
     let mut fixed = BTreeMap::new();
     let scop = extract(&file.unit, region, &mut |id| {
-        let variable = &file.unit.variables[id];
-        let value =
-            file.defined.get(&id).copied().or(variable.known().filter(|_| variable.is_const));
+        let value = file.defined.get(&id).copied().or(file.unit.variables[id].constant);
         fixed.extend(value.map(|value| (id, value)));
         Ok(value)
     })?;
@@ -105,13 +112,17 @@ fn translate_region(
         false => schedule::as_written(&scop),
     };
     let mut emitter = Emitter::new(scop, tree);
-    emitter.declare(region, &fixed)?;
+    let (mut tests, apart) = (emitter.guards(region, macros, &fixed)?, emitter.apart(region)?);
+    tests.extend(apart.tests);
+    isl::begin()?;
+    emitter.declare(region)?;
     emitter.mix(plan)?;
     translation.trees += &emitter.tree.to_str()?.replace("# YOU ARE HERE\n", "");
-    let generator = Generator::from_context(Polyhedron::parse(&emitter.scop.union([":".into()])));
-    let loops = generator.node_from_schedule(emitter.tree.get_schedule()).to_C_str()?;
+    emitter.epilogue.extend(counters::last_values(region, &file.unit.variables));
+    let loops = emitter.generate(&emitter.tree)?;
+    let [opening, closing] = emitter.text(&tests, apart.code.as_deref(), &loops);
     let (lines, span) = (region.lines.clone(), region.span);
-    translation.rewrites.push(Rewrite { lines, span, text: emitter.text(&loops) });
+    translation.rewrites.push(Rewrite { lines, span, opening, closing });
     Ok(emitter.products)
 }
 
@@ -123,23 +134,15 @@ impl Emitter {
         Self { scop, tree, bodies, prologue: vec![], epilogue: vec![], products: BTreeMap::new() }
     }
 
-    /// Checks what the new code takes for granted, and declares the region's own variables.
-    fn declare(&mut self, region: &Region, fixed: &BTreeMap<VarId, i64>) -> Result<()> {
-        let Self { scop, prologue, .. } = self;
-        for (name, value) in &region.macros {
-            let message = format!("\"tensim generated this for {name} = {value}\"");
-            prologue.push(format!("_Static_assert({name} == {value}, {message});"));
-        }
-        for (&id, value) in fixed {
-            prologue.push(format!("if ({} != {value}) __builtin_trap();", scop.variables[id].name));
-        }
-        // The counters are replaced, and a size may no longer be needed.
-        let spare = scop.counters.iter().map(|&id| &scop.variables[id]);
-        let spare = spare.filter(|it| it.place != Place::Region).map(|it| &it.name);
-        let spare = spare.chain(scop.parameters.values().map(|parameter| &parameter.text));
-        let uses: Vec<_> = spare.map(|name| format!("(void){name};")).collect();
-        prologue.extend((!uses.is_empty()).then(|| uses.join(" ")));
+    /// isl's C for a schedule tree.
+    fn generate(&self, tree: &Node) -> Result<String> {
+        let generator = Generator::from_context(Polyhedron::parse(&self.scop.union([":".into()])));
+        generator.node_from_schedule(tree.get_schedule()).to_C_str()
+    }
 
+    /// Declares the region's own variables.
+    fn declare(&mut self, region: &Region) -> Result<()> {
+        let Self { scop, prologue, .. } = self;
         let accesses = scop.statements.iter().flat_map(Statement::accesses);
         for id in accesses.map(|access| access.variable).collect::<BTreeSet<_>>() {
             let variable = &scop.variables[id];
@@ -148,7 +151,9 @@ impl Emitter {
             }
             let sizes = variable.dims.iter().flatten();
             let is_own = |id: VarId| {
-                scop.counters.contains(&id) || scop.variables[id].place == Place::Region
+                scop.counters.contains(&id)
+                    || scop.writes().any(|(_, it)| it.variable == id)
+                    || scop.variables[id].place == Place::Region
             };
             let varies = sizes.clone().flat_map(|size| size.leaves()).any(|it| is_own(it.variable));
             if region.used_later.contains(&id) || varies {

@@ -6,6 +6,7 @@ use crate::front::c::Result;
 use crate::front::c::ast::{Place, Reference, Type, VarId, Variable};
 use crate::front::c::expr::Expr;
 use crate::front::c::lex::Class;
+use crate::front::c::prelude::Initialiser;
 
 const QUALIFIERS: [&str; 15] = [
     "const",
@@ -26,7 +27,7 @@ const QUALIFIERS: [&str; 15] = [
 ];
 
 /// Each is followed by parentheses that do not matter here.
-const ATTRIBUTES: [&str; 4] = ["__attribute__", "__asm__", "asm", "_Alignas"];
+const ATTRIBUTES: [&str; 4] = ["__attribute__", "_Alignas", "__asm__", "asm"];
 
 /// Each makes a type that is not plain arithmetic.
 const OTHER_TYPES: [&str; 12] = [
@@ -49,6 +50,7 @@ const OTHER_TYPES: [&str; 12] = [
 pub struct Declared {
     pub ty: Option<Type>,
     pub dims: Vec<Option<Expr<Reference>>>,
+    pub is_pointer: bool,
     pub qualifiers: Vec<&'static str>,
 }
 
@@ -56,6 +58,8 @@ pub struct Declared {
 pub struct Declarator<'a> {
     name: &'a str,
     dims: Vec<Option<Expr<Reference>>>,
+    is_pointer: bool,
+    is_restrict: bool,
     /// If it declares a function.
     arguments: Option<Scope<'a>>,
 }
@@ -63,7 +67,7 @@ pub struct Declarator<'a> {
 impl<'a> Parser<'a> {
     pub(super) fn starts_type(&self, ahead: usize) -> bool {
         let word = self.peek(ahead);
-        let keywords = [&Type::WORDS[..], &QUALIFIERS, &ATTRIBUTES[..1], &OTHER_TYPES];
+        let keywords = [&Type::WORDS[..], &QUALIFIERS, &ATTRIBUTES[..2], &OTHER_TYPES];
         keywords.iter().any(|words| words.contains(&word))
             || matches!(self.meaning(word), Some(Meaning::Type(_)))
     }
@@ -71,35 +75,27 @@ impl<'a> Parser<'a> {
     /// Reads as much of a declaration outside the regions as it can, and at least a token.
     pub(super) fn outer_declaration(&mut self) {
         let base = self.specifiers();
-        while let Ok(mut declarator) = self.declarator() {
-            if self.peek(0) == "{" && declarator.arguments.is_some() {
-                self.scopes.extend(declarator.arguments.take());
-                self.at += 1;
-                return;
-            }
-            let is_lasting = base.qualifiers.iter().any(|word| ["static", "extern"].contains(word));
-            let place = if is_lasting { Place::Global } else { self.place() };
+        let has = |word| base.qualifiers.contains(&word);
+        while let Ok(declarator) = self.declarator() {
+            let arguments = declarator.arguments.clone();
+            let place = if has("static") || has("extern") { Place::Global } else { self.place() };
             let id = self.declare(&base, declarator, place);
-            if self.eat("=") {
-                self.initialise(id);
+            if let Some(arguments) = arguments.filter(|_| self.peek(0) == "{") {
+                return self.open_block(id, arguments);
+            }
+            self.defined.extend(id.filter(|_| place == Place::Global && !has("extern")));
+            match id {
+                Some(id) if self.eat("=") => self.initialise(id),
+                // No other function can give it a value.
+                Some(id) if has("static") && self.place() == Place::Local => {
+                    let zeros = (Initialiser::Elements(Default::default()), self.span());
+                    self.unit.prelude.initialisers.insert(id, zeros);
+                }
+                _ => {}
             }
             if !self.eat(",") {
                 return;
             }
-        }
-    }
-
-    /// Keeps the initialiser of a scalar if it is a constant, and no other function can change it.
-    fn initialise(&mut self, id: Option<VarId>) {
-        let value = self.expression_before(&[",", ";", "}"]);
-        let (Some(id), Some(value)) = (id, value) else { return };
-        let variables = &self.unit.variables;
-        let Variable { ty, dims, place, is_const, .. } = &variables[id];
-        if dims.is_empty() && (*is_const || *place == Place::Local) {
-            let whole = value.integer(&|reference| variables[reference.variable].known());
-            let whole = whole.map(|whole| Expr::whole(value.ty, whole));
-            let constant = whole.or(value.leaves().is_empty().then(|| value.clone()));
-            self.unit.variables[id].initial = constant.zip(*ty).map(|(value, ty)| value.cast(ty));
         }
     }
 
@@ -141,8 +137,8 @@ impl<'a> Parser<'a> {
             self.at += 1;
         }
         let ty = (!words.is_empty()).then(|| Type::from_words(&words));
-        let Declared { ty, dims, .. } = named.unwrap_or(Declared { ty, ..Declared::default() });
-        Declared { ty: ty.filter(|_| !is_other), dims, qualifiers }
+        let named = named.unwrap_or(Declared { ty, ..Declared::default() });
+        Declared { ty: named.ty.filter(|_| !is_other), qualifiers, ..named }
     }
 
     fn other_type(&mut self) {
@@ -162,18 +158,17 @@ impl<'a> Parser<'a> {
     }
 
     fn enumerators(&mut self) -> Result<()> {
-        let base = Declared { ty: Some(Type::INT), dims: vec![], qualifiers: vec!["const"] };
+        let base =
+            Declared { ty: Some(Type::INT), qualifiers: vec!["const"], ..Declared::default() };
         let mut next = Some(0);
         while self.is(Class::Word) {
             let declarator = Declarator { name: self.take(), ..Declarator::default() };
             let Some(id) = self.declare(&base, declarator, Place::Global) else { break };
             match self.eat("=") {
-                true => self.initialise(Some(id)),
-                false => {
-                    self.unit.variables[id].initial = next.map(|it| Expr::whole(Type::INT, it))
-                }
+                true => self.initialise(id),
+                false => self.unit.variables[id].constant = next,
             }
-            next = self.unit.variables[id].known().map(|value| value + 1);
+            next = self.unit.variables[id].constant.map(|value| value + 1);
             self.expect(",")?;
         }
         Ok(())
@@ -186,17 +181,20 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn skip_qualifiers(&mut self) {
+    /// Returns whether `restrict` is among them.
+    fn skip_qualifiers(&mut self) -> bool {
+        let mut is_restrict = false;
         while QUALIFIERS.contains(&self.peek(0)) {
-            self.at += 1;
+            is_restrict |= self.take().contains("restrict");
         }
+        is_restrict
     }
 
     pub(super) fn declarator(&mut self) -> Result<Declarator<'a>> {
-        let mut pointers = 0;
+        let (mut pointers, mut is_restrict) = (0, false);
         while self.eat("*") {
             pointers += 1;
-            self.skip_qualifiers();
+            is_restrict = self.skip_qualifiers();
         }
         self.skip_attributes();
         let mut declarator = Declarator::default();
@@ -205,12 +203,11 @@ impl<'a> Parser<'a> {
             declarator = self.nested(Self::declarator)?;
             self.expect(")")?;
         } else if self.is(Class::Word) {
-            self.declared_at.insert(self.at);
             declarator.name = self.take();
         }
         loop {
             if self.eat("[") {
-                self.skip_qualifiers();
+                declarator.is_restrict |= self.skip_qualifiers();
                 declarator.dims.push(self.expression_before(&["]"]));
                 self.expect("]")?;
             } else if self.eat("(") {
@@ -221,6 +218,8 @@ impl<'a> Parser<'a> {
             }
         }
         self.skip_attributes();
+        declarator.is_pointer |= declarator.dims.is_empty() && pointers > 0;
+        declarator.is_restrict |= is_restrict;
         declarator.dims.extend(std::iter::repeat_n(None, pointers));
         Ok(declarator)
     }
@@ -245,21 +244,42 @@ impl<'a> Parser<'a> {
     pub(super) fn declare(
         &mut self,
         base: &Declared,
-        Declarator { name, mut dims, arguments }: Declarator<'a>,
+        Declarator { name, mut dims, is_pointer, is_restrict, arguments }: Declarator<'a>,
         place: Place,
     ) -> Option<VarId> {
+        let is_pointer = if dims.is_empty() { base.is_pointer } else { is_pointer };
         dims.extend_from_slice(&base.dims);
         let is_usable = arguments.is_none() && self.check_depth(dims.len()).is_ok();
         let (ty, dims) = if is_usable { (base.ty, dims) } else { (None, vec![]) };
         if name.is_empty() {
             return None;
         } else if base.qualifiers.contains(&"typedef") {
-            self.scope().insert(name, Meaning::Type(Declared { ty, dims, qualifiers: vec![] }));
+            self.scope()
+                .insert(name, Meaning::Type(Declared { ty, dims, is_pointer, qualifiers: vec![] }));
             return None;
         }
         let is_const = base.qualifiers.contains(&"const") && place != Place::Argument;
-        let variable = Variable { name: name.into(), ty, dims, place, is_const, initial: None };
-        let id = self.unit.variables.push(variable);
+        let is_pointer = !dims.is_empty() && (is_pointer || place == Place::Argument);
+        let is_linked = self.place() == Place::Global
+            || base.qualifiers.contains(&"extern")
+            || arguments.is_some() && place != Place::Argument;
+        let id = match self.linked.get(name).filter(|_| is_linked) {
+            // As in `extern double w[];` and then `double w[4];`.
+            Some(&id) => {
+                let known = self.unit.variables[id].dims.iter_mut().zip(dims);
+                known.filter(|(old, _)| old.is_none()).for_each(|(old, new)| *old = new);
+                id
+            }
+            None => {
+                let (name, constant) = (name.into(), None);
+                let variable =
+                    Variable { name, ty, dims, place, is_const, is_pointer, is_restrict, constant };
+                let id = self.unit.variables.push(variable);
+                self.declared_at[id] = self.at - 1;
+                id
+            }
+        };
+        self.linked.extend(is_linked.then_some((name, id)));
         self.scope().insert(name, Meaning::Variable(id));
         Some(id)
     }

@@ -8,14 +8,7 @@ use crate::front::c::ast::{Reference, Type};
 use crate::front::c::expr::{Expr, Operator, infix};
 use crate::front::c::lex::Class;
 
-type Parsed = Result<Expr<Reference>>;
-
-/// The functions of `<math.h>` that a region may call, by how many arguments they take.
-const FUNCTIONS: [&str; 2] = [
-    "sqrt cbrt fabs floor ceil trunc round exp exp2 expm1 log log2 log10 log1p erf erfc \
-     sin cos tan asin acos atan sinh cosh tanh",
-    "pow fmax fmin fmod atan2 hypot copysign",
-];
+pub type Parsed = Result<Expr<Reference>>;
 
 impl Parser<'_> {
     pub(super) fn expression(&mut self) -> Parsed {
@@ -57,6 +50,8 @@ impl Parser<'_> {
                 number(text).ok_or_else(|| self.expected("a number that tensim reads"))?;
             self.at += 1;
             Ok(literal)
+        } else if self.at < self.first_pragma && self.eat("sizeof") {
+            self.nested(Self::size_of)
         } else if self.is(Class::Word) && self.peek(1) == "(" {
             self.nested(Self::call)
         } else if self.is(Class::Word) {
@@ -77,25 +72,27 @@ impl Parser<'_> {
         Ok(self.unary()?.cast(ty))
     }
 
-    fn call(&mut self) -> Parsed {
-        let word = self.peek(0);
-        let known = [(Some(word), Type::DOUBLE), (word.strip_suffix('f'), Type::FLOAT)];
-        let function = known.into_iter().find_map(|(wanted, ty)| {
-            FUNCTIONS.iter().zip(1..).find_map(|(names, arity)| {
-                Some((names.split(' ').find(|name| Some(*name) == wanted)?, arity, ty))
-            })
-        });
-        let Some((name, arity, ty)) = function else {
-            let error = self.error(format!("a region cannot call `{word}`"));
-            return Err(error.help("it may call functions of <math.h>, and use macros"));
+    /// `sizeof` a type, a variable, or a part of an array that `*` or `[0]` picks.
+    fn size_of(&mut self) -> Parsed {
+        let is_enclosed = self.eat("(");
+        let (ty, dims) = if is_enclosed && self.starts_type(0) {
+            let declared = self.specifiers();
+            (declared.ty, declared.dims)
+        } else {
+            let mut skipped = std::iter::from_fn(|| self.eat("*").then_some(())).count();
+            let id = self.variable_here().ok_or_else(|| self.expected("a variable"))?;
+            self.at += 1;
+            while self.peek(0) == "[" {
+                (self.at, skipped) = (self.closing(self.at) + 1, skipped + 1);
+            }
+            let variable = &self.unit.variables[id];
+            let dims = variable.dims.get(skipped..).filter(|_| skipped > 0 || !variable.is_pointer);
+            (dims.and(variable.ty), dims.unwrap_or_default().to_vec())
         };
-        self.at += 2;
-        let mut arguments = vec![];
-        for left in (0..arity).rev() {
-            arguments.push(self.expression()?);
-            self.expect(if left == 0 { ")" } else { "," })?;
-        }
-        Ok(Expr::apply(ty, Operator::Call(name), arguments))
+        let element = ty.map(|ty| Expr::whole(Type::UNSIGNED_LONG, ty.size() as i64));
+        let size = dims.into_iter().fold(element, |size, len| Some(Expr::binary("*", size?, len?)));
+        size.filter(|_| !is_enclosed || self.eat(")"))
+            .ok_or_else(|| self.error("this size is not known"))
     }
 
     pub(super) fn reference(&mut self) -> Parsed {
@@ -109,7 +106,7 @@ impl Parser<'_> {
         let Some(ty) = self.unit.variables[variable].ty else {
             return Err(self.error(format!("`{name}` is neither a number nor an array of numbers")));
         };
-        self.mention(variable);
+        self.mentions.insert(self.at, variable);
         self.at += 1;
         let mut subscripts = vec![];
         while self.eat("[") {
@@ -128,6 +125,7 @@ impl Parser<'_> {
 fn number(text: &str) -> Option<Expr<Reference>> {
     let lower = text.to_ascii_lowercase();
     let (ty, value) = match lower.strip_prefix("0x") {
+        Some(digits) if digits.contains('p') => hexadecimal_float(digits)?,
         Some(digits) => integer(digits, 16)?,
         None if lower.contains(['.', 'e']) => float(&lower)?,
         None => integer(&lower, if lower.starts_with('0') { 8 } else { 10 })?,
@@ -142,6 +140,23 @@ fn float(text: &str) -> Option<(Type, Number)> {
         _ => (Type::DOUBLE, text.parse().ok()?),
     };
     Some((ty, Number::Float(value)))
+}
+
+/// As in `1.8p-3`, if a `double` has just that value.
+fn hexadecimal_float(text: &str) -> Option<(Type, Number)> {
+    let (mantissa, exponent) = text.split_once('p')?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits =
+        u64::from_str_radix(&[whole, fraction].concat(), 16).ok().filter(|it| *it < 1 << 53)?;
+    let (ty, _) = float(exponent)?;
+    let exponent = exponent.trim_end_matches(['f', 'l']).parse::<i16>().ok()?;
+    let exponent = i64::from(exponent) - 4 * fraction.len() as i64;
+    // In two steps, since the power itself may be too small for a `double`.
+    let power = |exponent: i64| {
+        (-1022..1024).contains(&exponent).then(|| f64::from_bits(((exponent + 1023) as u64) << 52))
+    };
+    let value = digits as f64 * power(exponent / 2)? * power(exponent - exponent / 2)?;
+    Some((ty, Number::Float(if ty == Type::FLOAT { (value as f32).into() } else { value })))
 }
 
 fn integer(text: &str, radix: u32) -> Option<(Type, Number)> {

@@ -1,22 +1,33 @@
 //! Finds the regions of a preprocessed file, and parses them.
 //!
-//! Outside a region only braces and declarations matter, and all else is skimmed without complaint:
-//! that is for a C compiler to judge. Inside, whatever is not understood is an error.
+//! Outside a region only braces, declarations and the [`prelude`] matter, and all else is skimmed
+//! without complaint: that is for a C compiler to judge. Inside, whatever is not understood is an
+//! error.
 
 mod declaration;
-mod earlier;
 mod expression;
+mod initialiser;
+mod macros;
+mod math;
+mod nesting;
+mod outside;
+mod prelude;
 mod statement;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::{Diagnostic, FileId, SourceFile, Span};
 
 use self::declaration::Declared;
+use self::nesting::Brackets;
+use self::prelude::Skim;
 use super::Result;
 use super::ast::{Names, Place, Region, Unit, VarId};
-use super::lex::{self, BEGIN, Class, END, Lexed, Token};
+use super::lex::{BEGIN, Class, END, Lexed, Origin};
+use super::prelude::SkimId;
 
 /// How deep statements, declarators and expressions may nest.
 const MAX_DEPTH: usize = 256;
@@ -29,30 +40,68 @@ enum Meaning {
 
 type Scope<'a> = FxHashMap<&'a str, Meaning>;
 
+/// A function that the file defines.
+struct Function {
+    /// `None` if its head is not understood.
+    id: Option<VarId>,
+    arguments: Vec<VarId>,
+    /// Its tokens, from the opening brace.
+    body: Range<usize>,
+}
+
 pub struct Parser<'a> {
     lexed: &'a Lexed<'a>,
+    brackets: Brackets,
     source: &'a SourceFile,
     file: FileId,
     at: usize,
     depth: usize,
     scopes: Vec<Scope<'a>>,
-    /// For each region so far, the variables that have been named since it ended.
-    named_since: Vec<BTreeSet<VarId>>,
-    /// The tokens that are names in declarators.
-    declared_at: FxHashSet<usize>,
+    /// For each `for` that is being skimmed, where it ends and how many scopes lie around it.
+    loops: Vec<(usize, usize)>,
+    /// The globals and functions, each of which may be declared many times.
+    linked: FxHashMap<&'a str, VarId>,
+    /// The globals that have a declaration without `extern`.
+    defined: BTreeSet<VarId>,
+    /// The token at which each variable is first declared.
+    declared_at: SecondaryMap<VarId, usize>,
+    /// The tokens that name variables, other than in declaring them.
+    mentions: BTreeMap<usize, VarId>,
+    /// In the order of the file.
+    functions: Vec<Function>,
+    skims: PrimaryMap<SkimId, Skim>,
+    /// The first token that opens or closes a region.
+    first_pragma: usize,
+    region_tokens: Vec<Range<usize>>,
     pub unit: Unit,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(lexed: &'a Lexed<'a>, source: &'a SourceFile, file: FileId) -> Self {
         let words = lexed.tokens.iter().filter(|token| token.class == Class::Word);
-        let words = words.map(|token| token.text).chain(lexed.macros.keys().copied());
+        let words = words.map(|token| token.text).chain(lexed.macros.iter().map(|it| it.name));
         let words: FxHashSet<&str> = words.collect();
         let names = Names(words.into_iter().map(String::from).collect());
-        let unit = Unit { names, ..Unit::default() };
-        let scopes = vec![Scope::default()];
-        let (named_since, declared_at) = Default::default();
-        Self { lexed, source, file, at: 0, depth: 0, scopes, named_since, declared_at, unit }
+        let first_pragma = lexed.tokens.iter().position(|token| [BEGIN, END].contains(&token.text));
+        Self {
+            lexed,
+            brackets: Brackets::new(&lexed.tokens),
+            source,
+            file,
+            at: 0,
+            depth: 0,
+            scopes: vec![Scope::default()],
+            loops: vec![],
+            linked: FxHashMap::default(),
+            defined: BTreeSet::new(),
+            declared_at: SecondaryMap::new(),
+            mentions: BTreeMap::new(),
+            functions: vec![],
+            skims: PrimaryMap::new(),
+            first_pragma: first_pragma.unwrap_or(usize::MAX),
+            region_tokens: vec![],
+            unit: Unit { names, ..Unit::default() },
+        }
     }
 
     /// Skims up to the next region, and says whether there is one.
@@ -63,16 +112,51 @@ impl<'a> Parser<'a> {
                 BEGIN if self.scopes.len() > 1 => return Ok(true),
                 BEGIN => return Err(self.error("a region must lie inside a function")),
                 END => return Err(self.error(format!("`{END}` has no `{BEGIN}` before it"))),
-                "{" => self.scopes.push(Scope::default()),
-                "}" if self.scopes.len() > 1 => drop(self.scopes.pop()),
-                _ if self.starts_statement() && self.starts_type(0) => {
-                    self.outer_declaration();
-                    continue;
-                }
-                _ => {}
+                _ => self.skim_code(),
             }
-            self.skim();
         }
+    }
+
+    /// Passes over a declaration or a token, and keeps track of the scopes.
+    fn skim_code(&mut self) {
+        match self.peek(0) {
+            "{" => self.open_block(None, Scope::default()),
+            _ if self.starts_statement() && self.starts_type(0) => self.outer_declaration(),
+            word => {
+                if word == "for" {
+                    self.loops.push((self.statement_end(self.at), self.scopes.len()));
+                    self.scopes.push(Scope::default());
+                } else if word == "}" && self.scopes.len() > 1 {
+                    self.scopes.pop();
+                }
+                self.skim();
+            }
+        }
+        while let Some((_, scopes)) = self.loops.pop_if(|(end, _)| *end <= self.at) {
+            self.scopes.truncate(scopes);
+        }
+    }
+
+    /// Passes over a `{`. Outside all functions, it opens the function `id`, which has `arguments`.
+    fn open_block(&mut self, id: Option<VarId>, arguments: Scope<'a>) {
+        let body = self.at..self.closing(self.at);
+        let is_function = self.functions.last().is_none_or(|last| last.body.end < body.start);
+        let variable = |it: &Meaning| if let Meaning::Variable(id) = it { Some(*id) } else { None };
+        let in_order: BTreeSet<_> = arguments.values().filter_map(variable).collect();
+        self.scopes.push(arguments);
+        self.at += 1;
+        if is_function {
+            let arguments = in_order.into_iter().collect();
+            self.functions.push(Function { id, arguments, body: body.clone() });
+            if body.contains(&self.first_pragma) {
+                self.prelude(body);
+            }
+        }
+    }
+
+    fn function(&self, id: VarId) -> Option<&Function> {
+        let is_number = self.unit.variables[id].ty.is_some();
+        self.functions.iter().take_while(|_| !is_number).find(|function| function.id == Some(id))
     }
 
     /// Parses the region that [`find_region`](Self::find_region) stopped at.
@@ -82,7 +166,6 @@ impl<'a> Parser<'a> {
             let error = self.error("a region must begin between two statements");
             return Err(error.help("put braces around it"));
         }
-        let used_later = self.read_by_earlier_code();
         self.at += 1;
         self.scopes.push(Scope::default());
         let mut body = vec![];
@@ -95,12 +178,14 @@ impl<'a> Parser<'a> {
         // What the region declares stays in sight, so that its later use is noticed.
         let declared = self.scopes.pop().unwrap_or_default();
         self.scope().extend(declared);
-        let tokens = &self.lexed.tokens[start..=self.at];
-        let lines = tokens[0].line..=tokens[tokens.len() - 1].line;
+        let lines = self.lexed.tokens[start].line..=self.lexed.tokens[self.at].line;
         self.at += 1;
-        let macros = self.macros_in(tokens, span.start..self.span_of(*lines.end()).end);
-        self.unit.regions.push(Region { body, span, lines, macros, used_later });
-        self.named_since.push(BTreeSet::new());
+        let (macros, typedefs) = (self.macro_uses(start, &lines), self.typedefs_in(start..self.at));
+        let (position, (named, exposed, used_later)) = (start, Default::default());
+        let region =
+            Region { body, span, lines, position, macros, typedefs, named, exposed, used_later };
+        self.unit.regions.push(region);
+        self.region_tokens.push(start..self.at);
         Ok(())
     }
 
@@ -117,25 +202,16 @@ impl<'a> Parser<'a> {
     pub fn size(&self, name: &str) -> Option<VarId> {
         let &Meaning::Variable(id) = self.meaning(name)? else { return None };
         let variable = &self.unit.variables[id];
-        (variable.is_integer_scalar() && !(variable.is_const && variable.initial.is_some()))
-            .then_some(id)
+        (variable.is_integer_scalar() && variable.constant.is_none()).then_some(id)
     }
 
-    /// The integer macros that some bytes of the source lead to, and whose values are in `tokens`.
-    fn macros_in(&self, tokens: &[Token], bytes: std::ops::Range<usize>) -> Vec<(String, i64)> {
-        let mut pending = vec![self.source.text.get(bytes).unwrap_or("")];
-        let (mut seen, mut found) = (FxHashSet::default(), vec![]);
-        while let Some(text) = pending.pop() {
-            for (_, word) in lex::pieces(text).filter(|(_, word)| seen.insert(*word)) {
-                let Some(&body) = self.lexed.macros.get(word) else { continue };
-                pending.push(body);
-                let is_used = tokens.iter().any(|token| token.text == body.trim());
-                let value = body.trim().parse().ok().filter(|_| is_used && !body.starts_with(" 0"));
-                found.extend(value.map(|value| (word.to_owned(), value)));
-            }
-        }
-        found.sort();
-        found
+    /// Where the user's code declares a variable of this name, in any scope.
+    pub fn declaration(&self, name: &str) -> Option<Span> {
+        let named = self.unit.variables.iter().filter(|(_, variable)| variable.name == name);
+        let mut places = named.map(|(id, _)| self.declared_at[id]);
+        let is_own =
+            |&at: &usize| self.lexed.tokens.get(at).is_some_and(|it| it.origin == Origin::User);
+        places.find(is_own).map(|at| self.span_at(at))
     }
 
     fn starts_statement(&self) -> bool {
@@ -146,11 +222,7 @@ impl<'a> Parser<'a> {
     fn skim(&mut self) {
         let is_member = [".", "->"].contains(&self.behind(1));
         if let Some(id) = self.variable_here().filter(|_| !is_member) {
-            self.mention(id);
-            let variable = &mut self.unit.variables[id];
-            if self.unit.regions.is_empty() && !variable.is_const {
-                variable.initial = None;
-            }
+            self.mentions.insert(self.at, id);
         }
         self.at += 1;
     }
@@ -176,22 +248,6 @@ impl<'a> Parser<'a> {
             self.skim_until(&[]);
             self.eat(close);
         }
-    }
-
-    /// Notes that the next token names a variable.
-    fn mention(&mut self, id: VarId) {
-        let is_reset = !self.named_since.is_empty() && self.is_reset(self.at);
-        for (region, named) in self.unit.regions.iter_mut().zip(&mut self.named_since) {
-            if named.insert(id) && !is_reset {
-                region.used_later.insert(id);
-            }
-        }
-    }
-
-    /// Whether the variable named `at` is being assigned a value that does not depend on it.
-    fn is_reset(&self, at: usize) -> bool {
-        let mut rest = self.lexed.tokens[at + 1..].iter().take_while(|it| it.text != ";");
-        self.text(at + 1) == "=" && rest.all(|token| token.text != self.text(at))
     }
 
     fn meaning(&self, name: &str) -> Option<&Meaning> {
@@ -235,12 +291,20 @@ impl<'a> Parser<'a> {
         self.text(self.at + ahead)
     }
 
+    fn before(&self, at: usize) -> &'a str {
+        self.text(at.wrapping_sub(1))
+    }
+
     fn behind(&self, back: usize) -> &'a str {
-        self.at.checked_sub(back).map_or("", |at| self.text(at))
+        self.text(self.at.wrapping_sub(back))
+    }
+
+    fn class(&self, at: usize) -> Option<Class> {
+        self.lexed.tokens.get(at).map(|token| token.class)
     }
 
     fn is(&self, class: Class) -> bool {
-        self.lexed.tokens.get(self.at).is_some_and(|token| token.class == class)
+        self.class(self.at) == Some(class)
     }
 
     fn take(&mut self) -> &'a str {
@@ -267,8 +331,12 @@ impl<'a> Parser<'a> {
 
     /// The line of the next token.
     fn span(&self) -> Span {
+        self.span_at(self.at)
+    }
+
+    fn span_at(&self, at: usize) -> Span {
         let tokens = &self.lexed.tokens;
-        self.span_of(tokens.get(self.at).or(tokens.last()).map_or(1, |token| token.line))
+        self.span_of(tokens.get(at).or(tokens.last()).map_or(1, |token| token.line))
     }
 
     fn span_of(&self, line: u32) -> Span {

@@ -56,9 +56,7 @@ impl Parser<'_> {
     fn branch(&mut self) -> Result<Item> {
         let span = self.span();
         self.expect("if")?;
-        self.expect("(")?;
-        let test = self.expression()?;
-        self.expect(")")?;
+        let test = self.test()?;
         let then = self.body()?;
         let otherwise = if self.eat("else") { self.body()? } else { vec![] };
         Ok(Item::If { test, then, otherwise, span })
@@ -133,7 +131,7 @@ impl Parser<'_> {
     }
 
     /// Adds the assignments of `a = b += c` or `a++`, innermost first, and returns `a`.
-    fn assignment(&mut self, items: &mut Vec<Item>) -> Result<Expr<Reference>> {
+    pub(super) fn assignment(&mut self, items: &mut Vec<Item>) -> Result<Expr<Reference>> {
         let span = self.span();
         let prefix = self.increment();
         let (target, old) = self.target()?;

@@ -1,18 +1,21 @@
 //! Which variables are inputs and outputs, and where each one's values are.
 //!
 //! One that is written is an output if the caller, or later code, can see it. One is an input if
-//! the value that it had before the region is read, or is left in part of an output.
+//! the value that it had before the region is read, or is left in part of an output, and the
+//! source does not give that value.
 
 use std::collections::BTreeMap;
 
 use tensim_diag::Diagnostic;
+use tensim_isa::{DType, Number};
 
 use super::bounds::Shapes;
+use super::start::{Contents, Start};
 use super::value::dtype;
 use super::{Built, refuse};
-use crate::array::{Builder, Role, Value};
+use crate::array::{Builder, Origin, Role, Value};
 use crate::front::c::Result;
-use crate::front::c::ast::{Place, Region, VarId};
+use crate::front::c::ast::{Place, Region, VarId, Variable};
 use crate::front::c::dependence::Dependences;
 use crate::front::c::isl::Set;
 use crate::front::c::scop::Scop;
@@ -22,8 +25,6 @@ pub struct Arrays {
     current: BTreeMap<VarId, Value>,
     /// Where each input that is written will be, from its first write on.
     moving: BTreeMap<VarId, Value>,
-    /// The scalars that are yet to be given their initialisers.
-    pub uninitialised: Vec<VarId>,
 }
 
 impl Arrays {
@@ -32,51 +33,27 @@ impl Arrays {
         scop: &Scop,
         region: &Region,
         shapes: &Shapes,
-        fixed: BTreeMap<VarId, i64>,
+        start: &mut Start,
         dependences: &Dependences,
     ) -> Result<Self> {
-        let (current, moving, uninitialised) = Default::default();
-        let mut arrays = Self { current, moving, uninitialised };
+        let mut arrays = Self { current: BTreeMap::new(), moving: BTreeMap::new() };
         let live_in = dependences.live_in.clone().range();
         let written = scop.relation(scop.writes()).range();
         let mut has_output = false;
         for (&id, shape) in shapes {
             let variable = &scop.variables[id];
             let is_written = scop.writes().any(|(_, target)| target.variable == id);
-            let is_shared = variable.place == Place::Argument && !shape.is_empty();
-            let is_seen = is_shared || variable.place == Place::Global;
+            let is_seen =
+                variable.is_pointer || variable.has_rows() || variable.place == Place::Global;
             let is_output = is_written && (is_seen || region.used_later.contains(&id));
             has_output |= is_output;
             let all = elements(scop, id, shape);
             let is_kept = is_output && !all.is_subset(&written)?;
             let is_live = is_kept || !all.intersect(live_in.clone()).is_empty()?;
-            let is_input = is_live && variable.place != Place::Region;
-
-            let mut add = || {
-                let dtype = dtype(variable.element())?;
-                let known =
-                    fixed.get(&id).map(|&it| builder.typed(it.into(), dtype)).transpose()?;
-                let mut declare = |role| builder.declare(&variable.name, dtype, shape, role);
-                let before = match known {
-                    None if is_input && variable.initial.is_none() => {
-                        Some(declare(Role::Input { below: None })?)
-                    }
-                    known => known,
-                };
-                if before.is_none() && is_input {
-                    arrays.uninitialised.push(id);
-                }
-                let role = if is_output { Role::Output } else { Role::Temporary };
-                match (before, declare(role)?) {
-                    (Some(before), own) => {
-                        arrays.current.insert(id, before);
-                        arrays.moving.insert(id, own)
-                    }
-                    (None, own) => arrays.current.insert(id, own),
-                };
-                Built::Ok(())
-            };
-            add().map_err(|error| {
+            let is_needed = is_live && variable.place != Place::Region;
+            let contents = is_needed.then(|| start.contents(id, shape)).transpose()?;
+            let role = if is_output { Role::Output } else { Role::Temporary };
+            arrays.add(builder, (id, variable), shape, contents, role).map_err(|error| {
                 let user =
                     scop.statements.iter().find(|it| it.accesses().any(|it| it.variable == id));
                 refuse(scop, user.unwrap_or(&scop.statements[0]), error)
@@ -87,6 +64,42 @@ impl Arrays {
             return Err(error.help("it writes only local variables that no later code reads"));
         }
         Ok(arrays)
+    }
+
+    /// Declares a variable, and the array in which it is written.
+    fn add(
+        &mut self,
+        builder: &mut Builder,
+        (id, variable): (VarId, &Variable),
+        shape: &[u64],
+        contents: Option<Contents>,
+        role: Role,
+    ) -> Built<()> {
+        let (name, dtype) = (variable.name.as_str(), dtype(variable.element())?);
+        builder.set_origin(Origin { name: name.into(), span: None });
+        let input = |builder: &mut Builder| {
+            builder.declare(name, dtype, shape, Role::Input { below: None })
+        };
+        let before = match contents {
+            None => None,
+            Some(Contents::Input) => Some(input(builder)?),
+            Some(Contents::Known(numbers)) if shape.is_empty() => {
+                Some(builder.typed(numbers[0].into(), dtype)?)
+            }
+            Some(Contents::Known(numbers)) => Some(builder.constant(name, dtype, shape, numbers)?),
+            Some(Contents::Patched(cells)) => {
+                let are_set = cells.iter().map(|cell| Number::Int(cell.is_some().into()));
+                let are_set = builder.constant(name, DType::Bool, shape, are_set)?;
+                let numbers = cells.iter().map(|cell| cell.unwrap_or(Number::ZERO));
+                let (set, rest) = (builder.constant(name, dtype, shape, numbers)?, input(builder)?);
+                let patched = builder.select(are_set, set, rest)?;
+                Some(builder.keep(patched, name))
+            }
+        };
+        let own = builder.declare(name, dtype, shape, role)?;
+        self.moving.extend(before.is_some().then(|| (id, own.clone())));
+        self.current.insert(id, before.unwrap_or(own));
+        Ok(())
     }
 
     pub fn get(&self, variable: VarId) -> &Value {

@@ -6,10 +6,10 @@ use std::ops::Range;
 use tensim_diag::Diagnostic;
 
 use super::refuse;
+use super::start::Start;
 use crate::front::c::Result;
 use crate::front::c::affine::{Affine, Condition, LoopId};
 use crate::front::c::ast::{Region, VarId};
-use crate::front::c::extract::Sizes;
 use crate::front::c::scop::{Scop, Statement};
 
 pub type Shapes = BTreeMap<VarId, Vec<u64>>;
@@ -70,21 +70,25 @@ pub fn keep_boxes(scop: &mut Scop, region: &Region) -> Result<()> {
 
 /// The declared shapes, within which all accesses must lie. A dimension that has no declared size
 /// reaches as far as they do.
-pub fn shapes(scop: &Scop, sizes: Sizes) -> Result<Shapes> {
+pub fn shapes(scop: &Scop, start: &mut Start) -> Result<Shapes> {
     let mut shapes = Shapes::new();
     for statement in &scop.statements {
         for access in statement.accesses() {
             let variable = &scop.variables[access.variable];
             let shape = shapes.entry(access.variable).or_insert(vec![0; variable.dims.len()]);
             for (axis, subscript) in access.subscripts.iter().enumerate() {
-                let declared = variable.dims[axis].as_ref().map(|size| {
-                    size.try_map(&mut |it| match scop.variables[it.variable].is_integer_scalar() {
-                        true => sizes(it.variable),
-                        false => Ok(None),
-                    })
-                });
+                let known = start.len(access.variable, axis).and_then(|len| len.try_into().ok());
+                let declared =
+                    variable.dims[axis].as_ref().filter(|_| known.is_none()).map(|size| {
+                        size.try_map(
+                            &mut |it| match scop.variables[it.variable].is_integer_scalar() {
+                                true => start.size(it.variable).map(Some),
+                                false => Ok(None),
+                            },
+                        )
+                    });
                 let declared = declared.transpose().map_err(|error| error.at(statement.span))?;
-                let declared = declared.and_then(|size| size.integer(&|value| *value));
+                let declared = known.or(declared.and_then(|size| size.integer(&|value| *value)));
                 let least = statement.evaluate(subscript, i128::min);
                 let greatest = statement.evaluate(subscript, i128::max);
                 if least < 0 || greatest >= declared.unwrap_or(i64::MAX).into() {

@@ -1,13 +1,16 @@
 //! Raises a region to array IR, for the accelerator.
 //!
-//! All sizes are known, and every statement runs over a box. [`expand`] gives each trip of a loop
-//! its own copy of a scratch variable. [`order`] then finds which loops must stay sequential, and
-//! [`statement`] turns the others into the axes of a map, a reduction or a product.
+//! [`start`] finds the sizes and the values that the region begins with. Every statement runs over
+//! a box, and no arrays [`overlap`]. [`expand`] gives each trip of a loop its own copy of a scratch
+//! variable. [`order`] then finds which loops must stay sequential, and [`statement`] turns the
+//! others into the axes of a map, a reduction or a product.
 
 mod arrays;
 mod bounds;
 mod expand;
 mod order;
+mod overlap;
+mod start;
 mod statement;
 mod value;
 
@@ -17,43 +20,41 @@ use tensim_diag::Diagnostic;
 
 use self::arrays::Arrays;
 use self::bounds::Shapes;
+use self::start::Start;
 use super::affine::LoopId;
-use super::ast::{Region, Unit, VarId, Variable};
+use super::ast::{Region, Unit, VarId};
 use super::dependence::Dependences;
 use super::extract::extract;
 use super::scop::{Scop, Statement};
-use super::{GivenSizes, Result, isl};
+use super::{Given, Result, isl};
 use crate::array::{BuildError, Builder, Program};
 
-/// `defined` has the integers that `-D` fixes, and `given` looks for others among the inputs.
+/// `defined` has the integers that `-D` fixes. Returns the program with its warnings.
 pub fn raise(
     unit: &Unit,
     region: &Region,
-    defined: BTreeMap<VarId, i64>,
-    given: GivenSizes,
-) -> Result<Program> {
-    let (mut builder, mut fixed) = (Builder::default(), defined);
-    let mut size = |id: VarId| {
-        let variable = &unit.variables[id];
-        if let Some(value) = fixed.get(&id).copied().or(variable.known()) {
-            return Ok(Some(value));
-        }
-        let value = given(&variable.name)?.ok_or_else(|| size_needed(variable))?;
-        fixed.insert(id, value);
-        Ok(Some(value))
-    };
-    let mut scop = extract(unit, region, &mut size)?;
+    defined: &BTreeMap<VarId, i64>,
+    given: &mut dyn Given,
+) -> Result<(Program, Vec<Diagnostic>)> {
+    let (mut builder, mut start) = (Builder::default(), Start::new(unit, region, defined, given));
+    let mut scop = extract(unit, region, &mut |id| start.size(id).map(Some))?;
+    if let Some(&counter) = scop.counters.intersection(&region.used_later).next() {
+        let name = &scop.variables[counter].name;
+        let message =
+            format!("the counter `{name}` is read after the region, which leaves it unset");
+        return Err(Diagnostic::error(message).at(region.span));
+    }
     bounds::keep_boxes(&mut scop, region)?;
-    let mut shapes = bounds::shapes(&scop, &mut size)?;
+    let mut shapes = bounds::shapes(&scop, &mut start)?;
+    overlap::check(&scop, region, &shapes, &unit.prelude.pointings)?;
     isl::begin()?;
     expand::expand(&mut scop, &mut shapes)?;
     isl::begin()?;
     let dependences = Dependences::of(&scop);
-    let arrays = Arrays::declare(&mut builder, &scop, region, &shapes, fixed, &dependences)?;
+    let arrays = Arrays::declare(&mut builder, &scop, region, &shapes, &mut start, &dependences)?;
     let mut raiser = Raiser { scop: &scop, shapes, arrays, builder, open: vec![] };
-    raiser.initialise()?;
     raiser.statements(&dependences)?;
-    Ok(raiser.builder.finish())
+    Ok((raiser.builder.finish(), start.warnings()))
 }
 
 struct Raiser<'a> {
@@ -63,11 +64,6 @@ struct Raiser<'a> {
     builder: Builder,
     /// The sequential loops around what is being raised, outermost first.
     open: Vec<LoopId>,
-}
-
-fn size_needed(Variable { name, .. }: &Variable) -> Diagnostic {
-    Diagnostic::error(format!("`{name}` is a size, so the compiler needs its value"))
-        .help(format!("give it with `-D {name}=VALUE`, or with `--in`"))
 }
 
 /// The error for a statement that has no form in the array IR.

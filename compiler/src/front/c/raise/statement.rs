@@ -6,30 +6,13 @@
 use tensim_isa::{DType, Descriptor, Memory, ReduceOp, UnaryOp};
 
 use super::value::{Site, dtype};
-use super::{Built, Raiser, refuse};
+use super::{Built, Raiser};
 use crate::array::{Accumulate, Origin, Value};
-use crate::front::c::Result;
 use crate::front::c::affine::LoopId;
 use crate::front::c::expr::Expr;
 use crate::front::c::scop::{Accumulation, Operand, Statement};
 
 impl Raiser<'_> {
-    /// Gives scalars the values that their declarations do.
-    pub(super) fn initialise(&mut self) -> Result<()> {
-        let statement = &self.scop.statements[0];
-        for id in std::mem::take(&mut self.arrays.uninitialised) {
-            let variable = &self.scop.variables[id];
-            let initial =
-                variable.initial.as_ref().and_then(|it| it.try_map(&mut |_| Err(())).ok());
-            let initial = initial.expect("it has an initialiser, which reads nothing");
-            self.builder.set_origin(Origin { name: variable.name.as_str().into(), span: None });
-            self.value(&initial, Site { statement, axes: &[] })
-                .and_then(|value| self.builder.assign(self.arrays.get(id), value))
-                .map_err(|error| refuse(self.scop, statement, error))?;
-        }
-        Ok(())
-    }
-
     pub(super) fn set_origin(&mut self, statement: &Statement) {
         let name = self.scop.variables[statement.target.variable].name.as_str().into();
         self.builder.set_origin(Origin { name, span: Some(statement.span) });

@@ -82,6 +82,12 @@ impl Raiser<'_> {
     }
 
     pub(super) fn converted(&mut self, expr: &Expr<Operand>, to: Type, site: Site) -> Built<Value> {
+        // <float.h> spells its constants so.
+        if expr.ty == Type::LONG_DOUBLE
+            && let Some(number) = expr.converted(to, &mut |_| None)
+        {
+            return self.builder.typed(number.into(), dtype(to)?);
+        }
         let (mut value, to) = (self.value(expr, site)?, dtype(to)?);
         let Some(range) = to.range().filter(|_| to.is_integer()) else {
             return self.builder.cast(value, to);
@@ -169,6 +175,15 @@ impl Raiser<'_> {
                 let (a, b) = (self.converted(a, ty, site)?, self.converted(b, ty, site)?);
                 self.builder.compare(CompareOp::from_name(sign).expect("it compares"), a, b)
             }
+            Some((Operator::SignBit, [a])) => {
+                // Only its reciprocal shows the sign of a zero.
+                let a = self.value(a, site)?;
+                let a = self.builder.keep(a, "");
+                let reciprocal = self.builder.binary(BinaryOp::Div, 1.into(), a.clone())?;
+                let [a, b] =
+                    [a, reciprocal].map(|it| self.builder.compare(CompareOp::Lt, it, 0.into()));
+                self.builder.binary(BinaryOp::Or, a?, b?)
+            }
             _ => {
                 let value = self.value(expr, site)?;
                 self.builder.compare(CompareOp::Ne, value, 0.into())
@@ -179,7 +194,7 @@ impl Raiser<'_> {
 
 fn is_truth(operator: Operator) -> bool {
     match operator {
-        Operator::Prefix("!") | Operator::Infix("&&" | "||") => true,
+        Operator::Prefix("!") | Operator::Infix("&&" | "||") | Operator::SignBit => true,
         Operator::Infix(sign) => is_comparison(sign),
         _ => false,
     }
