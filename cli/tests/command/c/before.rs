@@ -22,7 +22,7 @@ fn check(globals: &str, before: &str, value: &str) {
 /// Checks the values that a run gives `y`.
 #[track_caller]
 fn gives(folder: &Folder, flags: &str, y: [i32; 4]) {
-    folder.exits(0, &format!("run k.c {flags} --out y=y.npy"));
+    folder.exits(0, &format!("run k.c {flags} --out y.npy"));
     assert!(folder.bytes("y.npy").ends_with(&y.map(|it| f64::from(it).to_le_bytes()).concat()));
 }
 
