@@ -154,7 +154,7 @@ impl CompileFlags {
 
 #[derive(Args, Clone, Debug)]
 pub struct InputFlags {
-    /// Inputs by name from a .npz or .safetensors FILE; or one input, also from a .npy or .pb
+    /// Inputs by name from a .npz, .safetensors or .index.json FILE; or one input, also from a .npy or .pb
     #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
     inputs: Vec<String>,
     /// Fill the inputs that are not given with random values [default without --in: 0]

@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use tensim_compiler::front::onnx::{self, Host, Model};
 use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::{DType, Tensor};
 
-use crate::{Error, ImportOptions, Inputs, Result, tensor};
+use crate::inputs::Offers;
+use crate::{Error, ImportOptions, Result, tensor};
 
 /// Adds the paths of its external weights to `sources`.
 pub fn import(
@@ -19,7 +20,8 @@ pub fn import(
     options: &ImportOptions,
     sources: &mut Sources,
 ) -> Result<Model> {
-    let folder = Folder { model: path, inputs: &options.inputs, files: RefCell::default() };
+    let (files, refusal) = Default::default();
+    let folder = Folder { model: path, offers: options.inputs.open()?, files, refusal };
     let name_file = |found: &mut Diagnostic| {
         found.message = format!("{}: {}", path.display(), found.message);
     };
@@ -36,6 +38,10 @@ pub fn import(
             Ok(model)
         }
         Err(mut errors) => {
+            let is_the_cause = |it: &Error| errors[0].message == it.diagnostics()[0].message();
+            if let Some(refusal) = folder.refusal.into_inner().filter(is_the_cause) {
+                return Err(refusal);
+            }
             errors[0].help.extend(absent);
             errors.iter_mut().for_each(name_file);
             Err(Error::located(errors, sources))
@@ -45,14 +51,16 @@ pub fn import(
 
 struct Folder<'a> {
     model: &'a Path,
-    inputs: &'a Inputs,
+    offers: Offers<'a>,
     /// Each file is mapped once, however many tensors it holds.
     files: RefCell<BTreeMap<String, Option<Bytes>>>,
+    /// The latest error in a given tensor. The importer passes on only its message.
+    refusal: RefCell<Option<Error>>,
 }
 
 impl Folder<'_> {
-    /// Links may lead within the model's folder, or to where a link to the model itself leads, as
-    /// they do in download caches.
+    /// Links may lead within the model's folder, to where a link to the model itself leads, or into
+    /// the download cache that holds the model.
     fn map(&self, location: &str) -> io::Result<Bytes> {
         let path = self.model.with_file_name(location).canonicalize()?;
         let folder = self.model.with_file_name(".").canonicalize()?;
@@ -60,16 +68,43 @@ impl Folder<'_> {
             let real = self.model.canonicalize();
             real.is_ok_and(|real| real.parent() == path.parent())
         };
-        if !(path.is_file() && (path.starts_with(folder) || is_beside())) {
+        let is_cached = || blob_folders(&folder).any(|blobs| path.starts_with(blobs));
+        if !(path.is_file() && (path.starts_with(&folder) || is_beside() || is_cached())) {
             return Err(io::Error::other("it is not a file inside the model's folder"));
         }
         tensor::map(&path)
     }
+
+    fn cause(&self, error: Error) -> String {
+        self.refusal.borrow_mut().insert(error).diagnostics()[0].message().to_owned()
+    }
+}
+
+/// Where Hugging Face's cache keeps the files of `folder`, if that is in it. The files under
+/// `CACHE/models--OWNER--NAME/snapshots/REVISION` are links into the repository's own `blobs`,
+/// whose large files are links again, to `CACHE/blobs/<2 hex>/<hash>`.
+///
+/// `folder` has no links in it, and none are followed here: a `blobs` that is a link leads out.
+fn blob_folders(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    fn repository(snapshots: &Path) -> Option<&Path> {
+        let repository = snapshots.parent().filter(|_| snapshots.ends_with("snapshots"))?;
+        let (kind, _) = repository.file_name()?.to_str()?.split_once("--")?;
+        matches!(kind, "models" | "datasets" | "spaces" | "kernels").then_some(repository)
+    }
+    // The outermost, since a repository may have folders of any name.
+    let repository = folder.ancestors().filter_map(repository).last();
+    repository.into_iter().flat_map(|it| it.ancestors().take(2)).map(|it| it.join("blobs"))
 }
 
 impl Host for Folder<'_> {
+    fn shape(&self, name: &str) -> Result<Option<Vec<u64>>, String> {
+        let shape = self.offers.first(name).map(|offer| offer.shape());
+        shape.transpose().map_err(|error| self.cause(error))
+    }
+
     fn input(&self, name: &str, dtype: DType) -> Result<Option<Tensor>, String> {
-        self.inputs.find(name, dtype).map_err(|error| error.diagnostics()[0].message().to_owned())
+        let tensor = self.offers.first(name).map(|offer| offer.read(dtype));
+        tensor.transpose().map_err(|error| self.cause(error))
     }
 
     fn file(&self, location: &str) -> Result<Option<Bytes>, String> {

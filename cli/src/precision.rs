@@ -63,7 +63,12 @@ impl Source {
     ) -> Result<Program> {
         let compiled = compile(variant, &self.0.sources, &machine.inner, options);
         let compiled = compiled.map_err(|error| Error::located(error, &self.0.sources))?;
-        Ok(Program { source: self.clone(), compiled: Some(compiled.into()), lowered: None })
+        Ok(Program {
+            source: self.clone(),
+            compiled: Some(compiled.into()),
+            lowered: None,
+            recipe: None,
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use tensim_isa::program::{Role, Symbol};
 use crate::precision::Lowered;
 use crate::source::Content;
 use crate::text::list;
-use crate::{DType, Diagnostic, Error, Machine, Plan, Result, Source};
+use crate::{DType, Diagnostic, Error, Inputs, Machine, Plan, Result, Source};
 
 /// How a source is compiled. The default runs every pass.
 #[derive(Clone, Debug, Default)]
@@ -67,6 +67,8 @@ impl Source {
     /// Makes a program for `machine`. Assembly and a `.tbin` are programs already, for any machine
     /// that meets their needs.
     pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
+        let recipe =
+            self.0.built_in.has_defaults().then(|| (machine.clone(), options.clone()).into());
         let sources = &mut self.0.sources.clone();
         let (lowered, options) = self.prepare(options, sources)?;
         let compiled = match &self.0.content {
@@ -81,7 +83,7 @@ impl Source {
             }
             Content::Assembly(_) | Content::Binary(_) => None,
         };
-        Ok(Program { source: self.clone(), compiled, lowered: lowered.map(Arc::new) })
+        Ok(Program { source: self.clone(), compiled, lowered: lowered.map(Arc::new), recipe })
     }
 
     /// Refuses options with which compiling would fail for every machine.
@@ -116,6 +118,8 @@ pub struct Program {
     pub(crate) compiled: Option<Arc<Compiled>>,
     /// What was compiled in place of the source, if a plan was given.
     pub(crate) lowered: Option<Arc<Lowered>>,
+    /// How it was compiled, if a run may replace its initialisers.
+    pub(crate) recipe: Option<Arc<(Machine, CompileOptions)>>,
 }
 
 /// An input or an output of a program.
@@ -143,7 +147,7 @@ impl Program {
     /// Assembles `text` as if it were the file `name`, whatever its extension.
     pub fn assemble(name: &str, text: &str) -> Result<Self> {
         let source = crate::source::ASSEMBLY.read(name, text, &Default::default())?;
-        Ok(Self { source, compiled: None, lowered: None })
+        Ok(Self { source, compiled: None, lowered: None, recipe: None })
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = Declaration<'_>> {
@@ -156,17 +160,31 @@ impl Program {
 
     /// The contents of its `.tbin` file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.code().to_bytes()
+        self.stored().to_bytes()
     }
 
     /// Text that assembles to the same bytes.
     pub fn disassemble(&self) -> String {
-        tensim_asm::disassemble(self.code())
+        tensim_asm::disassemble(&self.stored())
     }
 
     /// The tiles and loop orders that the compiler chose, as a file for [`CompileOptions::schedule`].
     pub fn schedule(&self) -> Result<String> {
         self.text(Text::Schedule)
+    }
+
+    /// This program compiled again, if `inputs` give other values than its initialisers have.
+    pub(crate) fn with_initializers(&self, inputs: &Inputs) -> Result<Option<Self>> {
+        let Some((machine, options)) = self.recipe.as_deref() else { return Ok(None) };
+        let replacements = self.source.0.built_in.replacements(&inputs.open()?)?;
+        replacements.map(|it| self.source.reimport(it)?.compile(machine, options)).transpose()
+    }
+
+    /// The code as a file holds it.
+    fn stored(&self) -> tensim_isa::Program {
+        let mut code = self.code().clone();
+        code.symbols.extend(self.source.0.built_in.symbols());
+        code
     }
 
     fn declarations(&self, wanted: fn(&Role) -> bool) -> impl Iterator<Item = Declaration<'_>> {

@@ -17,7 +17,7 @@ use crate::{Diagnostic, Error, ErrorKind, Inputs, Machine, Program, Report, Resu
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RunOptions {
-    /// Count the same cycles without reading inputs or computing outputs.
+    /// Count the same cycles without reading values or computing outputs.
     pub timing_only: bool,
     /// Look for uninitialised reads, accumulator overflow and, if the program was compiled here,
     /// outputs that differ from the oracle's.
@@ -64,8 +64,12 @@ pub(crate) type Views<'a> = tensim_sim::Options<'a>;
 pub(crate) type Value = (String, tensim_isa::Tensor);
 
 impl Program {
-    /// Simulates the program on any machine that meets its needs.
+    /// Simulates the program on any machine that meets its needs. If `inputs` replace a model's
+    /// initialisers, the model is first compiled again with them.
     pub fn run(&self, machine: &Machine, inputs: &Inputs, options: &RunOptions) -> Result<Run> {
+        if let Some(program) = self.with_initializers(inputs)? {
+            return program.run(machine, inputs, options);
+        }
         let values = self.values(inputs, options)?;
         let progress = &mut |_| match &options.cancel {
             Some(cancel) if cancel.load(Ordering::Relaxed) => ControlFlow::Break(()),
@@ -81,9 +85,10 @@ impl Program {
         inputs: &Inputs,
         options: &RunOptions,
     ) -> Result<Option<Vec<Value>>> {
-        let resolve =
-            || inputs.resolve(&self.code().symbols, &self.source.0.bound).map(Vec::from_iter);
-        (!options.timing_only).then(resolve).transpose()
+        match options.timing_only {
+            true => inputs.open()?.check(&self.source).map(|()| None),
+            false => inputs.resolve(self).map(Some),
+        }
     }
 
     pub(crate) fn run_with<'a>(

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tensim_compiler::{array, front, tensor};
 use tensim_diag::{FileId, Sources};
 
+use crate::inputs::BuiltIn;
 use crate::text::{has_extension, list};
 use crate::{Diagnostic, Error, Inputs, Result, model};
 
@@ -39,9 +40,10 @@ struct Context<'a> {
     sources: Sources,
     warnings: Vec<tensim_diag::Diagnostic>,
     bound: Bound,
+    built_in: BuiltIn,
 }
 
-/// The inputs whose values an import has built into the program.
+/// The inputs whose values decide shapes.
 pub(crate) type Bound = BTreeMap<String, tensim_isa::Tensor>;
 
 const KINDS: [&Kind; 7] = [&ARRAY, &C, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
@@ -66,6 +68,8 @@ const ONNX: Kind = Kind {
     import: Import::Binary(|context, bytes| {
         let model = model::import(context.path, bytes, context.options, &mut context.sources)?;
         (context.warnings, context.bound) = (model.warnings, model.bound);
+        context.built_in.add_defaults(model.defaults);
+        context.built_in.add_unread(model.unread);
         Ok(Content::Array(model.program))
     }),
 };
@@ -111,8 +115,14 @@ pub(crate) const ASSEMBLY: Kind = Kind {
     comment: Some(";"),
     values_by_default: true,
     takes_defines: true,
-    import: Import::Text(|Context { options, sources, .. }, file| {
-        tensim_asm::assemble(sources, file, &options.defines).map(Content::Assembly)
+    import: Import::Text(|Context { options, sources, built_in, .. }, file| {
+        let assembly = tensim_asm::assemble(sources, file, &options.defines)?;
+        if assembly.program.code.is_empty() {
+            let message = format!("{} has no instructions", sources.get(file).name);
+            return Err(tensim_diag::Diagnostic::error(message).into());
+        }
+        built_in.add_stored(&assembly.program.symbols);
+        Ok(Content::Assembly(assembly))
     }),
 };
 
@@ -123,9 +133,10 @@ pub(crate) const BINARY: Kind = Kind {
     values_by_default: true,
     takes_defines: false,
     import: Import::Binary(|context, bytes| {
-        tensim_isa::Program::from_bytes(bytes)
-            .map(Content::Binary)
-            .map_err(|cause| Error::reading(context.path, cause))
+        let program = tensim_isa::Program::from_bytes(bytes)
+            .map_err(|cause| Error::reading(context.path, cause))?;
+        context.built_in.add_stored(&program.symbols);
+        Ok(Content::Binary(program))
     }),
 };
 
@@ -144,8 +155,8 @@ pub struct ImportOptions {
     /// Names and values, as for `-D`: each replaces that of a `param` or an `.equ`, or fixes a
     /// model's symbolic dimension. In C it is a macro, or else the value of an integer variable.
     pub defines: Vec<(String, String)>,
-    /// Where a model finds its other dimensions, and the values of inputs that decide shapes;
-    /// and where C finds its other sizes.
+    /// Where a model finds its other dimensions, the values of inputs that decide shapes, and those
+    /// that replace initialisers; and where C finds its other sizes. They must suit the source.
     pub inputs: Inputs,
     /// Folders to search for C's headers, as for `-I`.
     pub include_dirs: Vec<PathBuf>,
@@ -163,7 +174,10 @@ pub(crate) struct Imported {
     pub kind: &'static Kind,
     pub sources: Sources,
     pub content: Content,
-    pub bound: Bound,
+    pub built_in: BuiltIn,
+    /// What it was imported from, and how.
+    file: (PathBuf, Bytes),
+    pub options: ImportOptions,
     warnings: Vec<Diagnostic>,
 }
 
@@ -187,6 +201,13 @@ impl Source {
     /// The other files that it reads: includes, headers and data.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.sources.paths.iter().map(PathBuf::as_path)
+    }
+
+    /// The same file again, with `inputs` in place of any that it was given under their names.
+    pub(crate) fn reimport(&self, inputs: Inputs) -> Result<Self> {
+        let Imported { kind, file: (path, bytes), options, .. } = &*self.0;
+        let options = ImportOptions { inputs: inputs.before(&options.inputs), ..options.clone() };
+        kind.import(path, bytes.clone(), &options)
     }
 
     pub(crate) fn kind(&self) -> &'static Kind {
@@ -244,7 +265,7 @@ impl Kind {
     }
 
     pub fn open(&'static self, path: &Path, options: &ImportOptions) -> Result<Source> {
-        self.import(path, self.bytes(path)?, options)
+        self.import_checked(path, self.bytes(path)?, options)
     }
 
     pub fn bytes(&self, path: &Path) -> Result<Bytes> {
@@ -256,9 +277,21 @@ impl Kind {
     }
 
     pub fn read(&'static self, name: &str, text: &str, options: &ImportOptions) -> Result<Source> {
-        self.import(Path::new(name), Bytes::copy_from_slice(text.as_bytes()), options)
+        self.import_checked(Path::new(name), Bytes::copy_from_slice(text.as_bytes()), options)
     }
 
+    fn import_checked(
+        &'static self,
+        path: &Path,
+        bytes: Bytes,
+        options: &ImportOptions,
+    ) -> Result<Source> {
+        let source = self.import(path, bytes, options)?;
+        options.inputs.open()?.check(&source)?;
+        Ok(source)
+    }
+
+    /// It is for the caller to check that the inputs in `options` suit the source.
     pub fn import(
         &'static self,
         path: &Path,
@@ -279,11 +312,11 @@ impl Kind {
                 return Err(self.cannot(&name, "has no headers for `-I` to find"));
             }
         }
-        let (sources, bound) = Default::default();
-        let mut context = Context { path, options, sources, warnings: vec![], bound };
+        let (sources, bound, built_in) = Default::default();
+        let mut context = Context { path, options, sources, warnings: vec![], bound, built_in };
         let unreadable = |cause| Error::reading(path, cause);
         let content = match self.import {
-            Import::Binary(import) => import(&mut context, bytes)?,
+            Import::Binary(import) => import(&mut context, bytes.clone())?,
             Import::Text(import) => {
                 let text = tensim_diag::decode_text(&bytes).map_err(unreadable)?;
                 let file = context.sources.add(&name, &text);
@@ -291,9 +324,13 @@ impl Kind {
                     .map_err(|errors| Error::located(errors, &context.sources))?
             }
         };
-        let Context { sources, warnings, bound, .. } = context;
+        let Context { mut sources, warnings, bound, mut built_in, .. } = context;
+        built_in.add_bound(bound);
+        sources.paths.extend(options.inputs.open()?.shards());
         let warnings = Diagnostic::all(&warnings, &sources);
-        Ok(Source(Arc::new(Imported { name, kind: self, sources, content, bound, warnings })))
+        let (kind, file, options) = (self, (path.to_owned(), bytes), options.clone());
+        let imported = Imported { name, kind, sources, content, built_in, file, options, warnings };
+        Ok(Source(Arc::new(imported)))
     }
 
     pub fn cannot(&self, name: &str, consequence: &str) -> Error {

@@ -20,6 +20,9 @@ keywords! {
         U8 = "u8",
         /// One byte, 0 or 1.
         Bool = "bool",
+        // Programs store a type as its place in this list, so new ones come last.
+        U16 = "u16",
+        U32 = "u32",
     }
 }
 
@@ -37,8 +40,8 @@ impl DType {
     pub const fn size(self) -> u64 {
         match self {
             Self::F64 | Self::I64 => 8,
-            Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::BF16 | Self::I16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
             Self::E4M3 | Self::E5M2 | Self::I8 | Self::U8 | Self::Bool => 1,
         }
     }
@@ -48,7 +51,10 @@ impl DType {
     }
 
     pub const fn is_integer(self) -> bool {
-        matches!(self, Self::I64 | Self::I32 | Self::I16 | Self::I8 | Self::U8)
+        matches!(
+            self,
+            Self::I64 | Self::I32 | Self::I16 | Self::I8 | Self::U8 | Self::U16 | Self::U32
+        )
     }
 
     /// The values of an integer type or of `bool`.
@@ -58,6 +64,8 @@ impl DType {
             Self::I32 => i32::MIN as i64..=i32::MAX as i64,
             Self::I16 => i16::MIN as i64..=i16::MAX as i64,
             Self::I8 => -128..=127,
+            Self::U32 => 0..=u32::MAX as i64,
+            Self::U16 => 0..=u16::MAX as i64,
             Self::U8 => 0..=255,
             Self::Bool => 0..=1,
             _ => return None,
@@ -68,6 +76,7 @@ impl DType {
     pub const fn accumulator(self) -> Self {
         match self {
             Self::F64 | Self::I64 => self,
+            Self::U16 | Self::U32 => Self::I64,
             _ if self.is_float() => Self::F32,
             _ => Self::I32,
         }
@@ -75,8 +84,23 @@ impl DType {
 
     /// Whether this type is of `other`'s kind and has every value of it.
     pub fn holds(self, other: Self) -> bool {
-        let same_kind = self.is_float() == other.is_float() && other != Self::Bool;
-        self == other || (same_kind && self.size() > other.size())
+        let is_wider = match (self.range(), other.range()) {
+            (None, None) => self.size() > other.size(),
+            (Some(ours), Some(theirs)) => {
+                other != Self::Bool && ours.contains(theirs.start()) && ours.contains(theirs.end())
+            }
+            _ => false,
+        };
+        self == other || is_wider
+    }
+
+    /// The type whose energy an operation takes, on a machine that gives none for this one.
+    pub const fn costs_as(self) -> Self {
+        match self {
+            Self::U16 => Self::I16,
+            Self::U32 => Self::I32,
+            _ => self,
+        }
     }
 }
 

@@ -90,11 +90,13 @@ class Program:
         """Simulates the program.
 
         Args:
-            inputs: Arrays by name, each of exactly its declared type and shape; or a `.npz` or
-                `.safetensors` file of them. Without any, all are random, by default from seed 0.
+            inputs: Arrays by name, each of its declared shape and with values that its declared
+                type has; or a `.npz` or `.safetensors` file of them. Without any, all are random,
+                by default from seed 0. If they replace a model's initialisers, it is compiled
+                again for this run.
             machine: Another machine that meets the program's needs.
             random: A seed for the inputs that are not given.
-            timing_only: Count the same cycles without reading inputs or computing outputs.
+            timing_only: Count the same cycles without reading values or computing outputs.
             check: Look for uninitialised reads, accumulator overflow, and outputs that differ
                 from the oracle's.
             max_instructions: Fault after this many.
@@ -103,7 +105,7 @@ class Program:
         seed = 0 if inputs is None and random is None else random
         settings = Settings(seed, timing_only, check, max_instructions, threads)
         target = self._machine if machine is None else as_machine(machine)
-        given = {} if timing_only else _arrays.given(inputs)
+        given = _arrays.given(inputs)
         report, outputs, findings, warnings = self._native.run(target._native, given, settings)
         warn(warnings)
         arrays = {name: _arrays.array(tensor) for name, tensor in outputs.items()}
@@ -154,7 +156,8 @@ def compile(
             `source.arr`.
         defines: Values for `param`s, `.equ`s, a model's symbolic dimensions, or C's macros.
         include_dirs: Folders of C headers.
-        inputs: Where a model or C finds the sizes that `defines` does not give.
+        inputs: Where a model or C finds the sizes that `defines` does not give, and a model the
+            values that replace its initialisers.
         optimize: `False` gives the plainest correct code.
         disable: Passes to turn off.
         schedule: A file that pins tiles and loop orders.

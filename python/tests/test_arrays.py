@@ -17,6 +17,8 @@ DTYPES = {
     "i32": np.int32,
     "i16": np.int16,
     "i8": np.int8,
+    "u32": np.uint32,
+    "u16": np.uint16,
     "u8": np.uint8,
     "bool": np.bool_,
 }
@@ -81,9 +83,10 @@ def test_outputs_are_the_callers_own():
 @pytest.mark.parametrize(
     ("inputs", "complaint"),
     [
-        ({"x": np.ones((2, 3))}, r"declared f32\[2, 3\], but .* f64\[2, 3\]"),
-        ({"x": np.ones((3, 2), np.float32)}, r"declared f32\[2, 3\], but .* f32\[3, 2\]"),
-        ({"x": np.ones((0, 3), np.float32)}, r"declared f32\[2, 3\], but .* f32\[0, 3\]"),
+        ({"x": np.full((2, 3), 0.1)}, r"(?s)x\[0, 0\] is 0.1, .*astype\(np.float32\)"),
+        ({"x": np.ones((2, 3), np.float16)}, r"declared f32, but .* f16\[2, 3\]"),
+        ({"x": np.ones((3, 2), np.float32)}, r"declared f32\[2, 3\], but .* shape \[3, 2\]"),
+        ({"x": np.ones((0, 3), np.float32)}, r"declared f32\[2, 3\], but .* shape \[0, 3\]"),
         ({"x": np.ones((2, 3), np.complex64)}, "input `x` is of type complex64"),
         ({"x": np.ones((2, 3), ml_dtypes.float8_e4m3fnuz)}, "is of type float8_e4m3fnuz"),
         ({"x": None}, "input `x` is of type object"),
@@ -93,9 +96,24 @@ def test_outputs_are_the_callers_own():
         ("absent.npz", "cannot read absent.npz"),
     ],
 )
-def test_nothing_is_converted_or_guessed(inputs, complaint):
+def test_nothing_is_changed_or_guessed(inputs, complaint):
     with pytest.raises(tensim.InputError, match=complaint):
         widen("f32").run(inputs)
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "i8", "u16"])
+@pytest.mark.parametrize("x", [[[1, 2, 3], [96, 0, 5]], np.eye(2, 3)])
+def test_numpys_default_types_are_taken_if_every_value_fits(name, x):
+    same = widen(name).run({"x": x}).outputs["same"]
+    assert (same.dtype, same.tolist()) == (DTYPES[name], np.asarray(x).tolist())
+
+
+def test_shapes_are_checked_without_values_too():
+    tall = {"x": np.ones((3, 2), np.float32)}
+    with pytest.raises(tensim.InputError, match="has the shape"):
+        widen("f32").run(tall, timing_only=True)
+    with pytest.raises(tensim.InputError, match="has the shape"):
+        tensim.compile("input x: f32[2, 3]\noutput y: f32[2, 3]\ny = x", inputs=tall)
 
 
 def test_an_input_needs_its_name():

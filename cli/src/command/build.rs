@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{console, keep_apart, output_to};
+use super::{console, keep_apart};
 use crate::flags::{CompileFlags, ImportFlags, MachineFlags, given_inputs};
-use crate::output::Destination;
+use crate::output::{Contents, Destination};
 use crate::program::Text;
 use crate::source::{self, Kind};
 use crate::text::has_extension;
@@ -73,15 +73,14 @@ impl Emit {
         text.map_or(Self::Bin, |(_, emit)| emit)
     }
 
-    /// Of the kind of source that it may replace.
-    fn extension(self) -> &'static str {
+    fn contents(self) -> Contents {
         match self {
-            Self::Bin => "tbin",
-            Self::Asm => "tasm",
-            Self::Tensor => "tir",
-            Self::Array => "arr",
-            Self::C => "c",
-            Self::Asdg | Self::Schedule | Self::ScheduleTree => "",
+            Self::Bin => Contents::Source("tbin"),
+            Self::Asm => Contents::Source("tasm"),
+            Self::Tensor => Contents::Source("tir"),
+            Self::C => Contents::Source("c"),
+            Self::Schedule => Contents::Schedule,
+            Self::Array | Self::Asdg | Self::ScheduleTree => Contents::Text,
         }
     }
 
@@ -113,9 +112,10 @@ impl Compile {
         };
         let machine = self.machine.load(Path::new(""))?;
         let inputs = given_inputs(&self.inputs, Path::new(""));
-        let source = self.compile.import(&self.source, &inputs)?;
         let read = inputs.paths().chain(self.compile.files()).chain(machine.files());
-        keep_apart(&Vec::from_iter(&destination), read.chain(source.files()))?;
+        keep_apart(&Vec::from_iter(&destination), read)?;
+        let source = self.compile.import(&self.source, &inputs)?;
+        keep_apart(&Vec::from_iter(&destination), source.files())?;
         if !source.needs_compiling() {
             let message = format!("{} is not for the compiler", self.source.display());
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
@@ -215,7 +215,7 @@ fn open(path: &Path, kind: &'static Kind, options: &ImportOptions) -> Result<Pro
 /// Where the result of reading `source` goes.
 fn destination(output: Option<&Path>, emit: Emit, source: &Path) -> Result<Destination> {
     let default = Path::new(source.file_name().unwrap_or_default()).with_extension("tbin");
-    let destination = output_to(output.unwrap_or(&default), emit.extension())?;
+    let destination = Destination::of(emit.contents(), output.unwrap_or(&default))?;
     keep_apart(&[&destination], [source])?;
     Ok(destination)
 }

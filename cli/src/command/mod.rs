@@ -12,12 +12,11 @@ mod test;
 mod tune;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
-use crate::output::Destination;
-use crate::source::Kind;
+use crate::output::{Contents, Destination};
 use crate::{Error, Result};
 
 const EXAMPLES: &str = "\
@@ -139,18 +138,7 @@ fn keep_apart<'a>(
     Ok(())
 }
 
-/// Where a report goes. If its name is forgotten, the flag takes that of the source after it.
-fn report_to(path: &Path) -> Result<Destination> {
-    output_to(path, "")
-}
-
-/// Where a file with this `extension` goes, which must replace no source of another kind.
-fn output_to(path: &Path, extension: &str) -> Result<Destination> {
-    let destination = Destination::new(path)?;
-    match Kind::of(path) {
-        Ok(kind) if kind.extension != extension && path.is_file() => {
-            Err(destination.error(format!("it is {}", kind.what)))
-        }
-        _ => Ok(destination),
-    }
+/// Where a file goes, if its flag was given.
+fn optional(contents: Contents, path: &Option<PathBuf>) -> Result<Option<Destination>> {
+    path.as_deref().map(|path| Destination::of(contents, path)).transpose()
 }

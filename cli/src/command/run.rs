@@ -10,9 +10,9 @@ use tensim_sim::report::TraceOptions;
 
 use super::console::{self, Progress};
 use super::narrator::Narrator;
-use super::{keep_apart, report_to};
+use super::{keep_apart, optional};
 use crate::flags::{CompileFlags, MachineFlags, RunFlags};
-use crate::output::{Destination, Output};
+use crate::output::{Contents, Destination, Output};
 use crate::program::Text;
 use crate::run::{Value, Views};
 use crate::tensor::TensorWriter;
@@ -128,6 +128,9 @@ impl Run {
             (false, false) if program.inputs().next().is_some() => {
                 console::note("no `--in` was given, so the inputs are random, from seed 0");
             }
+            (false, true) => {
+                inputs.note_on_random(&source)?.iter().for_each(|it| console::note(it))
+            }
             _ => {}
         }
         let values = program.values(&inputs, &options)?;
@@ -148,9 +151,9 @@ impl Run {
 
     fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
         let tensors = self.out.as_deref().map(TensorWriter::new).transpose()?;
-        let json = self.show.json.as_deref().map(report_to).transpose()?;
-        let html = self.show.html.as_deref().map(report_to).transpose()?;
-        let trace = self.show.trace.as_deref().map(report_to).transpose()?;
+        let json = optional(Contents::Report, &self.show.json)?;
+        let html = optional(Contents::Text, &self.show.html)?;
+        let trace = optional(Contents::Trace, &self.show.trace)?;
         let to = Destinations { tensors, json, html, trace, text: Destination::stdout() };
         keep_apart(&to.files(), inputs.paths().chain([&*self.file]).chain(self.compile.files()))?;
         Ok(Destinations { text: Destination::for_people(to.files()), ..to })

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::console::{self, Progress};
-use super::{keep_apart, report_to};
+use super::{keep_apart, optional};
 use crate::flags::{CompileFlags, MachineFlags, given_inputs};
-use crate::output::Destination;
+use crate::output::{Contents, Destination};
 use crate::sweep::{Spec, Sweep, Table, Workload, journal_of};
 use crate::{ImportOptions, Result, RunOptions};
 
@@ -56,10 +56,10 @@ pub struct SweepCommand {
 impl SweepCommand {
     pub fn execute(self) -> Result<()> {
         let spec = self.spec()?;
-        let csv = self.csv.as_deref().map(Destination::new).transpose()?;
+        let csv = optional(Contents::Table, &self.csv)?;
         let saved = self.csv.as_deref().filter(|_| csv.iter().any(Destination::is_file));
         let journal = saved.map(|csv| Destination::new(&journal_of(csv))).transpose()?;
-        let html = self.html.as_deref().map(report_to).transpose()?;
+        let html = optional(Contents::Text, &self.html)?;
         let outputs: Vec<_> = [&csv, &journal, &html].into_iter().flatten().collect();
         let read = self.files.iter().map(PathBuf::as_path).chain(spec.machine.files());
         let read = read.chain(spec.import.inputs.paths()).chain(self.compile.files());

@@ -7,9 +7,9 @@ use clap::Args;
 use rayon::prelude::*;
 
 use super::console::Progress;
-use super::{keep_apart, report_to};
+use super::{keep_apart, optional};
 use crate::Result;
-use crate::output::Destination;
+use crate::output::{Contents, Destination};
 use crate::suite::{self, Outcome, Verdict};
 
 pub const EXAMPLES: &str = "\
@@ -39,7 +39,7 @@ pub struct Test {
 
 impl Test {
     pub fn execute(self) -> Result<u8> {
-        let junit = self.junit.as_deref().map(report_to).transpose()?;
+        let junit = optional(Contents::Text, &self.junit)?;
         let cases = self.paths.iter().map(|path| suite::find(path)).collect::<Result<Vec<_>>>()?;
         let outcomes = self.run(&cases.concat());
         keep_apart(&Vec::from_iter(&junit), outcomes.iter().flat_map(Outcome::files))?;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::console::{self, Progress};
-use super::{keep_apart, report_to};
+use super::{keep_apart, optional};
 use crate::flags::{ImportFlags, InputFlags, MachineFlags, precision};
-use crate::output::Destination;
+use crate::output::{Contents, Destination};
 use crate::{Distribution, Error, ImportOptions, Precision, Result, Source, TuneOptions};
 
 pub const EXAMPLES: &str = "\
@@ -83,9 +83,9 @@ struct PointFlags {
 impl Tune {
     pub fn execute(self) -> Result<()> {
         let (options, inputs) = (self.options()?, self.inputs.load(Path::new("")));
-        let plan = self.output.as_deref().map(report_to).transpose()?;
-        let json = self.json.as_deref().map(report_to).transpose()?;
-        let html = self.html.as_deref().map(report_to).transpose()?;
+        let plan = optional(Contents::Plan, &self.output)?;
+        let json = optional(Contents::Tuning, &self.json)?;
+        let html = optional(Contents::Text, &self.html)?;
         let outputs: Vec<_> = plan.iter().chain(&json).chain(&html).collect();
 
         let machine = self.machine.load(Path::new(""))?;
@@ -94,6 +94,7 @@ impl Tune {
         let read = inputs.paths().chain([&*self.source]).chain(machine.files());
         keep_apart(&outputs, read.chain(source.files()))?;
         console::show(&[machine.warnings(), source.warnings()].concat());
+        inputs.note_on_random(&source)?.iter().for_each(|note| console::note(note));
         let (bar, runs) = (Progress::new(), Cell::new(0));
         let on_run = || {
             runs.set(runs.get() + 1);

@@ -3,12 +3,14 @@
 //! Bytes go to a [`Draft`] beside the destination, which takes its name on `commit`. Pipes
 //! and devices cannot be replaced, so they are written directly.
 
+mod contents;
 mod draft;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::contents::Contents;
 use self::draft::Draft;
 use crate::{Error, Result};
 
@@ -38,6 +40,21 @@ impl Destination {
             Target::Stdout => Self::stdout(),
             _ => Self { path: path.to_owned(), target },
         })
+    }
+
+    /// Like [`Destination::new`], for a path that the user chose: a file that lies there must be of
+    /// the same kind. If a flag's value is forgotten, it takes the name of the source after it.
+    pub fn of(contents: Contents, path: &Path) -> Result<Self> {
+        let destination = Self::new(path)?;
+        let Target::File(resolved) = &destination.target else { return Ok(destination) };
+        let found = [path, resolved].map(Contents::of);
+        match found.into_iter().flatten().find(|found| *found != contents) {
+            Some(other) => Err(Error::advising(
+                format!("cannot write {}: it is {}", path.display(), other.what()),
+                "an output replaces only a file of its own kind: choose another name, or delete it",
+            )),
+            None => Ok(destination),
+        }
     }
 
     pub fn stdout() -> Self {

@@ -7,13 +7,12 @@ use clap::{Parser, ValueEnum};
 use tensim_diag::{Diagnostic, Sources, Span};
 
 use super::golden::Golden;
+use super::marker::{self, MARKER, Marked};
 use crate::flags::{CompileFlags, MachineFlags, RunFlags};
 use crate::program::Text;
 use crate::source::Kind;
 use crate::tensor::Tolerance;
 use crate::{Error, Result};
-
-const MARKER: &str = "TEST:";
 
 /// One run of a case.
 #[derive(Parser, Clone, Debug)]
@@ -148,13 +147,19 @@ pub fn directives(path: &Path) -> Result<Vec<Directive>> {
         let file = sources.read(path).map_err(Error::unlocated)?;
         let source = sources.get(file);
         for line in (1..).map_while(|line| source.line_range(line)) {
-            let remarks = source.text[line.clone()].split_once(MARKER);
-            if let Some((_, flags)) =
-                remarks.filter(|(before, _)| before.trim_end().ends_with(comment))
-            {
-                let span = Span::new(file, line.end - flags.trim_start().len()..line.end);
-                let refuse = |cause| Error::located(Diagnostic::error(cause).at(span), &sources);
-                directives.push(Directive::parse(flags.trim()).map_err(refuse)?);
+            let at = |rest: &str| Span::new(file, line.end - rest.len()..line.end);
+            let refuse = |error: Diagnostic, rest| Error::located(error.at(at(rest)), &sources);
+            match marker::find(&source.text[line.clone()], comment) {
+                Some(Marked::Flags(flags)) => {
+                    let directive = Directive::parse(flags.trim());
+                    directives.push(directive.map_err(|it| refuse(Diagnostic::error(it), flags))?);
+                }
+                Some(Marked::Misspelt(rest)) => {
+                    let error = Diagnostic::error(format!("this is nearly a `{MARKER}` comment"));
+                    let help = format!("write `{comment} {MARKER} FLAGS`, or reword the remark");
+                    return Err(refuse(error.help(help), rest));
+                }
+                None => {}
             }
         }
     }

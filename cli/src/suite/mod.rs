@@ -6,6 +6,7 @@ mod case;
 mod golden;
 mod judge;
 mod junit;
+mod marker;
 mod observe;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ pub use self::case::find;
 pub(crate) use self::case::percent;
 use self::golden::{Golden, Record};
 pub(crate) use self::junit::junit;
-use self::observe::observe;
+use self::observe::{Failure, observe};
 use crate::output::folder_of;
 use crate::tensor::{TensorFile, Tolerance, mismatch};
 use crate::{DType, Error, ErrorKind, Tensor};
@@ -89,7 +90,7 @@ pub struct Outcome {
 enum Against<'a> {
     Nothing,
     Oracle,
-    /// With the percentage by which cycles may rise.
+    /// With the percentage by which cycles may rise, unless the directive has its own.
     Golden(&'a Record, f64),
 }
 
@@ -103,9 +104,8 @@ pub fn check(case: &Path, max_slowdown: f64) -> Outcome {
             golden.map(|golden| golden.runs).filter(|runs| runs.len() == directives.len());
         for (index, directive) in directives.iter().enumerate() {
             let golden = records.as_ref().map(|records| &records[index]);
-            let limit = directive.max_slowdown.unwrap_or(max_slowdown);
-            outcome
-                .run(directive, golden.map_or(Against::Nothing, |it| Against::Golden(it, limit)));
+            let against = golden.map_or(Against::Nothing, |it| Against::Golden(it, max_slowdown));
+            outcome.run(directive, against);
         }
         if records.is_none() && outcome.verdict() == Verdict::Passed {
             let problem = if path.exists() { "has another number of runs" } else { "is missing" };
@@ -148,7 +148,7 @@ impl Outcome {
     /// Makes one run, and judges it if it did as its directive says.
     fn run(&mut self, directive: &Directive, against: Against) {
         let mut flags = directive.run_flags();
-        let mut remarks = match observe(&self.case, directive, &mut self.files) {
+        let (mut remarks, is_the_runs) = match observe(&self.case, directive, &mut self.files) {
             Ok(observed) => {
                 let mut remarks = match against {
                     Against::Nothing => vec![],
@@ -158,27 +158,45 @@ impl Outcome {
                     }
                     _ => observed.against_oracle().unwrap_or_else(|error| vec![error.into()]),
                 };
-                flags.extend((!remarks.is_empty()).then(|| "--check".to_owned()));
+                let oracle_objects = !remarks.is_empty();
+                flags.extend(oracle_objects.then(|| "--check".to_owned()));
                 if let Against::Golden(golden, limit) = against {
+                    let limit = directive.max_slowdown.unwrap_or(limit);
                     remarks.extend(judge::judge(&observed, golden, limit));
                 }
                 self.records.push(observed.record);
-                remarks
+                (remarks, oracle_objects)
             }
-            Err(remark) => vec![remark],
+            Err(Failure { remark, is_the_runs }) => (vec![remark], is_the_runs),
         };
         if remarks.iter().any(|Remark(verdict, _)| *verdict != Verdict::Passed) {
-            remarks.push(Remark(Verdict::Passed, format!("reproduce: {}", self.command(flags))));
+            let run = self.run_command(flags);
+            let advice = match is_the_runs {
+                true => format!("reproduce: {run}"),
+                false => format!("reproduce: {}\nits run alone: {run}", self.test_command(against)),
+            };
+            remarks.push(Remark(Verdict::Passed, advice));
         }
         self.remarks.append(&mut remarks);
     }
 
     /// A shell command that repeats a run.
-    fn command(&self, flags: Vec<String>) -> String {
+    fn run_command(&self, flags: Vec<String>) -> String {
         let folder = operand(folder_of(&self.case));
         let file = operand(self.case.file_name().unwrap_or_default().as_ref());
         let words = ["tensim".to_owned(), "run".to_owned(), file].into_iter().chain(flags);
         format!("(cd {} && {})", shell([folder]), shell(words))
+    }
+
+    /// A shell command that repeats the case. It never blesses, so it changes no file.
+    fn test_command(&self, against: Against) -> String {
+        let command = shell(["tensim", "test", &operand(&self.case)]);
+        match against {
+            Against::Golden(_, limit) if limit > 0.0 => {
+                format!("{command} --max-slowdown {limit}%")
+            }
+            _ => command,
+        }
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

@@ -21,12 +21,19 @@ pub struct Observation {
     diagnostics: Vec<Diagnostic>,
 }
 
+/// A run that did not.
+pub struct Failure {
+    pub remark: Remark,
+    /// Whether `tensim run` fails alike. If not, only the test does.
+    pub is_the_runs: bool,
+}
+
 /// Adds the files that the run reads to `files`.
 pub fn observe(
     case: &Path,
     directive: &Directive,
     files: &mut Vec<PathBuf>,
-) -> Result<Observation, Remark> {
+) -> Result<Observation, Failure> {
     let folder = case.parent().unwrap_or(Path::new(""));
     let mut observed = Observation::default();
     let failure = match observed.run(case, folder, directive, files) {
@@ -34,13 +41,12 @@ pub fn observe(
         Ok(findings) => Some((Verdict::Wrong, findings)),
         Err(error) => Some((Verdict::from(error.kind()), error.diagnostics().to_vec())),
     };
+    let unmet = |remark| Failure { remark, is_the_runs: false };
     match (failure, &directive.error) {
-        (None, None) => observed.expect(folder, directive)?,
+        (None, None) => observed.expect(folder, directive).map_err(unmet)?,
         (None, Some(text)) => {
-            return Err(Remark(
-                Verdict::Wrong,
-                format!("`{text}` was expected, but there was no error"),
-            ));
+            let text = format!("`{text}` was expected, but there was no error");
+            return Err(unmet(Remark(Verdict::Wrong, text)));
         }
         (Some((verdict, errors)), Some(text))
             if errors.iter().any(|error| error.message().contains(text)) =>
@@ -48,7 +54,11 @@ pub fn observe(
             observed.record.exit_code = verdict.exit_code();
             observed.diagnostics.extend(errors);
         }
-        (Some((verdict, errors)), _) => return Err(Remark(verdict, Diagnostic::join(&errors))),
+        (Some((verdict, errors)), _) => {
+            // `--expect` asks for values, which a run might not compute without it.
+            let remark = Remark(verdict, Diagnostic::join(&errors));
+            return Err(Failure { remark, is_the_runs: directive.expect.is_none() });
+        }
     }
     let record = &mut observed.record;
     record.flags = directive.text.clone();
@@ -114,7 +124,7 @@ impl Observation {
     /// Compares the outputs with the file of `--expect`.
     fn expect(&self, folder: &Path, directive: &Directive) -> Result<(), Remark> {
         let Some(path) = &directive.expect else { return Ok(()) };
-        let mut file = TensorFile::open(&folder.join(path))?;
+        let file = TensorFile::open(&folder.join(path))?;
         let mut wrong = Vec::new();
         for (name, actual) in &self.outputs {
             let key = (self.outputs.len() > 1).then_some(name.as_str());

@@ -1,5 +1,7 @@
 //! What is wrong with a sweep as a whole, and so an error rather than a row.
 
+use std::collections::BTreeSet;
+
 use tensim_diag::nearest;
 
 use super::axis::{self, PRECISION, Target, refuse};
@@ -54,7 +56,24 @@ pub(super) fn workloads(sweep: &Sweep) -> Result<Vec<Diagnostic>> {
         warnings.extend_from_slice(source.warnings());
     }
     macros(sweep, &samples)?;
+    inputs(sweep, &samples)?;
     Ok(warnings)
+}
+
+/// Refuses a tensor that contradicts any point, or that no workload reads.
+fn inputs(sweep: &Sweep, samples: &[Point]) -> Result<()> {
+    let inputs = &sweep.spec.import.inputs;
+    if inputs.is_empty() {
+        return Ok(());
+    }
+    let source = |point: &Point| sweep.import(point).source.as_ref().ok();
+    let (offers, mut seen) = (inputs.open()?, BTreeSet::new());
+    for point in (0..sweep.points()).map(|index| sweep.point(index)) {
+        if seen.insert((point.workload, sweep.define_set(&point))) {
+            source(&point).map_or(Ok(()), |source| offers.check_agreement(source))?;
+        }
+    }
+    offers.check_use(&Vec::from_iter(samples.iter().filter_map(source)))
 }
 
 /// A workload's first point at which it can be imported, or else its first.

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::journal::Journal;
 use super::{Row, Sweep, columns, pareto};
-use crate::output::Destination;
+use crate::output::{Contents, Destination};
 use crate::{Error, Result};
 
 /// It displays as the command's summary.
@@ -33,7 +33,7 @@ impl Table {
     /// A table that saves each row as it comes, and starts with those that were saved before.
     /// Results of anything else are an error, unless `restart` gives up all that was saved.
     pub fn open(sweep: Arc<Sweep>, csv: &Path, restart: bool) -> Result<Self> {
-        let (mut table, destination) = (Self::new(sweep), Destination::new(csv)?);
+        let (mut table, destination) = (Self::new(sweep), Destination::of(Contents::Table, csv)?);
         if destination.is_file() {
             let (journal, rows) = Journal::open(&table.sweep, csv, restart)?;
             rows.into_iter().for_each(|(point, row)| table.rows[point] = Some(row));

@@ -11,8 +11,9 @@ use bytes::Bytes;
 use tensim_diag::Diagnostic;
 use tensim_isa::{DType, Tensor};
 
+use super::shards::{Shards, is_index};
 use super::{npy, npz, pb, safetensors};
-use crate::output::Destination;
+use crate::output::{Contents, Destination};
 use crate::text::{has_extension, list};
 use crate::{Error, Result};
 
@@ -21,8 +22,11 @@ pub(super) trait Reader {
     /// `None` for a format that holds one tensor without a name.
     fn keys(&self) -> Option<Vec<String>>;
 
+    /// It is found without reading the values, whatever their type.
+    fn shape(&self, key: &str) -> Result<Vec<u64>, String>;
+
     /// `wanted` gives raw bytes their meaning. It never converts.
-    fn read(&mut self, key: &str, wanted: DType) -> Result<Tensor, String>;
+    fn read(&self, key: &str, wanted: DType) -> Result<Tensor, String>;
 }
 
 type Open = fn(Bytes) -> Result<Box<dyn Reader>, String>;
@@ -45,24 +49,52 @@ fn format_of(path: &Path) -> Result<(Open, Encode)> {
     })
 }
 
+pub(crate) fn is_tensor_file(path: &Path) -> bool {
+    format_of(path).is_ok() || is_index(path)
+}
+
 /// Splits `FILE[:KEY]`. Both may hold colons, so the cut comes after a format's extension.
 pub(crate) fn split_key(text: &str) -> (&str, Option<&str>) {
-    let cut = text.match_indices(':').find(|(at, _)| format_of(Path::new(&text[..*at])).is_ok());
+    let cut = text.match_indices(':').find(|(at, _)| is_tensor_file(Path::new(&text[..*at])));
     cut.map_or((text, None), |(at, _)| (&text[..at], Some(&text[at + 1..])))
 }
 
 pub(crate) struct TensorFile {
     path: PathBuf,
+    /// The files that hold its tensors, if there are several.
+    shards: Vec<PathBuf>,
     keys: Option<Vec<String>>,
     reader: Box<dyn Reader>,
 }
 
 impl TensorFile {
     pub fn open(path: &Path) -> Result<Self> {
+        let unreadable = |cause| Error::reading(path, cause);
+        if is_index(path) {
+            return Ok(Self::sharded(path, Shards::of_index(path).map_err(unreadable)?));
+        }
         let (open, _) = format_of(path)?;
         let bytes = map(path).map_err(|cause| Error::reading(path, cause))?;
-        let reader = open(bytes).map_err(|cause| Error::reading(path, cause))?;
-        Ok(Self { path: path.to_owned(), keys: reader.keys(), reader })
+        let reader = open(bytes).map_err(unreadable)?;
+        Ok(Self { path: path.to_owned(), shards: vec![], keys: reader.keys(), reader })
+    }
+
+    /// Like [`open`](Self::open), but a shard stands for all of its set.
+    pub fn open_with_other_shards(path: &Path) -> Result<Self> {
+        let set = Shards::around(path).map_err(|cause| Error::reading(path, cause))?;
+        set.map_or_else(|| Self::open(path), |set| Ok(Self::sharded(path, set)))
+    }
+
+    fn sharded(path: &Path, set: Shards) -> Self {
+        Self { path: path.to_owned(), shards: set.paths(), keys: set.keys(), reader: Box::new(set) }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn shards(&self) -> impl Iterator<Item = &Path> {
+        self.shards.iter().map(PathBuf::as_path)
     }
 
     /// `None` if the file holds one tensor without a name.
@@ -71,12 +103,25 @@ impl TensorFile {
     }
 
     /// Reads the tensor called `key`; without a key, the only one or else the one called `name`.
-    pub fn read(&mut self, name: &str, key: Option<&str>, wanted: DType) -> Result<Tensor> {
+    pub fn read(&self, name: &str, key: Option<&str>, wanted: DType) -> Result<Tensor> {
+        self.ask(name, key, |key| self.reader.read(key, wanted).and_then(valid))
+    }
+
+    /// The shape of what [`read`](Self::read) would give.
+    pub fn shape(&self, name: &str, key: Option<&str>) -> Result<Vec<u64>> {
+        self.ask(name, key, |key| self.reader.shape(key))
+    }
+
+    fn ask<T>(
+        &self,
+        name: &str,
+        key: Option<&str>,
+        question: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<T> {
         let path = self.path.display();
         let key = match (self.keys.as_deref(), key) {
             (None, None) => {
-                let tensor = self.reader.read(name, wanted).and_then(valid);
-                return tensor.map_err(|cause| Error::reading(&self.path, cause));
+                return question(name).map_err(|cause| Error::reading(&self.path, cause));
             }
             (None, Some(key)) => {
                 let message = format!("{path} holds one tensor without a name, so no `{key}`");
@@ -92,8 +137,8 @@ impl TensorFile {
                 })?
             }
         };
-        let tensor = self.reader.read(key, wanted).and_then(valid);
-        tensor.map_err(|cause| Error::input(format!("cannot read `{key}` from {path}: {cause}")))
+        question(key)
+            .map_err(|cause| Error::input(format!("cannot read `{key}` from {path}: {cause}")))
     }
 }
 
@@ -131,7 +176,7 @@ pub(crate) struct TensorWriter {
 impl TensorWriter {
     pub fn new(path: &Path) -> Result<Self> {
         let (_, encode) = format_of(path)?;
-        Ok(Self { destination: Destination::new(path)?, encode })
+        Ok(Self { destination: Destination::of(Contents::Tensors, path)?, encode })
     }
 
     /// Finds out early whether the format can hold tensors with these names.

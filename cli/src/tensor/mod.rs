@@ -1,19 +1,22 @@
 //! Tensors on the host: their files, random values, and comparison.
 
 mod compare;
+mod exact;
 mod file;
 mod npy;
 mod npz;
 mod pb;
 mod random;
 mod safetensors;
+mod shards;
 
 use std::fmt;
 
 use tensim_isa::num;
 
 pub(crate) use self::compare::{Tolerance, element_name, mismatch, value_text};
-pub(crate) use self::file::{TensorFile, TensorWriter, map, split_key};
+pub(crate) use self::exact::convert_exactly;
+pub(crate) use self::file::{TensorFile, TensorWriter, is_tensor_file, map, split_key};
 pub(crate) use self::random::random;
 use crate::{DType, Error, Result};
 

@@ -11,7 +11,7 @@ use tensim_isa::{DType, Tensor};
 use super::file::Reader;
 
 /// NumPy's name for each type, without the byte order.
-const CODES: [(DType, &str); 12] = [
+const CODES: [(DType, &str); 14] = [
     (DType::F64, "f8"),
     (DType::F32, "f4"),
     (DType::F16, "f2"),
@@ -22,12 +22,16 @@ const CODES: [(DType, &str); 12] = [
     (DType::I32, "i4"),
     (DType::I16, "i2"),
     (DType::I8, "i1"),
+    (DType::U32, "u4"),
+    (DType::U16, "u2"),
     (DType::U8, "u1"),
     (DType::Bool, "b1"),
 ];
 
 /// The longest header that NumPy itself reads.
 const MAX_HEADER: usize = 10_000;
+/// The header ends within this many bytes of the file.
+pub(super) const HEAD_BYTES: u64 = 1 << 17;
 
 struct Npy(Bytes);
 
@@ -40,23 +44,38 @@ impl Reader for Npy {
         None
     }
 
-    fn read(&mut self, _: &str, wanted: DType) -> Result<Tensor, String> {
+    fn shape(&self, _: &str) -> Result<Vec<u64>, String> {
+        shape(&self.0)
+    }
+
+    fn read(&self, _: &str, wanted: DType) -> Result<Tensor, String> {
         decode(&self.0, wanted)
     }
 }
 
+/// `file` need only have its first [`HEAD_BYTES`].
+pub(super) fn shape(file: &[u8]) -> Result<Vec<u64>, String> {
+    let (header, _) = parse_header(split_header(file)?.0)?;
+    Ok(header.shape().into())
+}
+
+/// Also gives the type of raw bytes, if the header tells it.
+fn parse_header(head: &[u8]) -> Result<(NpyHeader, Option<DType>), String> {
+    // ml_dtypes saves e5m2 as `f1`, which neither NumPy nor npyz reads.
+    let (mut head, mut raw) = (head.to_vec(), None);
+    if let Some(at) = head.windows(3).position(|word| word == b"f1'") {
+        (head[at], raw) = (b'V', Some(DType::E5M2));
+    }
+    Ok((NpyHeader::from_reader(&head[..]).map_err(|error| error.to_string())?, raw))
+}
+
 pub(super) fn decode(file: &Bytes, wanted: DType) -> Result<Tensor, String> {
     let (head, rest) = split_header(file)?;
-    // ml_dtypes saves e5m2 as `f1`, which neither NumPy nor npyz reads.
-    let (mut head, mut wanted) = (head.to_vec(), wanted);
-    if let Some(at) = head.windows(3).position(|word| word == b"f1'") {
-        (head[at], wanted) = (b'V', DType::E5M2);
-    }
-    let header = NpyHeader::from_reader(&head[..]).map_err(|error| error.to_string())?;
+    let (header, raw) = parse_header(head)?;
     let npyz::DType::Plain(stored) = header.dtype() else {
         return Err("it is a structured array".into());
     };
-    let dtype = element_type(&stored, wanted)?;
+    let dtype = element_type(&stored, raw.unwrap_or(wanted))?;
     let (size, shape) = (dtype.size() as usize, header.shape());
     let expected = header.len() * dtype.size();
     if expected != rest.len() as u64 {
@@ -178,7 +197,7 @@ mod tests {
         let deep = format!("{}{}", "(".repeat(4000), ")".repeat(4000));
         for (descr, shape, cause) in [
             ("'<f4'", "(2,)", "f32[2] takes 8 bytes, but 4 follow"),
-            ("'<u4'", "(1,)", "no type for NumPy's `<u4`"),
+            ("'<u8'", "(1,)", "no type for NumPy's `<u8`"),
             ("'|O'", "(1,)", "no type for NumPy's `|O`"),
             ("[('a', '<f4')]", "(1,)", "structured"),
             ("'<f4'", &deep, "structured"),

@@ -24,24 +24,35 @@ pub(super) fn open(bytes: Bytes) -> Result<Box<dyn Reader>, String> {
     Ok(Box::new(Npz(archive, len)))
 }
 
-impl Reader for Npz {
-    fn keys(&self) -> Option<Vec<String>> {
-        let names = self.0.file_names().flatten();
-        Some(names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned())).collect())
-    }
-
-    fn read(&mut self, key: &str, wanted: DType) -> Result<Tensor, String> {
-        let packed = self.1;
-        let mut entry = self.0.by_name(&format!("{key}.npy")).map_err(|error| error.to_string())?;
+impl Npz {
+    /// At most `limit` bytes of a tensor's file.
+    fn inflate(&self, key: &str, limit: u64) -> Result<Vec<u8>, String> {
+        // A clone shares the archive's bytes and its index.
+        let (mut archive, packed) = (self.0.clone(), self.1);
+        let entry = archive.by_name(&format!("{key}.npy")).map_err(|error| error.to_string())?;
         let (size, mut bytes) = (entry.size(), Vec::new());
         if size > MAX_INFLATED.max(packed.saturating_mul(MAX_RATIO)) {
             let most = MAX_INFLATED >> 30;
             return Err(format!("it inflates to {size} bytes, past the limit of {most} GiB"));
         }
         // Reading on to the end checks the entry's CRC.
-        let read = entry.by_ref().take(size + 1).read_to_end(&mut bytes);
-        read.map_err(|error| error.to_string())?;
-        npy::decode(&bytes.into(), wanted)
+        let read = entry.take(limit.min(size + 1)).read_to_end(&mut bytes);
+        read.map(|_| bytes).map_err(|error| error.to_string())
+    }
+}
+
+impl Reader for Npz {
+    fn keys(&self) -> Option<Vec<String>> {
+        let names = self.0.file_names().flatten();
+        Some(names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned())).collect())
+    }
+
+    fn shape(&self, key: &str) -> Result<Vec<u64>, String> {
+        npy::shape(&self.inflate(key, npy::HEAD_BYTES)?)
+    }
+
+    fn read(&self, key: &str, wanted: DType) -> Result<Tensor, String> {
+        npy::decode(&self.inflate(key, u64::MAX)?.into(), wanted)
     }
 }
 

@@ -18,7 +18,11 @@ impl Reader for Pb {
         (!self.0.is_empty()).then(|| vec![self.0.clone()])
     }
 
-    fn read(&mut self, _: &str, _: DType) -> Result<Tensor, String> {
+    fn shape(&self, _: &str) -> Result<Vec<u64>, String> {
+        Ok(self.1.shape().into())
+    }
+
+    fn read(&self, _: &str, _: DType) -> Result<Tensor, String> {
         Ok(self.1.clone())
     }
 }

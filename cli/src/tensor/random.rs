@@ -116,7 +116,7 @@ mod tests {
         for dtype in DType::ALL {
             let expected = match dtype {
                 DType::Bool => (0.0, 1.0),
-                DType::U8 => (0.0, 255.0),
+                DType::U8 | DType::U16 | DType::U32 => (0.0, 255.0),
                 _ if dtype.is_float() => (-1.0, 1.0),
                 _ => (-128.0, 127.0),
             };

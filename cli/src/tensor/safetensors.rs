@@ -1,13 +1,13 @@
 //! `.safetensors` files. A tensor that is read shares the file's mapping.
 
 use bytes::Bytes;
-use safetensors::tensor::{Metadata, TensorView};
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use safetensors::{Dtype, SafeTensors};
 use tensim_isa::{DType, Tensor};
 
 use super::file::Reader;
 
-const TYPES: [(DType, Dtype); 12] = [
+const TYPES: [(DType, Dtype); 14] = [
     (DType::F64, Dtype::F64),
     (DType::F32, Dtype::F32),
     (DType::F16, Dtype::F16),
@@ -18,6 +18,8 @@ const TYPES: [(DType, Dtype); 12] = [
     (DType::I32, Dtype::I32),
     (DType::I16, Dtype::I16),
     (DType::I8, Dtype::I8),
+    (DType::U32, Dtype::U32),
+    (DType::U16, Dtype::U16),
     (DType::U8, Dtype::U8),
     (DType::Bool, Dtype::BOOL),
 ];
@@ -35,18 +37,27 @@ pub(super) fn open(bytes: Bytes) -> Result<Box<dyn Reader>, String> {
     Ok(Box::new(Safetensors { index, data: bytes.slice(size_of::<u64>() + header..) }))
 }
 
+impl Safetensors {
+    fn info(&self, key: &str) -> Result<&TensorInfo, &str> {
+        self.index.info(key).ok_or("its file lacks it")
+    }
+}
+
 impl Reader for Safetensors {
     fn keys(&self) -> Option<Vec<String>> {
         Some(self.index.offset_keys())
     }
 
-    fn read(&mut self, key: &str, _: DType) -> Result<Tensor, String> {
-        let info = self.index.info(key).ok_or("it is not in the index")?;
+    fn shape(&self, key: &str) -> Result<Vec<u64>, String> {
+        Ok(self.info(key)?.shape.iter().map(|&len| len as u64).collect())
+    }
+
+    fn read(&self, key: &str, _: DType) -> Result<Tensor, String> {
+        let info = self.info(key)?;
         let known = TYPES.iter().find(|(_, stored)| *stored == info.dtype);
         let (dtype, _) = known.ok_or_else(|| format!("tensim has no type for {}", info.dtype))?;
-        let shape = info.shape.iter().map(|&len| len as u64).collect();
         let (start, end) = info.data_offsets;
-        Tensor::new(*dtype, shape, self.data.slice(start..end))
+        Tensor::new(*dtype, self.shape(key)?, self.data.slice(start..end))
             .ok_or_else(|| "its shape is too large".into())
     }
 }

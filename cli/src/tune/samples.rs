@@ -33,7 +33,7 @@ pub struct Samples {
 impl Samples {
     pub fn new(program: &Program, inputs: &Inputs, distribution: Distribution) -> Result<Self> {
         let symbols = &program.code().symbols;
-        let (given, seed) = inputs.series(symbols, &program.source.0.bound)?;
+        let (given, seed) = inputs.series(program)?;
         let count = given.values().map(Vec::len).max().unwrap_or(0);
         if let Some((name, values)) = given.iter().find(|it| ![1, count].contains(&it.1.len())) {
             let message = format!("there are {count} samples, but {} of `{name}`", values.len());

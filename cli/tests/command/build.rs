@@ -48,8 +48,8 @@ fn a_schedule_is_written_pinned_and_blamed() {
 fn no_output_replaces_a_file_that_is_read_on_the_way() {
     let files = [
         ("dense.arr", DENSE),
-        ("base.yaml", "extends: typical\n"),
-        ("mine.yaml", "extends: base.yaml\n"),
+        ("base.txt", "extends: typical\n"),
+        ("mine.yaml", "extends: ./base.txt\n"),
         ("main.tasm", ".const k: u8[2]\n.incbin \"k.bin\"\n.include \"end.inc\"\n"),
         ("k.bin", "ab"),
         ("end.inc", "halt\n"),
@@ -60,11 +60,11 @@ fn no_output_replaces_a_file_that_is_read_on_the_way() {
         "asm main.tasm -o k.bin",
         "run main.tasm --trace end.inc",
         "sweep main.tasm --vary dram.channels=1,2 --html k.bin",
-        "compile dense.arr -m mine.yaml -o base.yaml",
+        "compile dense.arr -m mine.yaml -o base.txt",
         "compile dense.arr --in x=k.bin -o k.bin",
-        "run dense.arr -m mine.yaml --json base.yaml",
-        "tune dense.arr --max-error 1 -m mine.yaml -o base.yaml",
-        "sweep dense.arr --vary m=1,2 -m mine.yaml --html base.yaml",
+        "run dense.arr -m mine.yaml --json base.txt",
+        "tune dense.arr --max-error 1 -m mine.yaml -o base.txt",
+        "sweep dense.arr --vary m=1,2 -m mine.yaml --html base.txt",
     ] {
         folder.refuses(command, &["reads that file"]);
     }
@@ -72,6 +72,47 @@ fn no_output_replaces_a_file_that_is_read_on_the_way() {
     folder.refuses("asm main.tasm -o dense.arr", &["it is an array program"]);
     folder.refuses("compile dense.arr --emit tensor -o main.tasm", &["it is assembly"]);
     files.iter().for_each(|(name, text)| assert_eq!(folder.text(name), *text));
+}
+
+#[test]
+fn an_output_replaces_only_its_own_kind() {
+    let folder = Folder::with(&[
+        ("dense.arr", DENSE),
+        ("mine.yaml", "format: 1\nextends: typical\n"),
+        ("mine.cfg", "[general]\n"),
+        ("net.csv", "Layer, M, N, K,\nfc, 4, 4, 4,\n"),
+        ("notes.json", r#"{"products": []}"#),
+    ]);
+    let writers = [
+        ("compile dense.arr --emit schedule -o", "schedule.yaml"),
+        ("run dense.arr --json", "report.json"),
+        ("run dense.arr --trace", "trace.json"),
+        ("tune dense.arr --max-error 1 -o", "plan.json"),
+        ("tune dense.arr --max-error 1 --json", "tuning.json"),
+        ("sweep dense.arr --vary m=1,2 --restart --csv", "sweep.csv"),
+    ];
+    for (command, own) in [writers, writers].concat() {
+        folder.exits(0, &format!("{command} {own}"));
+    }
+    folder.exits(0, "run dense.arr --out y.npz");
+    let files: Vec<_> =
+        folder.names().into_iter().map(|name| (folder.bytes(&name), name)).collect();
+    for (command, own) in writers {
+        for (bytes, name) in files.iter().filter(|(_, name)| name != own) {
+            folder.refuses(&format!("{command} {name}"), &[&format!("cannot write {name}: it is")]);
+            assert_eq!(folder.bytes(name), *bytes);
+        }
+    }
+    folder.refuses("compile dense.arr -o mine.yaml", &["it is a machine"]);
+}
+
+#[test]
+fn assembly_without_instructions_is_refused() {
+    for text in ["", "; to do\n\n", ".output y: f32[2]\n"] {
+        let folder = Folder::with(&[("empty.tasm", text)]);
+        folder.refuses("run empty.tasm", &["empty.tasm has no instructions"]);
+        folder.refuses("asm empty.tasm", &["empty.tasm has no instructions"]);
+    }
 }
 
 #[test]

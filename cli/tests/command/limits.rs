@@ -136,14 +136,16 @@ fn a_loop_that_counts_in_memory_is_not_endless() {
 
 #[test]
 fn a_full_disk_leaves_the_old_file() {
-    let folder = Folder::with(&[("dense.arr", DENSE), ("old.npz", "old")]);
-    for flag in ["--json", "--html", "--trace", "--out"] {
-        let arguments = format!("run dense.arr -D m=500 {flag} old.npz");
-        folder.stops("trap '' XFSZ; ulimit -f 1;", &arguments, 2, "cannot write old.npz");
+    let folder = Folder::with(&[("dense.arr", DENSE), ("old", "old"), ("old.npz", "old")]);
+    for (flag, old) in
+        [("--json", "old"), ("--html", "old"), ("--trace", "old"), ("--out", "old.npz")]
+    {
+        let arguments = format!("run dense.arr -D m=500 {flag} {old}");
+        folder.stops("trap '' XFSZ; ulimit -f 1;", &arguments, 2, &format!("cannot write {old}"));
+        assert_eq!(folder.text(old), "old");
     }
     folder.stops("", "run dense.arr >/dev/full", 2, "cannot write the standard output");
-    assert_eq!(folder.names(), ["dense.arr", "old.npz"]);
-    assert_eq!(folder.text("old.npz"), "old");
+    assert_eq!(folder.names(), ["dense.arr", "old", "old.npz"]);
 }
 
 #[test]

@@ -71,8 +71,11 @@ fn a_wrong_output_is_shown_by_coordinate_and_outranks_the_rest() {
 fn junit_replaces_no_file_of_the_suite() {
     let folder = blessed();
     folder.refuses("test --junit cases/dense.arr cases/asm", &["it is an array program"]);
-    folder.refuses("test cases --junit cases/dense.arr.golden", &["reads that file"]);
-    folder.refuses("test cases --junit cases/slow.yaml", &["reads that file"]);
+    folder.refuses("test cases --junit cases/dense.arr.golden", &["it is a golden"]);
+    folder.refuses("test cases --junit cases/slow.yaml", &["it is a machine"]);
+    folder.write("more/slow.txt", "extends: typical\n");
+    folder.write("more/dense.arr", format!("# TEST: -m slow.txt\n{DENSE}"));
+    folder.refuses("test more --junit more/slow.txt", &["reads that file"]);
     folder.exits(0, "test cases");
 }
 
@@ -134,4 +137,45 @@ fn what_is_not_a_suite_is_refused() {
     folder.refuses("test empty", &["holds no cases"]);
     folder.edit("cases/dense.arr.golden", "format: 1", "format: 99\nnovelty: 1");
     assert_has(&folder.exits(2, "test cases").out, &["dense.arr.golden:1", "format 99"]);
+}
+
+#[test]
+fn a_comment_that_is_nearly_a_directive_is_an_error() {
+    for (name, text) in [
+        ("a.arr", format!("# TEST -D m=8\n{DENSE}")),
+        ("b.arr", format!("# test: -D m=8\n{DENSE}")),
+        ("c.tasm", format!("; Test : -m gemmini\n{}", copy("i8"))),
+        ("d.c", "/* TEST: -D N=8 */\n".into()),
+    ] {
+        let folder = Folder::with(&[(name, &text)]);
+        let parts = ["nearly a `TEST:` comment", &format!("{name}:1")];
+        assert_has(&folder.exits(2, "test . --bless").out, &parts);
+    }
+}
+
+#[test]
+fn the_command_to_reproduce_fails_as_the_test_did() {
+    let folder = blessed();
+    folder.write("dense.arr", DENSE);
+    folder.exits(0, "run dense.arr --random 1 --out other.npz");
+    let reproduces = |code, arguments: &str| {
+        let out = folder.exits(code, arguments).out;
+        let command = out.lines().find_map(|line| line.trim().strip_prefix("reproduce: ")).unwrap();
+        let command = command.trim_start_matches("(cd . && ").trim_end_matches(')');
+        folder.exits(code, command.strip_prefix("tensim ").unwrap());
+    };
+    for (flags, code) in [
+        ("--expect other.npz", 1),
+        ("--expect absent.npz", 2),
+        ("--error shape", 1),
+        ("-D q=1 --error shape", 2),
+        ("--max-instructions 2", 3),
+    ] {
+        folder.write("case.arr", format!("# TEST: {flags}\n{DENSE}"));
+        reproduces(code, "test case.arr --bless");
+    }
+    folder.edit("cases/slow.yaml", "100", "200");
+    reproduces(4, "test cases --max-slowdown 1%");
+    folder.edit("cases/dense.arr.golden", "matmul", "product");
+    reproduces(1, "test cases/dense.arr --max-slowdown 900%");
 }

@@ -66,7 +66,7 @@ fn an_infeasible_point_is_a_row_and_a_mistake_is_an_error() {
         ("--vary m", &["KEY=V1,V2"]),
         ("--vary precision=f7", &["f7", "e4m3"]),
         ("--vary m=1..2000 --vary dram.channels=1..2000", &["more than"]),
-        ("--vary m=1 --csv dense.arr", &["the command reads that file"]),
+        ("--vary m=1 --csv dense.arr", &["it is an array program"]),
     ] {
         folder.refuses(&format!("sweep dense.arr {flags}"), parts);
     }
@@ -115,10 +115,12 @@ fn a_sweep_resumes_from_any_byte_of_its_journal() {
 #[test]
 fn results_of_another_sweep_are_never_lost_or_mixed_in() {
     let folder = Folder::with(&[("dense.arr", DENSE), ("mine.csv", "a,b\n1,2\n")]);
-    folder.refuses(&format!("{GRID} --csv mine.csv"), &["cannot resume", "--restart"]);
+    folder.refuses(&format!("{GRID} --csv mine.csv"), &["another table than a sweep's"]);
     let command = format!("{GRID} --csv out.csv");
     folder.exits(0, &command);
     let whole = folder.text("out.csv");
+    folder.write("copy.csv", &whole);
+    folder.refuses(&format!("{GRID} --csv copy.csv"), &["cannot resume", "--restart"]);
     folder.refuses(&format!("{command} -m gemmini"), &["the machine was"]);
     folder.refuses(&command.replace("=1,2", "=1"), &["which this sweep leaves out"]);
     folder.edit("dense.arr", "m = 5", "m = 5000");

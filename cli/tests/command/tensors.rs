@@ -6,7 +6,7 @@ use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use tensim::DType;
 use zip::write::SimpleFileOptions;
 
-use crate::{DENSE, Folder, copy};
+use crate::{DENSE, Folder, assert_has, copy};
 
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header =
@@ -34,8 +34,10 @@ fn folder() -> (Folder, Vec<u8>) {
     folder.write("x.npy", npy("<i2", "False", "(2, 3)", &data));
     folder.write("lr=0.1/x.npz", compressed_npz(&[("x", &columns), ("notes", b"unreadable")]));
     folder.write("one.npz", compressed_npz(&[("arr_0", &columns)]));
-    let tensors = [("onnx::w.0", Dtype::I16), ("other", Dtype::U16)]
-        .map(|(name, dtype)| (name, TensorView::new(dtype, vec![2, 3], &data).unwrap()));
+    let tensors = [("onnx::w.0", Dtype::I16), ("other", Dtype::U64)].map(|(name, dtype)| {
+        let data = if dtype == Dtype::I16 { &data[..] } else { &[0; 48] };
+        (name, TensorView::new(dtype, vec![2, 3], data).unwrap())
+    });
     folder.write("model.safetensors", safetensors::serialize(tensors, None).unwrap());
     (folder, data)
 }
@@ -65,18 +67,19 @@ fn every_type_survives_every_format() {
         folder.exits(0, "run copy.tasm --out first.safetensors");
         folder.exits(0, "run copy.tasm --in x=first.safetensors --out second.npz");
         folder.exits(0, "run copy.tasm --in x=second.npz:y --out third.npy");
-        folder.exits(0, "run copy.tasm --in x=third.npy --out last.safetensors");
+        folder.exits(0, "run copy.tasm --in x=third.npy --out fourth.pb");
+        folder.exits(0, "run copy.tasm --in x=fourth.pb --out last.safetensors");
         assert_eq!(folder.bytes("first.safetensors"), folder.bytes("last.safetensors"), "{dtype}");
     }
 }
 
 #[test]
-fn inputs_are_never_guessed_or_converted() {
+fn inputs_are_never_guessed_or_changed() {
     let (folder, data) = folder();
     folder.write("half.npy", npy("<f2", "False", "(2, 3)", &data));
     folder.write("tall.npy", npy("<f2", "False", "(3, 2)", &data));
     for (arguments, parts) in [
-        ("copy.tasm --in x=half.npy", &["`x` is declared i16[2, 3]", "half.npy has f16[2, 3]"][..]),
+        ("copy.tasm --in x=half.npy", &["`x` is declared i16", "half.npy has f16[2, 3]"][..]),
         ("dense.arr --in w=half.npy", &["`w` is declared f16[3, 2]"]),
         ("dense.arr --in w=tall.npy", &["no value is given for `x`", "--random"]),
         ("copy.tasm --in x=x.npy --in lr=0.1/x.npz", &["`x` is given twice", "x.npy", "x.npz"]),
@@ -84,13 +87,14 @@ fn inputs_are_never_guessed_or_converted() {
         ("copy.tasm --in x.npy", &["--in x=x.npy"]),
         ("copy.tasm --in one.npz --random 1", &["none of the program's inputs", "`arr_0`"]),
         ("copy.tasm --in x=model.safetensors:onnx::w0", &["did you mean `onnx::w.0`"]),
-        ("copy.tasm --in x=model.safetensors:other", &["`other`", "no type for U16"]),
+        ("copy.tasm --in x=model.safetensors:other", &["`other`", "no type for U64"]),
         ("copy.tasm --in x=absent.npy", &["cannot read absent.npy"]),
         ("copy.tasm --in x=x.pt", &["x.pt", "`.safetensors`"]),
     ] {
         folder.refuses(&format!("run {arguments}"), parts);
     }
-    folder.exits(0, "run dense.arr --in w=tall.npy --random 1");
+    let printed = folder.exits(0, "run dense.arr --in w=tall.npy --random 1");
+    assert_has(&printed.err, &["`x` is not given, and so random, from seed 1"]);
 }
 
 #[test]
@@ -115,4 +119,102 @@ fn the_seed_is_zero_unless_given() {
     let ((default, told), (zero, told_again)) = (output(""), output("--random 0"));
     assert!(default == zero && told && !told_again);
     assert_ne!(zero, output("--random 1").0);
+}
+
+/// A `.safetensors` file of f16 matrices, each full of one number's bits.
+fn halves(tensors: &[(&str, [usize; 2], u16)]) -> Vec<u8> {
+    let data = tensors.iter().map(|(_, [m, n], bits)| bits.to_le_bytes().repeat(m * n));
+    let data: Vec<_> = data.collect();
+    let views = tensors.iter().zip(&data).map(|((name, shape, _), data)| {
+        (name, TensorView::new(Dtype::F16, shape.to_vec(), data).unwrap())
+    });
+    safetensors::serialize(views, None).unwrap()
+}
+
+const ONE: u16 = 0x3c00;
+const TWO: u16 = 0x4000;
+
+#[test]
+fn every_command_compares_the_given_shapes_with_the_declared() {
+    let (folder, _) = folder();
+    folder.write("in.safetensors", halves(&[("x", [5, 3], ONE), ("w", [3, 2], TWO)]));
+    folder.write("case.arr", format!("# TEST: --timing-only -D m=6 --in in.safetensors\n{DENSE}"));
+    folder.exits(0, "compile dense.arr -D m=6 -o six.tbin");
+    folder.exits(0, "compile dense.arr -D m=6 -o six.tir");
+    folder.exits(0, "compile dense.arr -D m=6 -o six.tasm");
+    let parts = ["`x` is declared f16[6, 3]", "in.safetensors has the shape [5, 3]"];
+    for command in [
+        "run dense.arr -D m=6 --timing-only",
+        "run six.tbin --timing-only",
+        "run six.tir --timing-only",
+        "run six.tasm --timing-only",
+        "compile dense.arr -D m=6",
+        "sweep dense.arr -D m=6 --vary dram.channels=1,2",
+        "sweep dense.arr --vary m=5,6",
+        "tune dense.arr -D m=6 --max-error 1",
+    ] {
+        folder.refuses(&format!("{command} --in in.safetensors"), &parts);
+    }
+    assert_has(&folder.exits(2, "test case.arr --bless").out, &parts);
+    folder.refuses("run copy.tasm --timing-only --in z=x.npy", &["no input `z`"]);
+    folder.refuses("sweep copy.tasm --vary dram.channels=1,2 --in z=x.npy", &["no input `z`"]);
+
+    folder
+        .write("m.npz", compressed_npz(&[("m", &npy("<i8", "False", "()", &7i64.to_le_bytes()))]));
+    folder.refuses("compile dense.arr -D m=6 --in m.npz", &["makes `m` 6, but m.npz has 7"]);
+}
+
+#[test]
+fn a_tensor_that_nearly_has_an_inputs_name_is_an_error() {
+    let (folder, _) = folder();
+    let (x, w, capital) = (("x", [5, 3], ONE), ("w", [3, 2], ONE), ("W", [3, 2], TWO));
+    folder.write("slip.safetensors", halves(&[x, capital]));
+    folder.refuses("run dense.arr --in slip.safetensors --random 1", &["holds `W`", "called `w`"]);
+    folder.exits(0, "run dense.arr --in x=slip.safetensors --random 1");
+    folder.write("both.safetensors", halves(&[x, w, capital]));
+    assert_eq!(folder.exits(0, "run dense.arr --in both.safetensors --random 1").err, "");
+}
+
+#[test]
+fn shards_are_read_through_their_index_or_any_one_of_them() {
+    let shard = |number| format!("w/model-0000{number}-of-00003.safetensors");
+    let index = r#"{"metadata": {}, "weight_map": {"x": "model-00001-of-00003.safetensors",
+        "w": "model-00003-of-00003.safetensors", "lost": "absent.safetensors"}}"#;
+    let folder = Folder::with(&[("dense.arr", DENSE), ("w/model.safetensors.index.json", index)]);
+    folder.write(&shard(1), halves(&[("x", [5, 3], ONE)]));
+    folder.write(&shard(2), halves(&[("other", [1, 1], ONE)]));
+    folder.write(&shard(3), halves(&[("w", [3, 2], TWO)]));
+    let index = "w/model.safetensors.index.json";
+    for inputs in [
+        index.into(),
+        shard(2),
+        [1, 2, 3].map(shard).join(" --in "),
+        format!("x={} --in w={index}:w", shard(1)),
+    ] {
+        folder.exits(0, &format!("run dense.arr --in {inputs} --out y.npy"));
+        assert!(folder.bytes("y.npy").ends_with(&6f32.to_le_bytes().repeat(10)), "{inputs}");
+    }
+    folder.refuses(&format!("run dense.arr --in {index} --out {}", shard(3)), &["reads that file"]);
+    folder.refuses(&format!("run dense.arr --in x={index}:lost"), &["absent.safetensors"]);
+    folder.edit(index, "absent", "../absent");
+    folder.refuses(&format!("run dense.arr --in {index}"), &["not inside its folder"]);
+}
+
+#[test]
+fn numpys_default_types_are_taken_if_every_value_fits() {
+    let (folder, data) = folder();
+    let floats = |last| [1.0, 2.0, 3.0, 4.0, 5.0, last].map(f64::to_le_bytes).concat();
+    let whole = |last| [1, 2, 3, 4, 5, last].map(i64::to_le_bytes).concat();
+    for (descr, fitting, misfit, value) in
+        [("<f8", floats(6.0), floats(6.5), "6.5"), ("<i8", whole(6), whole(40_000), "40000")]
+    {
+        folder
+            .write("wide.npz", compressed_npz(&[("x", &npy(descr, "False", "(2, 3)", &fitting))]));
+        folder.exits(0, "run copy.tasm --in wide.npz --out y.npy");
+        assert!(folder.bytes("y.npy").ends_with(&data));
+        folder.write("wide.npy", npy(descr, "False", "(2, 3)", &misfit));
+        let parts = [&format!("x[1, 2] is {value}"), "astype(np.int16)"];
+        folder.refuses("run copy.tasm --in x=wide.npy", &parts);
+        folder.exits(0, "run copy.tasm --in x=wide.npy --timing-only");
+    }
 }

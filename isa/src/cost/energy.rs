@@ -1,8 +1,10 @@
 //! An estimate of dynamic energy: operations and bytes, each times a coefficient of the machine.
 
+use std::collections::BTreeMap;
+
 use super::{vector, work};
 use crate::op::Work;
-use crate::{BinaryOp, Machine, Memory, Op, ReduceOp, Unit};
+use crate::{BinaryOp, DType, Machine, Memory, Op, ReduceOp, Unit};
 
 /// The size of scratchpad that `energy.sram` describes.
 const REFERENCE_SRAM: f64 = 8192.0;
@@ -37,8 +39,11 @@ pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
 }
 
 fn operation_energy(machine: &Machine, op: &Op) -> f64 {
-    let add = |dtype| machine.energy.add[&dtype];
-    let multiply = |dtype| machine.energy.multiply[&dtype];
+    let of = |table: &BTreeMap<DType, f64>, dtype: DType| {
+        table.get(&dtype).copied().unwrap_or_else(|| table[&dtype.costs_as()])
+    };
+    let add = |dtype| of(&machine.energy.add, dtype);
+    let multiply = |dtype| of(&machine.energy.multiply, dtype);
     let dtype = op.dst.dtype;
     let rate = if op.unit() == Unit::Vector { vector::rate(&machine.vector, op) } else { 1.0 };
     match op.work {

@@ -105,8 +105,11 @@ impl Machine {
         }
         within("energy.instruction", self.energy.instruction, PICOJOULES)?;
         within("energy.sram", self.energy.sram, PICOJOULES)?;
-        table("add", &self.energy.add, &DType::ALL)?;
-        table("multiply", &self.energy.multiply, &DType::ALL)?;
+        for (key, given) in [("add", &self.energy.add), ("multiply", &self.energy.multiply)] {
+            let row =
+                |dtype: DType| if given.contains_key(&dtype) { dtype } else { dtype.costs_as() };
+            table(key, given, &DType::ALL.map(row))?;
+        }
         table("dram", &self.energy.dram, &Device::ALL)
     }
 }

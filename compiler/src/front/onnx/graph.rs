@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
 use tensim_isa::Tensor;
 
@@ -17,7 +17,7 @@ use crate::array::{BuildError, Builder, Origin, Program, Role, Value};
 
 /// Why an import ended early.
 pub enum Stop {
-    Refused(Box<Diagnostic>),
+    Refused(Vec<Diagnostic>),
     /// The node that is described needs the values of these inputs.
     Needs {
         names: Vec<String>,
@@ -27,7 +27,7 @@ pub enum Stop {
 
 impl From<Diagnostic> for Stop {
     fn from(error: Diagnostic) -> Self {
-        Self::Refused(Box::new(error))
+        Self::Refused(vec![error])
     }
 }
 
@@ -38,7 +38,6 @@ fn refusal(subject: &str, name: &str, cause: impl Display) -> Stop {
 }
 
 pub struct Importer<'a> {
-    opset: i64,
     host: &'a dyn Host,
     builder: Builder,
     /// Each tensor in scope, and the name of the node that made it.
@@ -47,9 +46,9 @@ pub struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(opset: i64, host: &'a dyn Host) -> Self {
+    pub fn new(host: &'a dyn Host) -> Self {
         let (builder, tensors) = (Builder::folding(), FxHashMap::default());
-        Self { opset, host, builder, tensors, warnings: vec![] }
+        Self { host, builder, tensors, warnings: vec![] }
     }
 
     pub fn import(
@@ -68,14 +67,9 @@ impl<'a> Importer<'a> {
             self.define(name, value.into(), name.as_str().into())?;
         }
         self.graph(graph)?;
-        let mut names: Vec<&str> = inputs.iter().map(|input| &*input.name).collect();
-        for output in &graph.output {
-            let name = &*output.name;
-            if names.contains(&name) {
-                return Err(refusal("output", name, "an input or another output has its name"));
-            }
-            names.push(name);
-            self.output(output).map_err(|cause| refusal("output", name, cause))?;
+        let mut seen = FxHashSet::default();
+        for output in graph.output.iter().filter(|output| seen.insert(&output.name)) {
+            self.output(output).map_err(|cause| refusal("output", &output.name, cause))?;
         }
         if graph.output.is_empty() {
             return Err(Diagnostic::error("the graph has no output").into());
@@ -85,8 +79,8 @@ impl<'a> Importer<'a> {
     }
 
     fn graph(&mut self, graph: &'a proto::Graph) -> Result<()> {
-        if !graph.sparse_initializer.is_empty() {
-            return Err(Diagnostic::error("sparse initialisers are not supported").into());
+        if let Some(sparse) = graph.sparse_initializer.first() {
+            return Err(refusal("initialiser", sparse.name(), "sparse tensors are not supported"));
         }
         for tensor in &graph.initializer {
             let name = &*tensor.name;
@@ -120,7 +114,7 @@ impl<'a> Importer<'a> {
         let origin = Origin { name: proto.name.as_str().into(), span: None };
         self.builder.set_origin(origin.clone());
 
-        let node = Node::new(proto, &inputs, self.opset, &mut self.builder, self.host);
+        let node = Node::new(proto, &inputs, proto.opset, &mut self.builder, self.host);
         let outputs = match ops::build(node) {
             Ok(ops::Built::Outputs(outputs)) => outputs,
             Ok(ops::Built::Graph(graph)) => self.inline(graph, &described)?,
@@ -136,6 +130,7 @@ impl<'a> Importer<'a> {
 
     /// Builds a graph that a node holds, whose names end with it.
     fn inline(&mut self, graph: &'a proto::Graph, holder: &str) -> Result<Vec<Operand>> {
+        ops::check_support(graph).map_err(Stop::Refused)?;
         self.graph(graph)?;
         let outputs = graph.output.iter().map(|output| self.find(&output.name, holder)).collect();
         let made = graph.node.iter().flat_map(|node| &node.output);

@@ -4,18 +4,22 @@
 //! shape arithmetic is known by the time that an operator asks for it. If what it asks for comes
 //! from an input, that input is bound to the user's tensor and the import starts again.
 
+mod functions;
 mod graph;
 mod inputs;
 mod node;
 mod ops;
+mod opset;
 mod order;
 mod proto;
 mod tensor;
+mod unused;
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use prost::Message;
+use rustc_hash::FxHashSet;
 use tensim_diag::Diagnostic;
 use tensim_isa::{DType, Tensor};
 
@@ -24,12 +28,12 @@ pub use self::ops::operators;
 pub use self::tensor::{read_tensor, write_tensor};
 use crate::array::Program;
 
-/// The newest opset. A later one may change what an operator means.
-const LATEST_OPSET: i64 = 29;
-
 /// What an import may ask of its surroundings. Errors are causes.
 pub trait Host {
-    /// The tensor that the user gives for an input, if any.
+    /// The shape of the tensor that the user gives under this name, if any.
+    fn shape(&self, name: &str) -> Result<Option<Vec<u64>>, String>;
+
+    /// That tensor, for an input of this type.
     fn input(&self, name: &str, dtype: DType) -> Result<Option<Tensor>, String>;
 
     /// A file of external data, by its path from the model's folder. `None` if it does not exist.
@@ -43,6 +47,10 @@ pub struct Model {
     /// The model's inputs that decide shapes. They are not inputs of the program, which is right
     /// only for these values.
     pub bound: BTreeMap<String, Tensor>,
+    /// The inputs that have initialisers, with the values that the program has as constants.
+    pub defaults: BTreeMap<String, Tensor>,
+    /// The inputs that no output depends on, and that the program lacks.
+    pub unread: Vec<String>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -56,21 +64,34 @@ pub fn import(
         Diagnostic::error(format!("the file is cut short or is no ONNX model: {cause}"))
     })?;
     let mut graph = model.graph.ok_or_else(|| Diagnostic::error("the file has no graph"))?;
-    let opsets = model.opset_import.iter().filter(|opset| proto::is_standard(&opset.domain));
-    let opset = opsets.map(|opset| opset.version).max();
-    order::name_nodes(&mut graph);
-    ops::check_support(&graph, opset)?;
-    let opset = opset.ok_or_else(|| Diagnostic::error("the file names no opset"))?;
-    if opset > LATEST_OPSET {
-        let message = format!("opset {opset} is newer than the latest supported, {LATEST_OPSET}");
-        return Err(Diagnostic::error(message).into());
+    functions::inline(&mut graph, &model.functions, opset::imported(&model.opset_import))
+        .map_err(Diagnostic::error)?;
+    let initialized: FxHashSet<String> = graph.initialized().map(String::from).collect();
+    let needed = unused::drop_unused(&mut graph);
+    ops::check_support(&graph)?;
+
+    // An input with an initialiser has only that, unless the user gives it.
+    let mut open = vec![];
+    for input in &graph.input {
+        let is_given = || host.shape(&input.name).map(|it| it.is_some()).map_err(Diagnostic::error);
+        if !initialized.contains(&input.name) || (needed.contains(&input.name) && is_given()?) {
+            open.push(input);
+        }
     }
-    let inputs = inputs::resolve(&graph, defines, host)?;
+    let mut inputs = inputs::resolve(&open, &needed, defines, host)?;
+    let defaults =
+        inputs::replace_defaults(&mut graph, &mut inputs, host).map_err(Diagnostic::error)?;
+    let is_read = |name: &String| needed.contains(name) || inputs.iter().any(|it| it.name == *name);
+    let unread = graph.input.iter().map(|it| it.name.clone()).filter(|it| !is_read(it)).collect();
+
     let mut bound = BTreeMap::new();
     loop {
-        match Importer::new(opset, host).import(&graph, &inputs, &bound) {
-            Ok((program, warnings)) => return Ok(Model { program, bound, warnings }),
-            Err(Stop::Refused(error)) => return Err((*error).into()),
+        match Importer::new(host).import(&graph, &inputs, &bound) {
+            Ok((program, mut warnings)) => {
+                warnings.extend(opset::warning(&graph));
+                return Ok(Model { program, bound, defaults, unread, warnings });
+            }
+            Err(Stop::Refused(errors)) => return Err(errors),
             Err(Stop::Needs { names, node }) => {
                 for input in inputs.iter().filter(|input| names.contains(&input.name)) {
                     bound.insert(input.name.clone(), input.bind(&node, host)?);

@@ -5,15 +5,14 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::proto::{Graph, Node};
+use super::proto::Node;
 
 /// Calls a node that has no name after its operator and its place, as in `Conv_3`.
-pub fn name_nodes(graph: &mut Graph) {
-    for (index, node) in graph.node.iter_mut().enumerate() {
+pub fn name_nodes(nodes: &mut [Node]) {
+    for (index, node) in nodes.iter_mut().enumerate() {
         if node.name.is_empty() {
             node.name = format!("{}_{index}", node.op_type);
         }
-        node.attribute.iter_mut().flat_map(|attribute| &mut attribute.g).for_each(name_nodes);
     }
 }
 
@@ -24,7 +23,8 @@ pub fn sorted(nodes: &[Node]) -> Result<Vec<&Node>, String> {
         let outputs = node.output.iter().filter(|name| !name.is_empty());
         writers.extend(outputs.map(|name| (name.as_str(), index)));
     }
-    let sources = |index: usize| nodes[index].input.iter().filter_map(|name| writers.get(&**name));
+    let sources =
+        |index: usize| nodes[index].reads().into_iter().filter_map(|name| writers.get(name));
     let mut waits: Vec<usize> = (0..nodes.len()).map(|index| sources(index).count()).collect();
     let mut readers = vec![vec![]; nodes.len()];
     for index in 0..nodes.len() {

@@ -4,6 +4,7 @@
 
 use bytes::Bytes;
 use prost::Message;
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Message)]
 pub struct Model {
@@ -11,6 +12,29 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub attribute_proto: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, Message)]
@@ -31,8 +55,8 @@ pub struct Graph {
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfo>,
-    #[prost(bytes = "bytes", repeated, tag = "15")]
-    pub sparse_initializer: Vec<Bytes>,
+    #[prost(message, repeated, tag = "15")]
+    pub sparse_initializer: Vec<SparseTensor>,
 }
 
 #[derive(Clone, Message)]
@@ -49,6 +73,11 @@ pub struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
+    /// No field of ONNX's, hence the last number there is. Inlining functions sets it on every node.
+    #[prost(int64, tag = "536870911")]
+    pub opset: i64,
 }
 
 #[derive(Clone, Message)]
@@ -74,6 +103,9 @@ pub struct Attribute {
     /// A [`Kind`].
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function, the attribute of the call whose value this one has.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
 }
 
 /// Which field of an attribute holds its value.
@@ -108,11 +140,20 @@ pub struct Tensor {
     pub raw_data: Bytes,
     #[prost(double, repeated, tag = "10")]
     pub double_data: Vec<f64>,
+    /// Also the elements of a uint32.
+    #[prost(uint64, repeated, tag = "11")]
+    pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external_data: Vec<Entry>,
     /// `data_location`, whose only other value is `EXTERNAL`.
     #[prost(bool, tag = "14")]
     pub is_external: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct SparseTensor {
+    #[prost(message, optional, tag = "1")]
+    pub values: Option<Tensor>,
 }
 
 #[derive(Clone, Message)]
@@ -163,6 +204,43 @@ pub struct Dimension {
 /// Whether a domain is that of the standard operators, which has two names.
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
+}
+
+impl Graph {
+    /// The names of its own tensors.
+    pub fn defined(&self) -> impl Iterator<Item = &str> {
+        let made = self.node.iter().flat_map(|node| &node.output).map(String::as_str);
+        made.chain(self.input.iter().map(|input| &*input.name)).chain(self.initialized())
+    }
+
+    pub fn initialized(&self) -> impl Iterator<Item = &str> {
+        let dense = self.initializer.iter().map(|tensor| &*tensor.name);
+        dense.chain(self.sparse_initializer.iter().map(SparseTensor::name))
+    }
+}
+
+impl Node {
+    pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
+        self.attribute.iter().flat_map(|attribute| &attribute.g)
+    }
+
+    /// Its inputs, and the tensors that its graphs take from around it.
+    pub fn reads(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.input.iter().map(String::as_str).collect();
+        for graph in self.graphs() {
+            let own: FxHashSet<&str> = graph.defined().collect();
+            let outputs = graph.output.iter().map(|output| &*output.name);
+            let read = graph.node.iter().flat_map(Self::reads).chain(outputs);
+            names.extend(read.filter(|name| !own.contains(name)));
+        }
+        names
+    }
+}
+
+impl SparseTensor {
+    pub fn name(&self) -> &str {
+        self.values.as_ref().map_or("", |values| &values.name)
+    }
 }
 
 impl Dimension {

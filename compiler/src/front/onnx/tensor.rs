@@ -9,11 +9,11 @@ use tensim_isa::{DType, Tensor, num};
 use super::{Host, proto};
 
 /// Each type's name and ours for it, by its number from 1.
-const TYPES: [(&str, Option<DType>); 26] = [
+const TYPES: [(&str, Option<DType>); 28] = [
     ("float", Some(DType::F32)),
     ("uint8", Some(DType::U8)),
     ("int8", Some(DType::I8)),
-    ("uint16", None),
+    ("uint16", Some(DType::U16)),
     ("int16", Some(DType::I16)),
     ("int32", Some(DType::I32)),
     ("int64", Some(DType::I64)),
@@ -21,7 +21,7 @@ const TYPES: [(&str, Option<DType>); 26] = [
     ("bool", Some(DType::Bool)),
     ("float16", Some(DType::F16)),
     ("double", Some(DType::F64)),
-    ("uint32", None),
+    ("uint32", Some(DType::U32)),
     ("uint64", None),
     ("complex64", None),
     ("complex128", None),
@@ -36,6 +36,8 @@ const TYPES: [(&str, Option<DType>); 26] = [
     ("float8e8m0", None),
     ("uint2", None),
     ("int2", None),
+    ("float6e2m3", None),
+    ("float6e3m2", None),
 ];
 
 pub(super) fn dtype(code: i64) -> Result<DType, String> {
@@ -95,9 +97,13 @@ impl proto::Tensor {
         }
         let Some(file) = host.file(location)? else { return Ok(None) };
         let start = number("offset").transpose()?.unwrap_or(0);
-        let end = number("length").transpose()?.map_or(file.len(), |len| start.saturating_add(len));
-        if start.max(end) > file.len() {
-            let (size, end) = (file.len(), start.max(end));
+        // Without a length, or with one of 0, the type and the shape give it.
+        let (dtype, shape) = self.layout()?;
+        let bytes = shape.into_iter().fold(dtype.size(), u64::saturating_mul);
+        let length = number("length").transpose()?.filter(|&length| length > 0);
+        let end = start.saturating_add(length.unwrap_or(bytes.try_into().unwrap_or(usize::MAX)));
+        if end > file.len() {
+            let size = file.len();
             return Err(format!("`{location}` has {size} bytes, but the data reaches byte {end}"));
         }
         self.with_data(file.slice(start..end)).map(Some)
@@ -114,6 +120,7 @@ impl proto::Tensor {
             DType::F32 => self.float_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
             DType::F64 => self.double_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
             DType::I64 => self.int64_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
+            DType::U32 => self.uint64_data.iter().flat_map(|&x| (x as u32).to_le_bytes()).collect(),
             _ => {
                 let bytes = |&x: &i32| num::wrap(x.into(), dtype).to_le_bytes().into_iter();
                 self.int32_data.iter().flat_map(|x| bytes(x).take(dtype.size() as usize)).collect()

@@ -82,6 +82,7 @@ impl Kernels {
                 let layout = &Layout::broadcast(op.dst.dtype, &bound.dst.layout.shape);
                 copy(&mut bound.dst, View { layout, bytes: &bits.to_le_bytes() });
             }
+            _ if has_wide_unsigned(bound) => return None,
             _ if op.is_elementwise() => self.map(op, bound)?,
             _ if bound.apart(0).layout.shape.contains(&0) => return None,
             Work::Gemm(product) | Work::Conv { product, .. } => {
@@ -126,6 +127,12 @@ impl Kernels {
             }
         }
     }
+}
+
+/// No lanes are made for `u16` and `u32`, which mostly carry data: the definitions compute on them.
+fn has_wide_unsigned(bound: &Bound<'_>) -> bool {
+    let sources = (0..bound.sources.len()).map(|which| bound.source(which).layout.dtype);
+    sources.chain([bound.dst.layout.dtype]).any(|dtype| matches!(dtype, DType::U16 | DType::U32))
 }
 
 fn gather(bound: &mut Bound<'_>) -> Result<(), Cause> {

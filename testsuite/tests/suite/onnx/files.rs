@@ -24,8 +24,8 @@ fn an_inconsistent_graph_is_refused_with_its_cause() {
     is_refused(pair(), &["output `y`: nothing defines it"]);
     is_refused(pair().node("y = Neg x", &[]).node("y = Abs x", &[]), &["defined twice"]);
     let short = pair().initializer(header("w", F32, &[2]).bytes(9, [0; 7]));
-    is_refused(short, &["`w`: 7 bytes are not the size of f32[2]"]);
-    is_refused(pair().initializer(header("w", F32, &[0]).int(2, 12)), &["uint32 is not supported"]);
+    is_refused(short.output("w"), &["`w`: 7 bytes are not the size of f32[2]"]);
+    is_refused(pair().initializer(header("y", F32, &[0]).int(2, 13)), &["uint64 is not supported"]);
     let wide = pair().constant("w", F32, &[3], &[0.0; 3]).node("y = Add x w", &[]);
     is_refused(wide, &["`to_y` (Add)", "do not broadcast", "f32[2], f32[3]"]);
 }
@@ -34,12 +34,11 @@ fn an_inconsistent_graph_is_refused_with_its_cause() {
 fn nothing_in_a_node_is_ignored() {
     is_refused(pair().node("y = Relu x", &[int("leak", 1)]), &["attribute `leak`"]);
     is_refused(pair().node("y = Relu x x", &[]), &["its input `x` is not supported"]);
-    is_refused(pair().node("y z = Relu x", &[]), &["its output `z` is not supported"]);
+    is_refused(pair().node("y z = Relu x", &[]).output("z"), &["its output `z` is not supported"]);
     let lacking = pair().node("a = Det x", &[]).node("b = Det a", &[]).node("y = NonZero b", &[]);
     is_refused(lacking, &["`Det`", "`to_a` and `to_b`", "`NonZero`", "`to_y`"]);
     let sum = pair().node("y = Add x x", &[]);
-    refuses(open(&sum.clone().model(6), &Inputs::new(), &[]), &["before opset 7"]);
-    refuses(open(&sum.model(99), &Inputs::new(), &[]), &["opset 99"]);
+    refuses(open(&sum.model(6), &Inputs::new(), &[]), &["before opset 7"]);
 }
 
 #[test]
@@ -108,6 +107,12 @@ fn external_weights_are_needed_only_for_values() {
     assert_eq!(run.outputs["y"].to_f64(), [-3.0, -8.0]);
     assert_eq!(simulate(&absent, None).unwrap().report.cycles(), run.report.cycles());
 
+    for (offset, y) in [("0", [-9.0, -6.0]), ("4", [-3.0, -8.0])] {
+        let unmeasured = with_weights(&[("location", "w.bin"), ("offset", offset)]);
+        let source = open_in(folder.path(), &unmeasured, &inputs, &[]).unwrap();
+        assert_eq!(simulate(&source, Some(&inputs)).unwrap().outputs["y"].to_f64(), y);
+    }
+
     let long = with_weights(&[("location", "w.bin"), ("offset", "8"), ("length", "8")]);
     refuses(open_in(folder.path(), &long, &inputs, &[]), &["has 12 bytes", "byte 16"]);
 }
@@ -128,4 +133,43 @@ fn external_weights_must_lie_in_the_models_folder() {
         let model = with_weights(&[("location", location)]);
         refuses(open_in(&folder, &model, &Inputs::new(), &[]), &["inside the model's folder"]);
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn external_weights_may_lie_in_the_cache_that_holds_the_model() {
+    use std::fs::{create_dir_all, write};
+    use std::os::unix::fs::symlink;
+
+    let home = TempDir::new().unwrap();
+    let (cache, outside) = (home.path().join("hub"), home.path().join("token"));
+    let repository = cache.join("models--owner--name");
+    let folder = repository.join("snapshots/0123/onnx");
+    for path in [&folder, &repository.join("blobs"), &cache.join("blobs/ab")] {
+        create_dir_all(path).unwrap();
+    }
+    let weights = tensor(F32, &[2], &[3.0, 4.0]);
+    for path in [cache.join("blobs/ab/abcd"), repository.join("blobs/own"), cache.join("note")] {
+        write(path, weights.bytes()).unwrap();
+    }
+    write(&outside, weights.bytes()).unwrap();
+    symlink("../../blobs/ab/abcd", repository.join("blobs/shared")).unwrap();
+    symlink(&outside, repository.join("blobs/leak")).unwrap();
+    symlink("../../../../note", folder.join("note.bin")).unwrap();
+    for name in ["shared", "own", "leak"] {
+        symlink(format!("../../../blobs/{name}"), folder.join(format!("{name}.bin"))).unwrap();
+    }
+    let inputs = Inputs::new().tensor("x", tensor(F32, &[2], &[1.0, 2.0]));
+    let open = |folder, name| open_in(folder, &with_weights(&[("location", name)]), &inputs, &[]);
+    for name in ["shared.bin", "own.bin"] {
+        let run = simulate(&open(&folder, name).unwrap(), Some(&inputs)).unwrap();
+        assert_eq!(run.outputs["y"].to_f64(), [-3.0, -8.0]);
+    }
+    refuses(open(&folder, "leak.bin"), &["inside the model's folder"]);
+    refuses(open(&folder, "note.bin"), &["inside the model's folder"]);
+
+    let elsewhere = home.path().join("elsewhere");
+    create_dir_all(&elsewhere).unwrap();
+    symlink(cache.join("blobs/ab/abcd"), elsewhere.join("w.bin")).unwrap();
+    refuses(open(&elsewhere, "w.bin"), &["inside the model's folder"]);
 }

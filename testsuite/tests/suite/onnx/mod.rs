@@ -1,6 +1,8 @@
 //! ONNX models that are built here. ONNX's own node tests are run by `validate onnx-nodes`.
 
 mod files;
+mod functions;
+mod interface;
 mod operators;
 mod program;
 mod wire;

@@ -11,6 +11,10 @@ use super::wire::{Graph, branch, int, ints};
 struct Alone;
 
 impl Host for Alone {
+    fn shape(&self, _: &str) -> Result<Option<Vec<u64>>, String> {
+        Ok(None)
+    }
+
     fn input(&self, _: &str, _: DType) -> Result<Option<Tensor>, String> {
         Ok(None)
     }

@@ -52,6 +52,11 @@ pub fn word(name: &str, text: &str) -> Message {
     attribute(name, 3).bytes(4, text)
 }
 
+/// In a function, an attribute that has the value of the call's attribute `to`.
+pub fn reference(name: &str, to: &str) -> Message {
+    Message::default().bytes(1, name).bytes(21, to)
+}
+
 pub fn branch(name: &str, graph: Graph) -> Message {
     attribute(name, 5).bytes(6, graph.0)
 }
@@ -65,6 +70,9 @@ fn code(dtype: DType) -> i64 {
         DType::I32 => 6,
         DType::I64 => 7,
         DType::Bool => 9,
+        DType::U16 => 4,
+        DType::F64 => 11,
+        DType::U32 => 12,
         _ => unreachable!("no test uses {dtype}"),
     }
 }
@@ -84,6 +92,50 @@ pub fn external(header: Message, entries: &[(&str, &str)]) -> Message {
     header.int(14, 1).each(13, entries.iter().map(entry))
 }
 
+/// Reads `y = Op a b`, where two spaces leave an input out. The node's name is `to_y`, and its
+/// operator may be `domain.name:overload`.
+fn node(text: &str, attributes: &[Message]) -> Message {
+    let (outputs, call) = text.split_once(" = ").unwrap();
+    let mut words = call.split(' ');
+    let operator = words.next().unwrap();
+    let (domain, operator) = operator.split_once('.').unwrap_or(("", operator));
+    let (operator, overload) = operator.split_once(':').unwrap_or((operator, ""));
+    let node = Message::default().bytes(3, format!("to_{outputs}")).bytes(4, operator);
+    let node = node.bytes(7, domain).bytes(8, overload);
+    node.each(1, words).each(2, outputs.split(' ')).each(5, attributes)
+}
+
+/// One of the domain `lib`.
+pub struct Function(Message);
+
+impl Function {
+    /// Reads `outputs = name:overload inputs`.
+    pub fn new(text: &str) -> Self {
+        let (outputs, call) = text.split_once(" = ").unwrap();
+        let mut words = call.split(' ');
+        let name = words.next().unwrap();
+        let (name, overload) = name.split_once(':').unwrap_or((name, ""));
+        let function = Message::default().bytes(10, "lib").bytes(1, name).bytes(13, overload);
+        Self(function.each(4, words).each(5, outputs.split(' ')))
+    }
+
+    pub fn opset(self, version: i64) -> Self {
+        Self(self.0.bytes(9, Message::default().int(2, version)))
+    }
+
+    pub fn default(self, attribute: Message) -> Self {
+        Self(self.0.bytes(11, attribute))
+    }
+
+    pub fn node(self, text: &str, attributes: &[Message]) -> Self {
+        Self(self.0.bytes(7, node(text, attributes)))
+    }
+
+    pub fn add_to(self, model: Vec<u8>) -> Vec<u8> {
+        Message(model).bytes(25, self.0).0
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Graph(Message);
 
@@ -97,6 +149,10 @@ impl Graph {
         Self(self.0.bytes(11, new().bytes(1, name).bytes(2, declared)))
     }
 
+    pub fn untyped_input(self, name: &str) -> Self {
+        Self(self.0.bytes(11, Message::default().bytes(1, name)))
+    }
+
     pub fn initializer(self, tensor: Message) -> Self {
         Self(self.0.bytes(5, tensor))
     }
@@ -105,13 +161,8 @@ impl Graph {
         self.initializer(stored(name, &Tensor::from_f64(dtype, shape, values).unwrap()))
     }
 
-    /// Reads `y = Op a b`, where two spaces leave an input out. The node's name is `to_y`.
     pub fn node(self, text: &str, attributes: &[Message]) -> Self {
-        let (outputs, call) = text.split_once(" = ").unwrap();
-        let mut words = call.split(' ');
-        let node = Message::default().bytes(3, format!("to_{outputs}"));
-        let node = node.bytes(4, words.next().unwrap()).each(1, words).each(2, outputs.split(' '));
-        Self(self.0.bytes(1, node.each(5, attributes)))
+        Self(self.0.bytes(1, node(text, attributes)))
     }
 
     pub fn output(self, name: &str) -> Self {

@@ -201,7 +201,7 @@ fn cast(n: &mut Node, to: DType) -> Result {
 /// The value that the low bits of `x` have in the type `to`, since the machine would saturate.
 fn wrapped(n: &mut Node, x: Value, to: DType) -> Result {
     let (least, most) = to.range().expect("it is an integer").into_inner();
-    let wide = dtype(&x).accumulator();
+    let wide = if to == DType::U32 { DType::I64 } else { dtype(&x).accumulator() };
     let x = n.cast(x, wide)?;
     let above = n.binary(Sub, x, least)?;
     let low = n.binary(And, above, most - least)?;

@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 use tensim_diag::{Diagnostic, list};
 
 use super::node::{Node, Operand, Result, required};
+use super::opset::{LATEST, has_known_meaning};
 use super::proto::{self, Graph, Kind};
 
 /// An operator's name, the first opset whose meaning is implemented, and what builds its first
@@ -53,28 +54,22 @@ fn find(name: &str) -> Option<&'static Row> {
     FAMILIES.iter().flat_map(|(_, rows)| *rows).flat_map(|rows| *rows).find(|row| row.0 == name)
 }
 
-/// Reports every operator that is not supported, with its nodes.
-pub fn check_support(
-    graph: &Graph,
-    opset: Option<i64>,
-) -> std::result::Result<(), Vec<Diagnostic>> {
+/// Reports every operator that is not supported, with its nodes. A branch is checked if it is taken.
+pub fn check_support(graph: &Graph) -> std::result::Result<(), Vec<Diagnostic>> {
     let mut lacking = BTreeMap::<String, Vec<&str>>::new();
-    let mut pending = vec![graph];
-    while let Some(graph) = pending.pop() {
-        for proto::Node { name, op_type, domain, attribute, .. } in &graph.node {
-            pending.extend(attribute.iter().flat_map(|attribute| &attribute.g));
-            let what = match find(op_type) {
-                _ if !proto::is_standard(domain) => {
-                    format!("`{domain}.{op_type}` is not supported")
-                }
-                None if op_type != IF => format!("`{op_type}` is not supported"),
-                Some(&(_, since, _)) if opset.is_some_and(|opset| opset < since) => {
-                    format!("`{op_type}` is not supported before opset {since}")
-                }
-                _ => continue,
-            };
-            lacking.entry(what).or_default().push(name);
-        }
+    for proto::Node { name, op_type, domain, opset, .. } in &graph.node {
+        let what = match find(op_type) {
+            _ if !proto::is_standard(domain) => format!("`{domain}.{op_type}` is not supported"),
+            None if op_type != IF => format!("`{op_type}` is not supported"),
+            Some((_, since, _)) if opset < since => {
+                format!("`{op_type}` is not supported before opset {since}")
+            }
+            _ if !has_known_meaning(op_type, *opset) => {
+                format!("`{op_type}` is known up to opset {LATEST}, may differ in opset {opset}")
+            }
+            _ => continue,
+        };
+        lacking.entry(what).or_default().push(name);
     }
     let report = |(what, nodes): (String, Vec<&str>)| {
         Diagnostic::error(format!("the operator {what}, and is used by {}", list(nodes)))

@@ -1,0 +1,121 @@
+//! The inputs of a source that are no inputs of its program, because the import has built their
+//! values in. A run may give them again, but other values must never pass unseen.
+//!
+//! A stored program has lost its source, so it keeps a checksum of each, as the name of an empty
+//! constant: `input w=1c291ca3`.
+
+use std::collections::BTreeMap;
+
+use tensim_isa::program::{Role, Symbol};
+use tensim_isa::{DType, Tensor};
+
+use super::Offers;
+use crate::{Error, Inputs, Result};
+
+const PREFIX: &str = "input ";
+
+#[derive(Default)]
+pub(crate) struct BuiltIn(BTreeMap<String, Value>);
+
+enum Value {
+    /// It decides shapes.
+    Bound(Tensor),
+    /// A model's initialiser, or what has replaced it.
+    Default(Tensor),
+    /// One of those two, in a stored program.
+    Stored { dtype: DType, checksum: u32 },
+    /// No output depends on it.
+    Unread,
+}
+
+type Tensors = BTreeMap<String, Tensor>;
+
+impl BuiltIn {
+    pub fn add_bound(&mut self, bound: Tensors) {
+        self.0.extend(bound.into_iter().map(|(name, tensor)| (name, Value::Bound(tensor))));
+    }
+
+    pub fn add_defaults(&mut self, defaults: Tensors) {
+        self.0.extend(defaults.into_iter().map(|(name, tensor)| (name, Value::Default(tensor))));
+    }
+
+    pub fn add_unread(&mut self, names: Vec<String>) {
+        self.0.extend(names.into_iter().map(|name| (name, Value::Unread)));
+    }
+
+    /// Adds those that [`symbols`](Self::symbols) has left in a program.
+    pub fn add_stored(&mut self, symbols: &[Symbol]) {
+        let stored = |symbol: &Symbol| {
+            let (name, checksum) = symbol.name.strip_prefix(PREFIX)?.rsplit_once('=')?;
+            let (dtype, checksum) = (symbol.dtype, u32::from_str_radix(checksum, 16).ok()?);
+            (symbol.shape == [0]).then(|| (name.to_owned(), Value::Stored { dtype, checksum }))
+        };
+        self.0.extend(symbols.iter().filter_map(stored));
+    }
+
+    /// What a program needs to remember these once it is stored.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol> {
+        self.0.iter().filter_map(|(name, value)| {
+            let (Value::Bound(tensor) | Value::Default(tensor)) = value else { return None };
+            let name = format!("{PREFIX}{name}={:08x}", checksum(tensor));
+            let role = Role::Constant(Some(Default::default()));
+            Some(Symbol { name, role, dtype: tensor.dtype(), shape: vec![0], address: 0 })
+        })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn has_defaults(&self) -> bool {
+        self.0.values().any(|value| matches!(value, Value::Default(_)))
+    }
+
+    /// The offers that differ from a default, if there are any.
+    pub fn replacements(&self, offers: &Offers) -> Result<Option<Inputs>> {
+        let mut found = None;
+        for (name, value) in &self.0 {
+            let (Value::Default(default), Some(offer)) = (value, offers.first(name)) else {
+                continue;
+            };
+            let given = offer.read(default.dtype())?;
+            if given != *default {
+                found = Some(found.unwrap_or_else(Inputs::new).tensor(name, crate::Tensor(given)));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Refuses an offer of other values.
+    pub fn check(&self, offers: &Offers) -> Result<()> {
+        for (name, value) in &self.0 {
+            for offer in offers.all(name) {
+                let (fact, help) = match value {
+                    Value::Bound(own) if offer.read(own.dtype())? != *own => {
+                        ("decides shapes", "import the model again with the new value")
+                    }
+                    Value::Default(own) if offer.read(own.dtype())? != *own => (
+                        "replaces an initialiser",
+                        "give one value for it, when the model is imported",
+                    ),
+                    &Value::Stored { dtype, checksum: own }
+                        if checksum(&offer.read(dtype)?) != own =>
+                    {
+                        ("is built into the program", "compile the source again with this `--in`")
+                    }
+                    _ => continue,
+                };
+                let message = format!("input `{name}` {fact}, and {offer} changes it");
+                return Err(Error::advising(message, help));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn checksum(tensor: &Tensor) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    tensor.shape().iter().for_each(|len| hasher.update(&len.to_le_bytes()));
+    hasher.update(tensor.data());
+    hasher.finalize()
+}
