@@ -2,10 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::proto::Graph;
-
-/// Until opset 14 it trains if it has several outputs, so even an unused one changes the first.
-const TRAINS_BY_OUTPUTS: &str = "BatchNormalization";
+use super::proto::{Graph, Node};
 
 /// Drops nodes and initialisers, and leaves out the outputs of nodes that nothing reads.
 /// Returns the names of the tensors that are needed.
@@ -15,12 +12,17 @@ pub fn drop_unused(graph: &mut Graph) -> FxHashSet<String> {
     }
     let needed = needed(graph);
     graph.node.retain(|node| node.output.iter().any(|name| needed.contains(name)));
-    let nodes = graph.node.iter_mut().filter(|node| node.op_type != TRAINS_BY_OUTPUTS);
+    let nodes = graph.node.iter_mut().filter(|node| !trains_by_outputs(node));
     let outputs = nodes.flat_map(|node| &mut node.output);
     outputs.filter(|name| !needed.contains(*name)).for_each(String::clear);
     graph.initializer.retain(|tensor| needed.contains(&tensor.name));
     graph.sparse_initializer.retain(|sparse| needed.contains(sparse.name()));
     needed
+}
+
+/// Such a node trains if it has several outputs, so even an unused one changes the first.
+fn trains_by_outputs(node: &Node) -> bool {
+    node.op_type == "BatchNormalization" && node.opset < 14
 }
 
 fn needed(graph: &Graph) -> FxHashSet<String> {

@@ -121,7 +121,9 @@ fn wide_unsigned_integers_keep_their_values() {
         assert_eq!(apply("y = Div x w", &[]), [1.0, 0.0, 0.0]);
         assert_eq!(apply("y = Greater x w", &[]), [1.0, 0.0, 0.0]);
         assert_eq!(apply("y = ReduceMax x", &[]), [most]);
-        assert_eq!(apply("y = MatMul x x", &[]), [5.0]);
+        let product = start.clone().constant("v", dtype, &[3], &[4.0, 0.0, 1.0]);
+        assert_eq!(y(product.node("y = MatMul x v", &[])).to_f64(), [most - 1.0]);
+        assert_eq!(apply("y = ReduceSum x", &[]), [1.0]);
     }
 }
 

@@ -86,7 +86,6 @@ fn code(dtype: DType) -> i64 {
         DType::I64 => 7,
         DType::Bool => 9,
         DType::U16 => 4,
-        DType::F64 => 11,
         DType::U32 => 12,
         _ => unreachable!("no test uses {dtype}"),
     }

@@ -79,6 +79,24 @@ impl Node<'_, '_> {
         Ok(self.b.convert(y, to, round, false, None)?)
     }
 
+    /// Gives sums the type of their terms. Integers wrap, as if they had been added in it.
+    pub fn narrow_sums(&mut self, sums: Value, to: DType) -> Result {
+        let sums = self.low_bits(sums, to)?;
+        self.cast(sums, to)
+    }
+
+    /// The value that the low bits of an integer have in the type `to`, to which the machine would
+    /// saturate it. Anything else stays as it is.
+    pub fn low_bits(&mut self, x: Value, to: DType) -> Result {
+        let from = dtype(&x);
+        let range = to.range().filter(|_| from.is_integer() && to.is_integer() && !to.holds(from));
+        let Some((least, most)) = range.map(|range| range.into_inner()) else { return Ok(x) };
+        let x = self.cast(x, if to == DType::U32 { DType::I64 } else { from.accumulator() })?;
+        let above = self.binary(BinaryOp::Sub, x, least)?;
+        let low = self.binary(BinaryOp::And, above, most - least)?;
+        self.binary(BinaryOp::Add, low, least)
+    }
+
     fn argument(&self, name: &str) -> Result<Option<Given>> {
         Ok(match self.any_attribute(name) {
             Some(found) if found.kind == Kind::Int as i32 => Some(found.i.into()),

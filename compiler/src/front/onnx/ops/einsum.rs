@@ -62,7 +62,7 @@ fn einsum(n: &mut Node) -> Result {
     let is_complete = result.len() == y.labels.len() && y.labels.iter().all(|l| result.contains(l));
     ensure!(is_complete, "the result of `{equation}` has an unknown or repeated label");
     let y = y.arranged(n, &result)?;
-    n.cast(y, to)
+    n.narrow_sums(y, to)
 }
 
 impl Term {
@@ -112,7 +112,7 @@ impl Term {
         if !summed.is_empty() {
             let to = dtype(&self.value);
             let sums = n.b.reduce(ReduceOp::Sum, self.value, &summed, false, None)?;
-            self.value = n.cast(sums, to)?;
+            self.value = n.narrow_sums(sums, to)?;
             self.labels.retain(|label| needed.contains(label));
         }
         Ok(self)
@@ -145,5 +145,5 @@ fn contract(n: &mut Node, a: Term, b: Term, later: &[Label]) -> Result<Term> {
     let y = n.b.matmul(left, right, Accumulate::default())?;
     let shape = [&y.shape()[..batch.len()], &a.lens(&rows), &b.lens(&columns)].concat();
     let y = n.reshape(y, &shape)?;
-    Ok(Term { value: n.cast(y, dtype(&a.value))?, labels: [batch, rows, columns].concat() })
+    Ok(Term { value: n.narrow_sums(y, dtype(&a.value))?, labels: [batch, rows, columns].concat() })
 }

@@ -215,21 +215,8 @@ fn power(n: &mut Node) -> Result {
 fn cast(n: &mut Node, to: DType) -> Result {
     // It applies only to a type that is refused.
     n.ignore(&["round_mode"]);
-    let mut x = n.input(0)?;
+    let x = n.low_bits(n.input(0)?, to)?;
     let saturate = n.flag("saturate", true)? && matches!(to, DType::E4M3 | DType::E5M2);
-    if dtype(&x).is_integer() && to.is_integer() && !to.holds(dtype(&x)) {
-        x = wrapped(n, x, to)?;
-    }
     let round = if to.is_integer() { Round::Zero } else { Round::Even };
     Ok(n.b.convert(x, to, round, saturate, None)?)
-}
-
-/// The value that the low bits of `x` have in the type `to`, since the machine would saturate.
-fn wrapped(n: &mut Node, x: Value, to: DType) -> Result {
-    let (least, most) = to.range().expect("it is an integer").into_inner();
-    let wide = if to == DType::U32 { DType::I64 } else { dtype(&x).accumulator() };
-    let x = n.cast(x, wide)?;
-    let above = n.binary(Sub, x, least)?;
-    let low = n.binary(And, above, most - least)?;
-    n.binary(Add, low, least)
 }

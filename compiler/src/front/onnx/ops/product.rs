@@ -113,7 +113,7 @@ fn product(n: &mut Node, a: Operand, b: Operand) -> Result {
 
 fn matmul(n: &mut Node) -> Result {
     let y = product(n, n.operand(0)?, n.operand(1)?)?;
-    n.cast(y, dtype(&n.input(0)?))
+    n.narrow_sums(y, dtype(&n.input(0)?))
 }
 
 fn gemm(n: &mut Node) -> Result {
@@ -130,12 +130,12 @@ fn gemm(n: &mut Node) -> Result {
     let mut y = n.binary(Mul, y, n.float("alpha")?.unwrap_or(1.0))?;
     let beta = n.float("beta")?.unwrap_or(1.0);
     if let Some(c) = n.optional(2).filter(|_| beta != 0.0) {
-        let c = n.widen(c)?;
+        let c = n.cast(c.clone(), dtype(&c).accumulator())?;
         let c = n.binary(Mul, c, beta)?;
         let c = n.b.broadcast(c, y.shape())?;
         y = n.binary(Add, y, c)?;
     }
-    n.cast(y, dtype(&n.input(0)?))
+    n.narrow_sums(y, dtype(&n.input(0)?))
 }
 
 /// Multiplies each row by the matrices that it chooses, which are gathered for it.
@@ -157,5 +157,5 @@ fn grouped(n: &mut Node) -> Result {
         let bias = n.widen(bias)?;
         y = n.binary(Add, y, bias)?;
     }
-    n.cast(y, to)
+    n.narrow_sums(y, to)
 }

@@ -44,14 +44,15 @@ fn reduce(n: &mut Node, moved: i64) -> Result {
         "ReduceMean" if to.is_integer() => {
             let wide = n.cast(x, DType::I64)?;
             let sums = n.call("ReduceSum", [wide.into(), along])?;
-            n.binary(BinaryOp::Div, sums, terms as i64)?
+            let mean = n.binary(BinaryOp::Div, sums, terms as i64)?;
+            n.cast(mean, to)?
         }
         function @ ("ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp") if to.is_integer() => {
             n.in_floats(x, |n, x| n.call(function, [x.into(), along]))?
         }
         function => n.call(function, [x.into(), along])?,
     };
-    let y = n.cast(y, to)?;
+    let y = n.narrow_sums(y, to)?;
     drop_axes(n, y, &reduced)
 }
 
@@ -147,5 +148,5 @@ fn scan(
         n.b.assign(&target, next)?;
         n.b.end_loop();
     }
-    n.cast(y, to)
+    n.narrow_sums(y, to)
 }
