@@ -64,12 +64,13 @@ impl Folder<'_> {
     fn map(&self, location: &str) -> io::Result<Bytes> {
         let path = self.model.with_file_name(location).canonicalize()?;
         let folder = self.model.with_file_name(".").canonicalize()?;
-        let is_beside = || {
-            let real = self.model.canonicalize();
-            real.is_ok_and(|real| real.parent() == path.parent())
-        };
-        let is_cached = || blob_folders(&folder).any(|blobs| path.starts_with(blobs));
-        if !(path.is_file() && (path.starts_with(&folder) || is_beside() || is_cached())) {
+        let real = self.model.canonicalize().ok();
+        let real_folder = real.as_deref().and_then(Path::parent);
+        let mut blobs = real_folder.into_iter().chain([&*folder]).flat_map(blob_folders);
+        let is_allowed = path.starts_with(&folder)
+            || real_folder == path.parent()
+            || blobs.any(|blobs| path.starts_with(blobs));
+        if !(path.is_file() && is_allowed) {
             return Err(io::Error::other("it is not a file inside the model's folder"));
         }
         tensor::map(&path)
@@ -85,15 +86,23 @@ impl Folder<'_> {
 /// whose large files are links again, to `CACHE/blobs/<2 hex>/<hash>`.
 ///
 /// `folder` has no links in it, and none are followed here: a `blobs` that is a link leads out.
-fn blob_folders(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    fn repository(snapshots: &Path) -> Option<&Path> {
-        let repository = snapshots.parent().filter(|_| snapshots.ends_with("snapshots"))?;
-        let (kind, _) = repository.file_name()?.to_str()?.split_once("--")?;
-        matches!(kind, "models" | "datasets" | "spaces" | "kernels").then_some(repository)
+fn blob_folders(folder: &Path) -> Vec<PathBuf> {
+    fn name(path: &Path) -> &str {
+        path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
+    let is_repository = |path: &&Path| {
+        let kind = name(path).split_once("--").map(|(kind, _)| kind);
+        matches!(kind, Some("models" | "datasets" | "spaces" | "kernels"))
+    };
+    let parts = folder.ancestors().filter(|part| matches!(name(part), "snapshots" | "blobs"));
     // The outermost, since a repository may have folders of any name.
-    let repository = folder.ancestors().filter_map(repository).last();
-    repository.into_iter().flat_map(|it| it.ancestors().take(2)).map(|it| it.join("blobs"))
+    if let Some(repository) = parts.filter_map(Path::parent).filter(is_repository).last() {
+        return repository.ancestors().take(2).map(|owner| owner.join("blobs")).collect();
+    }
+    let is_prefix = name(folder).len() == 2 && u8::from_str_radix(name(folder), 16).is_ok();
+    Vec::from_iter(
+        folder.parent().filter(|it| is_prefix && name(it) == "blobs").map(Path::to_owned),
+    )
 }
 
 impl Host for Folder<'_> {

@@ -245,7 +245,7 @@ fn products() {
         let right = if left.is_float() {
             left
         } else {
-            dtype(rng, |dtype| dtype.is_integer() && dtype.size() <= left.size())
+            dtype(rng, |dtype| left.accumulator().holds(dtype) && dtype.size() <= left.size())
         };
         let acc = if rng.bool() {
             left.accumulator()

@@ -172,4 +172,9 @@ fn external_weights_may_lie_in_the_cache_that_holds_the_model() {
     create_dir_all(&elsewhere).unwrap();
     symlink(cache.join("blobs/ab/abcd"), elsewhere.join("w.bin")).unwrap();
     refuses(open(&elsewhere, "w.bin"), &["inside the model's folder"]);
+    create_dir_all(cache.join("blobs/cd")).unwrap();
+    std::fs::rename(elsewhere.join("model.onnx"), cache.join("blobs/cd/cdef")).unwrap();
+    symlink(cache.join("blobs/cd/cdef"), elsewhere.join("model.onnx")).unwrap();
+    let run = simulate(&open(&elsewhere, "w.bin").unwrap(), Some(&inputs)).unwrap();
+    assert_eq!(run.outputs["y"].to_f64(), [-3.0, -8.0]);
 }
