@@ -2,6 +2,8 @@
 
 mod attention;
 mod files;
+mod functions;
+mod interface;
 mod operators;
 mod program;
 mod recurrent;
