@@ -165,6 +165,9 @@ impl Outcome {
                     let limit = directive.max_slowdown.unwrap_or(limit);
                     remarks.extend(judge::judge(&observed, golden, limit));
                 }
+                remarks.extend(
+                    observed.warnings.iter().map(|it| Remark(Verdict::Passed, it.to_string())),
+                );
                 self.records.push(observed.record);
                 (remarks, oracle_objects)
             }

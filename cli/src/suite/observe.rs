@@ -19,6 +19,8 @@ pub struct Observation {
     /// What gave the outputs, if there are any and the oracle has yet to see them.
     unchecked: Option<(Program, Vec<Value>)>,
     diagnostics: Vec<Diagnostic>,
+    /// Those of the run. They name instructions, which the compiler may change, so no golden has them.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// A run that did not.
@@ -106,7 +108,7 @@ impl Observation {
             Views { profile: directive.snapshot.contains(&Snapshot::Profile), ..Views::default() };
         let Run { report, outputs, findings, warnings } =
             program.run_with(&machine, values.as_deref(), &options, views)?;
-        self.diagnostics.extend(warnings);
+        self.warnings = warnings;
 
         for &snapshot in &directive.snapshot {
             self.record

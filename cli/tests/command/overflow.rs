@@ -95,6 +95,16 @@ fn the_first_layer_to_overflow_a_narrow_float_is_named() {
 }
 
 #[test]
+fn a_suite_shows_the_warning_but_does_not_store_it() {
+    let case = format!("# TEST:\n{}", layer("f16", "y = log(x)"));
+    let folder = Folder::with(&[("a.arr", &case)]);
+    for command in ["test . --bless", "test ."] {
+        assert_has(&folder.exits(0, command).out, &["infinity or NaN in f16"]);
+    }
+    assert!(!folder.text("a.arr.golden").contains("NaN in"));
+}
+
+#[test]
 fn an_infinity_that_was_given_is_no_overflow() {
     for body in ["y = exp(x + where(w > 0, w, -inf))", "y = attention(x, w, w, causal = true)"] {
         let folder = Folder::with(&[("a.arr", &layer("f16", body))]);
