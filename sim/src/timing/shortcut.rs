@@ -25,7 +25,7 @@ const CHECK_TRANSFERS: u64 = 32;
 /// A check passes if the tapes were right to one part in this many.
 const TOLERANCE: u64 = 100;
 /// A replay lasts for one part in this many of the run so far.
-const REPLAY_SHARE: u64 = 16;
+const REPLAY_SHARE: u64 = 32;
 /// A tape is played this often at most, so that a few costs never stand for a long loop.
 const PLAYS: usize = 64;
 /// A replay ends once more than one transfer in this many, and a few more, had to be simulated.
@@ -51,6 +51,8 @@ struct Context {
     shapes: [u64; 2],
     /// From the address that its instruction had the last time.
     stride: Option<u64>,
+    /// Where it starts in a DRAM row, if its stride does not average that out.
+    place: u64,
     /// How it starts beside the end of the transfer before.
     nearness: Nearness,
     /// Whether DRAM had nothing else to do.
@@ -153,10 +155,13 @@ impl Shortcut {
         let last_burst = (walk.address + walk.reach(walk.loops.len())) / self.burst_bytes;
         let previous = mem::replace(&mut self.previous, Previous { shape, last_burst, end: start });
         let last_address = self.addresses.insert(pc, walk.address);
+        let [first_burst, step] = [walk.address, walk.address.abs_diff(last_address.unwrap_or(0))]
+            .map(|bytes| bytes / self.burst_bytes);
         Context {
             shapes: [shape, previous.shape],
             stride: last_address.map(|last| walk.address.wrapping_sub(last)),
-            nearness: self.stripes.nearness(previous.last_burst, walk.address / self.burst_bytes),
+            place: self.stripes.place(first_burst, step),
+            nearness: self.stripes.nearness(previous.last_burst, first_burst),
             after_a_pause: start > previous.end,
         }
     }

@@ -48,6 +48,15 @@ impl Stripes {
         Self { bursts: map.stripe, period: banks / map.lanes }
     }
 
+    /// Where in its stripe a burst lies, in 32nds, as far as steps of `stride` bursts keep that
+    /// the same. Half a stripe's step keeps the place within a half, and most steps keep nothing.
+    pub fn place(self, burst: u64, stride: u64) -> u64 {
+        const PARTS: u64 = 32;
+        let part = |bursts: u64| bursts % self.bursts * 2 * PARTS / self.bursts;
+        let step = part(stride).div_ceil(2);
+        part(burst) / 2 % (1 << (step | PARTS).trailing_zeros())
+    }
+
     pub fn nearness(self, a: u64, b: u64) -> Nearness {
         match (a / self.bursts).abs_diff(b / self.bursts) {
             0 => Nearness::Rows,

@@ -11,9 +11,10 @@ use super::{Case, machine};
 
 const TILE: &str = include_str!("../../../../examples/tile.tasm");
 const DOCS: &str = include_str!("../../../../docs/report.md");
+const OVERRIDES: [&str; 3] = ["dram.device=ideal", "dram.bandwidth=64", "dram.latency=20"];
 
 fn tile() -> Case {
-    Case::new(TILE, machine(&["dram.device=ideal", "dram.bandwidth=64", "dram.latency=20"]))
+    Case::new(TILE, machine(&OVERRIDES))
 }
 
 fn profile(report: &Report) -> String {
@@ -28,7 +29,8 @@ fn golden(name: &str, text: &[u8]) {
 
 #[test]
 fn the_worked_numbers_hold() {
-    let report = tile().time();
+    let mut report = tile().time();
+    report.overrides = OVERRIDES.map(String::from).into();
     assert_eq!(report.cycles, 6 + (64 + 32 + 20) + (64 + 94) + (128 + 20));
     assert_eq!((report.bounds.compute, report.bounds.dram), (64, 224));
     let unit = |unit| (report.units[&unit].busy, report.units[&unit].stalls.data);

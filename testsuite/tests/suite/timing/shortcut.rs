@@ -101,13 +101,14 @@ fn errors(seeds: std::ops::Range<u64>) -> Vec<f64> {
         &["dram.mapping=row-rank-group-bank-channel-column"],
     ];
     let machines = machines.map(|keys| machine(&[keys, &["vector.rate.exp=1"]].concat()));
-    let error = |seed: u64| {
-        let loops = random_loops(&mut Rng::with_seed(seed));
-        let error = error(&machines[seed as usize % machines.len()], &loops);
-        assert!(error.abs() <= 0.02, "seed {seed} is off by {error:.4}: {loops:#?}");
-        error
-    };
-    seeds.into_par_iter().map(error).collect()
+    let loops = |seed| random_loops(&mut Rng::with_seed(seed));
+    let error = |seed| error(&machines[seed as usize % machines.len()], &loops(seed));
+    let errors: Vec<_> = seeds.clone().into_par_iter().map(error).collect();
+    let wrong = seeds.zip(&errors).filter(|(_, error)| error.abs() > 0.02);
+    let wrong =
+        wrong.map(|(seed, error)| format!("seed {seed}, off by {error:.4}: {:?}\n", loops(seed)));
+    assert_eq!(String::from_iter(wrong), "");
+    errors
 }
 
 #[test]
@@ -118,9 +119,9 @@ fn random_loops_agree_within_two_percent() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn many_more_random_loops_agree() {
-    let errors: Vec<_> = errors(40..400).into_iter().map(f64::abs).collect();
+    let errors: Vec<_> = errors(40..1040).into_iter().map(f64::abs).collect();
     let mean = errors.iter().sum::<f64>() / errors.len() as f64;
     println!(
         "mean {:.3}%, worst {:.3}%",
