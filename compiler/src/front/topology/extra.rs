@@ -46,7 +46,12 @@ impl Context<'_> {
             }
             (Extra::Setting(harmless), _) => {
                 let word = value.map_or(text.to_lowercase(), |value| value.to_string());
-                if harmless.split(' ').any(|it| it == word) { Ok(None) } else { unmodelled() }
+                // There may be one for each axis, as in `(1, 1)`.
+                let mut parts = word.trim_matches(['(', ')', '[', ']']).split([',', 'x', '×']);
+                let is_harmless = |part: &str| {
+                    harmless.split(' ').any(|it| it == part.trim().trim_end_matches(".0"))
+                };
+                if parts.all(is_harmless) { Ok(None) } else { unmodelled() }
             }
             (Extra::Unknown, _) if names_variant(text) => unmodelled(),
             (Extra::Output(axis), _) => match self.layer.output(axis).zip(value) {

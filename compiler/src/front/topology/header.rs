@@ -69,7 +69,10 @@ impl Header {
         };
         let (batch, first_size) = (column(&Heading::is_batch), *sizes.iter().min()?);
         let may_name = |at: &usize, extras: &[Extra]| {
-            Some(*at) != batch && extras.contains(&headings[*at].extra())
+            // In `B, M, N, K` the first is a size too.
+            Some(*at) != batch
+                && headings[*at].text != "b"
+                && extras.contains(&headings[*at].extra())
         };
         let name = column(&|it| it.has("layer") && it.has("name") || it.text == "name")
             .or(column(&|it| it.text == "layer"))

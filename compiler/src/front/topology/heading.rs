@@ -69,7 +69,7 @@ impl Heading {
     }
 
     /// Whether the heading, or a word of it, is one of `words`.
-    fn has_word(&self, words: &str) -> bool {
+    pub fn has_word(&self, words: &str) -> bool {
         words.split(' ').any(|word| self.text == word || self.words.iter().any(|own| own == word))
     }
 
@@ -93,14 +93,16 @@ impl Heading {
     }
 
     pub fn is_batch(&self) -> bool {
-        self.has("batch") && !self.has("norm")
+        // Not a figure that is given for a batch, as in `Cycles per batch`.
+        let is_figure = self.has_word(NOTES) || self.has_word("time throughput bytes");
+        self.has("batch") && !self.has("norm") && !is_figure
     }
 
     /// The size of a convolution that this names beyond doubt.
     pub fn conv_size(&self) -> Option<usize> {
         let is_filter = self.has("filt") || self.has("kernel") || self.has_word("kh kw fh fw");
         match self.axis() {
-            _ if self.has_stem("pad dilat pool bit band group") => None,
+            _ if self.has_stem("note pad dilat pool bit band group") => None,
             axis if self.has("stride") || self.has_word("sh sw") => {
                 Some(STRIDE + axis.unwrap_or(0))
             }
@@ -134,6 +136,8 @@ impl Heading {
             _ if self.text.is_empty() => Extra::Blank,
             _ if self.has("spars") => Extra::Sparsity,
             _ if self.has_word(NOTES) => Extra::Note,
+            // Alone these number the rows, unlike in `No. of groups`.
+            _ if ["no", "nr"].contains(&self.text.trim_end_matches('.')) => Extra::Note,
             (Some((_, harmless)), _) => Extra::Setting(harmless),
             (_, Some(axis)) if self.is_of_output() => Extra::Output(axis),
             _ => Extra::Unknown,

@@ -26,6 +26,10 @@ use crate::array::Program;
 /// Reading stops after this many errors.
 const MAX_ERRORS: usize = 10;
 
+/// What a spreadsheet shows for a formula that has failed. No remark is just one of these.
+const FAILURES: [&str; 8] =
+    ["#REF!", "#VALUE!", "#NAME?", "#N/A", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"];
+
 /// Reads a topology, and returns it with its warnings.
 pub fn parse(
     sources: &Sources,
@@ -120,6 +124,10 @@ impl Reader {
             Header::parse(row).into_iter().for_each(|header| self.begin(header, row));
             return Ok(());
         };
+        if let Some((_, cell)) = row.filled().next().filter(|it| FAILURES.contains(&&*it.1.text)) {
+            let message = format!("`{}` stands where a layer may have been", cell.text);
+            return Err(Diagnostic::error(message).at(cell.span).help("mend or delete the row"));
+        }
         let is_size = |&column: &usize| {
             let text = row.get(column).map_or("", |cell| &cell.text);
             text.split_once('#').map_or(is_numeric(text), |(it, _)| it.is_empty() || is_numeric(it))

@@ -60,6 +60,8 @@ fn every_way_to_save_a_table_reads_alike() {
         format!("#,{}", plain.replacen('\n', "\n1,", 1)),
         format!(",{}", plain.replacen('\n', "\n0,", 1)),
         format!("{CONV},Groups,Padding,Notes,OFMAP Height,MACs\nc,8,9,3,1,2,4,1,1,0,Conv,6,1296"),
+        format!("{CONV},Cycles per batch,Batch index,Stride W note\nc,8,9,3,1,2,4,1,300,2,2"),
+        format!("No.,{CONV},Dilation,Padding\n7,c,8,9,3,1,2,4,1,\"(1, 1)\",0.0"),
         plain.replace("\nc", "\n,,,\n\nResNet 18,\nc"),
         format!("\u{feff}My network, 2nd try\n\n{plain}"),
         format!("{CONV}\n{plain}"),
@@ -129,7 +131,9 @@ fn a_row_with_all_its_sizes_is_never_dropped() {
         ("L0,64,64,64,#N/A", "2: the batch size must be"),
         ("#1,64,64,64", "2: this row starts with `#`"),
         ("# L0, 64, 64, 64 # slow", "2: this row starts with `#`"),
-        ("#REF!,#REF!,#REF!,#REF!", "2: this row starts with `#`"),
+        ("#REF!,#REF!,#REF!,#REF!", "2: `#REF!` stands where a layer may have been"),
+        ("#N/A,64,64,", "2: `#N/A` stands where"),
+        (",#REF!,,", "2: `#REF!` stands where"),
         (",64,,", "2: the N is missing"),
         ("L0,64,64,64,1,\"open", "2: this cell's quote is not closed"),
         ("L\u{fffd},64,64,64", "2: this cell holds bytes that are not UTF-8"),
@@ -148,6 +152,10 @@ fn totals_are_no_layers() {
     {
         refuses(&format!("{layers}{row}"), "4: this row sums up the others");
     }
+    for row in ["Network,96,128,128", "GrandTotal2,96,128,128", "Sum,96,128,64", "Tot.,96,128,1"] {
+        refuses(&format!("{layers}{row}"), "4: this row sums up the others");
+    }
+    assert_eq!(read("Layer,M,N,K\nsmall,1,1,1\nmedium,2,2,2\nlarge,3,3,3").len(), 9);
     refuses(&format!("{layers}fc3,4,2,2\nRazem,100,130,130"), "5: this row sums up");
     for row in ["fc3,96,128,128", "sum,1,2,3", "total_proj,1,2,3"] {
         assert_eq!(read(&format!("{layers}{row}")).len(), 9, "{row}");
@@ -167,6 +175,9 @@ fn a_column_that_may_change_the_work_is_refused() {
     for (heading, cell, expected) in [
         ("Groups", "2", "a topology cannot model `groups` of `2`"),
         ("Padding", "same", "a topology cannot model `padding`"),
+        ("Dilation", "\"(1, 2)\"", "a topology cannot model"),
+        ("No. of groups", "2", "a topology cannot model"),
+        ("Time per batch", "2", "cannot tell what"),
         ("Dilation W", "2", "a topology cannot model"),
         ("Repeats", "#REF!", "a topology cannot model"),
         ("Type", "depthwise", "a topology cannot model"),
@@ -177,6 +188,7 @@ fn a_column_that_may_change_the_work_is_refused() {
         refuses(&format!("{CONV},{heading}\nc,9,9,3,3,2,4,1,{cell}"), &format!("2: {expected}"));
     }
     refuses("Op,Count,M,N,K\nfc,12,1,2,3", "2: a topology cannot model `count` of `12`");
+    refuses("B,M,N,K\n12,1,2,3", "2: cannot tell what `b` of `12` does");
     let shuffled = "name,Channels,N,Height,Width,R,S,Stride\nc,2,4,9,9,3,3,1";
     refuses(shuffled, "1: `Channels` heads the column where SCALE-Sim has the input height");
 }

@@ -1,10 +1,12 @@
 //! Tells a row that sums up those above it from a layer.
 
+use super::heading::Heading;
+
 /// Words that no layer has in its name.
 const TOTALS: &str = "total totals subtotal subtotals totale totaal totalt gesamt summe \
                       gesamtsumme zwischensumme somme suma summa итого всего 合计 总计 合計 합계";
 /// Names that a layer may have too, so that its sizes decide.
-const SUMS: &str = "sum sums all overall σ ∑";
+const SUMS: &str = "sum sums tot all overall σ ∑";
 const MEANS: &str = "average avg mean";
 
 /// The layers since the last header or total.
@@ -35,10 +37,16 @@ impl Totals {
         let pairs = || self.sums.iter().zip(sizes).map(|(&sum, &size)| (sum, u64::from(size)));
         let are_sums = pairs().all(|(sum, size)| sum == size);
         let are_means = pairs().all(|(sum, size)| sum.abs_diff(size * self.layers) < self.layers);
-        // Two products may well add up to a third, as 64 and 128 do to 192. More sizes hardly do.
-        let is_no_accident = sizes.len() > 3 || self.layers > 2 && !name.contains(char::is_numeric);
+        // Under a name such as `Sum` or `total_all`, a column or two may be left unsummed.
+        let words = Heading::new(name.trim_end_matches(char::is_numeric));
+        let is_named_sum = (words.has_word(SUMS) || words.has_word(TOTALS))
+            && 2 * pairs().filter(|(sum, size)| sum == size).count() > sizes.len();
+        // Two square products may well add up to a third, as 64 and 128 do to 192. Others hardly do.
+        let may_be_series = self.layers == 2 && sizes.iter().all(|&size| size == sizes[0]);
+        let is_no_accident = sizes.len() > 3 || !may_be_series && !name.contains(char::is_numeric);
         self.layers > 1
-            && (are_sums && (name.is_empty() || has_word(name, SUMS) || is_no_accident)
+            && (is_named_sum
+                || are_sums && (name.is_empty() || is_no_accident)
                 || are_means && has_word(name, MEANS))
     }
 }
