@@ -64,6 +64,16 @@ fn a_value_that_cannot_be_worked_out_is_refused_at_its_cause() {
             "double x = 1; fill((P)&x); double w[4] = {x};",
             "on `x`",
         ),
+        ("void make(double **p) { *p = calloc(4, 8); }", "double *w; make(&w);", "not run may"),
+        ("double v[4];", "double *w = calloc(4, 8), **p = &w; *p = v;", "a pointer may"),
+        ("double *fill(double *);", "double *w = fill(calloc(4, 8));", "cannot be followed"),
+        ("double v[4];", "double *w = memcpy(malloc(32), v, 32);", "cannot be followed"),
+        ("", "double *v, *w = v = calloc(4, 8); v[0] = 1;", "cannot be followed"),
+        (
+            "struct pair { double a, b; };",
+            "double w[4] = {1}; struct pair *p = (struct pair *)w; p->b = 2;",
+            "a pointer may",
+        ),
         ("double x;", "double w[4] = {2 * x};", "depends on `x`"),
         ("int c;", "double w[4] = {1}; if (c) w[1] = 2;", "depends on `c`"),
         ("", "double w[4] = {tan(1)};", "cannot be followed"),
@@ -112,6 +122,10 @@ fn a_whole_program_starts_from_zeros_and_names_what_it_leaves_open() {
     gives(&folder, "", [1; 4]);
     for text in [
         program("void fill() { w[0] = 1; } int main() { fill(); kernel(); }"),
+        program(
+            "void fill() { w[0] = 1; } void (*f[])() = {fill}; int main() { f[0](); kernel(); }",
+        ),
+        program("__attribute__((constructor)) void fill() { w[0] = 1; } int main() { kernel(); }"),
         source("", "double w[4]; for (int k = 0; k < 4; k++) w[k] = rand();", "w[i]"),
     ] {
         folder.write("k.c", text);

@@ -76,7 +76,7 @@ impl Parser<'_> {
         !self.opens_call(parenthesis) && !KEYWORDS[..4].contains(&self.before(parenthesis))
     }
 
-    fn opens_call(&self, at: usize) -> bool {
+    pub(super) fn opens_call(&self, at: usize) -> bool {
         let follows_word = self.class(at.wrapping_sub(1)) == Some(Class::Word);
         self.text(at) == "(" && follows_word && !KEYWORDS.contains(&self.before(at))
     }

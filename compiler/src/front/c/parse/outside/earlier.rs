@@ -29,7 +29,7 @@ impl Outside<'_> {
     ) {
         let Some(kernel) = self.function_at(self.first_pragma) else { return };
         let main = self.functions.iter().find(|function| self.is_main(function));
-        let callers = self.before_entry(kernel, main);
+        let callers = [self.before_entry(kernel, main), self.run_unnamed(kernel)].concat();
         let own = self.with_callees(kernel.body.start..self.first_pragma);
         let runs_earlier = |at: usize| {
             callers.iter().chain(&own).any(|it| it.contains(&at)) || self.function_at(at).is_none()
@@ -102,14 +102,33 @@ impl Outside<'_> {
         let call = main
             .and_then(|main| Some((main.body.start + 1, self.naming(kernel, main.body.clone())?)));
         let Some((start, call)) = call else {
-            let bodies = self.functions.iter().map(|function| function.body.clone());
-            return bodies.filter(|body| *body != kernel.body).collect();
+            return self.bodies_besides(kernel);
         };
         let mut end = start;
         while end <= call {
             end = self.statement_end(end);
         }
         self.with_callees(start..end)
+    }
+
+    /// The code that may run though no function names it: what a global's initialiser points to,
+    /// or any function if one is a constructor.
+    fn run_unnamed(&self, kernel: &Function) -> Vec<Range<usize>> {
+        let is_attribute = |at| {
+            self.text(at).trim_matches('_') == "constructor"
+                && self.enclosing(at).any(|open| self.before(open) == "__attribute__")
+        };
+        if (0..self.lexed.tokens.len()).any(is_attribute) {
+            return self.bodies_besides(kernel);
+        }
+        let is_global = |id: VarId| self.unit.variables[id].place == Place::Global;
+        let initialisers = self.skims.values().filter(|it| it.initialises.is_some_and(is_global));
+        initialisers.flat_map(|it| self.with_callees(it.tokens.clone()).split_off(1)).collect()
+    }
+
+    fn bodies_besides(&self, kernel: &Function) -> Vec<Range<usize>> {
+        let bodies = self.functions.iter().map(|function| function.body.clone());
+        bodies.filter(|body| *body != kernel.body).collect()
     }
 
     /// Some tokens, and the bodies of all the functions that they lead to, but for the region's.
@@ -196,10 +215,10 @@ impl Outside<'_> {
             other.place == Place::Argument
                 && (other.ty.is_none() || other.name == "argv" || is_renamed)
         };
-        if is_pointer && is_sure && self.holds_any(value.clone(), &["calloc"]) {
+        if is_pointer && is_sure && self.is_result(value.clone(), &["calloc"]) {
             Change::Zeroed
         } else if is_pointer
-            && (self.holds_any(value.clone(), &ALLOCATORS) || self.is_null(value.clone()))
+            && (self.is_result(value.clone(), &ALLOCATORS) || self.is_null(value.clone()))
         {
             Change::Allocated
         } else if self.holds_any(value.clone(), &SOURCES) || others().any(is_passed) {
@@ -207,6 +226,16 @@ impl Outside<'_> {
         } else {
             Change::Unknown(Cause::Skimmed)
         }
+    }
+
+    /// Whether a value is just what one of `functions` returns, and so has no other name and has
+    /// passed through no other call.
+    fn is_result(&self, value: Range<usize>, functions: &[&str]) -> bool {
+        value.clone().find(|&at| functions.contains(&self.text(at))).is_some_and(|call| {
+            let mut around = self.enclosing(call).take_while(|open| value.contains(open));
+            !around.any(|open| self.opens_call(open))
+                && !self.holds_any(value.start..call, &["=", "?"])
+        })
     }
 
     fn is_written_earlier(&self, id: VarId) -> bool {

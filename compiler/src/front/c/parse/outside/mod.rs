@@ -69,7 +69,11 @@ impl Outside<'_> {
             _ if variable.is_const && !variable.is_pointer => false,
             (Access::Read | Access::Repoint, _) => false,
             (Access::Write, _) | (Access::Store, None) => true,
-            (_, Some(receiver)) => self.written.contains(receiver),
+            (_, Some(&receiver)) => {
+                // Numbers may be written as the members of a structure, which are not followed.
+                let is_recast = variable.ty.is_some() && self.unit.variables[receiver].ty.is_none();
+                is_recast || self.written.contains(&receiver)
+            }
             (Access::Lend(call), None) => {
                 let (function, first) = (self.before(call), self.expression_at(call + 1));
                 let is_copied = ["memcpy", "memmove"].contains(&function) && at > first.end;

@@ -55,9 +55,10 @@ impl Outside<'_> {
         }
     }
 
-    /// Whether a use may be one such as `*p++ = 0`, which writes as it moves a pointer.
+    /// Whether a use may be one such as `*p++ = 0`, which writes as it moves a pointer, or such as
+    /// `*p = q`, which gives the pointer that `p` leads to other numbers.
     fn writes_on(&self, it: &Use) -> bool {
-        it.access == Access::Repoint && self.text(it.tokens.end) != "="
+        it.access == Access::Repoint && (self.text(it.tokens.end) != "=" || it.tokens.len() > 1)
     }
 
     /// The addresses that an expression has in the way that `access` says.
