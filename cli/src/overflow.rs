@@ -6,10 +6,13 @@
 use tensim_compiler::Options;
 use tensim_compiler::precision::{Peaks, overflowing_constants};
 use tensim_diag::Diagnostic as Raw;
+use tensim_isa::num::Format;
+use tensim_isa::program::Layer;
 use tensim_sim::exec::{Overflow, Overflows};
 
 use crate::precision::Lowered;
 use crate::run::Value;
+use crate::text::list;
 use crate::{Diagnostic, Error, ErrorKind, Machine, Program, Result};
 
 impl Program {
@@ -20,25 +23,35 @@ impl Program {
         machine: &Machine,
         values: &[Value],
     ) -> Result<Option<Diagnostic>> {
-        match (&self.lowered, found.narrowing) {
+        let lost =
+            found.infinity.filter(|it| Format::of(it.dtype).is_some_and(|it| !it.has_infinity));
+        match (&self.lowered, found.narrowing.or(lost)) {
             (None, None) => {}
             // Only the instruction is left to say where it was.
             (None, Some(Overflow { pc, dtype })) => {
-                let layer = self.layer_of(pc);
+                let layer = &self.layer_of(pc).name;
                 let error = Raw::error(format!("layer `{layer}` overflows {dtype} in `narrow`"))
                     .help("compile it in a precision with a wider range");
                 return Err(Error::new(ErrorKind::Overflow, self.blame(pc, error, &[])));
             }
             (Some(lowered), _) => {
-                if found.narrowing.or(found.product).is_some() || self.check_constants().is_err() {
+                let sign = found.narrowing.or(found.infinity).or(found.product);
+                if sign.is_some() || self.check_constants().is_err() {
                     self.check_products(lowered, machine, values)?;
                 }
             }
         }
         Ok(found.first().map(|Overflow { pc, dtype }| {
-            let layer = self.layer_of(pc);
-            let message = format!("layer `{layer}` is the first in which finite operands give an infinity or NaN in {dtype}");
-            self.blame(pc, Raw::warning(message), &[])
+            let Layer { name, sources, .. } = self.layer_of(pc);
+            let mut warning = Raw::warning(format!(
+                "layer `{name}` is the first in which finite operands give an infinity or NaN in {dtype}"
+            ));
+            // A model has no lines that would say which of its nodes it was.
+            if sources.len() > 1 && self.origin(pc).is_none() {
+                let nodes = list(sources.iter().map(|source| format!("`{source}`")));
+                warning = warning.help(format!("the layer fuses {nodes}; `-O0` keeps them apart"));
+            }
+            self.blame(pc, warning, &[])
         }))
     }
 
@@ -51,7 +64,7 @@ impl Program {
     /// Runs again with each product's operands as further outputs. That names the products, and
     /// passes over elements that were converted but that no product reads.
     fn check_products(&self, lowered: &Lowered, machine: &Machine, values: &[Value]) -> Result<()> {
-        let peaks = Peaks::of(self.source.array()?);
+        let peaks = Peaks::of(self.source.array()?, &lowered.plan.0);
         let probe = self.source.follow(&peaks.program, &lowered.plan)?;
         let probe = self.source.compile_variant(&probe, machine, &Options::default())?;
         self.refuse(peaks.overflows(&probe.measure(machine, values)?.outputs, &lowered.plan.0))
@@ -63,8 +76,8 @@ impl Program {
         errors.reduce(Error::followed_by).map_or(Ok(()), Err)
     }
 
-    fn layer_of(&self, pc: usize) -> &str {
+    fn layer_of(&self, pc: usize) -> &Layer {
         let code = self.code();
-        &code.layers[code.origins[pc].layer as usize].name
+        &code.layers[code.origins[pc].layer as usize]
     }
 }

@@ -216,7 +216,11 @@ impl Program {
             (Text::Array, Some(compiled), _) => compiled.source.to_string(),
             (Text::Asdg, Some(compiled), _) => compiled.asdg(sources),
             (Text::Schedule, Some(compiled), _) => compiled.schedule(),
-            (Text::Tensor, Some(compiled), _) => compiled.tensor.to_string(),
+            (Text::Tensor, Some(compiled), _) => {
+                let mut tensor = compiled.tensor.clone();
+                self.source.0.built_in.symbols().for_each(|symbol| tensor.declare(symbol));
+                tensor.to_string()
+            }
             (Text::Explain, Some(compiled), _) => compiled.explain(sources),
         })
     }

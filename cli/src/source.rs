@@ -106,8 +106,10 @@ const TENSOR: Kind = Kind {
     comment: Some("#"),
     values_by_default: true,
     takes_defines: true,
-    import: Import::Text(|Context { options, sources, .. }, file| {
-        front::tir::parse(sources, file, &options.defines).map(Content::Tensor)
+    import: Import::Text(|Context { options, sources, built_in, .. }, file| {
+        let program = front::tir::parse(sources, file, &options.defines)?;
+        program.tensors.values().for_each(|it| built_in.add_stored(&it.name, it.dtype, &it.shape));
+        Ok(Content::Tensor(program))
     }),
 };
 
@@ -123,7 +125,7 @@ pub(crate) const ASSEMBLY: Kind = Kind {
             let message = format!("{} has no instructions", sources.get(file).name);
             return Err(tensim_diag::Diagnostic::error(message).into());
         }
-        built_in.add_stored(&assembly.program.symbols);
+        built_in.add_symbols(&assembly.program.symbols);
         Ok(Content::Assembly(assembly))
     }),
 };
@@ -137,7 +139,7 @@ pub(crate) const BINARY: Kind = Kind {
     import: Import::Binary(|context, bytes| {
         let program = tensim_isa::Program::from_bytes(bytes)
             .map_err(|cause| Error::reading(context.path, cause))?;
-        context.built_in.add_stored(&program.symbols);
+        context.built_in.add_symbols(&program.symbols);
         Ok(Content::Binary(program))
     }),
 };

@@ -44,13 +44,19 @@ impl BuiltIn {
     }
 
     /// Adds those that [`symbols`](Self::symbols) has left in a program.
-    pub fn add_stored(&mut self, symbols: &[Symbol]) {
-        let stored = |symbol: &Symbol| {
-            let (name, checksum) = symbol.name.strip_prefix(PREFIX)?.rsplit_once('=')?;
-            let (dtype, checksum) = (symbol.dtype, u32::from_str_radix(checksum, 16).ok()?);
-            (symbol.shape == [0]).then(|| (name.to_owned(), Value::Stored { dtype, checksum }))
-        };
-        self.0.extend(symbols.iter().filter_map(stored));
+    pub fn add_symbols(&mut self, symbols: &[Symbol]) {
+        symbols.iter().for_each(|it| self.add_stored(&it.name, it.dtype, &it.shape));
+    }
+
+    /// Adds a declaration, if it is one of those.
+    pub fn add_stored(&mut self, name: &str, dtype: DType, shape: &[u64]) {
+        if shape == [0]
+            && let Some((name, digits)) =
+                name.strip_prefix(PREFIX).and_then(|it| it.rsplit_once('='))
+            && let Ok(checksum) = u32::from_str_radix(digits, 16)
+        {
+            self.0.insert(name.to_owned(), Value::Stored { dtype, checksum });
+        }
     }
 
     /// What a program needs to remember these once it is stored.

@@ -43,9 +43,12 @@ impl<'a> Offers<'a> {
         Ok(Self(all))
     }
 
-    /// Each tensor that is given under this name.
+    /// Each tensor that is given under this name. A shard that was not named yields to all else.
     pub fn all<'b>(&'b self, name: &'b str) -> impl Iterator<Item = Offer<'b>> {
-        self.0.iter().filter_map(move |opened| opened.offer(name))
+        let offers = self.0.iter().filter_map(move |opened| opened.offer(name));
+        let is_named = move |offer: &Offer| offer.from.file().is_none_or(|it| !it.has_beside(name));
+        let has_named = offers.clone().any(|offer| is_named(&offer));
+        offers.filter(move |offer| !has_named || is_named(offer))
     }
 
     pub fn first<'b>(&'b self, name: &'b str) -> Option<Offer<'b>> {

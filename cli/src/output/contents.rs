@@ -1,10 +1,13 @@
 //! What kind of file lies at a path, so that an output replaces only its own kind.
 //!
-//! An extension tells most kinds apart. Those that share one are told by their first lines.
+//! An extension tells most kinds apart. Those that share one, or have none that is known, are told
+//! by their first lines.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+
+use tensim_isa::program::MAGIC;
 
 use crate::source::Kind;
 use crate::tensor::is_tensor_file;
@@ -30,26 +33,39 @@ pub(crate) enum Contents {
 }
 
 impl Contents {
-    /// `None` if nothing would be lost, or the name and the contents tell nothing.
-    pub(super) fn of(path: &Path) -> Option<Self> {
-        let file = File::open(path).ok()?;
-        let extension = path.extension()?.to_str()?.to_lowercase();
-        let by_head = match extension.as_str() {
-            "json" => Self::of_json,
-            "yaml" | "yml" => Self::of_yaml,
-            "csv" => Self::of_csv,
-            "cfg" => return Some(Self::Other("a SCALE-Sim configuration")),
-            "golden" => return Some(Self::Other("a golden")),
-            "journal" => return Some(Self::Other("a sweep's journal")),
-            _ if is_tensor_file(path) => return Some(Self::Tensors),
-            _ => return Kind::of(path).ok().map(|kind| Self::Source(kind.extension)),
-        };
+    /// What lies at `path`, unless it is of this kind or nothing would be lost.
+    pub(super) fn conflict(self, path: &Path) -> Option<Self> {
         let mut head = vec![];
-        file.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
-        let head = String::from_utf8_lossy(&head);
-        let head = head.trim_start_matches('\u{feff}').trim_end();
-        let is_junk = extension == "json" && !head.contains(['{', '[']);
-        (!head.is_empty() && !is_junk).then(|| by_head(head))
+        File::open(path).ok()?.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
+        let text = String::from_utf8_lossy(&head);
+        let text = text.trim_start_matches('\u{feff}').trim_end();
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let found = match (extension.to_str().unwrap_or_default(), Kind::of(path)) {
+            ("json" | "yaml" | "yml" | "csv", _) if text.is_empty() => self,
+            ("json", _) if !text.contains(['{', '[']) => self,
+            ("json", _) => Self::of_json(text),
+            ("yaml" | "yml", _) => Self::of_yaml(text),
+            ("csv", _) => Self::of_csv(text),
+            ("cfg", _) => Self::Other("a SCALE-Sim configuration"),
+            ("golden", _) => Self::Other("a golden"),
+            ("journal", _) => Self::Other("a sweep's journal"),
+            _ if is_tensor_file(path) => Self::Tensors,
+            (_, Ok(kind)) => Self::Source(kind.extension),
+            _ if text.is_empty() || self.may_start_with(&head, text) => self,
+            _ => Self::Other("a file of another kind"),
+        };
+        (found != self).then_some(found)
+    }
+
+    fn may_start_with(self, head: &[u8], text: &str) -> bool {
+        match self {
+            Self::Source("tbin") => head.starts_with(&MAGIC),
+            Self::Source(_) | Self::Text => !head.contains(&0),
+            Self::Plan | Self::Report | Self::Tuning | Self::Trace => Self::of_json(text) == self,
+            Self::Schedule => Self::of_yaml(text) == self,
+            Self::Table => Self::of_csv(text) == self,
+            Self::Tensors | Self::Other(_) => false,
+        }
     }
 
     /// Each kind has a first key of its own, apart from `format`.

@@ -47,8 +47,7 @@ impl Destination {
     pub fn of(contents: Contents, path: &Path) -> Result<Self> {
         let destination = Self::new(path)?;
         let Target::File(resolved) = &destination.target else { return Ok(destination) };
-        let found = [path, resolved].map(Contents::of);
-        match found.into_iter().flatten().find(|found| *found != contents) {
+        match contents.conflict(path).or_else(|| contents.conflict(resolved)) {
             Some(other) => Err(Error::advising(
                 format!("cannot write {}: it is {}", path.display(), other.what()),
                 "an output replaces only a file of its own kind: choose another name, or delete it",

@@ -146,10 +146,19 @@ pub fn directives(path: &Path) -> Result<Vec<Directive>> {
         let mut sources = Sources::default();
         let file = sources.read(path).map_err(Error::unlocated)?;
         let source = sources.get(file);
+        let mut follows_marker = false;
         for line in (1..).map_while(|line| source.line_range(line)) {
             let at = |rest: &str| Span::new(file, line.end - rest.len()..line.end);
             let refuse = |error: Diagnostic, rest| Error::located(error.at(at(rest)), &sources);
-            match marker::find(&source.text[line.clone()], comment) {
+            let text = &source.text[line.clone()];
+            let rest = marker::continuation(text, comment).filter(|_| follows_marker);
+            if let Some(rest) = rest {
+                let error = Diagnostic::error(format!("a `{MARKER}` comment ends with its line"));
+                return Err(refuse(error.help("move these flags to the line above"), rest));
+            }
+            let marked = marker::find(text, comment);
+            follows_marker = marked.is_some();
+            match marked {
                 Some(Marked::Flags(flags)) => {
                     let directive = Directive::parse(flags.trim());
                     directives.push(directive.map_err(|it| refuse(Diagnostic::error(it), flags))?);

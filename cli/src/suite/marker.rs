@@ -20,9 +20,24 @@ pub fn find<'a>(line: &'a str, comment: &str) -> Option<Marked<'a>> {
     let words = |text: &'a str| text.trim_start_matches(|c: char| !c.is_alphanumeric());
     let starts = [comment, "/*"].into_iter().flat_map(|opener| line.match_indices(opener));
     let mut remarks = starts.map(|(at, _)| words(&line[at..]));
-    let remark = remarks.find(|text| resembles(text, true));
+    let remark = remarks.find_map(|text| {
+        let capitals = text.match_indices("TEST").map(|(at, _)| &text[at..]);
+        let mut labels = capitals.filter(|it| it.split_once(':').is_some_and(|it| is_flag(it.1)));
+        resembles(text, true).then_some(text).or_else(|| labels.next())
+    });
     // A line within one of C's block comments cannot be told from code, where `test:` is a label.
     remark.or(Some(words(line)).filter(|text| resembles(text, false))).map(Marked::Misspelt)
+}
+
+/// The flags of a comment that has nothing else. After a marker's line, they look like its rest.
+pub fn continuation<'a>(line: &'a str, comment: &str) -> Option<&'a str> {
+    line.trim_start().strip_prefix(comment).map(str::trim_start).filter(|text| is_flag(text))
+}
+
+fn is_flag(text: &str) -> bool {
+    let text = text.trim_start();
+    let name = text.strip_prefix("--").or(text.strip_prefix('-'));
+    name.is_some_and(|name| name.starts_with(char::is_alphabetic))
 }
 
 /// Whether `text` starts with something like the word and goes on with flags. In a remark, the
@@ -35,8 +50,7 @@ fn resembles(text: &str, is_remark: bool) -> bool {
     let flags = rest.trim_start_matches(|c: char| !c.is_alphabetic() && c != '-');
     let is_hyphenated = flags.len() == rest.len() && word != "TEST";
     let flags = flags.strip_prefix("- ").unwrap_or(flags);
-    let flag = flags.strip_prefix("--").or(flags.strip_prefix('-'));
-    let has_flags = !is_hyphenated && flag.is_some_and(|it| it.starts_with(char::is_alphabetic));
+    let has_flags = !is_hyphenated && is_flag(flags);
     match is_remark {
         true => (slips == 0 && has_colon) || (slips <= 1 && has_flags),
         false => slips == 0 && has_flags && (has_colon || word == "TEST") && !rest.contains(';'),
@@ -72,6 +86,9 @@ mod tests {
                 "TEST - -O0",
                 "TEST-D n=8",
                 "! TEST: -O0",
+                "TEST(big): -D n=8",
+                "TESTING: -O0",
+                "A small one. TEST: -O0",
             ] {
                 let line = format!("{comment} {text}");
                 assert!(matches!(find(&line, comment), Some(Marked::Misspelt(_))), "{line}");
@@ -90,6 +107,7 @@ mod tests {
             ("# test-only helper", "#"),
             ("# Test the --check flag", "#"),
             ("# rest: zeros", "#"),
+            ("# Each TEST: line is a run", "#"),
             ("test = -x", "#"),
             ("test: branch r1, test", ";"),
             ("test: --n;", "//"),

@@ -148,6 +148,14 @@ impl Sweep {
         self.spec.set.iter().cloned().chain(varied).collect()
     }
 
+    /// Whether the machine at `point` ignores the key of `axis`.
+    fn is_idle(&self, axis: &Axis, point: &Point) -> bool {
+        let (overrides, start) = (self.overrides(point), format!("{}=", axis.key()));
+        let own = overrides.iter().rposition(|text| text.starts_with(&start));
+        let idle = self.spec.machine.assign(&overrides).ok().map(|(_, idle)| idle);
+        own.zip(idle).is_some_and(|(own, idle)| idle[own].is_some())
+    }
+
     fn import(&self, point: &Point) -> &Import {
         let workload = &self.workloads[point.workload];
         workload.import(self.define_set(point), || {

@@ -74,7 +74,7 @@ impl Table {
         Some(format!("{text} (at {held}; {level} of {all} curves level off there)"))
     }
 
-    /// Those with two points or more.
+    /// Those with two points or more, on machines where the key has an effect.
     fn curves(&self, workload: usize, along: usize, amounts: Option<&[i128]>) -> Vec<Curve<'_>> {
         let (mut curves, each) = (BTreeMap::<_, Curve>::new(), self.sweep.points_each());
         for index in workload * each..(workload + 1) * each {
@@ -84,7 +84,9 @@ impl Table {
             held.remove(along);
             curves.entry(held).or_default().push((point, figures));
         }
-        let mut curves: Vec<_> = curves.into_values().filter(|curve| curve.len() > 1).collect();
+        let axis = &self.sweep.axes()[along];
+        let counts = |curve: &Curve| curve.len() > 1 && !self.sweep.is_idle(axis, &curve[0].0);
+        let mut curves: Vec<_> = curves.into_values().filter(counts).collect();
         for curve in &mut curves {
             curve.sort_by_key(|(point, _)| amounts.map(|amounts| amounts[point.choices[along]]));
         }

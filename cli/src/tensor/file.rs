@@ -64,6 +64,8 @@ pub(crate) struct TensorFile {
     /// The files that hold its tensors, if there are several.
     shards: Vec<PathBuf>,
     keys: Option<Vec<String>>,
+    /// The keys in the file itself, if it is a shard that stands for its set.
+    own_keys: Option<Vec<String>>,
     reader: Box<dyn Reader>,
 }
 
@@ -76,17 +78,25 @@ impl TensorFile {
         let (open, _) = format_of(path)?;
         let bytes = map(path).map_err(|cause| Error::reading(path, cause))?;
         let reader = open(bytes).map_err(unreadable)?;
-        Ok(Self { path: path.to_owned(), shards: vec![], keys: reader.keys(), reader })
+        let (path, keys) = (path.to_owned(), reader.keys());
+        Ok(Self { path, shards: vec![], keys, own_keys: None, reader })
     }
 
     /// Like [`open`](Self::open), but a shard stands for all of its set.
     pub fn open_with_other_shards(path: &Path) -> Result<Self> {
         let set = Shards::around(path).map_err(|cause| Error::reading(path, cause))?;
-        set.map_or_else(|| Self::open(path), |set| Ok(Self::sharded(path, set)))
+        let Some(set) = set else { return Self::open(path) };
+        Ok(Self { own_keys: Some(set.keys_in(path)), ..Self::sharded(path, set) })
     }
 
     fn sharded(path: &Path, set: Shards) -> Self {
-        Self { path: path.to_owned(), shards: set.paths(), keys: set.keys(), reader: Box::new(set) }
+        let (path, shards, keys) = (path.to_owned(), set.paths(), set.keys());
+        Self { path, shards, keys, own_keys: None, reader: Box::new(set) }
+    }
+
+    /// Whether `key` lies in a shard that was found beside this file, and not named.
+    pub fn has_beside(&self, key: &str) -> bool {
+        self.own_keys.as_ref().is_some_and(|own| own.iter().all(|it| it != key))
     }
 
     pub fn path(&self) -> &Path {

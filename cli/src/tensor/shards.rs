@@ -88,6 +88,11 @@ impl Shards {
         self.files.keys().cloned().collect()
     }
 
+    /// The tensors that lie in `shard` itself.
+    pub fn keys_in(&self, shard: &Path) -> Vec<String> {
+        self.homes.iter().filter(|(_, home)| *home == shard).map(|(key, _)| key.clone()).collect()
+    }
+
     fn home(&self, key: &str) -> Result<&dyn Reader, String> {
         let home = self.homes.get(key).ok_or("it is not in the index")?;
         self.files[home].as_deref().map_err(String::clone)

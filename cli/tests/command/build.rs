@@ -51,20 +51,21 @@ fn no_output_replaces_a_file_that_is_read_on_the_way() {
         ("base.txt", "extends: typical\n"),
         ("mine.yaml", "extends: ./base.txt\n"),
         ("main.tasm", ".const k: u8[2]\n.incbin \"k.bin\"\n.include \"end.inc\"\n"),
+        ("empty.inc", ""),
         ("k.bin", "ab"),
-        ("end.inc", "halt\n"),
+        ("end.inc", ".include \"empty.inc\"\nhalt\n"),
     ];
     let folder = Folder::with(&files);
     for command in [
-        "asm main.tasm -o end.inc",
-        "asm main.tasm -o k.bin",
-        "run main.tasm --trace end.inc",
+        "run main.tasm --html end.inc",
         "sweep main.tasm --vary dram.channels=1,2 --html k.bin",
-        "compile dense.arr -m mine.yaml -o base.txt",
-        "compile dense.arr --in x=k.bin -o k.bin",
-        "run dense.arr -m mine.yaml --json base.txt",
-        "tune dense.arr --max-error 1 -m mine.yaml -o base.txt",
+        "compile dense.arr -m mine.yaml --emit asm -o base.txt",
+        "compile dense.arr --in x=k.bin --emit asm -o k.bin",
+        "run dense.arr -m mine.yaml --html base.txt",
+        "tune dense.arr --max-error 1 -m mine.yaml --html base.txt",
         "sweep dense.arr --vary m=1,2 -m mine.yaml --html base.txt",
+        "asm main.tasm -o empty.inc",
+        "run main.tasm --trace empty.inc",
     ] {
         folder.refuses(command, &["reads that file"]);
     }
@@ -104,6 +105,26 @@ fn an_output_replaces_only_its_own_kind() {
         }
     }
     folder.refuses("compile dense.arr -o mine.yaml", &["it is a machine"]);
+}
+
+#[test]
+fn a_file_of_no_known_extension_is_told_by_its_contents() {
+    let others = [("machine", "extends: typical\n"), ("a.py", "x = 1\n"), ("a.onnx_data", "\0\0")];
+    let folder = Folder::with(&[&[("dense.arr", DENSE), ("empty", "")][..], &others].concat());
+    for (command, own) in [
+        ("compile dense.arr -o", "empty"),
+        ("compile dense.arr --emit schedule -o", "pins"),
+        ("run dense.arr --json", "report.out"),
+    ] {
+        for _ in 0..2 {
+            folder.exits(0, &format!("{command} {own}"));
+        }
+        for (name, text) in others {
+            folder.refuses(&format!("{command} {name}"), &["it is a file of another kind"]);
+            assert_eq!(folder.text(name), text);
+        }
+    }
+    folder.refuses("compile dense.arr --emit asm -o a.onnx_data", &["another kind"]);
 }
 
 #[test]

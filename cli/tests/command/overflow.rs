@@ -48,6 +48,25 @@ fn an_overflow_in_any_inserted_conversion_fails_the_run() {
 }
 
 #[test]
+fn an_infinite_operand_fails_where_it_would_become_nan() {
+    let masked = "where(x > 0, x, -inf)";
+    for body in [
+        format!("let p = matmul({masked}, abs(w))\ny = max(p, 0)"),
+        format!(
+            "var p: f32[16, 16] = x\nfor i in 0..2 {{ p = matmul(min(p, {masked}), w) }}\ny = p"
+        ),
+        "const c: f32[1, 1] = [[-inf]]\nlet p = matmul(abs(x[.., ..1]), c)\ny = max(p, w)".into(),
+    ] {
+        let folder = Folder::with(&[("a.arr", &layer("f32", &body))]);
+        folder.exits(0, "run a.arr --precision f16");
+        for precision in ["e4m3", "bf16x2"] {
+            let err = folder.exits(1, &format!("run a.arr --precision {precision}")).err;
+            assert_has(&err, &["`p` overflows", "an operand is infinite"]);
+        }
+    }
+}
+
+#[test]
 fn a_compiled_program_still_fails() {
     let folder = Folder::with(&[("a.arr", &layer("f32", "y = matmul(x * big, w)"))]);
     for program in ["a.tbin", "a.tir", "a.tasm"] {

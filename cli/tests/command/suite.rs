@@ -151,6 +151,8 @@ fn a_comment_that_is_nearly_a_directive_is_an_error() {
         let parts = ["nearly a `TEST:` comment", &format!("{name}:1")];
         assert_has(&folder.exits(2, "test . --bless").out, &parts);
     }
+    let folder = Folder::with(&[("a.arr", &format!("# TEST: -O0\n#   -D m=8\n{DENSE}"))]);
+    assert_has(&folder.exits(2, "test . --bless").out, &["ends with its line", "a.arr:2"]);
 }
 
 #[test]

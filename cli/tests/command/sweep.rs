@@ -90,6 +90,8 @@ fn a_flat_curve_is_explained() {
     assert_has(&text, &["flat: SB is unused above ", "the bottleneck is matrix"]);
     let text = folder.exits(0, "sweep dense.arr -D m=8 --vary sb.size=1MiB,4MiB").out;
     assert_has(&text, &["each byte already crosses DRAM only once"]);
+    let mixed = "sweep dense.arr --vary dram.device=ideal,hbm2 --vary dram.channels=1,2";
+    assert!(!folder.exits(0, mixed).out.contains("(at dram.device=ideal"));
 }
 
 #[test]

@@ -194,6 +194,10 @@ fn shards_are_read_through_their_index_or_any_one_of_them() {
         folder.exits(0, &format!("run dense.arr --in {inputs} --out y.npy"));
         assert!(folder.bytes("y.npy").ends_with(&6f32.to_le_bytes().repeat(10)), "{inputs}");
     }
+    folder.write("mine.safetensors", halves(&[("w", [3, 2], ONE)]));
+    folder.exits(0, &format!("run dense.arr --in {} --in mine.safetensors --out y.npy", shard(1)));
+    assert!(folder.bytes("y.npy").ends_with(&3f32.to_le_bytes().repeat(10)));
+    folder.refuses(&format!("run dense.arr --in {} --in mine.safetensors", shard(3)), &["twice"]);
     folder.refuses(&format!("run dense.arr --in {index} --out {}", shard(3)), &["reads that file"]);
     folder.refuses(&format!("run dense.arr --in x={index}:lost"), &["absent.safetensors"]);
     folder.edit(index, "absent", "../absent");

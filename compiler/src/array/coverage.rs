@@ -80,6 +80,9 @@ pub fn covered(mut lattices: Vec<Lattice>) -> u64 {
             break;
         }
     }
+    if let Some(rows) = peel(&mut lattices) {
+        return rows * covered(lattices);
+    }
     let largest = lattices.iter().map(Lattice::at_least).max().unwrap_or(0);
     let runs = lattices.iter().map(Lattice::run_count).fold(0, u64::saturating_add);
     if runs > MOST_RUNS
@@ -95,6 +98,23 @@ pub fn covered(mut lattices: Vec<Lattice>) -> u64 {
         counted_to = counted_to.max(end);
     }
     count
+}
+
+/// Takes off an outermost dimension that all share, as columns share their rows, and gives its
+/// length. What is left must lie within one step of it, so that its copies cannot meet.
+fn peel(lattices: &mut [Lattice]) -> Option<u64> {
+    let outermost = |lattice: &Lattice| lattice.dims[1..].last().copied();
+    let (stride, len) = outermost(lattices.first()?)?;
+    let start = lattices.iter().map(|lattice| lattice.first).min()?;
+    let fits = |lattice: &Lattice| {
+        let inner = lattice.dims.iter().rev().skip(1).map(|&(stride, len)| (len - 1) * stride);
+        outermost(lattice) == Some((stride, len))
+            && lattice.first - start + inner.sum::<u64>() < stride
+    };
+    lattices.iter().all(fits).then(|| {
+        lattices.iter_mut().for_each(|lattice| lattice.dims.truncate(lattice.dims.len() - 1));
+        len
+    })
 }
 
 /// Makes one lattice of each evenly spaced series of like ones.
@@ -157,5 +177,11 @@ mod tests {
     fn many_long_columns_fold_into_one_run() {
         let columns = (0..1000).map(|column| Lattice::of(&view(column, &[(1 << 30, 1000)]), []));
         assert_eq!(covered(columns.collect()), 1000 << 30);
+    }
+
+    #[test]
+    fn long_columns_are_counted_however_they_are_spaced() {
+        let columns = (0..1000).map(|it| Lattice::of(&view(it * it, &[(1 << 20, 1 << 20)]), []));
+        assert_eq!(covered(columns.collect()), 1000 << 20);
     }
 }

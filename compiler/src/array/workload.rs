@@ -32,7 +32,8 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
             }
             for (index, read) in statement.op.reads().into_iter().enumerate() {
                 if matches!(arrays[read.array].role, Role::Input { .. } | Role::Constant(_)) {
-                    let used = if index == 0 { used(statement, read) } else { read.clone() };
+                    let loops = &block.loops;
+                    let used = if index == 0 { used(statement, read, loops) } else { read.clone() };
                     needed[read.array].push((read, used.distinct_elements()));
                     if used == *read {
                         reach(read);
@@ -66,7 +67,7 @@ pub fn macs(statement: &Statement, loops: &[Enclosing]) -> u64 {
 }
 
 /// A view with as many elements as the statement needs of its first operand.
-fn used(statement: &Statement, operand: &View) -> View {
+fn used(statement: &Statement, operand: &View, loops: &[Enclosing]) -> View {
     let mut used = operand.clone();
     match &statement.op {
         Op::Conv { window, .. } | Op::Pool { window, .. } => {
@@ -76,7 +77,8 @@ fn used(statement: &Statement, operand: &View) -> View {
             }
         }
         Op::Gather { indices, axis, .. } => {
-            used.shape[*axis] = used.shape[*axis].min(indices.distinct_elements());
+            let indices = Lattice::of(indices, loops.iter().map(|enclosing| enclosing.trips));
+            used.shape[*axis] = used.shape[*axis].min(covered(vec![indices]));
         }
         _ => {}
     }

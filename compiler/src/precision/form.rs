@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use tensim_isa::num::{convert, widen};
+use tensim_isa::num::{Format, convert, widen};
 use tensim_isa::{BinaryOp, DType, Number, Round};
 
 /// What the operands of a `matmul` or a `conv` are rounded to.
@@ -65,6 +65,11 @@ impl Precision {
             Self::BF16x3 => 3,
             _ => 1,
         }
+    }
+
+    /// Whether an infinite operand stays one. A split form subtracts it from itself.
+    pub(super) fn keeps_infinity(self) -> bool {
+        self.terms() == 1 && Format::of(self.dtype()).is_some_and(|format| format.has_infinity)
     }
 
     /// Whether it changes a product of such operands. Nothing is ever widened.

@@ -5,16 +5,36 @@ use tensim_isa::Tensor;
 use tensim_isa::num::{Format, to_f64};
 
 use super::form::float;
-use super::probe::{largest, values};
+use super::probe::values;
 use super::site::Site;
 use super::{Choice, Peaks, Plan, Precision, Tensors};
 use crate::array::{Program, Role, View};
+
+/// The largest finite magnitude in an operand, and whether it holds an infinity too.
+#[derive(Clone, Copy, Default)]
+struct Peak {
+    finite: f64,
+    is_infinite: bool,
+}
+
+impl Peak {
+    fn of(operand: &Tensor) -> Self {
+        values(operand).fold(Self::default(), Self::with)
+    }
+
+    fn with(self, value: f64) -> Self {
+        match value.is_infinite() {
+            true => Self { is_infinite: true, ..self },
+            false => Self { finite: self.finite.max(value.abs()), ..self },
+        }
+    }
+}
 
 impl Peaks<'_> {
     /// An error for each product that overflowed, from the outputs of a run that followed `plan`.
     pub fn overflows(&self, outputs: &Tensors, plan: &Plan) -> Vec<Diagnostic> {
         let check = |(site, [a, b]): (Site, [&Tensor; 2])| {
-            let (name, a) = (&site.array.name, largest(a));
+            let (name, a) = (&site.array.name, Peak::of(a));
             let choice = plan.products.get(name).filter(|choice| !choice.columns.is_empty());
             let [low, high] = by_promotion(site, b, choice);
             let promoted = || explain(site, [a, high], choice?.promote_to);
@@ -37,38 +57,46 @@ pub fn overflowing_constants(source: &Program, lowered: &Program, plan: &Plan) -
     }
     let peak = |view: &View| {
         let array = &source.arrays[view.array];
-        let Role::Constant(Some(data)) = &array.role else { return 0.0 };
-        Tensor::new(array.dtype, array.shape.to_vec(), data.clone()).map_or(0.0, |it| largest(&it))
+        let Role::Constant(Some(data)) = &array.role else { return None };
+        Tensor::new(array.dtype, array.shape.to_vec(), data.clone()).as_ref().map(Peak::of)
     };
     let check = |site: Site| {
-        let peaks = [&site.product.a, &site.product.b].map(peak);
+        let peaks = [&site.product.a, &site.product.b].map(|it| peak(it).unwrap_or_default());
         explain(site, peaks, plan.precision_of(&site.array.name))
     };
     Site::all(source).filter_map(check).collect()
 }
 
-/// The largest finite weight outside the columns that `choice` promotes, and the largest in them.
-fn by_promotion(site: Site, weights: &Tensor, choice: Option<&Choice>) -> [f64; 2] {
+/// The peak of the weights outside the columns that `choice` promotes, and of those in them.
+fn by_promotion(site: Site, weights: &Tensor, choice: Option<&Choice>) -> [Peak; 2] {
     let Some((choice, axes)) = choice.zip(site.column_axes()) else {
-        return [largest(weights), 0.0];
+        return [Peak::of(weights), Peak::default()];
     };
     let shape = &weights.shape()[axes.weights..];
     let (columns, pitch) = (shape[0], shape[1..].iter().product::<u64>());
     let is_promoted: Vec<_> =
         (0..columns).map(|column| columns > 1 && choice.columns.contains(&column)).collect();
-    let mut peaks = [0.0; 2];
-    for (index, value) in (0..).zip(values(weights)).filter(|(_, value)| value.is_finite()) {
+    let mut peaks = [Peak::default(); 2];
+    for (index, value) in (0..).zip(values(weights)) {
         let peak = &mut peaks[usize::from(is_promoted[(index / pitch % columns) as usize])];
-        *peak = value.max(*peak);
+        *peak = peak.with(value);
     }
     peaks
 }
 
-fn explain(site: Site, peaks: [f64; 2], asked: Option<Precision>) -> Option<Diagnostic> {
+fn explain(site: Site, peaks: [Peak; 2], asked: Option<Precision>) -> Option<Diagnostic> {
     let precision = site.effective(asked).ok()??;
-    let ((what, value), low) = (overflow(site, peaks, precision)?, precision.dtype());
+    let (low, name) = (precision.dtype(), precision.name());
     let limit = to_f64(Format::of(low)?.largest(), low);
-    let problem = format!("overflows {low}: {what} {value:.3e}, and {low} ends at {limit:.3e}");
+    let problem = match overflow(site, peaks.map(|peak| peak.finite), precision) {
+        Some((what, value)) => {
+            format!("overflows {low}: {what} {value:.3e}, and {low} ends at {limit:.3e}")
+        }
+        None if peaks.iter().any(|peak| peak.is_infinite) && !precision.keeps_infinity() => {
+            format!("overflows {name}: an operand is infinite, and {name} has no infinity")
+        }
+        None => return None,
+    };
     Some(
         site.error(&problem)
             .help("give it a precision with a wider range; `tensim tune` finds one"),

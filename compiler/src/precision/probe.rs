@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use tensim_isa::num::{Format, to_f64};
 use tensim_isa::{BinaryOp, CompareOp, Tensor, UnaryOp};
 
-use super::Tensors;
 use super::editor::{edit, read, retarget, unbroadcast};
+use super::form::float;
 use super::site::Site;
+use super::{Plan, Tensors};
 use crate::array::{Expr, Func, Op, Program, Role};
 
 /// A program with a further output for each operand: the largest magnitude of each of its
@@ -19,7 +20,8 @@ pub struct Peaks<'a> {
 }
 
 impl<'a> Peaks<'a> {
-    pub fn of(source: &'a Program) -> Self {
+    /// `plan` is what the run will follow.
+    pub fn of(source: &'a Program, plan: &Plan) -> Self {
         let mut sites = vec![];
         let program = edit(source, &mut |editor, statement| {
             if let Some(site) = Site::of(source, statement) {
@@ -29,12 +31,15 @@ impl<'a> Peaks<'a> {
                     let mut value = Expr::Apply(Func::Unary(UnaryOp::Abs), vec![read(&part)]);
                     if editor.depth() > 0 {
                         // What an overflow leaves on one trip must not hide its cause on another.
-                        let most = Format::of(dtype).map_or(0, Format::largest);
+                        let most = match plan.precision_of(&site.array.name) {
+                            Some(low) if !low.keeps_infinity() => float(f64::INFINITY, dtype),
+                            _ => Format::of(dtype).map_or(0, Format::largest),
+                        };
                         let bounds = vec![value.clone(), Expr::Literal(dtype, most)];
-                        let is_finite = Expr::Apply(Func::Compare(CompareOp::Le), bounds);
+                        let counts = Expr::Apply(Func::Compare(CompareOp::Le), bounds);
                         let larger =
                             Expr::Apply(Func::Binary(BinaryOp::Max), vec![read(&peak), value]);
-                        value = Expr::Apply(Func::Select, vec![is_finite, larger, read(&peak)]);
+                        value = Expr::Apply(Func::Select, vec![counts, larger, read(&peak)]);
                     }
                     editor.assign(&peak, Op::Map(value), &statement.origin);
                     editor.arrays[peak.array].name.clone()
@@ -93,7 +98,7 @@ pub(super) fn values(tensor: &Tensor) -> impl Iterator<Item = f64> + '_ {
     tensor.bits().map(|bits| to_f64(bits, tensor.dtype()))
 }
 
-/// The largest finite magnitude. The others are no fault of a lower precision.
+/// The largest finite magnitude.
 pub(super) fn largest(peaks: &Tensor) -> f64 {
     values(peaks).filter(|value| value.is_finite()).map(f64::abs).fold(0.0, f64::max)
 }

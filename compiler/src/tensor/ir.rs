@@ -2,8 +2,8 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::Span;
-use tensim_isa::program::{Layer, Role, Workload};
-use tensim_isa::{DType, Dims, Instr, Memory};
+use tensim_isa::program::{Layer, Role, Symbol, Workload};
+use tensim_isa::{DType, Dims, Instr, Memory, row_major};
 
 use super::{Expr, Var};
 
@@ -23,6 +23,14 @@ pub struct Program {
     pub spans: SecondaryMap<TensorId, Option<Span>>,
     /// The address of each symbol, once `place` has run.
     pub symbols: SecondaryMap<TensorId, Option<u64>>,
+}
+
+impl Program {
+    /// Adds a symbol that no statement uses.
+    pub fn declare(&mut self, Symbol { name, role, dtype, shape, .. }: Symbol) {
+        let (strides, shape) = (row_major(&shape), shape.into_iter().collect());
+        self.tensors.push(Tensor { name, dtype, shape, strides, storage: Storage::Symbol(role) });
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

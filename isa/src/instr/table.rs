@@ -122,7 +122,7 @@ instructions! {
     }
 
     /// Converts one float type to another, ties to even, where `convert` could hide an overflow.
-    /// If a finite element is too large for `dst`, the run fails. `--precision` is made of these.
+    /// If `dst` cannot hold an element, the run fails. `--precision` is made of these.
     Narrow on CONVERT {} [] (dst: TReg, src: TReg) {
         0x3c "narrow" () "`dst = src`, in a type that must hold it",
     }

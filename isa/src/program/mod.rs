@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use crate::{DType, Instr, Memory};
 
-pub use tbin::TbinError;
+pub use tbin::{MAGIC, TbinError};
 pub use validate::{Part, Violation};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -26,6 +26,8 @@ pub struct Overflow {
 pub struct Overflows {
     /// In `narrow`, which promises that there is none.
     pub narrowing: Option<Overflow>,
+    /// An infinity that `narrow` was given. It is no overflow, but some precisions make it NaN.
+    pub infinity: Option<Overflow>,
     /// In an unfused product, which rounds each term to its operands' type before a wider sum.
     pub product: Option<Overflow>,
     /// In any other instruction whose result is a float narrower than f32.
@@ -59,8 +61,16 @@ impl Lookout {
         }
         run(&mut bound)?;
         let before = View { layout: &layout, bytes: &self.before };
-        if !all_finite(bound.dst.view()) && overflowed(op, &bound, before) {
+        if all_finite(bound.dst.view()) {
+            return Ok(());
+        }
+        if overflowed(op, &bound, before) {
             *first = Some(Overflow { pc, dtype });
+        } else if matches!(instr, Instr::Narrow { .. })
+            && self.found.infinity.is_none()
+            && has_infinity(bound.sources[0].unwrap_or(before))
+        {
+            self.found.infinity = Some(Overflow { pc, dtype });
         }
         Ok(())
     }
@@ -126,6 +136,12 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> bool {
 
 fn is_finite(bits: u64, dtype: DType) -> bool {
     Format::of(dtype).is_none_or(|format| format.is_finite(bits))
+}
+
+fn has_infinity(view: View<'_>) -> bool {
+    let is_infinite =
+        |[at]: [usize; 1]| num::to_f64(view.read(at), view.layout.dtype).is_infinite();
+    Nest::unordered([view.layout]).offsets().any(is_infinite)
 }
 
 fn all_finite(view: View<'_>) -> bool {

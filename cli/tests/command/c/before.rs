@@ -163,3 +163,19 @@ fn a_visible_overlap_is_refused() {
         Folder::with(&[("k.c", &text)]).exits(0, "run k.c");
     }
 }
+
+#[test]
+#[ignore = "needs gcc and isl"]
+fn the_tensor_ir_remembers_a_value_that_was_built_in() {
+    let scalar = |value| format!("output n: i32[]\nn = {value}\n");
+    let region = "for (int i = 0; i < n; i++) y[i] = 1;";
+    let kernel = file("double y[4]; int n;", region);
+    let folder = Folder::with(&[("k.c", &kernel), ("2.arr", &scalar(2)), ("3.arr", &scalar(3))]);
+    for command in
+        ["run 2.arr --out 2.npz", "run 3.arr --out 3.npz", "compile k.c --in 2.npz -o k.tir"]
+    {
+        folder.exits(0, command);
+    }
+    folder.exits(0, "run k.tir --in 2.npz --random 0");
+    folder.refuses("run k.tir --in 3.npz --random 0", &["`n` is built into the program"]);
+}

@@ -6,10 +6,13 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensim_isa::Tensor;
+use tensim_isa::num::{all_finite, to_f64};
+use tensim_isa::{DType, Tensor};
 
 use super::{Builder, Value};
-use crate::array::{Array, ArrayId, Item, Op, Program, Role, Statement, View, interpret};
+use crate::array::{
+    Array, ArrayId, Expr, Item, Op, Origin, Program, Role, Statement, View, interpret,
+};
 
 /// A result above this size may not be larger than the constants that it comes from. So narrow
 /// weights stay narrow in DRAM, and the machine pays for widening them.
@@ -22,6 +25,12 @@ impl Builder {
     /// A builder in which a value that is computed from constants becomes a constant when kept.
     pub fn folding() -> Self {
         Self { folds: true, ..Self::default() }
+    }
+
+    /// The first folded work in which finite constants gave an infinity or NaN in a float narrower
+    /// than f32, and that type. A run watches the work that is left.
+    pub fn overflow(&self) -> Option<&(Origin, DType)> {
+        self.overflow.as_ref()
     }
 
     /// The elements of an element-wise value, if it reads only constants.
@@ -60,7 +69,14 @@ impl Builder {
         if read.iter().all(|&id| arrays[id].role != Role::Constant(None)) {
             // What the oracle refuses, such as an index out of range, is left to fault in the run.
             let result = Array { role: Role::Output, ..arrays[id].clone() };
-            let Some(tensor) = self.evaluate(result, statements) else { return };
+            let Some(tensor) = self.evaluate(result, statements.clone()) else { return };
+            if self.overflow.is_none()
+                && tensor.dtype().is_narrow_float()
+                && !all_finite(tensor.data(), tensor.dtype())
+                && statements.iter().all(|statement| self.reads_finite(&statement.op))
+            {
+                self.overflow = Some((self.origin.clone(), tensor.dtype()));
+            }
             data = Some(tensor.data().clone());
         }
         self.program.body.truncate(first);
@@ -80,6 +96,22 @@ impl Builder {
                 && view.elements() <= MAX_WORK
         };
         dst.elements().saturating_mul(terms) <= MAX_WORK && op.reads().into_iter().all(is_constant)
+    }
+
+    fn reads_finite(&self, op: &Op) -> bool {
+        fn is_finite(expr: &Expr) -> bool {
+            match expr {
+                Expr::Literal(dtype, bits) => to_f64(*bits, *dtype).is_finite(),
+                Expr::Apply(_, operands) => operands.iter().all(is_finite),
+                Expr::Read(_) => true,
+            }
+        }
+        let is_finite_array = |view: &View| match &self.program.arrays[view.array] {
+            Array { role: Role::Constant(Some(data)), dtype, .. } => all_finite(data, *dtype),
+            _ => false,
+        };
+        !matches!(op, Op::Map(expr) if !is_finite(expr))
+            && op.reads().into_iter().all(is_finite_array)
     }
 
     /// Runs statements as a program of their own, in which they write `result`.

@@ -72,12 +72,15 @@ pub struct Builder {
     origin: Origin,
     /// Whether work on constants is done at once. See [`Builder::folding`].
     folds: bool,
+    /// The first folded work that overflowed a narrow float, and that type.
+    overflow: Option<(Origin, DType)>,
 }
 
 impl Default for Builder {
     fn default() -> Self {
         let origin = Origin { name: "t".into(), span: None };
-        Self { program: Program::default(), trips: vec![], outer: vec![], origin, folds: false }
+        let (program, trips, outer) = Default::default();
+        Self { program, trips, outer, origin, folds: false, overflow: None }
     }
 }
 

@@ -74,6 +74,11 @@ impl<'a> Importer<'a> {
         if graph.output.is_empty() {
             return Err(Diagnostic::error("the graph has no output").into());
         }
+        self.warnings.extend(self.builder.overflow().map(|(Origin { name, .. }, dtype)| {
+            Diagnostic::warning(format!(
+                "in node `{name}`, finite constants give an infinity or NaN in {dtype}"
+            ))
+        }));
         self.builder.prune();
         Ok((self.builder.finish(), self.warnings))
     }

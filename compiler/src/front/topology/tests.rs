@@ -155,6 +155,9 @@ fn totals_are_no_layers() {
     for row in ["Network,96,128,128", "GrandTotal2,96,128,128", "Sum,96,128,64", "Tot.,96,128,1"] {
         refuses(&format!("{layers}{row}"), "4: this row sums up the others");
     }
+    for row in ["Max,64,64,64", "min,32,64,64"] {
+        refuses(&format!("{layers}{row}"), "4: this row sums up the others");
+    }
     assert_eq!(read("Layer,M,N,K\nsmall,1,1,1\nmedium,2,2,2\nlarge,3,3,3").len(), 9);
     refuses(&format!("{layers}fc3,4,2,2\nRazem,100,130,130"), "5: this row sums up");
     for row in ["fc3,96,128,128", "sum,1,2,3", "total_proj,1,2,3"] {

@@ -174,7 +174,7 @@ impl<B: Bench> Search<'_, B> {
 
     /// One run shows every operand, and one for each group how its errors reach the outputs.
     fn groups(&self, machine: &Machine) -> Result<Vec<Group>, B::Error> {
-        let peaks = Peaks::of(self.program);
+        let peaks = Peaks::of(self.program, &Plan::default());
         let outputs =
             self.bench.run(&self.bench.build(&peaks.program)?, Sample::Tuning(0))?.outputs;
         let mut groups = groups(self.program, &peaks, &outputs, machine);

@@ -38,6 +38,9 @@ fn the_minimum_counts_what_a_loop_walks_over() {
     let text = "input x: f32[50, 8]\noutput y: f32[50, 8]
                 for i in 0..49 { y[i] = x[i] + x[i + 1] }";
     assert_eq!(run(text, &typical()).dram.minimum_bytes, (50 + 49) * 8 * 4);
+    let text = "input table: f32[100, 8]\ninput rows: i32[10, 3]\noutput y: f32[10, 3, 8]
+                for i in 0..10 { y[i] = table[rows[i]] }";
+    assert_eq!(run(text, &typical()).dram.minimum_bytes, (2 * 30 * 8 + 30) * 4);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use tensim::DType::{self, F32, F64, I8, I32, I64, U16, U32};
+use tensim::DType::{self, F16, F32, F64, I8, I32, I64, U16, U32};
 use tensim::{Inputs, Machine, Program, Source};
 
 use super::wire::{Graph, Message, header, int, ints};
@@ -145,4 +145,22 @@ fn a_uint32_has_a_field_of_its_own() {
     let w = header("y", U32, &[2]).int(11, 4_000_000_000).int(11, 7);
     let y = run(&pair().initializer(w).model(18), tensor(F32, &[2], &[0.0; 2]));
     assert_eq!(y, tensor(U32, &[2], &[4e9, 7.0]));
+}
+
+#[test]
+fn an_overflow_is_named_by_its_node() {
+    let squares = |graph: Graph| {
+        graph.node("s = Mul w w", &[]).node("r = Sqrt s", &[]).node("y = Div x r", &[]).model(18)
+    };
+    let halves = || graph().input("x", F16, "2");
+    let folded = squares(halves().constant("w", F16, &[2], &[1.0, 300.0]));
+    let source = open(&folded, &Inputs::new(), &[]).unwrap();
+    let [warning] = source.warnings() else { panic!("{:?}", source.warnings()) };
+    assert!(warning.message().contains("`to_s`, finite constants give an infinity"), "{warning}");
+
+    let large = tensor(F16, &[2], &[1.0, 300.0]);
+    let inputs = Inputs::new().tensor("x", large.clone()).tensor("w", large);
+    let source = open(&squares(halves().input("w", F16, "2")), &inputs, &[]).unwrap();
+    let warning = simulate(&source, Some(&inputs)).unwrap().warnings[0].to_string();
+    assert!(warning.contains("`to_s`"), "{warning}");
 }
