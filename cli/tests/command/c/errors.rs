@@ -90,7 +90,8 @@ fn no_output_replaces_a_header() {
     let text = format!("#include \"x.h\"\n{}", file("", "x = 1;"));
     let folder = Folder::with(&[("src/k.c", &text), ("src/x.h", "double x;\n")]);
     folder.refuses("compile src/k.c --emit c -o src/x.h", &["reads that file"]);
-    folder.refuses("compile src/k.c -o src/x.h", &["reads that file"]);
+    folder.refuses("compile src/k.c --emit asm -o src/x.h", &["reads that file"]);
+    folder.refuses("compile src/k.c -o src/x.h", &["a file of another kind"]);
 }
 
 #[test]
