@@ -7,8 +7,9 @@ use tensim_compiler::front::c::{File, Given, Options, Rewrite};
 use tensim_diag::{FileId, Sources};
 use tensim_isa::{DType, Number};
 
+use crate::inputs::Offers;
 use crate::source::{self, Bound, Kind};
-use crate::{Diagnostic, Error, ImportOptions, Inputs, Plan, Result};
+use crate::{Diagnostic, Error, ImportOptions, Plan, Result};
 
 type Raw<T> = Result<T, tensim_diag::Diagnostic>;
 
@@ -31,27 +32,27 @@ pub(crate) fn import(
     sources: &mut Sources,
     file: FileId,
     options: &ImportOptions,
+    offers: &Offers,
     bound: &mut Bound,
 ) -> Raw<(array::Program, Vec<tensim_diag::Diagnostic>)> {
-    read(sources, file, options)?.raise(&mut GivenInputs { inputs: &options.inputs, bound })
+    read(sources, file, options)?.raise(&mut GivenInputs { offers, bound })
 }
 
 struct GivenInputs<'a> {
-    inputs: &'a Inputs,
+    offers: &'a Offers<'a>,
     bound: &'a mut Bound,
 }
 
 impl Given for GivenInputs<'_> {
-    /// One that cannot be read counts, so that the run says what is wrong with it.
-    fn has(&self, name: &str, dtype: DType) -> bool {
-        !matches!(self.inputs.find(name, dtype), Ok(None))
+    fn has(&self, name: &str) -> bool {
+        self.offers.first(name).is_some()
     }
 
     fn size(&mut self, name: &str) -> Raw<Option<i64>> {
         let error = tensim_diag::Diagnostic::error;
-        let found = self.inputs.find(name, DType::I64);
-        let found = found.map_err(|cause| error(cause.diagnostics()[0].message().into()))?;
-        let Some(tensor) = found else { return Ok(None) };
+        let Some(offer) = self.offers.first(name) else { return Ok(None) };
+        let tensor = offer.as_stored(DType::I64);
+        let tensor = tensor.map_err(|cause| error(cause.diagnostics()[0].message().into()))?;
         let (dtype, shape) = (tensor.dtype(), tensor.shape());
         let numbers = tensor.bits().take(2).map(|bits| Number::from_bits(bits, dtype));
         let [Number::Int(value)] = numbers.collect::<Vec<_>>()[..] else {

@@ -11,21 +11,22 @@ use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::{DType, Tensor};
 
 use crate::inputs::Offers;
-use crate::{Error, ImportOptions, Result, tensor};
+use crate::{Error, Result, tensor};
 
 /// Adds the paths of its external weights to `sources`.
 pub fn import(
     path: &Path,
     bytes: Bytes,
-    options: &ImportOptions,
+    defines: &[(String, String)],
+    offers: &Offers,
     sources: &mut Sources,
 ) -> Result<Model> {
     let (files, refusal) = Default::default();
-    let folder = Folder { model: path, offers: options.inputs.open()?, files, refusal };
+    let folder = Folder { model: path, offers, files, refusal };
     let name_file = |found: &mut Diagnostic| {
         found.message = format!("{}: {}", path.display(), found.message);
     };
-    let imported = onnx::import(bytes, &options.defines, &folder);
+    let imported = onnx::import(bytes, defines, &folder);
     let files = folder.files.into_inner();
     sources.paths.extend(files.keys().map(|location| path.with_file_name(location)));
     let absent = files.iter().filter(|(_, file)| file.is_none()).map(|(location, _)| location);
@@ -51,7 +52,7 @@ pub fn import(
 
 struct Folder<'a> {
     model: &'a Path,
-    offers: Offers<'a>,
+    offers: &'a Offers<'a>,
     /// Each file is mapped once, however many tensors it holds.
     files: RefCell<BTreeMap<String, Option<Bytes>>>,
     /// The latest error in a given tensor. The importer passes on only its message.

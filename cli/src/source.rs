@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tensim_compiler::{array, front, tensor};
 use tensim_diag::{FileId, Sources};
 
-use crate::inputs::BuiltIn;
+use crate::inputs::{BuiltIn, Offers};
 use crate::text::{has_extension, list};
 use crate::{Diagnostic, Error, Inputs, Result, model};
 
@@ -37,6 +37,8 @@ type Errors = Vec<tensim_diag::Diagnostic>;
 struct Context<'a> {
     path: &'a Path,
     options: &'a ImportOptions,
+    /// The inputs of `options`.
+    offers: &'a Offers<'a>,
     sources: Sources,
     warnings: Vec<tensim_diag::Diagnostic>,
     bound: Bound,
@@ -66,7 +68,8 @@ const ONNX: Kind = Kind {
     values_by_default: true,
     takes_defines: true,
     import: Import::Binary(|context, bytes| {
-        let model = model::import(context.path, bytes, context.options, &mut context.sources)?;
+        let Context { path, options, offers, sources, .. } = context;
+        let model = model::import(path, bytes, &options.defines, offers, sources)?;
         (context.warnings, context.bound) = (model.warnings, model.bound);
         context.built_in.add_defaults(model.defaults);
         context.built_in.add_unread(model.unread);
@@ -80,8 +83,8 @@ pub(crate) const C: Kind = Kind {
     comment: Some("//"),
     values_by_default: true,
     takes_defines: true,
-    import: Import::Text(|Context { options, sources, bound, warnings, .. }, file| {
-        let (program, found) = crate::c::import(sources, file, options, bound)?;
+    import: Import::Text(|Context { options, offers, sources, bound, warnings, .. }, file| {
+        let (program, found) = crate::c::import(sources, file, options, offers, bound)?;
         *warnings = found;
         Ok(Content::Array(program))
     }),
@@ -316,8 +319,9 @@ impl Kind {
                 return Err(self.cannot(&name, "has no headers for `-I` to find"));
             }
         }
-        let (sources, bound, built_in) = Default::default();
-        let mut context = Context { path, options, sources, warnings: vec![], bound, built_in };
+        let offers = &options.inputs.open()?;
+        let (sources, warnings, bound, built_in) = Default::default();
+        let mut context = Context { path, options, offers, sources, warnings, bound, built_in };
         let unreadable = |cause| Error::reading(path, cause);
         let content = match self.import {
             Import::Binary(import) => import(&mut context, bytes.clone())?,
@@ -330,7 +334,7 @@ impl Kind {
         };
         let Context { mut sources, warnings, bound, mut built_in, .. } = context;
         built_in.add_bound(bound);
-        sources.paths.extend(options.inputs.open()?.shards());
+        sources.paths.extend(offers.shards());
         let warnings = Diagnostic::all(&warnings, &sources);
         let (kind, file, options) = (self, (path.to_owned(), bytes), options.clone());
         let imported = Imported { name, kind, sources, content, built_in, file, options, warnings };

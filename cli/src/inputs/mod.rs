@@ -19,7 +19,7 @@ pub(crate) use self::offers::Offers;
 use crate::run::Value;
 use crate::tensor::random;
 use crate::text::list;
-use crate::{DType, Error, Program, Result, Source, Tensor};
+use crate::{Error, Program, Result, Source, Tensor};
 
 /// The inputs for a run. Files are read when it starts, and only for the tensors that it needs.
 #[derive(Clone, Debug, Default)]
@@ -94,11 +94,6 @@ impl Inputs {
     /// Opens the files, but reads no values.
     pub(crate) fn open(&self) -> Result<Offers<'_>> {
         Offers::open(&self.given)
-    }
-
-    /// What is given for one input, in its own type, before there is a program to check it against.
-    pub(crate) fn find(&self, input: &str, dtype: DType) -> Result<Option<tensim_isa::Tensor>> {
-        self.open()?.first(input).map(|offer| offer.as_stored(dtype)).transpose()
     }
 
     /// A value for each of the program's inputs, in the order of their names.

@@ -26,7 +26,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
-use tensim_isa::DType;
 
 use self::ast::{Unit, VarId};
 pub use self::emit::{Rewrite, Translation};
@@ -47,8 +46,7 @@ pub struct Options<'a> {
 
 /// The tensors that the user gives, by name.
 pub trait Given {
-    /// Whether there is one for a variable of this type.
-    fn has(&self, name: &str, dtype: DType) -> bool;
+    fn has(&self, name: &str) -> bool;
     /// The value of an integer, which becomes part of the program.
     fn size(&mut self, name: &str) -> Result<Option<i64>>;
 }

@@ -50,8 +50,7 @@ impl<'a> Start<'a> {
     ) -> Self {
         let is_given = |id: &VarId| {
             let variable = &unit.variables[*id];
-            let dtype = variable.ty.and_then(|ty| ty.dtype).unwrap_or(tensim_isa::DType::I64);
-            variable.constant.is_none() && inputs.has(&variable.name, dtype)
+            variable.constant.is_none() && inputs.has(&variable.name)
         };
         let given = region.named.iter().copied().filter(is_given).collect();
         let (missing, memories, unfollowed, warnings) = Default::default();
