@@ -97,9 +97,15 @@ fn all(data: &[u8], dtype: DType, test: impl Fn(u64, DType) -> bool + Copy) -> b
     }
 }
 
+/// Whether an element is no infinity and no NaN.
+#[inline(always)]
+pub fn is_finite(bits: u64, dtype: DType) -> bool {
+    Format::of(dtype).is_none_or(|format| format.is_finite(bits))
+}
+
 /// Whether `data`, as elements of `dtype`, holds no infinity and no NaN.
 pub fn all_finite(data: &[u8], dtype: DType) -> bool {
-    all(data, dtype, |bits, dtype| Format::of(dtype).is_none_or(|format| format.is_finite(bits)))
+    all(data, dtype, is_finite)
 }
 
 /// Makes every element [`canonical`]. The data is copied only if that changes it.

@@ -17,7 +17,7 @@ mod number;
 pub use arithmetic::Real;
 pub use convert::{convert, convert_affine, dequantize, quantize, widen};
 pub use dot::Dot;
-pub use element::{all_finite, canonical, canonicalize, to_f64, to_i64, wrap};
+pub use element::{all_finite, canonical, canonicalize, is_finite, to_f64, to_i64, wrap};
 pub use float::Format;
 pub use functions::{BinaryOp, CompareOp, ReduceOp, UnaryOp};
 pub use number::Number;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::element::from_f64;
-use super::{Format, convert, to_f64, to_i64, wrap};
+use super::element::{from_f64, is_finite};
+use super::{convert, to_f64, to_i64, wrap};
 use crate::{DType, Round};
 
 /// A literal. Every value of every element type is one of these exactly.
@@ -48,9 +48,8 @@ impl Number {
     /// As [`Self::to_bits`], but `None` too if a finite literal overflows a float type.
     #[inline]
     pub fn to_bits_in_range(self, dtype: DType) -> Option<u64> {
-        let overflows = |bits| Format::of(dtype).is_some_and(|format| !format.is_finite(bits));
-        let is_finite = !matches!(self, Self::Float(value) if !value.is_finite());
-        self.to_bits(dtype).filter(|&bits| !(is_finite && overflows(bits)))
+        let stays_finite = !matches!(self, Self::Float(value) if !value.is_finite());
+        self.to_bits(dtype).filter(|&bits| !stays_finite || is_finite(bits, dtype))
     }
 
     fn identity(self) -> (bool, u64) {

@@ -4,7 +4,7 @@
 //! run with values looks. A result is scanned at the speed of memory, and its operands only if it
 //! has such an element. Infinities that were there before, as in a mask, are no overflow.
 
-use tensim_isa::num::{self, Format};
+use tensim_isa::num::{self, is_finite};
 use tensim_isa::op::Work;
 use tensim_isa::{DType, Instr, Op, ReduceOp};
 
@@ -132,10 +132,6 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> bool {
         }
         finite
     })
-}
-
-fn is_finite(bits: u64, dtype: DType) -> bool {
-    Format::of(dtype).is_none_or(|format| format.is_finite(bits))
 }
 
 fn has_infinity(view: View<'_>) -> bool {

@@ -245,6 +245,10 @@ impl Scop {
         self.statements.iter().map(|statement| &statement.target).enumerate()
     }
 
+    pub fn is_written(&self, id: VarId) -> bool {
+        self.writes().any(|(_, target)| target.variable == id)
+    }
+
     /// Each read, with the index of its statement.
     pub fn reads(&self) -> impl Iterator<Item = (usize, &Access)> {
         let statements = self.statements.iter().enumerate();

@@ -7,8 +7,8 @@ mod write;
 
 use super::Violation;
 
-/// As in PNG, the odd bytes show when a transfer has treated the file as text.
-/// The first bytes of every `.tbin`.
+/// The first bytes of every `.tbin`. As in PNG, the odd ones show when a transfer has treated the
+/// file as text.
 pub const MAGIC: [u8; 8] = *b"\x89TBIN\r\n\x1a";
 const VERSION: u32 = 1;
 /// The magic number, the version, the checksum and the file's length.

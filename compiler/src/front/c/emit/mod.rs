@@ -152,7 +152,7 @@ impl Emitter {
             let sizes = variable.dims.iter().flatten();
             let is_own = |id: VarId| {
                 scop.counters.contains(&id)
-                    || scop.writes().any(|(_, it)| it.variable == id)
+                    || scop.is_written(id)
                     || scop.variables[id].place == Place::Region
             };
             let varies = sizes.clone().flat_map(|size| size.leaves()).any(|it| is_own(it.variable));

@@ -80,8 +80,7 @@ impl Emitter {
     /// `None` if the statements that name the variable never run.
     fn footprint(&self, id: VarId) -> Result<Option<Footprint>> {
         let (scop, variable) = (&self.scop, &self.scop.variables[id]);
-        let is_written =
-            scop.counters.contains(&id) || scop.writes().any(|(_, it)| it.variable == id);
+        let is_written = scop.counters.contains(&id) || scop.is_written(id);
         if variable.dims.is_empty() {
             let ends = [(); 2].map(|()| variable.name.clone());
             return Ok(Some(Footprint { variable: id, is_written, rows: None, ends }));

@@ -42,7 +42,7 @@ impl Arrays {
         let mut has_output = false;
         for (&id, shape) in shapes {
             let variable = &scop.variables[id];
-            let is_written = scop.writes().any(|(_, target)| target.variable == id);
+            let is_written = scop.is_written(id);
             let is_seen =
                 variable.is_pointer || variable.has_rows() || variable.place == Place::Global;
             let is_output = is_written && (is_seen || region.used_later.contains(&id));

@@ -19,9 +19,8 @@ pub fn check(scop: &Scop, region: &Region, shapes: &Shapes, pointings: &[Pointin
         let size = scop.variables[id].element().size();
         shapes[&id].iter().fold(i128::from(size), |all, &len| all.saturating_mul(len.into()))
     };
-    let is_written = |id| scop.writes().any(|(_, target)| target.variable == id);
     let exposed: Vec<_> = shapes.keys().copied().filter(|id| region.exposed.contains(id)).collect();
-    for &a in exposed.iter().filter(|&&id| is_written(id)) {
+    for &a in exposed.iter().filter(|&&id| scop.is_written(id)) {
         for &b in exposed.iter().filter(|&&id| id != a) {
             let [first, second] = [a, b].map(|id| &scop.variables[id]);
             let overlaps = |distance: Option<i64>| match distance {

@@ -34,12 +34,11 @@ impl Outside<'_> {
         let runs_earlier = |at: usize| {
             callers.iter().chain(&own).any(|it| it.contains(&at)) || self.function_at(at).is_none()
         };
-        let is_global = |id: VarId| self.unit.variables[id].place == Place::Global;
 
         // A caller may name a global in any order, so only whether it runs earlier counts.
         pointings.retain_mut(|pointing| {
             let at = pointing.after;
-            let sets_global = pointing.targets.keys().any(|&id| is_global(id));
+            let sets_global = pointing.targets.keys().any(|&id| self.is_global(id));
             pointing.after = if sets_global { 0 } else { at };
             !sets_global || runs_earlier(at)
         });
@@ -121,8 +120,8 @@ impl Outside<'_> {
         if (0..self.lexed.tokens.len()).any(is_attribute) {
             return self.bodies_besides(kernel);
         }
-        let is_global = |id: VarId| self.unit.variables[id].place == Place::Global;
-        let initialisers = self.skims.values().filter(|it| it.initialises.is_some_and(is_global));
+        let initialisers =
+            self.skims.values().filter(|it| it.initialises.is_some_and(|id| self.is_global(id)));
         initialisers.flat_map(|it| self.with_callees(it.tokens.clone()).split_off(1)).collect()
     }
 
@@ -159,8 +158,7 @@ impl Outside<'_> {
 
     fn changed_globals(&self, tokens: Range<usize>, cause: Cause) -> impl Iterator<Item = Effect> {
         let changes = move |&(at, it): &(usize, &Use)| {
-            self.unit.variables[it.variable].place == Place::Global
-                && (it.access == Access::Repoint || self.may_write(at, it))
+            self.is_global(it.variable) && (it.access == Access::Repoint || self.may_write(at, it))
         };
         let effect =
             move |(at, it): (usize, &Use)| self.effect(it.variable, Change::Unknown(cause), at);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Outside;
 use super::access::{Access, Use};
-use crate::front::c::ast::{Place, VarId};
+use crate::front::c::ast::VarId;
 use crate::front::c::lex::{BEGIN, END};
 use crate::front::c::parse::prelude::LOOPS;
 
@@ -21,8 +21,7 @@ impl Outside<'_> {
         named: &BTreeSet<VarId>,
     ) -> BTreeSet<VarId> {
         let mut used = self.read_unset(region.end..self.lexed.tokens.len());
-        let is_global = |id: &VarId| self.unit.variables[*id].place == Place::Global;
-        used.extend(self.read_unset(0..region.start).into_iter().filter(is_global));
+        used.extend(self.read_unset(0..region.start).into_iter().filter(|&id| self.is_global(id)));
         if let Some(start) = self.enclosing(region.start).filter_map(|it| self.loop_of(it)).last() {
             let read = self.read_unset(start..region.start);
             used.extend(read.into_iter().filter(|&id| self.declared_at[id] < start));

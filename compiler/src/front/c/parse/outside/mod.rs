@@ -62,6 +62,10 @@ impl Outside<'_> {
         self.uses.range(tokens.start..tokens.end.max(tokens.start)).map(|(&at, it)| (at, it))
     }
 
+    fn is_global(&self, id: VarId) -> bool {
+        self.unit.variables[id].place == Place::Global
+    }
+
     /// Whether a use may change a number in its variable, then or later.
     fn may_write(&self, at: usize, it: &Use) -> bool {
         let variable = &self.unit.variables[it.variable];
@@ -91,7 +95,7 @@ impl Outside<'_> {
             let variable = &self.unit.variables[*id];
             variable.is_pointer
                 || variable.has_rows()
-                || !variable.is_const && (variable.place == Place::Global || escaped.contains(id))
+                || !variable.is_const && (self.is_global(*id) || escaped.contains(id))
         };
         named.iter().copied().filter(is_exposed).collect()
     }
