@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
-use tensim_isa::instr::{self, Signature};
+use tensim_isa::instr::{self, Formals};
 
 use crate::errors::{Errors, error};
 use crate::syntax::{self, Argument, ExprId, ExprKind, Exprs, Key, Line, Statement, text, unquote};
@@ -134,7 +134,7 @@ impl Expansion {
         names: &[&str],
         required: usize,
     ) -> Result<Vec<Option<ExprId>>> {
-        Signature { callee: text(sources, head), names, required }
+        Formals { callee: text(sources, head), names, required }
             .bind(self.arguments(sources, arguments)?, head)
     }
 

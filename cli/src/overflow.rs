@@ -24,7 +24,7 @@ impl Program {
         values: &[Value],
     ) -> Result<Option<Diagnostic>> {
         let lost =
-            found.infinity.filter(|it| Format::of(it.dtype).is_some_and(|it| !it.has_infinity));
+            found.infinity.filter(|it| Format::of(it.dtype).is_some_and(|it| !it.has_infinity()));
         match (&self.lowered, found.narrowing.or(lost)) {
             (None, None) => {}
             // Only the instruction is left to say where it was.

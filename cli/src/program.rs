@@ -59,7 +59,7 @@ impl CompileOptions {
             let read = sources.read(path).and_then(|file| Schedule::read(sources, file));
             read.map_err(|error| Error::located(error, sources))
         });
-        Ok(Options { disabled, alias, schedule: schedule.transpose()? })
+        Ok(Options { disabled, alias, schedule: schedule.transpose()?, ..Options::default() })
     }
 }
 
@@ -213,7 +213,7 @@ impl Program {
             (Text::Array | Text::Asdg | Text::Schedule | Text::Explain, _, Content::Tensor(_)) => {
                 return Err(self.source.cannot("has no array statements"));
             }
-            (Text::Array, Some(compiled), _) => compiled.source.to_string(),
+            (Text::Array, Some(compiled), _) => compiled.source().to_string(),
             (Text::Asdg, Some(compiled), _) => compiled.asdg(sources),
             (Text::Schedule, Some(compiled), _) => compiled.schedule(),
             (Text::Tensor, Some(compiled), _) => {

@@ -1,5 +1,9 @@
 //! What a user may choose about a compilation.
 
+use std::fmt::{Debug, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
 use crate::Schedule;
 use crate::tensor::Alias;
 
@@ -47,6 +51,14 @@ pub struct Options {
     pub schedule: Option<Schedule>,
     /// What `rle` knows of which tiles are distinct.
     pub alias: Alias,
+    /// Whether the result of each stage is verified. In a debug build it always is.
+    pub verify: bool,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// Hears of each [stage](crate::STAGES) that has run.
+pub trait Observer: Debug + Send + Sync {
+    fn stage(&self, name: &'static str, time: Duration, result: &dyn Display);
 }
 
 impl Options {

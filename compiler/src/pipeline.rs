@@ -1,183 +1,179 @@
-//! The compiler's stages, in order.
+//! The compiler's stages, in order. Each takes a value and returns one, which can be verified and
+//! printed.
 
-use rustc_hash::FxHashMap;
+use std::fmt::Display;
+use std::time::Instant;
+
 use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::Machine;
 
-use crate::array::block::{Exposure, blocks};
-use crate::array::{
-    self, normalise::normalise, prune::prune, workload::workload, zeros::spell_zeros,
-};
-use crate::fusion::{Fusion, Obstacle};
-use crate::tile::{self, Layer, Residents, Tiler};
-use crate::{Compiled, Options, Pass, emit, tensor};
+use crate::array::{self, normalise::normalise, prune::prune, zeros::spell_zeros};
+use crate::fusion::{Fused, Fusion, Judge};
+use crate::tile::{self, Tiled, Tiler};
+use crate::{Compiled, Options, Pass, back, tensor};
 
-type Stage = fn(&mut Job) -> Result<(), Diagnostic>;
-
-/// Each stage, and the passes without which it is skipped. `pad`, `pipeline` and the hoisting of
-/// loads are no stages of their own: they widen the tile search, which weighs them together.
-const ARRAY_STAGES: &[(&[Pass], Stage)] = &[
-    // Windows are tightened first, so that pruning sees which rows they read.
-    (&[], |job| job.normalise()),
-    (&[], |job| job.analyse()),
-    // Contraction has first claim: a merge for locality can stand in the way of one for it.
-    (&[Pass::Fuse, Pass::Contract], |job| job.fuse(Fusion::for_contraction)),
-    (&[Pass::Fuse], |job| job.fuse(Fusion::for_locality)),
-    (&[Pass::Fuse], |job| job.fuse(Fusion::greedily)),
-    (&[], |job| job.tile()),
-    // These two tile again the layers that they touch, and keep a change only if it pays.
-    (&[Pass::Layout], |job| job.choose_layouts()),
-    (&[Pass::Fuse, Pass::Contract], |job| job.keep_on_chip()),
-    // Pins come last, so that a schedule as it was emitted gives the same program again.
-    (&[], |job| job.pin()),
-    (&[], |job| job.lower()),
+/// The name of every stage, in order.
+pub const STAGES: [&str; 15] = [
+    "zeros",
+    "normalise",
+    "prune",
+    "dependences",
+    "fuse-contraction",
+    "fuse-locality",
+    "fuse-greedy",
+    "tile",
+    "layout",
+    "residents",
+    "pin",
+    "lower",
+    "rle",
+    "place",
+    "emit",
 ];
 
-/// What a program in the tensor IR goes through, whoever wrote it.
-const TENSOR_STAGES: &[(&[Pass], Stage)] = &[
-    // Before buffers share addresses, a write to one cannot disturb another.
-    (&[Pass::Rle], |job| job.remove_redundant_loads()),
-    (&[], |job| tensor::place(&mut job.tensor, job.machine, job.options.runs(Pass::Layout))),
-];
-
-/// One compilation, as far as it has come.
-pub struct Job<'a> {
-    machine: &'a Machine,
-    options: &'a Options,
-    sources: &'a Sources,
-    tiler: Tiler<'a>,
-    source: array::Program,
-    exposure: Exposure,
-    blocks: Vec<Fusion>,
-    layers: Vec<Layer>,
-    /// The layers as they were with every array in DRAM, if some have since moved on chip.
-    roomier: Option<Vec<Layer>>,
-    residents: Residents,
-    tensor: tensor::Program,
+/// Compiles a valid program. `sources` has the files that its spans point into.
+pub fn compile(
+    program: &array::Program,
+    sources: &Sources,
+    machine: &Machine,
+    options: &Options,
+) -> Result<Compiled, Diagnostic> {
+    Job { sources, machine, options }.compile(program)
 }
 
-impl<'a> Job<'a> {
-    pub fn new(sources: &'a Sources, machine: &'a Machine, options: &'a Options) -> Self {
-        let tiler = Tiler::new(machine, options);
-        let (source, exposure, blocks, layers, roomier, residents, tensor) = Default::default();
-        Self {
-            machine,
-            options,
-            sources,
-            tiler,
-            source,
-            exposure,
-            blocks,
-            layers,
-            roomier,
-            residents,
-            tensor,
+/// Verifies and compiles a program that was written in the tensor IR. The stages of the result
+/// that come before it are empty.
+pub fn compile_tensor(
+    program: &tensor::Program,
+    sources: &Sources,
+    machine: &Machine,
+    options: &Options,
+) -> Result<Compiled, Vec<Diagnostic>> {
+    tensor::verify(program, machine)?;
+    Ok(Job { sources, machine, options }.finish(Tiled::default(), program.clone())?)
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    sources: &'a Sources,
+    machine: &'a Machine,
+    options: &'a Options,
+}
+
+type Outcome<T> = Result<T, Diagnostic>;
+
+impl Job<'_> {
+    /// `pad`, `pipeline` and the hoisting of loads are no stages of their own: they widen the tile
+    /// search, which weighs them together.
+    fn compile(self, source: &array::Program) -> Outcome<Compiled> {
+        use Pass::{Contract, Fuse, Layout};
+        let Self { sources, machine, options } = self;
+        let tiler = &mut Tiler::new(machine, options);
+
+        let it = self.stage("zeros", || Ok(spell_zeros(source.clone())))?;
+        // Windows are tightened first, so that pruning sees which rows they read.
+        let it = self.stage("normalise", || normalise(it))?;
+        let it = self.stage("prune", || Ok(prune(it)))?;
+        let it = self.stage("dependences", || Ok(Fused::new(it, options.runs(Contract))))?;
+        // Contraction has first claim: a merge for locality can stand in the way of one for it.
+        let it = self.pass("fuse-contraction", &[Fuse, Contract], it, |it| {
+            fuse(it, Fusion::for_contraction, tiler)
+        })?;
+        let it =
+            self.pass("fuse-locality", &[Fuse], it, |it| fuse(it, Fusion::for_locality, tiler))?;
+        let it = self.pass("fuse-greedy", &[Fuse], it, |it| fuse(it, Fusion::greedily, tiler))?;
+        let it = self.stage("tile", || tiler.tile(it))?;
+        // These two tile again the layers that they touch, and keep a change only if it pays.
+        let it = self.pass("layout", &[Layout], it, |it| tile::choose_layouts(it, tiler))?;
+        let pins = options.schedule.as_ref().map(|schedule| (schedule, it.clone()));
+        let mut it =
+            self.pass("residents", &[Fuse, Contract], it, |it| tile::keep_on_chip(it, tiler))?;
+        // Pins come last, so that a schedule as it was emitted gives the same program again. If the
+        // pinned tiles need the room that arrays on chip have taken, those go back to DRAM.
+        if let Some((schedule, roomier)) = pins {
+            let mut pin = |it| schedule.apply(it, tiler, sources);
+            it = self.stage("pin", || pin(it).or_else(|_| pin(roomier)))?;
         }
+        let tensor = self.stage("lower", || Ok(tile::lower(&it)))?;
+        self.finish(it, tensor)
     }
 
-    pub fn compile(mut self, source: &array::Program) -> Result<Compiled, Diagnostic> {
-        self.source = source.clone();
-        self.run(ARRAY_STAGES)?;
-        self.finish()
+    /// What a program in the tensor IR goes through, whoever wrote it.
+    fn finish(self, tiled: Tiled, it: tensor::Program) -> Outcome<Compiled> {
+        let Self { sources, machine, options } = self;
+        // Before buffers share addresses, a write to one cannot disturb another.
+        let it = self.pass("rle", &[Pass::Rle], it, |it| {
+            tensor::remove_redundant_loads(it, options.alias)
+        })?;
+        let stagger = options.runs(Pass::Layout);
+        let tensor = self.stage("place", || back::isa::place(it, machine, stagger))?;
+        let program = self.stage("emit", || back::isa::emit(&tensor, sources, machine))?;
+        Ok(Compiled { program, tensor, tiled })
     }
 
-    pub fn compile_tensor(mut self, source: &tensor::Program) -> Result<Compiled, Diagnostic> {
-        self.tensor = source.clone();
-        self.finish()
+    /// A stage that is skipped unless all of `passes` run.
+    fn pass<T: Ir>(
+        self,
+        name: &'static str,
+        passes: &[Pass],
+        input: T,
+        run: impl FnOnce(T) -> T,
+    ) -> Outcome<T> {
+        let runs = passes.iter().all(|&pass| self.options.runs(pass));
+        if runs { self.stage(name, || Ok(run(input))) } else { Ok(input) }
     }
 
-    fn finish(mut self) -> Result<Compiled, Diagnostic> {
-        self.run(TENSOR_STAGES)?;
-        let program = emit::emit(&self.tensor, self.sources, self.machine)?;
-        let Self { source, blocks, layers, residents, tensor, .. } = self;
-        Ok(Compiled { program, source, blocks, layers, residents, tensor })
-    }
-
-    fn run(&mut self, stages: &[(&[Pass], Stage)]) -> Result<(), Diagnostic> {
-        for (passes, stage) in stages {
-            if passes.iter().all(|&pass| self.options.runs(pass)) {
-                stage(self)?;
-            }
+    fn stage<T: Ir>(self, name: &'static str, run: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        let start = Instant::now();
+        let result = run()?;
+        if let Some(observer) = &self.options.observer {
+            observer.stage(name, start.elapsed(), &result);
         }
-        Ok(())
-    }
-
-    fn normalise(&mut self) -> Result<(), Diagnostic> {
-        spell_zeros(&mut self.source);
-        normalise(&mut self.source)
-    }
-
-    fn analyse(&mut self) -> Result<(), Diagnostic> {
-        prune(&mut self.source);
-        debug_assert_eq!(array::verify(&self.source).map_err(|error| error.to_string()), Ok(()));
-        let (blocks, arrays) = (blocks(&self.source.body), &self.source.arrays);
-        self.exposure = Exposure::of(&blocks, arrays);
-        self.tensor.workload = Some(workload(&blocks, arrays));
-        let contract = self.options.runs(Pass::Contract);
-        let start = |block| Fusion::new(block, &self.source, &self.exposure, contract);
-        self.blocks = blocks.into_iter().map(start).collect();
-        Ok(())
-    }
-
-    fn fuse(
-        &mut self,
-        how: fn(&mut Fusion, &mut dyn crate::fusion::Judge),
-    ) -> Result<(), Diagnostic> {
-        self.blocks.iter_mut().for_each(|block| how(block, &mut (&mut self.tiler, &self.source)));
-        Ok(())
-    }
-
-    fn tile(&mut self) -> Result<(), Diagnostic> {
-        let mut uses = FxHashMap::<String, usize>::default();
-        for cluster in self.blocks.iter().flat_map(Fusion::clusters) {
-            let mut layer = self.tiler.layer(&cluster, &self.source).map_err(|why: Obstacle| {
-                let why = why.describe(&self.source);
-                cluster.principal().origin.error(&format!("cannot be tiled: {why}"))
+        if self.options.verify || cfg!(debug_assertions) {
+            result.verify(self.machine).map_err(|fault| {
+                Diagnostic::error(format!("the compiler's stage `{name}` went wrong: {fault}"))
             })?;
-            let stem = layer.name.clone();
-            while uses.contains_key(&layer.name) {
-                let count = uses.entry(stem.clone()).and_modify(|count| *count += 1).or_default();
-                layer.name = format!("{stem}#{count}");
-            }
-            uses.insert(layer.name.clone(), 1);
-            self.layers.push(layer);
         }
-        Ok(())
+        Ok(result)
     }
+}
 
-    fn choose_layouts(&mut self) -> Result<(), Diagnostic> {
-        tile::choose_layouts(&mut self.tiler, &mut self.layers, &mut self.source);
-        Ok(())
+fn fuse(mut fused: Fused, how: fn(&mut Fusion, &mut dyn Judge), tiler: &mut Tiler) -> Fused {
+    fused.blocks.iter_mut().for_each(|block| how(block, &mut (&mut *tiler, &fused.program)));
+    fused
+}
+
+/// What a stage returns.
+trait Ir: Display {
+    fn verify(&self, machine: &Machine) -> Result<(), String>;
+}
+
+impl Ir for array::Program {
+    fn verify(&self, _: &Machine) -> Result<(), String> {
+        array::verify(self).map_err(|error| error.to_string())
     }
+}
 
-    fn keep_on_chip(&mut self) -> Result<(), Diagnostic> {
-        self.roomier = self.options.schedule.as_ref().map(|_| self.layers.clone());
-        self.residents =
-            tile::keep_on_chip(&mut self.tiler, &mut self.layers, &self.source, &self.exposure);
-        Ok(())
+impl Ir for Fused {
+    fn verify(&self, _: &Machine) -> Result<(), String> {
+        self.verify()
     }
+}
 
-    fn pin(&mut self) -> Result<(), Diagnostic> {
-        let Some(schedule) = &self.options.schedule else { return Ok(()) };
-        let Self { tiler, layers, source, residents, sources, .. } = self;
-        match (schedule.apply(tiler, layers, source, residents, sources), self.roomier.take()) {
-            // The pinned tiles may need the room that the arrays on chip have taken.
-            (Err(_), Some(roomier)) => {
-                (self.layers, self.residents) = (roomier, Residents::new());
-                self.pin()
-            }
-            (outcome, _) => outcome,
-        }
+impl Ir for Tiled {
+    fn verify(&self, machine: &Machine) -> Result<(), String> {
+        self.verify(machine)
     }
+}
 
-    fn remove_redundant_loads(&mut self) -> Result<(), Diagnostic> {
-        tensor::remove_redundant_loads(&mut self.tensor, self.options.alias);
-        Ok(())
+impl Ir for tensor::Program {
+    fn verify(&self, machine: &Machine) -> Result<(), String> {
+        tensor::verify(self, machine).map_err(|errors| errors[0].message.clone())
     }
+}
 
-    fn lower(&mut self) -> Result<(), Diagnostic> {
-        let lowered = tile::lower(&self.layers, &self.source, &self.exposure, &self.residents);
-        self.tensor = tensor::Program { workload: self.tensor.workload.take(), ..lowered };
-        Ok(())
+impl Ir for tensim_isa::Program {
+    fn verify(&self, _: &Machine) -> Result<(), String> {
+        self.validate().map_err(|error| error.to_string())
     }
 }

@@ -45,7 +45,7 @@ impl Descriptor {
     /// Whether the size in bytes and every element's address lie in `0..2^62`.
     pub fn is_addressable(&self) -> bool {
         const LIMIT: i128 = 1 << 62;
-        let size = i128::from(self.dtype.size());
+        let size = i128::from(self.dtype.bytes_for(1));
         let address = i128::from(self.address);
         let (mut bytes, mut first, mut last) = (size, address, address);
         for (&len, &stride) in self.shape.iter().zip(&self.strides) {
@@ -71,7 +71,7 @@ impl Descriptor {
     pub fn bytes(&self) -> u64 {
         let dims = self.shape.iter().zip(&self.strides);
         let distinct = dims.map(|(&len, &stride)| if stride == 0 { len.min(1) } else { len });
-        distinct.product::<u64>() * self.dtype.size()
+        self.dtype.bytes_for(distinct.product())
     }
 
     /// The smallest range of addresses that holds every element.
@@ -79,17 +79,12 @@ impl Descriptor {
         if self.is_empty() {
             return 0..0;
         }
-        let size = self.dtype.size();
-        let mut span = self.address..self.address + size;
+        let (mut below, mut above) = (0, 1);
         for (&len, &stride) in self.shape.iter().zip(&self.strides) {
-            let reach = (len - 1) * stride.unsigned_abs() * size;
-            if stride < 0 {
-                span.start -= reach;
-            } else {
-                span.end += reach;
-            }
+            *(if stride < 0 { &mut below } else { &mut above }) +=
+                (len - 1) * stride.unsigned_abs();
         }
-        span
+        self.address - self.dtype.bytes_for(below)..self.address + self.dtype.bytes_for(above)
     }
 
     /// Whether two indices may name one element. Each stride must clear all the smaller ones.

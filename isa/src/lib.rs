@@ -24,6 +24,6 @@ pub use instr::Instr;
 pub use machine::Machine;
 pub use num::{BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};
 pub use op::Op;
-pub use place::{Memory, Unit};
+pub use place::{Memory, MemorySet, Unit};
 pub use program::Program;
 pub use tensor::Tensor;

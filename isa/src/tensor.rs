@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::DType;
+use crate::{DType, num};
 
 /// Elements in row-major order, little-endian. Cloning shares the data.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,8 +16,8 @@ impl Tensor {
     /// Returns `None` unless `data` has exactly the bytes that the type and shape call for.
     pub fn new(dtype: DType, shape: Vec<u64>, data: impl Into<Bytes>) -> Option<Self> {
         let data = data.into();
-        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &dim| bytes.checked_mul(dim))?;
-        (bytes == data.len() as u64).then_some(Self { dtype, shape, data })
+        let elements = shape.iter().try_fold(1, |elements: u64, &dim| elements.checked_mul(dim))?;
+        (dtype.bytes_for(elements) == data.len() as u64).then_some(Self { dtype, shape, data })
     }
 
     /// Like [`Tensor::new`], from the bits of each element.
@@ -27,9 +27,7 @@ impl Tensor {
         elements: impl IntoIterator<Item = u64>,
     ) -> Option<Self> {
         let mut data = Vec::new();
-        for bits in elements {
-            data.extend_from_slice(&bits.to_le_bytes()[..dtype.size() as usize]);
-        }
+        elements.into_iter().for_each(|bits| num::push(&mut data, bits, dtype));
         Self::new(dtype, shape, data)
     }
 
@@ -48,7 +46,7 @@ impl Tensor {
     /// The bits of each element, zero-extended.
     pub fn bits(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
         self.data
-            .chunks_exact(self.dtype.size() as usize)
+            .chunks_exact(self.dtype.bytes_for(1) as usize)
             .map(|element| element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
     }
 }

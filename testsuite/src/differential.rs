@@ -61,7 +61,7 @@ impl Subject {
     }
 
     pub fn compile(&self, machine: &Machine, disabled: &[Pass]) -> Result<Compiled, String> {
-        let options = Options { disabled: disabled.to_vec(), ..Options::default() };
+        let options = Options { disabled: disabled.to_vec(), verify: true, ..Options::default() };
         compile(&self.program, &self.sources, machine, &options).map_err(|error| error.message)
     }
 

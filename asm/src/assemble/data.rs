@@ -6,9 +6,9 @@ use std::mem;
 use std::path::PathBuf;
 
 use tensim_diag::Span;
-use tensim_isa::DType;
 use tensim_isa::instr::immediate_bits;
 use tensim_isa::program::{Role, Symbol};
+use tensim_isa::{DType, num};
 
 use super::{Assembler, operand};
 use crate::errors::{Failure, Result, error, fail};
@@ -206,7 +206,7 @@ impl<'a> Assembler<'a> {
             }
             let element = |value: &Value| immediate_bits(operand::number(value)?, dtype);
             let bits = self.eval.eval_as(value, item, element)?;
-            bytes.extend_from_slice(&bits.to_le_bytes()[..dtype.size() as usize]);
+            num::push(bytes, bits, dtype);
         }
         Ok(())
     }

@@ -44,14 +44,10 @@ fn matrix_types(code: &[Instr]) -> Vec<DType> {
         if joins.contains(&Target(index as u32)) {
             now = always;
         }
-        match *instr {
-            Instr::Tensor { ty, dst, .. } => now[usize::from(dst.0)] = Some(ty),
-            Instr::Gemm { vector: false, a, b, .. }
-            | Instr::Conv { vector: false, x: a, w: b, .. } => {
-                needed.extend([a, b].iter().filter_map(|operand| now[usize::from(operand.0)]));
-            }
-            _ => {}
+        if let Instr::Tensor { ty, dst, .. } = *instr {
+            now[usize::from(dst.0)] = Some(ty);
         }
+        needed.extend(instr.matrix_factors().filter_map(|factor| now[usize::from(factor.0)]));
     }
     needed.into_iter().collect()
 }

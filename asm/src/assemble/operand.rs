@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use tensim_isa::Number;
-use tensim_isa::instr::{self, Field, Int, Kind, Source, Target};
+use tensim_isa::instr::{self, Field, FieldKind, Int, Source, Target};
 
 use crate::value::Value;
 
@@ -82,24 +82,24 @@ fn each_or_all<const N: usize>(value: &Value, what: &str) -> Result<[Int; N]> {
 }
 
 /// An operand of an instruction, in a program of `length` instructions.
-pub fn field(kind: Kind, value: &Value, length: usize) -> Result<Field> {
+pub fn field(kind: FieldKind, value: &Value, length: usize) -> Result<Field> {
     Ok(match (kind, value) {
-        (Kind::Reg, Value::Reg(reg, 0)) => (*reg).into(),
-        (Kind::Reg, _) => return expected("a register such as r1", value),
-        (Kind::Tensor, Value::Tensor(tensor)) => (*tensor).into(),
-        (Kind::Tensor, _) => return expected("a descriptor such as t1", value),
-        (Kind::Address, Value::Address(address)) => (*address).into(),
-        (Kind::Address, _) => return expected("an address such as nbin[0]", value),
-        (Kind::Target, Value::Int(_)) => Target(up_to(length as u64, value)? as u32).into(),
-        (Kind::Target, _) => return expected("a label", value),
-        (Kind::Value, _) => scalar(value, "a register or a number")?.into(),
-        (Kind::Source, _) => source(value)?.into(),
-        (Kind::MaybeSource, _) => Some(source(value)?).into(),
-        (Kind::Int, _) => int(value)?.into(),
-        (Kind::Pair, _) => each_or_all::<2>(value, "(rows, columns)")?.into(),
-        (Kind::Sides, _) => each_or_all::<4>(value, "(top, left, bottom, right)")?.into(),
-        (Kind::List, _) => ints(value)?.into(),
-        (Kind::Flag | Kind::Type | Kind::Round | Kind::Memory, _) => {
+        (FieldKind::Reg, Value::Reg(reg, 0)) => (*reg).into(),
+        (FieldKind::Reg, _) => return expected("a register such as r1", value),
+        (FieldKind::Tensor, Value::Tensor(tensor)) => (*tensor).into(),
+        (FieldKind::Tensor, _) => return expected("a descriptor such as t1", value),
+        (FieldKind::Address, Value::Address(address)) => (*address).into(),
+        (FieldKind::Address, _) => return expected("an address such as nbin[0]", value),
+        (FieldKind::Target, Value::Int(_)) => Target(up_to(length as u64, value)? as u32).into(),
+        (FieldKind::Target, _) => return expected("a label", value),
+        (FieldKind::Value, _) => scalar(value, "a register or a number")?.into(),
+        (FieldKind::Source, _) => source(value)?.into(),
+        (FieldKind::MaybeSource, _) => Some(source(value)?).into(),
+        (FieldKind::Int, _) => int(value)?.into(),
+        (FieldKind::Pair, _) => each_or_all::<2>(value, "(rows, columns)")?.into(),
+        (FieldKind::Sides, _) => each_or_all::<4>(value, "(top, left, bottom, right)")?.into(),
+        (FieldKind::List, _) => ints(value)?.into(),
+        (FieldKind::Flag | FieldKind::Type | FieldKind::Round | FieldKind::Memory, _) => {
             unreachable!("the table has these only as suffixes")
         }
     })

@@ -1,7 +1,9 @@
 //! Random valid programs, with every row of the table and awkward names and numbers.
 
 use fastrand::Rng;
-use tensim_isa::instr::{Address, Field, Int, Kind, Reg, Row, Source, TABLE, TReg, Target, Value};
+use tensim_isa::instr::{
+    Address, Field, FieldKind, Int, Reg, Row, Source, TABLE, TReg, Target, Value,
+};
 use tensim_isa::program::{Layer, Needs, Origin, Role, Symbol, Workload};
 use tensim_isa::{DType, Instr, Memory, Number, Program, Round};
 
@@ -86,23 +88,25 @@ impl Random {
         }
     }
 
-    fn field(&mut self, kind: Kind) -> Field {
+    fn field(&mut self, kind: FieldKind) -> Field {
         match kind {
-            Kind::Flag => self.0.bool().into(),
-            Kind::Type => self.pick(&DType::ALL).into(),
-            Kind::Round => self.pick(&Round::ALL).into(),
-            Kind::Memory => self.pick(&Memory::ALL).into(),
-            Kind::Reg => Reg(self.0.u8(..64)).into(),
-            Kind::Tensor => TReg(self.0.u8(..64)).into(),
-            Kind::Target => Target(self.pick(&[0, 1, 30, TABLE.len() as u32])).into(),
-            Kind::Value => self.value().into(),
-            Kind::Source => self.source().into(),
-            Kind::MaybeSource => Some(self.source()).into(),
-            Kind::Address => Address { memory: self.pick(&Memory::ALL), byte: self.int() }.into(),
-            Kind::Int => self.int().into(),
-            Kind::Pair => [(); 2].map(|()| self.int()).into(),
-            Kind::Sides => [(); 4].map(|()| self.int()).into(),
-            Kind::List => Field::List((0..self.0.u8(..=8)).map(|_| self.int()).collect()),
+            FieldKind::Flag => self.0.bool().into(),
+            FieldKind::Type => self.pick(&DType::ALL).into(),
+            FieldKind::Round => self.pick(&Round::ALL).into(),
+            FieldKind::Memory => self.pick(&Memory::ALL).into(),
+            FieldKind::Reg => Reg(self.0.u8(..64)).into(),
+            FieldKind::Tensor => TReg(self.0.u8(..64)).into(),
+            FieldKind::Target => Target(self.pick(&[0, 1, 30, TABLE.len() as u32])).into(),
+            FieldKind::Value => self.value().into(),
+            FieldKind::Source => self.source().into(),
+            FieldKind::MaybeSource => Some(self.source()).into(),
+            FieldKind::Address => {
+                Address { memory: self.pick(&Memory::ALL), byte: self.int() }.into()
+            }
+            FieldKind::Int => self.int().into(),
+            FieldKind::Pair => [(); 2].map(|()| self.int()).into(),
+            FieldKind::Sides => [(); 4].map(|()| self.int()).into(),
+            FieldKind::List => Field::List((0..self.0.u8(..=8)).map(|_| self.int()).collect()),
         }
     }
 

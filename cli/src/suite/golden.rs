@@ -70,7 +70,7 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(tensor: &Tensor) -> Self {
-        let part_bytes = part_length(tensor) * tensor.dtype().size();
+        let part_bytes = tensor.dtype().bytes_for(part_length(tensor));
         let hashes = tensor.data().chunks(part_bytes as usize).map(hash);
         let values = tensor.bits().map(|bits| value_text(bits, tensor.dtype()));
         Self {

@@ -37,7 +37,7 @@ pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<
                 help: format!("if it may change, convert it with {astype}"),
             });
         };
-        data.extend_from_slice(&fitted.to_le_bytes()[..to.size() as usize]);
+        tensim_isa::num::push(&mut data, fitted, to);
     }
     Ok(Tensor::new(to, tensor.shape().into(), data).expect("each element was converted"))
 }
@@ -52,7 +52,7 @@ fn is_same(a: Number, b: Number) -> bool {
 }
 
 fn numpy_name(dtype: DType) -> String {
-    let bits = 8 * dtype.size();
+    let bits = dtype.bits();
     match (dtype, dtype.range()) {
         (DType::BF16, _) => "ml_dtypes.bfloat16".into(),
         (DType::E4M3, _) => "ml_dtypes.float8_e4m3fn".into(),

@@ -76,8 +76,8 @@ pub(super) fn decode(file: &Bytes, wanted: DType) -> Result<Tensor, String> {
         return Err("it is a structured array".into());
     };
     let dtype = element_type(&stored, raw.unwrap_or(wanted))?;
-    let (size, shape) = (dtype.size() as usize, header.shape());
-    let expected = header.len() * dtype.size();
+    let (size, shape) = (dtype.bytes_for(1) as usize, header.shape());
+    let expected = dtype.bytes_for(header.len());
     if expected != rest.len() as u64 {
         return Err(format!("{dtype}{shape:?} takes {expected} bytes, but {} follow", rest.len()));
     }
@@ -114,7 +114,7 @@ fn screen(text: &[u8]) -> Result<(), String> {
     let text = String::from_utf8_lossy(text);
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let mut sizes = words.filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-    let widest = DType::F64.size();
+    let widest = DType::F64.bytes_for(1);
     let bytes =
         sizes.try_fold(widest, |bytes, size| bytes.checked_mul(size.parse::<u64>().ok()?.max(1)));
     bytes.map(drop).ok_or_else(|| "its shape is damaged or too large".into())

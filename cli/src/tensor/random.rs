@@ -23,7 +23,7 @@ pub(crate) fn random(seed: u64, input: &Symbol, below: Option<u64>) -> Result<Te
 }
 
 fn fill(data: &mut [u8], dtype: DType, below: Option<u64>, key: u64) {
-    let size = dtype.size();
+    let size = dtype.bytes_for(1);
     match (dtype.range(), dtype) {
         (Some(range), _) => {
             let (least, count) = match (below, dtype) {

@@ -7,7 +7,6 @@ mod footprint;
 mod interpret;
 mod ir;
 pub(crate) mod normalise;
-mod parse;
 mod print;
 pub(crate) mod prune;
 mod verify;

@@ -12,8 +12,9 @@ use super::{Array, ArrayId, Expr, Item, Op, Product, Program, Role, Statement, V
 
 type Arrays = PrimaryMap<ArrayId, Array>;
 
-pub fn normalise(program: &mut Program) -> Result<(), Diagnostic> {
-    items(&mut program.body, &mut program.arrays)
+pub fn normalise(mut program: Program) -> Result<Program, Diagnostic> {
+    items(&mut program.body, &mut program.arrays)?;
+    Ok(program)
 }
 
 fn items(body: &mut Vec<Item>, arrays: &mut Arrays) -> Result<(), Diagnostic> {

@@ -1,4 +1,4 @@
-//! The array IR as text, for people and for tests. [`super::parse`] reads it back.
+//! The array IR as text, for people and for tests.
 //!
 //! A view is `a` for a whole array, `a[1..3, 0..8]` for a box of it, and otherwise
 //! `a[len:stride, ... at offset]`; either bracket may end in `by` and the view's moves. A statement
@@ -12,7 +12,7 @@ use super::{Array, Expr, Func, Item, Op, Product, Program, Role, Statement, View
 
 const MAX_SHOWN: u64 = 256;
 
-pub(super) const OPERATORS: [(BinaryOp, &str); 4] =
+const OPERATORS: [(BinaryOp, &str); 4] =
     [(BinaryOp::Add, "+"), (BinaryOp::Sub, "-"), (BinaryOp::Mul, "*"), (BinaryOp::Div, "/")];
 
 impl Display for Program {

@@ -7,8 +7,9 @@ use tensim_isa::Dims;
 
 use super::{Array, ArrayId, Item, Op, Program, Role, Statement, View};
 
-pub fn prune(program: &mut Program) {
+pub fn prune(mut program: Program) -> Program {
     Liveness { arrays: &program.arrays, read: SecondaryMap::new() }.items(&mut program.body);
+    program
 }
 
 struct Liveness<'a> {

@@ -33,7 +33,7 @@ pub fn verify(program: &Program) -> Result<(), VerifyError> {
             check(is_unique, "names must be unique")?;
             let shape = checked_shape(&array.shape).or(Err("the array is too large"))?;
             let Role::Constant(Some(data)) = &array.role else { return Ok(()) };
-            let bytes = shape.iter().product::<u64>() * array.dtype.size();
+            let bytes = array.dtype.bytes_of(&shape);
             check(data.len() as u64 == bytes, "a constant's bytes must fill it")
         };
         rules().map_err(|rule| VerifyError { name: array.name.clone(), rule })?;

@@ -49,7 +49,7 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
         let size = |view: &View| views.iter().find(|v| v.0 == view).map_or(0, |v| v.1);
         let apart = disjoint(views.iter().map(|v| v.0), &array.shape, size);
         let elements = covered(std::mem::take(&mut reached[id])).max(apart);
-        bytes = bytes.saturating_add(elements * array.dtype.size());
+        bytes = bytes.saturating_add(array.dtype.bytes_for(elements));
     }
     Workload { macs: by_type.into_iter().collect(), bytes }
 }

@@ -6,7 +6,7 @@ use cranelift_entity::{EntitySet, PrimaryMap};
 
 use super::{Array, ArrayId, Expr, Func, Item, Op, Program, Role, Statement};
 
-pub fn spell_zeros(program: &mut Program) {
+pub fn spell_zeros(mut program: Program) -> Program {
     let mut written = EntitySet::new();
     for item in &mut program.body {
         if let Item::Statement(Statement { op: Op::Map(expr), .. }) = item {
@@ -14,6 +14,7 @@ pub fn spell_zeros(program: &mut Program) {
         }
         written.extend(item.statements().map(|statement| statement.dst.array));
     }
+    program
 }
 
 fn spell(expr: &mut Expr, arrays: &PrimaryMap<ArrayId, Array>, written: &EntitySet<ArrayId>) {

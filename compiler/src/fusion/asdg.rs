@@ -13,7 +13,7 @@ use crate::array::{Array, ArrayId, Op, Statement, View};
 pub type Vector = Dims<i64>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Dependence {
     Flow,
     Anti,
     Output,
@@ -24,7 +24,7 @@ pub struct Edge {
     pub from: usize,
     pub to: usize,
     pub array: ArrayId,
-    pub kind: Kind,
+    pub kind: Dependence,
     /// `None` unless both statements walk the array alike, an element at a time.
     pub vector: Option<Vector>,
 }
@@ -54,9 +54,9 @@ impl<'a> Access<'a> {
     /// The dependence of `later` on this access to an array of `shape`, if there is one.
     pub fn edge(&self, later: &Self, shape: &[u64]) -> Option<Edge> {
         let kind = match (self.write, later.write) {
-            (true, false) => Kind::Flow,
-            (false, true) => Kind::Anti,
-            (true, true) => Kind::Output,
+            (true, false) => Dependence::Flow,
+            (false, true) => Dependence::Anti,
+            (true, true) => Dependence::Output,
             (false, false) => return None,
         };
         let (from, to, array) = (self.statement, later.statement, self.view.array);
@@ -107,10 +107,10 @@ impl Asdg {
                 let [all, writes] = &mut history[access.view.array];
                 for earlier in if access.write { &*all } else { &*writes }.iter().rev() {
                     let Some(edge) = earlier.edge(&access, shape) else { continue };
-                    if edge.kind == Kind::Flow && readers[edge.from].last() != Some(&index) {
+                    if edge.kind == Dependence::Flow && readers[edge.from].last() != Some(&index) {
                         readers[edge.from].push(index);
                     }
-                    if edge.kind == Kind::Output && access.view.covers(earlier.view, shape) {
+                    if edge.kind == Dependence::Output && access.view.covers(earlier.view, shape) {
                         escapes[edge.from] = false;
                     }
                     if !edges[own..].contains(&edge) {
@@ -148,9 +148,9 @@ impl Edge {
             let _ = write!(label, " {}", Tuple(vector));
         }
         label.push_str(match self.kind {
-            Kind::Flow => " flow",
-            Kind::Anti => " anti",
-            Kind::Output => " output",
+            Dependence::Flow => " flow",
+            Dependence::Anti => " anti",
+            Dependence::Output => " output",
         });
         label
     }

@@ -111,7 +111,7 @@ impl Obstacle {
                     name(array)
                 )
             }
-            Self::Tiling(why) => why.to_string(),
+            Self::Machine(why) => why.clone(),
             Self::NoGain(structure, ratio) => format!(
                 "legal with loops {}, but estimated to cost {ratio:.2} times as much",
                 Tuple(&structure.0)

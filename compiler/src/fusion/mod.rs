@@ -10,15 +10,28 @@ mod graphviz;
 mod partition;
 mod structure;
 
-pub use asdg::{Access, Kind, Vector};
+use std::fmt;
+
+use tensim_isa::program::Workload;
+
+pub use asdg::{Access, Dependence, Vector};
 pub use explain::{Outcome, explain};
 pub use graphviz::graphviz;
 pub use partition::{Fusion, Judge};
 pub use structure::LoopStructure;
 
-use crate::array::block::Enclosing;
-use crate::array::{ArrayId, Statement};
-use crate::tile::Infeasible;
+use crate::array::block::{Enclosing, Exposure, blocks};
+use crate::array::workload::workload;
+use crate::array::{ArrayId, Program, Statement};
+
+/// A program, and the clusters of each of its blocks.
+#[derive(Clone, Debug, Default)]
+pub struct Fused {
+    pub program: Program,
+    pub exposure: Exposure,
+    pub workload: Workload,
+    pub blocks: Vec<Fusion>,
+}
 
 /// Statements that share one nest of loops.
 #[derive(Clone, Debug)]
@@ -45,9 +58,42 @@ pub enum Obstacle {
     PartlyRead(ArrayId),
     /// They could, but this array would still be read from memory.
     NotContractible(ArrayId),
-    Tiling(Infeasible),
+    /// The [`Judge`] finds no way to run them, for this reason.
+    Machine(String),
     /// They could, with this loop structure, at this ratio to their cost apart.
     NoGain(LoopStructure, f64),
+}
+
+impl Fused {
+    /// With each statement in a cluster of its own. Without `contract`, every result is stored.
+    pub fn new(program: Program, contract: bool) -> Self {
+        let (blocks, arrays) = (blocks(&program.body), &program.arrays);
+        let (exposure, workload) = (Exposure::of(&blocks, arrays), workload(&blocks, arrays));
+        let blocks = blocks.into_iter().map(|it| Fusion::new(it, &program, &exposure, contract));
+        Self { blocks: blocks.collect(), program, exposure, workload }
+    }
+
+    /// Checks that the clusters stand in an order that every dependence follows.
+    pub fn verify(&self) -> Result<(), String> {
+        self.blocks.iter().try_for_each(|Fusion { block, asdg, position, .. }| {
+            let backward = asdg.edges.iter().find(|edge| position[edge.from] > position[edge.to]);
+            backward.map_or(Ok(()), |edge| {
+                let [from, to] = [edge.from, edge.to].map(|at| &block.statements[at].origin.name);
+                Err(format!("`{to}` runs before `{from}`, on which it depends"))
+            })
+        })
+    }
+}
+
+/// Each cluster's statements, under a line that says how often it runs.
+impl fmt::Display for Fused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.blocks.iter().flat_map(Fusion::clusters).try_for_each(|cluster| {
+            writeln!(f, "cluster x {}", cluster.trips())?;
+            let mut texts = cluster.statements.iter().map(|it| self.program.statement_text(it));
+            texts.try_for_each(|text| writeln!(f, "  {text}"))
+        })
+    }
 }
 
 impl Cluster {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 
-use super::asdg::{Access, Asdg, Kind};
+use super::asdg::{Access, Asdg, Dependence};
 use super::{Cluster, LoopStructure, Obstacle};
 use crate::array::block::{Block, Exposure};
 use crate::array::{ArrayId, Op, Program};
@@ -55,8 +55,12 @@ enum Aim {
 }
 
 impl Fusion {
-    /// The trivial partition. Without `contract`, every result is stored.
-    pub fn new(block: Block, program: &Program, exposure: &Exposure, contract: bool) -> Self {
+    pub(super) fn new(
+        block: Block,
+        program: &Program,
+        exposure: &Exposure,
+        contract: bool,
+    ) -> Self {
         let asdg = Asdg::new(&block.statements, &program.arrays, exposure);
         let count = block.statements.len();
         let mut next = [vec![vec![]; count], vec![vec![]; count]];
@@ -208,7 +212,7 @@ impl Fusion {
             let aligned = |&from: &usize| {
                 self.asdg
                     .between(from, member)
-                    .all(|edge| edge.kind == Kind::Flow && edge.is_null())
+                    .all(|edge| edge.kind == Dependence::Flow && edge.is_null())
             };
             matches!(statements[member].op, Op::Map(_))
                 && statements[member].dst.shape == statements[index].dst.shape

@@ -9,7 +9,7 @@ use super::Precision;
 /// The elements of each term, for `data` of the type `from`.
 pub fn split(data: &Bytes, from: DType, precision: Precision) -> Vec<Bytes> {
     let low = precision.dtype();
-    let (size, elements) = (low.size() as usize, data.len() / from.size() as usize);
+    let (size, elements) = (low.bytes_for(1) as usize, data.len() / from.bytes_for(1) as usize);
     let mut terms: Vec<_> = (0..precision.terms()).map(|_| vec![0; elements * size]).collect();
     match (from, size) {
         (DType::F32, 1) => split_singles::<1>(data, precision, &mut terms),

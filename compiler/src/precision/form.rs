@@ -69,7 +69,7 @@ impl Precision {
 
     /// Whether an infinite operand stays one. A split form subtracts it from itself.
     pub(super) fn keeps_infinity(self) -> bool {
-        self.terms() == 1 && Format::of(self.dtype()).is_some_and(|format| format.has_infinity)
+        self.terms() == 1 && Format::of(self.dtype()).is_some_and(|format| format.has_infinity())
     }
 
     /// Whether it changes a product of such operands. Nothing is ever widened.

@@ -4,7 +4,6 @@ mod expr;
 mod ir;
 mod life;
 mod names;
-mod place;
 mod print;
 mod query;
 mod range;
@@ -15,7 +14,7 @@ mod verify;
 
 pub use expr::{Atom, Expr, Var};
 pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
-pub use place::place;
-pub(crate) use query::walk;
+pub(crate) use life::{Life, lives};
+pub(crate) use query::{error_at, walk};
 pub use rle::{Alias, remove_redundant_loads};
 pub use verify::verify;

@@ -1,8 +1,8 @@
 //! Small facts about tensors, tiles and statements that several passes need.
 
 use tensim_diag::{Diagnostic, Span};
-use tensim_isa::instr::{Field, TReg};
-use tensim_isa::{Descriptor, Dims, Instr, Memory};
+use tensim_isa::instr::Signature;
+use tensim_isa::{Descriptor, Dims, Memory};
 
 use super::{Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
 
@@ -52,15 +52,10 @@ impl Loop {
     }
 }
 
-/// The stand-in for the tile that an instruction writes, which is its first operand.
-pub(super) fn destination(instr: &Instr) -> TReg {
-    let tile = |field| if let Field::Tensor(tile) = field { Some(tile) } else { None };
-    instr.fields().into_iter().find_map(tile).expect("an operation writes a tile")
-}
-
 impl Operation {
-    pub fn written(&self) -> &Tile {
-        &self.tiles[usize::from(destination(&self.instr).0)]
+    /// Its tiles, with what it does with each. The one that it writes comes first.
+    pub fn uses(&self) -> impl Iterator<Item = (&'static Signature, &Tile)> {
+        self.instr.tensors().map(|(signature, tile)| (signature, &self.tiles[usize::from(tile.0)]))
     }
 }
 
@@ -78,7 +73,7 @@ impl Tensor {
         }
         let dims = self.shape.iter().zip(&self.strides);
         let reaches = dims.map(|(len, stride)| (len - 1).saturating_mul(stride.unsigned_abs()));
-        reaches.fold(1, u64::saturating_add).saturating_mul(self.dtype.size())
+        self.dtype.bytes_for(reaches.fold(1, u64::saturating_add))
     }
 }
 
@@ -107,7 +102,7 @@ impl Program {
         let mut bytes = 0_i64;
         while let Tensor { storage: Storage::View { of, offset }, dtype, .. } = self.tensors[tensor]
         {
-            bytes = bytes.wrapping_add(offset.wrapping_mul(dtype.size() as i64));
+            bytes = bytes.wrapping_add(offset.wrapping_mul(dtype.bytes_for(1) as i64));
             tensor = of;
         }
         (tensor, bytes)
@@ -148,7 +143,8 @@ impl Program {
     pub fn offset(&self, tile: &Tile) -> Expr {
         let Tensor { dtype, strides, .. } = &self.tensors[tile.tensor];
         let starts = tile.start.iter().zip(strides);
-        let bytes = starts.map(|(start, &stride)| start.clone() * stride * dtype.size() as i64);
+        let bytes =
+            starts.map(|(start, &stride)| start.clone() * stride * dtype.bytes_for(1) as i64);
         bytes.fold(self.root(tile.tensor).1.into(), |sum, bytes| sum + bytes)
     }
 

@@ -1,6 +1,6 @@
 //! Expressions, tiles and operations as `.tir` text.
 
-use tensim_isa::instr::{Int, Kind, Reg, Spelling, TReg};
+use tensim_isa::instr::{FieldKind, Int, Reg, Spelling, TReg};
 use tensim_isa::{BinaryOp, CompareOp};
 
 use super::names::Names;
@@ -109,7 +109,7 @@ impl Speller<'_> {
         for (param, field) in row.suffixes.iter().zip(op.instr.fields()) {
             match param.kind {
                 _ if (param.default)().is_none_or(|default| default == field) => {}
-                Kind::Flag => text += &format!(".{}", param.name),
+                FieldKind::Flag => text += &format!(".{}", param.name),
                 _ => text += &format!(".{field}"),
             }
         }

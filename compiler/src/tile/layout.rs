@@ -4,8 +4,8 @@
 use tensim_isa::row_major;
 
 use super::schedule::Pins;
-use super::{Layer, Residents, Tiler, users};
-use crate::array::{ArrayId, Program, Role, Statement, View};
+use super::{Layer, Residents, Tiled, Tiler, users};
+use crate::array::{ArrayId, Role, Statement, View};
 
 /// The dimension of NCHW at each place of NHWC.
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -13,7 +13,8 @@ const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 const DRAM_BOUND: f64 = 0.7;
 const WORTHWHILE: f64 = 0.98;
 
-pub fn choose_layouts(tiler: &mut Tiler, layers: &mut [Layer], program: &mut Program) {
+pub fn choose_layouts(mut tiled: Tiled, tiler: &mut Tiler) -> Tiled {
+    let (layers, program) = (&mut tiled.layers, &mut tiled.fused.program);
     for (id, users) in users(layers).iter() {
         let array = &program.arrays[id];
         let is_image =
@@ -43,6 +44,7 @@ pub fn choose_layouts(tiler: &mut Tiler, layers: &mut [Layer], program: &mut Pro
             _ => program.arrays[id].shape = nchw,
         }
     }
+    tiled
 }
 
 fn names(layer: &Layer, array: ArrayId) -> bool {

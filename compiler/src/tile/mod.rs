@@ -1,61 +1,69 @@
 //! Cuts each cluster into tiles that fit the scratchpads, and lowers it to tensor IR.
 //!
-//! ```text
-//! cluster ─build─► Graph ─way─► Routed ─demand, steps─► Plan ─fit, estimate─► Tiling ─lower─► loops
-//!                               └───────────────────── search ─────────────────────┘
-//! ```
+//! | Room | Makes | Which has |
+//! |---|---|---|
+//! | `graph` | a `Graph` of a cluster | whole-array values, and each product's mapping |
+//! | `plan` | a `KernelPlan` of a graph | loops, buffers and instructions, for tiles of any size |
+//! | `search` | a `Tiling` | the mappings, loop order and tile sizes that are estimated to be best |
+//! | `lower` | tensor IR of the tilings | indices and ragged edges written out |
+//!
+//! Each room uses only those above it. docs/compiler.md follows a matmul through them.
 
-mod axes;
-mod build;
-mod demand;
-mod estimate;
-mod fit;
+/// Declares a typed index, which prints as its prefix and its number.
+macro_rules! id {
+    ($(#[$doc:meta])* $Id:ident, $prefix:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $Id(u32);
+        const _: () = {
+            use cranelift_entity::entity_impl;
+            entity_impl!($Id, $prefix);
+        };
+    };
+}
+
 mod graph;
-mod kernel;
-mod lag;
 mod layout;
 mod lower;
-mod memo;
-mod pack;
 mod plan;
-mod price;
 mod resident;
 mod schedule;
 mod search;
-mod select;
-mod space;
-mod span;
-mod steps;
-mod way;
+mod tiler;
 
+use std::fmt;
 use std::sync::Arc;
 
-use cranelift_entity::SecondaryMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use tensim_isa::{Machine, Memory};
 
-use self::build::{Arrays, Built, build};
-use self::fit::Room;
-use self::graph::{Graph, Site};
+use self::graph::{Node, Site, SiteId};
 pub use self::layout::choose_layouts;
 pub use self::lower::lower;
 pub use self::resident::keep_on_chip;
-use self::schedule::Pins;
 pub use self::schedule::Schedule;
-pub use self::space::Infeasible;
-use self::space::{Setting, Tiling};
-use crate::array::{ArrayId, Program};
-use crate::fusion::{Cluster, Judge, LoopStructure, Obstacle, Outcome};
-use crate::{Options, Pass};
+use self::search::Tiling;
+pub use self::tiler::Tiler;
+use crate::array::ArrayId;
+use crate::fusion::{Cluster, Fused, Outcome};
+
+/// A program with a tiling for each cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Tiled {
+    pub fused: Fused,
+    /// One for each cluster, in order.
+    pub layers: Vec<Layer>,
+    pub residents: Residents,
+}
 
 /// A cluster, and how it runs.
 #[derive(Clone, Debug)]
 pub struct Layer {
     pub name: String,
     pub cluster: Cluster,
-    /// The bytes of NBin below the arrays that live there.
-    nbin: u64,
-    sites: Vec<Site>,
+    /// What the arrays that live on chip leave for its buffers.
+    room: Room,
+    sites: PrimaryMap<SiteId, Site>,
     stored: Vec<bool>,
     tiling: Arc<Tiling>,
 }
@@ -63,106 +71,41 @@ pub struct Layer {
 /// The address in NBin of each array that lives there.
 pub type Residents = SecondaryMap<ArrayId, Option<u64>>;
 
-/// The most nodes that a [`Tiler`] remembers, which keeps the memory of a long program in bounds.
-const MOST_REMEMBERED: usize = 1 << 15;
+/// Bytes of each memory, in the order of [`Memory::ALL`].
+type Room = [u64; Memory::ALL.len()];
 
-/// Searches for tilings, and remembers them.
-pub struct Tiler<'a> {
-    setting: Setting<'a>,
-    pack_constants: bool,
-    found: FxHashMap<(Graph, Room, Pins), Result<Arc<Tiling>, Infeasible>>,
-    /// The graphs that are known to have some tiling in all the room.
-    feasible: FxHashSet<Graph>,
-    /// How many nodes the graphs in both have.
-    remembered: usize,
+/// What a search must keep to.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub machine: &'a Machine,
+    pub room: Room,
+    /// Whether buffers may be doubled.
+    pub pipeline: bool,
+    /// Whether a tile that an inner loop does not change may stay on chip throughout that loop.
+    pub hoist: bool,
+    pub pad: bool,
+    /// Whether loads that lie a halo apart share one tile.
+    pub halos: bool,
 }
 
-impl<'a> Tiler<'a> {
-    pub fn new(machine: &'a Machine, options: &Options) -> Self {
-        let setting = Setting {
-            machine,
-            room: Memory::ALL.map(|memory| machine.size(memory)),
-            pipeline: options.runs(Pass::Pipeline),
-            hoist: options.runs(Pass::Rle),
-            pad: options.runs(Pass::Pad),
-            halos: true,
-        };
-        let (found, feasible, remembered) = Default::default();
-        Self { setting, pack_constants: options.runs(Pass::Layout), found, feasible, remembered }
-    }
-
-    /// The best layer for a cluster whose arrays are all in DRAM.
-    pub fn layer(&mut self, cluster: &Cluster, program: &Program) -> Result<Layer, Obstacle> {
-        let nbin = self.setting.room[Memory::NBin as usize];
-        self.tile(cluster, program, &Residents::new(), nbin, &Pins::default())
-    }
-
-    /// A layer again, after its cluster, its arrays or its room has changed.
-    fn retile(
-        &mut self,
-        layer: &Layer,
-        program: &Program,
-        residents: &Residents,
-        pins: &Pins,
-    ) -> Result<Layer, Obstacle> {
-        let new = self.tile(&layer.cluster, program, residents, layer.nbin, pins)?;
-        Ok(Layer { name: layer.name.clone(), ..new })
-    }
-
-    fn tile(
-        &mut self,
-        cluster: &Cluster,
-        program: &Program,
-        residents: &Residents,
-        nbin: u64,
-        pins: &Pins,
-    ) -> Result<Layer, Obstacle> {
-        let Built { graph, sites, stored } = self.build(cluster, program, residents)?;
-        let mut setting = self.setting;
-        setting.room[Memory::NBin as usize] = nbin;
-        let key = (graph, setting.room, pins.clone());
-        let found = self.found.get(&key).cloned().unwrap_or_else(|| {
-            let found = search::search(&key.0, &setting, pins).map(Arc::new);
-            self.make_room(&key.0);
-            self.found.insert(key, found.clone());
-            found
-        });
-        let tiling = found.map_err(Obstacle::Tiling)?;
-        let name = cluster.principal().origin.name.to_string();
-        Ok(Layer { name, cluster: cluster.clone(), nbin, sites, stored, tiling })
-    }
-
-    fn make_room(&mut self, graph: &Graph) {
-        if self.remembered > MOST_REMEMBERED {
-            (self.found, self.feasible, self.remembered) = Default::default();
-        }
-        self.remembered += graph.nodes.len();
-    }
-
-    fn build(
-        &self,
-        cluster: &Cluster,
-        program: &Program,
-        residents: &Residents,
-    ) -> Result<Built, Obstacle> {
-        build(cluster, Arrays { program, residents, pack_constants: self.pack_constants })
+impl Tiled {
+    pub fn verify(&self, machine: &Machine) -> Result<(), String> {
+        self.layers.iter().try_for_each(|layer| {
+            let checked = layer.tiling.sized().verify(machine, &layer.room);
+            checked.map_err(|fault| format!("layer `{}`: {fault}", layer.name))
+        })
     }
 }
 
-impl Judge for (&mut Tiler<'_>, &Program) {
-    fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle> {
-        let Built { graph, stored, .. } = self.0.build(cluster, self.1, &Residents::new())?;
-        let structure = graph.structure.clone();
-        if !self.0.feasible.contains(&graph) {
-            search::smallest(&graph, &self.0.setting).map_err(Obstacle::Tiling)?;
-            self.0.make_room(&graph);
-            self.0.feasible.insert(graph);
-        }
-        Ok((structure, stored))
-    }
-
-    fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle> {
-        Ok(self.0.layer(cluster, self.1)?.tiling.estimate.score())
+impl fmt::Display for Tiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.layers.iter().try_for_each(|layer| {
+            writeln!(f, "layer {}: about {:.0} cycles", layer.name, layer.estimate())?;
+            let array = |node: &Node| Some(layer.sites[node.site].view.as_ref()?.array);
+            let name =
+                |node: &Node| array(node).map(|id| self.fused.program.arrays[id].name.clone());
+            layer.tiling.sized().print(f, &|node| name(node).unwrap_or_default())
+        })
     }
 }
 
@@ -179,7 +122,7 @@ impl Layer {
 
     /// The arrays that it loads, stores or gathers from.
     fn arrays(&self) -> impl Iterator<Item = ArrayId> + '_ {
-        self.sites.iter().filter_map(|site| Some(site.view.as_ref()?.array))
+        self.sites.values().filter_map(|site| Some(site.view.as_ref()?.array))
     }
 
     pub fn outcome(&self, residents: &Residents) -> Outcome<'_> {
@@ -211,4 +154,8 @@ fn life(layers: &[Layer], first: usize, last: usize) -> std::ops::Range<usize> {
     let start = (0..first).rev().take_while(|&index| same_loop(index, first)).last();
     let end = (last + 1..layers.len()).take_while(|&index| same_loop(index, last)).last();
     start.unwrap_or(first)..end.unwrap_or(last) + 1
+}
+
+fn commas(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
 }

@@ -6,32 +6,28 @@ use std::ops::Range;
 use tensim_isa::Memory;
 
 use super::schedule::Pins;
-use super::{Layer, Residents, Tiler, life, users};
-use crate::array::block::Exposure;
-use crate::array::{Program, Role};
+use super::{Layer, Tiled, Tiler, life, users};
+use crate::array::Role;
+use crate::fusion::Fused;
 
 /// Each layer that an array outlives must be searched again, so only short lives are tried.
 const LONGEST_LIFE: usize = 12;
 
-pub fn keep_on_chip(
-    tiler: &mut Tiler,
-    layers: &mut [Layer],
-    program: &Program,
-    exposure: &Exposure,
-) -> Residents {
+pub fn keep_on_chip(Tiled { fused, mut layers, mut residents }: Tiled, tiler: &mut Tiler) -> Tiled {
+    let Fused { program, exposure, .. } = &fused;
     let machine = tiler.setting.machine;
-    let top = machine.size(Memory::NBin) / 8 * 8;
+    let alignment = Memory::NBin.alignment();
+    let top = machine.size(Memory::NBin) / alignment * alignment;
     let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
-    let mut residents = Residents::new();
     let mut taken: Vec<Vec<Range<u64>>> = vec![vec![]; layers.len()];
-    for (id, users) in users(layers).iter() {
+    for (id, users) in users(&layers).iter() {
         let array = &program.arrays[id];
-        let bytes = (array.shape.iter().product::<u64>() * array.dtype.size()).next_multiple_of(8);
+        let bytes = array.dtype.bytes_of(&array.shape).next_multiple_of(alignment);
         let (Some(&first), Some(&last)) = (users.first(), users.last()) else { continue };
         if array.role != Role::Temporary || exposure.zeroed.contains(id) || bytes > top / 8 * 7 {
             continue;
         }
-        let life = life(layers, first, last);
+        let life = life(&layers, first, last);
         let before: f64 = layers[life.clone()].iter().map(Layer::score).sum();
         let transfer = bytes as f64 / bandwidth + ROUND_TRIP + machine.dram.latency as f64;
         let at_stake: f64 = users.iter().map(|&at| transfer * layers[at].cluster.trips()).sum();
@@ -42,7 +38,8 @@ pub fn keep_on_chip(
 
         residents[id] = Some(address);
         let retiled = layers[life.clone()].iter().map(|layer| {
-            let layer = Layer { nbin: layer.nbin.min(address), ..layer.clone() };
+            let mut layer = layer.clone();
+            layer.room[Memory::NBin as usize] = layer.room[Memory::NBin as usize].min(address);
             tiler.retile(&layer, program, &residents, &Pins::default()).ok()
         });
         match retiled.collect::<Option<Vec<_>>>() {
@@ -53,7 +50,7 @@ pub fn keep_on_chip(
             _ => residents[id] = None,
         }
     }
-    residents
+    Tiled { fused, layers, residents }
 }
 
 /// About what a real device adds to a transfer, in cycles: enough to tell whether to try.

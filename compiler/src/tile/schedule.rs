@@ -4,15 +4,14 @@
 
 use std::collections::BTreeMap;
 
+use cranelift_entity::SecondaryMap;
 use serde::{Deserialize, Serialize};
 use tensim_diag::{Diagnostic, FileId, Sources};
 use tensim_isa::yaml;
 
-use super::axes::{Axes, Axis, AxisId};
-use super::space::{Infeasible, Tiling};
-use super::way::{Form, Way};
-use super::{Layer, Residents, Tiler};
-use crate::array::Program;
+use super::graph::{Axes, Axis, AxisId, Form, Mapping};
+use super::search::{Infeasible, Tiling};
+use super::{Layer, Tiled, Tiler, commas};
 use crate::fusion::Obstacle;
 
 const FORMAT: u32 = 1;
@@ -65,13 +64,13 @@ impl Choice {
     }
 }
 
-impl From<Way> for Choice {
-    fn from(way: Way) -> Self {
-        match way {
-            Way::Vector => Self::Vector,
-            Way::Matrix { form: Form::Plain, .. } => Self::Matrix,
-            Way::Matrix { form: Form::Transposed, .. } => Self::MatrixTransposed,
-            Way::Matrix { form: Form::Folded, .. } => Self::MatrixFolded,
+impl From<Mapping> for Choice {
+    fn from(mapping: Mapping) -> Self {
+        match mapping {
+            Mapping::Vector => Self::Vector,
+            Mapping::Matrix { form: Form::Plain, .. } => Self::Matrix,
+            Mapping::Matrix { form: Form::Transposed, .. } => Self::MatrixTransposed,
+            Mapping::Matrix { form: Form::Folded, .. } => Self::MatrixFolded,
         }
     }
 }
@@ -114,12 +113,12 @@ impl Schedule {
     /// Tiles the layers that the schedule names again, under its pins.
     pub(crate) fn apply(
         &self,
+        mut tiled: Tiled,
         tiler: &mut Tiler,
-        layers: &mut [Layer],
-        program: &Program,
-        residents: &Residents,
         sources: &Sources,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<Tiled, Diagnostic> {
+        let (layers, program, residents) =
+            (&mut tiled.layers, &tiled.fused.program, &tiled.residents);
         for (name, pins) in &self.layers {
             let at = |key: Vec<String>| {
                 let key = [vec!["layers".into(), name.clone()], key].concat();
@@ -136,63 +135,65 @@ impl Schedule {
                 continue;
             }
             *layer = tiler.retile(layer, program, residents, pins).map_err(|why| {
-                let problem = why.describe(program);
+                let (key, problem) = (pins.culprit(&why), Obstacle::from(why).describe(program));
                 Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))
-                    .at(at(pins.culprit(why)))
+                    .at(at(key))
             })?;
         }
-        Ok(())
+        Ok(tiled)
     }
 }
 
 /// Each axis that could be cut, with the size of its tiles.
 fn tiles(tiling: &Tiling) -> impl Iterator<Item = (&Axis, u64)> {
-    tiling.axes.all().iter().zip(tiling.sizes.iter().copied()).filter(|(axis, _)| axis.extent > 1)
-}
-
-fn commas(items: impl Iterator<Item = String>) -> String {
-    items.collect::<Vec<_>>().join(", ")
+    tiling
+        .axes
+        .iter()
+        .map(|(id, axis)| (axis, tiling.sizes[id]))
+        .filter(|(axis, _)| axis.extent > 1)
 }
 
 impl Pins {
     fn of(tiling: &Tiling) -> Self {
-        let products = tiling.routed.graph.nodes.iter().filter_map(|node| node.product());
+        let products = tiling.routed.graph.products();
         let loops = tiling.order.iter().map(|&axis| &tiling.axes[axis]);
         let order: Vec<_> =
             loops.filter(|axis| axis.extent > 1).map(|axis| axis.name.clone()).collect();
         Self {
-            units: products.map(|product| product.way.into()).collect(),
+            units: products.map(|product| product.mapping.into()).collect(),
             order: if order.len() > 1 { order } else { vec![] },
             tile: tiles(tiling).map(|(axis, size)| (axis.name.clone(), size)).collect(),
         }
     }
 
     /// The key that is to blame for a failure.
-    fn culprit(&self, why: Obstacle) -> Vec<String> {
+    fn culprit(&self, why: &Infeasible) -> Vec<String> {
         let key = match why {
-            Obstacle::Tiling(Infeasible::Pin(key, _)) => return key,
-            Obstacle::Tiling(Infeasible::Dependence) if !self.order.is_empty() => "order",
+            Infeasible::Pin(key, _) => return key.clone(),
+            Infeasible::Dependence if !self.order.is_empty() => "order",
             _ if self.tile.is_empty() => "units",
             _ => "tile",
         };
         vec![key.into()]
     }
 
-    /// Leaves each product only the ways of its pinned unit.
-    pub(super) fn restrict(&self, ways: &mut [Vec<Way>]) -> Result<(), Infeasible> {
+    /// Leaves each product only the mappings of its pinned unit.
+    pub(super) fn restrict(&self, mappings: &mut [Vec<Mapping>]) -> Result<(), Infeasible> {
         if self.units.is_empty() {
             // Folding turns taps into channels, which would change what such a pin means.
             if self.tile.keys().any(|axis| axis.starts_with(['c', 'r', 's'])) {
-                ways.iter_mut().for_each(|ways| ways.retain(|way| !way.is(Form::Folded)));
+                mappings
+                    .iter_mut()
+                    .for_each(|mappings| mappings.retain(|mapping| !mapping.is(Form::Folded)));
             }
-        } else if self.units.len() != ways.len() {
-            let (given, products) = (self.units.len(), ways.len());
+        } else if self.units.len() != mappings.len() {
+            let (given, products) = (self.units.len(), mappings.len());
             let problem =
                 format!("`units` needs one entry for each product: {products}, not {given}");
             return Err(Infeasible::Pin(vec!["units".into()], problem));
         }
-        for (index, (ways, &unit)) in ways.iter_mut().zip(&self.units).enumerate() {
-            let mut open: Vec<_> = ways.iter().map(|&way| Choice::from(way)).collect();
+        for (index, (mappings, &unit)) in mappings.iter_mut().zip(&self.units).enumerate() {
+            let mut open: Vec<_> = mappings.iter().map(|&mapping| Choice::from(mapping)).collect();
             open.dedup();
             if !open.contains(&unit) {
                 let problem = format!(
@@ -202,14 +203,17 @@ impl Pins {
                 );
                 return Err(refuse("units", index, problem));
             }
-            ways.retain(|&way| Choice::from(way) == unit);
+            mappings.retain(|&mapping| Choice::from(mapping) == unit);
         }
         Ok(())
     }
 
     /// The pinned size of each axis.
-    pub(super) fn sizes(&self, axes: &Axes) -> Result<Vec<Option<u64>>, Infeasible> {
-        let mut sizes = vec![None; axes.all().len()];
+    pub(super) fn sizes(
+        &self,
+        axes: &Axes,
+    ) -> Result<SecondaryMap<AxisId, Option<u64>>, Infeasible> {
+        let mut sizes = SecondaryMap::new();
         for (name, &size) in &self.tile {
             let axis = find(axes, name).map_err(|problem| refuse("tile", name, problem))?;
             let extent = axes[axis].extent;
@@ -234,7 +238,9 @@ impl Pins {
             if order.contains(&axis) {
                 return Err(refuse("order", index, format!("`order` lists `{name}` twice")));
             }
-            if let Some(&sum) = order.last().filter(|&&outer| outer >= axes.rank().max(axis)) {
+            if let Some(&sum) =
+                order.last().filter(|&&outer| axes.is_summed(outer) && outer >= axis)
+            {
                 let problem = format!(
                     "`order` puts the sum over `{}` outside `{name}`, but a sum is finished in place and in order",
                     axes[sum].name
@@ -243,11 +249,11 @@ impl Pins {
             }
             order.push(axis);
         }
-        order.retain(|&axis| axis < axes.rank());
+        order.retain(|&axis| !axes.is_summed(axis));
         let needs_loop = |&(id, axis): &(AxisId, &Axis)| {
             !order.contains(&id) && *self.tile.get(&axis.name).unwrap_or(&1) < axis.extent
         };
-        if let Some((_, axis)) = axes.all()[..axes.rank()].iter().enumerate().find(needs_loop) {
+        if let Some((_, axis)) = axes.domain().map(|id| (id, &axes[id])).find(needs_loop) {
             let problem = format!(
                 "`order` leaves out `{}`, so the tiles would not cover the layer",
                 axis.name
@@ -264,8 +270,8 @@ fn refuse(key: &str, entry: impl ToString, problem: String) -> Infeasible {
 }
 
 fn find(axes: &Axes, name: &str) -> Result<AxisId, String> {
-    axes.all().iter().position(|axis| axis.name == name).ok_or_else(|| {
-        match commas(axes.all().iter().map(|axis| format!("`{}`", axis.name))) {
+    axes.iter().find(|(_, axis)| axis.name == name).map(|(id, _)| id).ok_or_else(|| {
+        match commas(axes.iter().map(|(_, axis)| format!("`{}`", axis.name))) {
             known if known.is_empty() => format!("it is a scalar, and has no axis `{name}`"),
             known => format!("it has no axis `{name}`, only {known}"),
         }

@@ -5,8 +5,8 @@
 //! share the work follows from the addresses of the requests in flight.
 
 use super::{Cost, Picks, Walk};
+use crate::instr::OperandRole;
 use crate::machine::{Dram, Part};
-use crate::op::Work;
 use crate::{Descriptor, Machine, Memory, Op};
 
 /// The cycles for which one transfer of `tensor` occupies DRAM, in a stream of such tiles, and the
@@ -16,7 +16,7 @@ pub fn estimate(machine: &Machine, tensor: &Descriptor, write: bool) -> Cost {
     estimate_walk(machine, &Walk::new(tensor), write)
 }
 
-/// As [`estimate`], for a gather too.
+/// As [`estimate`], for picked rows too.
 pub fn estimate_walk(machine: &Machine, walk: &Walk, write: bool) -> Cost {
     let dram = &machine.dram;
     let (busy, latency) = match dram.part() {
@@ -41,10 +41,7 @@ pub fn ideal_cycles(machine: &Machine, walk: &Walk) -> u64 {
 
 /// The scratchpad whose own link carries a transfer, if it has one, and for how long.
 pub fn link_cycles(machine: &Machine, op: &Op, walk: &Walk) -> Option<(Memory, u64)> {
-    let memory = match op.work {
-        Work::Copy { src } if op.dst.memory == Memory::Dram => src.memory,
-        _ => op.dst.memory,
-    };
+    let memory = op.find(OperandRole::Lane)?.tensor.memory;
     Some((memory, machine.dram.links.get(&memory)?.cycles_for(walk.bytes(), machine.clock)))
 }
 

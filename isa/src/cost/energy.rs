@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{vector, work};
-use crate::op::Work;
-use crate::{BinaryOp, DType, Machine, Memory, Op, ReduceOp, Unit};
+use super::{Arithmetic, Work, work};
+use crate::{BinaryOp, DType, Machine, Memory, Op, ReduceOp};
 
 /// The size of scratchpad that `energy.sram` describes.
 const REFERENCE_SRAM: f64 = 8192.0;
@@ -25,7 +24,8 @@ pub fn energy(machine: &Machine, op: &Op) -> Picojoules {
         let bytes = traffic.read[memory as usize] as f64 + traffic.written[memory as usize] as f64;
         bytes * byte_energy(machine, memory)
     });
-    Picojoules { unit: vector::operations(op) as f64 * operation_energy(machine, op), memories }
+    let Work { count, arithmetic } = Work::of(op);
+    Picojoules { unit: count as f64 * operation_energy(machine, op, arithmetic), memories }
 }
 
 /// Picojoules to read or write one byte.
@@ -38,32 +38,26 @@ pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
     }
 }
 
-fn operation_energy(machine: &Machine, op: &Op) -> f64 {
+fn operation_energy(machine: &Machine, op: &Op, arithmetic: Arithmetic) -> f64 {
     let of = |table: &BTreeMap<DType, f64>, dtype: DType| {
         table.get(&dtype).copied().unwrap_or_else(|| table[&dtype.costs_as()])
     };
     let add = |dtype| of(&machine.energy.add, dtype);
     let multiply = |dtype| of(&machine.energy.multiply, dtype);
-    let dtype = op.dst.dtype;
-    let rate = if op.unit() == Unit::Vector { vector::rate(&machine.vector, op) } else { 1.0 };
-    match op.work {
-        Work::Copy { .. } | Work::Gather { .. } | Work::Fill { .. } => 0.0,
-        Work::Gemm(product) | Work::Conv { product, .. } => {
-            multiply(product.a.dtype).max(multiply(product.b.dtype)) + add(dtype)
-        }
-        Work::Convert { src, affine: None, .. } => add(src.dtype).max(add(dtype)),
-        Work::Convert { affine: Some([scale, _]), .. }
-        | Work::Quantize { scale, .. }
-        | Work::Dequantize { scale, .. } => {
-            let dtype = scale.dtype();
-            multiply(dtype) + add(dtype)
-        }
-        Work::Compare { a, .. } => add(a.dtype()),
+    let (dtype, source) = (op.dst.dtype, |index: usize| op.sources[index].dtype());
+    let rate = arithmetic.rate(&machine.vector.rate);
+    match arithmetic {
+        Arithmetic::Move => 0.0,
+        Arithmetic::MultiplyAdd => multiply(source(0)).max(multiply(source(1))) + add(dtype),
+        Arithmetic::Convert => add(source(0)).max(add(dtype)),
+        Arithmetic::Scale => multiply(source(1)) + add(source(1)),
+        Arithmetic::Compare => add(source(0)),
         // A slow function is taken to multiply in each of its cycles.
-        _ if rate < 1.0 => multiply(dtype) / rate,
-        Work::Binary { op: BinaryOp::Mul, .. }
-        | Work::Reduce { op: ReduceOp::Prod, .. }
-        | Work::Pool { op: ReduceOp::Prod, .. } => multiply(dtype),
-        _ => add(dtype),
+        Arithmetic::Unary(_) | Arithmetic::Binary(_) if rate < 1.0 => multiply(dtype) / rate,
+        Arithmetic::Binary(BinaryOp::Mul) | Arithmetic::Reduce(ReduceOp::Prod) => multiply(dtype),
+        Arithmetic::Select
+        | Arithmetic::Unary(_)
+        | Arithmetic::Binary(_)
+        | Arithmetic::Reduce(_) => add(dtype),
     }
 }

@@ -8,13 +8,13 @@ mod energy;
 mod matrix;
 #[cfg(test)]
 mod tests;
-mod vector;
 mod walk;
+mod work;
 
 pub use energy::{Picojoules, byte_energy, energy};
 pub use walk::{Loop, Picks, Walk};
+pub use work::{Arithmetic, Work};
 
-use crate::op::Work;
 use crate::{DType, Machine, Memory, Op, Unit};
 
 /// An instruction's time, in cycles.
@@ -26,10 +26,17 @@ pub struct Cost {
     pub latency: u64,
 }
 
+impl Cost {
+    /// With a second pass, which starts once this one is complete.
+    pub fn then(self, next: Self) -> Self {
+        Self { busy: self.busy.saturating_add(self.latency).saturating_add(next.busy), ..next }
+    }
+}
+
 /// The cost of a valid operation.
 pub fn cycles(machine: &Machine, op: &Op) -> Cost {
     let (work, traffic) = work(machine, op);
-    let pipeline = machine.pipeline(op.unit());
+    let pipeline = machine.pipeline(op.unit);
     let busy = work.busy.max(traffic.slowest(machine).0).max(1);
     Cost { busy: busy.saturating_add(pipeline.startup), latency: work.latency + pipeline.latency }
 }
@@ -55,15 +62,13 @@ pub fn peak_macs(machine: &Machine, unit: Unit, dtype: DType) -> f64 {
 
 /// The unit's own time, as if memories were infinitely wide, and the bytes that it moves.
 fn work(machine: &Machine, op: &Op) -> (Cost, Traffic) {
-    let busy = match (op.unit(), op.product()) {
-        (Unit::Matrix, Some((product, shape))) => {
-            return matrix::product(&machine.matrix, op, product, shape);
-        }
-        (Unit::Load | Unit::Store, _) => 0,
-        (Unit::Convert, _) => op.dst.elements().div_ceil(machine.convert.lanes),
-        _ => {
-            let steps = vector::operations(op).div_ceil(machine.vector.lanes);
-            cycles_at(steps, vector::rate(&machine.vector, op))
+    let busy = match op.unit {
+        Unit::Matrix => return matrix::product(&machine.matrix, op),
+        Unit::Load | Unit::Store => 0,
+        Unit::Convert => Work::of(op).count.div_ceil(machine.convert.lanes),
+        Unit::Vector => {
+            let Work { count, arithmetic } = Work::of(op);
+            cycles_at(count.div_ceil(machine.vector.lanes), arithmetic.rate(&machine.vector.rate))
         }
     };
     (Cost { busy, latency: 0 }, Traffic::one_pass(op))
@@ -77,18 +82,13 @@ struct Traffic {
 }
 
 impl Traffic {
-    /// Each operand passes once. A gather reads only the rows that it picks.
     fn one_pass(op: &Op) -> Self {
         let mut traffic = Self::default();
-        if let Work::Gather { table, indices } = op.work {
-            traffic.read(table.memory, op.dst.bytes());
-            traffic.read(indices.memory, indices.bytes());
-        } else {
-            for src in op.sources().into_iter().chain(op.accumulates().then_some(op.dst)) {
-                traffic.read(src.memory, src.bytes());
-            }
+        for operand in op.uses() {
+            let (memory, bytes) = (operand.tensor.memory, operand.bytes());
+            traffic.read(memory, if operand.access.reads() { bytes } else { 0 });
+            traffic.write(memory, if operand.access.writes() { bytes } else { 0 });
         }
-        traffic.write(op.dst.memory, op.dst.bytes());
         traffic
     }
 

@@ -1,16 +1,26 @@
 use super::*;
-use crate::op::{Operand, Product};
-use crate::{BinaryOp, Descriptor, UnaryOp, Window};
+use crate::instr::{Int, Source, TReg, Value};
+use crate::op::Numbered;
+use crate::{BinaryOp, Descriptor, Instr, Number, UnaryOp};
+
+const T: [TReg; 3] = [TReg(0), TReg(1), TReg(2)];
+
+fn with_op<R>(instr: Instr, tensors: &[Descriptor], then: impl Fn(&Op) -> R) -> R {
+    then(&Op::resolve(&instr, &Numbered { tensors, scalars: &[] }).unwrap().unwrap())
+}
 
 fn machine(overrides: &[&str]) -> Machine {
     Machine::default().with(overrides).unwrap()
 }
 
-fn with_gemm<T>(dtype: DType, [batch, m, n, k]: [u64; 4], then: impl Fn(&Op) -> T) -> T {
-    let a = &Descriptor::dense(Memory::NBin, 0, dtype, &[batch, m, k]);
-    let b = &Descriptor::dense(Memory::Sb, 0, dtype, &[batch, k, n]);
-    let dst = &Descriptor::dense(Memory::NBout, 0, dtype.accumulator(), &[batch, m, n]);
-    then(&Op { dst, work: Work::Gemm(Product { a, b, acc: true, fused: true, vector: false }) })
+fn with_gemm<R>(dtype: DType, [batch, m, n, k]: [u64; 4], then: impl Fn(&Op) -> R) -> R {
+    let tensors = [
+        Descriptor::dense(Memory::NBout, 0, dtype.accumulator(), &[batch, m, n]),
+        Descriptor::dense(Memory::NBin, 0, dtype, &[batch, m, k]),
+        Descriptor::dense(Memory::Sb, 0, dtype, &[batch, k, n]),
+    ];
+    let [dst, a, b] = T;
+    with_op(Instr::Gemm { vector: false, acc: true, unfused: false, dst, a, b }, &tensors, then)
 }
 
 fn gemm(machine: &Machine, dtype: DType, sizes: [u64; 4]) -> Cost {
@@ -19,12 +29,16 @@ fn gemm(machine: &Machine, dtype: DType, sizes: [u64; 4]) -> Cost {
 
 /// 3 × 3 filters over 12 × 12 inputs: 100 output positions.
 fn conv(machine: &Machine, channels: u64, filters: u64, groups: u64) -> u64 {
-    let a = &Descriptor::dense(Memory::NBin, 0, DType::F16, &[1, channels, 12, 12]);
-    let b = &Descriptor::dense(Memory::Sb, 0, DType::F16, &[filters, channels / groups, 3, 3]);
-    let dst = &Descriptor::dense(Memory::NBout, 0, DType::F32, &[1, filters, 10, 10]);
-    let product = Product { a, b, acc: false, fused: true, vector: false };
-    let work = Work::Conv { product, window: Window::new([3, 3]), groups, fill: 0 };
-    cycles(machine, &Op { dst, work }).busy
+    let tensors = [
+        Descriptor::dense(Memory::NBout, 0, DType::F32, &[1, filters, 10, 10]),
+        Descriptor::dense(Memory::NBin, 0, DType::F16, &[1, channels, 12, 12]),
+        Descriptor::dense(Memory::Sb, 0, DType::F16, &[filters, channels / groups, 3, 3]),
+    ];
+    let ([dst, x, w], [vector, acc, unfused], fill) = (T, [false; 3], Value::Imm(Number::ZERO));
+    let ([stride, dilation], pad) = ([[Int::constant(1); 2]; 2], [Int::constant(0); 4]);
+    let groups = Int::constant(groups as i64);
+    let conv = Instr::Conv { vector, acc, unfused, dst, x, w, stride, pad, dilation, groups, fill };
+    with_op(conv, &tensors, |op| cycles(machine, op).busy)
 }
 
 #[test]
@@ -92,16 +106,15 @@ fn per_tap_pays_the_shortest_fold_on_each_step_of_each_row() {
 #[test]
 fn vector_work_is_limited_by_lanes_rates_and_widths() {
     let machine = machine(&[]);
-    let busy = |dtype, work: fn(&Descriptor) -> Work| {
-        let dst = &Descriptor::dense(Memory::NBout, 0, dtype, &[640]);
-        cycles(&machine, &Op { dst, work: work(dst) }).busy
+    let busy = |dtype, instr| {
+        let tensor = Descriptor::dense(Memory::NBout, 0, dtype, &[640]);
+        with_op(instr, &[tensor], |op| cycles(&machine, op).busy)
     };
-    fn add(x: &Descriptor) -> Work<'_> {
-        Work::Binary { op: BinaryOp::Add, a: Operand::Tensor(x), b: Operand::Tensor(x) }
-    }
-    assert_eq!(busy(DType::F16, add), 10);
-    assert_eq!(busy(DType::F32, add), 20);
-    assert_eq!(busy(DType::F32, |src| Work::Unary { op: UnaryOp::Exp, src }), 40);
+    let (dst, x) = (T[0], Source::Tensor(T[0]));
+    let add = || Instr::Binary { op: BinaryOp::Add, dst, a: x, b: x };
+    assert_eq!(busy(DType::F16, add()), 10);
+    assert_eq!(busy(DType::F32, add()), 20);
+    assert_eq!(busy(DType::F32, Instr::Unary { op: UnaryOp::Exp, dst, src: dst }), 40);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 //! The order of a descriptor's dimensions makes no difference, and neither does reversal. An
 //! element that is broadcast, or that neighbouring windows share, is visited once.
 
-use crate::op::Work;
-use crate::{Descriptor, Dims, Op, Unit};
+use crate::op::Use;
+use crate::{Descriptor, Dims};
 
 /// Equally long runs of contiguous bytes, in nested loops.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,7 +15,7 @@ pub struct Walk {
     pub run: u64,
     /// Innermost first, by ascending pitch.
     pub loops: Dims<Loop>,
-    /// For a gather: `loops` walk one row, and the rows are picked from a table.
+    /// Where indices pick rows of a table, `loops` walk one row.
     pub picks: Option<Picks>,
 }
 
@@ -37,34 +37,27 @@ impl Walk {
         Self::from_dimension(tensor, 0)
     }
 
-    /// What an operation of the load or the store unit does in DRAM, and `None` for any other.
-    pub fn of(op: &Op) -> Option<Self> {
-        match (op.unit(), op.work) {
-            (Unit::Store, _) => Some(Self::new(op.dst)),
-            (Unit::Load, Work::Copy { src }) => Some(Self::new(src)),
-            (Unit::Load, Work::Gather { table, indices }) => {
-                let pitch =
-                    table.strides.first()?.unsigned_abs().saturating_mul(table.dtype.size());
-                let rows = Loop { pitch, count: table.shape[0] };
-                let picks = Some(Picks { count: indices.elements(), table: rows });
-                Some(Self { picks, ..Self::from_dimension(table, 1) })
-            }
-            _ => None,
-        }
+    /// Over the end of a transfer that lies [in DRAM](crate::Op::in_dram).
+    pub fn of(Use { tensor, picks, .. }: Use) -> Self {
+        let Some(indices) = picks else { return Self::new(tensor) };
+        let pitch = tensor.dtype.bytes_for(tensor.strides[0].unsigned_abs());
+        let table = Loop { pitch, count: tensor.shape[0] };
+        let picks = Some(Picks { count: indices.elements(), table });
+        Self { picks, ..Self::from_dimension(tensor, 1) }
     }
 
     fn from_dimension(tensor: &Descriptor, first: usize) -> Self {
         if tensor.is_empty() {
             return Self { address: 0, run: 0, loops: Dims::new(), picks: None };
         }
-        let size = tensor.dtype.size();
+        let bytes = |elements| tensor.dtype.bytes_for(elements);
         let dims = tensor.shape.iter().zip(&tensor.strides).skip(first).rev();
         let mut loops: Dims<_> = dims
             .filter(|&(&count, &stride)| count > 1 && stride != 0)
-            .map(|(&count, stride)| Loop { pitch: stride.unsigned_abs() * size, count })
+            .map(|(&count, stride)| Loop { pitch: bytes(stride.unsigned_abs()), count })
             .collect();
         loops.sort_unstable();
-        Self { address: tensor.span().start, run: size, loops, picks: None }.bridging(0)
+        Self { address: tensor.span().start, run: bytes(1), loops, picks: None }.bridging(0)
     }
 
     /// Joins runs that have at most `gap` bytes between them, and loops that continue each other.
@@ -94,7 +87,7 @@ impl Walk {
         self.run + self.loops[..loops].iter().map(|each| (each.count - 1) * each.pitch).sum::<u64>()
     }
 
-    /// The address of each run. A gather's rows are pseudo-random, so timing needs no values.
+    /// The address of each run. Picked rows are pseudo-random, so timing needs no values.
     pub fn starts(&self, seed: u64) -> impl Iterator<Item = u64> {
         let mut indices: Dims<u64> = self.loops.iter().map(|_| 0).collect();
         let (mut random, mut row, mut offset) = (seed, 0, 0);

@@ -5,7 +5,7 @@
 
 use bitvec::prelude::*;
 
-use super::{Address, Field, Instr, Int, Kind, Param, Reg, Row, Source, TReg, Target, Value};
+use super::{Address, Field, FieldKind, Instr, Int, Param, Reg, Row, Source, TReg, Target, Value};
 use crate::{DType, Memory, Number, Round};
 
 const OPCODE: usize = 8;
@@ -52,7 +52,7 @@ impl Instr {
 
 /// The default of a field that is stored as one clear bit when it has that value.
 fn elidable_default(param: &Param) -> Option<Field> {
-    (param.default)().filter(|_| param.kind != Kind::Flag)
+    (param.default)().filter(|_| param.kind != FieldKind::Flag)
 }
 
 fn sign_extend(bits: u64, width: usize) -> i64 {
@@ -170,25 +170,25 @@ impl Unpacker<'_> {
         choices.get(self.take(width)? as usize).copied()
     }
 
-    fn field(&mut self, kind: Kind) -> Option<Field> {
+    fn field(&mut self, kind: FieldKind) -> Option<Field> {
         Some(match kind {
-            Kind::Flag => self.flag()?.into(),
-            Kind::Type => self.one_of(TYPE, &DType::ALL)?.into(),
-            Kind::Round => self.one_of(ROUND, &Round::ALL)?.into(),
-            Kind::Memory => self.one_of(MEMORY, &Memory::ALL)?.into(),
-            Kind::Reg => Reg(self.register()?).into(),
-            Kind::Tensor => TReg(self.register()?).into(),
-            Kind::Target => Target(self.take(TARGET)? as u32).into(),
-            Kind::Value => self.value()?.into(),
-            Kind::Source => self.source()?.into(),
-            Kind::MaybeSource => Some(self.source()?).into(),
-            Kind::Address => {
+            FieldKind::Flag => self.flag()?.into(),
+            FieldKind::Type => self.one_of(TYPE, &DType::ALL)?.into(),
+            FieldKind::Round => self.one_of(ROUND, &Round::ALL)?.into(),
+            FieldKind::Memory => self.one_of(MEMORY, &Memory::ALL)?.into(),
+            FieldKind::Reg => Reg(self.register()?).into(),
+            FieldKind::Tensor => TReg(self.register()?).into(),
+            FieldKind::Target => Target(self.take(TARGET)? as u32).into(),
+            FieldKind::Value => self.value()?.into(),
+            FieldKind::Source => self.source()?.into(),
+            FieldKind::MaybeSource => Some(self.source()?).into(),
+            FieldKind::Address => {
                 Address { memory: self.one_of(MEMORY, &Memory::ALL)?, byte: self.int()? }.into()
             }
-            Kind::Int => self.int()?.into(),
-            Kind::Pair => [self.int()?, self.int()?].into(),
-            Kind::Sides => [self.int()?, self.int()?, self.int()?, self.int()?].into(),
-            Kind::List => {
+            FieldKind::Int => self.int()?.into(),
+            FieldKind::Pair => [self.int()?, self.int()?].into(),
+            FieldKind::Sides => [self.int()?, self.int()?, self.int()?, self.int()?].into(),
+            FieldKind::List => {
                 Field::List((0..self.take(LENGTH)?).map(|_| self.int()).collect::<Option<_>>()?)
             }
         })

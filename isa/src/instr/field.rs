@@ -54,9 +54,21 @@ pub enum Source {
     Scalar(Value),
 }
 
-/// Ties a Rust type to its variant of [`Field`] and [`Kind`].
+impl From<TReg> for Option<Source> {
+    fn from(tensor: TReg) -> Self {
+        Some(Source::Tensor(tensor))
+    }
+}
+
+impl From<Value> for Option<Source> {
+    fn from(scalar: Value) -> Self {
+        Some(Source::Scalar(scalar))
+    }
+}
+
+/// Ties a Rust type to its variant of [`Field`] and [`FieldKind`].
 pub(super) trait FieldType: Into<Field> + TryFrom<Field> {
-    const KIND: Kind;
+    const KIND: FieldKind;
 }
 
 macro_rules! fields {
@@ -67,11 +79,11 @@ macro_rules! fields {
 
         /// Which variant of [`Field`] a place in an instruction takes.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Kind { $($(#[$doc])* $Variant,)* }
+        pub enum FieldKind { $($(#[$doc])* $Variant,)* }
 
         $(
             impl FieldType for $Type {
-                const KIND: Kind = Kind::$Variant;
+                const KIND: FieldKind = FieldKind::$Variant;
             }
 
             impl From<$Type> for Field {

@@ -9,6 +9,7 @@ mod field;
 #[macro_use]
 mod row;
 mod print;
+mod signature;
 mod syntax;
 mod table;
 #[cfg(test)]
@@ -16,11 +17,12 @@ mod tests;
 mod validate;
 
 pub use field::{
-    Address, DESCRIPTORS, Field, Int, Kind, REGISTERS, Reg, Source, TReg, Target, Value,
+    Address, DESCRIPTORS, Field, FieldKind, Int, REGISTERS, Reg, Source, TReg, Target, Value,
 };
 pub use print::{Plain, Spelling};
 pub use row::{Param, Row};
-pub use syntax::{Argument, Signature};
+pub use signature::{Access, MAX_OPERANDS, MAX_SOURCES, OperandRole, Pattern, Signature, Typing};
+pub use syntax::{Argument, Formals};
 pub use table::{Instr, TABLE};
 pub use validate::immediate_bits;
 pub(crate) use validate::validate_rank;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Address, Field, Instr, Int, Kind, Param, Reg, Source, TReg, Target, Value};
+use super::{Address, Field, FieldKind, Instr, Int, Param, Reg, Source, TReg, Target, Value};
 
 /// How the things that an instruction refers to are written. The defaults give plain assembly.
 pub trait Spelling {
@@ -87,7 +87,7 @@ impl Instr {
         let fields = self.fields().split_off(row.suffixes.len());
         let operands = written(row.operands, fields).map(|(param, field)| {
             // Strides read best bare, beside the shape that they match.
-            if param.is_optional() && param.kind != Kind::List {
+            if param.is_optional() && param.kind != FieldKind::List {
                 format!("{} = {}", param.name, field.spelled(spelling))
             } else {
                 field.spelled(spelling)

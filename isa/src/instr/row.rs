@@ -1,7 +1,9 @@
 //! The instruction table's rows, and the macro that turns the table into code.
 
-use super::{Field, Kind, TABLE};
-use crate::Unit;
+use std::sync::LazyLock;
+
+use super::{Field, FieldKind, Signature, TABLE};
+use crate::{Memory, Unit};
 
 /// One mnemonic.
 #[derive(Debug)]
@@ -16,23 +18,36 @@ pub struct Row {
     pub doc: &'static [&'static str],
     /// `None` for the scalar core.
     pub unit: Option<Unit>,
+    /// The unit that does the work instead when the table lies on chip.
+    pub on_chip: Option<Unit>,
     pub suffixes: &'static [Param],
-    /// A tensor operand named `dst` is written; the others are read.
     pub operands: &'static [Param],
+    /// The operands that hold data: `dst`, then the sources.
+    pub signature: &'static [Signature],
 }
 
 /// One suffix or operand of a row.
 #[derive(Debug)]
 pub struct Param {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: FieldKind,
     /// What it is when left out, if it may be.
     pub default: fn() -> Option<Field>,
 }
 
 impl Row {
+    #[inline]
     pub fn by_opcode(opcode: u8) -> Option<&'static Self> {
-        TABLE.iter().find(|row| row.opcode == opcode)
+        static ROWS: LazyLock<[Option<&Row>; 256]> = LazyLock::new(|| {
+            std::array::from_fn(|opcode| TABLE.iter().find(|row| usize::from(row.opcode) == opcode))
+        });
+        ROWS[usize::from(opcode)]
+    }
+
+    /// The unit that runs it, given where its table lies if it has one.
+    #[inline]
+    pub fn unit_for(&self, table: Option<Memory>) -> Option<Unit> {
+        self.on_chip.filter(|_| table != Some(Memory::Dram)).or(self.unit)
     }
 
     /// The suffixes, then the operands: the order of [`Instr::fields`](super::Instr::fields).
@@ -48,14 +63,22 @@ impl Row {
 ///     opcode "mnemonic" ( implied values ) "summary",
 /// }
 /// ```
+///
+/// An operand that holds data has its [`Signature`] after its type, as in
+/// `dst: TReg [Write Sum Whole Any, Update if acc]`. `on LOAD or CONVERT` names a second unit for a
+/// table on chip, and a mnemonic that ends in `on UNIT` leaves its family's unit.
 macro_rules! instructions {
     ($(
         $(#[doc = $doc:literal])*
-        $Form:ident on $unit:ident
+        $Form:ident on $unit:ident $(or $on_chip:ident)?
         { $($implied:ident: $Implied:ty),* }
         [ $($suffix:ident: $Suffix:ty $(= $suffix_default:expr)?),* ]
-        ( $($operand:ident: $Operand:ty $(= $operand_default:expr)?),* $(,)? )
-        { $($opcode:literal $mnemonic:literal ($($value:expr),*) $summary:literal,)* }
+        ($(
+            $operand:ident: $Operand:ty
+            $([$access:ident $role:ident $pattern:ident $typing:ident $(, Update if $acc:ident)?])?
+            $(= $operand_default:expr)?
+        ),* $(,)?)
+        { $($opcode:literal $mnemonic:literal ($($value:expr),*) $summary:literal $(on $own:ident)?,)* }
     )*) => {
         /// A decoded instruction.
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,15 +98,24 @@ macro_rules! instructions {
                     form: stringify!($Form),
                     doc: &[$($doc),*],
                     unit: $unit,
+                    on_chip: None $(.or($on_chip))?,
                     suffixes: &[$(param!($suffix: $Suffix $(= $suffix_default)?)),*],
                     operands: &[$(param!($operand: $Operand $(= $operand_default)?)),*],
+                    signature: &[$($(Signature {
+                        name: stringify!($operand),
+                        access: Access::$access,
+                        role: OperandRole::$role,
+                        pattern: Pattern::$pattern,
+                        typing: Typing::$typing,
+                    },)?)*],
                 };
-                $(table.push(family($opcode, $mnemonic, $summary));)*
+                $(table.push(Row { $(unit: $own,)? ..family($opcode, $mnemonic, $summary) });)*
             )*
             table
         });
 
         impl Instr {
+            #[inline]
             pub fn row(&self) -> &'static Row {
                 let opcode = match self {$(
                     Self::$Form { $($implied,)* .. } => {
@@ -102,6 +134,35 @@ macro_rules! instructions {
                         vec![$($suffix.clone().into(),)* $($operand.clone().into(),)*]
                     }
                 )*}
+            }
+
+            /// What is given for each entry of [`Row::signature`], if anything is.
+            #[inline]
+            #[allow(unused_variables, reason = "not every operand holds data")]
+            pub fn data(&self) -> ArrayVec<Option<Source>, MAX_OPERANDS> {
+                let mut data = ArrayVec::new();
+                match self {$(
+                    Self::$Form { $($operand,)* .. } => {
+                        $($(let _ = Access::$access; data.push((*$operand).into());)?)*
+                    }
+                )*}
+                data
+            }
+
+            /// Whether it goes on from what `dst` holds.
+            #[inline]
+            pub fn accumulates(&self) -> bool {
+                match self {$(
+                    Self::$Form { $($($($acc,)?)?)* .. } => false $($($(|| *$acc)?)?)*,
+                )*}
+            }
+
+            /// Its form that [accumulates](Self::accumulates), if it has one.
+            pub fn accumulating(mut self) -> Self {
+                match &mut self {$(
+                    Self::$Form { $($($($acc,)?)?)* .. } => { $($($(*$acc = true;)?)?)* }
+                )*}
+                self
             }
 
             /// The inverse of [`Instr::fields`]; `None` if they are not the row's kinds.

@@ -3,7 +3,7 @@
 
 use tensim_diag::{Diagnostic, Span};
 
-use super::{Field, Kind, Param, Row, TABLE};
+use super::{Field, FieldKind, Param, Row, TABLE};
 use crate::{DType, Memory, Round};
 
 /// An operand as it was written: `value` or `name = value`.
@@ -15,14 +15,14 @@ pub struct Argument<'a, T> {
 }
 
 /// The operands that an instruction, a directive or a macro takes.
-pub struct Signature<'a> {
+pub struct Formals<'a> {
     pub callee: &'a str,
     pub names: &'a [&'a str],
     /// How many of the first `names` must be given.
     pub required: usize,
 }
 
-impl Signature<'_> {
+impl Formals<'_> {
     /// Matches arguments, first by position and then by name, giving an entry for each name.
     pub fn bind<'a, T>(
         &self,
@@ -70,18 +70,18 @@ impl Param {
     /// Every way to write this suffix.
     pub(super) fn words(&self) -> Vec<&'static str> {
         match self.kind {
-            Kind::Type => DType::ALL.map(DType::name).into(),
-            Kind::Round => Round::ALL.map(Round::name).into(),
-            Kind::Memory => Memory::ALL.map(Memory::name).into(),
+            FieldKind::Type => DType::ALL.map(DType::name).into(),
+            FieldKind::Round => Round::ALL.map(Round::name).into(),
+            FieldKind::Memory => Memory::ALL.map(Memory::name).into(),
             _ => vec![self.name],
         }
     }
 
     fn read_suffix(&self, word: &str) -> Option<Field> {
         match self.kind {
-            Kind::Type => DType::parse(word).map(Field::Type),
-            Kind::Round => Round::from_name(word).map(Field::Round),
-            Kind::Memory => Memory::from_name(word).map(Field::Memory),
+            FieldKind::Type => DType::parse(word).map(Field::Type),
+            FieldKind::Round => Round::from_name(word).map(Field::Round),
+            FieldKind::Memory => Memory::from_name(word).map(Field::Memory),
             _ => (word == self.name).then_some(Field::Flag(true)),
         }
     }
@@ -156,7 +156,7 @@ impl Row {
     ) -> Result<Vec<Option<T>>, Diagnostic> {
         let names: Vec<_> = self.operands.iter().map(|param| param.name).collect();
         let required = self.operands.iter().take_while(|param| !param.is_optional()).count();
-        Signature { callee: self.mnemonic, names: &names, required }
+        Formals { callee: self.mnemonic, names: &names, required }
             .bind(arguments, at)
             .map_err(|error| self.with_usage(error))
     }
@@ -166,7 +166,7 @@ impl Row {
         let mut usage = self.mnemonic.to_owned();
         for param in self.suffixes {
             usage += &match (param.kind, param.is_optional()) {
-                (Kind::Flag, _) => format!("[.{}]", param.name),
+                (FieldKind::Flag, _) => format!("[.{}]", param.name),
                 (_, true) => format!("[.{}]", param.name.to_uppercase()),
                 (_, false) => format!(".{}", param.name.to_uppercase()),
             };

@@ -3,7 +3,10 @@
 
 use std::sync::LazyLock;
 
+use arrayvec::ArrayVec;
+
 use super::field::FieldType;
+use super::signature::{Access, MAX_OPERANDS, OperandRole, Pattern, Signature, Typing};
 use super::{Address, Field, Int, Param, Reg, Row, Source, TReg, Target, Value};
 use crate::{BinaryOp, CompareOp, DType, Memory, Number, ReduceOp, Round, UnaryOp, Unit};
 
@@ -17,6 +20,23 @@ const MATRIX: Option<Unit> = Some(Unit::Matrix);
 const ONE: Int = Int::constant(1);
 const NO_PAD: [Int; 4] = [Int::constant(0); 4];
 const ZERO: Value = Value::Imm(Number::ZERO);
+
+/// Matches the instructions of the scalar core, so that a match on the others needs no wildcard.
+#[macro_export]
+macro_rules! scalar_instr {
+    () => {
+        $crate::Instr::Halt {}
+            | $crate::Instr::Sync {}
+            | $crate::Instr::Jump { .. }
+            | $crate::Instr::Branch { .. }
+            | $crate::Instr::Move { .. }
+            | $crate::Instr::Load { .. }
+            | $crate::Instr::Store { .. }
+            | $crate::Instr::Scalar { .. }
+            | $crate::Instr::Test { .. }
+            | $crate::Instr::Tensor { .. }
+    };
+}
 
 instructions! {
     /// Stops the scalar core. The program ends when every queue has drained.
@@ -91,24 +111,31 @@ instructions! {
     }
 
     /// Copies a tensor from DRAM to a scratchpad.
-    LoadV on LOAD {} [to: Memory, from: Memory] (dst: TReg, src: TReg) {
+    LoadV on LOAD {} [to: Memory, from: Memory]
+    (dst: TReg [Write Lane Whole Any], src: TReg [Read Table Whole LikeDst]) {
         0x30 "loadv" () "`dst = src`",
     }
 
     /// Copies a tensor from a scratchpad to DRAM.
-    StoreV on STORE {} [to: Memory, from: Memory] (dst: TReg, src: TReg) {
+    StoreV on STORE {} [to: Memory, from: Memory]
+    (dst: TReg [Write Table Whole Any], src: TReg [Read Lane Whole LikeDst]) {
         0x31 "storev" () "`dst = src`",
     }
 
     /// Picks rows of `table` by integer `indices`, which lie in a scratchpad like `dst`. The shape
     /// of `dst` is that of `indices` followed by that of a row. A negative index wraps once, and
     /// any other out of range faults. With `table` on chip, the convert unit does the work.
-    Gather on LOAD {} [] (dst: TReg, table: TReg, indices: TReg) {
+    Gather on LOAD or CONVERT {} [] (
+        dst: TReg [Write Lane Whole Any],
+        table: TReg [Read Table Picked LikeDst],
+        indices: TReg [Read Indices Whole Integer],
+    ) {
         0x32 "gather" () "`dst[i, j] = table[indices[i], j]`",
     }
 
     /// Copies a tensor between any two scratchpads, or within one.
-    MoveV on CONVERT {} [] (dst: TReg, src: TReg) {
+    MoveV on CONVERT {} []
+    (dst: TReg [Write Lane Whole Any], src: TReg [Read Lane Whole LikeDst]) {
         0x38 "movev" () "`dst = src`",
     }
 
@@ -117,40 +144,66 @@ instructions! {
     /// a float becomes the integer `(src - bias) / scale`, and any other conversion gives
     /// `src * scale + bias`, worked out in f64.
     Convert on CONVERT {} [to: DType, from: DType, round: Round = Round::Even, sat: bool = false]
-    (dst: TReg, src: TReg, scale: Option<Source> = None, bias: Option<Source> = None) {
+    (
+        dst: TReg [Write Lane Whole Any],
+        src: TReg [Read Lane Whole Any],
+        scale: Option<Source> [Read Scale Whole Float] = None,
+        bias: Option<Source> [Read Scale Whole Float] = None,
+    ) {
         0x39 "convert" () "`dst = src`, in another type",
     }
 
     /// Converts one float type to another, ties to even, where `convert` could hide an overflow.
     /// If `dst` cannot hold an element, the run fails. `--precision` is made of these.
-    Narrow on CONVERT {} [] (dst: TReg, src: TReg) {
+    Narrow on CONVERT {} []
+    (dst: TReg [Write Lane Whole Float], src: TReg [Read Lane Whole Float]) {
         0x3c "narrow" () "`dst = src`, in a type that must hold it",
     }
 
     /// Quantises as ONNX does. `src` and `scale` have one float type, in which the division is
     /// made; `dst` and `zero` have one integer type.
-    Quantize on CONVERT {} [] (dst: TReg, src: TReg, scale: Source, zero: Source) {
+    Quantize on CONVERT {} [] (
+        dst: TReg [Write Lane Whole Integer],
+        src: TReg [Read Lane Whole Float],
+        scale: Source [Read Scale Whole LikeFirst],
+        zero: Source [Read Scale Whole LikeDst],
+    ) {
         0x3a "quantize" () "`dst = saturate(round(src / scale) + zero)`",
     }
 
     /// Dequantises as ONNX does. `src` and `zero` have one integer type; `dst` and `scale` have
     /// one float type, to which the difference is rounded before the product.
-    Dequantize on CONVERT {} [] (dst: TReg, src: TReg, scale: Source, zero: Source) {
+    Dequantize on CONVERT {} [] (
+        dst: TReg [Write Lane Whole Float],
+        src: TReg [Read Lane Whole Integer],
+        scale: Source [Read Scale Whole LikeDst],
+        zero: Source [Read Scale Whole LikeFirst],
+    ) {
         0x3b "dequantize" () "`dst = (src - zero) * scale`",
     }
 
     /// Sets every element.
-    Fill on VECTOR {} [] (dst: TReg, value: Value) {
+    Fill on VECTOR {} []
+    (dst: TReg [Write Lane Whole Any], value: Value [Read Lane Whole LikeDst]) {
         0x40 "fill" () "`dst = value`",
     }
 
     /// Chooses between two operands by a `bool` tensor.
-    Select on VECTOR {} [] (dst: TReg, cond: TReg, a: Source, b: Source) {
+    Select on VECTOR {} [] (
+        dst: TReg [Write Lane Whole Any],
+        cond: TReg [Read Lane Whole Bool],
+        a: Source [Read Lane Whole LikeDst],
+        b: Source [Read Lane Whole LikeDst],
+    ) {
         0x41 "select" () "`a` where `cond` holds, else `b`",
     }
 
     /// Element-wise arithmetic on operands of one type and shape. Integers wrap.
-    Binary on VECTOR { op: BinaryOp } [] (dst: TReg, a: Source, b: Source) {
+    Binary on VECTOR { op: BinaryOp } [] (
+        dst: TReg [Write Lane Whole Any],
+        a: Source [Read Lane Whole LikeDst],
+        b: Source [Read Lane Whole LikeDst],
+    ) {
         0x50 "addv" (BinaryOp::Add) "`a + b`",
         0x51 "subv" (BinaryOp::Sub) "`a - b`",
         0x52 "multv" (BinaryOp::Mul) "`a * b`",
@@ -167,7 +220,11 @@ instructions! {
     }
 
     /// Element-wise comparison into a `bool` tensor. At least one operand is a tensor.
-    Compare on VECTOR { op: CompareOp } [] (dst: TReg, a: Source, b: Source) {
+    Compare on VECTOR { op: CompareOp } [] (
+        dst: TReg [Write Lane Whole Bool],
+        a: Source [Read Lane Whole Any],
+        b: Source [Read Lane Whole LikeFirst],
+    ) {
         0x60 "eqv" (CompareOp::Eq) "`a == b`",
         0x61 "neqv" (CompareOp::Ne) "`a != b`",
         0x62 "lessv" (CompareOp::Lt) "`a < b`",
@@ -177,7 +234,8 @@ instructions! {
     }
 
     /// An element-wise function of one tensor.
-    Unary on VECTOR { op: UnaryOp } [] (dst: TReg, src: TReg) {
+    Unary on VECTOR { op: UnaryOp } []
+    (dst: TReg [Write Lane Whole Any], src: TReg [Read Lane Whole LikeDst]) {
         0x70 "negv" (UnaryOp::Neg) "`-src`",
         0x71 "absv" (UnaryOp::Abs) "the magnitude",
         0x72 "notv" (UnaryOp::Not) "logical not of `bool`, bitwise not of integers",
@@ -196,7 +254,8 @@ instructions! {
 
     /// Reduces `src` along each dimension that is 1 in `dst`, in row-major order and in the type
     /// of `dst`, which may be wider. With `acc` it goes on from what `dst` holds.
-    Reduce on VECTOR { op: ReduceOp } [acc: bool = false] (dst: TReg, src: TReg) {
+    Reduce on VECTOR { op: ReduceOp } [acc: bool = false]
+    (dst: TReg [Write Sum Whole Any, Update if acc], src: TReg [Read Lane Whole Any]) {
         0x90 "reduce.sum" (ReduceOp::Sum) "the sum, from +0",
         0x91 "reduce.prod" (ReduceOp::Prod) "the product, from 1",
         0x92 "reduce.max" (ReduceOp::Max) "the largest",
@@ -207,8 +266,11 @@ instructions! {
     /// in the type of `dst`, which may be wider. Padding holds `fill`, or else the reduction's
     /// starting value. With `acc` it goes on from what `dst` holds.
     Pool on VECTOR { op: ReduceOp } [acc: bool = false] (
-        dst: TReg, src: TReg, size: [Int; 2], stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD,
-        dilation: [Int; 2] = [ONE; 2], fill: Option<Source> = None,
+        dst: TReg [Write Sum Whole Any, Update if acc],
+        src: TReg [Read Lane Whole Any],
+        size: [Int; 2], stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD,
+        dilation: [Int; 2] = [ONE; 2],
+        fill: Option<Source> [Read Lane Whole LikeDst] = None,
     ) {
         0x98 "pool.sum" (ReduceOp::Sum) "the sum of each window",
         0x99 "pool.prod" (ReduceOp::Prod) "the product of each window",
@@ -220,20 +282,27 @@ instructions! {
     /// Each result is a chain of fused multiply-adds in the type of `dst`, in ascending k, from +0
     /// or with `acc` from what `dst` holds. With `unfused` each product is first rounded to the
     /// operands' type. The operands have one float type, or any two integer types.
-    Gemm on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false]
-    (dst: TReg, a: TReg, b: TReg) {
+    Gemm on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
+        dst: TReg [Write Sum Whole Any, Update if acc],
+        a: TReg [Read Left Whole Any],
+        b: TReg [Read Right Whole Any],
+    ) {
         0xa0 "gemm" (false) "matrix product",
-        0xa1 "gemmv" (true) "the same bits from the vector unit, on NBin and NBout",
+        0xa1 "gemmv" (true) "the same bits from the vector unit, on NBin and NBout" on VECTOR,
     }
 
     /// Convolves `x (N, C, H, W)` in NBin with `w (K, C / groups, R, S)` in SB into
     /// `dst (N, K, P, Q)` in NBout. Sums are made as by `gemm`, over channels, then rows, then
     /// columns. Padding holds `fill`, and is multiplied like any other element.
     Conv on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
-        dst: TReg, x: TReg, w: TReg, stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD,
-        dilation: [Int; 2] = [ONE; 2], groups: Int = ONE, fill: Value = ZERO,
+        dst: TReg [Write Sum Whole Any, Update if acc],
+        x: TReg [Read Left Whole Any],
+        w: TReg [Read Right Whole Any],
+        stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD, dilation: [Int; 2] = [ONE; 2],
+        groups: Int = ONE,
+        fill: Value [Read Left Whole LikeFirst] = ZERO,
     ) {
         0xa8 "conv" (false) "2-D convolution",
-        0xa9 "convv" (true) "the same bits from the vector unit, on NBin and NBout",
+        0xa9 "convv" (true) "the same bits from the vector unit, on NBin and NBout" on VECTOR,
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::io::Write;
 
-use super::{Field, Instr, Kind, Param, Reg, Row, TABLE, Value};
-use crate::{DType, Number};
+use super::*;
+use crate::{DType, Machine, Number};
 
 #[test]
 fn no_two_rows_can_be_confused() {
@@ -19,8 +19,12 @@ fn no_two_rows_can_be_confused() {
 
 #[test]
 fn every_row_can_be_written_down() {
-    let is_suffix =
-        |param: &Param| matches!(param.kind, Kind::Flag | Kind::Type | Kind::Round | Kind::Memory);
+    let is_suffix = |param: &Param| {
+        matches!(
+            param.kind,
+            FieldKind::Flag | FieldKind::Type | FieldKind::Round | FieldKind::Memory
+        )
+    };
     for row in TABLE.iter() {
         assert!(row.suffixes.iter().all(is_suffix) && !row.operands.iter().any(is_suffix));
         for params in [row.suffixes, row.operands] {
@@ -32,10 +36,40 @@ fn every_row_can_be_written_down() {
         // Neither the text nor the encoding has a way to spell these.
         for param in row.params() {
             match param.kind {
-                Kind::Flag => assert_eq!((param.default)(), Some(Field::Flag(false))),
-                Kind::MaybeSource => assert_eq!((param.default)(), Some(Field::MaybeSource(None))),
+                FieldKind::Flag => assert_eq!((param.default)(), Some(Field::Flag(false))),
+                FieldKind::MaybeSource => {
+                    assert_eq!((param.default)(), Some(Field::MaybeSource(None)))
+                }
                 _ => {}
             }
+        }
+    }
+}
+
+#[test]
+fn every_signature_is_one_that_the_simulator_can_fold_over() {
+    let machine = Machine::default();
+    for Row { mnemonic, unit, on_chip, operands, signature, .. } in TABLE.iter() {
+        let Some((dst, sources)) = signature.split_first() else {
+            assert_eq!(*unit, None, "{mnemonic}");
+            continue;
+        };
+        let reads = |it: &Signature| it.access == Access::Read;
+        assert!(dst.access.writes() && sources.iter().all(reads), "{mnemonic}");
+        assert!(signature.len() <= MAX_OPERANDS, "{mnemonic}");
+        let picks = signature.iter().any(|it| it.pattern == Pattern::Picked);
+        let indices = sources.iter().position(|it| it.role == OperandRole::Indices);
+        assert_eq!(indices, picks.then(|| sources.len() - 1), "{mnemonic}");
+        let mut tensors = operands.iter().filter(|it| it.kind == FieldKind::Tensor);
+        assert!(
+            tensors.all(|param| signature.iter().any(|it| it.name == param.name)),
+            "{mnemonic}"
+        );
+        for &unit in unit.iter().chain(on_chip) {
+            assert!(
+                signature.iter().all(|it| machine.reach(unit, it.role).count() > 0),
+                "{mnemonic}"
+            );
         }
     }
 }

@@ -29,7 +29,8 @@ pub use units::{
     ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Pipeline, Rates, Vector,
 };
 
-use crate::{DType, Memory, Unit};
+use crate::instr::OperandRole;
+use crate::{DType, Memory, MemorySet, Unit};
 
 /// An accelerator. Its fields are the keys of a machine file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +92,26 @@ impl Machine {
     /// In bytes.
     pub fn size(&self, memory: Memory) -> u64 {
         self.scratchpad(memory).map_or(self.dram.size, |scratchpad| scratchpad.size).0
+    }
+
+    /// The memories in which `unit` reaches an operand. The validator holds programs to this, and
+    /// the tile search places buffers by it.
+    #[inline]
+    pub fn reach(&self, unit: Unit, role: OperandRole) -> MemorySet {
+        use Memory::{Dram, NBin, NBout, Sb};
+        use OperandRole::{Indices, Lane, Left, Right, Scale, Sum, Table};
+        MemorySet::of(match (unit, role) {
+            (Unit::Load | Unit::Store, Table) => &[Dram],
+            (Unit::Load | Unit::Store | Unit::Convert, Lane | Indices | Scale)
+            | (Unit::Convert, Table) => &[NBin, Sb, NBout],
+            (Unit::Vector, Lane | Left | Right | Sum) => &[NBin, NBout],
+            (Unit::Matrix, Left) => &[NBin],
+            (Unit::Matrix, Right) => &[Sb],
+            (Unit::Matrix, Sum) => &[NBout],
+            (Unit::Load | Unit::Store | Unit::Convert, Left | Right | Sum)
+            | (Unit::Vector | Unit::Matrix, Table | Indices | Scale)
+            | (Unit::Matrix, Lane) => &[],
+        })
     }
 
     /// The keys that every unit has.

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DType;
 use crate::op::GemmShape;
+use crate::{DType, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -100,6 +100,13 @@ pub struct Multiples {
     pub k: u64,
 }
 
+impl Multiples {
+    pub fn divide(&self, shape: GemmShape) -> bool {
+        let Self { m, n, k } = *self;
+        shape.m.is_multiple_of(m) && shape.n.is_multiple_of(n) && shape.k.is_multiple_of(k)
+    }
+}
+
 impl Matrix {
     pub fn takes(&self, dtype: DType) -> bool {
         self.rate.contains_key(&dtype)
@@ -107,10 +114,25 @@ impl Matrix {
 
     /// Whether `shape` meets the shape constraint.
     pub fn fits(&self, shape: GemmShape) -> bool {
-        let matches = |&Multiples { m, n, k }: &Multiples| {
-            shape.m.is_multiple_of(m) && shape.n.is_multiple_of(n) && shape.k.is_multiple_of(k)
-        };
-        self.shapes.is_empty() || self.shapes.iter().any(matches)
+        self.shapes.is_empty() || self.shapes.iter().any(|multiples| multiples.divide(shape))
+    }
+
+    /// How much of m, n and k the array holds at a time. `None` for the one that streams through.
+    pub fn fold(&self) -> [Option<u64>; 3] {
+        let (rows, cols) = (Some(self.rows), Some(self.cols));
+        match self.dataflow {
+            Dataflow::Ws | Dataflow::Tree => [None, cols, rows],
+            Dataflow::Is => [cols, None, rows],
+            Dataflow::Os => [rows, cols, None],
+        }
+    }
+
+    /// Into how many parts a convolution's k is cut, each of which is folded on its own.
+    pub fn conv_passes(&self, window: &Window) -> u64 {
+        match self.conv {
+            ConvMapping::Flat => 1,
+            ConvMapping::PerTap => window.size[0].saturating_mul(window.size[1]).max(1),
+        }
     }
 
     /// MACs per PE per cycle on operands of these types: the slower one's.

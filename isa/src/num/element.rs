@@ -3,28 +3,36 @@
 use half::{bf16, f16};
 
 use super::{Format, convert, widen};
+use crate::dtype::Encoding;
 use crate::{DType, Round, Tensor};
 
 /// The low bits of `value` as an element of `dtype`: how integers wrap, and how a scalar register
 /// is read as any type.
 #[inline]
 pub fn wrap(value: i64, dtype: DType) -> u64 {
-    match dtype {
-        DType::Bool => u64::from(value != 0),
-        _ => value as u64 & (u64::MAX >> (64 - 8 * dtype.size())),
+    match dtype.encoding() {
+        Encoding::Bool => u64::from(value != 0),
+        Encoding::Float(_) | Encoding::Signed | Encoding::Unsigned => {
+            value as u64 & (u64::MAX >> (64 - dtype.bits()))
+        }
     }
 }
 
 /// The value of an integer or a `bool`. A float gives its bits, as a scalar register holds them.
 #[inline]
 pub fn to_i64(bits: u64, dtype: DType) -> i64 {
-    match dtype {
-        DType::I32 => i64::from(bits as i32),
-        DType::I16 => i64::from(bits as i16),
-        DType::I8 => i64::from(bits as i8),
-        DType::Bool => i64::from(bits != 0),
-        _ => bits as i64,
+    let unused = 64 - dtype.bits();
+    match dtype.encoding() {
+        Encoding::Signed => (bits << unused) as i64 >> unused,
+        Encoding::Bool => i64::from(bits != 0),
+        Encoding::Float(_) | Encoding::Unsigned => bits as i64,
     }
+}
+
+/// Appends an element to little-endian data.
+#[inline]
+pub fn push(data: &mut Vec<u8>, bits: u64, dtype: DType) {
+    data.extend_from_slice(&bits.to_le_bytes()[..dtype.bytes_for(1) as usize]);
 }
 
 /// The value of an element. Only an `i64` may be rounded.
@@ -92,8 +100,11 @@ fn all(data: &[u8], dtype: DType, test: impl Fn(u64, DType) -> bool + Copy) -> b
         DType::BF16 => scan::<2>(data, DType::BF16, test),
         DType::E4M3 => scan::<1>(data, DType::E4M3, test),
         DType::E5M2 => scan::<1>(data, DType::E5M2, test),
+        DType::Bool => scan::<1>(data, DType::Bool, test),
         // Every integer is canonical and finite.
-        _ => dtype.is_integer() || scan::<1>(data, DType::Bool, test),
+        DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U32 | DType::U16 | DType::U8 => {
+            true
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The binary floating-point formats, and the one place where a value is rounded.
 
+use crate::dtype::Encoding;
 use crate::{DType, Round};
 
 /// The layout of a float type. Each has a sign, subnormals and a NaN.
@@ -7,8 +8,16 @@ use crate::{DType, Round};
 pub struct Format {
     pub exponent_bits: u32,
     pub fraction_bits: u32,
-    /// Without infinities the top exponent holds numbers, and only all ones is NaN.
-    pub has_infinity: bool,
+    pub specials: Specials,
+}
+
+/// What the top exponent holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Specials {
+    /// Infinity and NaNs.
+    Ieee,
+    /// Numbers, except that all ones is NaN.
+    NanOnly,
 }
 
 /// The real number `±significand × 2^exponent`.
@@ -61,18 +70,20 @@ impl Round {
 
 impl Format {
     /// `None` for the integers and `bool`.
-    #[inline]
+    #[inline(always)]
     pub const fn of(dtype: DType) -> Option<Self> {
-        let (exponent_bits, fraction_bits) = match dtype {
-            DType::F64 => (11, 52),
-            DType::F32 => (8, 23),
-            DType::F16 => (5, 10),
-            DType::BF16 => (8, 7),
-            DType::E4M3 => (4, 3),
-            DType::E5M2 => (5, 2),
-            _ => return None,
-        };
-        Some(Self { exponent_bits, fraction_bits, has_infinity: !matches!(dtype, DType::E4M3) })
+        match dtype.encoding() {
+            Encoding::Float(format) => Some(format),
+            Encoding::Signed | Encoding::Unsigned | Encoding::Bool => None,
+        }
+    }
+
+    #[inline]
+    pub const fn has_infinity(self) -> bool {
+        match self.specials {
+            Specials::Ieee => true,
+            Specials::NanOnly => false,
+        }
     }
 
     /// The sign bit.
@@ -89,13 +100,13 @@ impl Format {
     /// The bits of the largest finite value.
     #[inline]
     pub const fn largest(self) -> u64 {
-        self.sign() - 1 - if self.has_infinity { 1 << self.fraction_bits } else { 1 }
+        self.sign() - 1 - if self.has_infinity() { 1 << self.fraction_bits } else { 1 }
     }
 
     /// The bits of the positive quiet NaN.
     #[inline]
     pub const fn nan(self) -> u64 {
-        self.largest() + 1 + if self.has_infinity { 1 << (self.fraction_bits - 1) } else { 0 }
+        self.largest() + 1 + if self.has_infinity() { 1 << (self.fraction_bits - 1) } else { 0 }
     }
 
     #[inline]
@@ -105,7 +116,7 @@ impl Format {
 
     #[inline]
     pub const fn is_nan(self, bits: u64) -> bool {
-        bits & (self.sign() - 1) > self.largest() + self.has_infinity as u64
+        bits & (self.sign() - 1) > self.largest() + self.has_infinity() as u64
     }
 
     /// The exponent of the smallest subnormal.
@@ -139,7 +150,7 @@ impl Format {
         let sign = if negative { self.sign() } else { 0 };
         if magnitude <= self.largest() || saturate || !reaches_infinity {
             sign | magnitude.min(self.largest())
-        } else if self.has_infinity {
+        } else if self.has_infinity() {
             sign | (self.largest() + 1)
         } else {
             self.nan()

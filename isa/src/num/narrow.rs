@@ -12,7 +12,7 @@ impl Format {
         let normal = f32::from_bits((magnitude << shift) + rebias);
         let subnormal = magnitude as i32 as f32 * two_to(self.least_exponent());
         let special =
-            if self.has_infinity && magnitude == largest + 1 { f32::INFINITY } else { f32::NAN };
+            if self.has_infinity() && magnitude == largest + 1 { f32::INFINITY } else { f32::NAN };
         // A format with the exponents of `f32` has its subnormals too.
         let is_subnormal = rebias != 0 && magnitude >> self.fraction_bits == 0;
         let finite = if is_subnormal { subnormal } else { normal };
@@ -31,7 +31,7 @@ impl Format {
         let normal = bits.wrapping_sub(rebias).wrapping_add(half) >> shift;
         let magnitude = if bits < rebias + (1 << 23) { subnormal } else { normal };
         let (beyond, sign) = (self.largest() as u32 + 1, self.sign() as u32);
-        let is_nan = x.is_nan() | (!self.has_infinity & (magnitude >= beyond));
+        let is_nan = x.is_nan() | (!self.has_infinity() & (magnitude >= beyond));
         let signed = magnitude.min(beyond) | (x.to_bits() >> sign.leading_zeros() & sign);
         if is_nan { self.nan() as u32 } else { signed }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::GemmShape;
 use crate::instr::{Reg, TReg};
-use crate::{DType, Memory, Number};
+use crate::{DType, Memory, MemorySet, Number};
 
 type Name = &'static str;
 
@@ -22,7 +22,7 @@ pub enum Invalid {
     TooSmall { operand: Name, value: i64, least: i64 },
     #[error("{shape} dimensions need as many strides, not {strides}")]
     Strides { shape: usize, strides: usize },
-    #[error("address {address:#x} is misaligned: {dtype} needs a multiple of {}", dtype.size())]
+    #[error("address {address:#x} is misaligned: {dtype} needs a multiple of {}", dtype.alignment())]
     Misaligned { address: u64, dtype: DType },
     #[error("the tensor is out of bounds: it reaches below address 0, or beyond 2^62 bytes")]
     Unaddressable,
@@ -30,8 +30,8 @@ pub enum Invalid {
         "`{operand}` is out of bounds: it spans bytes {span:?} of {memory}, which has {size} bytes"
     )]
     OutOfBounds { operand: Name, memory: Memory, span: Range<u64>, size: u64 },
-    #[error("`{operand}` is in the wrong memory: it must be in {}, not {found}", either(allowed))]
-    Memory { operand: Name, found: Memory, allowed: Vec<Memory> },
+    #[error("`{operand}` is in the wrong memory: it must be in {allowed}, not {found}")]
+    Memory { operand: Name, found: Memory, allowed: MemorySet },
     #[error("`{operand}` must have type {expected}, not {found}")]
     Type { operand: Name, found: DType, expected: DType },
     #[error("`{operand}` must be {expected}, not {found}")]
@@ -44,6 +44,8 @@ pub enum Invalid {
     Shape { operand: Name, found: Vec<u64>, expected: Vec<u64> },
     #[error("mismatched shapes: `{operand}` must have {expected} dimensions, not {found}")]
     Rank { operand: Name, found: usize, expected: &'static str },
+    #[error("`{0}` has no rows to pick")]
+    NoRows(Name),
     #[error("the window is empty, or does not fit in the padded {rows} x {columns} input")]
     Window { rows: u64, columns: u64 },
     #[error("{channels} channels and {filters} filters do not split into {groups} groups")]
@@ -61,10 +63,6 @@ pub enum Invalid {
         .0.m, .0.n, .0.k
     )]
     MatrixShape(GemmShape),
-}
-
-fn either(memories: &[Memory]) -> String {
-    memories.iter().map(|memory| memory.name()).collect::<Vec<_>>().join(" or ")
 }
 
 fn holding(float: Option<DType>) -> String {

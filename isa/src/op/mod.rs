@@ -5,24 +5,31 @@
 mod check;
 mod invalid;
 mod resolve;
+mod shapes;
 
 use arrayvec::ArrayVec;
 
 pub use invalid::Invalid;
-pub use resolve::Registers;
+pub use resolve::{Numbered, Registers};
 
-use crate::{
-    BinaryOp, CompareOp, DType, Descriptor, Memory, ReduceOp, Round, UnaryOp, Unit, Window,
-};
+use crate::instr::{Access, MAX_SOURCES, OperandRole, Pattern, Signature};
+use crate::{DType, Descriptor, Instr, Memory, Unit, Window};
 
 /// One tensor operation. It writes `dst`, after it has read everything else.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Op<'a> {
+    pub instr: &'a Instr,
+    pub unit: Unit,
+    /// Of `dst`, then of each source.
+    pub signature: &'static [Signature],
     pub dst: &'a Descriptor,
-    pub work: Work<'a>,
+    /// Optional ones that come last and stand for nothing are left out.
+    pub sources: ArrayVec<Operand<'a>, MAX_SOURCES>,
+    /// Of a pool or a convolution. Any other operation has one group and a 1 × 1 window.
+    pub window: Window,
+    pub groups: u64,
 }
 
-/// An element-wise operand.
 #[derive(Clone, Copy, Debug)]
 pub enum Operand<'a> {
     Tensor(&'a Descriptor),
@@ -30,77 +37,15 @@ pub enum Operand<'a> {
     Scalar(DType, u64),
 }
 
-/// What an [`Op`] computes. The instruction table says what each means.
+/// What an operation does with one tensor.
 #[derive(Clone, Copy, Debug)]
-pub enum Work<'a> {
-    /// `loadv`, `storev` and `movev`.
-    Copy {
-        src: &'a Descriptor,
-    },
-    Gather {
-        table: &'a Descriptor,
-        indices: &'a Descriptor,
-    },
-    /// `affine` is the scale and the bias, if either was given.
-    Convert {
-        src: &'a Descriptor,
-        round: Round,
-        saturate: bool,
-        affine: Option<[Operand<'a>; 2]>,
-    },
-    Quantize {
-        src: &'a Descriptor,
-        scale: Operand<'a>,
-        zero: Operand<'a>,
-    },
-    Dequantize {
-        src: &'a Descriptor,
-        scale: Operand<'a>,
-        zero: Operand<'a>,
-    },
-    Fill {
-        bits: u64,
-    },
-    Select {
-        cond: &'a Descriptor,
-        a: Operand<'a>,
-        b: Operand<'a>,
-    },
-    Binary {
-        op: BinaryOp,
-        a: Operand<'a>,
-        b: Operand<'a>,
-    },
-    Compare {
-        op: CompareOp,
-        a: Operand<'a>,
-        b: Operand<'a>,
-    },
-    Unary {
-        op: UnaryOp,
-        src: &'a Descriptor,
-    },
-    Reduce {
-        op: ReduceOp,
-        acc: bool,
-        src: &'a Descriptor,
-    },
-    /// `fill` has the type of `dst`.
-    Pool {
-        op: ReduceOp,
-        acc: bool,
-        src: &'a Descriptor,
-        window: Window,
-        fill: u64,
-    },
-    Gemm(Product<'a>),
-    /// `fill` has the type of the input.
-    Conv {
-        product: Product<'a>,
-        window: Window,
-        groups: u64,
-        fill: u64,
-    },
+pub struct Use<'a> {
+    pub name: &'static str,
+    pub access: Access,
+    pub role: OperandRole,
+    pub tensor: &'a Descriptor,
+    /// The indices of the rows that it touches, unless it touches all of the tensor.
+    pub picks: Option<&'a Descriptor>,
 }
 
 /// What `gemm` and `conv` share.
@@ -110,10 +55,8 @@ pub struct Product<'a> {
     pub a: &'a Descriptor,
     /// The right matrix, or the convolution's weights.
     pub b: &'a Descriptor,
-    pub acc: bool,
     pub fused: bool,
-    /// Whether the vector unit does the work, and not the matrix unit.
-    pub vector: bool,
+    pub shape: GemmShape,
 }
 
 /// A product seen as `batch` independent `m × k` by `k × n` matrix products.
@@ -149,85 +92,96 @@ impl<'a> Operand<'a> {
     }
 }
 
+impl Use<'_> {
+    /// The bytes that one pass moves.
+    pub fn bytes(&self) -> u64 {
+        let Some(picks) = self.picks else { return self.tensor.bytes() };
+        let row = self.tensor.shape.iter().skip(1).product();
+        self.tensor.dtype.bytes_for(picks.elements().saturating_mul(row))
+    }
+}
+
 impl<'a> Op<'a> {
-    pub fn unit(&self) -> Unit {
-        match self.work {
-            Work::Copy { .. } if self.dst.memory == Memory::Dram => Unit::Store,
-            Work::Copy { src } | Work::Gather { table: src, .. } if src.memory == Memory::Dram => {
-                Unit::Load
-            }
-            Work::Copy { .. }
-            | Work::Gather { .. }
-            | Work::Convert { .. }
-            | Work::Quantize { .. }
-            | Work::Dequantize { .. } => Unit::Convert,
-            Work::Gemm(product) | Work::Conv { product, .. } if !product.vector => Unit::Matrix,
-            _ => Unit::Vector,
-        }
-    }
-
-    /// The tensors read, apart from `dst` when the operation [accumulates](Self::accumulates).
-    pub fn sources(&self) -> ArrayVec<&'a Descriptor, 3> {
-        self.operands().iter().filter_map(|(_, operand)| operand.tensor()).collect()
-    }
-
-    /// The operands that may be tensors, apart from `dst`, with their names in the table.
+    /// A tensor instruction on these operands, whatever registers it names.
     #[inline]
-    pub fn operands(&self) -> ArrayVec<(&'static str, Operand<'a>), 3> {
-        use Operand::Tensor;
-        let list = |operands: &[_]| operands.iter().copied().collect();
-        match self.work {
-            Work::Fill { .. } => list(&[]),
-            Work::Copy { src }
-            | Work::Convert { src, affine: None, .. }
-            | Work::Unary { src, .. }
-            | Work::Reduce { src, .. }
-            | Work::Pool { src, .. } => list(&[("src", Tensor(src))]),
-            Work::Convert { src, affine: Some([scale, bias]), .. } => {
-                list(&[("src", Tensor(src)), ("scale", scale), ("bias", bias)])
-            }
-            Work::Quantize { src, scale, zero } | Work::Dequantize { src, scale, zero } => {
-                list(&[("src", Tensor(src)), ("scale", scale), ("zero", zero)])
-            }
-            Work::Select { cond, a, b } => list(&[("cond", Tensor(cond)), ("a", a), ("b", b)]),
-            Work::Binary { a, b, .. } | Work::Compare { a, b, .. } => list(&[("a", a), ("b", b)]),
-            Work::Gather { table, indices } => {
-                list(&[("table", Tensor(table)), ("indices", Tensor(indices))])
-            }
-            Work::Gemm(Product { a, b, .. }) => list(&[("a", Tensor(a)), ("b", Tensor(b))]),
-            Work::Conv { product: Product { a, b, .. }, .. } => {
-                list(&[("x", Tensor(a)), ("w", Tensor(b))])
-            }
+    pub fn new(instr: &'a Instr, dst: &'a Descriptor, sources: &[Operand<'a>]) -> Self {
+        let (row, sources) = (instr.row(), sources.iter().copied().collect());
+        let (unit, window) = (row.unit.expect("a tensor instruction"), Window::new([1, 1]));
+        let op = Self { instr, unit, signature: row.signature, dst, sources, window, groups: 1 };
+        let table = row.on_chip.and_then(|_| op.find(OperandRole::Table));
+        Self { unit: row.unit_for(table.map(|it| it.tensor.memory)).unwrap_or(unit), ..op }
+    }
+
+    /// Every operand that is a tensor, `dst` first.
+    #[inline]
+    pub fn uses(&self) -> impl Iterator<Item = Use<'a>> + '_ {
+        self.signature[..=self.sources.len()].iter().enumerate().filter_map(|(index, signature)| {
+            let Signature { name, access, role, pattern, .. } = *signature;
+            let (tensor, access) = match index.checked_sub(1) {
+                Some(source) => (self.sources[source].tensor()?, access),
+                None if self.instr.accumulates() => (self.dst, Access::Update),
+                None => (self.dst, access),
+            };
+            let picks = match pattern {
+                Pattern::Whole => None,
+                Pattern::Picked => self.indices(),
+            };
+            Some(Use { name, access, role, tensor, picks })
+        })
+    }
+
+    #[inline]
+    pub fn find(&self, role: OperandRole) -> Option<Use<'a>> {
+        self.uses().find(|it| it.role == role)
+    }
+
+    /// The end of a valid transfer that lies in DRAM.
+    #[inline]
+    pub fn in_dram(&self) -> Option<Use<'a>> {
+        self.uses().find(|it| it.tensor.memory == Memory::Dram)
+    }
+
+    /// What picks its rows, if anything does.
+    #[inline]
+    pub fn indices(&self) -> Option<&'a Descriptor> {
+        let picks = self.signature[self.sources.len()].role == OperandRole::Indices;
+        self.sources.last().filter(|_| picks)?.tensor()
+    }
+
+    /// A source that the table declares as a tensor.
+    #[inline]
+    pub fn source(&self, index: usize) -> &'a Descriptor {
+        self.sources[index].tensor().expect("the table declares a tensor")
+    }
+
+    /// What the padding of a pool or a convolution holds.
+    pub fn fill(&self) -> u64 {
+        match self.sources.last() {
+            Some(&Operand::Scalar(_, bits)) => bits,
+            _ => 0,
         }
     }
 
-    /// Whether each element of `dst` comes from the operands' elements at the same index.
+    /// Whether each element of `dst` comes from the sources' elements at the same index alone.
     pub fn is_elementwise(&self) -> bool {
-        use Work::{Conv, Gather, Gemm, Pool, Reduce};
-        !matches!(self.work, Gather { .. } | Reduce { .. } | Pool { .. } | Gemm(_) | Conv { .. })
+        let sums = self.signature[0].role == OperandRole::Sum || self.instr.accumulates();
+        !sums && self.indices().is_none()
     }
 
-    /// Whether the operation goes on from what `dst` holds.
-    pub fn accumulates(&self) -> bool {
-        match self.work {
-            Work::Reduce { acc, .. } | Work::Pool { acc, .. } => acc,
-            Work::Gemm(product) | Work::Conv { product, .. } => product.acc,
-            _ => false,
-        }
-    }
-
-    /// The operands and the sizes of a valid `gemm` or `conv`.
-    pub fn product(&self) -> Option<(Product<'a>, GemmShape)> {
-        match (self.work, &self.dst.shape[..]) {
-            (Work::Gemm(product), [batch @ .., m, n]) => {
-                let (batch, k) = (batch.iter().product(), *product.a.shape.last()?);
-                Some((product, GemmShape { batch, m: *m, n: *n, k }))
+    /// The factors and the sizes of a valid `gemm` or `conv`.
+    #[inline]
+    pub fn product(&self) -> Option<Product<'a>> {
+        let (unfused, shape) = match (self.instr, &self.dst.shape[..]) {
+            (Instr::Gemm { unfused, .. }, [batch @ .., m, n]) => {
+                let (batch, k) = (batch.iter().product(), *self.source(0).shape.last()?);
+                (unfused, GemmShape { batch, m: *m, n: *n, k })
             }
-            (Work::Conv { product, groups, .. }, [images, filters, rows, columns]) => {
-                let (m, k) = (images * rows * columns, product.b.shape[1..].iter().product());
-                Some((product, GemmShape { batch: groups, m, n: filters / groups, k }))
+            (Instr::Conv { unfused, .. }, [images, filters, rows, columns]) => {
+                let (m, k) = (images * rows * columns, self.source(1).shape[1..].iter().product());
+                (unfused, GemmShape { batch: self.groups, m, n: filters / self.groups, k })
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(Product { a: self.source(0), b: self.source(1), fused: !unfused, shape })
     }
 }

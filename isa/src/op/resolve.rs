@@ -1,11 +1,11 @@
-//! Reads an instruction's registers and descriptors, and checks its suffixes against them.
+//! Reads an instruction's registers and descriptors.
 
-use super::check::{four_dims, has_type, is_float, lies_in};
-use super::{Invalid, Op, Operand, Product, Work};
-use crate::instr::{Address, Int, Reg, Source, TReg, Value};
-use crate::{
-    DType, Descriptor, Dims, Instr, MAX_RANK, Memory, Number, Round, Window, num, row_major,
-};
+use arrayvec::ArrayVec;
+
+use super::shapes::four_dims;
+use super::{Invalid, Op, Operand};
+use crate::instr::{Address, Int, MAX_SOURCES, Reg, Source, TReg, Typing, Value};
+use crate::{DType, Descriptor, Dims, Instr, MAX_RANK, Number, Window, num, row_major};
 
 /// The state that instructions read: the scalar core's, or what a compiler knows of it.
 pub trait Registers {
@@ -56,6 +56,22 @@ pub trait Registers {
     }
 }
 
+/// Operands by their numbers: `tN` is `tensors[N]`, and `rN` is `scalars[N]`.
+pub struct Numbered<'a> {
+    pub tensors: &'a [Descriptor],
+    pub scalars: &'a [i64],
+}
+
+impl Registers for Numbered<'_> {
+    fn scalar(&self, reg: Reg) -> Option<i64> {
+        self.scalars.get(usize::from(reg.0)).copied()
+    }
+
+    fn descriptor(&self, reg: TReg) -> Option<&Descriptor> {
+        self.tensors.get(usize::from(reg.0))
+    }
+}
+
 impl Descriptor {
     /// What `tensor` makes of its operands: an aligned and addressable descriptor.
     #[inline]
@@ -90,7 +106,7 @@ impl Descriptor {
         if strides.is_empty() {
             tensor.strides = row_major(&tensor.shape);
         }
-        if address & (dtype.size() - 1) != 0 {
+        if address & (dtype.alignment() - 1) != 0 {
             Err(Invalid::Misaligned { address, dtype })
         } else if tensor.is_addressable() {
             Ok(tensor)
@@ -102,150 +118,61 @@ impl Descriptor {
 
 impl<'a> Op<'a> {
     /// The operation that a tensor instruction issues, or `None` for one of the scalar core.
-    /// It is valid once it has passed [`Op::check`] too.
+    /// It is valid once it has passed [`Op::check_on`] too.
     ///
     /// A scalar operand that is not known reads as zero, since it only affects values.
-    pub fn resolve(instr: &Instr, registers: &'a impl Registers) -> Result<Option<Self>, Invalid> {
-        Reader(registers).op(instr)
+    pub fn resolve(
+        instr: &'a Instr,
+        registers: &'a impl Registers,
+    ) -> Result<Option<Self>, Invalid> {
+        let (reader, data) = (Reader(registers), instr.data());
+        let [Some(Source::Tensor(dst)), given @ ..] = &data[..] else { return Ok(None) };
+        let (dst, mut sources) = (reader.tensor(*dst)?, ArrayVec::<_, MAX_SOURCES>::new());
+        for (signature, source) in instr.row().signature[1..].iter().zip(given) {
+            sources.extend(match *source {
+                Some(Source::Tensor(reg)) => Some(Operand::Tensor(reader.tensor(reg)?)),
+                Some(Source::Scalar(value)) => {
+                    let dtype = match signature.typing {
+                        Typing::LikeDst => dst.dtype,
+                        Typing::Float => DType::F64,
+                        Typing::Integer => DType::I64,
+                        Typing::Bool => DType::Bool,
+                        Typing::Any | Typing::LikeFirst => reader.first_tensor(given)?.dtype,
+                    };
+                    Some(Operand::Scalar(dtype, reader.bits(value, dtype)?))
+                }
+                None => absent(instr, dst.dtype),
+            });
+        }
+        let mut op = Self::new(instr, dst, &sources);
+        if let Instr::Pool { size, stride, pad, dilation, fill, .. } = *instr {
+            op.window = reader.window(reader.pair(1, "size", size)?, stride, pad, dilation)?;
+            if let Some(Source::Tensor(_)) = fill {
+                return Err(Invalid::TensorFill);
+            }
+        } else if let Instr::Conv { stride, pad, dilation, groups, .. } = *instr {
+            let [_, _, rows, columns] = four_dims("w", op.source(1))?;
+            op.window = reader.window([rows, columns], stride, pad, dilation)?;
+            op.groups = reader.at_least(1, "groups", groups)?;
+        }
+        Ok(Some(op))
+    }
+}
+
+/// What stands for an optional source that was left out, if anything does.
+fn absent(instr: &Instr, dst: DType) -> Option<Operand<'static>> {
+    let float = |value: f64| Some(Operand::Scalar(DType::F64, value.to_bits()));
+    match instr {
+        Instr::Convert { scale: None, bias: Some(_), .. } => float(1.0),
+        Instr::Convert { scale: Some(_), bias: None, .. } => float(0.0),
+        Instr::Pool { op, .. } => Some(Operand::Scalar(dst, op.identity(dst))),
+        _ => None,
     }
 }
 
 struct Reader<'a, R>(&'a R);
 
 impl<'a, R: Registers> Reader<'a, R> {
-    fn op(&self, instr: &Instr) -> Result<Option<Op<'a>>, Invalid> {
-        let (dst, work) = match *instr {
-            Instr::LoadV { to, from, dst, src } => {
-                self.end("dst", dst, &Memory::SCRATCHPADS, to)?;
-                (dst, Work::Copy { src: self.end("src", src, &[Memory::Dram], from)? })
-            }
-            Instr::StoreV { to, from, dst, src } => {
-                self.end("dst", dst, &[Memory::Dram], to)?;
-                (dst, Work::Copy { src: self.end("src", src, &Memory::SCRATCHPADS, from)? })
-            }
-            Instr::MoveV { dst, src } => {
-                let src = self.tensor(src)?;
-                lies_in("dst", self.tensor(dst)?, &Memory::SCRATCHPADS)?;
-                lies_in("src", src, &Memory::SCRATCHPADS)?;
-                (dst, Work::Copy { src })
-            }
-            Instr::Gather { dst, table, indices } => {
-                (dst, Work::Gather { table: self.tensor(table)?, indices: self.tensor(indices)? })
-            }
-            Instr::Convert { to, from, round, sat, dst, src, scale, bias } => {
-                let (src, affine) = (self.tensor(src)?, self.affine(scale, bias)?);
-                has_type("dst", self.tensor(dst)?.dtype, to)?;
-                has_type("src", src.dtype, from)?;
-                (dst, Work::Convert { src, round, saturate: sat, affine })
-            }
-            Instr::Narrow { dst, src } => {
-                let (src, round) = (self.tensor(src)?, Round::Even);
-                is_float("dst", self.tensor(dst)?.dtype)?;
-                is_float("src", src.dtype)?;
-                (dst, Work::Convert { src, round, saturate: false, affine: None })
-            }
-            Instr::Quantize { dst, src, scale, zero } => {
-                let (scale, zero) = (self.like(src, scale)?, self.like(dst, zero)?);
-                (dst, Work::Quantize { src: self.tensor(src)?, scale, zero })
-            }
-            Instr::Dequantize { dst, src, scale, zero } => {
-                let (scale, zero) = (self.like(dst, scale)?, self.like(src, zero)?);
-                (dst, Work::Dequantize { src: self.tensor(src)?, scale, zero })
-            }
-            Instr::Fill { dst, value } => (dst, Work::Fill { bits: self.element_of(dst, value)? }),
-            Instr::Select { dst, cond, a, b } => {
-                let (a, b) = (self.like(dst, a)?, self.like(dst, b)?);
-                (dst, Work::Select { cond: self.tensor(cond)?, a, b })
-            }
-            Instr::Binary { op, dst, a, b } => {
-                (dst, Work::Binary { op, a: self.like(dst, a)?, b: self.like(dst, b)? })
-            }
-            Instr::Compare { op, dst, a, b } => match (a, b) {
-                (Source::Tensor(model), _) | (_, Source::Tensor(model)) => {
-                    (dst, Work::Compare { op, a: self.like(model, a)?, b: self.like(model, b)? })
-                }
-                _ => return Err(Invalid::NoTensor),
-            },
-            Instr::Unary { op, dst, src } => (dst, Work::Unary { op, src: self.tensor(src)? }),
-            Instr::Reduce { op, acc, dst, src } => {
-                (dst, Work::Reduce { op, acc, src: self.tensor(src)? })
-            }
-            Instr::Pool { op, acc, dst, src, size, stride, pad, dilation, fill } => {
-                let window = self.window(self.pair(1, "size", size)?, stride, pad, dilation)?;
-                let fill = match fill {
-                    None => op.identity(self.tensor(dst)?.dtype),
-                    Some(Source::Scalar(value)) => self.element_of(dst, value)?,
-                    Some(Source::Tensor(_)) => return Err(Invalid::TensorFill),
-                };
-                (dst, Work::Pool { op, acc, src: self.tensor(src)?, window, fill })
-            }
-            Instr::Gemm { vector, acc, unfused, dst, a, b } => {
-                let (a, b) = (self.tensor(a)?, self.tensor(b)?);
-                (dst, Work::Gemm(Product { a, b, acc, fused: !unfused, vector }))
-            }
-            Instr::Conv {
-                vector,
-                acc,
-                unfused,
-                dst,
-                x,
-                w,
-                stride,
-                pad,
-                dilation,
-                groups,
-                fill,
-            } => {
-                let (a, b) = (self.tensor(x)?, self.tensor(w)?);
-                let product = Product { a, b, acc, fused: !unfused, vector };
-                let [_, _, rows, columns] = four_dims("w", b)?;
-                let window = self.window([rows, columns], stride, pad, dilation)?;
-                let groups = self.at_least(1, "groups", groups)?;
-                (dst, Work::Conv { product, window, groups, fill: self.element_of(x, fill)? })
-            }
-            Instr::Halt {}
-            | Instr::Sync {}
-            | Instr::Jump { .. }
-            | Instr::Branch { .. }
-            | Instr::Move { .. }
-            | Instr::Load { .. }
-            | Instr::Store { .. }
-            | Instr::Scalar { .. }
-            | Instr::Test { .. }
-            | Instr::Tensor { .. } => return Ok(None),
-        };
-        Ok(Some(Op { dst: self.tensor(dst)?, work }))
-    }
-
-    /// One end of a transfer, which must be within its unit's reach and where its suffix says.
-    fn end(
-        &self,
-        operand: &'static str,
-        reg: TReg,
-        reach: &[Memory],
-        suffix: Memory,
-    ) -> Result<&'a Descriptor, Invalid> {
-        let tensor = self.tensor(reg)?;
-        lies_in(operand, tensor, reach)?;
-        lies_in(operand, tensor, &[suffix])?;
-        Ok(tensor)
-    }
-
-    fn affine(
-        &self,
-        scale: Option<Source>,
-        bias: Option<Source>,
-    ) -> Result<Option<[Operand<'a>; 2]>, Invalid> {
-        if scale.is_none() && bias.is_none() {
-            return Ok(None);
-        }
-        let or = |source: Option<Source>, default: f64| match source {
-            Some(source) => self.source(source, DType::F64),
-            None => Ok(Operand::Scalar(DType::F64, default.to_bits())),
-        };
-        Ok(Some([or(scale, 1.0)?, or(bias, 0.0)?]))
-    }
-
     fn window(
         &self,
         size: [u64; 2],
@@ -295,20 +222,9 @@ impl<'a, R: Registers> Reader<'a, R> {
         Ok(self.0.value(value, dtype)?.unwrap_or(0))
     }
 
-    /// A scalar in the type of the tensor `model`.
-    fn element_of(&self, model: TReg, value: Value) -> Result<u64, Invalid> {
-        self.bits(value, self.tensor(model)?.dtype)
-    }
-
-    /// An operand that, if it is a scalar, has the type of the tensor `model`.
-    fn like(&self, model: TReg, source: Source) -> Result<Operand<'a>, Invalid> {
-        self.source(source, self.tensor(model)?.dtype)
-    }
-
-    fn source(&self, source: Source, dtype: DType) -> Result<Operand<'a>, Invalid> {
-        match source {
-            Source::Tensor(reg) => self.tensor(reg).map(Operand::Tensor),
-            Source::Scalar(value) => Ok(Operand::Scalar(dtype, self.bits(value, dtype)?)),
-        }
+    fn first_tensor(&self, sources: &[Option<Source>]) -> Result<&'a Descriptor, Invalid> {
+        let tensor =
+            |source: &_| if let Some(Source::Tensor(reg)) = *source { Some(reg) } else { None };
+        self.tensor(sources.iter().find_map(tensor).ok_or(Invalid::NoTensor)?)
     }
 }

@@ -5,6 +5,8 @@ mod tbin;
 mod tests;
 mod validate;
 
+use std::fmt;
+
 use bytes::Bytes;
 
 use crate::{DType, Instr, Memory};
@@ -26,6 +28,13 @@ pub struct Program {
     pub needs: Needs,
     /// What a compiled program's source asks for. Assembly has none: what it executes counts.
     pub workload: Option<Workload>,
+}
+
+/// The code alone, an instruction to a line. The disassembler writes all of a program.
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.code.iter().enumerate().try_for_each(|(pc, instr)| writeln!(f, "{pc:>5}  {instr}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,7 +69,7 @@ pub struct Symbol {
 
 impl Symbol {
     pub fn bytes(&self) -> u64 {
-        self.shape.iter().fold(self.dtype.size(), |bytes, &dim| bytes.saturating_mul(dim))
+        self.dtype.bytes_of(&self.shape)
     }
 }
 

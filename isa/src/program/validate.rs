@@ -129,8 +129,8 @@ impl Symbol {
         if !tensor.is_addressable() || *address >= 1 << 62 {
             return Err(format!("`{name}` does not end below address 2^62"));
         }
-        if !address.is_multiple_of(dtype.size()) {
-            let size = dtype.size();
+        let size = dtype.alignment();
+        if !address.is_multiple_of(size) {
             return Err(format!("`{name}` is at {address:#x}, which is not a multiple of {size}"));
         }
         match role {

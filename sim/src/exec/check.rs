@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tensim_isa::op::Work;
+use tensim_isa::cost::{Arithmetic, Work};
+use tensim_isa::op::Product;
 use tensim_isa::{DType, Descriptor, Memory, Op, Program, ReduceOp, num};
 
 use super::nest::Nest;
+use super::reference;
 use super::view::{Bound, Layout, advance, indices};
-use super::{Cause, reference};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -43,22 +44,15 @@ impl Checker {
         Self { written, uninitialised: BTreeMap::new(), overflows: BTreeMap::new() }
     }
 
-    /// Looks at an operation before it runs.
-    pub fn inspect(&mut self, pc: usize, op: &Op<'_>, bound: &Bound<'_>) -> Result<(), Cause> {
-        if op.accumulates() {
-            self.read(pc, "dst", op.dst);
-        }
-        for (name, operand) in op.operands() {
-            match operand.tensor() {
-                Some(table) if name == "table" => self.read_rows(pc, table, bound)?,
-                Some(tensor) => self.read(pc, name, tensor),
-                None => {}
-            }
+    /// Looks at an operation before it runs. It picks no rows.
+    pub fn inspect(&mut self, pc: usize, op: &Op<'_>, bound: &Bound<'_>) {
+        for operand in op.uses().filter(|it| it.access.reads()) {
+            self.read(pc, operand.name, operand.tensor);
         }
         if !self.overflows.contains_key(&pc) {
             self.overflows.extend(overflow(op, bound).map(|problem| (pc, problem)));
         }
-        Ok(())
+        self.wrote(op.dst);
     }
 
     pub fn read(&mut self, pc: usize, operand: &'static str, tensor: &Descriptor) {
@@ -94,17 +88,6 @@ impl Checker {
         let Range { start, end } = tensor.span();
         self.written[tensor.memory as usize].first_gap(start as usize..end as usize).is_none()
     }
-
-    /// A gather reads only the rows that it picks.
-    fn read_rows(&mut self, pc: usize, table: &Descriptor, bound: &Bound<'_>) -> Result<(), Cause> {
-        let (layout, picks, mut row) = (Layout::new(table, 0), bound.source(1), table.clone());
-        row.shape[0] = 1;
-        for index in indices(&picks.layout.shape) {
-            row.address = layout.at(&[reference::row(bound.source(0), picks, &index)?]) as u64;
-            self.read(pc, "table", &row);
-        }
-        Ok(())
-    }
 }
 
 /// Where the tensor's contiguous runs of bytes start, and their length.
@@ -129,12 +112,13 @@ fn overflow(op: &Op<'_>, bound: &Bound<'_>) -> Option<Problem> {
     let fits = |exact: i128| i64::try_from(exact).is_ok_and(|exact| range.contains(&exact));
     let exact = |bits, dtype| i128::from(num::to_i64(bits, dtype));
     let start = |index: &[usize], identity| {
-        if op.accumulates() { exact(bound.dst.view().get(index), dtype) } else { identity }
+        if op.instr.accumulates() { exact(bound.dst.view().get(index), dtype) } else { identity }
     };
     let mut all = indices(&bound.dst.layout.shape);
-    let index = match (op.work, op.product()) {
-        (_, Some((product, shape))) => {
-            let (a, b) = (product.a.dtype, product.b.dtype);
+    let index = match Work::of(op).arithmetic {
+        Arithmetic::MultiplyAdd => {
+            let Product { a, b, shape, .. } = op.product()?;
+            let (a, b) = (a.dtype, b.dtype);
             let most = (largest(a)? * largest(b)?).saturating_mul(shape.k.into());
             all.find(|index| {
                 let mut sum = start(index, 0);
@@ -146,7 +130,7 @@ fn overflow(op: &Op<'_>, bound: &Bound<'_>) -> Option<Problem> {
                 !fits(sum)
             })
         }
-        (Work::Reduce { op: reduce, .. } | Work::Pool { op: reduce, .. }, _) => {
+        Arithmetic::Reduce(reduce) => {
             let (identity, combine): (_, fn(i128, i128) -> i128) = match reduce {
                 ReduceOp::Sum => (0, i128::saturating_add),
                 ReduceOp::Prod => (1, i128::saturating_mul),
@@ -158,7 +142,14 @@ fn overflow(op: &Op<'_>, bound: &Bound<'_>) -> Option<Problem> {
                 !fits(sum)
             })
         }
-        _ => None,
+        // These keep no sum.
+        Arithmetic::Move
+        | Arithmetic::Select
+        | Arithmetic::Compare
+        | Arithmetic::Unary(_)
+        | Arithmetic::Binary(_)
+        | Arithmetic::Convert
+        | Arithmetic::Scale => None,
     };
     Some(Problem::Overflow { dtype, index: index?.to_vec() })
 }

@@ -156,7 +156,7 @@ impl<'a, 'w> Core<'a, 'w> {
         op.check_on(self.machine)?;
         self.fences.check(&op)?;
         if let Some(values) = &mut self.values {
-            values.execute(pc, instr, &op)?;
+            values.execute(pc, &op)?;
         }
         Ok(on_step(pc, Step::Tensor(&op)))
     }

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use tensim_isa::op::Work;
 use tensim_isa::program::{Role, Symbol};
 use tensim_isa::{Descriptor, Memory, Op};
 
@@ -24,16 +23,12 @@ impl<'a> Fences<'a> {
         Self { tensors }
     }
 
-    /// `op` is valid, so only its first source or its `dst` can lie in DRAM.
     #[inline]
     pub fn check(&self, op: &Op<'_>) -> Result<(), Cause> {
-        match op.work {
-            _ if op.dst.memory == Memory::Dram => self.check_access(op.dst, true),
-            Work::Copy { src } | Work::Gather { table: src, .. } => self.check_access(src, false),
-            _ => Ok(()),
-        }
+        op.uses().try_for_each(|it| self.check_access(it.tensor, it.access.writes()))
     }
 
+    #[inline]
     pub fn check_access(&self, place: &Descriptor, write: bool) -> Result<(), Cause> {
         if place.memory != Memory::Dram || place.is_empty() {
             return Ok(());

@@ -14,6 +14,7 @@ mod memory;
 mod nest;
 mod observe;
 mod overflow;
+mod picks;
 mod reference;
 mod registers;
 mod spin;

@@ -150,7 +150,7 @@ impl Element {
             return Err(refuse(format!("`{}` has shape {:?}", self.name, symbol.shape)));
         }
         let position = dims.fold(0, |position, (index, len)| position * len + index);
-        let address = symbol.address + position * symbol.dtype.size();
+        let address = symbol.address + symbol.dtype.bytes_for(position);
         Ok(Descriptor::dense(Memory::Dram, address, symbol.dtype, &[]))
     }
 }
@@ -179,7 +179,7 @@ impl fmt::Display for Element {
 
 /// Whether `dst`, which does not overlap itself, holds a byte of the element at `place`.
 pub(super) fn writes(dst: &Descriptor, place: &Descriptor) -> bool {
-    let (span, size) = (dst.span(), dst.dtype.size());
+    let (span, size) = (dst.span(), dst.dtype.bytes_for(1));
     let holds = |address: u64| {
         let dims = dst.strides.iter().zip(&dst.shape).filter(|(_, len)| **len > 1);
         let mut dims: Vec<_> =

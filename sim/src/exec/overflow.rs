@@ -4,8 +4,9 @@
 //! run with values looks. A result is scanned at the speed of memory, and its operands only if it
 //! has such an element. Infinities that were there before, as in a mask, are no overflow.
 
+use tensim_isa::cost::{Arithmetic, Work};
+use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::num::{self, is_finite};
-use tensim_isa::op::Work;
 use tensim_isa::{DType, Instr, Op, ReduceOp};
 
 use super::copy::copy;
@@ -45,28 +46,30 @@ impl Lookout {
     /// Calls `run`, and notes whether it overflowed.
     pub fn around(
         &mut self,
-        (pc, instr, op): (usize, &Instr, &Op<'_>),
+        pc: usize,
+        op: &Op<'_>,
         mut bound: Bound<'_>,
-        run: impl FnOnce(&mut Bound<'_>) -> Result<(), Cause>,
+        run: impl FnOnce(&mut Bound<'_>),
     ) -> Result<(), Cause> {
-        let Some((first @ None, dtype)) = self.found.kind_of(instr, op) else {
-            return run(&mut bound);
+        let Some((first @ None, dtype)) = self.found.kind_of(op) else {
+            run(&mut bound);
+            return Ok(());
         };
         let (layout, len) = bound.dst.layout.packed();
-        if op.accumulates() || bound.sources.iter().any(Option::is_none) {
+        if op.instr.accumulates() || bound.sources.iter().any(Option::is_none) {
             let growth = len.saturating_sub(self.before.len());
             self.before.try_reserve(growth).map_err(|_| Cause::HostMemory(len))?;
             self.before.resize(self.before.len() + growth, 0);
             copy(&mut ViewMut { layout: &layout, bytes: &mut self.before }, bound.dst.view());
         }
-        run(&mut bound)?;
+        run(&mut bound);
         let before = View { layout: &layout, bytes: &self.before };
         if all_finite(bound.dst.view()) {
             return Ok(());
         }
         if overflowed(op, &bound, before) {
             *first = Some(Overflow { pc, dtype });
-        } else if matches!(instr, Instr::Narrow { .. })
+        } else if matches!(op.instr, Instr::Narrow { .. })
             && self.found.infinity.is_none()
             && has_infinity(bound.sources[0].unwrap_or(before))
         {
@@ -83,25 +86,21 @@ impl Overflows {
     }
 
     /// Where an overflow of this operation would be noted, and in which type it would be.
-    fn kind_of(&mut self, instr: &Instr, op: &Op<'_>) -> Option<(&mut Option<Overflow>, DType)> {
-        let dtype = op.dst.dtype;
-        match op.work {
-            _ if !dtype.is_float() => None,
-            _ if matches!(instr, Instr::Narrow { .. }) => Some((&mut self.narrowing, dtype)),
-            Work::Gemm(product) | Work::Conv { product, .. }
-                if !product.fused && (product.a.dtype != dtype || dtype.is_narrow_float()) =>
-            {
-                Some((&mut self.product, product.a.dtype))
-            }
-            // These only choose among their operands.
-            Work::Copy { .. }
-            | Work::Gather { .. }
-            | Work::Fill { .. }
-            | Work::Select { .. }
-            | Work::Reduce { op: ReduceOp::Max | ReduceOp::Min, .. }
-            | Work::Pool { op: ReduceOp::Max | ReduceOp::Min, .. } => None,
-            _ => dtype.is_narrow_float().then_some((&mut self.result, dtype)),
+    fn kind_of(&mut self, op: &Op<'_>) -> Option<(&mut Option<Overflow>, DType)> {
+        let dtype = Some(op.dst.dtype).filter(|dtype| dtype.is_float())?;
+        if let Instr::Narrow { .. } = op.instr {
+            return Some((&mut self.narrowing, dtype));
+        } else if let Some(product) = op.product()
+            && !product.fused
+            && (product.a.dtype != dtype || dtype.is_narrow_float())
+        {
+            return Some((&mut self.product, product.a.dtype));
         }
+        let only_chooses = || {
+            use Arithmetic::{Move, Reduce, Select};
+            matches!(Work::of(op).arithmetic, Move | Select | Reduce(ReduceOp::Max | ReduceOp::Min))
+        };
+        (dtype.is_narrow_float() && !only_chooses()).then_some((&mut self.result, dtype))
     }
 }
 
@@ -111,19 +110,21 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> bool {
     let is_finite_at = |view: View<'_>, at| is_finite(view.read(at), view.layout.dtype);
     if op.is_elementwise() {
         let source = |index: usize| bound.sources[index % bound.sources.len()].unwrap_or(before);
-        let views = [dst, source(0), source(1), source(2)];
+        let views: [_; MAX_OPERANDS] =
+            std::array::from_fn(|at| at.checked_sub(1).map_or(dst, source));
         return Nest::unordered(views.map(|view| view.layout)).offsets().any(|at| {
-            !is_finite_at(dst, at[0]) && (1..4).all(|index| is_finite_at(views[index], at[index]))
+            let mut finite = views.into_iter().zip(at).map(|(view, at)| is_finite_at(view, at));
+            finite.next() == Some(false) && finite.all(|is_finite| is_finite)
         });
     }
     indices(&dst.layout.shape).any(|index| {
         let is_finite_in = |view: View<'_>| is_finite_at(view, view.layout.at(&index));
-        if is_finite_in(dst) || op.accumulates() && !is_finite_in(before) {
+        if is_finite_in(dst) || op.instr.accumulates() && !is_finite_in(before) {
             return false;
         }
         let mut finite = true;
         match op.product() {
-            Some((product, _)) => reference::factors(op, bound, &index, &mut |a, b| {
+            Some(product) => reference::factors(op, bound, &index, &mut |a, b| {
                 finite &= is_finite(a, product.a.dtype) && is_finite(b, product.b.dtype);
             }),
             None => {
@@ -142,7 +143,7 @@ fn has_infinity(view: View<'_>) -> bool {
 
 fn all_finite(view: View<'_>) -> bool {
     let (dtype, mut nest) = (view.layout.dtype, Nest::unordered([view.layout]));
-    let is_dense = nest.axes.last().is_some_and(|row| row.steps[0] == dtype.size() as isize);
+    let is_dense = nest.axes.last().is_some_and(|row| row.steps[0] == view.layout.size() as isize);
     let len = view.layout.size() * if is_dense { nest.pop().len } else { 1 };
     nest.offsets().all(|[at]| num::all_finite(&view.bytes[at..at + len], dtype))
 }

@@ -1,80 +1,71 @@
 //! What each tensor operation means: one element at a time, from the scalar definitions.
 //!
-//! The kernels are tested against this, and it runs whatever they do not cover.
+//! The kernels are tested against this, and it runs whatever they do not cover. An operation that
+//! picks rows comes here [one row at a time](super::picks).
 
 use tensim_isa::num::{self, Dot};
-use tensim_isa::op::{Product, Work};
-use tensim_isa::{Dims, Op, Window};
+use tensim_isa::{Dims, Instr, Op, ReduceOp, Round, Window, scalar_instr};
 
-use super::Cause;
 use super::view::{Bound, View, indices};
 
-pub fn run(op: &Op<'_>, bound: &mut Bound<'_>) -> Result<(), Cause> {
+pub fn run(op: &Op<'_>, bound: &mut Bound<'_>) {
     for index in indices(&bound.dst.layout.shape) {
-        let bits = element(op, bound, &index)?;
+        let bits = element(op, bound, &index);
         bound.dst.set(&index, bits);
     }
-    Ok(())
 }
 
 /// The new value of `dst[index]`.
-fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> Result<u64, Cause> {
+fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
     let to = op.dst.dtype;
     let arg = |which| bound.source(which).get(index);
     let dtype = |which| bound.source(which).layout.dtype;
-    let start = |identity| if op.accumulates() { bound.dst.view().get(index) } else { identity };
-    Ok(match op.work {
-        Work::Copy { .. } => arg(0),
-        Work::Fill { bits } => bits,
-        Work::Select { .. } => arg(if arg(0) != 0 { 1 } else { 2 }),
-        Work::Unary { op, .. } => op.apply(to, arg(0)),
-        Work::Binary { op, .. } => op.apply(to, arg(0), arg(1)),
-        Work::Compare { op, .. } => op.apply(dtype(0), arg(0), arg(1)).into(),
-        Work::Convert { round, saturate, affine: None, .. } => {
-            num::convert(arg(0), dtype(0), to, round, saturate)
+    let start =
+        |identity| if op.instr.accumulates() { bound.dst.view().get(index) } else { identity };
+    let reduce = |reduce: ReduceOp| {
+        let mut sum = start(reduce.identity(to));
+        terms(op, bound, index, &mut |term| sum = reduce.combiner().apply(to, sum, term));
+        sum
+    };
+    match *op.instr {
+        Instr::LoadV { .. }
+        | Instr::StoreV { .. }
+        | Instr::MoveV { .. }
+        | Instr::Gather { .. }
+        | Instr::Fill { .. } => arg(0),
+        Instr::Select { .. } => arg(if arg(0) != 0 { 1 } else { 2 }),
+        Instr::Unary { op, .. } => op.apply(to, arg(0)),
+        Instr::Binary { op, .. } => op.apply(to, arg(0), arg(1)),
+        Instr::Compare { op, .. } => op.apply(dtype(0), arg(0), arg(1)).into(),
+        Instr::Narrow { .. } => num::convert(arg(0), dtype(0), to, Round::Even, false),
+        Instr::Convert { round, sat, scale: None, bias: None, .. } => {
+            num::convert(arg(0), dtype(0), to, round, sat)
         }
-        Work::Convert { round, saturate, affine: Some(_), .. } => {
+        Instr::Convert { round, sat, .. } => {
             let [scale, bias] = [1, 2].map(|which| num::to_f64(arg(which), dtype(which)));
-            num::convert_affine(arg(0), dtype(0), to, round, saturate, scale, bias)
+            num::convert_affine(arg(0), dtype(0), to, round, sat, scale, bias)
         }
-        Work::Quantize { .. } => num::quantize(arg(0), dtype(0), to, arg(1), arg(2)),
-        Work::Dequantize { .. } => num::dequantize(arg(0), dtype(0), to, arg(1), arg(2)),
-        Work::Gather { .. } => {
-            let (table, picks) = (bound.source(0), bound.source(1));
-            let (outer, inner) = index.split_at(picks.layout.shape.len());
-            table.get(&join(&[&[row(table, picks, outer)?], inner]))
-        }
-        Work::Reduce { op: reduce, .. } | Work::Pool { op: reduce, .. } => {
-            let mut sum = start(reduce.identity(to));
-            terms(op, bound, index, &mut |term| sum = reduce.combiner().apply(to, sum, term));
-            sum
-        }
-        Work::Gemm(product) | Work::Conv { product, .. } => {
-            let (dot, mut sum) = (dot(op, &product), start(0));
+        Instr::Quantize { .. } => num::quantize(arg(0), dtype(0), to, arg(1), arg(2)),
+        Instr::Dequantize { .. } => num::dequantize(arg(0), dtype(0), to, arg(1), arg(2)),
+        Instr::Reduce { op, .. } | Instr::Pool { op, .. } => reduce(op),
+        Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
+            let (dot, mut sum) =
+                (Dot { a: dtype(0), b: dtype(1), acc: to, fused: !unfused }, start(0));
             factors(op, bound, index, &mut |a, b| sum = dot.step(sum, a, b));
             sum
         }
-    })
-}
-
-pub fn dot(op: &Op<'_>, product: &Product<'_>) -> Dot {
-    Dot { a: product.a.dtype, b: product.b.dtype, acc: op.dst.dtype, fused: product.fused }
-}
-
-/// The row of a gather's table that `picks[index]` names.
-pub fn row(table: View<'_>, picks: View<'_>, index: &[usize]) -> Result<usize, Cause> {
-    let (index, rows) = (num::to_i64(picks.get(index), picks.layout.dtype), table.layout.shape[0]);
-    let row = if index < 0 { index + rows as i64 } else { index } as usize;
-    if row < rows { Ok(row) } else { Err(Cause::Index { index, rows: rows as u64 }) }
+        scalar_instr!() => unreachable!("the core executes its own instructions"),
+    }
 }
 
 /// What a reduction or a pool combines into `dst[index]`, in order and in the type of `dst`.
 pub fn terms(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn FnMut(u64)) {
     let src = bound.source(0);
     let widen = |bits| num::widen(bits, src.layout.dtype, op.dst.dtype);
-    if let Work::Pool { window, fill, .. } = op.work {
-        for tap in indices(&window.size.map(|len| len as usize)) {
-            visit(under(src, &window, [index[0], index[1]], &index[2..], &tap).map_or(fill, widen));
+    if let Instr::Pool { .. } = op.instr {
+        for tap in indices(&op.window.size.map(|len| len as usize)) {
+            let term = under(src, &op.window, [index[0], index[1]], &index[2..], &tap);
+            visit(term.map_or(op.fill(), widen));
         }
     } else {
         let lens = src.layout.shape.iter().zip(&op.dst.shape);
@@ -90,13 +81,13 @@ pub fn terms(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn Fn
 /// The pairs that a `gemm` or a `conv` multiplies for `dst[index]`, in order.
 pub fn factors(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn FnMut(u64, u64)) {
     let (a, b) = (bound.source(0), bound.source(1));
-    match (op.work, index) {
-        (Work::Conv { window, groups, fill, .. }, &[image, filter, ref place @ ..]) => {
+    match (op.instr, index) {
+        (Instr::Conv { .. }, &[image, filter, ref place @ ..]) => {
             let (filters, channels) = (b.layout.shape[0], b.layout.shape[1]);
-            let first = filter / (filters / groups as usize) * channels;
+            let first = filter / (filters / op.groups as usize) * channels;
             for tap in indices(&b.layout.shape[1..]) {
-                let x = under(a, &window, [image, first + tap[0]], place, &tap[1..]);
-                visit(x.unwrap_or(fill), b.get(&join(&[&[filter], &tap])));
+                let x = under(a, &op.window, [image, first + tap[0]], place, &tap[1..]);
+                visit(x.unwrap_or(op.fill()), b.get(&join(&[&[filter], &tap])));
             }
         }
         (_, &[ref batch @ .., m, n]) => {

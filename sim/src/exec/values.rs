@@ -1,13 +1,13 @@
 //! All that a run with values has beyond one without: the memories, and what looks on.
 
-use tensim_isa::op::Work;
-use tensim_isa::{Descriptor, Instr, Machine, Memory, Number, Op, Program, Tensor};
+use tensim_isa::cost::{Arithmetic, Work};
+use tensim_isa::{Descriptor, Machine, Memory, Number, Op, Program, Tensor};
 
 use super::check::Checker;
 use super::kernels::Kernels;
 use super::memory::{BLOCK, Memories};
 use super::overflow::Lookout;
-use super::{Cause, Finding, Overflows, Refusal, Watch, Write, observe, symbols};
+use super::{Cause, Finding, Overflows, Refusal, Watch, Write, observe, picks, symbols};
 
 /// The most multiply-adds in one instruction: an 8192³ product is half of it.
 const MOST_MACS: u64 = 1 << 40;
@@ -58,22 +58,33 @@ impl<'a> Values<'a> {
 
     pub fn store(&mut self, pc: usize, place: &Descriptor, bits: u64) -> Result<(), Cause> {
         self.memories.set(place, bits)?;
-        self.wrote(pc, place)
+        self.checker.iter_mut().for_each(|checker| checker.wrote(place));
+        self.report(pc, self.watched.iter().map(|it| observe::writes(place, it)).collect())
     }
 
     /// `op` is valid.
-    pub fn execute(&mut self, pc: usize, instr: &Instr, op: &Op<'_>) -> Result<(), Cause> {
+    pub fn execute(&mut self, pc: usize, op: &Op<'_>) -> Result<(), Cause> {
         if op.dst.is_empty() {
             return Ok(());
         }
         check_work(op, self.checker.is_some())?;
-        self.memories.bind(op, |bound| {
-            if let Some(checker) = &mut self.checker {
-                checker.inspect(pc, op, &bound)?;
-            }
-            self.lookout.around((pc, instr, op), bound, |bound| self.kernels.run(op, bound))
+        let Self { memories, kernels, lookout, checker, watched, .. } = self;
+        if let Some((checker, indices)) = checker.as_mut().zip(op.indices()) {
+            checker.read(pc, "indices", indices);
+        }
+        let mut written = vec![false; watched.len()];
+        memories.bind(op, |bound| {
+            picks::each_row(op, bound, |op, bound| {
+                if let Some(checker) = checker {
+                    checker.inspect(pc, op, &bound);
+                }
+                for (written, place) in written.iter_mut().zip(&*watched) {
+                    *written |= observe::writes(op.dst, place);
+                }
+                lookout.around(pc, op, bound, |bound| kernels.run(op, bound))
+            })
         })?;
-        self.wrote(pc, op.dst)
+        self.report(pc, written)
     }
 
     pub fn finish(self, program: &Program) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
@@ -81,13 +92,11 @@ impl<'a> Values<'a> {
         Ok((symbols::outputs(program, self.memories)?, findings, self.lookout.found))
     }
 
-    fn wrote(&mut self, pc: usize, dst: &Descriptor) -> Result<(), Cause> {
-        if let Some(checker) = &mut self.checker {
-            checker.wrote(dst);
-        }
+    /// Tells the watch of those of its elements that an instruction has written.
+    fn report(&mut self, pc: usize, written: Vec<bool>) -> Result<(), Cause> {
         let Some(watch) = &mut self.watch else { return Ok(()) };
-        for (element, place) in watch.elements.iter().zip(&self.watched) {
-            if observe::writes(dst, place) {
+        for ((element, place), written) in watch.elements.iter().zip(&self.watched).zip(written) {
+            if written {
                 let value = Number::from_bits(self.memories.get(place)?, place.dtype);
                 (watch.on_write)(Write { pc, element, value });
             }
@@ -96,19 +105,16 @@ impl<'a> Values<'a> {
     }
 }
 
-/// Refuses what would hang the host. Other operations are held back by the size of `dst`.
+/// Refuses what would hang the host.
 fn check_work(op: &Op<'_>, is_checked: bool) -> Result<(), Cause> {
-    let (terms, limit) = match (op.work, op.product()) {
-        // The search for an overflow may take the terms one at a time.
-        (_, Some((_, shape))) if is_checked && op.dst.dtype.is_integer() => {
-            (shape.macs(), MOST_TERMS)
-        }
-        (_, Some((_, shape))) => (shape.macs(), MOST_MACS),
-        (Work::Reduce { src, .. }, _) => (src.elements(), MOST_TERMS),
-        (Work::Pool { window, .. }, _) => {
-            (window.size.into_iter().fold(op.dst.elements(), u64::saturating_mul), MOST_TERMS)
-        }
-        _ => return Ok(()),
-    };
-    if terms > limit { Err(Cause::TooMuchWork { terms, limit }) } else { Ok(()) }
+    let Work { count: terms, arithmetic } = Work::of(op);
+    // The search for an overflow may take a product's terms one at a time.
+    let is_quick =
+        arithmetic == Arithmetic::MultiplyAdd && !(is_checked && op.dst.dtype.is_integer());
+    let limit = if is_quick { MOST_MACS } else { MOST_TERMS };
+    if terms > limit.max(op.dst.elements()) {
+        Err(Cause::TooMuchWork { terms, limit })
+    } else {
+        Ok(())
+    }
 }

@@ -1,6 +1,7 @@
 //! Tensors as the host sees them: strided views of bytes, which need not be aligned.
 
 use arrayvec::ArrayVec;
+use tensim_isa::instr::MAX_SOURCES;
 use tensim_isa::{DType, Descriptor, Dims};
 
 // Simulated addresses are used as host offsets.
@@ -22,7 +23,7 @@ impl Layout {
     pub fn new(tensor: &Descriptor, base: usize) -> Self {
         let (dtype, empty) = (tensor.dtype, tensor.is_empty());
         let step = |(&len, &stride): (&u64, &i64)| {
-            if empty || len == 1 { 0 } else { stride as isize * dtype.size() as isize }
+            if empty || len == 1 { 0 } else { stride as isize * dtype.bytes_for(1) as isize }
         };
         Self {
             dtype,
@@ -63,7 +64,7 @@ impl Layout {
     /// Bytes per element.
     #[inline]
     pub fn size(&self) -> usize {
-        self.dtype.size() as usize
+        self.dtype.bytes_for(1) as usize
     }
 
     /// The offset of an element. Missing indices are zero.
@@ -120,9 +121,9 @@ impl ViewMut<'_> {
 /// An operation's operands, in host memory. Scalars are broadcast to the shape of `dst`.
 pub struct Bound<'a> {
     pub dst: ViewMut<'a>,
-    /// In the order of [`Op::operands`](tensim_isa::Op::operands). `None` is `dst` itself, and
+    /// In the order of [`Op::sources`](tensim_isa::Op::sources). `None` is `dst` itself, and
     /// occurs only in element-wise operations. No other source shares a byte with `dst`.
-    pub sources: ArrayVec<Option<View<'a>>, 3>,
+    pub sources: ArrayVec<Option<View<'a>>, MAX_SOURCES>,
 }
 
 impl<'a> Bound<'a> {

@@ -46,7 +46,7 @@ impl Footprint {
         Self { tensors, seen: FxHashSet::default() }
     }
 
-    /// Notes that `bytes` of `place` were moved: all of it, unless a gather picked from it.
+    /// Notes that `bytes` of `place` were moved: all of it, unless rows were picked from it.
     pub fn touch(&mut self, place: &Descriptor, bytes: u64, write: bool) {
         let span = place.span();
         let first = self.tensors.partition_point(|tensor| tensor.extent.end <= span.start);

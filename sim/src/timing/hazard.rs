@@ -1,16 +1,18 @@
 //! Whether two instructions need the same addresses. The answer errs only towards yes.
 
 use arrayvec::ArrayVec;
+use tensim_isa::instr::{Access, MAX_SOURCES};
 use tensim_isa::{Descriptor, Op};
 
 use super::Cause;
 
 /// What an instruction reads and writes.
+#[derive(Default)]
 pub(super) struct Uses {
     pub memories: Memories,
     accumulates: bool,
     written: Region,
-    read: ArrayVec<Region, 3>,
+    read: ArrayVec<Region, MAX_SOURCES>,
 }
 
 /// One bit for each memory, which settles most comparisons.
@@ -49,7 +51,7 @@ impl Region {
             return Self::default();
         }
         let dims = tensor.shape.iter().zip(&tensor.strides).filter(|(len, _)| **len > 1);
-        let outer = dims.map(|(&len, stride)| (stride.unsigned_abs() * tensor.dtype.size(), len));
+        let outer = dims.map(|(&len, stride)| (tensor.dtype.bytes_for(stride.unsigned_abs()), len));
         let (pitch, len) = outer.max().unwrap_or((0, 1));
         let width = span.end - span.start - (len - 1) * pitch;
         Self { memory: 1 << tensor.memory as u8, start: span.start, end: span.end, pitch, width }
@@ -74,20 +76,23 @@ impl Region {
 
 impl Uses {
     pub fn of(op: &Op) -> Self {
-        let read = op.sources().into_iter().map(Region::of).collect();
-        Self::new(Region::of(op.dst), read, op.accumulates())
+        Self::new(op.uses().map(|it| (it.tensor, it.access)))
     }
 
-    pub fn of_access(place: &Descriptor, write: bool) -> Self {
-        let place = Region::of(place);
-        let written = if write { place } else { Region::default() };
-        Self::new(written, (!write).then_some(place).into_iter().collect(), false)
-    }
-
-    fn new(written: Region, read: ArrayVec<Region, 3>, accumulates: bool) -> Self {
-        let read_memories = read.iter().fold(0, |all, region| all | region.memory);
-        let memories = Memories { read: read_memories, written: written.memory };
-        Self { memories, accumulates, written, read }
+    /// At most one of the tensors is written.
+    pub fn new<'a>(tensors: impl IntoIterator<Item = (&'a Descriptor, Access)>) -> Self {
+        let mut uses = Self::default();
+        for (tensor, access) in tensors {
+            let region = Region::of(tensor);
+            if access.writes() {
+                (uses.written, uses.accumulates) = (region, access.reads());
+                uses.memories.written = region.memory;
+            } else {
+                uses.read.push(region);
+                uses.memories.read |= region.memory;
+            }
+        }
+        uses
     }
 
     /// Why this must wait for `earlier` to retire, if it must. A unit reads and writes in order,

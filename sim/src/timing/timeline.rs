@@ -1,6 +1,7 @@
 //! The scalar core: takes instructions in program order, and waits where it has to.
 
 use tensim_isa::cost::{self, Walk};
+use tensim_isa::instr::Access;
 use tensim_isa::{Descriptor, Machine, Memory, Op, Unit};
 
 use super::dma::Dma;
@@ -70,24 +71,27 @@ impl Timeline {
     }
 
     fn issue(&mut self, pc: usize, op: &Op) {
-        let (unit, reached) = (op.unit(), self.now);
+        let (unit, reached) = (op.unit, self.now);
         let mut issue = Moment { time: reached, after: None };
         if self.units.occupied(unit) as u64 >= self.machine.pipeline(unit).queue {
             issue = issue.later(self.units.await_retirement(unit, 0));
             self.stall(pc, Cause::Queue, issue);
             self.units.catch_up(self.now);
         }
-        let (mut cost, walk) = (cost::cycles(&self.machine, op), Walk::of(op));
-        if let Some(walk) = &walk {
-            cost.busy = cost.busy.max(cost::dram::engine_cycles(&self.machine.dram, walk));
+        let (mut cost, mut link) = (cost::cycles(&self.machine, op), None);
+        let dram = op.in_dram().map(|end| (Walk::of(end), end.access));
+        if let Some((walk, access)) = &dram {
+            let engine = cost::dram::engine_cycles(&self.machine.dram, walk);
+            cost.busy = cost.busy.max(engine.saturating_mul(access.passes().len() as u64));
+            link = cost::dram::link_cycles(&self.machine, op, walk);
         }
-        let link = walk.as_ref().and_then(|walk| cost::dram::link_cycles(&self.machine, op, walk));
         let who = Blocker { seq: self.seq, pc, unit };
-        self.units.issue(Job { who, cost, walk, link, reached, issue }, Uses::of(op));
+        self.units.issue(Job { who, cost, dram, link, reached, issue }, Uses::of(op));
     }
 
     fn access(&mut self, pc: usize, place: &Descriptor, write: bool) {
-        let hazards = self.units.hazards(&Uses::of_access(place, write), None);
+        let access = if write { Access::Write } else { Access::Read };
+        let hazards = self.units.hazards(&Uses::new([(place, access)]), None);
         let mut clear = Moment::default();
         for (unit, hazard) in Unit::ALL.into_iter().zip(hazards) {
             if let Some((place, _)) = hazard {

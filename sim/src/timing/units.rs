@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 use arrayvec::ArrayVec;
 use tensim_isa::cost::{Cost, Walk};
+use tensim_isa::instr::Access;
 use tensim_isa::{Memory, Unit};
 
 use super::dma::Dma;
@@ -33,7 +34,8 @@ impl Moment {
 pub(super) struct Job {
     pub who: Blocker,
     pub cost: Cost,
-    pub walk: Option<Walk>,
+    /// What it does in DRAM, if it is a transfer.
+    pub dram: Option<(Walk, Access)>,
     /// The scratchpad whose own link carries the transfer, and for how long.
     pub link: Option<(Memory, u64)>,
     /// When the core reached it, and when it entered the queue.
@@ -246,7 +248,7 @@ impl Units {
     fn start(&mut self, unit: Unit) {
         let queue = &mut self.queues[unit as usize];
         let Some(Waiting { job, entry, data, buffer, .. }) = queue.waiting.front() else { return };
-        let dram = if job.walk.is_some() { self.dram_free } else { Moment::default() };
+        let dram = if job.dram.is_some() { self.dram_free } else { Moment::default() };
         let mut start = queue.free.later(Moment { time: job.reached, after: None });
         let stalled = [job.issue, *data, *buffer, dram].map(|until| {
             let since = start.time;
@@ -255,9 +257,11 @@ impl Units {
         });
         let (Blocker { seq, pc, .. }, after) = (job.who, Some(job.who));
         let mut cost = job.cost;
-        if let Some(walk) = &job.walk {
-            let write = unit == Unit::Store;
-            let dram = self.dma.transfer(Transfer { pc, walk, write, start: start.time });
+        if let Some((walk, access)) = &job.dram {
+            let dram = access.passes().iter().fold(Cost::default(), |before, &write| {
+                let start = start.time.saturating_add(before.busy).saturating_add(before.latency);
+                before.then(self.dma.transfer(Transfer { pc, walk, write, start }))
+            });
             self.dram_free = Moment { time: start.time.saturating_add(dram.busy), after };
             cost.busy = cost.busy.max(dram.busy);
             cost.latency = cost.latency.saturating_add(dram.latency);

@@ -182,9 +182,6 @@ mod tests {
                 .unwrap_or_else(|errors| panic!("{source}\n{errors:?}"));
             assert_eq!(array::verify(&program), Ok(()), "{source}");
             let outputs = array::interpret(&program, &inputs).expect(&source);
-            let reread: array::Program = program.to_string().parse().expect(&source);
-            assert_eq!(reread.to_string(), program.to_string());
-            assert_eq!(array::interpret(&reread, &inputs).as_ref(), Ok(&outputs), "{source}");
             let values = outputs.values().flat_map(|output| {
                 output.bits().map(|bits| num::to_f64(bits, output.dtype()).is_finite())
             });

@@ -85,7 +85,7 @@ impl Generator {
         }
         let round =
             if self.one_in(3) { format!(", {}", self.pick(&Round::ALL)) } else { "".into() };
-        let saturate = if to.size() == 1 || self.one_in(4) { ", saturate = true" } else { "" };
+        let saturate = if to.bits() == 8 || self.one_in(4) { ", saturate = true" } else { "" };
         format!("convert({expr}, {to}{round}{saturate})")
     }
 

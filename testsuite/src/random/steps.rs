@@ -121,12 +121,12 @@ impl Generator {
     /// type of its sums.
     fn factors(&mut self, x: &Array, result: &[u64]) -> (String, DType, String, DType) {
         let left = if self.one_in(3) { self.dtype() } else { x.dtype };
-        let is_mixed = left.is_integer() && left.size() == 1 && self.one_in(3);
+        let is_mixed = left.is_integer() && left.bits() == 8 && self.one_in(3);
         let right = if is_mixed { self.pick(&[DType::I8, DType::U8]) } else { left };
         let widest = if left.is_float() { DType::F64 } else { DType::I64 };
         let acc = match self.rng.u8(..12) {
             0 => widest,
-            1 if left.size() > 1 => left,
+            1 if left.bits() > 8 => left,
             _ => left.accumulator(),
         };
         let mut options = self.sometimes(5, &[", fused = false"]).to_owned();

@@ -43,7 +43,7 @@ impl Grid {
         let infinity = (dtype != E4M3).then_some(beyond as u64);
         Some(Self {
             values: (0..=beyond).map(value).collect(),
-            sign: 1 << (8 * dtype.size() - 1),
+            sign: 1 << (dtype.bits() - 1),
             infinity,
             nan,
         })
@@ -93,8 +93,8 @@ fn goes_up(x: f64, [low, high]: [f64; 2], low_is_odd: bool, round: Round) -> boo
 #[test]
 fn every_16_bit_and_8_bit_source() {
     let targets = DType::ALL.map(|to| (to, Grid::of(to)));
-    for (from, source) in targets.iter().filter(|(from, _)| from.size() <= 2 && *from != Bool) {
-        for bits in 0..1 << (8 * from.size()) {
+    for (from, source) in targets.iter().filter(|(from, _)| from.bits() <= 16 && *from != Bool) {
+        for bits in 0..1 << from.bits() {
             let x =
                 source.as_ref().map_or(num::to_i64(bits, *from) as f64, |grid| grid.value(bits));
             for (to, grid) in &targets {

@@ -60,8 +60,7 @@ impl Builder {
         let arrays = &self.program.arrays;
         let reads = statements.iter().flat_map(|statement| statement.op.reads());
         let read: FxHashSet<ArrayId> = reads.map(|view| view.array).collect();
-        let bytes =
-            |&id: &ArrayId| arrays[id].shape.iter().product::<u64>() * arrays[id].dtype.size();
+        let bytes = |&id: &ArrayId| arrays[id].dtype.bytes_of(&arrays[id].shape);
         if bytes(&id) > read.iter().map(bytes).fold(0, u64::saturating_add).max(SMALL_BYTES) {
             return;
         }

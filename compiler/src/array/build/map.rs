@@ -2,7 +2,7 @@
 
 use tensim_isa::{BinaryOp, CompareOp, DType, Dims, Number, Round, UnaryOp};
 
-use super::value::{Form, Kind};
+use super::value::{Form, ValueKind};
 use super::{BuildError, Builder, Result, Scalar, Value, checked_shape, require};
 use crate::array::{Expr, Func};
 
@@ -42,7 +42,7 @@ impl Builder {
             return self.combine(Func::Select, choices);
         }
         let choice = choices.try_into().expect("there are three operands");
-        let choice = Value { shape, kind: Kind::Choice(choice) };
+        let choice = Value { shape, kind: ValueKind::Choice(choice) };
         require!(choice.choices() <= MAX_DEPTH, Argument, "too many choices between bare numbers");
         Ok(choice)
     }
@@ -58,8 +58,8 @@ impl Builder {
     ) -> Result<Value> {
         let exact = if value.is_integer() { DType::I64 } else { DType::F64 };
         let from = match &value.kind {
-            Kind::Typed(dtype, _) => *dtype,
-            Kind::Choice(_) if affine.is_none() && value.is_exactly(to) => to,
+            ValueKind::Typed(dtype, _) => *dtype,
+            ValueKind::Choice(_) if affine.is_none() && value.is_exactly(to) => to,
             _ => exact,
         };
         let mut operands = vec![self.typed(value, from)?];
@@ -100,14 +100,14 @@ impl Builder {
     /// Gives an untyped value a type, or checks that a typed one has it.
     pub fn typed(&mut self, value: Value, dtype: DType) -> Result<Value> {
         match value.kind {
-            Kind::Scalar(scalar) => self.typed_scalar(&scalar, dtype),
-            Kind::Choice(choice) => {
+            ValueKind::Scalar(scalar) => self.typed_scalar(&scalar, dtype),
+            ValueKind::Choice(choice) => {
                 let [condition, a, b] = *choice;
                 let operands = vec![condition, self.typed(a, dtype)?, self.typed(b, dtype)?];
                 self.combine(Func::Select, operands)
             }
-            Kind::Typed(found, _) if found == dtype => Ok(value),
-            Kind::Typed(found, _) => Err(BuildError::Mismatch(dtype, found)),
+            ValueKind::Typed(found, _) if found == dtype => Ok(value),
+            ValueKind::Typed(found, _) => Err(BuildError::Mismatch(dtype, found)),
         }
     }
 
@@ -124,7 +124,7 @@ impl Builder {
     /// Applies a function whose operands all have one type.
     fn uniform(&mut self, func: Func, operands: Vec<Value>) -> Result<Value> {
         let scalars = operands.iter().map(|operand| match &operand.kind {
-            Kind::Scalar(scalar) => Some(scalar.clone()),
+            ValueKind::Scalar(scalar) => Some(scalar.clone()),
             _ => None,
         });
         if let Some(scalars) = scalars.collect() {
@@ -180,14 +180,14 @@ impl Value {
 
     fn all_scalars(&self, test: &dyn Fn(&Scalar) -> bool) -> bool {
         match &self.kind {
-            Kind::Scalar(scalar) => test(scalar),
-            Kind::Choice(choice) => choice[1..].iter().all(|value| value.all_scalars(test)),
-            Kind::Typed(..) => false,
+            ValueKind::Scalar(scalar) => test(scalar),
+            ValueKind::Choice(choice) => choice[1..].iter().all(|value| value.all_scalars(test)),
+            ValueKind::Typed(..) => false,
         }
     }
 
     fn choices(&self) -> usize {
-        let Kind::Choice(choice) = &self.kind else { return 0 };
+        let ValueKind::Choice(choice) = &self.kind else { return 0 };
         1 + choice.iter().map(Self::choices).sum::<usize>()
     }
 }

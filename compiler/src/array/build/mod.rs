@@ -25,7 +25,7 @@ pub use self::product::Accumulate;
 pub use self::scalar::Index;
 use self::scalar::Scalar;
 pub use self::value::Value;
-use self::value::{Form, Kind};
+use self::value::{Form, ValueKind};
 use super::{Array, Expr, Item, Op, Origin, Program, Role, Statement, View};
 
 /// The most elements in an array or a value, and the most trips of a loop.
@@ -103,7 +103,7 @@ impl Builder {
         shape: &[u64],
         role: Role,
     ) -> Result<Value> {
-        let bytes = checked_shape(shape)?.iter().product::<u64>() * dtype.size();
+        let bytes = dtype.bytes_of(&checked_shape(shape)?);
         if let Role::Constant(Some(data)) = &role {
             let given = data.len() as u64;
             require!(given == bytes, Shape, "{dtype}{shape:?} takes {bytes} bytes, not {given}");
@@ -127,7 +127,7 @@ impl Builder {
         let mut data = Vec::new();
         for number in numbers {
             let bytes = scalar::literal(number, dtype)?.to_le_bytes();
-            data.extend_from_slice(&bytes[..dtype.size() as usize]);
+            data.extend_from_slice(&bytes[..dtype.bytes_for(1) as usize]);
         }
         self.declare(name, dtype, shape, Role::Constant(Some(Bytes::from(data))))
     }
@@ -135,12 +135,12 @@ impl Builder {
     /// Does a value's work now, into a temporary called `name`, unless there is none to do.
     pub fn keep(&mut self, value: Value, name: &str) -> Value {
         match value.kind {
-            Kind::Typed(dtype, _) if !value.is_free() => {
+            ValueKind::Typed(dtype, _) if !value.is_free() => {
                 Value::read(dtype, self.store(value, dtype, name))
             }
-            Kind::Choice(choice) => {
+            ValueKind::Choice(choice) => {
                 let choice = choice.map(|operand| self.keep(operand, name));
-                Value { shape: value.shape, kind: Kind::Choice(Box::new(choice)) }
+                Value { shape: value.shape, kind: ValueKind::Choice(Box::new(choice)) }
             }
             _ => value,
         }
@@ -214,7 +214,9 @@ impl Builder {
 
     /// Writes a typed value to a view of its type and shape.
     fn write(&mut self, dst: View, value: Value) {
-        let Kind::Typed(dtype, form) = &value.kind else { unreachable!("the value has a type") };
+        let ValueKind::Typed(dtype, form) = &value.kind else {
+            unreachable!("the value has a type")
+        };
         let is_direct = match &**form {
             Form::Map(_) => true,
             Form::Op(_, shape) => dst.reshape(shape).is_some(),
@@ -254,7 +256,8 @@ impl Builder {
         Ok(match value.expr() {
             Some(Expr::Read(view)) => view.clone(),
             Some(Expr::Literal(_, bits)) => {
-                let data = Bytes::copy_from_slice(&bits.to_le_bytes()[..dtype.size() as usize]);
+                let data =
+                    Bytes::copy_from_slice(&bits.to_le_bytes()[..dtype.bytes_for(1) as usize]);
                 let name = format!("{}.", self.origin.name);
                 let element = self.add_array(&name, dtype, &[], Role::Constant(Some(data)));
                 element.broadcast(&value.shape).expect("one element fills any shape")

@@ -89,7 +89,7 @@ impl Builder {
             types = vec![common_type(&operands)];
             operands = self.all_typed(operands, types[0])?;
         }
-        let widest = types.iter().max_by_key(|dtype| dtype.size()).expect("there are operands");
+        let widest = types.iter().max_by_key(|dtype| dtype.bits()).expect("there are operands");
         require!(*widest != DType::Bool, Type, "cannot multiply bool");
         let dtype = sums.dtype.unwrap_or(widest.accumulator());
         for operand in types {

@@ -6,7 +6,7 @@
 use tensim_isa::Number::{Float, Int};
 use tensim_isa::{BinaryOp, DType, Number, UnaryOp};
 
-use super::value::Kind;
+use super::value::ValueKind;
 use super::{BuildError, Builder, Result, Value, require};
 use crate::array::{Func, View};
 
@@ -57,7 +57,7 @@ impl Index {
 impl Value {
     /// The value as a position: a whole number, plus whole multiples of loop counters.
     pub fn index(&self) -> Option<Index> {
-        if let Kind::Scalar(scalar) = &self.kind { scalar.index() } else { None }
+        if let ValueKind::Scalar(scalar) = &self.kind { scalar.index() } else { None }
     }
 }
 

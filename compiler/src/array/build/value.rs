@@ -11,11 +11,11 @@ use crate::array::{ArrayId, Expr, Op, View};
 #[derive(Clone, Debug)]
 pub struct Value {
     pub(super) shape: Dims<u64>,
-    pub(super) kind: Kind,
+    pub(super) kind: ValueKind,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Kind {
+pub(super) enum ValueKind {
     /// Takes its type from where it is used.
     Scalar(Scalar),
     /// A condition and two untyped values, so itself untyped.
@@ -55,7 +55,7 @@ impl Value {
     /// `None` for a value that takes its type from where it is used.
     pub fn dtype(&self) -> Option<DType> {
         match self.kind {
-            Kind::Typed(dtype, _) => Some(dtype),
+            ValueKind::Typed(dtype, _) => Some(dtype),
             _ => None,
         }
     }
@@ -63,7 +63,7 @@ impl Value {
     /// The number, if the value is a single one that is known now.
     pub fn number(&self) -> Option<Number> {
         match (&self.kind, self.expr()) {
-            (Kind::Scalar(Scalar::Number(number)), _) => Some(*number),
+            (ValueKind::Scalar(Scalar::Number(number)), _) => Some(*number),
             (_, Some(&Expr::Literal(dtype, bits))) if self.shape.is_empty() => {
                 Some(Number::from_bits(bits, dtype))
             }
@@ -82,9 +82,9 @@ impl Value {
     /// Whether a write to `array` may change the value.
     pub fn reads(&self, array: ArrayId) -> bool {
         match &self.kind {
-            Kind::Scalar(_) => false,
-            Kind::Choice(choice) => choice.iter().any(|operand| operand.reads(array)),
-            Kind::Typed(_, form) => match &**form {
+            ValueKind::Scalar(_) => false,
+            ValueKind::Choice(choice) => choice.iter().any(|operand| operand.reads(array)),
+            ValueKind::Typed(_, form) => match &**form {
                 Form::Map(expr) => expr.reads().iter().any(|view| view.array == array),
                 Form::Op(op, _) => op.reads().iter().any(|view| view.array == array),
                 Form::Parts(parts) => parts.iter().any(|(_, part)| part.reads(array)),
@@ -93,7 +93,7 @@ impl Value {
     }
 
     pub(super) fn new(dtype: DType, shape: Dims<u64>, form: Form) -> Self {
-        Self { shape, kind: Kind::Typed(dtype, Box::new(form)) }
+        Self { shape, kind: ValueKind::Typed(dtype, Box::new(form)) }
     }
 
     pub(super) fn filled(dtype: DType, shape: Dims<u64>, bits: u64) -> Self {
@@ -114,12 +114,12 @@ impl Value {
     }
 
     pub(super) fn expr(&self) -> Option<&Expr> {
-        let Kind::Typed(_, form) = &self.kind else { return None };
+        let ValueKind::Typed(_, form) = &self.kind else { return None };
         if let Form::Map(expr) = &**form { Some(expr) } else { None }
     }
 
     pub(super) fn into_form(self) -> Form {
-        let Kind::Typed(_, form) = self.kind else { unreachable!("the value has a type") };
+        let ValueKind::Typed(_, form) = self.kind else { unreachable!("the value has a type") };
         *form
     }
 
@@ -131,7 +131,7 @@ impl Value {
 
 impl From<Scalar> for Value {
     fn from(scalar: Scalar) -> Self {
-        Self { shape: Dims::new(), kind: Kind::Scalar(scalar) }
+        Self { shape: Dims::new(), kind: ValueKind::Scalar(scalar) }
     }
 }
 
@@ -163,11 +163,11 @@ impl From<bool> for Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
-            Kind::Scalar(Scalar::Number(number)) => write!(f, "the number {number}"),
-            Kind::Scalar(_) => f.write_str("a number that changes with each trip"),
-            Kind::Choice(_) => write!(f, "numbers in the shape {:?}", self.shape),
-            Kind::Typed(dtype, _) if self.shape.is_empty() => write!(f, "{dtype}"),
-            Kind::Typed(dtype, _) => write!(f, "{dtype}{:?}", self.shape),
+            ValueKind::Scalar(Scalar::Number(number)) => write!(f, "the number {number}"),
+            ValueKind::Scalar(_) => f.write_str("a number that changes with each trip"),
+            ValueKind::Choice(_) => write!(f, "numbers in the shape {:?}", self.shape),
+            ValueKind::Typed(dtype, _) if self.shape.is_empty() => write!(f, "{dtype}"),
+            ValueKind::Typed(dtype, _) => write!(f, "{dtype}{:?}", self.shape),
         }
     }
 }

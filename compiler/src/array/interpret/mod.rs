@@ -135,7 +135,7 @@ impl State<'_> {
     fn allocated(&mut self, id: ArrayId) -> &mut Vec<u8> {
         let array = &self.program.arrays[id];
         let data = self.data[id].to_mut();
-        data.resize((array.shape.iter().product::<u64>() * array.dtype.size()) as usize, 0);
+        data.resize(array.dtype.bytes_of(&array.shape) as usize, 0);
         data
     }
 
@@ -145,7 +145,7 @@ impl State<'_> {
         if data.is_empty() {
             return vec![0; view.elements() as usize];
         }
-        let (size, mut elements) = (dtype.size() as usize, positions(view, &self.counters));
+        let (size, mut elements) = (dtype.bytes_for(1) as usize, positions(view, &self.counters));
         for element in &mut elements {
             let bytes = data[*element as usize * size..][..size].iter();
             let bits = bytes.rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
@@ -155,7 +155,8 @@ impl State<'_> {
     }
 
     fn write(&mut self, view: &View, elements: &[u64]) {
-        let (size, positions) = (self.dtype(view).size() as usize, positions(view, &self.counters));
+        let (size, positions) =
+            (self.dtype(view).bytes_for(1) as usize, positions(view, &self.counters));
         let data = self.allocated(view.array);
         for (position, bits) in positions.into_iter().zip(elements) {
             data[position as usize * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);

@@ -80,7 +80,7 @@ impl Type {
     /// The bytes of a value.
     pub fn size(self) -> u64 {
         match (self, self.dtype) {
-            (_, Some(dtype)) => dtype.size(),
+            (_, Some(dtype)) => dtype.bytes_for(1),
             (Self::LONG_DOUBLE, _) => 16,
             _ => (self.range().end().count_ones() / 8).into(),
         }

@@ -23,7 +23,7 @@ pub struct Prelude {
     pub entry: Vec<Effect>,
     pub arguments: Vec<VarId>,
     /// From the start of the function to the region.
-    pub steps: Vec<Step>,
+    pub steps: Vec<Action>,
     pub effects: PrimaryMap<SkimId, Vec<Effect>>,
     /// The variables that a pointer may change at any time, and where it is pointed at them.
     pub aliased: BTreeMap<VarId, Span>,
@@ -41,7 +41,7 @@ pub enum Initialiser {
 }
 
 #[derive(Debug)]
-pub enum Step {
+pub enum Action {
     Declare(VarId),
     Assign {
         target: Reference,
@@ -56,13 +56,13 @@ pub enum Step {
     },
     If {
         test: Expr<Reference>,
-        then: Vec<Step>,
-        otherwise: Vec<Step>,
+        then: Vec<Action>,
+        otherwise: Vec<Action>,
         span: Span,
     },
     While {
         test: Expr<Reference>,
-        body: Vec<Step>,
+        body: Vec<Action>,
         span: Span,
     },
     Skimmed(SkimId),

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use tensim_isa::{DType, Number, Tensor, num};
 
-use super::proto::{self, Attribute, Kind};
+use super::proto::{self, Attribute, AttributeKind};
 use super::{Host, tensor};
 use crate::array::{BuildError, Builder, Value};
 use crate::front::arr::{Given, Library};
@@ -177,7 +177,7 @@ impl<'n, 'g> Node<'n, 'g> {
         self.optional(index).map(|_| self.known_ints(index)).transpose()
     }
 
-    pub fn attribute(&self, name: &str, kind: Kind) -> Result<Option<&'g Attribute>> {
+    pub fn attribute(&self, name: &str, kind: AttributeKind) -> Result<Option<&'g Attribute>> {
         let Some(attribute) = self.any_attribute(name) else { return Ok(None) };
         ensure!(attribute.kind == kind as i32, "the attribute `{name}` must be of kind {kind:?}");
         Ok(Some(attribute))
@@ -197,7 +197,7 @@ impl<'n, 'g> Node<'n, 'g> {
     }
 
     pub fn int(&self, name: &str) -> Result<Option<i64>> {
-        Ok(self.attribute(name, Kind::Int)?.map(|attribute| attribute.i))
+        Ok(self.attribute(name, AttributeKind::Int)?.map(|attribute| attribute.i))
     }
 
     /// A whole number that must be given, and be at least 1.
@@ -212,16 +212,16 @@ impl<'n, 'g> Node<'n, 'g> {
     }
 
     pub fn ints(&self, name: &str) -> Result<Option<Vec<i64>>> {
-        Ok(self.attribute(name, Kind::Ints)?.map(|attribute| attribute.ints.clone()))
+        Ok(self.attribute(name, AttributeKind::Ints)?.map(|attribute| attribute.ints.clone()))
     }
 
     pub fn float(&self, name: &str) -> Result<Option<f64>> {
-        Ok(self.attribute(name, Kind::Float)?.map(|attribute| attribute.f.into()))
+        Ok(self.attribute(name, AttributeKind::Float)?.map(|attribute| attribute.f.into()))
     }
 
     /// A string that must be one of `words`, of which the first is the default.
     pub fn word(&self, name: &str, words: &[&'static str]) -> Result<&'static str> {
-        let Some(Attribute { s, .. }) = self.attribute(name, Kind::String)? else {
+        let Some(Attribute { s, .. }) = self.attribute(name, AttributeKind::String)? else {
             return Ok(words[0]);
         };
         let found = words.iter().find(|word| word.as_bytes() == s);

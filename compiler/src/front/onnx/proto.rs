@@ -100,7 +100,7 @@ pub struct Attribute {
     pub ints: Vec<i64>,
     #[prost(bytes = "vec", repeated, tag = "9")]
     pub strings: Vec<Vec<u8>>,
-    /// A [`Kind`].
+    /// A [`AttributeKind`].
     #[prost(int32, tag = "20")]
     pub kind: i32,
     /// In a function, the attribute of the call whose value this one has.
@@ -110,7 +110,7 @@ pub struct Attribute {
 
 /// Which field of an attribute holds its value.
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum AttributeKind {
     Float = 1,
     Int = 2,
     String = 3,

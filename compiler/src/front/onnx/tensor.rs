@@ -99,7 +99,7 @@ impl proto::Tensor {
         let start = number("offset").transpose()?.unwrap_or(0);
         // Without a length, or with one of 0, the type and the shape give it.
         let (dtype, shape) = self.layout()?;
-        let bytes = shape.into_iter().fold(dtype.size(), u64::saturating_mul);
+        let bytes = dtype.bytes_for(shape.into_iter().fold(1, u64::saturating_mul));
         let length = number("length").transpose()?.filter(|&length| length > 0);
         let end = start.saturating_add(length.unwrap_or(bytes.try_into().unwrap_or(usize::MAX)));
         if end > file.len() {
@@ -123,7 +123,10 @@ impl proto::Tensor {
             DType::U32 => self.uint64_data.iter().flat_map(|&x| (x as u32).to_le_bytes()).collect(),
             _ => {
                 let bytes = |&x: &i32| num::wrap(x.into(), dtype).to_le_bytes().into_iter();
-                self.int32_data.iter().flat_map(|x| bytes(x).take(dtype.size() as usize)).collect()
+                self.int32_data
+                    .iter()
+                    .flat_map(|x| bytes(x).take(dtype.bytes_for(1) as usize))
+                    .collect()
             }
         };
         self.with_data(data.into())

@@ -182,7 +182,7 @@ impl<'a> Lowering<'a> {
 
     /// A flat list of numbers, or their bytes in hexadecimal.
     fn contents(&mut self, value: NodeId, dtype: DType, shape: &[u64]) -> Result<Vec<u8>> {
-        let (span, size) = (self.span(value), dtype.size() as usize);
+        let (span, size) = (self.span(value), dtype.bytes_for(1) as usize);
         let mut data = Vec::new();
         if let Node::Name(digits) = &self.tree.nodes[value].0 {
             for pair in digits.text.as_bytes().chunks(2) {
@@ -207,7 +207,7 @@ impl<'a> Lowering<'a> {
             }
         }
         let (wanted, given) = (shape.iter().product::<u64>(), data.len() as f64 / size as f64);
-        if data.len() as u64 != wanted * dtype.size() {
+        if data.len() as u64 != dtype.bytes_for(wanted) {
             return fail(span, format!("the constant has {wanted} elements, and is given {given}"));
         } else if dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
             return fail(span, "a bool is 0 or 1");

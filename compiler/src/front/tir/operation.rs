@@ -1,7 +1,7 @@
 //! Operations, matched to the instruction table.
 
 use tensim_diag::{Diagnostic, Span};
-use tensim_isa::instr::{Argument, Field, Int, Kind, Param, Reg, Row, Source, TReg, Value};
+use tensim_isa::instr::{Argument, Field, FieldKind, Int, Param, Reg, Row, Source, TReg, Value};
 use tensim_isa::{Instr, Number};
 
 use super::ast::{Name, NodeId};
@@ -60,7 +60,7 @@ impl<'a> Lowering<'a> {
         let written = &mnemonic.text[row.mnemonic.len()..];
         let required = row.suffixes.iter().filter(|param| !param.is_optional());
         let implied = required.zip(tiles).map(|(param, tile)| match param.kind {
-            Kind::Memory => format!(".{}", self.program.memory(tile.tensor)),
+            FieldKind::Memory => format!(".{}", self.program.memory(tile.tensor)),
             _ => format!(".{}", self.program.tensors[tile.tensor].dtype),
         });
         let completed = format!("{}{}{written}", row.mnemonic, implied.collect::<String>());
@@ -71,12 +71,12 @@ impl<'a> Lowering<'a> {
 
     fn operand(&mut self, param: &Param, node: NodeId, to: &mut Operands) -> Result<Field> {
         Ok(match param.kind {
-            Kind::Tensor => self.descriptor(node, to)?.into(),
-            Kind::Value => self.value(node, to)?.into(),
-            Kind::Source => self.source(node, to)?.into(),
-            Kind::MaybeSource => Some(self.source(node, to)?).into(),
-            Kind::Pair => self.ints::<2>(param, node, to)?.into(),
-            Kind::Sides => self.ints::<4>(param, node, to)?.into(),
+            FieldKind::Tensor => self.descriptor(node, to)?.into(),
+            FieldKind::Value => self.value(node, to)?.into(),
+            FieldKind::Source => self.source(node, to)?.into(),
+            FieldKind::MaybeSource => Some(self.source(node, to)?).into(),
+            FieldKind::Pair => self.ints::<2>(param, node, to)?.into(),
+            FieldKind::Sides => self.ints::<4>(param, node, to)?.into(),
             _ => self.ints::<1>(param, node, to)?[0].into(),
         })
     }

@@ -3,7 +3,7 @@
 
 use tensim_diag::Diagnostic;
 
-use super::header::{Header, Kind};
+use super::header::{Header, LayerKind};
 use super::heading::{Extra, STRIDE, names_variant};
 use super::layer::Layer;
 use super::number::is_numeric;
@@ -78,7 +78,7 @@ impl Context<'_> {
     /// The number that changes nothing in a column without a heading. SCALE-Sim 2 takes one after
     /// the stride for that along the width.
     fn implied(&self, column: usize) -> u32 {
-        let follows_stride = self.header.kind == Kind::Conv
+        let follows_stride = self.header.kind == LayerKind::Conv
             && self.header.sizes.len() == STRIDE + 1
             && column == self.header.sizes[STRIDE] + 1;
         if follows_stride { self.sizes[STRIDE] } else { 1 }

@@ -10,12 +10,12 @@ use super::heading::{Extra, Heading, STRIDE};
 use super::table::Row;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum LayerKind {
     Conv,
     Gemm,
 }
 
-impl Kind {
+impl LayerKind {
     /// The sizes of a layer, in SCALE-Sim's order. A convolution need not have the last.
     pub fn sizes(self) -> &'static [&'static str] {
         match self {
@@ -36,9 +36,9 @@ impl Kind {
 
 #[derive(Clone, Debug)]
 pub struct Header {
-    pub kind: Kind,
+    pub kind: LayerKind,
     pub name: Option<usize>,
-    /// The column of each of [`Kind::sizes`].
+    /// The column of each of [`LayerKind::sizes`].
     pub sizes: Vec<usize>,
     pub batch: Option<usize>,
     pub headings: Vec<Heading>,
@@ -56,12 +56,12 @@ impl Header {
             return None;
         }
         let (kind, mut sizes) = match (conv_by_name(&headings), gemm_by_name(&headings)) {
-            (Some(sizes), _) => (Kind::Conv, sizes),
-            (_, Some(sizes)) => (Kind::Gemm, sizes),
+            (Some(sizes), _) => (LayerKind::Conv, sizes),
+            (_, Some(sizes)) => (LayerKind::Gemm, sizes),
             _ if row.starts_with_hash() => return None,
-            _ => (Kind::Conv, by_position(&headings)?),
+            _ => (LayerKind::Conv, by_position(&headings)?),
         };
-        if kind == Kind::Conv {
+        if kind == LayerKind::Conv {
             sizes.extend(only(&headings, |it| it.conv_size() == Some(STRIDE + 1)));
         }
         let column = |is_it: &dyn Fn(&Heading) -> bool| {
@@ -89,7 +89,7 @@ impl Header {
             (it.has("name") || it.has("layer")) && !it.text.contains(char::is_numeric)
         });
         let is_named = |&column: &usize| self.headings[column].conv_size().is_some();
-        heads_names && (self.kind == Kind::Gemm || self.sizes.iter().any(is_named))
+        heads_names && (self.kind == LayerKind::Gemm || self.sizes.iter().any(is_named))
     }
 
     /// Refuses a heading that says that its column is not the size that it is taken for.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tensim_diag::Span;
 use tensim_isa::{DType, Round, Window};
 
-use super::header::Kind;
+use super::header::LayerKind;
 use crate::array::{Array, Expr, Func, Item, Op, Origin, Product, Program, Role, Statement, View};
 
 /// The most multiply-adds in a layer, and the most elements in one of its tensors.
@@ -23,10 +23,10 @@ pub struct Layer {
 
 impl Layer {
     /// `sizes` are those of `kind`, and none is zero. One stride serves for both axes.
-    pub fn new(kind: Kind, name: &str, sizes: &[u32], batch: u32) -> Result<Self, String> {
+    pub fn new(kind: LayerKind, name: &str, sizes: &[u32], batch: u32) -> Result<Self, String> {
         let size = |index: usize| u64::from(sizes[index.min(sizes.len() - 1)]);
         let (layer, depth) = match kind {
-            Kind::Gemm => {
+            LayerKind::Gemm => {
                 let [m, n, k] = std::array::from_fn(size);
                 let m = m * u64::from(batch);
                 (
@@ -34,7 +34,7 @@ impl Layer {
                     vec![k],
                 )
             }
-            Kind::Conv => {
+            LayerKind::Conv => {
                 let layer =
                     Self::conv(std::array::from_fn(size), batch.into(), name.contains("DP"))?;
                 let depth = layer.filter[1..].to_vec();

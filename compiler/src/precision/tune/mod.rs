@@ -49,8 +49,7 @@ pub enum Sample {
 
 /// The program without what no output depends on, which is not worth a run.
 fn live<B: Bench>(program: &Program, bench: &B) -> Result<Program, B::Error> {
-    let mut program = program.clone();
-    crate::array::prune::prune(&mut program);
+    let program = crate::array::prune::prune(program.clone());
     let has_products = Site::all(&program).next().is_some();
     let nothing = || Diagnostic::error("there is no `matmul` or `conv` of floats to tune");
     has_products.then_some(program).ok_or_else(|| bench.error(nothing()))

@@ -100,7 +100,7 @@ impl Work<'_> {
             [Unit::Matrix, Unit::Vector].map(|it| peak_macs(self.machine, it, dtype));
         let bytes = |view: &View| {
             let is_constant = matches!(self.program.arrays[view.array].role, Role::Constant(_));
-            let size = if is_constant { dtype.size() * terms } else { operands.size() };
+            let size = if is_constant { dtype.bytes_for(terms) } else { operands.bytes_for(1) };
             view.distinct_elements() as f64 * size as f64
         };
         let moving = (bytes(&product.a) + bytes(&product.b)) * self.per_byte;
@@ -124,7 +124,7 @@ impl Group {
             Level { precision: Some(precision), loss, cycles: work.cycles(Some(precision)) }
         });
         let own = Level { precision: None, loss: 0.0, cycles: work.cycles(None) };
-        let result_bytes = site.statement.dst.elements() as f64 * sums.size() as f64;
+        let result_bytes = sums.bytes_for(site.statement.dst.elements()) as f64;
         Self {
             array: site.array.name.clone(),
             layer: site.statement.origin.name.to_string(),

@@ -10,7 +10,8 @@ mod hoist;
 use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;
-use tensim_isa::Instr;
+use tensim_isa::Unit;
+use tensim_isa::instr::{OperandRole, Pattern};
 
 pub use self::alias::Alias;
 use self::alias::{Access, Aliases};
@@ -20,9 +21,9 @@ use super::{Loop, Operation, Program, Stmt, TensorId, Var, walk};
 const REMEMBERED: usize = 256;
 
 /// The program must be valid.
-pub fn remove_redundant_loads(program: &mut Program, level: Alias) {
+pub fn remove_redundant_loads(mut program: Program, level: Alias) -> Program {
     let mut body = std::mem::take(&mut program.body);
-    let aliases = Aliases::new(program, &body, level);
+    let aliases = Aliases::new(&program, &body, level);
     hoist::hoist(&aliases, &mut body);
     let mut transfers = SecondaryMap::new();
     walk(&body, &mut |stmt| {
@@ -33,7 +34,7 @@ pub fn remove_redundant_loads(program: &mut Program, level: Alias) {
         }
     });
     Remover { aliases, transfers }.block(&mut body, &mut vec![]);
-    program.body = body;
+    Program { body, ..program }
 }
 
 /// Two tiles that hold the same elements, after a load or a store.
@@ -44,12 +45,11 @@ struct Copy {
 
 impl Copy {
     fn of(aliases: &Aliases<'_>, op: &Operation) -> Option<Self> {
-        let tiles = match op.instr {
-            Instr::LoadV { dst, src, .. } => [dst, src],
-            Instr::StoreV { dst, src, .. } => [src, dst],
-            _ => return None,
+        let side = |role| {
+            let (signature, tile) = op.uses().find(|(signature, _)| signature.role == role)?;
+            (signature.pattern == Pattern::Whole).then(|| aliases.access(tile))
         };
-        let [on_chip, in_dram] = tiles.map(|tile| aliases.access(&op.tiles[usize::from(tile.0)]));
+        let (in_dram, on_chip) = (side(OperandRole::Table)?, side(OperandRole::Lane)?);
         Some(Self { on_chip, in_dram })
     }
 
@@ -90,7 +90,9 @@ impl Change {
             Stmt::Declare(buffer) => vec![Self::Renew(*buffer)],
             Stmt::Bind(bind) => bind.pairs.iter().map(|pair| Self::Renew(pair.0)).collect(),
             Stmt::Op(op) => {
-                vec![Self::Write(aliases.access(op.written()), Copy::of(aliases, op).map(Rc::new))]
+                let written = op.uses().filter(|(signature, _)| signature.access.writes());
+                let copy = || Copy::of(aliases, op).map(Rc::new);
+                written.map(|(_, tile)| Self::Write(aliases.access(tile), copy())).collect()
             }
             _ => vec![],
         }
@@ -144,7 +146,7 @@ impl Remover<'_> {
     }
 
     fn is_needed(&self, stmt: &Stmt, held: &mut Vec<Rc<Copy>>) -> bool {
-        let is_load = matches!(stmt, Stmt::Op(Operation { instr: Instr::LoadV { .. }, .. }));
+        let is_load = matches!(stmt, Stmt::Op(op) if op.instr.row().unit == Some(Unit::Load));
         for change in Change::of(&self.aliases, stmt) {
             let made = if let Change::Write(_, made) = &change { made.clone() } else { None };
             if made.as_ref().is_some_and(|made| held.iter().any(|copy| copy.is(made))) {

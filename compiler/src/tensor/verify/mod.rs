@@ -1,4 +1,4 @@
-//! Checks a program: declarations, capacity, and each operation's types, shapes, memories and bounds.
+//! Checks a program: declarations, and each operation's types, shapes, memories and bounds.
 //!
 //! An operation is checked on its first and last trips, and on any where a [search](super::search)
 //! finds cause for suspicion, so every fault that is reported is real. The simulator would find most
@@ -13,7 +13,7 @@ use tensim_isa::{BinaryOp, CompareOp, Machine};
 
 use super::query::error_at;
 use super::search::Context;
-use super::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile, place};
+use super::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile};
 
 const MAX_ERRORS: usize = 20;
 /// The steps of one search, and the further ones that a program's searches for stray tiles share.
@@ -37,7 +37,6 @@ pub fn verify(program: &Program, machine: &Machine) -> Result<(), Vec<Diagnostic
         };
         verifier.block(&program.body);
         errors = verifier.errors;
-        errors.extend(place::addresses(program, machine, false).err());
     }
     errors.truncate(MAX_ERRORS);
     if errors.is_empty() { Ok(()) } else { Err(errors) }

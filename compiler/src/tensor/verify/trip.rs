@@ -1,9 +1,9 @@
 //! Checks a statement on one trip of its loops, as the machine will.
 
-use tensim_isa::instr::{Field, Reg, Source, TReg, Value};
-use tensim_isa::op::Registers;
+use tensim_isa::instr::{Source, Value};
+use tensim_isa::op::{Numbered, Operand};
 use tensim_isa::program::Role;
-use tensim_isa::{DType, Descriptor, Instr, Machine, Op};
+use tensim_isa::{Descriptor, Machine, Op};
 
 use super::{Checked, exprs_of, tiles_of};
 use crate::tensor::range::Ranges;
@@ -20,11 +20,11 @@ pub(super) fn check(program: &Program, machine: &Machine, trip: &Ranges, stmt: &
     }
     let value = |expr: &Expr| trip.evaluate(expr).unwrap_or_default();
     let tiles = tiles_of(stmt).into_iter().map(|tile| descriptor(program, tile, &value));
-    let tiles = tiles.collect::<Result<_, _>>()?;
+    let tensors = &tiles.collect::<Result<Vec<_>, _>>()?;
     match stmt {
         Stmt::Op(op) => {
-            let operands = Operands { tiles, scalars: op.scalars.iter().map(value).collect() };
-            operation(program, machine, op, &operands)
+            let scalars = &op.scalars.iter().map(value).collect::<Vec<_>>();
+            operation(program, machine, op, &Numbered { tensors, scalars })
         }
         Stmt::For(repeat) if value(&repeat.end).checked_add(repeat.step - 1).is_none() => {
             Err(format!("`{}` would overflow 64 bits", program.vars[repeat.var]))
@@ -59,64 +59,28 @@ fn descriptor(
     Ok(descriptor)
 }
 
-struct Operands {
-    tiles: Vec<Descriptor>,
-    scalars: Vec<i64>,
-}
-
-impl Registers for Operands {
-    fn scalar(&self, reg: Reg) -> Option<i64> {
-        self.scalars.get(usize::from(reg.0)).copied()
-    }
-
-    fn descriptor(&self, reg: TReg) -> Option<&Descriptor> {
-        self.tiles.get(usize::from(reg.0))
-    }
-}
-
-fn operation(program: &Program, machine: &Machine, op: &Operation, operands: &Operands) -> Checked {
+fn operation(program: &Program, machine: &Machine, op: &Operation, operands: &Numbered) -> Checked {
     let mnemonic = op.instr.row().mnemonic;
-    let checked = Op::resolve(&op.instr, operands)
-        .and_then(|resolved| resolved.map(|op| op.check_anywhere_on(machine)).transpose());
-    if checked.map_err(|invalid| format!("in `{mnemonic}`, {invalid}"))?.is_none() {
-        return Err(format!("`{mnemonic}` does not work on tiles"));
+    let invalid = |invalid| format!("in `{mnemonic}`, {invalid}");
+    let resolved = Op::resolve(&op.instr, operands).map_err(invalid)?;
+    let resolved = resolved.ok_or_else(|| format!("`{mnemonic}` does not work on tiles"))?;
+    resolved.check_anywhere_on(machine).map_err(invalid)?;
+    for (_, tile) in op.uses().filter(|(signature, _)| signature.access.writes()) {
+        let written = &program.tensors[program.root(tile.tensor).0];
+        if matches!(written.storage, Storage::Symbol(Role::Constant(_))) {
+            return Err(format!("`{}` is a constant, and cannot be written", written.name));
+        }
     }
-    let written = &program.tensors[program.root(op.written().tensor).0];
-    if matches!(written.storage, Storage::Symbol(Role::Constant(_))) {
-        return Err(format!("`{}` is a constant, and cannot be written", written.name));
-    }
-    varying_values(&op.instr, operands)
-}
-
-/// Registers count in integers, so a value that varies must be one of an integer type.
-fn varying_values(instr: &Instr, operands: &Operands) -> Checked {
-    let fields = instr.fields();
-    let varying = fields.iter().enumerate().filter_map(|(position, field)| match field {
-        Field::Value(Value::Reg(reg))
-        | Field::Source(Source::Scalar(Value::Reg(reg)))
-        | Field::MaybeSource(Some(Source::Scalar(Value::Reg(reg)))) => Some((position, *reg)),
-        _ => None,
-    });
-    for (position, reg) in varying {
-        let type_of = |tile: TReg| operands.tiles[usize::from(tile.0)].dtype;
-        let name = instr.row().params().nth(position).map_or("", |param| param.name);
-        let dtype = match (instr, name) {
-            (Instr::Convert { .. }, _) => DType::F64,
-            (Instr::Quantize { src, .. }, "scale") | (Instr::Dequantize { src, .. }, "zero") => {
-                type_of(*src)
-            }
-            (Instr::Conv { x: tile, .. }, _)
-            | (Instr::Compare { a: Source::Tensor(tile), .. }, _)
-            | (Instr::Compare { b: Source::Tensor(tile), .. }, _) => type_of(*tile),
-            _ => type_of(crate::tensor::query::destination(instr)),
-        };
-        let value = operands.scalar(reg).unwrap_or_default();
-        match dtype.range() {
-            None => return Err(format!("`{name}` is {dtype}, so it must not depend on a loop")),
-            Some(range) if !range.contains(&value) => {
-                return Err(format!("{dtype} cannot hold {value}"));
-            }
-            Some(_) => {}
+    // Registers count in integers, so a value that varies must be one of an integer type.
+    let given = op.instr.data().into_iter().zip(resolved.signature).skip(1);
+    for ((given, signature), source) in given.zip(&resolved.sources) {
+        if let (Some(Source::Scalar(Value::Reg(_))), Operand::Scalar(dtype, _)) = (given, source)
+            && dtype.is_float()
+        {
+            return Err(format!(
+                "`{}` is {dtype}, so it must not depend on a loop",
+                signature.name
+            ));
         }
     }
     Ok(())

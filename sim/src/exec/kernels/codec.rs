@@ -27,7 +27,7 @@ pub fn load<L: Lane>(
     block: Block,
     (lanes, pitch): (&mut [L], usize),
 ) {
-    let (block, size) = (block.joined(pitch), dtype.size() as usize);
+    let (block, size) = (block.joined(pitch), dtype.bytes_for(1) as usize);
     if block.is_dense(size) || block.column_step == 0 {
         decode(arch, dtype, bytes, block, (lanes, pitch));
     } else if dtype == L::DTYPE {
@@ -49,7 +49,7 @@ pub fn store<L: Lane>(
     block: Block,
     (lanes, pitch): (&[L], usize),
 ) {
-    let (block, size) = (block.joined(pitch), dtype.size() as usize);
+    let (block, size) = (block.joined(pitch), dtype.bytes_for(1) as usize);
     if block.is_dense(size) {
         return encode(arch, dtype, bytes, block, (lanes, pitch));
     }
@@ -160,7 +160,7 @@ pub fn round_to<L: Lane>(arch: Arch, dtype: DType, lanes: &mut [L]) {
     if dtype.is_float() && dtype != L::DTYPE {
         let bytes = &mut [0; 256];
         for lanes in lanes.chunks_mut(bytes.len() / size_of::<L>()) {
-            let block = Block::new(0, (1, 0), (lanes.len(), dtype.size() as isize));
+            let block = Block::new(0, (1, 0), (lanes.len(), dtype.bytes_for(1) as isize));
             store(arch, dtype, bytes, block, (lanes, 0));
             load(arch, dtype, bytes, block, (lanes, 0));
         }

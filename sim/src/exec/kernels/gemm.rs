@@ -1,8 +1,7 @@
 //! Matrix products, blocked for the caches: rows of `a`, and one panel of `b` at a time.
 
 use pulp::Arch;
-use tensim_isa::op::Work;
-use tensim_isa::{DType, Op};
+use tensim_isa::{DType, Instr, Op};
 
 use super::Kernels;
 use super::block::Block;
@@ -26,8 +25,8 @@ pub type Pack<'a, L> = dyn FnMut([usize; 2], [usize; 2], (&mut [L], usize)) + 'a
 /// Whether both factors are 8-bit integers, in a product wide enough to go through floats.
 pub fn is_of_bytes(op: &Op<'_>, bound: &Bound<'_>) -> bool {
     let shape = &bound.dst.layout.shape;
-    let width = match op.work {
-        Work::Conv { groups, .. } => shape[1] / groups as usize,
+    let width = match op.instr {
+        Instr::Conv { .. } => shape[1] / op.groups as usize,
         _ => shape[shape.len() - 1],
     };
     width > super::conv::THIN && [0, 1].iter().all(|&which| bound.apart(which).layout.size() == 1)

@@ -1,9 +1,9 @@
 //! Element-wise operations and conversions, a cache-sized block at a time.
 
 use pulp::Arch;
+use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
 use tensim_isa::num::{self, Format};
-use tensim_isa::op::Work;
-use tensim_isa::{BinaryOp, CompareOp, DType, Op, Round, UnaryOp};
+use tensim_isa::{BinaryOp, CompareOp, DType, Instr, Op, Round, UnaryOp};
 
 use super::Kernels;
 use super::block::Block;
@@ -22,29 +22,28 @@ type Compute<'a, L> = &'a dyn Fn(&mut [L], &[L], &[L]);
 struct Map<'a, 'b> {
     kernels: &'a mut Kernels,
     bound: &'a mut Bound<'b>,
-    dtypes: [DType; 4],
+    dtypes: [DType; MAX_OPERANDS],
 }
 
 impl Kernels {
     pub(super) fn map(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let mut dtypes = [op.dst.dtype; 4];
+        let mut dtypes = [op.dst.dtype; MAX_OPERANDS];
         for which in 0..bound.sources.len() {
             dtypes[which + 1] = bound.source(which).layout.dtype;
         }
-        if let Work::Select { .. } = op.work {
+        if let Instr::Select { .. } = op.instr {
             // Selection moves bits, so floats go as integers of their size.
             let raw = DType::ALL
                 .into_iter()
-                .find(|raw| raw.is_integer() && raw.size() == dtypes[0].size())?;
+                .find(|raw| raw.is_integer() && raw.bits() == dtypes[0].bits())?;
             dtypes = [raw, DType::Bool, raw, raw];
         }
         let ([to, from, ..], arch) = (dtypes, self.arch);
         let mut map = Map { kernels: self, bound, dtypes };
-        match op.work {
-            Work::Convert { round, saturate, affine, .. } => {
-                map.convert(round, saturate, affine.is_some())?
-            }
-            Work::Quantize { .. } if from == DType::F32 && to.size() <= 2 => {
+        match *op.instr {
+            Instr::Convert { round, sat, .. } => map.convert(round, sat, op.sources.len() > 1)?,
+            Instr::Narrow { .. } => map.convert(Round::Even, false, false)?,
+            Instr::Quantize { .. } if from == DType::F32 && to.bits() <= 16 => {
                 map.run::<f32>(&|x, scale, zero| {
                     simd!(
                         arch,
@@ -55,7 +54,7 @@ impl Kernels {
                     );
                 });
             }
-            Work::Dequantize { .. } if to == DType::F32 && from != DType::I64 => {
+            Instr::Dequantize { .. } if to == DType::F32 && from != DType::I64 => {
                 map.run::<f64>(&|q, scale, zero| {
                     simd!(
                         arch,
@@ -65,12 +64,11 @@ impl Kernels {
                     );
                 });
             }
-            Work::Quantize { .. } | Work::Dequantize { .. } => return None,
             _ => match dtypes[map.bound.sources.len()] {
-                DType::F64 => map.arithmetic::<f64>(op.work),
-                DType::I64 => map.arithmetic::<i64>(op.work),
-                dtype if dtype.is_float() => map.arithmetic::<f32>(op.work),
-                _ => map.arithmetic::<i32>(op.work),
+                DType::F64 => map.arithmetic::<f64>(op.instr)?,
+                DType::I64 => map.arithmetic::<i64>(op.instr)?,
+                dtype if dtype.is_float() => map.arithmetic::<f32>(op.instr)?,
+                _ => map.arithmetic::<i32>(op.instr)?,
             },
         }
         Some(())
@@ -78,33 +76,35 @@ impl Kernels {
 }
 
 impl Map<'_, '_> {
-    fn arithmetic<L: Lane>(&mut self, work: Work<'_>) {
+    fn arithmetic<L: Lane>(&mut self, instr: &Instr) -> Option<()> {
         let (arch, zero) = (self.kernels.arch, L::from_i32(0));
-        match work {
-            Work::Unary { .. } if self.dtypes[0] == DType::Bool => {
+        match *instr {
+            Instr::Unary { .. } if self.dtypes[0] == DType::Bool => {
                 self.run::<L>(&|x, _, _| {
                     x.iter_mut().for_each(|x| *x = L::from_i32((*x == zero).into()))
                 });
             }
-            Work::Unary { op, .. } => self.run::<L>(&|x, _, _| lane::unary(arch, op, x)),
-            Work::Binary { op, .. } => self.run::<L>(&|a, b, _| lane::fold(arch, op, a, b)),
-            Work::Compare { op, .. } => self.run::<L>(&|a, b, c| {
+            Instr::Unary { op, .. } => self.run::<L>(&|x, _, _| lane::unary(arch, op, x)),
+            Instr::Binary { op, .. } => self.run::<L>(&|a, b, _| lane::fold(arch, op, a, b)),
+            Instr::Compare { op, .. } => self.run::<L>(&|a, b, c| {
                 specialise!(
                     arch,
                     CompareOp op in [Eq, Lt, Le, Gt, Ge],
                     zip(a, b, c, |a, b, _| L::from_i32(op.holds(a, b).into()))
                 );
             }),
-            _ => self.run::<L>(&|cond, a, b| {
+            Instr::Select { .. } => self.run::<L>(&|cond, a, b| {
                 simd!(arch, zip(cond, a, b, |cond, a, b| if cond == zero { b } else { a }));
             }),
+            _ => return None,
         }
+        Some(())
     }
 
     /// Goes through whichever float holds the source exactly, so that only the store rounds.
     fn convert(&mut self, round: Round, saturate: bool, affine: bool) -> Option<()> {
         let [to, from, ..] = self.dtypes;
-        let is_wide = |dtype: DType| dtype.size() > 2;
+        let is_wide = |dtype: DType| dtype.bits() > 16;
         let in_single =
             from == DType::F32 || !is_wide(from) || (from == DType::I32 && to == DType::F32);
         let is_directed = to.is_float() && round != Round::Even && (affine || !to.holds(from));
@@ -159,7 +159,7 @@ impl Map<'_, '_> {
         let size = [(CHUNK / across.len).max(1), CHUNK];
         let mut lanes = self.kernels.buffers.each_mut().map(|buffer| buffer.lanes::<L>(CHUNK));
         // The block that each source's lanes hold. Scalars and broadcast rows are loaded once.
-        let mut held = [None; 3];
+        let mut held = [None; MAX_SOURCES];
         for at in nest.offsets() {
             let whole = |which: usize| {
                 Block::new(

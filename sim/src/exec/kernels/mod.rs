@@ -2,7 +2,8 @@
 //!
 //! Every kernel loads blocks of elements into [lanes](lane) of a host type, works on those, and
 //! stores them back. Vectors run across outputs and never along a sum, so no order changes. A
-//! kernel answers `None`, before it writes anything, for what it leaves to the reference.
+//! kernel answers `None`, before it writes anything, for what it leaves to the reference. So an
+//! instruction that no kernel names is slow, and never wrong.
 
 /// Compiles a block once for each instruction set, and runs the one that `$arch` names.
 macro_rules! simd {
@@ -35,14 +36,13 @@ mod threads;
 mod tile;
 
 use pulp::Arch;
-use tensim_isa::op::Work;
-use tensim_isa::{DType, Op};
+use tensim_isa::{DType, Instr, Op};
 
 use self::lane::Buffer;
 use self::tile::{Fused32, Fused64, Mac, Mixed64, Unfused32, Unfused64, Wrapping32};
 use super::copy::copy;
-use super::view::{Bound, Layout, View, ViewMut, indices};
-use super::{Cause, reference};
+use super::reference;
+use super::view::Bound;
 
 pub struct Kernels {
     arch: Arch,
@@ -61,71 +61,67 @@ impl Kernels {
         Self { arch, buffers, planes, share: threads::SHARE, helpers }
     }
 
-    pub fn run(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Result<(), Cause> {
-        if let Work::Gather { .. } = op.work {
-            return gather(bound);
-        }
+    /// `op` picks no rows.
+    pub fn run(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) {
         self.spread(op, bound).unwrap_or_else(|| self.run_here(op, bound))
     }
 
     /// Every size comes from `bound`, which may be only a part of `op`.
-    fn run_here(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Result<(), Cause> {
-        self.try_run(op, bound).map_or_else(|| reference::run(op, bound), Ok)
+    fn run_here(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) {
+        self.try_run(op, bound).unwrap_or_else(|| reference::run(op, bound))
     }
 
     fn try_run(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        match op.work {
-            Work::Copy { .. } => {
-                bound.sources[0].into_iter().for_each(|src| copy(&mut bound.dst, src))
+        match *op.instr {
+            Instr::LoadV { .. }
+            | Instr::StoreV { .. }
+            | Instr::MoveV { .. }
+            | Instr::Gather { .. }
+            | Instr::Fill { .. } => {
+                bound.sources[0].into_iter().for_each(|src| copy(&mut bound.dst, src));
+                Some(())
             }
-            Work::Fill { bits } => {
-                let layout = &Layout::broadcast(op.dst.dtype, &bound.dst.layout.shape);
-                copy(&mut bound.dst, View { layout, bytes: &bits.to_le_bytes() });
-            }
-            _ if has_wide_unsigned(bound) => return None,
-            _ if op.is_elementwise() => self.map(op, bound)?,
-            _ if bound.apart(0).layout.shape.contains(&0) => return None,
-            Work::Gemm(product) | Work::Conv { product, .. } => {
-                let exact = product.a.dtype == op.dst.dtype;
-                match (op.dst.dtype, product.fused) {
-                    (DType::F32, true) => self.product::<Fused32>(op, bound)?,
-                    (DType::F64, true) => self.product::<Fused64>(op, bound)?,
-                    (DType::F32, false) if exact => self.product::<Unfused32>(op, bound)?,
-                    (DType::F64, false) if exact => self.product::<Unfused64>(op, bound)?,
-                    (DType::F64, false) if product.a.dtype == DType::F32 => {
-                        self.product::<Mixed64>(op, bound)?
+            _ if has_wide_unsigned(bound) => None,
+            _ if op.is_elementwise() => self.map(op, bound),
+            _ if bound.apart(0).layout.shape.contains(&0) => None,
+            Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
+                let factors = op.source(0).dtype;
+                match (op.dst.dtype, unfused) {
+                    (DType::F32, false) => self.product::<Fused32>(op, bound),
+                    (DType::F64, false) => self.product::<Fused64>(op, bound),
+                    (DType::F32, true) if factors == DType::F32 => {
+                        self.product::<Unfused32>(op, bound)
                     }
-                    (acc, _) if acc.is_float() || acc == DType::I64 => return None,
+                    (DType::F64, true) if factors == DType::F64 => {
+                        self.product::<Unfused64>(op, bound)
+                    }
+                    (DType::F64, true) if factors == DType::F32 => {
+                        self.product::<Mixed64>(op, bound)
+                    }
+                    (acc, _) if acc.is_float() || acc == DType::I64 => None,
                     // Bytes are multiplied as floats, which hosts do three times as fast.
-                    _ if gemm::is_of_bytes(op, bound) => self.product::<Fused32>(op, bound)?,
-                    _ => self.product::<Wrapping32>(op, bound)?,
+                    _ if gemm::is_of_bytes(op, bound) => self.product::<Fused32>(op, bound),
+                    _ => self.product::<Wrapping32>(op, bound),
                 }
             }
             _ => match op.dst.dtype {
-                DType::F64 => self.reduction::<f64>(op, bound)?,
-                DType::I64 => self.reduction::<i64>(op, bound)?,
-                dtype if dtype.is_float() => self.reduction::<f32>(op, bound)?,
-                _ => self.reduction::<i32>(op, bound)?,
+                DType::F64 => self.reduction::<f64>(op, bound),
+                DType::I64 => self.reduction::<i64>(op, bound),
+                dtype if dtype.is_float() => self.reduction::<f32>(op, bound),
+                _ => self.reduction::<i32>(op, bound),
             },
         }
-        Some(())
     }
 
     fn product<M: Mac>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let (a, b) = (bound.apart(0), bound.apart(1));
-        match op.work {
-            Work::Conv { window, groups, fill, .. } => {
-                let (groups, acc) = (groups as usize, op.accumulates());
-                self.conv::<M>(
-                    &mut bound.dst,
-                    &conv::Conv { x: a, w: b, window, groups, fill, acc },
-                )
-            }
-            _ => {
-                self.gemm::<M>(&mut bound.dst, a, b, op.accumulates());
-                Some(())
-            }
+        let (a, b, acc) = (bound.apart(0), bound.apart(1), op.instr.accumulates());
+        if let Instr::Conv { .. } = op.instr {
+            let (window, groups, fill) = (op.window, op.groups as usize, op.fill());
+            let conv = conv::Conv { x: a, w: b, window, groups, fill, acc };
+            return self.conv::<M>(&mut bound.dst, &conv);
         }
+        self.gemm::<M>(&mut bound.dst, a, b, acc);
+        Some(())
     }
 }
 
@@ -133,15 +129,4 @@ impl Kernels {
 fn has_wide_unsigned(bound: &Bound<'_>) -> bool {
     let sources = (0..bound.sources.len()).map(|which| bound.source(which).layout.dtype);
     sources.chain([bound.dst.layout.dtype]).any(|dtype| matches!(dtype, DType::U16 | DType::U32))
-}
-
-fn gather(bound: &mut Bound<'_>) -> Result<(), Cause> {
-    let (table, picks, dst) = (bound.apart(0), bound.apart(1), &mut bound.dst);
-    for index in indices(&picks.layout.shape) {
-        let from =
-            table.layout.trailing(1, table.layout.at(&[reference::row(table, picks, &index)?]));
-        let to = dst.layout.trailing(index.len(), dst.layout.at(&index));
-        copy(&mut ViewMut { layout: &to, bytes: dst.bytes }, View { layout: &from, ..table });
-    }
-    Ok(())
 }

@@ -1,8 +1,7 @@
 //! Reductions and pools. Many outputs advance together, each through its own terms in order.
 
 use pulp::Arch;
-use tensim_isa::op::Work;
-use tensim_isa::{DType, Op, ReduceOp};
+use tensim_isa::{DType, Instr, Op, ReduceOp};
 
 use super::block::Block;
 use super::codec::{load, round_to, store};
@@ -49,13 +48,14 @@ impl Kernels {
     pub(super) fn reduction<L: Lane>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
         let (src, dst) = (bound.apart(0), &mut bound.dst);
         let (arch, dtype) = (self.arch, dst.layout.dtype);
-        match op.work {
-            Work::Reduce { op, acc, .. } => {
+        let (window, fill) = (&op.window, op.fill());
+        match *op.instr {
+            Instr::Reduce { op, acc, .. } => {
                 self.reduce::<L>(Fold { arch, op, dtype, acc }, dst, src)
             }
-            Work::Pool { op, acc, window, fill, .. } => {
+            Instr::Pool { op, acc, .. } => {
                 let outputs = [dst.layout.shape[2], dst.layout.shape[3]];
-                self.planes.plan(src, &window, outputs, 1, L::from_element(fill, dtype))?;
+                self.planes.plan(src, window, outputs, 1, L::from_element(fill, dtype))?;
                 self.pool::<L>(Fold { arch, op, dtype, acc }, dst, src);
             }
             _ => return None,

@@ -1,11 +1,14 @@
 //! Every instruction set of this host against the reference, bit for bit, on random operations.
 
+use std::sync::LazyLock;
+
 use fastrand::Rng;
 use pulp::Arch;
-use tensim_isa::op::{Operand, Product, Work};
+use tensim_isa::instr::{Int, Source, TReg, Value};
+use tensim_isa::op::Operand::{self, Scalar, Tensor};
 use tensim_isa::{
-    BinaryOp, CompareOp, DType, Descriptor, Memory, Number, Op, ReduceOp, Round, UnaryOp, Window,
-    num,
+    BinaryOp, CompareOp, DType, Descriptor, Instr, Machine, Memory, Number, Op, ReduceOp, Round,
+    UnaryOp, Window, num,
 };
 
 use super::Kernels;
@@ -15,6 +18,13 @@ use crate::exec::reference;
 use crate::exec::view::{Layout, View, ViewMut, indices};
 
 const SIZE: u64 = 1 << 24;
+
+// An `Op` is given its operands, so these only complete an `Instr`.
+const T: TReg = TReg(0);
+const S: Source = Source::Tensor(T);
+const ONE: Int = Int::constant(1);
+const ZERO: Value = Value::Imm(Number::ZERO);
+const FILL: Instr = Instr::Fill { dst: T, value: ZERO };
 
 fn levels() -> Vec<Arch> {
     let mut levels = vec![Arch::Scalar, Arch::new()];
@@ -57,7 +67,7 @@ fn tensor(rng: &mut Rng, memory: Memory, dtype: DType, shape: &[u64], written: b
         tensor.strides[dim] = match rng.u8(..6) {
             0 if !written => 0,
             1 if wild => {
-                tensor.address += shape[dim].saturating_sub(1) * stride * dtype.size();
+                tensor.address += dtype.bytes_for(shape[dim].saturating_sub(1) * stride);
                 -(stride as i64)
             }
             _ => stride as i64,
@@ -69,30 +79,33 @@ fn tensor(rng: &mut Rng, memory: Memory, dtype: DType, shape: &[u64], written: b
 
 /// The reference has its memories in one piece; the kernels have theirs in small blocks at times.
 fn compare(rng: &mut Rng, op: Op<'_>, rarity: u32) {
-    op.check().unwrap();
+    static MACHINE: LazyLock<Machine> = LazyLock::new(Machine::default);
+    op.check_anywhere_on(&MACHINE).unwrap();
     let (seed, share) = (rng.u64(..), pick(rng, &[1, u64::MAX]));
     let result = |block: u64, arch: Option<Arch>| {
         let (rng, mut memories) =
             (&mut Rng::with_seed(seed), Memories::new([SIZE; 4], block as usize));
-        for dst in op.sources().into_iter().chain([op.dst]).filter(|tensor| !tensor.is_empty()) {
-            let fill = Op { dst, work: Work::Fill { bits: 0 } };
-            let filled = memories.bind(&fill, |mut bound| {
+        for dst in op.uses().map(|it| it.tensor).filter(|tensor| !tensor.is_empty()) {
+            let filled = memories.bind(&Op::new(&FILL, dst, &[]), |mut bound| {
                 indices(&bound.dst.layout.shape)
                     .for_each(|index| bound.dst.set(&index, element(rng, dst.dtype, rarity)));
                 Ok(())
             });
             filled.unwrap();
         }
-        let outcome = memories.bind(&op, |mut bound| match arch {
-            Some(arch) => Kernels { share, ..Kernels::new(arch) }.run(&op, &mut bound),
-            None => reference::run(&op, &mut bound),
+        let outcome = memories.bind(&op, |mut bound| {
+            match arch {
+                Some(arch) => Kernels { share, ..Kernels::new(arch) }.run(&op, &mut bound),
+                None => reference::run(&op, &mut bound),
+            }
+            Ok(())
         });
         // All of the span, to see that the gaps in `dst` are left alone.
         let span = op.dst.span();
         let dst =
             &Descriptor::dense(op.dst.memory, span.start, DType::U8, &[span.end - span.start]);
         let mut bytes = Vec::new();
-        let read = memories.bind(&Op { dst, work: Work::Fill { bits: 0 } }, |bound| {
+        let read = memories.bind(&Op::new(&FILL, dst, &[]), |bound| {
             bytes.extend_from_slice(&bound.dst.bytes[..dst.elements() as usize]);
             Ok(())
         });
@@ -153,33 +166,36 @@ fn elementwise_operations() {
             _ => [any; 4],
         };
         let dst = &tensor(rng, Memory::NBout, to, &shape, true);
-        let [src, b, c] = &[first, second, third].map(|dtype| match pick(rng, &Memory::VECTOR) {
-            _ if dtype == to && rng.u8(..4) == 0 => dst.clone(),
-            memory => tensor(rng, memory, dtype, &shape, false),
-        });
+        let [src, b, c] =
+            &[first, second, third].map(|dtype| match pick(rng, &[Memory::NBin, Memory::NBout]) {
+                _ if dtype == to && rng.u8(..4) == 0 => dst.clone(),
+                memory => tensor(rng, memory, dtype, &shape, false),
+            });
         let [a, b, c] = [src, b, c].map(|tensor| match rng.u8(..4) {
-            0 => Operand::Scalar(tensor.dtype, element(rng, tensor.dtype, 4)),
-            _ => Operand::Tensor(tensor),
+            0 => Scalar(tensor.dtype, element(rng, tensor.dtype, 4)),
+            _ => Tensor(tensor),
         });
         let round = if rng.bool() { Round::Even } else { pick(rng, &Round::ALL) };
         let (unary, binary) = (pick(rng, &UnaryOp::ALL), pick(rng, &BinaryOp::ALL));
-        let work = match kind {
-            0..=2 => Work::Convert {
-                src,
-                round,
-                saturate: rng.bool(),
-                affine: (kind == 0).then_some([b, c]),
-            },
-            3 => Work::Quantize { src, scale: b, zero: c },
-            4 => Work::Dequantize { src, scale: b, zero: c },
-            5 => Work::Select { cond: src, a: b, b: c },
-            6 => Work::Compare { op: pick(rng, &CompareOp::ALL), a, b },
-            7 | 8 if unary.accepts(any) => Work::Unary { op: unary, src },
-            9.. if binary.accepts(any) => Work::Binary { op: binary, a, b },
-            _ if rng.bool() => Work::Copy { src },
-            _ => Work::Fill { bits: element(rng, any, 2) },
+        let (src, affine) = (Tensor(src), (kind == 0).then_some(S));
+        let (instr, sources): (_, &[Operand]) = match kind {
+            0..=2 => {
+                let (from, sat, [scale, bias]) = (first, rng.bool(), [affine; 2]);
+                let convert = Instr::Convert { to, from, round, sat, dst: T, src: T, scale, bias };
+                (convert, if kind == 0 { &[src, b, c] } else { &[src] })
+            }
+            3 => (Instr::Quantize { dst: T, src: T, scale: S, zero: S }, &[src, b, c]),
+            4 => (Instr::Dequantize { dst: T, src: T, scale: S, zero: S }, &[src, b, c]),
+            5 => (Instr::Select { dst: T, cond: T, a: S, b: S }, &[src, b, c]),
+            6 => (Instr::Compare { op: pick(rng, &CompareOp::ALL), dst: T, a: S, b: S }, &[a, b]),
+            7 | 8 if unary.accepts(any) => (Instr::Unary { op: unary, dst: T, src: T }, &[src]),
+            9.. if binary.accepts(any) => {
+                (Instr::Binary { op: binary, dst: T, a: S, b: S }, &[a, b])
+            }
+            _ if rng.bool() => (Instr::MoveV { dst: T, src: T }, &[src]),
+            _ => (FILL, &[Scalar(any, element(rng, any, 2))]),
         };
-        compare(rng, Op { dst, work }, 2);
+        compare(rng, Op::new(&instr, dst, sources), 2);
     }
 }
 
@@ -224,12 +240,14 @@ fn reductions_and_pools() {
             &tensor(rng, Memory::NBout, from, &input, false),
             &tensor(rng, Memory::NBout, to, &output, true),
         );
-        let work = if is_pool {
-            Work::Pool { op, acc, src, window, fill: element(rng, to, 2) }
+        let ([size, stride, dilation], pad, fill) = ([[ONE; 2]; 3], [ONE; 4], None);
+        let (instr, sources): (_, &[Operand]) = if is_pool {
+            let pool = Instr::Pool { op, acc, dst: T, src: T, size, stride, pad, dilation, fill };
+            (pool, &[Tensor(src), Scalar(to, element(rng, to, 2))])
         } else {
-            Work::Reduce { op, acc, src }
+            (Instr::Reduce { op, acc, dst: T, src: T }, &[Tensor(src)])
         };
-        compare(rng, Op { dst, work }, 40);
+        compare(rng, Op { window, ..Op::new(&instr, dst, sources) }, 40);
     }
 }
 
@@ -245,7 +263,7 @@ fn products() {
         let right = if left.is_float() {
             left
         } else {
-            dtype(rng, |dtype| left.accumulator().holds(dtype) && dtype.size() <= left.size())
+            dtype(rng, |dtype| left.accumulator().holds(dtype) && dtype.bits() <= left.bits())
         };
         let acc = if rng.bool() {
             left.accumulator()
@@ -280,15 +298,20 @@ fn products() {
         };
         let (a, b) = (
             &tensor(rng, Memory::NBin, left, &shapes[0], false),
-            &tensor(rng, Memory::Sb, right, &shapes[1], false),
+            &tensor(rng, Memory::NBin, right, &shapes[1], false),
         );
-        let dst = &tensor(rng, Memory::NBout, acc, &shapes[2], true);
-        let product = Product { a, b, acc: rng.bool(), fused: rng.u8(..4) > 0, vector: false };
-        let work = if is_conv {
-            Work::Conv { product, window, groups, fill: element(rng, left, 2) }
-        } else {
-            Work::Gemm(product)
+        let sums = &tensor(rng, Memory::NBout, acc, &shapes[2], true);
+        let sources = [Tensor(a), Tensor(b), Scalar(left, element(rng, left, 2))];
+        let (vector, acc, unfused, [dst, x, w]) = (true, rng.bool(), rng.u8(..4) == 0, [T; 3]);
+        let conv = {
+            let ([stride, dilation], pad, groups, fill) = ([[ONE; 2]; 2], [ONE; 4], ONE, ZERO);
+            Instr::Conv { vector, acc, unfused, dst, x, w, stride, pad, dilation, groups, fill }
         };
-        compare(rng, Op { dst, work }, 300);
+        let gemm = Instr::Gemm { vector, acc, unfused, dst, a: x, b: w };
+        let op = match is_conv {
+            true => Op { window, groups, ..Op::new(&conv, sums, &sources) },
+            false => Op::new(&gemm, sums, &sources[..2]),
+        };
+        compare(rng, op, 300);
     }
 }

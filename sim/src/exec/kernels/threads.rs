@@ -5,11 +5,10 @@
 
 use arrayvec::ArrayVec;
 use rayon::prelude::*;
-use tensim_isa::Op;
-use tensim_isa::op::Work;
+use tensim_isa::instr::MAX_SOURCES;
+use tensim_isa::{Instr, Op};
 
 use super::Kernels;
-use crate::exec::Cause;
 use crate::exec::view::{Bound, Layout, View, ViewMut, advance};
 
 /// The fewest multiply-adds that are worth waking a thread for.
@@ -22,21 +21,21 @@ struct Cut {
     units: usize,
     /// The dimension that the units divide: of `dst`, and of each source that they do not share.
     dst: usize,
-    sources: [Option<usize>; 3],
+    sources: [Option<usize>; MAX_SOURCES],
 }
 
 impl Cut {
     fn of(op: &Op<'_>, layout: &Layout) -> Option<Self> {
         let (dst, rank) = (outermost(layout)?, layout.shape.len());
         let len = layout.shape[dst];
-        let (units, sources) = match (op.work, dst) {
-            (Work::Gemm(_), _) => {
+        let (units, sources) = match (op.instr, dst) {
+            (Instr::Gemm { .. }, _) => {
                 (len, [(dst != rank - 1).then_some(dst), (dst != rank - 2).then_some(dst), None])
             }
-            (Work::Conv { .. }, 0) => (len, [Some(0), None, None]),
-            (Work::Conv { groups: 1, .. }, 1) => (len, [None, Some(0), None]),
-            (Work::Conv { groups, .. }, 1) => (groups as usize, [Some(1), Some(0), None]),
-            _ if op.is_elementwise() => (len, [Some(dst); 3]),
+            (Instr::Conv { .. }, 0) => (len, [Some(0), None, None]),
+            (Instr::Conv { .. }, 1) if op.groups == 1 => (len, [None, Some(0), None]),
+            (Instr::Conv { .. }, 1) => (op.groups as usize, [Some(1), Some(0), None]),
+            _ if op.is_elementwise() => (len, [Some(dst); MAX_SOURCES]),
             _ => return None,
         };
         Some(Self { units, dst, sources })
@@ -56,13 +55,9 @@ impl Cut {
 
 impl Kernels {
     /// `None`, with nothing written, if `op` is better left to one thread.
-    pub(super) fn spread(
-        &mut self,
-        op: &Op<'_>,
-        bound: &mut Bound<'_>,
-    ) -> Option<Result<(), Cause>> {
+    pub(super) fn spread(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
         let elements = || op.dst.elements().saturating_mul(ELEMENT);
-        let work = op.product().map_or_else(elements, |(_, shape)| shape.macs());
+        let work = op.product().map_or_else(elements, |product| product.shape.macs());
         let shares = Some(work / self.share).filter(|&shares| shares > 1)?;
         let threads = Some(rayon::current_num_threads()).filter(|&threads| threads > 1)?;
         let (layout, sources) = (bound.dst.layout, &bound.sources);
@@ -73,23 +68,23 @@ impl Kernels {
         let parts = bound.dst.bytes[layout.offset..]
             .par_chunks_mut(pitch)
             .zip(&mut self.helpers[..cut.units.div_ceil(each)]);
-        Some(parts.enumerate().try_for_each(|(index, (bytes, helper))| {
+        parts.enumerate().for_each(|(index, (bytes, helper))| {
             let (first, count) = (index * each, each.min(cut.units - index * each));
             let layout = &Layout { offset: 0, ..cut.part(layout, Some(cut.dst), first, count) };
             let part = |(all, dim): (&Option<View>, _)| {
                 all.map(|all| cut.part(all.layout, dim, first, count))
             };
-            let parts: ArrayVec<_, 3> = sources.iter().zip(cut.sources).map(part).collect();
+            let parts: ArrayVec<_, MAX_SOURCES> =
+                sources.iter().zip(cut.sources).map(part).collect();
             let sources = parts.iter().zip(sources).map(|(part, all)| {
                 part.as_ref().zip(*all).map(|(layout, all)| View { layout, ..all })
             });
-            let mut op = *op;
-            if let (Work::Conv { groups: groups @ 2.., .. }, 1) = (&mut op.work, cut.dst) {
-                *groups = count as u64;
-            }
+            let groups = if op.groups > 1 && cut.dst == 1 { count as u64 } else { op.groups };
+            let op = Op { groups, ..op.clone() };
             let dst = ViewMut { layout, bytes };
             helper.run_here(&op, &mut Bound { dst, sources: sources.collect() })
-        }))
+        });
+        Some(())
     }
 }
 

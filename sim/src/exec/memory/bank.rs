@@ -142,7 +142,7 @@ impl Bank {
             (0..packed.shape.len()).filter(|&dim| packed.shape[dim] > 1 && packed.steps[dim] != 0);
         let Some(dim) = dims.max_by_key(|&dim| tensor.strides[dim].unsigned_abs()) else {
             // One element lies across two extents, so its bytes go separately.
-            let size = tensor.dtype.size();
+            let size = tensor.dtype.bytes_for(1);
             let bytes = Descriptor::dense(tensor.memory, tensor.address, DType::U8, &[size]);
             return self.visit(
                 &bytes,

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use bytes::Bytes;
+use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
 use tensim_isa::op::Operand;
 use tensim_isa::{Descriptor, Memory, Op};
 
@@ -24,8 +25,8 @@ pub const BLOCK: usize = 16 << 20;
 pub struct Memories {
     /// In the order of [`Memory::ALL`].
     banks: [Bank; Memory::ALL.len()],
-    /// Staging space for three sources and `dst`, kept between operations.
-    stages: [Vec<u8>; 4],
+    /// Staging space for the sources and `dst`, kept between operations.
+    stages: [Vec<u8>; MAX_OPERANDS],
 }
 
 /// Where the bytes of a source are.
@@ -84,8 +85,8 @@ impl Memories {
         } else {
             self.stage(op.dst, dst_stage)?
         };
-        let mut homes = ArrayVec::<_, 3>::new();
-        for ((_, operand), stage) in op.operands().into_iter().zip(source_stages.iter_mut()) {
+        let mut homes = ArrayVec::<_, MAX_SOURCES>::new();
+        for (&operand, stage) in op.sources.iter().zip(source_stages.iter_mut()) {
             homes.push(self.settle(operand, op, layout, stage)?);
         }
 

@@ -5,7 +5,6 @@ mod finish;
 use std::collections::BTreeMap;
 use std::io;
 
-use tensim_isa::op::Work;
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, Program, Unit, cost};
 
 use super::Stalls;
@@ -139,22 +138,23 @@ impl<'a> Recorder<'a> {
     }
 
     fn operation(&mut self, pc: usize, op: &Op) {
-        let mut payload = self.touch(pc, op.dst, op.dst.bytes(), true);
-        for (index, src) in op.sources().into_iter().enumerate() {
-            let is_table = index == 0 && matches!(op.work, Work::Gather { .. });
-            payload += self.touch(pc, src, if is_table { op.dst } else { src }.bytes(), false);
+        let mut payload = 0;
+        for operand in op.uses() {
+            for &write in operand.access.passes() {
+                add(&mut payload, self.touch(pc, operand.tensor, operand.bytes(), write));
+            }
         }
         if let Some(trace) = &mut self.trace {
             trace.issue(payload);
         }
         if self.by_pc[pc].executed == 1 {
             self.narrow
-                .extend(self.held_back_by(op, payload).map(|narrow| (pc, (op.unit(), narrow))));
+                .extend(self.held_back_by(op, payload).map(|narrow| (pc, (op.unit, narrow))));
         }
         self.multiply(pc, op);
 
         let energy = cost::energy(self.machine, op);
-        self.unit_energy[op.unit() as usize] += energy.unit;
+        self.unit_energy[op.unit as usize] += energy.unit;
         self.memory_energy.iter_mut().zip(energy.memories).for_each(|(sum, more)| *sum += more);
         self.by_pc[pc].picojoules += energy.unit + energy.memories.iter().sum::<f64>();
     }
@@ -180,21 +180,22 @@ impl<'a> Recorder<'a> {
         let peak = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
         let width = cost::narrow_memory(machine, op)
             .map(|it| (cost::cycles(machine, op).busy, Narrow::Width(it)));
-        let link = cost::Walk::of(op).and_then(|walk| cost::dram::link_cycles(machine, op, &walk));
+        let link =
+            op.in_dram().and_then(|end| cost::dram::link_cycles(machine, op, &cost::Walk::of(end)));
         let (busy, narrow) = width.max(link.map(|(memory, busy)| (busy, Narrow::Link(memory))))?;
         (busy > 1 && busy as f64 > (payload as f64 / peak).ceil()).then_some(narrow)
     }
 
     fn multiply(&mut self, pc: usize, op: &Op) {
-        let Some((product, shape)) = op.product() else { return };
+        let Some(product) = op.product() else { return };
         let peak = |dtype| cost::peak_macs(self.machine, Unit::Matrix, dtype);
-        let (a, b, macs) = (product.a.dtype, product.b.dtype, shape.macs());
+        let (a, b, macs) = (product.a.dtype, product.b.dtype, product.shape.macs());
         let slower = if peak(a) <= peak(b) { a } else { b };
         let tally = &mut self.by_pc[pc];
         add(&mut tally.macs, macs);
         add(self.macs_by_type.entry(slower).or_default(), macs);
-        add(&mut self.macs_by_unit[op.unit() as usize], macs);
-        if op.unit() == Unit::Matrix {
+        add(&mut self.macs_by_unit[op.unit as usize], macs);
+        if op.unit == Unit::Matrix {
             tally.matrix_cycles_at_peak += macs as f64 / peak(slower);
         }
     }

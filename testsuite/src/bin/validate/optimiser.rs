@@ -60,7 +60,7 @@ fn temporaries(compiled: &Compiled) -> usize {
                 )
         })
     };
-    let arrays = compiled.source.arrays.values();
+    let arrays = compiled.source().arrays.values();
     arrays.filter(|array| array.role == Role::Temporary && in_dram(&array.name)).count()
 }
 

@@ -175,7 +175,7 @@ fn an_image_that_is_read_across_its_channels_is_stored_channels_last() {
                 let t = -transpose(x, (0, 3, 1, 2))
                 y = abs(transpose(t, (0, 2, 3, 1)))";
     let (subject, machine) = (Subject::parse(text, &[]).unwrap(), typical_with(4).unwrap());
-    let arrays = subject.compile(&machine, &[Pass::Fuse]).unwrap().source.arrays;
+    let arrays = subject.compile(&machine, &[Pass::Fuse]).unwrap().source().arrays.clone();
     assert_eq!(
         arrays.values().find(|array| array.name == "t").unwrap().shape[..],
         [1, 24, 24, 256]

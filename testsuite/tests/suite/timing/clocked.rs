@@ -122,12 +122,13 @@ impl State {
     }
 
     fn issue(&mut self, machine: &Machine, op: &Op) -> bool {
-        let (id, unit) = (self.times.len(), op.unit());
+        let (id, unit) = (self.times.len(), op.unit);
         let queued = self.in_flight.iter().filter(|entry| entry.unit == unit).count();
         if queued as u64 == machine.pipeline(unit).queue {
             return false;
         }
-        let (cost, reads) = (cost::cycles(machine, op), op.sources().into_iter().flat_map(bytes));
+        let (cost, reads) =
+            (cost::cycles(machine, op), op.uses().skip(1).flat_map(|it| bytes(it.tensor)));
         let (reads, writes) = (reads.collect(), bytes(op.dst));
         self.in_flight.push(Entry { id, unit, cost, reads, writes, left: None });
         self.times.push([self.cycle; 4]);

@@ -8,7 +8,9 @@ mod random;
 mod rules;
 mod shortcut;
 
-use tensim_isa::op::{Product, Work};
+use tensim_isa::Instr::{Gather, Gemm, LoadV, MoveV, StoreV, Unary};
+use tensim_isa::instr::TReg;
+use tensim_isa::op::Operand;
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, UnaryOp};
 use tensim_sim::Step;
 use tensim_sim::timing::{Event, Execution, Timeline};
@@ -27,18 +29,30 @@ enum Instr {
 
 impl Instr {
     fn with_step<T>(&self, then: impl FnOnce(Step) -> T) -> T {
-        let (dst, work) = match self {
+        let [dst, src] = [TReg(0); 2];
+        let (instr, written, sources) = match self {
             Self::Scalar => return then(Step::Scalar),
             Self::Sync => return then(Step::Sync),
             Self::Access(place, write) => return then(Step::Access { place, write: *write }),
-            Self::Copy(dst, src) => (dst, Work::Copy { src }),
-            Self::Exp(dst, src) => (dst, Work::Unary { op: UnaryOp::Exp, src }),
-            Self::Gather(dst, table, indices) => (dst, Work::Gather { table, indices }),
-            Self::GemmAcc(dst, a, b) => {
-                (dst, Work::Gemm(Product { a, b, acc: true, fused: true, vector: false }))
-            }
+            Self::Copy(to, from) => match (to.memory, from.memory) {
+                (Memory::Dram, at) => {
+                    (StoreV { to: to.memory, from: at, dst, src }, to, vec![from])
+                }
+                (at, Memory::Dram) => {
+                    (LoadV { to: at, from: from.memory, dst, src }, to, vec![from])
+                }
+                _ => (MoveV { dst, src }, to, vec![from]),
+            },
+            Self::Exp(to, x) => (Unary { op: UnaryOp::Exp, dst, src }, to, vec![x]),
+            Self::Gather(to, x, at) => (Gather { dst, table: src, indices: src }, to, vec![x, at]),
+            Self::GemmAcc(to, a, b) => (
+                Gemm { vector: false, acc: true, unfused: false, dst, a: src, b: src },
+                to,
+                vec![a, b],
+            ),
         };
-        then(Step::Tensor(&Op { dst, work }))
+        let sources: Vec<_> = sources.into_iter().map(Operand::Tensor).collect();
+        then(Step::Tensor(&Op::new(&instr, written, &sources)))
     }
 }
 

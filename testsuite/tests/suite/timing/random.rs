@@ -37,7 +37,7 @@ fn instruction(rng: &mut Rng) -> Instr {
         5..8 => Instr::Copy(tile(Dram, [m, n]), tile(from, [m, n])),
         8..10 => Instr::Copy(tile(to, [m, n]), tile(from, [m, n])),
         10..13 => Instr::GemmAcc(tile(NBout, [m, n]), tile(NBin, [m, k]), tile(Sb, [k, n])),
-        13..16 => Instr::Exp(tile(NBout, [m, n]), tile(Memory::VECTOR[usize::from(write)], [m, n])),
+        13..16 => Instr::Exp(tile(NBout, [m, n]), tile(if write { NBout } else { NBin }, [m, n])),
         16 => Instr::Access(bytes(memory, rng.u64(..160), &[]), write),
         17 if k == 2 => Instr::Sync,
         _ => Instr::Scalar,

@@ -10,8 +10,9 @@ mod text;
 
 use std::ops::ControlFlow;
 
+use tensim_compiler::back::isa::{emit, place};
+use tensim_compiler::front;
 use tensim_compiler::tensor::{self, Alias};
-use tensim_compiler::{emit::emit, front};
 use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::program::Role;
 use tensim_isa::{Machine, Number, Program, Tensor};
@@ -35,7 +36,12 @@ impl Tir {
         let mut sources = Sources::default();
         let file = sources.add("test.tir", text);
         let program = front::tir::parse(&sources, file, defines);
-        match program.and_then(|program| tensor::verify(&program, &machine).map(|()| program)) {
+        let check = |program: tensor::Program| {
+            tensor::verify(&program, &machine)?;
+            place(program.clone(), &machine, false)?;
+            Ok(program)
+        };
+        match program.and_then(check) {
             Ok(program) => Ok(Self { sources, program, machine }),
             Err(errors) => Err((errors, sources)),
         }
@@ -51,16 +57,13 @@ impl Tir {
     }
 
     fn optimised(&self, level: Alias) -> Self {
-        let mut optimised = self.clone();
-        tensor::remove_redundant_loads(&mut optimised.program, level);
-        tensor::verify(&optimised.program, &self.machine).unwrap();
-        optimised
+        let program = tensor::remove_redundant_loads(self.program.clone(), level);
+        tensor::verify(&program, &self.machine).unwrap();
+        Self { program, ..self.clone() }
     }
 
     fn placed(&self) -> tensor::Program {
-        let mut program = self.program.clone();
-        tensor::place(&mut program, &self.machine, false).unwrap();
-        program
+        place(self.program.clone(), &self.machine, false).unwrap()
     }
 
     fn compile(&self) -> Program {

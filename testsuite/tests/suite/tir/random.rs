@@ -64,7 +64,7 @@ impl Unroller {
                     for (&(reference, _), tile) in bind.pairs.iter().zip(tiles) {
                         let own = self.program.tensors[reference].clone();
                         let offset =
-                            self.value(&self.program.offset(&tile)) / own.dtype.size() as i64;
+                            self.value(&self.program.offset(&tile)) / own.dtype.bytes_for(1) as i64;
                         let storage =
                             Storage::View { of: self.program.root(tile.tensor).0, offset };
                         let view = self.program.tensors.push(Tensor { storage, ..own });

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use tensim::{CompileOptions, Source};
 use tensim_compiler::tensor::Alias;
-use tensim_isa::op::Work;
-use tensim_isa::{Descriptor, Unit};
+use tensim_isa::{Descriptor, Instr, Unit};
 use tensim_sim::Step;
 
 use super::Tir;
@@ -20,7 +19,7 @@ pub struct Count {
 }
 
 fn addresses(tile: &Descriptor) -> Vec<u64> {
-    let size = tile.dtype.size() as i64;
+    let size = tile.dtype.bytes_for(1) as i64;
     tile.shape.iter().zip(&tile.strides).fold(vec![tile.address], |starts, (&len, &stride)| {
         let run =
             |start: u64| (0..len as i64).map(move |i| start.wrapping_add_signed(i * stride * size));
@@ -34,10 +33,13 @@ pub fn count(tir: &Tir) -> Count {
     tir.trace(&mut |step| {
         let Step::Tensor(op) = step else { return };
         let to = addresses(op.dst).into_iter().map(|address| (op.dst.memory, address));
-        let Work::Copy { src } = op.work else { return numbers.extend(to.zip(&mut fresh)) };
+        let (Instr::LoadV { .. } | Instr::StoreV { .. } | Instr::MoveV { .. }) = op.instr else {
+            return numbers.extend(to.zip(&mut fresh));
+        };
+        let src = op.source(0);
         let number = |at| *numbers.entry((src.memory, at)).or_insert_with(|| fresh.next().unwrap());
         let copied: Vec<_> = to.zip(addresses(src).into_iter().map(number)).collect();
-        if op.unit() == Unit::Load {
+        if op.unit == Unit::Load {
             count.loads += 1;
             count.redundant += u64::from(copied.iter().all(|(at, n)| numbers.get(at) == Some(n)));
         }

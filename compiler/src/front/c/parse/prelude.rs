@@ -12,7 +12,7 @@ use super::{Parser, Scope};
 use crate::front::c::Result;
 use crate::front::c::ast::{Item, Reference, VarId};
 use crate::front::c::expr::Expr;
-use crate::front::c::prelude::{SkimId, Step};
+use crate::front::c::prelude::{Action, SkimId};
 
 pub const LOOPS: [&str; 3] = ["for", "while", "do"];
 const JUMPS: [&str; 4] = ["break", "continue", "goto", "return"];
@@ -40,7 +40,7 @@ impl Parser<'_> {
             // After a jump to here, any of the function's other statements may have run, or not.
             let is_label = |at| self.text(at + 1) == ":" && labels.contains(&self.text(at));
             if ["case", "default"].contains(&self.text(start)) || (start..self.at).any(is_label) {
-                steps.push(Step::Skimmed(self.skimmed(body.clone(), None)));
+                steps.push(Action::Skimmed(self.skimmed(body.clone(), None)));
             }
         }
         self.unit.prelude.steps = steps;
@@ -48,17 +48,17 @@ impl Parser<'_> {
 
     /// Goes into the block of a statement that holds the region, and ends at `end`. If that is a
     /// loop, what the rest of it changes has no one value.
-    fn enter(&mut self, end: usize, steps: &mut Vec<Step>) {
+    fn enter(&mut self, end: usize, steps: &mut Vec<Action>) {
         let (start, pragma) = (self.at, self.first_pragma);
         let brace = (start..pragma).find(|&at| self.text(at) == "{" && self.closing(at) > pragma);
         let inside = brace.map_or(pragma, |brace| brace + 1);
         self.skim_step(inside, steps);
         if self.holds_any(start..inside, &LOOPS) {
-            steps.push(Step::Skimmed(self.skimmed(inside..end, None)));
+            steps.push(Action::Skimmed(self.skimmed(inside..end, None)));
         }
     }
 
-    fn step(&mut self, steps: &mut Vec<Step>) {
+    fn step(&mut self, steps: &mut Vec<Action>) {
         let (start, scopes) = (self.at, self.scopes.len());
         let end = self.statement_end(start).min(self.first_pragma);
         match self.nested(|parser| parser.plain_step(end)) {
@@ -71,20 +71,20 @@ impl Parser<'_> {
         }
     }
 
-    fn skim_step(&mut self, end: usize, steps: &mut Vec<Step>) {
+    fn skim_step(&mut self, end: usize, steps: &mut Vec<Action>) {
         let (start, known) = (self.at, self.unit.variables.len());
         while self.at < end {
             self.skim_code();
         }
-        steps.extend(self.unit.variables.keys().skip(known).map(Step::Declare));
-        steps.push(Step::Skimmed(self.skimmed(start..end, None)));
+        steps.extend(self.unit.variables.keys().skip(known).map(Action::Declare));
+        steps.push(Action::Skimmed(self.skimmed(start..end, None)));
     }
 
     pub(super) fn skimmed(&mut self, tokens: Range<usize>, initialises: Option<VarId>) -> SkimId {
         self.skims.push(Skim { tokens, initialises })
     }
 
-    fn plain_step(&mut self, end: usize) -> Result<Vec<Step>> {
+    fn plain_step(&mut self, end: usize) -> Result<Vec<Action>> {
         let (mut steps, span) = (vec![], self.span());
         self.scopes.push(Scope::default());
         match self.take() {
@@ -101,7 +101,7 @@ impl Parser<'_> {
                 if self.eat("else") {
                     self.step(&mut otherwise);
                 }
-                steps.push(Step::If { test, then, otherwise, span });
+                steps.push(Action::If { test, then, otherwise, span });
             }
             "for" | "while" if self.holds_any(self.at..end, &JUMPS) => {
                 return Err(self.error("the loop may be left early"));
@@ -114,12 +114,12 @@ impl Parser<'_> {
                 let next = self.assignments(")")?;
                 self.step(&mut body);
                 body.extend(next);
-                steps.push(Step::While { test, body, span });
+                steps.push(Action::While { test, body, span });
             }
             "while" => {
                 let (test, mut body) = (self.test()?, vec![]);
                 self.step(&mut body);
-                steps.push(Step::While { test, body, span });
+                steps.push(Action::While { test, body, span });
             }
             "memset" => steps.push(self.clear(span)?),
             _ => {
@@ -132,7 +132,7 @@ impl Parser<'_> {
     }
 
     /// What follows the name in `memset(a, 0, size);`.
-    fn clear(&mut self, span: Span) -> Result<Step> {
+    fn clear(&mut self, span: Span) -> Result<Action> {
         self.expect("(")?;
         let is_plain = |id: &VarId| {
             let variable = &self.unit.variables[*id];
@@ -144,7 +144,7 @@ impl Parser<'_> {
         [",", "0", ","].into_iter().try_for_each(|text| self.expect(text))?;
         let bytes = self.expression()?;
         [")", ";"].into_iter().try_for_each(|text| self.expect(text))?;
-        Ok(Step::Clear { variable, bytes, span })
+        Ok(Action::Clear { variable, bytes, span })
     }
 
     /// A condition in its parentheses.
@@ -155,7 +155,7 @@ impl Parser<'_> {
     }
 
     /// Assignments with commas between them, and then `end`.
-    fn assignments(&mut self, end: &str) -> Result<Vec<Step>> {
+    fn assignments(&mut self, end: &str) -> Result<Vec<Action>> {
         let mut items = vec![];
         while !self.eat(end) {
             if !items.is_empty() {
@@ -164,7 +164,7 @@ impl Parser<'_> {
             self.assignment(&mut items)?;
         }
         let step = |item| match item {
-            Item::Assign { target, value, span } => Some(Step::Assign { target, value, span }),
+            Item::Assign { target, value, span } => Some(Action::Assign { target, value, span }),
             Item::For(_) | Item::If { .. } => None,
         };
         Ok(items.into_iter().filter_map(step).collect())

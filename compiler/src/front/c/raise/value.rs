@@ -97,7 +97,7 @@ impl Raiser<'_> {
             let (least, mask) = (*range.start(), range.end() - range.start());
             value = self
                 .builder
-                .cast(value, if from.size() > to.size() { from } else { DType::I32 })?;
+                .cast(value, if from.bits() > to.bits() { from } else { DType::I32 })?;
             for (op, operand) in
                 [(BinaryOp::Sub, least), (BinaryOp::And, mask), (BinaryOp::Add, least)]
             {

@@ -7,7 +7,7 @@ use tensim_isa::{BinaryOp, DType, Number, Round};
 use crate::array::{Index, Value};
 use crate::front::arr::Given;
 use crate::front::onnx::node::{LIBRARY, MAX_LIST, Node, Result, ensure};
-use crate::front::onnx::proto::Kind;
+use crate::front::onnx::proto::AttributeKind;
 
 /// Every tensor of a graph has a type.
 pub fn dtype(x: &Value) -> DType {
@@ -99,8 +99,10 @@ impl Node<'_, '_> {
 
     fn argument(&self, name: &str) -> Result<Option<Given>> {
         Ok(match self.any_attribute(name) {
-            Some(found) if found.kind == Kind::Int as i32 => Some(found.i.into()),
-            Some(found) if found.kind == Kind::Ints as i32 => Some(Given::List(found.ints.clone())),
+            Some(found) if found.kind == AttributeKind::Int as i32 => Some(found.i.into()),
+            Some(found) if found.kind == AttributeKind::Ints as i32 => {
+                Some(Given::List(found.ints.clone()))
+            }
             _ => self.float(name)?.map(Given::from),
         })
     }

@@ -8,7 +8,7 @@ use super::Row;
 use super::common::dtype;
 use crate::array::{Accumulate, Value};
 use crate::front::onnx::node::{Node, Result, ensure, required};
-use crate::front::onnx::proto::Kind;
+use crate::front::onnx::proto::AttributeKind;
 
 pub const ROWS: &[Row] = &[("Einsum", 12, einsum)];
 
@@ -33,7 +33,7 @@ fn labels(text: &str, rank: impl FnOnce(usize) -> usize) -> Result<Vec<Label>> {
 }
 
 fn einsum(n: &mut Node) -> Result {
-    let equation = &required("equation", n.attribute("equation", Kind::String)?)?.s;
+    let equation = &required("equation", n.attribute("equation", AttributeKind::String)?)?.s;
     let equation = String::from_utf8_lossy(equation).replace(' ', "");
     let (left, right) = equation.split_once("->").map_or((&*equation, None), |(l, r)| (l, Some(r)));
     let (inputs, mut terms) = (n.all_inputs()?, vec![]);

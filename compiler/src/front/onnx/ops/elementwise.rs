@@ -204,7 +204,7 @@ fn power(n: &mut Node) -> Result {
     let (x, rounded) = (n.cast(x, within)?, n.cast(exponent.clone(), within)?);
     let mut y = n.binary(Pow, x.clone(), rounded)?;
     // A float has every integer of a smaller type. It may round an odd one of any other to even.
-    let is_exact = other.size() < within.size() || known.is_some_and(|power| power.abs() < 1e7);
+    let is_exact = other.bits() < within.bits() || known.is_some_and(|power| power.abs() < 1e7);
     if to.is_float() && other.is_integer() && !is_exact {
         y = n.call("signed_power", [y.into(), x.into(), exponent.into()])?;
     }

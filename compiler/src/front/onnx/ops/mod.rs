@@ -24,7 +24,7 @@ use tensim_diag::{Diagnostic, list};
 
 use super::node::{Node, Operand, Result, required};
 use super::opset::{LATEST, has_known_meaning};
-use super::proto::{self, Graph, Kind};
+use super::proto::{self, AttributeKind, Graph};
 
 /// An operator's name, the first opset whose meaning is implemented, and what builds its first
 /// output.
@@ -102,5 +102,5 @@ fn branch<'g>(n: &Node<'_, 'g>) -> Result<&'g Graph> {
     let name = names[usize::from(n.known_int(0)? != 0)];
     n.ignore(&names);
     n.check_all_read()?;
-    required(name, n.attribute(name, Kind::Graph)?.and_then(|branch| branch.g.as_ref()))
+    required(name, n.attribute(name, AttributeKind::Graph)?.and_then(|branch| branch.g.as_ref()))
 }

@@ -38,7 +38,7 @@ impl Sums {
 impl Quantized {
     /// Whether it has 8 bits, and one scale and one zero point all along each of `axes`.
     pub fn is_factor_along(&self, mut axes: impl Iterator<Item = usize>) -> bool {
-        dtype(&self.integers).size() == 1
+        dtype(&self.integers).bits() == 8
             && axes.all(|axis| [&self.scale, &self.zero].iter().all(|x| x.shape()[axis] == 1))
     }
 }

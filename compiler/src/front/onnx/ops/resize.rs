@@ -9,7 +9,7 @@ use super::Row;
 use super::common::{axes, dtype, lengths};
 use crate::array::Value;
 use crate::front::onnx::node::{MAX_LIST, Node, Result, ensure, required};
-use crate::front::onnx::proto::Kind;
+use crate::front::onnx::proto::AttributeKind;
 
 pub const ROWS: &[Row] = &[("Resize", 10, resize), ("Upsample", 7, resize)];
 
@@ -97,7 +97,7 @@ fn scales_and_lengths(n: &Node, from: &[u64]) -> Result<(Vec<f64>, Vec<u64>)> {
     }
     let scales = match n.opset {
         ..9 => {
-            let found = required("scales", n.attribute("scales", Kind::Floats)?)?;
+            let found = required("scales", n.attribute("scales", AttributeKind::Floats)?)?;
             found.floats.iter().copied().map(f64::from).collect()
         }
         9..11 => n.known_floats(1)?,

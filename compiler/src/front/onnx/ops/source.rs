@@ -10,7 +10,7 @@ use super::common::{dims, dtype, lengths};
 use crate::array::Value;
 use crate::front::onnx::graph;
 use crate::front::onnx::node::{Node, Result, required};
-use crate::front::onnx::proto::Kind;
+use crate::front::onnx::proto::AttributeKind;
 
 pub const ROWS: &[Row] = &[
     ("Constant", 1, constant),
@@ -25,7 +25,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 fn value(n: &mut Node) -> Result<Option<Value>> {
-    let Some(attribute) = n.attribute("value", Kind::Tensor)? else { return Ok(None) };
+    let Some(attribute) = n.attribute("value", AttributeKind::Tensor)? else { return Ok(None) };
     let (tensor, name) = (required("value", attribute.t.as_ref())?, n.proto.output.first());
     Ok(Some(graph::constant(n.b, name.unwrap_or(&n.proto.name), tensor, n.host)?))
 }
@@ -41,7 +41,7 @@ fn constant(n: &mut Node) -> Result {
         n.cast(number.into(), DType::F32)
     } else if let Some(numbers) = n.ints("value_ints")? {
         list(n, DType::I64, numbers.into_iter().map(Int).collect())
-    } else if let Some(found) = n.attribute("value_floats", Kind::Floats)? {
+    } else if let Some(found) = n.attribute("value_floats", AttributeKind::Floats)? {
         list(n, DType::F32, found.floats.iter().map(|&x| Float(x.into())).collect())
     } else {
         let value = value(n)?;

@@ -8,7 +8,7 @@ use super::memory::{MAX_ELEMENTS, Memory, Rest};
 use crate::front::c::ast::{Place, Reference, Type, VarId};
 use crate::front::c::evaluate::Leaves;
 use crate::front::c::expr::Expr;
-use crate::front::c::prelude::{Cause, Change, Effect, Initialiser, Step};
+use crate::front::c::prelude::{Action, Cause, Change, Effect, Initialiser};
 
 /// The most trips of all loops together, which is some seconds' worth.
 const MAX_TRIPS: u64 = 1 << 26;
@@ -29,39 +29,39 @@ impl Start<'_> {
         self.steps(&prelude.steps);
     }
 
-    fn steps(&mut self, steps: &[Step]) {
+    fn steps(&mut self, steps: &[Action]) {
         for step in steps {
             match step {
-                Step::Declare(id) if self.unit.variables[*id].place == Place::Global => {}
-                Step::Declare(id) => self.declare(*id),
-                Step::Assign { target, value, span } => {
+                Action::Declare(id) if self.unit.variables[*id].place == Place::Global => {}
+                Action::Declare(id) => self.declare(*id),
+                Action::Assign { target, value, span } => {
                     let place = self.place(target);
                     self.assign(target.variable, place, value, *span);
                 }
-                Step::Clear { variable, bytes, span } => {
+                Action::Clear { variable, bytes, span } => {
                     if let Err(cause) = self.clear(*variable, bytes, *span) {
                         self.forget_all(std::slice::from_ref(step), cause, *span);
                     }
                 }
-                Step::If { test, then, otherwise, span } => {
+                Action::If { test, then, otherwise, span } => {
                     match self.evaluate(|leaves| test.is_true(leaves)) {
                         Ok(holds) => self.steps(if holds { then } else { otherwise }),
                         Err(cause) => self.forget_all(std::slice::from_ref(step), cause, *span),
                     }
                 }
-                Step::While { test, body, span } => {
+                Action::While { test, body, span } => {
                     if let Err(cause) = self.repeat(test, body) {
                         self.forget_all(body, cause, *span);
                     }
                 }
-                Step::Skimmed(id) => {
+                Action::Skimmed(id) => {
                     self.unit.prelude.effects[*id].iter().for_each(|it| self.apply(it))
                 }
             }
         }
     }
 
-    fn repeat(&mut self, test: &Expr<Reference>, body: &[Step]) -> Result<(), Cause> {
+    fn repeat(&mut self, test: &Expr<Reference>, body: &[Action]) -> Result<(), Cause> {
         while self.evaluate(|leaves| test.is_true(leaves))? {
             self.spend(1)?;
             self.steps(body);
@@ -104,7 +104,7 @@ impl Start<'_> {
                     self.assign(id, place, value, *span);
                 }
             }
-            Some((Initialiser::Skimmed(skim), _)) => self.steps(&[Step::Skimmed(*skim)]),
+            Some((Initialiser::Skimmed(skim), _)) => self.steps(&[Action::Skimmed(*skim)]),
             None => {}
         }
     }
@@ -139,19 +139,19 @@ impl Start<'_> {
     }
 
     /// Marks all that some steps may change, where it is not known whether or how often they run.
-    fn forget_all(&mut self, steps: &[Step], cause: Cause, span: Span) {
+    fn forget_all(&mut self, steps: &[Action], cause: Cause, span: Span) {
         let unknown = |variable| Effect { variable, change: Change::Unknown(cause), span };
         for step in steps {
             match step {
-                Step::Declare(_) => {}
-                Step::Assign { target, .. } => self.apply(&unknown(target.variable)),
-                Step::Clear { variable, .. } => self.apply(&unknown(*variable)),
-                Step::If { then, otherwise, .. } => {
+                Action::Declare(_) => {}
+                Action::Assign { target, .. } => self.apply(&unknown(target.variable)),
+                Action::Clear { variable, .. } => self.apply(&unknown(*variable)),
+                Action::If { then, otherwise, .. } => {
                     self.forget_all(then, cause, span);
                     self.forget_all(otherwise, cause, span);
                 }
-                Step::While { body, .. } => self.forget_all(body, cause, span),
-                Step::Skimmed(id) => {
+                Action::While { body, .. } => self.forget_all(body, cause, span),
+                Action::Skimmed(id) => {
                     for effect in &self.unit.prelude.effects[*id] {
                         let is_sure = effect.change == Change::Zeroed;
                         self.apply(&if is_sure { unknown(effect.variable) } else { *effect });

@@ -2,7 +2,7 @@
 
 use crate::array::Value;
 use crate::front::onnx::node::{LIBRARY, Node, Result, ensure};
-use crate::front::onnx::proto::Kind;
+use crate::front::onnx::proto::AttributeKind;
 
 /// Functions of `operators.arr`, with onnxruntime's defaults for any `alpha` and `beta`.
 const FUNCTIONS: [(&str, &[f64]); 11] = [
@@ -28,7 +28,8 @@ pub struct Activation {
 impl Activation {
     /// As many as `defaults` for each direction. A list for one direction serves both.
     pub fn read(n: &Node, defaults: &[&str], directions: usize) -> Result<Vec<Self>> {
-        let named = n.attribute("activations", Kind::Strings)?.map_or(&[][..], |a| &a.strings);
+        let named =
+            n.attribute("activations", AttributeKind::Strings)?.map_or(&[][..], |a| &a.strings);
         let names: Vec<&[u8]> = match named {
             [] => defaults.iter().map(|name| name.as_bytes()).collect(),
             _ => named.iter().map(Vec::as_slice).collect(),
@@ -40,7 +41,9 @@ impl Activation {
         );
         // Each activation that takes an `alpha` takes the next one, and likewise a `beta`.
         let numbers = |name| -> Result<_> {
-            Ok(n.attribute(name, Kind::Floats)?.into_iter().flat_map(|found| &found.floats))
+            Ok(n.attribute(name, AttributeKind::Floats)?
+                .into_iter()
+                .flat_map(|found| &found.floats))
         };
         let mut lists = [numbers("activation_alpha")?, numbers("activation_beta")?];
         let mut activations = vec![];

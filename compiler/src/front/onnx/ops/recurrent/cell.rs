@@ -16,7 +16,7 @@ pub struct Cell {
     /// Unless the node names others.
     pub activations: &'static [&'static str],
     /// The next states, each kept.
-    pub step: fn(&mut Node, &Step) -> Result<Vec<Value>>,
+    pub step: fn(&mut Node, &TimeStep) -> Result<Vec<Value>>,
 }
 
 pub const RNN: Cell = Cell { gates: 1, states: 1, activations: &["Tanh"], step: rnn };
@@ -25,7 +25,7 @@ pub const LSTM: Cell =
     Cell { gates: 4, states: 2, activations: &["Sigmoid", "Tanh", "Tanh"], step: lstm };
 
 /// What one step of one direction works on.
-pub struct Step<'a> {
+pub struct TimeStep<'a> {
     pub direction: i64,
     pub activations: &'a [Activation],
     /// The projected input with its bias, `(batch, gates × hidden)`.
@@ -36,7 +36,7 @@ pub struct Step<'a> {
     pub states: Vec<Value>,
 }
 
-impl Step<'_> {
+impl TimeStep<'_> {
     /// The columns of `x` that belong to some of the gates.
     fn part(&self, n: &mut Node, x: &Value, gates: Range<u64>) -> Result {
         let hidden = self.states[0].shape()[1];
@@ -64,7 +64,7 @@ impl Step<'_> {
     }
 }
 
-fn rnn(n: &mut Node, step: &Step) -> Result<Vec<Value>> {
+fn rnn(n: &mut Node, step: &TimeStep) -> Result<Vec<Value>> {
     let sums = step.recur(n, step.states[0].clone(), 0..1)?;
     let sums = step.with_input(n, sums, 0..1)?;
     let hidden = step.activate(n, 0, sums)?;
@@ -72,7 +72,7 @@ fn rnn(n: &mut Node, step: &Step) -> Result<Vec<Value>> {
 }
 
 /// ONNX orders the gates update, reset, new.
-fn gru(n: &mut Node, step: &Step) -> Result<Vec<Value>> {
+fn gru(n: &mut Node, step: &TimeStep) -> Result<Vec<Value>> {
     let (old, is_linear) = (&step.states[0], n.flag("linear_before_reset", false)?);
     let shares = step.recur(n, old.clone(), 0..if is_linear { 3 } else { 2 })?;
     let sums = step.part(n, &shares, 0..2)?;
@@ -96,7 +96,7 @@ fn gru(n: &mut Node, step: &Step) -> Result<Vec<Value>> {
 }
 
 /// ONNX orders the gates input, output, forget, new. The first three may see the cell.
-fn lstm(n: &mut Node, step: &Step) -> Result<Vec<Value>> {
+fn lstm(n: &mut Node, step: &TimeStep) -> Result<Vec<Value>> {
     let sums = step.recur(n, step.states[0].clone(), 0..4)?;
     let (sums, old) = (step.with_input(n, sums, 0..4)?, n.widen(step.states[1].clone())?);
     let (sums, old) = (n.keep(sums), n.keep(old));

@@ -9,7 +9,7 @@ use tensim_isa::BinaryOp::Add;
 use tensim_isa::{CompareOp, DType};
 
 use self::activation::Activation;
-use self::cell::{Cell, GRU, LSTM, RNN, Step};
+use self::cell::{Cell, GRU, LSTM, RNN, TimeStep};
 use super::Row;
 use super::common::{dims, dtype};
 use super::index::sequence_lengths;
@@ -89,7 +89,7 @@ fn prepare<'a>(
     states: &[Value],
     direction: i64,
     activations: &'a [Activation],
-) -> Result<Step<'a>> {
+) -> Result<TimeStep<'a>> {
     let [directions, _, hidden] = dims(&states[0])?;
     let width = cell.gates * hidden;
     let [input, weights] = [1, 2].map(|index| {
@@ -111,14 +111,14 @@ fn prepare<'a>(
     let bias = n.b.broadcast(bias, &[width])?;
     let states = states.iter().map(|state| n.pick(state.clone(), 0, direction));
     let states = states.collect::<Result<_>>()?;
-    Ok(Step { direction, activations, x: n.keep(x), weights: weights?, bias, states })
+    Ok(TimeStep { direction, activations, x: n.keep(x), weights: weights?, bias, states })
 }
 
 /// A step past the end of a sequence leaves its states alone, and its output zero.
 fn sweep(
     n: &mut Node,
     cell: &Cell,
-    mut step: Step,
+    mut step: TimeStep,
     y: Value,
     is_backward: bool,
     is_running: Option<Value>,

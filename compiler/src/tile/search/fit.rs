@@ -5,18 +5,8 @@ use std::cmp::Reverse;
 
 use tensim_isa::Memory;
 
-use super::plan::{Plan, Slot};
-
-/// Bytes of each memory, in the order of [`Memory::ALL`].
-pub type Room = [u64; Memory::ALL.len()];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Buffer {
-    pub memory: Memory,
-    pub copies: u64,
-    /// Of one copy.
-    pub bytes: u64,
-}
+use crate::tile::Room;
+use crate::tile::plan::{Buffer, Buffers, KernelPlan, Lens, Slot};
 
 /// The memory that is too small, and what the buffers would take of it.
 #[derive(Clone, Copy, Debug)]
@@ -28,45 +18,44 @@ pub struct Overflow {
 
 /// Fills `buffers` with one entry for each slot, given the length of each span.
 pub fn fit(
-    plan: &Plan,
-    lens: &[u64],
+    plan: &KernelPlan,
+    lens: &Lens,
     room: &Room,
     pipeline: bool,
-    buffers: &mut Vec<Buffer>,
+    buffers: &mut Buffers,
 ) -> Result<(), Overflow> {
     let sized = |slot: &Slot| Buffer {
         memory: Memory::NBin,
         copies: if pipeline && slot.can_overlap() { 2 } else { 1 },
         bytes: slot
-            .shape
-            .iter()
-            .fold(slot.dtype.size(), |bytes, &len| bytes.saturating_mul(lens[len])),
+            .dtype
+            .bytes_for(slot.shape.iter().map(|&len| lens[len]).fold(1, u64::saturating_mul)),
     };
     buffers.clear();
-    buffers.extend(plan.slots.iter().map(sized));
+    plan.slots.values().for_each(|slot| _ = buffers.push(sized(slot)));
     loop {
         let Err(overflow) = assign(plan, room, buffers) else { return Ok(()) };
         // The buffer that is refilled least often loses least by waiting for it.
-        let doubled = buffers.iter_mut().zip(&plan.slots).filter(|(buffer, slot)| {
-            buffer.copies > 1 && slot.places.iter().any(|memory| memory == overflow.memory)
-        });
+        let doubled = buffers
+            .values_mut()
+            .zip(plan.slots.values())
+            .filter(|(buffer, slot)| buffer.copies > 1 && slot.places.contains(overflow.memory));
         let cheapest = doubled.min_by_key(|(buffer, slot)| (slot.scope, Reverse(buffer.bytes)));
         cheapest.ok_or(overflow)?.0.copies = 1;
     }
 }
 
-/// Places the buffers with the fewest choices first, each where most room is left.
-fn assign(plan: &Plan, room: &Room, buffers: &mut [Buffer]) -> Result<(), Overflow> {
+/// MemorySet the buffers with the fewest choices first, each where most room is left.
+fn assign(plan: &KernelPlan, room: &Room, buffers: &mut Buffers) -> Result<(), Overflow> {
     let mut used = Room::default();
     for choices in 1..=Memory::SCRATCHPADS.len() as u32 {
-        for (buffer, slot) in buffers.iter_mut().zip(&plan.slots) {
+        for (buffer, slot) in buffers.values_mut().zip(plan.slots.values()) {
             if slot.places.count() == choices {
                 let left = |&at: &Memory| room[at as usize].saturating_sub(used[at as usize]);
                 buffer.memory = slot.places.iter().max_by_key(left).unwrap_or(buffer.memory);
-                // `place` aligns each buffer to the widest element.
                 let bytes = buffer.bytes.saturating_mul(buffer.copies).min(1 << 62);
                 let used = &mut used[buffer.memory as usize];
-                *used = used.saturating_add(bytes.next_multiple_of(8));
+                *used = used.saturating_add(bytes.next_multiple_of(buffer.memory.alignment()));
             }
         }
     }

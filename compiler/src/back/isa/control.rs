@@ -6,7 +6,7 @@ use tensim_diag::Diagnostic;
 use tensim_isa::CompareOp;
 use tensim_isa::instr::{REGISTERS, Reg};
 
-use super::code::{Block, Kind};
+use super::code::{Block, ScopeKind};
 use super::{Emitter, SPARE_REGISTERS};
 use crate::tensor::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Var, walk};
 
@@ -116,7 +116,7 @@ impl Emitter<'_> {
             None => {
                 let skip = self.test(&Expr::compare(CompareOp::Ge, start.clone(), end.clone()));
                 let run = &mut |emitter: &mut Self| emitter.do_while(repeat, &start, end.clone());
-                let block = self.scope(Kind::Branch, &repeat.body, run);
+                let block = self.scope(ScopeKind::Branch, &repeat.body, run);
                 self.join(skip, block, vec![]);
             }
         }
@@ -125,7 +125,7 @@ impl Emitter<'_> {
     fn do_while(&mut self, repeat: &Loop, start: &Expr, end: Expr) {
         let counter = Reg(self.registers.hold(&self.code));
         self.assign(counter, start);
-        let block = self.scope(Kind::Loop, &repeat.body, &mut |emitter| {
+        let block = self.scope(ScopeKind::Loop, &repeat.body, &mut |emitter| {
             emitter.variables.insert(repeat.var, (counter.0, emitter.code.depth()));
             emitter.block(&repeat.body);
             // The cache knows the counter's old value by the old name.
@@ -146,7 +146,7 @@ impl Emitter<'_> {
         self.share(then, otherwise);
         let skip = self.test(&negation(&cond));
         let [then, otherwise] = [then, otherwise]
-            .map(|arm| self.scope(Kind::Branch, arm, &mut |emitter| emitter.block(arm)));
+            .map(|arm| self.scope(ScopeKind::Branch, arm, &mut |emitter| emitter.block(arm)));
         self.join(skip, then, otherwise);
     }
 
@@ -167,7 +167,7 @@ impl Emitter<'_> {
     }
 
     /// The code that `fill` makes of `body`, in a scope of its own.
-    fn scope(&mut self, kind: Kind, body: &[Stmt], fill: &mut dyn FnMut(&mut Self)) -> Block {
+    fn scope(&mut self, kind: ScopeKind, body: &[Stmt], fill: &mut dyn FnMut(&mut Self)) -> Block {
         let mut rebound = Vec::new();
         if !self.references.is_empty() {
             walk(body, &mut |stmt| {

@@ -1,13 +1,16 @@
 //! The dimensions along which a graph can be cut into tiles.
 
-use std::ops::{Index, Range};
+use std::ops::Index;
 
+use cranelift_entity::{EntityRef, PrimaryMap};
 use tensim_isa::Dims;
 
-use super::graph::{Graph, Kind, NodeId};
+use super::{Graph, NodeId, Operator};
 
-/// The domain's dimensions come first, then those that each node sums over.
-pub type AxisId = usize;
+id!(AxisId, "axis");
+
+/// The length of a tile along each axis.
+pub type Sizes = PrimaryMap<AxisId, u64>;
 
 #[derive(Clone, Debug)]
 pub struct Axis {
@@ -16,11 +19,12 @@ pub struct Axis {
     pub extent: u64,
 }
 
+/// The domain's dimensions come first, then those that each node sums over.
 #[derive(Clone, Debug)]
 pub struct Axes {
-    axes: Vec<Axis>,
+    axes: PrimaryMap<AxisId, Axis>,
     /// Where each node's axes start, and where the last one's end.
-    starts: Vec<AxisId>,
+    starts: Vec<usize>,
 }
 
 /// Which axes are cut, and the order of the nest's loops: all that decides a kernel's shape.
@@ -35,16 +39,16 @@ pub struct Split {
 impl Axes {
     /// Returns `None` if there are more than a [`Split`] can hold.
     pub fn new(graph: &Graph) -> Option<Self> {
-        let mut axes = Self { axes: vec![], starts: vec![] };
+        let mut axes = Self { axes: PrimaryMap::new(), starts: vec![] };
         let rank = graph.domain.len();
-        let product = graph.nodes.iter().rfind(|node| node.product().is_some());
+        let product = graph.nodes.values().rfind(|node| node.product().is_some());
         let names: &[&str] = match product.filter(|node| node.shape == graph.domain) {
-            Some(node) if matches!(node.kind, Kind::Conv { .. }) => &["n", "k", "p", "q"],
+            Some(node) if matches!(node.op, Operator::Conv { .. }) => &["n", "k", "p", "q"],
             Some(_) => &["b", "b", "b", "b", "b", "b", "m", "n"][tensim_isa::MAX_RANK - rank..],
             None => &["i", "j", "k", "l", "m", "n", "o", "p"],
         };
         graph.domain.iter().zip(names).for_each(|(&extent, name)| axes.push(name, extent));
-        for node in &graph.nodes {
+        for node in graph.nodes.values() {
             axes.starts.push(axes.axes.len());
             node.reduction().into_iter().for_each(|(name, extent)| axes.push(name, extent));
         }
@@ -53,30 +57,39 @@ impl Axes {
     }
 
     fn push(&mut self, name: &str, extent: u64) {
-        let name = match self.axes.iter().filter(|axis| axis.name.starts_with(name)).count() {
+        let name = match self.axes.values().filter(|axis| axis.name.starts_with(name)).count() {
             0 => name.to_owned(),
             before => format!("{name}{}", before + 1),
         };
         self.axes.push(Axis { name, extent });
     }
 
-    pub fn all(&self) -> &[Axis] {
-        &self.axes
+    pub fn iter(&self) -> impl Iterator<Item = (AxisId, &Axis)> {
+        self.axes.iter()
     }
 
-    /// How many belong to the domain.
-    pub fn rank(&self) -> usize {
-        self.starts[0]
+    /// Those of the domain.
+    pub fn domain(&self) -> impl Iterator<Item = AxisId> + use<> {
+        (0..self.starts[0]).map(AxisId::new)
     }
 
-    pub fn summed_by(&self, node: NodeId) -> Range<AxisId> {
-        self.starts[node]..self.starts[node + 1]
+    pub fn is_summed(&self, axis: AxisId) -> bool {
+        axis.index() >= self.starts[0]
+    }
+
+    pub fn summed_by(&self, node: NodeId) -> impl Iterator<Item = AxisId> + use<> {
+        (self.starts[node.index()]..self.starts[node.index() + 1]).map(AxisId::new)
+    }
+
+    /// The sizes of a single tile that holds everything.
+    pub fn extents(&self) -> Sizes {
+        self.axes.values().map(|axis| axis.extent).collect()
     }
 
     /// The split that tiles of `sizes` make, with the domain's axes in `order`.
-    pub fn split(&self, sizes: &[u64], order: &[AxisId]) -> Split {
+    pub fn split(&self, sizes: &Sizes, order: &[AxisId]) -> Split {
         let is_cut = |axis: &AxisId| sizes[*axis] < self.axes[*axis].extent;
-        let cut = (0..sizes.len()).filter(is_cut).fold(0, |cut, axis| cut | 1 << axis);
+        let cut = sizes.keys().filter(is_cut).fold(0, |cut, axis| cut | 1 << axis.index());
         Split { cut, order: order.iter().copied().filter(is_cut).collect() }
     }
 }
@@ -91,6 +104,6 @@ impl Index<AxisId> for Axes {
 
 impl Split {
     pub fn has(&self, axis: AxisId) -> bool {
-        self.cut >> axis & 1 == 1
+        self.cut >> axis.index() & 1 == 1
     }
 }

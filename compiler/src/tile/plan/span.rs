@@ -3,13 +3,20 @@
 //! A span does not know the tile sizes, so one set of spans serves a whole search.
 
 use arrayvec::ArrayVec;
+use cranelift_entity::PrimaryMap;
 
-use super::graph::HALO;
 use crate::tensor::Expr;
+use crate::tile::graph::HALO;
 
-pub type SpanId = usize;
-/// Along any one nest, an inner loop has the higher number.
-pub type LoopId = usize;
+id!(SpanId, "span");
+id!(
+    /// Along any one nest, an inner loop has the higher number.
+    LoopId,
+    "loop"
+);
+
+/// The greatest length of each span.
+pub type Lens = PrimaryMap<SpanId, u64>;
 
 type Terms = ArrayVec<(SpanId, i64), 2>;
 
@@ -32,9 +39,9 @@ pub enum Span {
 /// Spans, each held once and after those that it is made of.
 #[derive(Clone, Debug, Default)]
 pub struct Spans {
-    spans: Vec<Span>,
+    spans: PrimaryMap<SpanId, Span>,
     /// The innermost loop that each depends on.
-    scopes: Vec<Option<LoopId>>,
+    scopes: PrimaryMap<SpanId, Option<LoopId>>,
 }
 
 /// A span within a loop nest.
@@ -65,7 +72,7 @@ impl Spans {
     }
 
     pub fn add(&mut self, span: Span) -> SpanId {
-        if let Some(id) = self.spans.iter().position(|known| *known == span) {
+        if let Some((id, _)) = self.spans.iter().find(|known| *known.1 == span) {
             return id;
         }
         self.scopes.push(match &span {
@@ -76,8 +83,7 @@ impl Spans {
             | Span::Padded { of, .. }
             | Span::Tail { of, .. } => self.scopes[*of],
         });
-        self.spans.push(span);
-        self.spans.len() - 1
+        self.spans.push(span)
     }
 
     pub fn whole(&mut self, extent: u64) -> SpanId {
@@ -145,9 +151,9 @@ impl Spans {
     }
 
     /// Writes each span's greatest length to `lens`, given each loop's.
-    pub fn lens(&self, of_loop: impl Fn(LoopId) -> u64, lens: &mut Vec<u64>) {
+    pub fn lens(&self, of_loop: impl Fn(LoopId) -> u64, lens: &mut Lens) {
         lens.clear();
-        for span in &self.spans {
+        for span in self.spans.values() {
             lens.push(match *span {
                 Span::Loop(id) => of_loop(id),
                 Span::Sum { ref terms, lo, hi } => {
@@ -170,13 +176,15 @@ impl Spans {
         &self,
         of_loop: impl Fn(LoopId) -> Range,
         divides: impl Fn(SpanId, i64) -> bool,
-    ) -> Vec<Range> {
-        let mut ranges: Vec<Range> = Vec::new();
-        let padded = |ranges: &[Range], of: SpanId, multiple: i64| match divides(of, multiple) {
+    ) -> PrimaryMap<SpanId, Range> {
+        let mut ranges: PrimaryMap<SpanId, Range> = PrimaryMap::new();
+        let padded = |ranges: &PrimaryMap<SpanId, Range>, of: SpanId, multiple: i64| match divides(
+            of, multiple,
+        ) {
             true => ranges[of].len.clone(),
             false => (ranges[of].len.clone() + (multiple - 1)).over(multiple) * multiple,
         };
-        for span in &self.spans {
+        for span in self.spans.values() {
             ranges.push(match *span {
                 Span::Loop(id) => of_loop(id),
                 Span::Sum { ref terms, lo, hi } => {

@@ -1,14 +1,18 @@
 //! Assembles the tensor IR of a whole program: its tensors, its own loops, and a kernel per layer.
 
+mod kernel;
+mod pack;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use tensim_isa::program::{self, Role};
 use tensim_isa::{DType, Memory, row_major};
 
-use super::kernel::kernel;
-use super::{Layer, Residents, life, users};
+use self::kernel::kernel;
+use super::{Layer, Residents, Tiled, life, users};
 use crate::array::block::Exposure;
 use crate::array::{self, ArrayId, workload};
+use crate::fusion::Fused;
 use crate::tensor::{Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
 
 pub struct Lowering<'a> {
@@ -23,12 +27,8 @@ pub struct Lowering<'a> {
     taken: FxHashSet<String>,
 }
 
-pub fn lower(
-    layers: &[Layer],
-    source: &array::Program,
-    exposure: &Exposure,
-    residents: &Residents,
-) -> Program {
+pub fn lower(Tiled { fused, layers, residents }: &Tiled) -> Program {
+    let Fused { program: source, exposure, workload, .. } = fused;
     let taken = source.arrays.values().map(|array| array.name.clone()).collect();
     let (program, tensors, trips) = Default::default();
     let mut lowering = Lowering { source, program, exposure, residents, tensors, trips, taken };
@@ -44,7 +44,7 @@ pub fn lower(
         }
     }
     lowering.program.body = lowering.nest(layers, &mut born);
-    lowering.program
+    Program { workload: Some(workload.clone()), ..lowering.program }
 }
 
 impl Lowering<'_> {

@@ -1,42 +1,57 @@
 //! A kernel's shape: its loops, its buffers and its instructions, for tiles of any size.
 //!
-//! The estimate and the lowering both read this, so what is costed is what runs.
+//! `bounds` finds the tile of each value that a step needs, `steps` gives each a buffer and an
+//! instruction, and `skew` may delay the end of a loop's body. The estimate and the lowering both
+//! read the result, so what is costed is what runs.
 
-use tensim_isa::{DType, Dims, Instr, Unit};
+mod bounds;
+mod print;
+mod sized;
+mod skew;
+mod span;
+mod steps;
+mod verify;
 
-use super::demand::{Loop, Rule};
-use super::graph::NodeId;
-use super::span::{LoopId, SpanId, Spans};
-use super::way::Places;
+use cranelift_entity::{EntityRef, PrimaryMap};
+use tensim_isa::{DType, Dims, Instr, MemorySet, Unit};
 
-pub type SlotId = usize;
+use self::bounds::Bounds;
+pub use self::bounds::{Loop, Rule};
+pub use self::sized::{Buffer, Buffers, SizedPlan};
+pub use self::span::{Lens, LoopId, Range, SpanId};
+use self::span::{Span, Spans};
+use super::Setting;
+use super::graph::{Axes, NodeId, Routed, Split};
+
+id!(SlotId, "b");
+id!(StepId, "step");
 
 #[derive(Debug)]
-pub struct Plan {
+pub struct KernelPlan {
     pub spans: Spans,
     /// The nest's own loops come first, from the outermost in.
-    pub loops: Vec<Loop>,
+    pub loops: PrimaryMap<LoopId, Loop>,
     pub rules: Vec<Rule>,
-    pub slots: Vec<Slot>,
-    pub steps: Vec<Step>,
+    pub slots: PrimaryMap<SlotId, Slot>,
+    pub steps: PrimaryMap<StepId, Step>,
     /// What runs outside every loop, then the body of each loop.
     pub bodies: Vec<Vec<Entry>>,
-    pub lag: Option<Lag>,
+    pub skew: Option<Skew>,
 }
 
 /// The end of a loop's body, which can run one trip behind the rest of it.
 #[derive(Debug)]
-pub struct Lag {
+pub struct Skew {
     pub of: LoopId,
-    /// The first entry that lags.
+    /// The first entry that runs late.
     pub from: usize,
-    /// The buffers that both parts use. It lags only if each has two copies.
+    /// The buffers that both parts use. The loop is skewed only if each has two copies.
     pub crossing: Vec<SlotId>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Entry {
-    Step(usize),
+    Step(StepId),
     Loop(LoopId),
 }
 
@@ -46,7 +61,7 @@ pub struct Slot {
     /// The node whose value it holds first.
     pub node: NodeId,
     pub dtype: DType,
-    pub places: Places,
+    pub places: MemorySet,
     pub spans: Dims<SpanId>,
     /// `spans`, with room for padding.
     pub shape: Dims<SpanId>,
@@ -104,7 +119,12 @@ pub enum Scalar {
     },
 }
 
-impl Plan {
+impl KernelPlan {
+    /// `None` if the graph cannot be split in this way.
+    pub fn new(routed: &Routed, axes: &Axes, split: &Split, setting: &Setting) -> Option<Self> {
+        Some(steps::plan(routed, Bounds::new(&routed.graph, axes, split, setting)?))
+    }
+
     pub fn body(&self, scope: Option<LoopId>) -> &[Entry] {
         &self.bodies[body_index(scope)]
     }
@@ -116,7 +136,7 @@ impl Plan {
 }
 
 pub fn body_index(scope: Option<LoopId>) -> usize {
-    scope.map_or(0, |id| id + 1)
+    scope.map_or(0, |id| id.index() + 1)
 }
 
 impl Slot {
@@ -126,14 +146,6 @@ impl Slot {
     }
 }
 
-/// The `.acc` form of an instruction that has one.
-pub fn accumulating(mut instr: Instr) -> Instr {
-    if let Instr::Gemm { acc, .. }
-    | Instr::Conv { acc, .. }
-    | Instr::Pool { acc, .. }
-    | Instr::Reduce { acc, .. } = &mut instr
-    {
-        *acc = true;
-    }
-    instr
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

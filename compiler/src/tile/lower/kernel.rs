@@ -1,46 +1,43 @@
 //! Writes one layer's plan out as loops over tiles.
 
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use tensim_isa::instr::{Field, Int, Reg};
 use tensim_isa::program::Role;
 use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK};
 
-use super::Layer;
-use super::graph::{Kind, NodeId};
-use super::lower::{Lowering, repeat};
 use super::pack::{Source, blocked_shape, pack, tile_counts};
-use super::plan::{Entry, Holder, Operand, Scalar, SlotId, Step, accumulating};
-use super::price::Sized;
-use super::select::with_memories;
-use super::span::{LoopId, Range, SpanId};
+use super::{Lowering, repeat};
 use crate::array::{self, View};
 use crate::tensor::{Dim, Expr, Operation, Stmt, Storage, Tensor, TensorId, Tile};
+use crate::tile::Layer;
+use crate::tile::graph::{NodeId, Operator, with_memories};
+use crate::tile::plan::{
+    Entry, Holder, Lens, LoopId, Operand, Range, Scalar, SizedPlan, SlotId, SpanId, Step,
+};
 
 pub fn kernel(lowering: &mut Lowering, layer: &Layer) -> Vec<Stmt> {
     let sized = layer.tiling.sized();
-    let (plan, mut lens) = (sized.plan, Vec::new());
-    plan.spans.lens(|id| sized.cut(id).1, &mut lens);
+    let (plan, lens) = (sized.plan, sized.lens());
     let (counts, ranges, buffers, packed) = Default::default();
     let mut kernel = Kernel { lowering, layer, sized, counts, lens, ranges, buffers, packed };
-    kernel.counts.resize(plan.loops.len(), Expr::default());
     kernel.locate();
-    kernel.buffers = (0..plan.slots.len()).map(|slot| kernel.buffer(slot)).collect();
+    kernel.buffers = plan.slots.keys().map(|slot| kernel.buffer(slot)).collect();
     let declarations: Vec<_> =
-        kernel.buffers.iter().map(|buffer| Stmt::Declare(buffer.0)).collect();
+        kernel.buffers.values().map(|buffer| Stmt::Declare(buffer.0)).collect();
     [declarations, kernel.entries(plan.body(None))].concat()
 }
 
 struct Kernel<'k, 'a> {
     lowering: &'k mut Lowering<'a>,
     layer: &'k Layer,
-    sized: Sized<'k>,
+    sized: SizedPlan<'k>,
     /// For each loop, the count of its trips so far.
-    counts: Vec<Expr>,
-    /// For each span, its greatest length and its range.
-    lens: Vec<u64>,
-    ranges: Vec<Range>,
+    counts: SecondaryMap<LoopId, Expr>,
+    lens: Lens,
+    ranges: PrimaryMap<SpanId, Range>,
     /// For each slot, its tensor, and the dimension that holds its two copies if it has two.
-    buffers: Vec<(TensorId, Copies)>,
+    buffers: PrimaryMap<SlotId, (TensorId, Copies)>,
     /// The packed constants so far, by their load and its spans.
     packed: FxHashMap<(NodeId, Dims<SpanId>), TensorId>,
 }
@@ -50,7 +47,8 @@ enum Copies {
     One,
     /// Along a dimension of their own.
     Stacked,
-    /// One after the other along the first dimension, each this long: there is none to spare.
+    /// One after the other along the first dimension, each this long, in a tile that already has
+    /// the most dimensions that a descriptor holds.
     Joined(u64),
 }
 
@@ -123,10 +121,10 @@ impl Kernel<'_, '_> {
         body
     }
 
-    /// A loop. What lags ends each trip with the work of the trip before, and follows the last.
+    /// A loop. A skewed part ends each trip with the work of the trip before, and follows the last.
     fn repeat(&mut self, id: LoopId) -> Vec<Stmt> {
         let (trips, (early, late)) = (self.sized.trips(id), self.sized.parts(id));
-        let name = self.sized.axes[self.sized.plan.loops[id].axis].name.clone();
+        let name = self.sized.axis(id).name.clone();
         let var = self.lowering.program.vars.push(name);
         let mut of_trip = |count: Expr, entries: &[Entry]| {
             self.counts[id] = count;
@@ -164,12 +162,12 @@ impl Kernel<'_, '_> {
         }
         let cond =
             step.carried_by.iter().fold(Expr::default(), |sum, &id| sum + self.counts[id].clone());
-        let later = Operation { instr: accumulating(first.instr.clone()), ..first.clone() };
+        let later = Operation { instr: first.instr.clone().accumulating(), ..first.clone() };
         Stmt::If { cond, then: vec![Stmt::Op(later)], otherwise: vec![Stmt::Op(first)] }
     }
 
     fn scalar(&self, scalar: Scalar) -> Expr {
-        let before = |frame: usize| {
+        let before = |frame: SpanId| {
             let Range { first, len } = self.ranges[frame].clone();
             (first * -1).at_least(0).at_most(len)
         };
@@ -226,8 +224,8 @@ impl Kernel<'_, '_> {
     /// The view that a load, a store or a gather names, in the node's own dimensions.
     fn named(&self, id: NodeId) -> View {
         let node = &self.sized.graph.nodes[id];
-        let shape = if let Kind::Gather { shape, .. } = &node.kind { shape } else { &node.shape };
-        let site = self.layer.sites[node.site].view.clone().zip(self.sized.layout(id));
+        let shape = if let Operator::Gather { shape, .. } = &node.op { shape } else { &node.shape };
+        let site = self.layer.sites[node.site].view.clone().zip(node.layout());
         let (view, layout) = site.expect("only nodes that name an array hold one");
         View { shape: shape.clone(), strides: layout.strides.clone(), ..view }
     }
@@ -258,7 +256,7 @@ impl Kernel<'_, '_> {
         (self.lowering.program.tensors.push(tensor), leading)
     }
 
-    /// A tile of a moving view that has no dimension to spare, from its array seen as one row.
+    /// A tile of a moving view that is already of the greatest rank, from its array seen as one row.
     fn flat(&mut self, view: &View, start: Vec<Expr>, operand: &Operand) -> Tile {
         let elements = self.lowering.source.arrays[view.array].shape.iter().product();
         let trips = self.lowering.trips.iter().map(|&var| Expr::from(var));
@@ -292,7 +290,7 @@ impl Kernel<'_, '_> {
         }
         let data = match &array.role {
             array::Role::Constant(Some(data)) => {
-                let (element, offset) = (array.dtype.size() as usize, view.offset);
+                let (element, offset) = (array.dtype.bytes_for(1) as usize, view.offset);
                 let source =
                     Source { data, element, offset, shape: &view.shape, strides: &view.strides };
                 Some(pack(&source, &tile, &cut))

@@ -1,22 +1,36 @@
 //! A cluster as a graph of whole-array values, from its loads to its stores.
 //!
 //! The graph names no array, so clusters of the same shape compare equal and are searched once.
+//! `build` makes it, `mapping` lists how each product may run, and `route` gives one such choice
+//! the copies that it needs.
 
+mod axes;
+mod build;
+mod mapping;
+mod route;
+mod select;
+
+use cranelift_entity::PrimaryMap;
 use tensim_isa::{DType, Dims, Memory, ReduceOp, Window};
 
-use super::way::Way;
+pub use self::axes::{Axes, Axis, AxisId, Sizes, Split};
+pub use self::build::{Arrays, Built, build};
+pub use self::mapping::{Form, Mapping, mappings};
+pub use self::route::Routed;
+pub use self::select::{DST, MOVE, immediate, select, with_memories};
 use crate::array::{Func, Projection, View};
 use crate::fusion::{LoopStructure, Vector};
 
 /// How far apart two reads may be and still share one tile.
 pub const HALO: u64 = 8;
 
-pub type NodeId = usize;
+id!(NodeId, "v");
+id!(SiteId, "site");
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Graph {
     /// Each after its arguments, and in the order of the statements.
-    pub nodes: Vec<Node>,
+    pub nodes: PrimaryMap<NodeId, Node>,
     /// The extents that the cluster's loop nest runs over.
     pub domain: Dims<u64>,
     /// The dependences that pass through memory, which the nest must preserve.
@@ -24,12 +38,12 @@ pub struct Graph {
     pub structure: LoopStructure,
     /// No order of loops preserves the vectors, but they are all from a read to a later write, as
     /// in a Jacobi step. So only one loop runs, and each tile is stored after the next is loaded.
-    pub stores_lag: bool,
+    pub skews_stores: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
-    pub kind: Kind,
+    pub op: Operator,
     pub dtype: DType,
     pub shape: Dims<u64>,
     pub args: Vec<Arg>,
@@ -38,12 +52,11 @@ pub struct Node {
     /// It reads memory that the cluster also writes, so it may only be computed in step with the
     /// nest: never twice, and never ahead.
     pub in_step: bool,
-    /// An index into the cluster's [`Site`]s.
-    pub site: usize,
+    pub site: SiteId,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum Operator {
     Load(Layout),
     /// Each dimension runs along the domain's dimension in `along`, or is 1 long.
     Store {
@@ -82,7 +95,7 @@ pub enum Kind {
 pub struct Product {
     pub fused: bool,
     pub as_written: bool,
-    pub way: Way,
+    pub mapping: Mapping,
 }
 
 /// How an array's elements lie outside the cluster.
@@ -122,21 +135,25 @@ pub struct Site {
 impl Graph {
     /// Adds a node, and returns all of its value.
     pub fn push(&mut self, node: Node) -> Use {
-        self.nodes.push(node);
-        self.whole(self.nodes.len() - 1)
+        let id = self.nodes.push(node);
+        self.whole(id)
     }
 
-    /// The least that lagging stores allow a tile to be along an axis: the reach of the reads along
+    /// The least that skewed stores allow a tile to be along an axis: the reach of the reads along
     /// the first axis that can be cut, and the whole of the domain's others.
     pub fn shortest_tile(&self, axis: usize) -> u64 {
         match self.domain.get(axis) {
-            Some(&extent) if self.stores_lag => {
+            Some(&extent) if self.skews_stores => {
                 let reach = self.vectors.iter().map(|vector| vector[axis].unsigned_abs()).max();
                 let is_first = self.domain[..axis].iter().all(|&outer| outer == 1);
                 reach.filter(|_| is_first).map_or(extent, |reach| reach.min(extent))
             }
             _ => 1,
         }
+    }
+
+    pub fn products(&self) -> impl Iterator<Item = Product> + '_ {
+        self.nodes.values().filter_map(Node::product)
     }
 
     pub fn whole(&self, node: NodeId) -> Use {
@@ -146,9 +163,9 @@ impl Graph {
 }
 
 impl Node {
-    pub fn new(kind: Kind, dtype: DType, shape: &[u64], args: Vec<Arg>, site: usize) -> Self {
+    pub fn new(op: Operator, dtype: DType, shape: &[u64], args: Vec<Arg>, site: SiteId) -> Self {
         let shape = shape.iter().copied().collect();
-        Self { kind, dtype, shape, args, init: None, in_step: false, site }
+        Self { op, dtype, shape, args, init: None, in_step: false, site }
     }
 
     /// An argument that is never a scalar.
@@ -156,26 +173,35 @@ impl Node {
         self.args[index].value().expect("only maps take scalars")
     }
 
+    /// How the array lies that a load, a store or a gather names.
+    pub fn layout(&self) -> Option<&Layout> {
+        match &self.op {
+            Operator::Load(layout) | Operator::Store { layout, .. } => Some(layout),
+            Operator::Gather { table, .. } => Some(table),
+            _ => None,
+        }
+    }
+
     pub fn product(&self) -> Option<Product> {
-        match self.kind {
-            Kind::Matmul(product) | Kind::Conv { product, .. } => Some(product),
+        match self.op {
+            Operator::Matmul(product) | Operator::Conv { product, .. } => Some(product),
             _ => None,
         }
     }
 
     /// The name and extent of each dimension that the node sums over, outermost first.
     pub fn reduction(&self) -> Dims<(&'static str, u64)> {
-        match &self.kind {
-            Kind::Matmul(_) => {
+        match &self.op {
+            Operator::Matmul(_) => {
                 let a = &self.operand(0).shape;
                 [("k", a[a.len() - 1])].into_iter().collect()
             }
-            Kind::Conv { .. } => ["c", "r", "s"]
+            Operator::Conv { .. } => ["c", "r", "s"]
                 .into_iter()
                 .zip(self.operand(1).shape[1..].iter().copied())
                 .collect(),
-            Kind::Pool { window, .. } => ["r", "s"].into_iter().zip(window.size).collect(),
-            Kind::Reduce(_) => {
+            Operator::Pool { window, .. } => ["r", "s"].into_iter().zip(window.size).collect(),
+            Operator::Reduce(_) => {
                 let dims = self.operand(0).shape.iter().zip(&self.shape);
                 dims.filter(|(src, dst)| src != dst).map(|(&src, _)| ("r", src)).collect()
             }

@@ -3,8 +3,7 @@
 use tensim_isa::instr::{Int, Reg, Source, TReg, Value};
 use tensim_isa::{DType, Instr, Memory, Number, Unit};
 
-use super::graph::{Arg, Graph, Kind, Node};
-use super::way::Way;
+use super::{Arg, Graph, Mapping, Node, Operator};
 use crate::array::Func;
 
 pub const DST: TReg = TReg(0);
@@ -28,40 +27,34 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
     let (dst, src, acc) = (DST, FIRST, false);
     let pair = |pair: [u64; 2]| pair.map(|value| Int::constant(value as i64));
     let pad = [0, 1, 2, 3].map(scalar);
-    let product_unit = |way| if way == Way::Vector { Unit::Vector } else { Unit::Matrix };
-    match node.kind {
-        Kind::Load(ref layout) if layout.memory == Memory::Dram => {
-            (Instr::LoadV { to: Memory::NBin, from: Memory::Dram, dst, src }, Unit::Load)
+    let table = node.layout().map(|layout| layout.memory);
+    let instr = match node.op {
+        Operator::Load(_) if table == Some(Memory::Dram) => {
+            Instr::LoadV { to: Memory::NBin, from: Memory::Dram, dst, src }
         }
-        Kind::Store { ref layout, .. } if layout.memory == Memory::Dram => {
-            (Instr::StoreV { to: Memory::Dram, from: Memory::NBin, dst, src }, Unit::Store)
+        Operator::Store { .. } if table == Some(Memory::Dram) => {
+            Instr::StoreV { to: Memory::Dram, from: Memory::NBin, dst, src }
         }
-        Kind::Load(_) | Kind::Store { .. } | Kind::Move | Kind::Unfold(_) => (MOVE, Unit::Convert),
-        Kind::Gather { ref table, .. } => {
-            let unit = if table.memory == Memory::Dram { Unit::Load } else { Unit::Convert };
-            (Instr::Gather { dst, table: FIRST, indices: SECOND }, unit)
-        }
-        Kind::Literal(bits) => {
-            (Instr::Fill { dst, value: immediate(node.dtype, bits) }, Unit::Vector)
-        }
-        Kind::Map(func) => map(graph, node, func),
-        Kind::Reduce(op) => (Instr::Reduce { op, acc, dst, src }, Unit::Vector),
-        Kind::Pool { op, window, fill } => {
+        Operator::Load(_) | Operator::Store { .. } | Operator::Move | Operator::Unfold(_) => MOVE,
+        Operator::Gather { .. } => Instr::Gather { dst, table: FIRST, indices: SECOND },
+        Operator::Literal(bits) => Instr::Fill { dst, value: immediate(node.dtype, bits) },
+        Operator::Map(func) => map(graph, node, func),
+        Operator::Reduce(op) => Instr::Reduce { op, acc, dst, src },
+        Operator::Pool { op, window, fill } => {
             let (stride, dilation) = (pair(window.stride), pair(window.dilation));
             let fill = Some(fill).filter(|&fill| fill != op.identity(node.dtype));
             let fill = fill.map(|fill| Source::Scalar(immediate(node.dtype, fill)));
             let size = [4, 5].map(scalar);
-            (Instr::Pool { op, acc, dst, src, size, stride, pad, dilation, fill }, Unit::Vector)
+            Instr::Pool { op, acc, dst, src, size, stride, pad, dilation, fill }
         }
-        Kind::Matmul(product) => {
-            let (vector, unfused) = (product.way == Way::Vector, !product.fused);
-            let gemm = Instr::Gemm { vector, acc, unfused, dst, a: FIRST, b: SECOND };
-            (gemm, product_unit(product.way))
+        Operator::Matmul(product) => {
+            let (vector, unfused) = (product.mapping == Mapping::Vector, !product.fused);
+            Instr::Gemm { vector, acc, unfused, dst, a: FIRST, b: SECOND }
         }
-        Kind::Conv { product, window, fill, .. } => {
+        Operator::Conv { product, window, fill, .. } => {
             let dtype = graph.nodes[node.operand(0).node].dtype;
-            let conv = Instr::Conv {
-                vector: product.way == Way::Vector,
+            Instr::Conv {
+                vector: product.mapping == Mapping::Vector,
                 acc,
                 unfused: !product.fused,
                 dst,
@@ -72,13 +65,14 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
                 dilation: pair(window.dilation),
                 groups: scalar(4),
                 fill: if fill == 0 { Value::Imm(Number::ZERO) } else { immediate(dtype, fill) },
-            };
-            (conv, product_unit(product.way))
+            }
         }
-    }
+    };
+    let unit = instr.row().unit_for(table).expect("each of these is a tensor instruction");
+    (instr, unit)
 }
 
-fn map(graph: &Graph, node: &Node, func: Func) -> (Instr, Unit) {
+fn map(graph: &Graph, node: &Node, func: Func) -> Instr {
     let source = |index: usize| {
         Some(match *node.args.get(index)? {
             Arg::Scalar(dtype, bits) => Source::Scalar(immediate(dtype, bits)),
@@ -90,7 +84,7 @@ fn map(graph: &Graph, node: &Node, func: Func) -> (Instr, Unit) {
     };
     let given = |index| source(index).expect("the verifier has counted the arguments");
     let (dst, src) = (DST, FIRST);
-    let instr = match func {
+    match func {
         Func::Unary(op) => Instr::Unary { op, dst, src },
         Func::Binary(op) => Instr::Binary { op, dst, a: given(0), b: given(1) },
         Func::Compare(op) => Instr::Compare { op, dst, a: given(0), b: given(1) },
@@ -102,9 +96,7 @@ fn map(graph: &Graph, node: &Node, func: Func) -> (Instr, Unit) {
         Func::Narrow { .. } => Instr::Narrow { dst, src },
         Func::Quantize => Instr::Quantize { dst, src, scale: given(1), zero: given(2) },
         Func::Dequantize => Instr::Dequantize { dst, src, scale: given(1), zero: given(2) },
-    };
-    let unit = instr.row().unit.unwrap_or(Unit::Vector);
-    (instr, unit)
+    }
 }
 
 /// Makes a load's or a store's suffixes those of its operands.

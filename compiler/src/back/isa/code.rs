@@ -10,7 +10,7 @@ use tensim_isa::program::Origin;
 pub(super) type Block = Vec<(Instr, Origin)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ScopeKind {
     /// Runs at least once.
     Loop,
     /// Runs at most once.
@@ -18,7 +18,7 @@ pub(super) enum Kind {
 }
 
 struct Scope {
-    kind: Kind,
+    kind: ScopeKind,
     /// The time at which it opened.
     opened: u64,
     block: Block,
@@ -33,7 +33,7 @@ pub(super) struct Code {
 
 impl Code {
     pub fn new() -> Self {
-        let program = Scope { kind: Kind::Branch, opened: 0, block: vec![] };
+        let program = Scope { kind: ScopeKind::Branch, opened: 0, block: vec![] };
         Self { scopes: vec![program], clock: 0, origin: Origin::default() }
     }
 
@@ -49,15 +49,15 @@ impl Code {
 
     /// The depth of the outermost loop inside the scope at `depth`.
     pub fn loop_inside(&self, depth: usize) -> Option<usize> {
-        (depth + 1..self.scopes.len()).find(|&inner| self.scopes[inner].kind == Kind::Loop)
+        (depth + 1..self.scopes.len()).find(|&inner| self.scopes[inner].kind == ScopeKind::Loop)
     }
 
     /// The depth of the innermost scope that may not run.
     pub fn guard(&self) -> usize {
-        self.scopes.iter().rposition(|scope| scope.kind == Kind::Branch).unwrap_or(0)
+        self.scopes.iter().rposition(|scope| scope.kind == ScopeKind::Branch).unwrap_or(0)
     }
 
-    pub fn open(&mut self, kind: Kind) {
+    pub fn open(&mut self, kind: ScopeKind) {
         self.clock += 1;
         self.scopes.push(Scope { kind, opened: self.clock, block: vec![] });
     }

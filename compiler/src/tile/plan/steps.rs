@@ -1,35 +1,35 @@
-//! Gives each instance of a value a buffer and an instruction, which makes a [`Plan`].
+//! Gives each instance of a value a buffer and an instruction, which makes a [`KernelPlan`].
 
-use tensim_isa::{Dims, Instr, Memory, Unit, Window};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use tensim_isa::{Dims, Instr, Unit, Window};
 
-use super::demand::{Demand, Instance, InstanceId, Request, conv_multiples, gcd};
-use super::graph::{Kind, Node, NodeId};
-use super::lag::lag;
-use super::plan::{
-    Entry, Holder, Operand, Plan, Scalar, Slot, SlotId, Step, accumulating, body_index,
+use super::bounds::{Bounds, Instance, InstanceId, Request, conv_multiples};
+use super::skew::skew;
+use super::{Entry, Holder, KernelPlan, Operand, Scalar, Slot, SlotId, Span, SpanId, Step};
+use super::{body_index, gcd};
+use crate::tile::graph::{
+    DST, Form, MOVE, Mapping, Node, NodeId, Operator, Routed, immediate, select,
 };
-use super::select::{DST, MOVE, immediate, select};
-use super::span::{Span, SpanId};
-use super::way::{Form, Routed};
 
-pub fn plan(routed: &Routed, demand: Demand) -> Plan {
-    let Demand { spans, loops, nest, instances, of_node, rules } = demand;
-    let bodies = vec![vec![]; loops.len() + 1];
-    let (slots, steps) = (Vec::with_capacity(instances.len()), Vec::with_capacity(instances.len()));
-    let plan = Plan { spans, loops, rules, slots, steps, bodies, lag: None };
-    let mut waiting = vec![0; instances.len()];
-    instances.iter().flat_map(reads).for_each(|read| waiting[read] += 1);
-    let mut elsewhere = vec![false; instances.len()];
-    for reader in &instances {
-        reads(reader).for_each(|read| elsewhere[read] |= instances[read].scope != reader.scope);
+pub fn plan(routed: &Routed, bounds: Bounds) -> KernelPlan {
+    let Bounds { spans, loops, innermost, instances, of_node, rules } = bounds;
+    let (bodies, count) = (vec![vec![]; loops.len() + 1], instances.len());
+    let (slots, steps) = (PrimaryMap::with_capacity(count), PrimaryMap::with_capacity(count));
+    let plan = KernelPlan { spans, loops, rules, slots, steps, bodies, skew: None };
+    let mut states = SecondaryMap::<_, State>::with_capacity(count);
+    for reader in instances.values() {
+        for read in reads(reader) {
+            states[read].waiting += 1;
+            states[read].elsewhere |= instances[read].scope != reader.scope;
+        }
     }
-    let holders = vec![Holder::Slot(0); instances.len()];
-    let mut builder =
-        Builder { routed, instances: &instances, plan, holders, waiting, elsewhere, spare: vec![] };
-    of_node.iter().flatten().for_each(|&id| builder.instance(id));
+    let mut builder = Builder { routed, instances: &instances, plan, states, spare: vec![] };
+    of_node.values().flatten().for_each(|&id| builder.instance(id));
     let mut plan = builder.plan;
-    (0..nest).for_each(|id| plan.bodies[id].push(Entry::Loop(id)));
-    plan.lag = nest.checked_sub(1).and_then(|inner| lag(&mut plan, &routed.graph, inner));
+    for (id, each) in plan.loops.iter().take_while(|&(id, _)| Some(id) <= innermost) {
+        plan.bodies[body_index(each.parent)].push(Entry::Loop(id));
+    }
+    plan.skew = innermost.and_then(|inner| skew(&mut plan, &routed.graph, inner));
     plan
 }
 
@@ -39,44 +39,53 @@ fn reads(instance: &Instance) -> impl Iterator<Item = InstanceId> + '_ {
 
 struct Builder<'a> {
     routed: &'a Routed,
-    instances: &'a [Instance],
-    plan: Plan,
-    /// Where each instance so far lies.
-    holders: Vec<Holder>,
-    /// How many reads of each instance are still to come.
-    waiting: Vec<usize>,
-    /// Whether an instance is read in a loop within its own, and so lives for all of that.
-    elsewhere: Vec<bool>,
+    instances: &'a PrimaryMap<InstanceId, Instance>,
+    plan: KernelPlan,
+    states: SecondaryMap<InstanceId, State>,
     /// Buffers that only the vector unit has used, and that hold nothing now.
     spare: Vec<SlotId>,
 }
 
+#[derive(Clone, Default)]
+struct State {
+    /// Where the instance lies, once it has been planned.
+    holder: Option<Holder>,
+    /// How many reads of it are still to come.
+    waiting: usize,
+    /// Whether it is read in a loop within its own, and so lives for all of that.
+    elsewhere: bool,
+}
+
 impl Builder<'_> {
+    fn holder(&self, id: InstanceId) -> Holder {
+        self.states[id].holder.expect("an instance is planned before its readers")
+    }
+
     fn instance(&mut self, id: InstanceId) {
         let instance = &self.instances[id];
         let node = &self.routed.graph.nodes[instance.node];
-        if matches!(&node.kind, Kind::Load(layout) if layout.direct) {
-            self.holders[id] = Holder::Array(instance.node);
+        if matches!(&node.op, Operator::Load(layout) if layout.direct) {
+            self.states[id].holder = Some(Holder::Array(instance.node));
             return;
         }
         // A late store reads its tile after all else in the trip.
-        if !(self.routed.graph.stores_lag && matches!(node.kind, Kind::Store { .. })) {
-            reads(instance).for_each(|read| self.waiting[read] -= 1);
+        if !(self.routed.graph.skews_stores && matches!(node.op, Operator::Store { .. })) {
+            reads(instance).for_each(|read| self.states[read].waiting -= 1);
         }
         let (instr, unit) = select(&self.routed.graph, node);
         let reused = self.reusable(instance, node, unit);
-        self.holders[id] = match node.kind {
-            Kind::Store { .. } => Holder::Array(instance.node),
+        self.states[id].holder = Some(match node.op {
+            Operator::Store { .. } => Holder::Array(instance.node),
             _ => Holder::Slot(self.slot(instance, node, reused)),
-        };
+        });
         let mut operands = Vec::with_capacity(1 + instance.args.len().max(1));
-        operands.push(dense(self.holders[id], &instance.spans));
+        operands.push(dense(self.holder(id), &instance.spans));
         operands.extend(instance.args.iter().map(|request| self.operand(request)));
-        if node.kind == Kind::Move && operands[0].holder == operands[1].holder {
+        if node.op == Operator::Move && operands[0].holder == operands[1].holder {
             return;
         }
         let mut step = Step {
-            instr: if instance.init.is_some() { accumulating(instr) } else { instr },
+            instr: if instance.init.is_some() { instr.accumulating() } else { instr },
             operands,
             scalars: vec![],
             unit,
@@ -99,21 +108,23 @@ impl Builder<'_> {
                 self.plan.slots[slot].units |= 1 << step.unit as u8;
             }
         }
-        self.plan.bodies[body_index(step.scope)].push(Entry::Step(self.plan.steps.len()));
+        self.plan.bodies[body_index(step.scope)].push(Entry::Step(self.plan.steps.next_key()));
         self.plan.steps.push(step);
     }
 
     /// The slot of an instance that nothing more will read.
     fn dead_slot(&self, id: InstanceId) -> Option<SlotId> {
-        match self.holders[id] {
-            Holder::Slot(slot) if self.waiting[id] == 0 && !self.elsewhere[id] => Some(slot),
+        match self.holder(id) {
+            Holder::Slot(slot) if self.states[id].waiting == 0 && !self.states[id].elsewhere => {
+                Some(slot)
+            }
             _ => None,
         }
     }
 
     /// A slot that an instance may write: its `init`'s, a dying argument's or a spare one.
     fn reusable(&self, instance: &Instance, node: &Node, unit: Unit) -> Option<SlotId> {
-        if let Some(Holder::Slot(slot)) = instance.init.map(|init| self.holders[init]) {
+        if let Some(Holder::Slot(slot)) = instance.init.map(|init| self.holder(init)) {
             return Some(slot);
         }
         let suits = |&slot: &SlotId| {
@@ -131,7 +142,7 @@ impl Builder<'_> {
             let mut same = instance.args.iter().filter(|other| other.instance == request.instance);
             self.dead_slot(request.instance).filter(|_| same.all(straight))
         });
-        let in_place = dying.filter(|_| matches!(node.kind, Kind::Map(_) | Kind::Move));
+        let in_place = dying.filter(|_| matches!(node.op, Operator::Map(_) | Operator::Move));
         let spare = self.spare.iter().copied().filter(|_| unit == Unit::Vector);
         in_place.chain(spare).find(suits)
     }
@@ -152,14 +163,13 @@ impl Builder<'_> {
             shape: instance.spans.clone(),
             scope: instance.scope,
             units: 0,
-        });
-        self.plan.slots.len() - 1
+        })
     }
 
     fn release(&mut self, id: InstanceId) {
         for request in &self.instances[id].args {
             if let Some(slot) = self.dead_slot(request.instance)
-                && self.holders[id] != Holder::Slot(slot)
+                && self.holder(id) != Holder::Slot(slot)
                 && self.plan.slots[slot].units == 1 << Unit::Vector as u8
                 && !self.spare.contains(&slot)
             {
@@ -170,36 +180,38 @@ impl Builder<'_> {
 
     fn operand(&self, request: &Request) -> Operand {
         let dims = request.dims.iter().map(|&(len, along)| (len, along.map(|dim| (dim, 1))));
-        let holder = self.holders[request.instance];
+        let holder = self.holder(request.instance);
         Operand { holder, start: request.start.clone(), dims: dims.collect() }
     }
 
     /// Arranges the operands as the instruction takes them, and adds its scalars.
     fn shape_operands(&mut self, step: &mut Step, instance: &Instance, node: &Node) {
         let rank = node.shape.len();
-        match node.kind {
-            Kind::Load(_) => step.operands.push(dense(Holder::Array(step.node), &instance.spans)),
-            Kind::Gather { ref shape, axis, .. } => self.gather(step, shape[axis], axis),
-            Kind::Unfold(window) => unfold(step, &instance.summed, &window),
-            Kind::Pool { window, .. } => {
+        match node.op {
+            Operator::Load(_) => {
+                step.operands.push(dense(Holder::Array(step.node), &instance.spans))
+            }
+            Operator::Gather { ref shape, axis, .. } => self.gather(step, shape[axis], axis),
+            Operator::Unfold(window) => unfold(step, &instance.summed, &window),
+            Operator::Pool { window, .. } => {
                 self.pads(step, instance, &window);
                 step.scalars.extend(instance.summed.iter().map(|&size| Scalar::Len(size)));
             }
-            Kind::Matmul(product) => {
-                let [m, n, k] = product.way.multiples();
+            Operator::Matmul(product) => {
+                let [m, n, k] = product.mapping.multiples();
                 let last_two = |pair: [u64; 2]| [&[1; 8][..rank - 2], &pair].concat();
-                self.pad(step, instance, [[m, n], [m, k], [k, n]].map(last_two));
-                if product.way.is(Form::Transposed) {
+                self.pad(step, instance, product.mapping, [[m, n], [m, k], [k, n]].map(last_two));
+                if product.mapping.is(Form::Transposed) {
                     step.operands.swap(1, 2);
                     step.operands.iter_mut().for_each(|each| each.dims.swap(rank - 2, rank - 1));
                 }
             }
-            Kind::Conv { product, window, groups, .. } => {
-                let outputs = conv_multiples(node, product.way);
-                let k = product.way.multiples()[2];
+            Operator::Conv { product, window, groups, .. } => {
+                let outputs = conv_multiples(node, product.mapping);
+                let k = product.mapping.multiples()[2];
                 let c = k / gcd(k, window.size[0] * window.size[1]);
                 let multiples = [outputs, [outputs[0], c, 1, 1], [outputs[1], c, 1, 1]];
-                self.pad(step, instance, multiples.map(Vec::from));
+                self.pad(step, instance, product.mapping, multiples.map(Vec::from));
                 self.pads(step, instance, &window);
                 let size = (node.shape[1] / groups) as i64;
                 step.scalars.push(Scalar::Len(match groups {
@@ -237,8 +249,14 @@ impl Builder<'_> {
     }
 
     /// Lengthens a product's operands to `multiples`, and clears what that adds to its inputs:
-    /// with +0 in NBin and −0 in SB, since adding −0 changes no sum.
-    fn pad(&mut self, step: &mut Step, instance: &Instance, multiples: [Vec<u64>; 3]) {
+    /// with +0 in the left factor and −0 in the right, since adding −0 changes no sum.
+    fn pad(
+        &mut self,
+        step: &mut Step,
+        instance: &Instance,
+        mapping: Mapping,
+        multiples: [Vec<u64>; 3],
+    ) {
         let Some(zero) = step.operands.split_off(3).pop() else { return };
         for (index, multiples) in multiples.into_iter().enumerate() {
             let plain = step.operands[index].clone();
@@ -258,20 +276,29 @@ impl Builder<'_> {
                     let (of, multiple) = (plain.start[held], multiple as i64);
                     let tail = self.plan.spans.add(Span::Tail { of, multiple });
                     (part.start[held], part.dims[dim].0) = (tail, tail);
-                    self.clear(part, slot, tail, &zero, step.node);
+                    let zero = (index == 1 + mapping.right()).then_some(&zero);
+                    self.clear(part, slot, tail, zero, step.node);
                 }
             }
         }
     }
 
-    fn clear(&mut self, part: Operand, slot: SlotId, tail: SpanId, zero: &Operand, node: NodeId) {
-        let Slot { dtype, places, scope, .. } = self.plan.slots[slot];
+    /// Copies `zero` to `part`, or else fills it with +0.
+    fn clear(
+        &mut self,
+        part: Operand,
+        slot: SlotId,
+        tail: SpanId,
+        zero: Option<&Operand>,
+        node: NodeId,
+    ) {
+        let Slot { dtype, scope, .. } = self.plan.slots[slot];
         let dims = part.dims.iter().map(|&(len, _)| (len, None)).collect();
-        let (instr, unit, operands) = if places.iter().eq([Memory::Sb]) {
-            (MOVE, Unit::Convert, vec![part, Operand { dims, ..zero.clone() }])
-        } else {
-            (Instr::Fill { dst: DST, value: immediate(dtype, 0) }, Unit::Vector, vec![part])
+        let (instr, operands) = match zero {
+            Some(zero) => (MOVE, vec![part, Operand { dims, ..zero.clone() }]),
+            None => (Instr::Fill { dst: DST, value: immediate(dtype, 0) }, vec![part]),
         };
+        let unit = instr.row().unit.expect("both are tensor instructions");
         let (scalars, carried_by, clears) = (vec![], vec![], Some(tail));
         self.push(Step { instr, operands, scalars, unit, node, scope, carried_by, clears });
     }

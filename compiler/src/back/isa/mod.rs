@@ -1,4 +1,5 @@
-//! Turns placed tensor IR into instructions, in one walk.
+//! The accelerator's own instructions: [`place`] gives the tensor IR its addresses, and [`emit`]
+//! turns that into code in one walk.
 //!
 //! Registers and descriptors are caches of values that can always be worked out again. A value is
 //! set up outside every loop that does not change it, for as long as that leaves enough registers
@@ -8,27 +9,27 @@ mod cache;
 mod code;
 mod control;
 mod descriptor;
+mod place;
 mod scalar;
 
 use rustc_hash::FxHashMap;
 use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::Instr;
-use tensim_isa::instr::{DESCRIPTORS, REGISTERS};
+use tensim_isa::instr::{DESCRIPTORS, MAX_OPERANDS, REGISTERS};
 use tensim_isa::machine::Machine;
 use tensim_isa::program::{Layer, Needs, Origin, Symbol};
 
 use self::cache::Cache;
 use self::code::Code;
 use self::descriptor::Described;
+pub use self::place::place;
 use crate::tensor::{Expr, Operation, Program, Stmt, Storage, TensorId, Var, walk};
 
 /// Registers that nothing keeps for long: the eleven of a `pool`, and thirteen to work out an
 /// expression of up to 2¹² atoms.
 const SPARE_REGISTERS: usize = 24;
-/// The operands of a `select`.
-const SPARE_DESCRIPTORS: usize = 4;
 
-/// The program must be valid, and [placed](crate::tensor::place) for `machine`.
+/// The program must be valid, and [placed](place) for `machine`.
 pub fn emit(
     program: &Program,
     sources: &Sources,
@@ -40,7 +41,7 @@ pub fn emit(
         sources,
         code: Code::new(),
         registers: Cache::new(REGISTERS, control::free_registers(program)?),
-        descriptors: Cache::new(DESCRIPTORS, DESCRIPTORS - SPARE_DESCRIPTORS),
+        descriptors: Cache::new(DESCRIPTORS, DESCRIPTORS - MAX_OPERANDS),
         variables: FxHashMap::default(),
         known: FxHashMap::default(),
         references: FxHashMap::default(),
@@ -108,12 +109,9 @@ fn needs(program: &Program, machine: &Machine) -> Result<Needs, Diagnostic> {
     let mut used: Vec<_> = program.tensors.keys().filter(|&id| program.is_symbol(id)).collect();
     walk(&program.body, &mut |stmt| {
         used.extend(stmt.tensors().into_iter().map(|tensor| program.root(tensor).0));
-        if let Stmt::Op(op) = stmt
-            && let Instr::Gemm { vector: false, a, b, .. }
-            | Instr::Conv { vector: false, x: a, w: b, .. } = op.instr
-        {
-            let types = [a, b].map(|tile| program.tensors[op.tiles[tile.0 as usize].tensor].dtype);
-            needs.matrix_types.extend(types);
+        if let Stmt::Op(op) = stmt {
+            let tiles = op.instr.matrix_factors().map(|tile| &op.tiles[usize::from(tile.0)]);
+            needs.matrix_types.extend(tiles.map(|tile| program.tensors[tile.tensor].dtype));
         }
     });
     needs.matrix_types.sort_unstable();

@@ -3,13 +3,15 @@
 //! A read of what an earlier statement of the cluster computed takes that value on chip. Any other
 //! read is a load, and a statement is stored only if some load, here or elsewhere, may need it.
 
+use cranelift_entity::PrimaryMap;
 use tensim_isa::{DType, Dims, MAX_RANK, Memory, Window};
 
-use super::Residents;
-use super::graph::{Arg, Graph, HALO, Kind, Layout, Node, Product, Site, Use};
-use super::way::Way;
+use super::{
+    Arg, Graph, HALO, Layout, Mapping, Node, NodeId, Operator, Product, Site, SiteId, Use,
+};
 use crate::array::{self, Expr, Func, Op, Projection, Role, Statement, View};
-use crate::fusion::{self, Access, Cluster, LoopStructure, Obstacle};
+use crate::fusion::{Access, Cluster, Dependence, LoopStructure, Obstacle};
+use crate::tile::Residents;
 
 /// What decides how a cluster reaches its arrays.
 #[derive(Clone, Copy)]
@@ -21,7 +23,7 @@ pub struct Arrays<'a> {
 
 pub struct Built {
     pub graph: Graph,
-    pub sites: Vec<Site>,
+    pub sites: PrimaryMap<SiteId, Site>,
     /// For each statement, whether its result is written to its array.
     pub stored: Vec<bool>,
 }
@@ -44,7 +46,7 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
         for edge in accesses[..index].iter().filter_map(|earlier| earlier.edge(later, shape)) {
             let aligned = edge.vector.filter(|_| later.view.shape == domain);
             vectors.push(aligned.ok_or(Obstacle::Unaligned(edge.array))?);
-            only_anti &= edge.kind == fusion::Kind::Anti;
+            only_anti &= edge.kind == Dependence::Anti;
             (in_step[edge.from], in_step[edge.to]) = (true, true);
         }
     }
@@ -52,22 +54,29 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     vectors.sort();
     vectors.dedup();
     let structure = LoopStructure::find(domain.len(), &vectors);
-    let stores_lag = structure.is_none() && only_anti;
+    let skews_stores = structure.is_none() && only_anti;
     let structure = structure
-        .or_else(|| LoopStructure::find(domain.len(), &[]).filter(|_| stores_lag))
+        .or_else(|| LoopStructure::find(domain.len(), &[]).filter(|_| skews_stores))
         .ok_or_else(|| Obstacle::NoLoopStructure(vectors.clone()))?;
 
-    let graph = Graph { nodes: vec![], domain, vectors, structure, stores_lag };
-    let mut builder =
-        Builder { statements, arrays, graph, sites: vec![], values: vec![], loads: vec![] };
+    let graph = Graph { nodes: PrimaryMap::new(), domain, vectors, structure, skews_stores };
+    let mut builder = Builder {
+        statements,
+        arrays,
+        graph,
+        sites: PrimaryMap::new(),
+        values: vec![],
+        loads: vec![],
+    };
     for (index, statement) in statements.iter().enumerate() {
         let first = builder.graph.nodes.len();
         let value = builder.statement(statement, in_step[index]);
         if stored[index] {
             builder.store(&statement.dst, value.clone())?;
         }
-        for node in &mut builder.graph.nodes[first..] {
-            node.in_step = in_step[index] && !matches!(node.kind, Kind::Load(_) | Kind::Literal(_));
+        for node in builder.graph.nodes.values_mut().skip(first) {
+            node.in_step =
+                in_step[index] && !matches!(node.op, Operator::Load(_) | Operator::Literal(_));
         }
         builder.loads.retain(|(view, _)| view.array != statement.dst.array);
         builder.values.push(value);
@@ -139,11 +148,11 @@ struct Builder<'a> {
     statements: &'a [Statement],
     arrays: Arrays<'a>,
     graph: Graph,
-    sites: Vec<Site>,
+    sites: PrimaryMap<SiteId, Site>,
     /// The result of each statement so far.
     values: Vec<Use>,
     /// The loads that no statement has since made stale.
-    loads: Vec<(View, usize)>,
+    loads: Vec<(View, NodeId)>,
 }
 
 impl Builder<'_> {
@@ -151,9 +160,14 @@ impl Builder<'_> {
         self.arrays.program.arrays[view.array].dtype
     }
 
-    fn push(&mut self, kind: Kind, dtype: DType, shape: &[u64], args: Vec<Arg>) -> Use {
-        self.sites.push(Site { statement: self.values.len(), view: None });
-        self.graph.push(Node::new(kind, dtype, shape, args, self.sites.len() - 1))
+    fn push(&mut self, op: Operator, dtype: DType, shape: &[u64], args: Vec<Arg>) -> Use {
+        let site = self.sites.push(Site { statement: self.values.len(), view: None });
+        self.graph.push(Node::new(op, dtype, shape, args, site))
+    }
+
+    /// Notes the view that a load, a store or a gather names.
+    fn name(&mut self, node: NodeId, view: &View) {
+        self.sites[self.graph.nodes[node].site].view = Some(view.clone());
     }
 
     fn statement(&mut self, statement: &Statement, in_step: bool) -> Use {
@@ -161,36 +175,38 @@ impl Builder<'_> {
         let product = |product: &array::Product| Product {
             fused: product.fused,
             as_written: product.as_written,
-            way: Way::Vector,
+            mapping: Mapping::Vector,
         };
-        let (kind, operands) = match &statement.op {
+        let (op, operands) = match &statement.op {
             Op::Map(expr) => {
                 let value = self.tensor(expr, shape);
                 // A bare read has no node of its own to keep in step.
                 return match expr {
                     Expr::Read(_) if in_step => {
-                        self.push(Kind::Move, dtype, shape, vec![Arg::Value(value)])
+                        self.push(Operator::Move, dtype, shape, vec![Arg::Value(value)])
                     }
                     _ => value,
                 };
             }
-            Op::Reduce { op, src, .. } => (Kind::Reduce(*op), vec![src]),
-            Op::Matmul(of) => (Kind::Matmul(product(of)), vec![&of.a, &of.b]),
+            Op::Reduce { op, src, .. } => (Operator::Reduce(*op), vec![src]),
+            Op::Matmul(of) => (Operator::Matmul(product(of)), vec![&of.a, &of.b]),
             &Op::Conv { product: ref of, window, groups, fill } => {
-                (Kind::Conv { product: product(of), window, groups, fill }, vec![&of.a, &of.b])
+                (Operator::Conv { product: product(of), window, groups, fill }, vec![&of.a, &of.b])
             }
-            &Op::Pool { op, ref src, window, fill } => (Kind::Pool { op, window, fill }, vec![src]),
+            &Op::Pool { op, ref src, window, fill } => {
+                (Operator::Pool { op, window, fill }, vec![src])
+            }
             Op::Gather { table, indices, axis } => {
                 let (table, shape) = (self.layout(table), table.shape.clone());
-                (Kind::Gather { table, shape, axis: *axis }, vec![indices])
+                (Operator::Gather { table, shape, axis: *axis }, vec![indices])
             }
         };
         let args = operands.into_iter().map(|view| Arg::Value(self.read(view))).collect();
         let init = statement.op.init().map(|view| self.read(view));
-        let value = self.push(kind, dtype, shape, args);
+        let value = self.push(op, dtype, shape, args);
         self.graph.nodes[value.node].init = init;
         if let Op::Gather { table, .. } = &statement.op {
-            self.sites[value.node].view = Some(table.clone());
+            self.name(value.node, table);
         }
         value
     }
@@ -199,7 +215,7 @@ impl Builder<'_> {
         match expr {
             Expr::Read(view) => self.read(view),
             Expr::Literal(dtype, bits) => {
-                let Use { node, .. } = self.push(Kind::Literal(*bits), *dtype, &[], vec![]);
+                let Use { node, .. } = self.push(Operator::Literal(*bits), *dtype, &[], vec![]);
                 let along = shape.iter().map(|_| None).collect();
                 let shape = shape.iter().copied().collect();
                 Use { node, at: Projection { start: Dims::new(), along }, shape }
@@ -219,7 +235,7 @@ impl Builder<'_> {
                     Arg::Scalar(dtype, _) => *dtype,
                     Arg::Value(value) => self.graph.nodes[value.node].dtype,
                 });
-                self.push(Kind::Map(*func), dtype, shape, args)
+                self.push(Operator::Map(*func), dtype, shape, args)
             }
         }
     }
@@ -243,9 +259,9 @@ impl Builder<'_> {
         };
         let known = self.loads.iter().find(|load| load.0 == source).map(|load| load.1);
         let node = known.unwrap_or_else(|| {
-            let kind = Kind::Load(self.layout(&source));
-            let Use { node, .. } = self.push(kind, self.dtype(view), &source.shape, vec![]);
-            self.sites[node].view = Some(source.clone());
+            let op = Operator::Load(self.layout(&source));
+            let Use { node, .. } = self.push(op, self.dtype(view), &source.shape, vec![]);
+            self.name(node, &source);
             self.loads.push((source, node));
             node
         });
@@ -254,10 +270,9 @@ impl Builder<'_> {
 
     fn store(&mut self, dst: &View, value: Use) -> Result<(), Obstacle> {
         let along = align(&dst.shape, &self.graph.domain).ok_or(Obstacle::Regions)?;
-        let kind = Kind::Store { layout: self.layout(dst), along };
-        let Use { node, .. } =
-            self.push(kind, self.dtype(dst), &dst.shape, vec![Arg::Value(value)]);
-        self.sites[node].view = Some(dst.clone());
+        let op = Operator::Store { layout: self.layout(dst), along };
+        let Use { node, .. } = self.push(op, self.dtype(dst), &dst.shape, vec![Arg::Value(value)]);
+        self.name(node, dst);
         Ok(())
     }
 

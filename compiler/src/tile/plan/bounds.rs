@@ -1,19 +1,19 @@
-//! Works back from a graph's stores to the tile of each value that one step of the nest needs.
+//! Bounds inference: works back from a graph's stores to the tile of each value that one step of
+//! the nest needs.
 //!
 //! Readers that need the same tile, or tiles a halo apart, share one [`Instance`] of the value.
 //! Readers that need different tiles get one each, which computes the same bits again. So a
 //! softmax whose rows fit on chip reads them once, and one whose rows do not reads them thrice.
 
-use tensim_isa::machine::{ConvMapping, Dataflow, Matrix};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+use tensim_isa::machine::Matrix;
 use tensim_isa::{Dims, ReduceOp, Window};
 
-use super::axes::{Axes, AxisId, Split};
-use super::graph::{Graph, Kind, Node, NodeId, Use};
-use super::space::Setting;
-use super::span::{LoopId, Span, SpanId, Spans};
-use super::way::{Form, Way};
+use super::{LoopId, Span, SpanId, Spans, gcd};
+use crate::tile::Setting;
+use crate::tile::graph::{Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, Split, Use};
 
-pub type InstanceId = usize;
+id!(InstanceId, "instance");
 
 /// A node's value over one tile.
 #[derive(Debug)]
@@ -64,14 +64,15 @@ pub enum Rule {
 }
 
 #[derive(Debug)]
-pub struct Demand {
+pub struct Bounds {
     pub spans: Spans,
     /// The nest's own loops come first, from the outermost in.
-    pub loops: Vec<Loop>,
-    pub nest: usize,
-    pub instances: Vec<Instance>,
+    pub loops: PrimaryMap<LoopId, Loop>,
+    /// The nest's innermost loop.
+    pub innermost: Option<LoopId>,
+    pub instances: PrimaryMap<InstanceId, Instance>,
     /// Each node's instances.
-    pub of_node: Vec<Vec<InstanceId>>,
+    pub of_node: SecondaryMap<NodeId, Vec<InstanceId>>,
     pub rules: Vec<Rule>,
 }
 
@@ -81,43 +82,40 @@ struct Walk<'a> {
     split: &'a Split,
     matrix: &'a Matrix,
     halos: bool,
-    demand: Demand,
+    bounds: Bounds,
 }
 
-impl Demand {
+impl Bounds {
     /// Returns `None` if the graph cannot be split in this way. Without [`Setting::hoist`], nothing
     /// is computed outside the nest's innermost loop.
     pub fn new(graph: &Graph, axes: &Axes, split: &Split, setting: &Setting) -> Option<Self> {
         let Setting { machine, hoist, halos, .. } = *setting;
-        let backwards = |axis| graph.structure.loops().any(|entry| entry == (axis, true));
-        let loops = split.order.iter().enumerate();
-        let loops: Vec<_> = loops
-            .map(|(id, &axis)| Loop { axis, parent: id.checked_sub(1), backwards: backwards(axis) })
-            .collect();
-        let mut spans = Spans::default();
-        let domain = graph.domain.iter().enumerate().map(|(axis, &extent)| {
-            match split.order.iter().position(|&other| other == axis) {
-                Some(id) => spans.add(Span::Loop(id)),
-                None => spans.whole(extent),
-            }
+        let (mut loops, mut spans, mut innermost) = (PrimaryMap::new(), Spans::default(), None);
+        for &axis in &split.order {
+            let backwards = graph.structure.loops().any(|entry| entry == (axis.index(), true));
+            innermost = Some(loops.push(Loop { axis, parent: innermost, backwards }));
+        }
+        let domain = axes.domain().map(|axis| match loops.iter().find(|(_, it)| it.axis == axis) {
+            Some((id, _)) => spans.add(Span::Loop(id)),
+            None => spans.whole(axes[axis].extent),
         });
         let domain: Dims<_> = domain.collect();
         let point = spans.whole(1);
-        let (nest, of_node) = (loops.len(), vec![vec![]; graph.nodes.len()]);
-        let demand = Self { spans, loops, nest, instances: vec![], of_node, rules: vec![] };
-        let mut walk = Walk { graph, axes, split, matrix: &machine.matrix, halos, demand };
+        let (instances, of_node, rules) = Default::default();
+        let bounds = Self { spans, loops, innermost, instances, of_node, rules };
+        let mut walk = Walk { graph, axes, split, matrix: &machine.matrix, halos, bounds };
 
-        let floor = nest.checked_sub(1).filter(|_| !hoist);
-        for (id, node) in graph.nodes.iter().enumerate().rev() {
-            if let Kind::Store { along, .. } = &node.kind {
+        let floor = innermost.filter(|_| !hoist);
+        for (id, node) in graph.nodes.iter().rev() {
+            if let Operator::Store { along, .. } = &node.op {
                 walk.instance(
                     id,
                     along.iter().map(|at| at.map_or(point, |d| domain[d])).collect(),
                     true,
                 );
             }
-            for instance in walk.demand.of_node[id].clone() {
-                let Demand { instances, spans, .. } = &mut walk.demand;
+            for instance in walk.bounds.of_node[id].clone() {
+                let Bounds { instances, spans, .. } = &mut walk.bounds;
                 let own = &mut instances[instance];
                 if node.in_step && own.spans != domain {
                     return None;
@@ -126,27 +124,27 @@ impl Demand {
                 walk.expand(instance, node)?;
             }
         }
-        Some(walk.demand)
+        Some(walk.bounds)
     }
 }
 
 impl Walk<'_> {
     /// An instance of `node` that holds `spans`.
     fn instance(&mut self, node: NodeId, spans: Dims<SpanId>, private: bool) -> InstanceId {
-        for at in 0..self.demand.of_node[node].len() {
-            let id = self.demand.of_node[node][at];
-            let held = self.demand.instances[id].spans.clone();
+        for at in 0..self.bounds.of_node[node].len() {
+            let id = self.bounds.of_node[node][at];
+            let held = self.bounds.instances[id].spans.clone();
             if !private
-                && !self.demand.instances[id].private
+                && !self.bounds.instances[id].private
                 && let Some(wider) =
                     self.widen(node, &held, &spans).or_else(|| self.widen(node, &spans, &held))
             {
-                self.demand.instances[id].spans = wider;
+                self.bounds.instances[id].spans = wider;
                 return id;
             }
         }
-        let Demand { instances, of_node, .. } = &mut self.demand;
-        of_node[node].push(instances.len());
+        let Bounds { instances, of_node, .. } = &mut self.bounds;
+        of_node[node].push(instances.next_key());
         instances.push(Instance {
             node,
             spans,
@@ -154,19 +152,18 @@ impl Walk<'_> {
             scope: None,
             inner: vec![],
             summed: Dims::new(),
-            frame: [0; 2],
+            frame: [SpanId::new(0); 2],
             args: vec![],
             init: None,
-        });
-        instances.len() - 1
+        })
     }
 
     /// `wide` with a halo for `narrow`, if it needs no more than that to hold it.
     fn widen(&mut self, node: NodeId, wide: &[SpanId], narrow: &[SpanId]) -> Option<Dims<SpanId>> {
         // A whole dimension is read ahead of the nest, and so of what the nest stores in it.
-        let may_read_ahead = !self.graph.nodes.iter().any(|node| node.in_step);
-        let may_grow = self.halos || !matches!(self.graph.nodes[node].kind, Kind::Load(_));
-        let spans = &mut self.demand.spans;
+        let may_read_ahead = !self.graph.nodes.values().any(|node| node.in_step);
+        let may_grow = self.halos || !matches!(self.graph.nodes[node].op, Operator::Load(_));
+        let spans = &mut self.bounds.spans;
         let dims = wide.iter().zip(narrow).zip(&self.graph.nodes[node].shape);
         dims.map(|((&wide, &narrow), &extent)| {
             let whole = may_read_ahead && spans.constant(wide) == Some((0, extent as i64 - 1));
@@ -180,7 +177,7 @@ impl Walk<'_> {
     }
 
     fn request(&mut self, value: &Use, dims: &[SpanId], private: bool) -> Request {
-        let spans = &mut self.demand.spans;
+        let spans = &mut self.bounds.spans;
         let point = spans.whole(1);
         let start = value.at.start.iter().enumerate().map(|(dim, &offset)| {
             let reader = value.at.along.iter().position(|&along| along == Some(dim));
@@ -193,76 +190,75 @@ impl Walk<'_> {
 
     /// Gives an instance its inner loops, and asks for its arguments.
     fn expand(&mut self, id: InstanceId, node: &Node) -> Option<()> {
-        let own = self.demand.instances[id].spans.clone();
+        let own = self.bounds.instances[id].spans.clone();
         let summed = self.open_loops(id, node);
-        let dims: [Dims<SpanId>; 3] = match node.kind {
-            Kind::Reduce(_) => {
+        let dims: [Dims<SpanId>; 3] = match node.op {
+            Operator::Reduce(_) => {
                 let mut summed = summed.iter().copied();
                 let dims = own.iter().zip(node.operand(0).shape.iter().zip(&node.shape));
                 let dims =
                     dims.map(|(&own, (a, b))| if a == b { Some(own) } else { summed.next() });
                 [dims.collect::<Option<_>>()?, Dims::new(), Dims::new()]
             }
-            Kind::Pool { window, .. } => {
+            Operator::Pool { window, .. } => {
                 let [rows, columns] = self.window(id, node, &window, [summed[0], summed[1]])?;
                 [list(&[own[0], own[1], rows, columns]), Dims::new(), Dims::new()]
             }
-            Kind::Unfold(window) => {
-                let channels = self.demand.spans.whole(node.operand(0).shape[1]);
-                let taps = window.size.map(|size| self.demand.spans.whole(size));
+            Operator::Unfold(window) => {
+                let channels = self.bounds.spans.whole(node.operand(0).shape[1]);
+                let taps = window.size.map(|size| self.bounds.spans.whole(size));
                 let [rows, columns] = self.window(id, node, &window, taps)?;
-                self.demand.instances[id].summed = list(&[channels, taps[0], taps[1]]);
-                (own[1] == self.demand.spans.whole(node.shape[1])).then_some(())?;
+                self.bounds.instances[id].summed = list(&[channels, taps[0], taps[1]]);
+                (own[1] == self.bounds.spans.whole(node.shape[1])).then_some(())?;
                 [list(&[own[0], channels, rows, columns]), Dims::new(), Dims::new()]
             }
-            Kind::Matmul(product) => {
+            Operator::Matmul(product) => {
                 let (mut a, mut b, rank) = (own.clone(), own.clone(), own.len());
                 (a[rank - 1], b[rank - 2]) = (summed[0], summed[0]);
-                let [m, n, k] = self.folds(product.way);
+                let [m, n, k] = self.folds(product.mapping);
                 self.prefer([(own[rank - 2], m), (own[rank - 1], n), (summed[0], k)]);
                 [a, b, Dims::new()]
             }
-            Kind::Conv { product, window, groups, .. } => {
+            Operator::Conv { product, window, groups, .. } => {
                 let channels = self.channels(node, groups, own[1], summed[0])?;
                 let [rows, columns] = self.window(id, node, &window, [summed[1], summed[2]])?;
-                let [_, n, k] = self.folds(product.way);
-                let per_tap = self.matrix.conv == ConvMapping::PerTap;
-                let taps = if per_tap { 1 } else { window.size[0] * window.size[1] };
-                let [_, _, p, q] = conv_multiples(node, product.way);
+                let [_, n, k] = self.folds(product.mapping);
+                let taps = window.size[0] * window.size[1] / self.matrix.conv_passes(&window);
+                let [_, _, p, q] = conv_multiples(node, product.mapping);
                 let channel_fold = k / gcd(k, taps);
                 self.prefer([(own[1], n), (summed[0], channel_fold), (own[2], p), (own[3], q)]);
-                if product.way.multiples() != [1; 3] {
+                if product.mapping.pads() {
                     summed[1..]
                         .iter()
-                        .try_for_each(|&tap| self.demand.spans.constant(tap).map(drop))?;
+                        .try_for_each(|&tap| self.bounds.spans.constant(tap).map(drop))?;
                 }
                 let weights = list(&[own[1], summed[0], summed[1], summed[2]]);
                 [list(&[own[0], channels, rows, columns]), weights, Dims::new()]
             }
-            Kind::Gather { axis, .. } => {
+            Operator::Gather { axis, .. } => {
                 [list(&own[axis..axis + node.operand(0).shape.len()]), Dims::new(), Dims::new()]
             }
             _ => [own.clone(), own.clone(), own.clone()],
         };
-        let padded = node.product().is_some_and(|product| product.way.multiples() != [1; 3]);
+        let padded = node.product().is_some_and(|product| product.mapping.pads());
         let values =
             node.args.iter().zip(&dims).filter_map(|(arg, dims)| Some((arg.value()?, dims)));
         let args = values.map(|(value, dims)| self.request(value, dims, padded)).collect();
         let init = node.init.as_ref().map(|init| self.request(init, &own, true).instance);
-        let instance = &mut self.demand.instances[id];
+        let instance = &mut self.bounds.instances[id];
         (instance.args, instance.init) = (args, init);
         Some(())
     }
 
     /// Opens a loop for each split dimension of a sum, and returns the span of each.
     fn open_loops(&mut self, id: InstanceId, node: &Node) -> Dims<SpanId> {
-        let Demand { instances, loops, spans, rules, .. } = &mut self.demand;
+        let Bounds { instances, loops, spans, rules, .. } = &mut self.bounds;
         let instance = &mut instances[id];
         let any_order = !node.dtype.is_float()
             || matches!(
-                node.kind,
-                Kind::Reduce(ReduceOp::Max | ReduceOp::Min)
-                    | Kind::Pool { op: ReduceOp::Max | ReduceOp::Min, .. }
+                node.op,
+                Operator::Reduce(ReduceOp::Max | ReduceOp::Min)
+                    | Operator::Pool { op: ReduceOp::Max | ReduceOp::Min, .. }
             );
         for axis in self.axes.summed_by(instance.node) {
             if !self.split.has(axis) {
@@ -273,9 +269,9 @@ impl Walk<'_> {
                 rules.extend(instance.summed.iter().map(|&outer| Rule::Single(outer)));
             }
             let parent = instance.inner.last().copied().or(instance.scope);
-            instance.inner.push(loops.len());
-            instance.summed.push(spans.add(Span::Loop(loops.len())));
-            loops.push(Loop { axis, parent, backwards: false });
+            let id = loops.push(Loop { axis, parent, backwards: false });
+            instance.inner.push(id);
+            instance.summed.push(spans.add(Span::Loop(id)));
         }
         instance.summed.clone()
     }
@@ -288,8 +284,8 @@ impl Walk<'_> {
         window: &Window,
         taps: [SpanId; 2],
     ) -> Option<[SpanId; 2]> {
-        let (input, Demand { instances, spans, .. }) = (node.operand(0), &mut self.demand);
-        let mut inside = [0; 2];
+        let (input, Bounds { instances, spans, .. }) = (node.operand(0), &mut self.bounds);
+        let mut inside = taps;
         for axis in 0..2 {
             let outputs = instances[id].spans[2 + axis];
             let parts = [(outputs, window.stride[axis]), (taps[axis], window.dilation[axis])];
@@ -316,7 +312,7 @@ impl Walk<'_> {
         filters: SpanId,
         part: SpanId,
     ) -> Option<SpanId> {
-        let Demand { spans, rules, loops, .. } = &mut self.demand;
+        let Bounds { spans, rules, loops, .. } = &mut self.bounds;
         if groups == 1 {
             return Some(part);
         }
@@ -339,21 +335,16 @@ impl Walk<'_> {
     }
 
     /// The m, n and k that fill the matrix unit.
-    fn folds(&self, way: Way) -> [u64; 3] {
-        let Matrix { rows, cols, .. } = *self.matrix;
-        let [m, n, k] = match self.matrix.dataflow {
-            _ if way == Way::Vector => [1; 3],
-            Dataflow::Os => [rows, cols, 1],
-            Dataflow::Is => [cols, 1, rows],
-            _ => [1, cols, rows],
-        };
-        let folds = if way.is(Form::Transposed) { [n, m, k] } else { [m, n, k] };
-        let multiples = way.multiples();
+    fn folds(&self, mapping: Mapping) -> [u64; 3] {
+        let held = self.matrix.fold().map(|held| held.filter(|_| mapping != Mapping::Vector));
+        let [m, n, k] = held.map(|held| held.unwrap_or(1));
+        let folds = if mapping.is(Form::Transposed) { [n, m, k] } else { [m, n, k] };
+        let multiples = mapping.multiples();
         [0, 1, 2].map(|dim| folds[dim] / gcd(folds[dim], multiples[dim]) * multiples[dim])
     }
 
     fn prefer(&mut self, wishes: impl IntoIterator<Item = (SpanId, u64)>) {
-        let Demand { spans, rules, loops, .. } = &mut self.demand;
+        let Bounds { spans, rules, loops, .. } = &mut self.bounds;
         for (span, multiple) in wishes {
             if let (Span::Loop(id), 2..) = (spans.get(span), multiple) {
                 rules.push(Rule::Prefer(loops[*id].axis, multiple));
@@ -364,17 +355,17 @@ impl Walk<'_> {
 
 fn is_copy(graph: &Graph, node: NodeId) -> bool {
     let node = &graph.nodes[node];
-    match node.kind {
-        Kind::Load(_) | Kind::Literal(_) => true,
-        Kind::Move => is_copy(graph, node.operand(0).node),
+    match node.op {
+        Operator::Load(_) | Operator::Literal(_) => true,
+        Operator::Move => is_copy(graph, node.operand(0).node),
         _ => false,
     }
 }
 
 /// What each dimension of a convolution's output tile is padded to. Images, rows and columns
 /// share m between them, in the way that wastes least of the whole output.
-pub fn conv_multiples(node: &Node, way: Way) -> [u64; 4] {
-    let [m, n, _] = way.multiples();
+pub fn conv_multiples(node: &Node, mapping: Mapping) -> [u64; 4] {
+    let [m, n, _] = mapping.multiples();
     let divisors = |of: u64| (1..=of).filter(move |&divisor| of.is_multiple_of(divisor));
     let shares = divisors(m).flat_map(|i| divisors(m / i).map(move |p| [i, n, p, m / i / p]));
     let padded = |multiples: &[u64; 4]| {
@@ -382,10 +373,6 @@ pub fn conv_multiples(node: &Node, way: Way) -> [u64; 4] {
         dims.map(|(len, &multiple)| u128::from(len.next_multiple_of(multiple))).product::<u128>()
     };
     shares.min_by_key(padded).unwrap_or([1; 4])
-}
-
-pub fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 fn list(spans: &[SpanId]) -> Dims<SpanId> {

@@ -1,20 +1,17 @@
-//! Searches a graph's ways, loop orders and tile sizes for the least estimated time.
+//! A local search over the loop orders and tile sizes of one routed graph.
 //!
 //! Each axis has a few dozen candidate sizes, whatever its extent. For each loop order the search
 //! climbs from a few starting points, changing one size at a time and then trading one for another.
 
-use std::sync::Arc;
-
+use cranelift_entity::{EntityRef, PrimaryMap};
 use tensim_isa::Dims;
 
-use super::axes::{Axes, AxisId};
-use super::demand::Rule;
 use super::estimate::Estimate;
-use super::graph::Graph;
 use super::memo::Memo;
-use super::schedule::Pins;
-use super::space::{Floor, Infeasible, Setting, Space, Tiling};
-use super::way::{Routed, Way, ways};
+use super::space::{Floor, Infeasible, Space, Tiling};
+use crate::tile::graph::{AxisId, Sizes};
+use crate::tile::plan::Rule;
+use crate::tile::schedule::Pins;
 
 /// How many of the starting points are climbed from, where this many cycles are at stake. A
 /// shorter layer gets one climb.
@@ -23,99 +20,12 @@ const WORTH_CLIMBS: f64 = 10_000.0;
 
 /// Whether a plan is so near the floor, give or take the latencies that any plan has, that it is
 /// not worth improving on.
-fn is_good_enough(estimate: &Estimate, floor: Floor) -> bool {
+pub fn is_good_enough(estimate: &Estimate, floor: Floor) -> bool {
     estimate.score() <= 1.005 * floor.compute.max(floor.dram) + 0.06 * floor.dram + 50.0
 }
 
-pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
-    match best_way(graph, setting, pins) {
-        // The halo of a single element can outgrow a small memory, where a tile for each load fits.
-        Err(why @ Infeasible::Overflow(_)) => {
-            best_way(graph, &Setting { halos: false, ..*setting }, pins).map_err(|_| why)
-        }
-        found => found,
-    }
-}
-
-fn best_way(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
-    let mut options = all_ways(graph, setting);
-    pins.restrict(&mut options)?;
-    let weigh = |tiling: &Tiling| tiling.estimate.score() * handicap(&tiling.routed);
-    let mut best = Err(Infeasible::Shape);
-    for (floor, mut space) in spaces(graph, setting, &options) {
-        let to_beat = best.as_ref().map_or(f64::INFINITY, |best: &Tiling| weigh(best));
-        if best.as_ref().is_ok_and(|best| is_good_enough(&best.estimate, floor)) {
-            continue;
-        }
-        match Climb::new(&mut space, pins, floor).and_then(Climb::run) {
-            Ok(found) if weigh(&found) < to_beat => best = Ok(found),
-            Err(why) if matches!(best, Err(Infeasible::Shape)) => best = Err(why),
-            _ => {}
-        }
-    }
-    best
-}
-
-/// Whether the graph has any tiling at all. This is far quicker than a search.
-pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
-    let mut outcome = Err(Infeasible::Shape);
-    for (floor, mut space) in spaces(graph, setting, &all_ways(graph, setting)) {
-        outcome = outcome.or_else(|_| {
-            let (sizes, order) = Climb::new(&mut space, &Pins::default(), floor)?.smallest();
-            space.check(&sizes, &order)
-        });
-    }
-    outcome
-}
-
-/// A product goes to the vector unit only for a clear gain: an architect expects it on the matrix
-/// unit, and one product on each unit changes the whole program's lower bound.
-fn handicap(routed: &Routed) -> f64 {
-    let products = routed.graph.nodes.iter().filter_map(|node| node.product());
-    products.map(|product| if product.way == Way::Vector { 1.03 } else { 1.0 }).product()
-}
-
-/// The ways that each of the graph's products may take.
-fn all_ways(graph: &Graph, setting: &Setting) -> Vec<Vec<Way>> {
-    let products = graph.nodes.iter().filter(|node| node.product().is_some());
-    products.map(|node| ways(graph, node, setting.machine, setting.pad)).collect()
-}
-
-/// The choices of ways worth searching, each with its floor, the most promising first.
-/// A lone product tries every way; each of several takes the one that computes fastest.
-fn spaces<'a>(
-    graph: &Graph,
-    setting: &'a Setting,
-    options: &[Vec<Way>],
-) -> Vec<(Floor, Space<'a>)> {
-    let mut chosen: Vec<_> = options.iter().map(|ways| ways[0]).collect();
-    let open = |ways: &[Way]| {
-        let routed = Arc::new(Routed::new(graph, ways));
-        let mut space = Space::new(Arc::new(Axes::new(&routed.graph)?), routed, setting);
-        Some((space.floor()?, space))
-    };
-    let promise = |(floor, space): &(Floor, Space)| {
-        (floor.compute.max(floor.dram) + floor.compute / 1024.0) * handicap(&space.routed)
-    };
-    let mut found = Vec::new();
-    for (index, ways) in options.iter().enumerate() {
-        let each = ways.iter().filter_map(|&way| {
-            chosen[index] = way;
-            Some((way, open(&chosen)?))
-        });
-        found = each.collect();
-        found.sort_by(|a, b| promise(&a.1).total_cmp(&promise(&b.1)));
-        chosen[index] = found.first().map_or(ways[0], |first| first.0);
-    }
-    match options.len() {
-        0 => open(&[]).into_iter().collect(),
-        1 => found.into_iter().map(|each| each.1).collect(),
-        _ => found.into_iter().take(1).map(|each| each.1).collect(),
-    }
-}
-
 /// An index into the candidates of each axis.
-type Point = Vec<usize>;
+type Point = PrimaryMap<AxisId, usize>;
 
 #[derive(Clone, Copy)]
 enum Seen {
@@ -124,35 +34,38 @@ enum Seen {
     Exactly(f64),
 }
 
-struct Climb<'s, 'a> {
+pub struct Climb<'s, 'a> {
     space: &'s mut Space<'a>,
     orders: Vec<Vec<AxisId>>,
     floor: Floor,
-    /// For each axis, ascending.
-    candidates: Vec<Vec<u64>>,
+    /// Ascending.
+    candidates: PrimaryMap<AxisId, Vec<u64>>,
     /// Points already scored, by their sizes and the order of their cut axes.
     seen: Memo<Seen>,
+    /// Of the last point that was scored.
+    sizes: Sizes,
     key: Vec<u64>,
-    best: Option<(Estimate, Vec<u64>, Vec<AxisId>)>,
+    best: Option<(Estimate, Sizes, Vec<AxisId>)>,
 }
 
 impl<'s, 'a> Climb<'s, 'a> {
-    fn new(space: &'s mut Space<'a>, pins: &Pins, floor: Floor) -> Result<Self, Infeasible> {
+    pub fn new(space: &'s mut Space<'a>, pins: &Pins, floor: Floor) -> Result<Self, Infeasible> {
         let orders = pins.order(&space.axes)?.map_or_else(|| orders(space), |only| vec![only]);
-        let pinned = pins.sizes(&space.axes)?.into_iter().enumerate();
-        let candidates = pinned
-            .map(|(axis, size)| size.map_or_else(|| candidates(space, axis), |size| vec![size]));
+        let (pinned, axes) = (pins.sizes(&space.axes)?, space.axes.clone());
+        let candidates = axes.iter().map(|(axis, _)| {
+            pinned[axis].map_or_else(|| candidates(space, axis), |size| vec![size])
+        });
         let candidates = candidates.collect();
-        let (seen, key, best) = Default::default();
-        Ok(Self { space, orders, floor, candidates, seen, key, best })
+        let (seen, sizes, key, best) = Default::default();
+        Ok(Self { space, orders, floor, candidates, seen, sizes, key, best })
     }
 
-    fn run(mut self) -> Result<Tiling, Infeasible> {
+    pub fn run(mut self) -> Result<Tiling, Infeasible> {
         let orders = self.orders.clone();
-        let rank = self.space.axes.rank();
+        let axes = self.space.axes.clone();
         // Square tiles; then whole sums, which let an operand stay on chip; then whole rows.
         let starts: [&dyn Fn(AxisId) -> bool; 3] =
-            [&|_| false, &|axis| axis >= rank, &|axis| axis + 1 == rank];
+            [&|_| false, &|axis| axes.is_summed(axis), &|axis| Some(axis) == axes.domain().last()];
         let mut found = Vec::new();
         for whole in starts {
             for order in &orders {
@@ -174,20 +87,20 @@ impl<'s, 'a> Climb<'s, 'a> {
         self.space.tiling(sizes, order)
     }
 
-    fn smallest(&self) -> (Vec<u64>, Vec<AxisId>) {
-        (self.candidates.iter().map(|sizes| sizes[0]).collect(), self.orders[0].clone())
+    pub fn smallest(&self) -> (Sizes, Vec<AxisId>) {
+        (self.candidates.values().map(|sizes| sizes[0]).collect(), self.orders[0].clone())
     }
 
     /// The best of the points whose axes are all about one size, apart from those kept `whole`.
     fn start(&mut self, order: &[AxisId], whole: &dyn Fn(AxisId) -> bool) -> Option<(Point, f64)> {
-        let longest = self.candidates.iter().flatten().copied().max().unwrap_or(1);
+        let longest = self.candidates.values().flatten().copied().max().unwrap_or(1);
         let mut best: Option<(Point, f64)> = None;
         for side in std::iter::successors(Some(longest.next_power_of_two()), |side| Some(side / 2))
         {
             let at = |(axis, sizes): (AxisId, &Vec<u64>)| {
                 sizes.partition_point(|&size| size <= side || whole(axis)).saturating_sub(1)
             };
-            let point: Point = self.candidates.iter().enumerate().map(at).collect();
+            let point: Point = self.candidates.iter().map(at).collect();
             let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.1);
             match self.score(&point, order, to_beat) {
                 Some(score) if score < to_beat => best = Some((point, score)),
@@ -202,8 +115,7 @@ impl<'s, 'a> Climb<'s, 'a> {
     }
 
     fn climb(&mut self, mut point: Point, mut score: f64, order: &[AxisId]) {
-        let free: Vec<_> =
-            (0..point.len()).filter(|&axis| self.candidates[axis].len() > 1).collect();
+        let free: Vec<_> = point.keys().filter(|&axis| self.candidates[axis].len() > 1).collect();
         let mut trading = false;
         while !self.best.as_ref().is_some_and(|best| is_good_enough(&best.0, self.floor)) {
             let before = score;
@@ -262,13 +174,13 @@ impl<'s, 'a> Climb<'s, 'a> {
     }
 
     /// `None` if the point is infeasible. One that cannot beat `to_beat` may score infinity.
-    fn score(&mut self, point: &[usize], order: &[AxisId], to_beat: f64) -> Option<f64> {
-        let Self { key, candidates, space, .. } = self;
+    fn score(&mut self, point: &Point, order: &[AxisId], to_beat: f64) -> Option<f64> {
+        let Self { sizes, key, candidates, space, .. } = self;
+        sizes.clear();
+        point.iter().for_each(|(axis, &at)| _ = sizes.push(candidates[axis][at]));
         key.clear();
-        key.extend(point.iter().zip(&*candidates).map(|(&at, sizes)| sizes[at]));
-        let split = space.axes.split(key, order);
-        key.extend(split.order.iter().map(|&axis| axis as u64));
-        let sizes = &key[..point.len()];
+        key.extend(sizes.values());
+        key.extend(space.axes.split(sizes, order).order.iter().map(|axis| axis.index() as u64));
         match self.seen.get(key) {
             Some(Seen::Infeasible) => return None,
             Some(Seen::Exactly(score)) => return Some(score),
@@ -284,7 +196,7 @@ impl<'s, 'a> Climb<'s, 'a> {
         self.seen.insert(key, seen);
         let Ok(estimate) = outcome.ok()? else { return Some(f64::INFINITY) };
         if self.best.as_ref().is_none_or(|best| estimate.score() < best.0.score()) {
-            self.best = Some((estimate, sizes.to_vec(), order.to_vec()));
+            self.best = Some((estimate, sizes.clone(), order.to_vec()));
         }
         Some(estimate.score())
     }
@@ -294,9 +206,9 @@ impl<'s, 'a> Climb<'s, 'a> {
 /// on it stays on chip.
 fn orders(space: &Space) -> Vec<Vec<AxisId>> {
     let graph = &space.routed.graph;
-    let natural: Vec<_> = graph.structure.loops().map(|(axis, _)| axis).collect();
+    let natural: Vec<_> = graph.structure.loops().map(|(dim, _)| AxisId::new(dim)).collect();
     let mut orders = vec![natural.clone()];
-    let shared = graph.nodes.iter().any(|node| {
+    let shared = graph.nodes.values().any(|node| {
         node.product().is_some()
             || node.args.iter().filter_map(|arg| arg.value()).any(|value| {
                 value
@@ -319,7 +231,7 @@ fn orders(space: &Space) -> Vec<Vec<AxisId>> {
 /// Sizes that cut an axis into nearly equal tiles, in multiples that fill the matrix unit.
 fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
     let extent = space.axes[axis].extent;
-    let shortest = space.routed.graph.shortest_tile(axis);
+    let shortest = space.routed.graph.shortest_tile(axis.index());
     let Some(rules) = space.rules_for(axis) else { return vec![extent] };
     let (mut multiple, mut group) = (1, 1);
     for rule in rules {

@@ -11,29 +11,27 @@ use tensim_diag::Diagnostic;
 use tensim_isa::Memory;
 use tensim_isa::machine::{AddressField, Machine};
 
-use super::life::{Life, lives};
-use super::query::error_at;
-use super::{Program, Storage, TensorId};
+use crate::tensor::{Life, Program, Storage, TensorId, error_at, lives};
 
-/// The widest element, so that any buffer may follow any other.
-const SCRATCHPAD_ALIGN: u64 = 8;
-/// A burst.
-const DRAM_ALIGN: u64 = 64;
 /// How many buffers an error lists.
 const LISTED: usize = 8;
 
 /// With `stagger`, large arrays that follow each other in DRAM start in different banks.
-pub fn place(program: &mut Program, machine: &Machine, stagger: bool) -> Result<(), Diagnostic> {
-    for (tensor, address) in addresses(program, machine, stagger)? {
+pub fn place(
+    mut program: Program,
+    machine: &Machine,
+    stagger: bool,
+) -> Result<Program, Diagnostic> {
+    for (tensor, address) in addresses(&program, machine, stagger)? {
         match &mut program.tensors[tensor].storage {
             Storage::Buffer { address: slot, .. } => *slot = Some(address),
             _ => program.symbols[tensor] = Some(address),
         }
     }
-    Ok(())
+    Ok(program)
 }
 
-pub(super) fn addresses(
+fn addresses(
     program: &Program,
     machine: &Machine,
     stagger: bool,
@@ -96,10 +94,6 @@ struct Space<'a> {
 }
 
 impl Space<'_> {
-    fn align(&self) -> u64 {
-        if self.memory == Memory::Dram { DRAM_ALIGN } else { SCRATCHPAD_ALIGN }
-    }
-
     fn bytes(&self, life: &Life) -> u64 {
         self.program.tensors[life.buffer].bytes()
     }
@@ -154,7 +148,8 @@ impl Space<'_> {
         let (mut gaps, mut from) = (Vec::new(), floor);
         for range in taken.into_iter().chain(std::iter::once(self.size..self.size)) {
             gaps.push(
-                from.min(self.size).next_multiple_of(self.align())..range.start.min(self.size),
+                from.min(self.size).next_multiple_of(self.memory.alignment())
+                    ..range.start.min(self.size),
             );
             from = from.max(range.end);
         }
@@ -168,7 +163,7 @@ impl Space<'_> {
         let mut starts = gaps.into_iter().filter_map(|gap| {
             let start = match fit {
                 Fit::Alternating if turn.is_multiple_of(2) => {
-                    gap.end.checked_sub(bytes)? / self.align() * self.align()
+                    gap.end.checked_sub(bytes)? / self.memory.alignment() * self.memory.alignment()
                 }
                 Fit::Staggered(banks) if bytes >= banks.stride => banks.start(gap.start, turn),
                 _ => gap.start,
@@ -193,7 +188,7 @@ impl Space<'_> {
             live.iter().find(|other| other.1.start.max(range.start) < other.1.end.min(range.end));
         let problem = if range.end > *size {
             format!("ends past {memory}: {} > {} bytes", grouped(range.end), grouped(*size))
-        } else if !range.start.is_multiple_of(tensor.dtype.size()) {
+        } else if !range.start.is_multiple_of(tensor.dtype.alignment()) {
             format!("is at {}, not a multiple of its element's size", range.start)
         } else if let Some((&(_, other), _)) = clash {
             format!("overlaps `{}`, which is still in use", program.tensors[other].name)
@@ -210,8 +205,9 @@ impl Space<'_> {
         });
         let mut together: Vec<_> = together.map(|life| (self.bytes(life), life.buffer)).collect();
         together.sort_by_key(|buffer| std::cmp::Reverse(buffer.0));
-        let padded =
-            together.iter().map(|b| b.0.div_ceil(self.align()).saturating_mul(self.align()));
+        let padded = together
+            .iter()
+            .map(|b| b.0.div_ceil(self.memory.alignment()).saturating_mul(self.memory.alignment()));
         let total = padded.fold(0, u64::saturating_add);
         let name = |buffer: TensorId| &program.tensors[buffer].name;
         let list = together.iter().take(LISTED);

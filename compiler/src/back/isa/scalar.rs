@@ -9,7 +9,7 @@ use super::Emitter;
 use crate::tensor::{Atom, Expr};
 
 /// The last step in working out an expression.
-enum Step {
+enum Root {
     Move,
     Binary(BinaryOp),
     Compare(CompareOp),
@@ -70,9 +70,9 @@ impl Emitter<'_> {
         let dst = Reg(self.registers.claim(Some(expr.clone()), least, &self.code));
         let ty = DType::I64;
         let instr = match step {
-            Step::Move => Instr::Move { ty, dst, src: a },
-            Step::Binary(op) => Instr::Scalar { op, ty, dst, a, b },
-            Step::Compare(op) => Instr::Test { op, ty, dst, a, b },
+            Root::Move => Instr::Move { ty, dst, src: a },
+            Root::Binary(op) => Instr::Scalar { op, ty, dst, a, b },
+            Root::Compare(op) => Instr::Test { op, ty, dst, a, b },
         };
         self.issue(self.registers.depth(dst.0), instr, &reads);
         dst
@@ -103,18 +103,18 @@ impl Emitter<'_> {
     }
 
     /// A sum adds the term that changes most often last, so that the rest leaves the loop.
-    fn last_step(&self, expr: &Expr) -> (Step, Expr, Expr) {
+    fn last_step(&self, expr: &Expr) -> (Root, Expr, Expr) {
         let innermost = expr.terms().iter().max_by_key(|term| self.changes_at(&term.0));
-        let Some((atom, factor)) = innermost else { return (Step::Move, expr.clone(), 0.into()) };
+        let Some((atom, factor)) = innermost else { return (Root::Move, expr.clone(), 0.into()) };
         let single = Expr::from(atom.clone());
         let term = single.clone() * *factor;
         let rest = expr.clone() - term.clone();
         match (atom, *factor, rest.constant()) {
-            (Atom::Binary(op, x), 1, Some(0)) => (Step::Binary(*op), x[0].clone(), x[1].clone()),
-            (Atom::Compare(op, x), 1, Some(0)) => (Step::Compare(*op), x[0].clone(), x[1].clone()),
-            (_, _, Some(0)) => (Step::Binary(BinaryOp::Mul), single, (*factor).into()),
-            (_, -1, _) => (Step::Binary(BinaryOp::Sub), rest, single),
-            _ => (Step::Binary(BinaryOp::Add), term, rest),
+            (Atom::Binary(op, x), 1, Some(0)) => (Root::Binary(*op), x[0].clone(), x[1].clone()),
+            (Atom::Compare(op, x), 1, Some(0)) => (Root::Compare(*op), x[0].clone(), x[1].clone()),
+            (_, _, Some(0)) => (Root::Binary(BinaryOp::Mul), single, (*factor).into()),
+            (_, -1, _) => (Root::Binary(BinaryOp::Sub), rest, single),
+            _ => (Root::Binary(BinaryOp::Add), term, rest),
         }
     }
 

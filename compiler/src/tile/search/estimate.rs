@@ -4,11 +4,12 @@
 //! work depends on the depth of the nest and not on the size of the arrays.
 
 use arrayvec::ArrayVec;
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+use tensim_isa::instr::MAX_SOURCES;
 use tensim_isa::{Machine, Unit};
 
-use super::plan::{Entry, Holder, Step, body_index};
-use super::price::{Price, Prices, Sized};
-use super::span::LoopId;
+use super::price::{Price, Prices};
+use crate::tile::plan::{Entry, Holder, Lens, LoopId, SizedPlan, Step, StepId, body_index};
 
 /// How many trips of a loop are replayed, from the innermost out. Two fill a double buffer, and two
 /// more show its period; further out, trips are long and settle at once.
@@ -68,12 +69,12 @@ impl Estimate {
 #[derive(Default)]
 pub struct Estimator {
     known: Prices,
-    prices: Vec<Price>,
+    prices: PrimaryMap<StepId, Price>,
     /// The core's cycles for each instruction.
     issue: f64,
     /// For each loop, its trips, and how many levels of loops lie within it.
-    trips: Vec<u64>,
-    heights: Vec<u8>,
+    trips: PrimaryMap<LoopId, u64>,
+    heights: SecondaryMap<LoopId, u8>,
     /// For one trip of each body.
     per_trip: Vec<Busy>,
     /// When each resource is next free, then when each copy of each buffer is full and is empty.
@@ -86,16 +87,22 @@ pub struct Estimator {
 
 impl Estimator {
     /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
-    pub fn bound(&mut self, machine: &Machine, sized: Sized, lens: &[u64], pack: bool) -> Estimate {
+    pub fn bound(
+        &mut self,
+        machine: &Machine,
+        sized: SizedPlan,
+        lens: &Lens,
+        pack: bool,
+    ) -> Estimate {
         let plan = sized.plan;
         self.issue = machine.core.issue as f64;
         self.trips.clear();
-        self.trips.extend((0..plan.loops.len()).map(|id| sized.trips(id)));
+        plan.loops.keys().for_each(|id| _ = self.trips.push(sized.trips(id)));
         self.prices.clear();
         self.per_trip.clear();
         self.per_trip.resize(plan.bodies.len(), Busy::default());
         let mut total = Estimate::default();
-        for step in &plan.steps {
+        for step in plan.steps.values() {
             let idle = sized.is_idle(step);
             let price = match idle {
                 true => Price::default(),
@@ -114,9 +121,9 @@ impl Estimator {
                 total.runs += times * price.runs;
             }
         }
-        for (id, each) in plan.loops.iter().enumerate().rev() {
-            self.per_trip[id + 1].0[CORE] += TRIP_INSTRUCTIONS * self.issue;
-            let inner = self.per_trip[id + 1].0;
+        for (id, each) in plan.loops.iter().rev() {
+            self.per_trip[body_index(Some(id))].0[CORE] += TRIP_INSTRUCTIONS * self.issue;
+            let inner = self.per_trip[body_index(Some(id))].0;
             for (outer, inner) in self.per_trip[body_index(each.parent)].0.iter_mut().zip(inner) {
                 *outer += inner * self.trips[id] as f64;
             }
@@ -126,15 +133,14 @@ impl Estimator {
     }
 
     /// Completes the estimate that [`Self::bound`] has just returned.
-    pub fn replay(&mut self, sized: Sized, bound: Estimate) -> Estimate {
+    pub fn replay(&mut self, sized: SizedPlan, bound: Estimate) -> Estimate {
         self.times.clear();
         self.times.resize(RESOURCES + 4 * sized.plan.slots.len(), 0.0);
         self.begun.clear();
         self.begun.resize(sized.plan.bodies.len(), 0);
         self.last = 0.0;
         self.heights.clear();
-        self.heights.resize(sized.plan.loops.len(), 0);
-        for (id, each) in sized.plan.loops.iter().enumerate().rev() {
+        for (id, each) in sized.plan.loops.iter().rev() {
             if let Some(parent) = each.parent {
                 self.heights[parent] = self.heights[parent].max(self.heights[id] + 1);
             }
@@ -143,7 +149,7 @@ impl Estimator {
         Estimate { cycles: self.times.iter().copied().fold(bound.cycles, f64::max), ..bound }
     }
 
-    fn entries(&mut self, sized: Sized, entries: &[Entry]) {
+    fn entries(&mut self, sized: SizedPlan, entries: &[Entry]) {
         for &entry in entries {
             match entry {
                 Entry::Step(index) => self.step(sized, index),
@@ -152,17 +158,17 @@ impl Estimator {
         }
     }
 
-    fn run(&mut self, sized: Sized, id: LoopId) {
+    fn run(&mut self, sized: SizedPlan, id: LoopId) {
         let (early, late) = sized.parts(id);
         let mut is_first = true;
         self.extrapolate(id, |this| {
-            this.begun[id + 1] += 1;
+            this.begun[body_index(Some(id))] += 1;
             this.times[CORE] += TRIP_INSTRUCTIONS * this.issue;
             this.entries(sized, early);
             if !std::mem::take(&mut is_first) && !late.is_empty() {
-                this.begun[id + 1] -= 1;
+                this.begun[body_index(Some(id))] -= 1;
                 this.entries(sized, late);
-                this.begun[id + 1] += 1;
+                this.begun[body_index(Some(id))] += 1;
             }
         });
         self.entries(sized, late);
@@ -179,7 +185,8 @@ impl Estimator {
         let (mark, before) = (self.saved.len(), self.last);
         self.saved.extend_from_slice(&self.times);
         (0..measured).for_each(|_| trip(self));
-        let period = ((self.last - before) / measured as f64).max(self.per_trip[id + 1].most());
+        let period = ((self.last - before) / measured as f64)
+            .max(self.per_trip[body_index(Some(id))].most());
         let rest = period * (trips - replayed) as f64;
         for (time, saved) in self.times.iter_mut().zip(self.saved.drain(mark..)) {
             if *time != saved {
@@ -189,7 +196,7 @@ impl Estimator {
         self.last += rest;
     }
 
-    fn step(&mut self, sized: Sized, index: usize) {
+    fn step(&mut self, sized: SizedPlan, index: StepId) {
         let (step, price) = (&sized.plan.steps[index], self.prices[index]);
         if price.busy == 0.0 {
             return;
@@ -199,12 +206,12 @@ impl Estimator {
             Holder::Slot(slot) => {
                 let trip = self.begun[body_index(sized.plan.slots[slot].scope)];
                 let copy = trip & (sized.buffers[slot].copies - 1);
-                Some(RESOURCES + 4 * slot + 2 * copy as usize)
+                Some(RESOURCES + 4 * slot.index() + 2 * copy as usize)
             }
             Holder::Array(_) => None,
         };
         let written = full(step.operands[0].holder);
-        let mut reads = ArrayVec::<usize, 3>::new();
+        let mut reads = ArrayVec::<usize, MAX_SOURCES>::new();
         self.times[CORE] += instructions(step) * self.issue;
         let mut start = self.times[step.unit as usize].max(self.times[CORE]);
         for operand in &step.operands[1..] {

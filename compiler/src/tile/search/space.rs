@@ -1,37 +1,23 @@
 //! The tilings of one routed graph: which are possible, and what each would cost.
 
-use std::fmt;
 use std::sync::Arc;
 
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 use tensim_isa::{Dims, Machine};
 
-use super::axes::{Axes, AxisId, Split};
-use super::demand::{Demand, Rule};
 use super::estimate::{Estimate, Estimator};
-use super::fit::{Buffer, Overflow, Room, fit};
-use super::plan::{Lag, Plan};
-use super::price::Sized;
-use super::steps;
-use super::way::Routed;
-
-/// What a search must keep to.
-#[derive(Clone, Copy)]
-pub struct Setting<'a> {
-    pub machine: &'a Machine,
-    pub room: Room,
-    /// Whether buffers may be doubled.
-    pub pipeline: bool,
-    /// Whether a tile that an inner loop does not change may stay on chip throughout that loop.
-    pub hoist: bool,
-    pub pad: bool,
-    /// Whether loads that lie a halo apart share one tile.
-    pub halos: bool,
-}
+use super::fit::{Overflow, fit};
+use crate::fusion::Obstacle;
+use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Split};
+use crate::tile::plan::{Buffers, KernelPlan, Lens, Rule, SizedPlan, Skew};
+use crate::tile::{Room, Setting};
 
 /// Why a tiling is impossible.
 #[derive(Clone, Debug)]
 pub enum Infeasible {
+    /// The statements cannot share a nest of loops on any machine.
+    Illegal(Obstacle),
     /// Some value cannot be computed in such tiles.
     Shape,
     /// A sum of floats would be taken in another order.
@@ -45,22 +31,23 @@ pub enum Infeasible {
     Pin(Vec<String>, String),
 }
 
-impl fmt::Display for Infeasible {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Shape => f.write_str("one of its values cannot be computed in such tiles"),
-            Self::Order => f.write_str(
-                "a sum of floats keeps its order only if each axis outside a split one has tiles of 1",
-            ),
-            Self::Groups(size) => {
-                write!(f, "tiles must hold whole groups of {size} filters, or divide one evenly")
+impl From<Infeasible> for Obstacle {
+    fn from(why: Infeasible) -> Self {
+        Self::Machine(match why {
+            Infeasible::Illegal(obstacle) => return obstacle,
+            Infeasible::Shape => "one of its values cannot be computed in such tiles".into(),
+            Infeasible::Order => {
+                "a sum of floats keeps its order only if each axis outside a split one has tiles of 1".into()
             }
-            Self::Dependence => f.write_str("a tile would be read or written out of turn"),
-            Self::Overflow(Overflow { memory, bytes, room }) => {
-                write!(f, "its tiles need more of {memory} than there is: {bytes} > {room} bytes")
+            Infeasible::Groups(size) => {
+                format!("tiles must hold whole groups of {size} filters, or divide one evenly")
             }
-            Self::Pin(_, problem) => f.write_str(problem),
-        }
+            Infeasible::Dependence => "a tile would be read or written out of turn".into(),
+            Infeasible::Overflow(Overflow { memory, bytes, room }) => {
+                format!("its tiles need more of {memory} than there is: {bytes} > {room} bytes")
+            }
+            Infeasible::Pin(_, problem) => problem,
+        })
     }
 }
 
@@ -69,19 +56,19 @@ impl fmt::Display for Infeasible {
 pub struct Tiling {
     pub routed: Arc<Routed>,
     pub axes: Arc<Axes>,
-    pub plan: Arc<Plan>,
-    pub sizes: Vec<u64>,
+    pub plan: Arc<KernelPlan>,
+    pub sizes: Sizes,
     pub order: Vec<AxisId>,
-    pub buffers: Vec<Buffer>,
+    pub buffers: Buffers,
     /// Whether laying constants out tile by tile gains enough to be worth the copy.
     pub pack: bool,
     pub estimate: Estimate,
 }
 
 impl Tiling {
-    pub fn sized(&self) -> Sized<'_> {
+    pub fn sized(&self) -> SizedPlan<'_> {
         let Self { routed, axes, plan, sizes, buffers, .. } = self;
-        Sized { graph: &routed.graph, axes, plan, sizes, buffers }
+        SizedPlan { graph: &routed.graph, axes, plan, sizes, buffers }
     }
 }
 
@@ -96,10 +83,10 @@ pub struct Space<'a> {
     pub axes: Arc<Axes>,
     pub routed: Arc<Routed>,
     pub setting: &'a Setting<'a>,
-    plans: FxHashMap<Split, Option<Arc<Plan>>>,
+    plans: FxHashMap<Split, Option<Arc<KernelPlan>>>,
     /// Of the last point that was looked at.
-    lens: Vec<u64>,
-    buffers: Vec<Buffer>,
+    lens: Lens,
+    buffers: Buffers,
     estimator: Estimator,
 }
 
@@ -109,30 +96,25 @@ impl<'a> Space<'a> {
         Self { axes, routed, setting, plans, lens, buffers, estimator }
     }
 
-    fn plan(&mut self, sizes: &[u64], order: &[AxisId]) -> Option<Arc<Plan>> {
+    fn plan(&mut self, sizes: &Sizes, order: &[AxisId]) -> Option<Arc<KernelPlan>> {
         let entry = self.plans.entry(self.axes.split(sizes, order));
         let plan = entry.or_insert_with_key(|split| {
-            let demand = Demand::new(&self.routed.graph, &self.axes, split, self.setting);
-            Some(Arc::new(steps::plan(&self.routed, demand?)))
+            KernelPlan::new(&self.routed, &self.axes, split, self.setting).map(Arc::new)
         });
         plan.clone()
     }
 
-    fn whole(&self) -> Vec<u64> {
-        self.axes.all().iter().map(|axis| axis.extent).collect()
-    }
-
     /// The rules that cutting only `axis` brings, or `None` if it cannot be cut.
     pub fn rules_for(&mut self, axis: AxisId) -> Option<Vec<Rule>> {
-        let mut sizes = self.whole();
+        let mut sizes = self.axes.extents();
         (std::mem::replace(&mut sizes[axis], 1) > 1).then_some(())?;
-        let order: Dims<_> = (0..self.axes.rank()).collect();
+        let order: Dims<_> = self.axes.domain().collect();
         Some(self.plan(&sizes, &order)?.rules.clone())
     }
 
     /// What no tiling beats: the computation in one piece, and its data moved once at full speed.
     pub fn floor(&mut self) -> Option<Floor> {
-        let sizes = self.whole();
+        let sizes = self.axes.extents();
         let plan = self.admit(&sizes, &[], &[u64::MAX; 4]).ok()?;
         let sized = self.sized(&plan, &sizes);
         let bound = Estimator::default().bound(self.setting.machine, sized, &self.lens, true);
@@ -141,21 +123,27 @@ impl<'a> Space<'a> {
         Some(Floor { compute: bound.busy.compute(), dram })
     }
 
-    fn sized<'s>(&'s self, plan: &'s Plan, sizes: &'s [u64]) -> Sized<'s> {
-        Sized { graph: &self.routed.graph, axes: &self.axes, plan, sizes, buffers: &self.buffers }
+    fn sized<'s>(&'s self, plan: &'s KernelPlan, sizes: &'s Sizes) -> SizedPlan<'s> {
+        SizedPlan {
+            graph: &self.routed.graph,
+            axes: &self.axes,
+            plan,
+            sizes,
+            buffers: &self.buffers,
+        }
     }
 
-    pub fn check(&mut self, sizes: &[u64], order: &[AxisId]) -> Result<(), Infeasible> {
+    pub fn check(&mut self, sizes: &Sizes, order: &[AxisId]) -> Result<(), Infeasible> {
         self.admit(sizes, order, &self.setting.room).map(drop)
     }
 
     /// Checks a point, and leaves its lengths and buffers in `self`.
     fn admit(
         &mut self,
-        sizes: &[u64],
+        sizes: &Sizes,
         order: &[AxisId],
         room: &Room,
-    ) -> Result<Arc<Plan>, Infeasible> {
+    ) -> Result<Arc<KernelPlan>, Infeasible> {
         if !self.preserves_dependences(sizes, order) {
             return Err(Infeasible::Dependence);
         }
@@ -172,23 +160,23 @@ impl<'a> Space<'a> {
         }
         fit(&plan, &self.lens, room, self.setting.pipeline, &mut self.buffers)
             .map_err(Infeasible::Overflow)?;
-        let lags = |lag: &Lag| !self.sized(&plan, sizes).parts(lag.of).1.is_empty();
-        if self.routed.graph.stores_lag && !plan.lag.as_ref().is_none_or(lags) {
+        let is_skewed = |skew: &Skew| !self.sized(&plan, sizes).parts(skew.of).1.is_empty();
+        if self.routed.graph.skews_stores && !plan.skew.as_ref().is_none_or(is_skewed) {
             return Err(Infeasible::Dependence);
         }
         Ok(plan)
     }
 
-    fn preserves_dependences(&self, sizes: &[u64], order: &[AxisId]) -> bool {
+    fn preserves_dependences(&self, sizes: &Sizes, order: &[AxisId]) -> bool {
         let graph = &self.routed.graph;
-        if graph.stores_lag {
-            return sizes.iter().enumerate().all(|(axis, &size)| size >= graph.shortest_tile(axis));
+        if graph.skews_stores {
+            return sizes.iter().all(|(axis, &size)| size >= graph.shortest_tile(axis.index()));
         }
         let tile = |axis: AxisId| Some(sizes[axis]).filter(|&size| size < self.axes[axis].extent);
         let is_cut = |axis: &AxisId| tile(*axis).is_some();
-        let in_turn = || graph.structure.loops().map(|(axis, _)| axis).filter(is_cut);
+        let in_turn = || graph.structure.loops().map(|(dim, _)| AxisId::new(dim)).filter(is_cut);
         graph.vectors.iter().all(|vector| {
-            graph.structure.allows(vector, tile)
+            graph.structure.allows(vector, |dim| tile(AxisId::new(dim)))
                 && in_turn().eq(order.iter().copied().filter(is_cut))
         })
     }
@@ -196,7 +184,7 @@ impl<'a> Space<'a> {
     /// The estimate; or else just its bound, if even that scores no less than `to_beat`.
     pub fn estimate(
         &mut self,
-        sizes: &[u64],
+        sizes: &Sizes,
         order: &[AxisId],
         to_beat: f64,
     ) -> Result<Result<Estimate, Estimate>, Infeasible> {
@@ -206,18 +194,18 @@ impl<'a> Space<'a> {
 
     fn replay(
         &mut self,
-        plan: &Plan,
-        sizes: &[u64],
+        plan: &KernelPlan,
+        sizes: &Sizes,
         pack: bool,
         to_beat: f64,
     ) -> Result<Estimate, Estimate> {
         let Self { routed, axes, buffers, estimator, .. } = self;
-        let sized = Sized { graph: &routed.graph, axes, plan, sizes, buffers };
+        let sized = SizedPlan { graph: &routed.graph, axes, plan, sizes, buffers };
         let bound = estimator.bound(self.setting.machine, sized, &self.lens, pack);
         if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) }
     }
 
-    pub fn tiling(&mut self, sizes: Vec<u64>, order: Vec<AxisId>) -> Result<Tiling, Infeasible> {
+    pub fn tiling(&mut self, sizes: Sizes, order: Vec<AxisId>) -> Result<Tiling, Infeasible> {
         let plan = self.admit(&sizes, &order, &self.setting.room)?;
         let [packed, plain] = [true, false].map(|pack| {
             self.replay(&plan, &sizes, pack, f64::INFINITY).unwrap_or_else(|bound| bound)

@@ -1,0 +1,3 @@
+//! The back ends: each writes a program for one kind of target.
+
+pub mod isa;

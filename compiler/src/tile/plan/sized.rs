@@ -1,0 +1,109 @@
+//! What follows from a plan once its tiles have sizes and its buffers have memories.
+
+use cranelift_entity::PrimaryMap;
+use tensim_isa::{DType, MAX_RANK, Memory};
+
+use super::{Entry, Holder, KernelPlan, Lens, LoopId, Skew, SlotId, Span, SpanId, Step, gcd};
+use crate::tile::graph::{Axes, Axis, Graph, Operator, Sizes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    pub memory: Memory,
+    pub copies: u64,
+    /// Of one copy.
+    pub bytes: u64,
+}
+
+pub type Buffers = PrimaryMap<SlotId, Buffer>;
+
+/// A plan with a size for every tile.
+#[derive(Clone, Copy)]
+pub struct SizedPlan<'a> {
+    pub graph: &'a Graph,
+    pub axes: &'a Axes,
+    pub plan: &'a KernelPlan,
+    pub sizes: &'a Sizes,
+    pub buffers: &'a Buffers,
+}
+
+impl<'a> SizedPlan<'a> {
+    /// A loop's extent and its tile.
+    pub fn cut(&self, id: LoopId) -> (u64, u64) {
+        (self.axis(id).extent, self.sizes[self.plan.loops[id].axis])
+    }
+
+    pub fn axis(&self, id: LoopId) -> &'a Axis {
+        &self.axes[self.plan.loops[id].axis]
+    }
+
+    pub fn lens(&self) -> Lens {
+        let mut lens = Lens::new();
+        self.plan.spans.lens(|id| self.cut(id).1, &mut lens);
+        lens
+    }
+
+    pub fn trips(&self, id: LoopId) -> u64 {
+        let (extent, tile) = self.cut(id);
+        extent.div_ceil(tile)
+    }
+
+    /// A loop's body, and the end of it that runs one trip late.
+    pub fn parts(&self, id: LoopId) -> (&'a [Entry], &'a [Entry]) {
+        let body = self.plan.body(Some(id));
+        let is_skewed = |skew: &&Skew| {
+            skew.of == id && skew.crossing.iter().all(|&slot| self.buffers[slot].copies == 2)
+        };
+        body.split_at(
+            self.plan.skew.as_ref().filter(is_skewed).map_or(body.len(), |skew| skew.from),
+        )
+    }
+
+    /// Whether every tile of a span has a length that `multiple` divides.
+    pub fn divides(&self, span: SpanId, multiple: i64) -> bool {
+        match *self.plan.spans.get(span) {
+            Span::Loop(id) => {
+                let (extent, tile) = self.cut(id);
+                gcd(extent, tile).is_multiple_of(multiple as u64)
+            }
+            _ => {
+                self.plan.spans.constant(span).is_some_and(|(lo, hi)| (hi + 1 - lo) % multiple == 0)
+            }
+        }
+    }
+
+    /// Whether a step only clears padding that no tile has.
+    pub fn is_idle(&self, step: &Step) -> bool {
+        step.clears.is_some_and(|tail| {
+            matches!(*self.plan.spans.get(tail), Span::Tail { of, multiple } if self.divides(of, multiple))
+        })
+    }
+
+    pub fn memory(&self, holder: Holder) -> Memory {
+        match holder {
+            Holder::Slot(slot) => self.buffers[slot].memory,
+            Holder::Array(node) => {
+                self.graph.nodes[node].layout().map_or(Memory::Dram, |layout| layout.memory)
+            }
+        }
+    }
+
+    /// Whether a step loads tiles of a constant that together are all of it, each element once.
+    pub fn packable(&self, step: &Step) -> bool {
+        let node = &self.graph.nodes[step.node];
+        let exact = |(&span, &extent): (&SpanId, &u64)| match *self.plan.spans.get(span) {
+            Span::Loop(id) => self.cut(id).0 == extent,
+            _ => self.plan.spans.constant(span) == Some((0, extent as i64 - 1)),
+        };
+        let cuts = step.operands[0].start.iter().filter_map(|&span| self.plan.spans.scope(span));
+        matches!(&node.op, Operator::Load(layout) if layout.packable)
+            && step.operands[1].start.iter().zip(&node.shape).all(exact)
+            && node.shape.len() + cuts.count() <= MAX_RANK
+    }
+
+    pub fn dtype(&self, holder: Holder) -> DType {
+        match holder {
+            Holder::Slot(slot) => self.plan.slots[slot].dtype,
+            Holder::Array(node) => self.graph.nodes[node].dtype,
+        }
+    }
+}

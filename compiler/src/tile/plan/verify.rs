@@ -1,0 +1,67 @@
+//! Checks what the lowering takes for granted of a sized plan. The shapes and types of its
+//! instructions are for the tensor IR's verifier.
+
+use cranelift_entity::EntitySet;
+use tensim_isa::{Machine, Memory};
+
+use super::{Entry, Holder, SizedPlan, SlotId, Step};
+use crate::tile::Room;
+
+impl SizedPlan<'_> {
+    pub fn verify(&self, machine: &Machine, room: &Room) -> Result<(), String> {
+        let misfit = |(axis, size): &(_, &u64)| !(1..=self.axes[*axis].extent).contains(size);
+        if let Some((axis, size)) = self.sizes.iter().find(misfit) {
+            return Err(format!("tiles along `{}` are {size} long", self.axes[axis].name));
+        }
+        for memory in Memory::ALL {
+            let held = self.buffers.values().filter(|buffer| buffer.memory == memory);
+            if held.map(|buffer| buffer.copies * buffer.bytes).sum::<u64>() > room[memory as usize]
+            {
+                return Err(format!("the buffers overflow {memory}"));
+            }
+        }
+        self.verify_body(machine, self.plan.body(None), &mut EntitySet::new())
+    }
+
+    fn verify_body(
+        &self,
+        machine: &Machine,
+        entries: &[Entry],
+        filled: &mut EntitySet<SlotId>,
+    ) -> Result<(), String> {
+        entries.iter().try_for_each(|&entry| match entry {
+            Entry::Loop(id) => self.verify_body(machine, self.plan.body(Some(id)), filled),
+            Entry::Step(id) => {
+                let step = &self.plan.steps[id];
+                let checked = self.verify_step(machine, step, filled);
+                checked.map_err(|fault| format!("in `{}` for {}, {fault}", step.instr, step.node))
+            }
+        })
+    }
+
+    fn verify_step(
+        &self,
+        machine: &Machine,
+        step: &Step,
+        filled: &mut EntitySet<SlotId>,
+    ) -> Result<(), String> {
+        let mut written = None;
+        for (signature, tensor) in step.instr.tensors() {
+            let (name, operand) = (signature.name, &step.operands[usize::from(tensor.0)]);
+            let mut loops = operand.start.iter().filter_map(|&span| self.plan.spans.scope(span));
+            if !machine.reach(step.unit, signature.role).contains(self.memory(operand.holder)) {
+                return Err(format!("`{name}` is out of the {} unit's reach", step.unit));
+            } else if !loops.all(|id| self.plan.enclosing(step.scope).any(|open| open == id)) {
+                return Err(format!("`{name}` moves with a loop that is not open"));
+            } else if let Holder::Slot(slot) = operand.holder {
+                let reads = signature.access.reads() || step.instr.accumulates();
+                if reads && !filled.contains(slot) {
+                    return Err(format!("`{name}` reads {slot} before anything fills it"));
+                }
+                written = written.or(signature.access.writes().then_some(slot));
+            }
+        }
+        filled.extend(written);
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Each instruction's own rule: the shapes of its operands, and whatever else its signature cannot
+//! say.
+
+use super::check::{Checked, Name, has_type, is_kind, lies_in};
+use super::{Invalid, Op};
+use crate::{DType, Descriptor, Dims, Instr, MemorySet, ReduceOp, scalar_instr};
+
+impl Op<'_> {
+    pub(super) fn check_shapes(&self) -> Checked {
+        let dst = self.dst;
+        match *self.instr {
+            Instr::LoadV { to, from, .. } | Instr::StoreV { to, from, .. } => {
+                lies_in("dst", dst, MemorySet::of(&[to]))?;
+                lies_in("src", self.source(0), MemorySet::of(&[from]))?;
+                self.are_alike()
+            }
+            Instr::Convert { to, from, .. } => {
+                has_type("dst", dst.dtype, to)?;
+                has_type("src", self.source(0).dtype, from)?;
+                self.are_alike()
+            }
+            Instr::MoveV { .. }
+            | Instr::Narrow { .. }
+            | Instr::Quantize { .. }
+            | Instr::Dequantize { .. }
+            | Instr::Fill { .. }
+            | Instr::Select { .. }
+            | Instr::Compare { .. } => self.are_alike(),
+            Instr::Binary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
+            Instr::Unary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
+            Instr::Gather { .. } => picks(("table", self.source(0)), self.source(1), ("dst", dst)),
+            Instr::Reduce { op, .. } => {
+                let kept = |(dim, &len)| if dst.shape.get(dim) == Some(&1) { 1 } else { len };
+                let reduced: Dims<_> = self.terms(op)?.shape.iter().enumerate().map(kept).collect();
+                has_shape("dst", dst, [&reduced])
+            }
+            Instr::Pool { op, .. } => {
+                let [images, channels, rows, columns] = four_dims("src", self.terms(op)?)?;
+                has_shape("dst", dst, [&[images, channels], &self.places(rows, columns)?])
+            }
+            Instr::Gemm { .. } => {
+                let [a, b] = self.factors()?;
+                let ([batch @ .., m, k], [.., _, n]) = (&a.shape[..], &b.shape[..]) else {
+                    let (operand, found) =
+                        if a.shape.len() < 2 { ("a", a.shape.len()) } else { ("b", b.shape.len()) };
+                    return Err(Invalid::Rank { operand, found, expected: "2 or more" });
+                };
+                has_shape("b", b, [batch, &[*k, *n]])?;
+                has_shape("dst", dst, [batch, &[*m, *n]])
+            }
+            Instr::Conv { .. } => {
+                let ([x, w], groups) = (self.factors()?, self.groups);
+                let [images, channels, rows, columns] = four_dims("x", x)?;
+                let [filters, ..] = four_dims("w", w)?;
+                if groups == 0 || channels % groups != 0 || filters % groups != 0 {
+                    return Err(Invalid::Groups { channels, filters, groups });
+                }
+                has_shape("w", w, [&[filters, channels / groups], &self.window.size])?;
+                has_shape("dst", dst, [&[images, filters], &self.places(rows, columns)?])
+            }
+            scalar_instr!() => Ok(()),
+        }
+    }
+
+    /// Every tensor has the shape of `dst`.
+    fn are_alike(&self) -> Checked {
+        self.uses().skip(1).try_for_each(|it| has_shape(it.name, it.tensor, [&self.dst.shape]))
+    }
+
+    fn is_defined(&self, is_defined: bool) -> Result<&Self, Invalid> {
+        if is_defined { Ok(self) } else { Err(Invalid::Undefined(self.dst.dtype)) }
+    }
+
+    /// The source of a reduction, if `dst` can sum it.
+    fn terms(&self, op: ReduceOp) -> Result<&Descriptor, Invalid> {
+        self.accumulates(0)?;
+        Ok(self.is_defined(op.combiner().accepts(self.dst.dtype))?.source(0))
+    }
+
+    /// The sources of a product, if they have one float type or any integer types that `dst` holds.
+    fn factors(&self) -> Result<[&Descriptor; 2], Invalid> {
+        let [a, b] = [0, 1].map(|index| self.source(index));
+        let [left, right] = [1, 2].map(|index| self.signature[index].name);
+        if a.dtype.is_float() {
+            has_type(right, b.dtype, a.dtype)?;
+        } else {
+            is_kind(left, a.dtype, DType::is_integer, "a number")?;
+            is_kind(right, b.dtype, DType::is_integer, "an integer")?;
+        }
+        self.accumulates(0)?;
+        self.accumulates(1)?;
+        Ok([a, b])
+    }
+
+    fn accumulates(&self, source: usize) -> Checked {
+        let (operand, found) = (self.signature[1 + source].name, self.source(source).dtype);
+        let acc = self.dst.dtype;
+        if acc.holds(found) { Ok(()) } else { Err(Invalid::Accumulator { operand, found, acc }) }
+    }
+
+    /// The rows and columns of the window's output.
+    fn places(&self, rows: u64, columns: u64) -> Result<[u64; 2], Invalid> {
+        match (self.window.outputs(0, rows), self.window.outputs(1, columns)) {
+            (Some(down), Some(across)) => Ok([down, across]),
+            _ => Err(Invalid::Window { rows, columns }),
+        }
+    }
+}
+
+/// `picked` holds one row of `table` for each of the `indices`.
+fn picks(
+    (operand, table): (Name, &Descriptor),
+    indices: &Descriptor,
+    (name, picked): (Name, &Descriptor),
+) -> Checked {
+    match &table.shape[..] {
+        [] => Err(Invalid::Rank { operand, found: 0, expected: "1 or more" }),
+        [0, ..] if !picked.is_empty() => Err(Invalid::NoRows(operand)),
+        [_, row @ ..] => has_shape(name, picked, [&indices.shape, row]),
+    }
+}
+
+/// The expected shape is `parts`, end to end.
+fn has_shape<const N: usize>(operand: Name, tensor: &Descriptor, parts: [&[u64]; N]) -> Checked {
+    if tensor.shape.iter().eq(parts.into_iter().flatten()) {
+        return Ok(());
+    }
+    Err(Invalid::Shape { operand, found: tensor.shape.to_vec(), expected: parts.concat() })
+}
+
+pub(super) fn four_dims(operand: Name, tensor: &Descriptor) -> Result<[u64; 4], Invalid> {
+    let found = tensor.shape.len();
+    tensor.shape[..].try_into().map_err(|_| Invalid::Rank { operand, found, expected: "4" })
+}

@@ -1,0 +1,80 @@
+//! Runs an operation that picks rows as one plain operation for each index, in row-major order.
+//!
+//! So its definition, its kernel and all that looks on see only the rows that it touches.
+
+use arrayvec::ArrayVec;
+use tensim_isa::instr::MAX_OPERANDS;
+use tensim_isa::op::{Operand, Use};
+use tensim_isa::{Descriptor, Op, num};
+
+use super::Cause;
+use super::view::{Bound, Layout, View, ViewMut, indices};
+
+/// Calls `run` with each row's operation, or else with `op` itself if it picks nothing.
+pub fn each_row(
+    op: &Op<'_>,
+    bound: Bound<'_>,
+    mut run: impl FnMut(&Op<'_>, Bound<'_>) -> Result<(), Cause>,
+) -> Result<(), Cause> {
+    if op.indices().is_none() {
+        return run(op, bound);
+    }
+    let mut sources: ArrayVec<_, MAX_OPERANDS> =
+        (0..op.sources.len()).map(|source| bound.apart(source)).collect();
+    let picks = sources.pop().expect("the indices come last");
+    let layouts = [bound.dst.layout].into_iter().chain(sources.iter().map(|view| view.layout));
+    let rows = op.uses().zip(layouts).map(|(whole, layout)| Row::new(whole, layout, picks));
+    let mut rows: ArrayVec<_, MAX_OPERANDS> = rows.collect();
+    for index in indices(&picks.layout.shape) {
+        rows.iter_mut().try_for_each(|row| row.seek(picks, &index))?;
+        let operands = rows[1..].iter().map(|row| Operand::Tensor(&row.tensor)).collect();
+        let views = rows[1..].iter().zip(&sources);
+        let views = views.map(|(row, view)| Some(View { layout: &row.layout, ..*view })).collect();
+        run(
+            &Op { dst: &rows[0].tensor, sources: operands, ..*op },
+            Bound {
+                dst: ViewMut { layout: &rows[0].layout, bytes: bound.dst.bytes },
+                sources: views,
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// One row of an operand, as the machine and as the host see it.
+struct Row<'a> {
+    tensor: Descriptor,
+    layout: Layout,
+    is_picked: bool,
+    /// The whole operand in the machine's memory, and in the host's.
+    wholes: (Layout, &'a Layout),
+}
+
+impl<'a> Row<'a> {
+    fn new(whole: Use<'_>, host: &'a Layout, picks: View<'_>) -> Self {
+        let (mut tensor, is_picked) = (whole.tensor.clone(), whole.picks.is_some());
+        let outer = if is_picked { 1 } else { picks.layout.shape.len() };
+        tensor.shape.drain(..outer);
+        tensor.strides.drain(..outer);
+        let wholes = (Layout::new(whole.tensor, 0), host);
+        Self { tensor, layout: host.trailing(outer, 0), is_picked, wholes }
+    }
+
+    /// Moves to the row that goes with `picks[index]`. A negative pick wraps once.
+    fn seek(&mut self, picks: View<'_>, index: &[usize]) -> Result<(), Cause> {
+        let (machine, host) = &self.wholes;
+        let picked;
+        let index = if self.is_picked {
+            let (index, rows) = (num::to_i64(picks.get(index), picks.layout.dtype), host.shape[0]);
+            picked = [if index < 0 { index + rows as i64 } else { index } as usize];
+            if picked[0] >= rows {
+                return Err(Cause::Index { index, rows: rows as u64 });
+            }
+            &picked
+        } else {
+            index
+        };
+        (self.tensor.address, self.layout.offset) = (machine.at(index) as u64, host.at(index));
+        Ok(())
+    }
+}
