@@ -44,13 +44,13 @@ impl Checker {
         Self { written, uninitialised: BTreeMap::new(), overflows: BTreeMap::new() }
     }
 
-    /// Looks at an operation before it runs. It picks no rows.
-    pub fn inspect(&mut self, pc: usize, op: &Op<'_>, bound: &Bound<'_>) {
+    /// Looks at an operation before it runs, or at the part of one that writes `row` of `dst`.
+    pub fn inspect(&mut self, pc: usize, op: &Op<'_>, bound: &Bound<'_>, row: &[usize]) {
         for operand in op.uses().filter(|it| it.access.reads()) {
             self.read(pc, operand.name, operand.tensor);
         }
         if !self.overflows.contains_key(&pc) {
-            self.overflows.extend(overflow(op, bound).map(|problem| (pc, problem)));
+            self.overflows.extend(overflow(op, bound, row).map(|problem| (pc, problem)));
         }
         self.wrote(op.dst);
     }
@@ -106,7 +106,7 @@ fn runs(tensor: &Descriptor) -> (Nest<1>, usize) {
 
 /// The first element whose exact result its integer type lacks. Integer sums may be reordered, so
 /// a partial sum that wraps and comes back is no overflow.
-fn overflow(op: &Op<'_>, bound: &Bound<'_>) -> Option<Problem> {
+fn overflow(op: &Op<'_>, bound: &Bound<'_>, row: &[usize]) -> Option<Problem> {
     let dtype = op.dst.dtype;
     let range = dtype.range()?;
     let fits = |exact: i128| i64::try_from(exact).is_ok_and(|exact| range.contains(&exact));
@@ -151,7 +151,7 @@ fn overflow(op: &Op<'_>, bound: &Bound<'_>) -> Option<Problem> {
         | Arithmetic::Convert
         | Arithmetic::Scale => None,
     };
-    Some(Problem::Overflow { dtype, index: index?.to_vec() })
+    Some(Problem::Overflow { dtype, index: [row, &index?].concat() })
 }
 
 /// The greatest magnitude of an integer type.

@@ -5,19 +5,20 @@
 use arrayvec::ArrayVec;
 use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::{Operand, Use};
-use tensim_isa::{Descriptor, Op, num};
+use tensim_isa::{Descriptor, Dims, Op, num};
 
 use super::Cause;
 use super::view::{Bound, Layout, View, ViewMut, indices};
 
-/// Calls `run` with each row's operation, or else with `op` itself if it picks nothing.
+/// Calls `run` with each row's operation and that row's index in `dst`; or else with `op` itself
+/// and no index, if it picks nothing.
 pub fn each_row(
     op: &Op<'_>,
     bound: Bound<'_>,
-    mut run: impl FnMut(&Op<'_>, Bound<'_>) -> Result<(), Cause>,
+    mut run: impl FnMut(&Op<'_>, Bound<'_>, &[usize]) -> Result<(), Cause>,
 ) -> Result<(), Cause> {
     if op.indices().is_none() {
-        return run(op, bound);
+        return run(op, bound, &[]);
     }
     let mut sources: ArrayVec<_, MAX_OPERANDS> =
         (0..op.sources.len()).map(|source| bound.apart(source)).collect();
@@ -30,13 +31,9 @@ pub fn each_row(
         let operands = rows[1..].iter().map(|row| Operand::Tensor(&row.tensor)).collect();
         let views = rows[1..].iter().zip(&sources);
         let views = views.map(|(row, view)| Some(View { layout: &row.layout, ..*view })).collect();
-        run(
-            &Op { dst: &rows[0].tensor, sources: operands, ..*op },
-            Bound {
-                dst: ViewMut { layout: &rows[0].layout, bytes: bound.dst.bytes },
-                sources: views,
-            },
-        )?;
+        let dst = ViewMut { layout: &rows[0].layout, bytes: bound.dst.bytes };
+        let op = Op { dst: &rows[0].tensor, sources: operands, ..*op };
+        run(&op, Bound { dst, sources: views }, &rows[0].index)?;
     }
     Ok(())
 }
@@ -45,6 +42,7 @@ pub fn each_row(
 struct Row<'a> {
     tensor: Descriptor,
     layout: Layout,
+    index: Dims<usize>,
     is_picked: bool,
     /// The whole operand in the machine's memory, and in the host's.
     wholes: (Layout, &'a Layout),
@@ -57,24 +55,23 @@ impl<'a> Row<'a> {
         tensor.shape.drain(..outer);
         tensor.strides.drain(..outer);
         let wholes = (Layout::new(whole.tensor, 0), host);
-        Self { tensor, layout: host.trailing(outer, 0), is_picked, wholes }
+        Self { tensor, layout: host.trailing(outer, 0), index: Dims::new(), is_picked, wholes }
     }
 
     /// Moves to the row that goes with `picks[index]`. A negative pick wraps once.
-    fn seek(&mut self, picks: View<'_>, index: &[usize]) -> Result<(), Cause> {
+    fn seek(&mut self, picks: View<'_>, index: &Dims<usize>) -> Result<(), Cause> {
         let (machine, host) = &self.wholes;
-        let picked;
-        let index = if self.is_picked {
+        self.index.clone_from(index);
+        if self.is_picked {
             let (index, rows) = (num::to_i64(picks.get(index), picks.layout.dtype), host.shape[0]);
-            picked = [if index < 0 { index + rows as i64 } else { index } as usize];
-            if picked[0] >= rows {
+            let row = if index < 0 { index + rows as i64 } else { index } as usize;
+            if row >= rows {
                 return Err(Cause::Index { index, rows: rows as u64 });
             }
-            &picked
-        } else {
-            index
-        };
-        (self.tensor.address, self.layout.offset) = (machine.at(index) as u64, host.at(index));
+            self.index = [row].into_iter().collect();
+        }
+        self.tensor.address = machine.at(&self.index) as u64;
+        self.layout.offset = host.at(&self.index);
         Ok(())
     }
 }

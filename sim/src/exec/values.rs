@@ -74,9 +74,9 @@ impl<'a> Values<'a> {
         }
         let mut written = vec![false; watched.len()];
         memories.bind(op, |bound| {
-            picks::each_row(op, bound, |op, bound| {
+            picks::each_row(op, bound, |op, bound, row| {
                 if let Some(checker) = checker {
-                    checker.inspect(pc, op, &bound);
+                    checker.inspect(pc, op, &bound, row);
                 }
                 for (written, place) in written.iter_mut().zip(&*watched) {
                     *written |= observe::writes(op.dst, place);

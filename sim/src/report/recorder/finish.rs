@@ -138,8 +138,10 @@ impl Recorder<'_> {
 
     fn energy(&self) -> Energy {
         let core = self.executed as f64 * self.machine.energy.instruction;
-        let [_, _, matrix, vector, convert] = self.unit_energy;
+        let [load, store, matrix, vector, convert] = self.unit_energy;
         let [dram, nbin, sb, nbout] = self.memory_energy;
+        // Whatever a transfer computes on its way counts with its bytes.
+        let dram = dram + load + store;
         let total = core + matrix + vector + convert + nbin + sb + nbout + dram;
         Energy { total, core, matrix, vector, convert, nbin, sb, nbout, dram }
     }
