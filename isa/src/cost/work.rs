@@ -48,6 +48,11 @@ impl Work {
             Instr::Compare { .. } => (elements, Arithmetic::Compare),
             Instr::Unary { op, .. } => (elements, Arithmetic::Unary(op)),
             Instr::Binary { op, .. } => (elements, Arithmetic::Binary(op)),
+            Instr::Scatter { acc, .. } => {
+                let arithmetic =
+                    if acc { Arithmetic::Reduce(ReduceOp::Sum) } else { Arithmetic::Move };
+                (op.source(0).elements(), arithmetic)
+            }
             Instr::Reduce { op: reduce, .. } => {
                 (op.source(0).elements().max(elements), Arithmetic::Reduce(reduce))
             }

@@ -133,6 +133,18 @@ instructions! {
         0x32 "gather" () "`dst[i, j] = table[indices[i], j]`",
     }
 
+    /// Writes the rows of `src` to those of `dst` that `indices` name, which are read as by
+    /// `gather`. Rows go in row-major order of `indices`, so of two with one index the later stays.
+    /// With `acc` each is added to what `dst` holds, in that order. `src` and `indices` lie in a
+    /// scratchpad. With `dst` on chip, the convert unit does the work.
+    Scatter on STORE or CONVERT {} [acc: bool = false] (
+        dst: TReg [Write Table Picked Any, Update if acc],
+        src: TReg [Read Lane Whole LikeDst],
+        indices: TReg [Read Indices Whole Integer],
+    ) {
+        0x33 "scatter" () "`dst[indices[i], j] = src[i, j]`",
+    }
+
     /// Copies a tensor between any two scratchpads, or within one.
     MoveV on CONVERT {} []
     (dst: TReg [Write Lane Whole Any], src: TReg [Read Lane Whole LikeDst]) {

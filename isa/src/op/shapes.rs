@@ -3,7 +3,7 @@
 
 use super::check::{Checked, Name, has_type, is_kind, lies_in};
 use super::{Invalid, Op};
-use crate::{DType, Descriptor, Dims, Instr, MemorySet, ReduceOp, scalar_instr};
+use crate::{BinaryOp, DType, Descriptor, Dims, Instr, MemorySet, ReduceOp, scalar_instr};
 
 impl Op<'_> {
     pub(super) fn check_shapes(&self) -> Checked {
@@ -29,6 +29,10 @@ impl Op<'_> {
             Instr::Binary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
             Instr::Unary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
             Instr::Gather { .. } => picks(("table", self.source(0)), self.source(1), ("dst", dst)),
+            Instr::Scatter { acc, .. } => {
+                self.is_defined(!acc || BinaryOp::Add.accepts(dst.dtype))?;
+                picks(("dst", dst), self.source(1), ("src", self.source(0)))
+            }
             Instr::Reduce { op, .. } => {
                 let kept = |(dim, &len)| if dst.shape.get(dim) == Some(&1) { 1 } else { len };
                 let reduced: Dims<_> = self.terms(op)?.shape.iter().enumerate().map(kept).collect();

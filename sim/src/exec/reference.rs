@@ -47,6 +47,8 @@ fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
         }
         Instr::Quantize { .. } => num::quantize(arg(0), dtype(0), to, arg(1), arg(2)),
         Instr::Dequantize { .. } => num::dequantize(arg(0), dtype(0), to, arg(1), arg(2)),
+        Instr::Scatter { acc: false, .. } => arg(0),
+        Instr::Scatter { acc: true, .. } => reduce(ReduceOp::Sum),
         Instr::Reduce { op, .. } | Instr::Pool { op, .. } => reduce(op),
         Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
             let (dot, mut sum) =

@@ -7,7 +7,7 @@ use tensim_isa::{DType, Machine, Number, Program, Tensor, num};
 use tensim_sim::exec::{self, Element, Error, Options, Outcome, Watch};
 
 /// Statements are separated by `|`, and each is a line.
-fn assemble(text: &str) -> Program {
+pub fn assemble(text: &str) -> Program {
     let mut sources = Sources::default();
     let file = sources.add("test.tasm", &text.replace('|', "\n"));
     tensim_asm::assemble(&mut sources, file, &[]).unwrap().program
@@ -17,20 +17,20 @@ fn run_on(machine: &Machine, text: &str, options: Options<'_>) -> Result<Outcome
     exec::run(&assemble(text), machine, options, &mut |_, _| ControlFlow::Continue(()))
 }
 
-fn run(text: &str, options: Options<'_>) -> Result<Outcome, Error> {
+pub fn run(text: &str, options: Options<'_>) -> Result<Outcome, Error> {
     run_on(&Machine::default(), text, options)
 }
 
-fn given(inputs: &[(String, Tensor)]) -> Options<'_> {
+pub fn given(inputs: &[(String, Tensor)]) -> Options<'_> {
     Options { inputs: Some(inputs), ..Options::default() }
 }
 
-fn input(name: &str, dtype: DType, values: &[i64]) -> (String, Tensor) {
+pub fn input(name: &str, dtype: DType, values: &[i64]) -> (String, Tensor) {
     let bits = values.iter().map(|&value| Number::Int(value).to_bits(dtype).unwrap());
     (name.into(), Tensor::from_bits(dtype, vec![values.len() as u64], bits).unwrap())
 }
 
-fn output(outcome: &Outcome) -> Vec<i64> {
+pub fn output(outcome: &Outcome) -> Vec<i64> {
     let tensor = &outcome.outputs[0].1;
     tensor.bits().map(|bits| num::to_f64(bits, tensor.dtype()) as i64).collect()
 }

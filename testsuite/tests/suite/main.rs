@@ -9,6 +9,7 @@ mod onnx;
 mod precision;
 mod report;
 mod scalesim;
+mod scatter;
 mod schedule;
 mod timing;
 mod tir;

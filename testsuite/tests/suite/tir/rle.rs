@@ -90,6 +90,20 @@ fn a_load_leaves_every_loop_that_it_can() {
     assert_eq!(loads("storev y[j, :], a; loadv a, y[j, :]"), 0);
 }
 
+#[test]
+fn a_scatter_makes_what_was_loaded_of_its_table_stale() {
+    let loads = |table: &str| {
+        let text = format!(
+            "input x: i32[4, 4]; output y: i32[4, 4]; output z: i32[4, 4]
+             buffer a: i32[4, 4] in nbin; buffer b: i32[4, 4] in nbin; buffer at: i32[4] in sb
+             buffer ones: i32[4] in nbin; fill ones, 1; movev at, ones; loadv b, x
+             loadv a, y; scatter.acc {table}, b, at; loadv a, y; storev z, a"
+        );
+        loads(&Tir::new(&text))[3]
+    };
+    assert_eq!([loads("y"), loads("z")], [3, 2]);
+}
+
 const KERNELS: [(&str, &str); 5] = [
     ("dense", include_str!("kernels/dense.tir")),
     ("elimination", include_str!("kernels/elimination.tir")),
