@@ -77,6 +77,7 @@ impl Kernels {
             | Instr::StoreV { .. }
             | Instr::MoveV { .. }
             | Instr::Gather { .. }
+            | Instr::Scatter { acc: false, .. }
             | Instr::Fill { .. } => {
                 bound.sources[0].into_iter().for_each(|src| copy(&mut bound.dst, src));
                 Some(())

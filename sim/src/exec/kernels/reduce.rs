@@ -53,6 +53,9 @@ impl Kernels {
             Instr::Reduce { op, acc, .. } => {
                 self.reduce::<L>(Fold { arch, op, dtype, acc }, dst, src)
             }
+            Instr::Scatter { acc, .. } => {
+                self.reduce::<L>(Fold { arch, op: ReduceOp::Sum, dtype, acc }, dst, src)
+            }
             Instr::Pool { op, acc, .. } => {
                 let outputs = [dst.layout.shape[2], dst.layout.shape[3]];
                 self.planes.plan(src, window, outputs, 1, L::from_element(fill, dtype))?;
