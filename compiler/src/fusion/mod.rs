@@ -85,11 +85,12 @@ impl Fused {
     }
 }
 
-/// Each cluster's statements, under a line that says how often it runs.
+/// Each cluster's statements, under a line that gives the trips of the loops around it.
 impl fmt::Display for Fused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.blocks.iter().flat_map(Fusion::clusters).try_for_each(|cluster| {
-            writeln!(f, "cluster x {}", cluster.trips())?;
+            let loops = cluster.loops.iter().map(|it| format!(" in loop {}", it.trips));
+            writeln!(f, "cluster{}", loops.collect::<String>())?;
             let mut texts = cluster.statements.iter().map(|it| self.program.statement_text(it));
             texts.try_for_each(|text| writeln!(f, "  {text}"))
         })

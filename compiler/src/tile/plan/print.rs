@@ -2,19 +2,23 @@
 
 use std::fmt::{self, Formatter};
 
+use tensim_isa::Number;
 use tensim_isa::instr::{Reg, Spelling, TReg};
 
 use super::{Entry, Holder, Scalar, SizedPlan, Span, SpanId, Step};
 use crate::tile::commas;
-use crate::tile::graph::{Node, select, with_memories};
+use crate::tile::graph::{Node, Operator, select, with_memories};
 
 impl SizedPlan<'_> {
     /// `name` gives the array that a load, a store or a gather names.
     pub fn print(&self, f: &mut Formatter<'_>, name: &dyn Fn(&Node) -> String) -> fmt::Result {
         for (id, node) in &self.graph.nodes {
             let values = node.args.iter().filter_map(|arg| arg.value()).chain(&node.init);
-            let array = node.layout().map(|_| name(node));
-            let operands = commas(array.into_iter().chain(values.map(|it| it.node.to_string())));
+            let first = match node.op {
+                Operator::Literal(bits) => Some(Number::from_bits(bits, node.dtype).to_string()),
+                _ => node.layout().map(|_| name(node)),
+            };
+            let operands = commas(first.into_iter().chain(values.map(|it| it.node.to_string())));
             let mnemonic = select(self.graph, node).0.row().mnemonic;
             writeln!(f, "  {id}: {}{:?} = {mnemonic} {operands}", node.dtype, node.shape)?;
         }

@@ -65,3 +65,40 @@ impl SizedPlan<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tensim_diag::Sources;
+
+    use super::*;
+    use crate::tile::search::Tiling;
+
+    #[test]
+    fn each_broken_promise_is_named() {
+        let (mut sources, machine) = (Sources::default(), Machine::default());
+        let text = "input a: f16[512, 512]; output y: f32[512, 512]; y = matmul(a, -a)";
+        let file = sources.add("test.arr", text);
+        let program = crate::front::arr::parse(&mut sources, file, &[]).unwrap();
+        let compiled = crate::compile(&program, &sources, &machine, &Default::default()).unwrap();
+        let layer = compiled.tiled.layers.last().unwrap();
+        let fault = |spoil: fn(&mut Tiling)| {
+            let mut tiling = Tiling::clone(&layer.tiling);
+            spoil(&mut tiling);
+            tiling.sized().verify(&machine, &layer.room).unwrap_err()
+        };
+        assert!(fault(|it| it.sizes.values_mut().for_each(|size| *size = 0)).contains("0 long"));
+        let swell: fn(&mut Tiling) = |it| it.buffers.values_mut().for_each(|it| it.copies = 99);
+        assert!(fault(swell).contains("the buffers overflow"));
+        let stray: fn(&mut Tiling) =
+            |it| it.buffers.values_mut().for_each(|it| it.memory = Memory::Dram);
+        assert!(fault(stray).contains("`dst` is out of the load unit's reach"));
+
+        let sized = layer.tiling.sized();
+        let store = sized.plan.steps.values().last().unwrap();
+        let early = sized.verify_step(&machine, store, &mut EntitySet::new()).unwrap_err();
+        assert!(early.contains("before anything fills it"), "{early}");
+        let outside = &Step { scope: None, ..store.clone() };
+        let outside = sized.verify_step(&machine, outside, &mut EntitySet::new()).unwrap_err();
+        assert!(outside.contains("a loop that is not open"), "{outside}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod fusion;
 mod speed;
+mod stages;
 mod tiling;
 
 use tensim_compiler::Pass;
