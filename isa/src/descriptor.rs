@@ -75,16 +75,18 @@ impl Descriptor {
     }
 
     /// The smallest range of addresses that holds every element.
+    #[inline]
     pub fn span(&self) -> Range<u64> {
-        if self.is_empty() {
-            return 0..0;
-        }
         let (mut below, mut above) = (0, 1);
         for (&len, &stride) in self.shape.iter().zip(&self.strides) {
-            *(if stride < 0 { &mut below } else { &mut above }) +=
-                (len - 1) * stride.unsigned_abs();
+            let Some(steps) = len.checked_sub(1) else { return 0..0 };
+            // This wraps only in a tensor that a later dimension makes empty.
+            let reach = stride.wrapping_mul(steps as i64);
+            (below, above) =
+                (i64::wrapping_sub(below, reach.min(0)), i64::wrapping_add(above, reach.max(0)));
         }
-        self.address - self.dtype.bytes_for(below)..self.address + self.dtype.bytes_for(above)
+        let bytes = |elements: i64| self.dtype.bytes_for(elements as u64);
+        self.address - bytes(below)..self.address + bytes(above)
     }
 
     /// Whether two indices may name one element. Each stride must clear all the smaller ones.

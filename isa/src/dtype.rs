@@ -91,8 +91,11 @@ impl DType {
     /// The bytes that `count` elements take side by side, or `u64::MAX` if that is more.
     #[inline]
     pub const fn bytes_for(self, count: u64) -> u64 {
-        let bytes = (count as u128 * self.bits() as u128).div_ceil(8);
-        if bytes > u64::MAX as u128 { u64::MAX } else { bytes as u64 }
+        let bits = self.bits() as u64;
+        // While no type is packed, the compiler drops the second term.
+        count
+            .saturating_mul(bits / 8)
+            .saturating_add((count as u128 * (bits % 8) as u128).div_ceil(8) as u64)
     }
 
     /// [`Self::bytes_for`] a dense tensor.

@@ -18,3 +18,4 @@ pub(crate) use life::{Life, lives};
 pub(crate) use query::{error_at, walk};
 pub use rle::{Alias, remove_redundant_loads};
 pub use verify::verify;
+pub(crate) use verify::verify_declarations;

@@ -59,7 +59,7 @@ fn row_by_row(matrix: &Matrix, op: &Op, rate: f64) -> Option<u64> {
 /// read as the m × k matrix of its windows.
 fn traffic(dataflow: Dataflow, folds: [u64; 3], op: &Op, product: Product) -> Traffic {
     let Product { a, b, shape: GemmShape { batch, m, n, k }, .. } = product;
-    let (dst, acc, [m_folds, n_folds, k_folds]) = (op.dst, op.instr.accumulates(), folds);
+    let (dst, acc, [m_folds, n_folds, k_folds]) = (op.dst, op.accumulates, folds);
     let (b_passes, dst_passes) = match dataflow {
         // A tree keeps no weights, but it does keep its sums until k is finished.
         Dataflow::Tree => (m, 1),

@@ -13,7 +13,7 @@ pub use invalid::Invalid;
 pub use resolve::{Numbered, Registers};
 
 use crate::instr::{Access, MAX_SOURCES, OperandRole, Pattern, Signature};
-use crate::{DType, Descriptor, Instr, Memory, Unit, Window};
+use crate::{DType, Descriptor, Instr, Unit, Window};
 
 /// One tensor operation. It writes `dst`, after it has read everything else.
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Op<'a> {
     /// Of a pool or a convolution. Any other operation has one group and a 1 × 1 window.
     pub window: Window,
     pub groups: u64,
+    /// Whether it goes on from what `dst` holds.
+    pub accumulates: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +96,7 @@ impl<'a> Operand<'a> {
 
 impl Use<'_> {
     /// The bytes that one pass moves.
+    #[inline]
     pub fn bytes(&self) -> u64 {
         let Some(picks) = self.picks else { return self.tensor.bytes() };
         let row = self.tensor.shape.iter().skip(1).product();
@@ -107,27 +110,35 @@ impl<'a> Op<'a> {
     pub fn new(instr: &'a Instr, dst: &'a Descriptor, sources: &[Operand<'a>]) -> Self {
         let (row, sources) = (instr.row(), sources.iter().copied().collect());
         let (unit, window) = (row.unit.expect("a tensor instruction"), Window::new([1, 1]));
-        let op = Self { instr, unit, signature: row.signature, dst, sources, window, groups: 1 };
+        let (signature, accumulates) = (row.signature, instr.accumulates());
+        let mut op = Self { instr, unit, signature, dst, sources, window, groups: 1, accumulates };
         let table = row.on_chip.and_then(|_| op.find(OperandRole::Table));
-        Self { unit: row.unit_for(table.map(|it| it.tensor.memory)).unwrap_or(unit), ..op }
+        op.unit = row.unit_for(table.map(|it| it.tensor.memory)).unwrap_or(unit);
+        op
     }
 
     /// Every operand that is a tensor, `dst` first.
     #[inline]
     pub fn uses(&self) -> impl Iterator<Item = Use<'a>> + '_ {
-        self.signature[..=self.sources.len()].iter().enumerate().filter_map(|(index, signature)| {
-            let Signature { name, access, role, pattern, .. } = *signature;
-            let (tensor, access) = match index.checked_sub(1) {
-                Some(source) => (self.sources[source].tensor()?, access),
-                None if self.instr.accumulates() => (self.dst, Access::Update),
-                None => (self.dst, access),
-            };
-            let picks = match pattern {
-                Pattern::Whole => None,
-                Pattern::Picked => self.indices(),
-            };
-            Some(Use { name, access, role, tensor, picks })
-        })
+        let mut operands = 0..self.sources.len() + 1;
+        // Not `filter_map`, whose closure is not inlined into this hottest of loops.
+        std::iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                let operand = operands.next()?;
+                let Signature { name, access, role, pattern, .. } = self.signature[operand];
+                let (tensor, access) = match operand.checked_sub(1).map(|at| self.sources[at]) {
+                    Some(Operand::Scalar(..)) => continue,
+                    Some(Operand::Tensor(tensor)) => (tensor, access),
+                    None => (self.dst, if self.accumulates { Access::Update } else { access }),
+                };
+                let picks = match pattern {
+                    Pattern::Whole => None,
+                    Pattern::Picked => self.indices(),
+                };
+                return Some(Use { name, access, role, tensor, picks });
+            },
+        )
     }
 
     #[inline]
@@ -138,7 +149,8 @@ impl<'a> Op<'a> {
     /// The end of a valid transfer that lies in DRAM.
     #[inline]
     pub fn in_dram(&self) -> Option<Use<'a>> {
-        self.uses().find(|it| it.tensor.memory == Memory::Dram)
+        let is_transfer = matches!(self.unit, Unit::Load | Unit::Store);
+        is_transfer.then(|| self.find(OperandRole::Table))?
     }
 
     /// What picks its rows, if anything does.
@@ -164,7 +176,7 @@ impl<'a> Op<'a> {
 
     /// Whether each element of `dst` comes from the sources' elements at the same index alone.
     pub fn is_elementwise(&self) -> bool {
-        let sums = self.signature[0].role == OperandRole::Sum || self.instr.accumulates();
+        let sums = self.signature[0].role == OperandRole::Sum || self.accumulates;
         !sums && self.indices().is_none()
     }
 

@@ -112,7 +112,7 @@ fn overflow(op: &Op<'_>, bound: &Bound<'_>, row: &[usize]) -> Option<Problem> {
     let fits = |exact: i128| i64::try_from(exact).is_ok_and(|exact| range.contains(&exact));
     let exact = |bits, dtype| i128::from(num::to_i64(bits, dtype));
     let start = |index: &[usize], identity| {
-        if op.instr.accumulates() { exact(bound.dst.view().get(index), dtype) } else { identity }
+        if op.accumulates { exact(bound.dst.view().get(index), dtype) } else { identity }
     };
     let mut all = indices(&bound.dst.layout.shape);
     let index = match Work::of(op).arithmetic {

@@ -25,7 +25,7 @@ impl<'a> Fences<'a> {
 
     #[inline]
     pub fn check(&self, op: &Op<'_>) -> Result<(), Cause> {
-        op.uses().try_for_each(|it| self.check_access(it.tensor, it.access.writes()))
+        op.in_dram().map_or(Ok(()), |it| self.check_access(it.tensor, it.access.writes()))
     }
 
     #[inline]

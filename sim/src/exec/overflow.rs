@@ -56,7 +56,7 @@ impl Lookout {
             return Ok(());
         };
         let (layout, len) = bound.dst.layout.packed();
-        if op.instr.accumulates() || bound.sources.iter().any(Option::is_none) {
+        if op.accumulates || bound.sources.iter().any(Option::is_none) {
             let growth = len.saturating_sub(self.before.len());
             self.before.try_reserve(growth).map_err(|_| Cause::HostMemory(len))?;
             self.before.resize(self.before.len() + growth, 0);
@@ -119,7 +119,7 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> bool {
     }
     indices(&dst.layout.shape).any(|index| {
         let is_finite_in = |view: View<'_>| is_finite_at(view, view.layout.at(&index));
-        if is_finite_in(dst) || op.instr.accumulates() && !is_finite_in(before) {
+        if is_finite_in(dst) || op.accumulates && !is_finite_in(before) {
             return false;
         }
         let mut finite = true;

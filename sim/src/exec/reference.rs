@@ -20,8 +20,7 @@ fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
     let to = op.dst.dtype;
     let arg = |which| bound.source(which).get(index);
     let dtype = |which| bound.source(which).layout.dtype;
-    let start =
-        |identity| if op.instr.accumulates() { bound.dst.view().get(index) } else { identity };
+    let start = |identity| if op.accumulates { bound.dst.view().get(index) } else { identity };
     let reduce = |reduce: ReduceOp| {
         let mut sum = start(reduce.identity(to));
         terms(op, bound, index, &mut |term| sum = reduce.combiner().apply(to, sum, term));

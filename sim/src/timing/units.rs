@@ -231,11 +231,15 @@ impl Units {
 
     /// Times the transfer that is ready first, if that is by `limit`, and all that waited for it.
     fn serve_transfer(&mut self, limit: u64) -> bool {
-        let candidates = [Unit::Load, Unit::Store].map(|unit| {
+        let mut candidate = |unit| {
             let ready = self.ready(unit).filter(|&ready| ready <= limit)?;
             Some((ready, self.queues[unit as usize].waiting[0].entry, unit))
-        });
-        let Some((.., unit)) = candidates.into_iter().flatten().min() else { return false };
+        };
+        let (.., unit) = match (candidate(Unit::Load), candidate(Unit::Store)) {
+            (Some(load), Some(store)) => load.min(store),
+            (Some(only), None) | (None, Some(only)) => only,
+            (None, None) => return false,
+        };
         self.start(unit);
         let computing = [Unit::Matrix, Unit::Vector, Unit::Convert];
         while let Some(unit) = computing.into_iter().find(|&unit| self.ready(unit).is_some()) {

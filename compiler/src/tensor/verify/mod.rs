@@ -23,21 +23,21 @@ const SPARE_STEPS: u32 = 1 << 22;
 type Checked = Result<(), String>;
 
 pub fn verify(program: &Program, machine: &Machine) -> Result<(), Vec<Diagnostic>> {
-    let mut errors = declarations::check(program);
-    if errors.is_empty() {
-        let (context, depths) = (Context::default(), SecondaryMap::new());
-        let mut verifier = Verifier {
-            program,
-            machine,
-            context,
-            depths,
-            depth: 0,
-            spare_steps: SPARE_STEPS,
-            errors,
-        };
-        verifier.block(&program.body);
-        errors = verifier.errors;
-    }
+    verify_declarations(program)?;
+    let (context, depths, errors, spare_steps) =
+        (Context::default(), SecondaryMap::new(), vec![], SPARE_STEPS);
+    let mut verifier =
+        Verifier { program, machine, context, depths, depth: 0, spare_steps, errors };
+    verifier.block(&program.body);
+    outcome(verifier.errors)
+}
+
+/// The part of [`verify`] that must hold before buffers can be given addresses.
+pub fn verify_declarations(program: &Program) -> Result<(), Vec<Diagnostic>> {
+    outcome(declarations::check(program))
+}
+
+fn outcome(mut errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
     errors.truncate(MAX_ERRORS);
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }

@@ -115,7 +115,7 @@ impl Kernels {
     }
 
     fn product<M: Mac>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let (a, b, acc) = (bound.apart(0), bound.apart(1), op.instr.accumulates());
+        let (a, b, acc) = (bound.apart(0), bound.apart(1), op.accumulates);
         if let Instr::Conv { .. } = op.instr {
             let (window, groups, fill) = (op.window, op.groups as usize, op.fill());
             let conv = conv::Conv { x: a, w: b, window, groups, fill, acc };
