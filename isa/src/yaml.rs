@@ -1,12 +1,15 @@
 //! YAML, for machines, schedules and goldens.
 //!
-//! serde_yaml is no longer maintained, so no other module names it. A key is a list of steps from
-//! the top of a document: a name in a map, or a position in a list.
+//! serde_yaml is no longer maintained, so no other module names it. It gives values, but not
+//! where they were written, so those come from granit-parser, which is as lenient about
+//! indentation. A key is a list of steps from the top of a document: a name in a map, or a position
+//! in a list.
 
 use std::fmt;
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny};
-use serde::{Deserializer, Serialize};
+use granit_parser::{Event, Parser};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use serde_yaml::{Mapping, Value};
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
@@ -26,13 +29,60 @@ pub fn write(value: &impl Serialize) -> String {
 
 /// Where `key` is written in a file; failing that, the nearest key that holds it.
 pub fn locate(sources: &Sources, file: FileId, key: &[impl AsRef<str>]) -> Span {
-    let text = &sources.get(file).text;
-    let key: Vec<&str> = key.iter().map(AsRef::as_ref).collect();
-    let found = (1..=key.len()).rev().find_map(|len| {
-        let stop = Seek(&key[..len]).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
-        stop.to_string().contains(FOUND).then(|| stop.location())?
+    let events = events(&sources.get(file).text);
+    let offset = descend(&events, key).and_then(|(name, _)| events[name].1.start.byte_offset());
+    word_at(sources, file, offset.unwrap_or(0))
+}
+
+type Events<'a> = Vec<(Event<'a>, granit_parser::Span)>;
+
+fn events(text: &str) -> Events<'_> {
+    Parser::new_from_str(text).map_while(Result::ok).collect()
+}
+
+/// The [`child`] at the last step of `key` that the document has.
+fn descend(events: &Events, key: &[impl AsRef<str>]) -> Option<(usize, usize)> {
+    // The root follows the start of the stream and that of the document.
+    let steps = key.iter().scan(2, |node, step| {
+        child(events, *node, step.as_ref()).inspect(|&(_, value)| *node = value)
     });
-    word_at(sources, file, found.map_or(0, |location| location.index()))
+    steps.last()
+}
+
+/// Takes one step into the map or the list that starts at the event `node`. Returns the events at
+/// which its name and its value start; for an item of a list they are the same.
+fn child(events: &Events, node: usize, step: &str) -> Option<(usize, usize)> {
+    match events.get(node)?.0 {
+        Event::SequenceStart { .. } => {
+            children(events, node).get(step.parse::<usize>().ok()?).map(|&item| (item, item))
+        }
+        Event::MappingStart { .. } => {
+            let is_step =
+                |at: usize| matches!(&events[at].0, Event::Scalar { value, .. } if value == step);
+            children(events, node).chunks_exact(2).map(|it| (it[0], it[1])).find(|it| is_step(it.0))
+        }
+        Event::Alias { anchor_id: id, .. } => {
+            let is_anchor = |(event, _): &(Event, _)| event.anchor_id() == Some(id);
+            child(events, events[..node].iter().position(is_anchor)?, step)
+        }
+        _ => None,
+    }
+}
+
+/// The events that start the items of a list, or the names and values of a map in turn.
+fn children(events: &Events, node: usize) -> Vec<usize> {
+    let (mut starts, mut depth) = (vec![], 0);
+    for (at, (event, _)) in events.iter().enumerate().skip(node + 1) {
+        let change = match event {
+            Event::MappingStart { .. } | Event::SequenceStart { .. } => 1,
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } if depth == 0 => break,
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => -1,
+            _ => 0,
+        };
+        starts.extend((depth == 0).then_some(at));
+        depth += change;
+    }
+    starts
 }
 
 fn word_at(sources: &Sources, file: FileId, offset: usize) -> Span {
@@ -187,6 +237,8 @@ impl Tree {
 
     /// Refuses a key with nothing after it in `file`, which YAML would take for `null`.
     pub fn check_filled(&self, sources: &Sources, file: FileId) -> Result<(), Diagnostic> {
+        let events = events(&sources.get(file).text);
+        let is_blank = |(_, value): (_, usize)| matches!(&events[value], (Event::Scalar { .. }, span) if span.is_empty());
         let mut open = vec![(Vec::new(), &self.0)];
         while let Some((key, value)) = open.pop() {
             let entries = value.as_mapping().into_iter().flatten();
@@ -195,22 +247,19 @@ impl Tree {
                     Some(([&key[..], &[name.as_str()?]].concat(), value))
                 }),
             );
-            if value.is_null() {
+            if value.is_null() && descend(&events, &key).is_some_and(is_blank) {
+                let error = Diagnostic::error(format!("`{}` has no value", key.join(".")));
                 let span = locate(sources, file, &key);
-                let rest = sources.get(file).text[span.end..].trim_start_matches([' ', '\t', ':']);
-                if rest.is_empty() || rest.starts_with(['\n', '#', ',', '}']) {
-                    let error = Diagnostic::error(format!("`{}` has no value", key.join(".")));
-                    return Err(error.at(span).help("write `null` to delete a key"));
-                }
+                return Err(error.at(span).help("write `null` to delete a key"));
             }
         }
         Ok(())
     }
 
-    /// Whether `key` has a value other than `null`.
-    pub fn sets(&self, key: &[impl AsRef<str>]) -> bool {
+    /// The value of `key`, unless it has none or `null`.
+    pub fn get(&self, key: &[impl AsRef<str>]) -> Option<Self> {
         let value = key.iter().try_fold(&self.0, |value, step| value.get(step.as_ref()));
-        value.is_some_and(|value| !value.is_null())
+        value.filter(|value| !value.is_null()).cloned().map(Self)
     }
 
     pub fn remove(&mut self, key: &[impl AsRef<str>]) -> Option<Self> {
@@ -258,75 +307,6 @@ fn merge(lower: &mut Value, upper: &Value, key: &[String], absent: &mut Vec<Vec<
     }
 }
 
-/// The parser tells a position only with an error, so [`Seek`] raises this one at its key.
-const FOUND: &str = "the key was found";
-
-/// Walks a document down the remaining steps of a key.
-struct Seek<'a>(&'a [&'a str]);
-
-/// Reads a name in a map, and says whether it is the next of these steps.
-struct IsNext<'a>(&'a [&'a str]);
-
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> de::Visitor<'de> for Seek<'_> {
-    type Value = ();
-
-    /// A scalar fails with this text, which finds it when it is an item of a list.
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_empty() { FOUND } else { "a map or a list" })
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Some((_, rest)) = self.0.split_first() else { return Err(de::Error::custom(FOUND)) };
-        while let Some(is_next) = map.next_key_seed(IsNext(self.0))? {
-            match is_next {
-                true => map.next_value_seed(Seek(rest))?,
-                false => drop(map.next_value::<IgnoredAny>()?),
-            }
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        let Some((step, rest)) = self.0.split_first() else { return Err(de::Error::custom(FOUND)) };
-        let mut to_skip = step.parse().unwrap_or(usize::MAX);
-        while to_skip > 0 && list.next_element::<IgnoredAny>()?.is_some() {
-            to_skip -= 1;
-        }
-        list.next_element_seed(Seek(rest)).map(drop)
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for IsNext<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl de::Visitor<'_> for IsNext<'_> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a name")
-    }
-
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<bool, E> {
-        match self.0 {
-            [last] if *last == name => Err(E::custom(FOUND)),
-            steps => Ok(steps[0] == name),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -367,6 +347,20 @@ mod tests {
         assert_eq!((line, &*text), (4, "-2"));
         let (message, line, _) = error("name: a\nchildren:\n- name: b\n- tiles: []\n");
         assert_eq!((&*message, line), ("`children.1.name` is missing", 4));
+    }
+
+    #[test]
+    fn a_key_is_found_past_wide_characters_and_through_an_alias() {
+        let text =
+            "# µ→\nfirst: &shared { x: [a, { y: 1 }] }\nsecond: *shared\nthird: !t {\nz: 2\n}\n";
+        let mut sources = Sources::default();
+        let file = sources.add("test.yaml", text);
+        for (key, word) in
+            [("second.x.1.y", "y"), ("first.x.0", "a"), ("first.x.7", "x"), ("third.z.w", "z")]
+        {
+            let span = locate(&sources, file, &Vec::from_iter(key.split('.')));
+            assert_eq!(&text[span.start..span.end], word, "{key}");
+        }
     }
 
     #[test]

@@ -89,13 +89,16 @@ impl Machine {
         &self,
         overrides: &[impl AsRef<str>],
     ) -> Result<(Self, Vec<Option<Diagnostic>>), Diagnostic> {
-        let layers = overrides.iter().map(|text| Layer::assignment(text.as_ref()));
-        let (mut stack, sources) =
-            (Stack { merged: Tree::of(self), layers: vec![] }, Sources::default());
-        stack.push(layers.collect::<Result<_, _>>()?);
+        let (stack, sources) = (Stack::over(self, overrides)?, Sources::default());
         let machine = stack.resolve(&sources)?;
         let idle = stack.layers.iter().map(|layer| layer.idle(&machine, &sources).next()).collect();
         Ok((machine, idle))
+    }
+
+    /// Refuses an override that no machine could take: an unknown key, or the wrong kind of value.
+    /// One that is merely out of range passes, since other overrides may bring it in.
+    pub fn check_spelling(&self, assignment: &str) -> Result<(), Diagnostic> {
+        Stack::over(self, &[assignment])?.decode(&Sources::default(), |_| Ok(())).map(drop)
     }
 
     /// A machine file with every key, which loads as this machine.
@@ -138,10 +141,11 @@ impl Layer {
     fn idle(&self, machine: &Machine, sources: &Sources) -> impl Iterator<Item = Diagnostic> {
         let keys = machine.idle_keys().into_iter();
         let errors = keys.map(|(key, why)| KeyError::new(&key, format!("has no effect: {why}")));
-        let mut errors: Vec<_> = errors.filter(|error| self.tree.sets(&error.key)).collect();
+        let mut errors: Vec<_> =
+            errors.filter(|error| self.tree.get(&error.key).is_some()).collect();
         // A table of a device's timings may well hold more than the fast model reads.
         let is_param = |error: &KeyError| error.key[1] == "params";
-        let params = self.tree.clone().remove(&["dram", "params"]).unwrap_or_default();
+        let params = self.tree.get(&["dram", "params"]).unwrap_or_default();
         if params.names().count() > errors.iter().filter(|error| is_param(error)).count() {
             errors.retain(|error| !is_param(error));
         }
@@ -160,6 +164,8 @@ impl Layer {
     }
 }
 
+type Check = fn(&Machine) -> Result<(), KeyError>;
+
 struct Stack {
     merged: Tree,
     /// Kept so that an error can be traced to the layer that caused it.
@@ -176,6 +182,13 @@ impl Stack {
         let mut stack = Self { merged, layers: Vec::new() };
         stack.push(vec![layer]);
         stack
+    }
+
+    fn over(machine: &Machine, overrides: &[impl AsRef<str>]) -> Result<Self, Diagnostic> {
+        let layers = overrides.iter().map(|text| Layer::assignment(text.as_ref()));
+        let mut stack = Self { merged: Tree::of(machine), layers: vec![] };
+        stack.push(layers.collect::<Result<_, _>>()?);
+        Ok(stack)
     }
 
     fn preset(preset: &Preset) -> Self {
@@ -222,9 +235,7 @@ impl Stack {
         if tree.depth_of(&["name"]) == 0 {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             tree.merge(&Tree::of(&stem).under(&["name"]));
-        } else if let Some(Ok(name)) =
-            tree.clone().remove(&["name"]).map(|it| it.decode::<String>())
-        {
+        } else if let Some(Ok(name)) = tree.get(&["name"]).map(|it| it.decode::<String>()) {
             check_decoded(&name)
                 .map_err(|error| error.at(yaml::locate(sources, file, &["name"])))?;
         }
@@ -244,8 +255,7 @@ impl Stack {
 
     /// Adds layers that were written together.
     fn push(&mut self, mut layers: Vec<Layer>) {
-        let device =
-            |tree: &Tree| tree.clone().remove(&["dram", "device"])?.decode::<Device>().ok();
+        let device = |tree: &Tree| tree.get(&["dram", "device"])?.decode::<Device>().ok();
         let chosen = layers.iter().rev().find_map(|layer| device(&layer.tree));
         if chosen.is_some() && chosen != device(&self.merged) {
             for key in DEVICE_KEYS {
@@ -263,7 +273,7 @@ impl Stack {
     fn load(&self, sources: &Sources) -> Result<Loaded, Diagnostic> {
         let machine = self.resolve(sources)?;
         let is_complete =
-            |layer: &Layer| Tree::of(&machine).names().all(|key| layer.tree.sets(&[key]));
+            |layer: &Layer| Tree::of(&machine).names().all(|key| layer.tree.get(&[key]).is_some());
         let last = self
             .layers
             .last()
@@ -275,7 +285,11 @@ impl Stack {
     }
 
     fn resolve(&self, sources: &Sources) -> Result<Machine, Diagnostic> {
-        let checked = |machine: Machine| machine.check_keys().map(|()| machine);
+        self.decode(sources, Machine::check_keys)
+    }
+
+    fn decode(&self, sources: &Sources, check: Check) -> Result<Machine, Diagnostic> {
+        let checked = |machine| check(&machine).map(|()| machine);
         let machine = self.merged.decode().and_then(checked).map_err(|error| {
             match self.layers.iter().max_by_key(|layer| layer.tree.depth_of(&error.key)) {
                 Some(layer) => layer.blame(error, sources),
