@@ -29,42 +29,14 @@
 //!
 //! Work is spread over the current rayon thread pool. No result depends on it.
 
-mod c;
-mod command;
-mod diagnostic;
-mod diff;
-mod error;
-mod flags;
-mod html;
-mod inputs;
-mod machine;
-mod model;
-mod output;
-mod overflow;
-mod precision;
-mod program;
-mod report;
-mod run;
-mod source;
+#[doc(inline)]
+pub use tensim_command::command;
+#[doc(inline)]
+pub use tensim_library::{
+    CompileOptions, DType, Declaration, Diagnostic, Distribution, Error, ErrorKind, ImportOptions,
+    Inputs, Machine, Plan, Precision, Program, Report, Result, Run, RunOptions, Source, Tensor,
+    TuneOptions, Tuning,
+};
+// For the Python package and the project's own tests, and promised to nobody.
 #[doc(hidden)]
-pub mod suite;
-#[doc(hidden)]
-pub mod sweep;
-mod tensor;
-mod text;
-mod tune;
-
-pub use command::command;
-pub use diagnostic::Diagnostic;
-pub use error::{Error, ErrorKind, Result};
-pub use inputs::Inputs;
-pub use machine::Machine;
-pub use precision::Plan;
-pub use program::{CompileOptions, Declaration, Program};
-pub use report::Report;
-pub use run::{Run, RunOptions};
-pub use source::{ImportOptions, Source};
-pub use tensim_compiler::precision::Precision;
-pub use tensim_isa::DType;
-pub use tensor::Tensor;
-pub use tune::{Distribution, TuneOptions, Tuning};
+pub use {tensim_suite as suite, tensim_sweep as sweep};

@@ -24,15 +24,6 @@ const ATTEMPTS: u64 = 4;
 /// Stands in for an infinite error, which would make every way of a group look alike.
 const HUGE_ERROR: f64 = 1e10;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    /// Of each output, relative and in the Frobenius norm.
-    pub max_error: f64,
-    /// How many samples to tune on, and to check on. Neither is 0.
-    pub tuning_samples: u64,
-    pub held_out_samples: u64,
-}
-
 /// A plan, its cycles, and its error on the worst of some samples.
 #[derive(Clone)]
 struct Trial {
@@ -53,16 +44,19 @@ struct Search<'a, B: Bench> {
     trials: Vec<Trial>,
 }
 
+/// `max_error` is that of each output, relative and in the Frobenius norm. Neither count of
+/// samples is 0.
 pub fn within_budget<B: Bench>(
     program: &Program,
     machine: &Machine,
-    budget: Budget,
+    max_error: f64,
+    [tuning_samples, held_out_samples]: [u64; 2],
     bench: &B,
 ) -> Result<(Plan, BudgetReport), B::Error> {
     let program = &live(program, bench)?;
     let source = bench.build(program)?;
     let mut search = Search { program, bench, source, tuning: vec![], trials: vec![] };
-    search.tuning = search.references((0..budget.tuning_samples).map(Sample::Tuning))?;
+    search.tuning = search.references((0..tuning_samples).map(Sample::Tuning))?;
     search.attempt(Plan::default())?;
     search.try_uniform()?;
     let groups = search.groups(machine)?;
@@ -70,28 +64,28 @@ pub fn within_budget<B: Bench>(
     let paths = panels.map(|panel| Path::new(&groups, panel));
     let fitted = if groups.len() > 1 { FITTED } else { 1.0 };
 
-    let (mut target, mut first) = (MARGIN * budget.max_error, 0);
+    let (mut target, mut first) = (MARGIN * max_error, 0);
     loop {
         paths.iter().try_for_each(|path| search.bisect(path, fitted * target))?;
         let limit = |plan: &Plan| if plan.products.is_empty() { target } else { fitted * target };
-        let is_patient = first < ATTEMPTS * budget.held_out_samples;
+        let is_patient = first < ATTEMPTS * held_out_samples;
         let passing =
             search.trials.iter().filter(|trial| is_patient && trial.error <= limit(&trial.plan));
         let best = passing.min_by_key(|trial| trial.cycles).unwrap_or(&search.trials[0]).clone();
-        let samples = (first..first + budget.held_out_samples).map(Sample::HeldOut);
+        let samples = (first..first + held_out_samples).map(Sample::HeldOut);
         let held_out = search.references(samples)?;
         let (checked, heat_map) = search.judge(&best.plan, &held_out)?;
-        if checked.error <= budget.max_error {
+        if checked.error <= max_error {
             let random = shuffled(&best.plan, &groups).map(|plan| search.judge(&plan, &held_out));
             let random = random.transpose()?.map(|(trial, _)| trial);
             let report = BudgetReport {
-                max_error: budget.max_error,
+                max_error,
                 lowered: best.plan != Plan::default(),
                 source_cycles: search.trials[0].cycles,
                 cycles: best.cycles,
                 tuning_error: best.error,
                 held_out_error: checked.error,
-                uniform: search.fastest_uniform(budget.max_error).map(|it| it.beside(&best)),
+                uniform: search.fastest_uniform(max_error).map(|it| it.beside(&best)),
                 random: random.map(|it| Baseline { cycles: it.cycles, held_out_error: it.error }),
                 curve: search.curve().map(|trial| trial.beside(&best)).collect(),
                 products: groups.iter().map(|group| describe(group, &best.plan)).collect(),
@@ -100,8 +94,8 @@ pub fn within_budget<B: Bench>(
             return Ok((best.plan, report));
         }
         // Those inputs have now had a say in the choice, so the next check takes others.
-        target = best.error * (MARGIN * budget.max_error / checked.error).max(0.5);
-        first += budget.held_out_samples;
+        target = best.error * (MARGIN * max_error / checked.error).max(0.5);
+        first += held_out_samples;
     }
 }
 

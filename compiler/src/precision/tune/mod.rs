@@ -8,14 +8,16 @@ mod model;
 mod path;
 mod points;
 mod report;
+mod samples;
 
 use tensim_diag::Diagnostic;
 
-pub use self::budget::{Budget, within_budget};
+pub use self::budget::within_budget;
 pub use self::points::{Thresholds, by_points};
 pub use self::report::{
     Baseline, BudgetReport, Candidate, HeatMap, PointsReport, ProductPoints, ProductPrecision,
 };
+pub use self::samples::{Distribution, Samples};
 use super::Tensors;
 use super::site::Site;
 use crate::array::Program;

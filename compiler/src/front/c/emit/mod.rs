@@ -8,6 +8,7 @@ mod mix;
 mod overlap;
 mod points;
 mod print;
+mod splice;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;

@@ -1,0 +1,236 @@
+//! `tensim run`.
+
+use std::io::Write;
+use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tensim_flags::{CompileFlags, MachineFlags, RunFlags};
+use tensim_library::program::Text;
+use tensim_library::run::{NamedTensor, Views};
+use tensim_library::{Inputs, Machine, Program, Result, Run, RunOptions, Source};
+use tensim_output::{Contents, Destination, Output, TensorWriter};
+use tensim_sim::exec::{Element, Watch};
+use tensim_sim::report::TraceOptions;
+
+use super::console::{self, Progress};
+use super::narrator::Narrator;
+use super::{keep_apart, optional};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  tensim run dense.arr --set nbin.size=64KiB --profile
+  tensim run dense.arr --in inputs.npz --out outputs.npz --check
+  tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
+  tensim run model.onnx -D batch_size=1 --timing-only --html report.html
+  tensim run gemm.tasm --timing-only --json report.json --trace trace.json
+  tensim run Resnet18.csv -m scale.cfg --all-layers";
+
+/// The steps of the progress bar.
+const STEPS: u64 = 1000;
+
+#[derive(Args, Debug)]
+pub struct RunCommand {
+    /// An array program (.arr), C, an ONNX model, a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
+    file: PathBuf,
+    #[command(flatten)]
+    machine: MachineFlags,
+    #[command(flatten)]
+    compile: CompileFlags,
+    /// Say what the compiler did with each source line
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    run: RunFlags,
+    /// Write all outputs by name, as .npz or .safetensors; or the only one as .npy
+    #[arg(long, value_name = "FILE", conflicts_with = "timing_only")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    show: ShowFlags,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Reports")]
+struct ShowFlags {
+    /// Write the report for scripts
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the report for a browser, with a timeline, a roofline and the annotated source
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// List every layer, not only the costliest
+    #[arg(long)]
+    all_layers: bool,
+    /// Show cycles and stalls beside each source line, and the critical path
+    #[arg(long)]
+    profile: bool,
+    /// Write a timeline for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Trace only these cycles; either end may be left out
+    #[arg(long, value_name = "FROM..TO", requires = "trace", value_parser = window)]
+    trace_window: Option<Range<u64>>,
+    /// Print each instruction as it executes
+    #[arg(long)]
+    log: bool,
+    /// Print each instruction that writes an element, such as 'y[17,33]'
+    #[arg(long, value_name = "ELEMENT", conflicts_with = "timing_only")]
+    watch: Vec<Element>,
+}
+
+fn window(text: &str) -> Result<Range<u64>, &'static str> {
+    let cycle = |text: &str, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
+    let ends =
+        text.split_once("..").and_then(|(from, to)| Some(cycle(from, 0)?..cycle(to, u64::MAX)?));
+    ends.filter(|window| !window.is_empty()).ok_or("expected rising cycles, as in 1000..2000")
+}
+
+/// Everything that a run writes to, checked before it starts.
+struct Destinations {
+    tensors: Option<TensorWriter>,
+    json: Option<Destination>,
+    html: Option<Destination>,
+    trace: Option<Destination>,
+    text: Destination,
+}
+
+impl Destinations {
+    /// All but the text for people.
+    fn files(&self) -> Vec<&Destination> {
+        let reports = [&self.json, &self.html, &self.trace].into_iter().flatten();
+        self.tensors.iter().map(|it| &it.destination).chain(reports).collect()
+    }
+}
+
+impl RunCommand {
+    pub fn execute(self) -> Result<u8> {
+        let inputs = self.run.inputs.load(Path::new(""));
+        let to = self.destinations(&inputs)?;
+        let machine = self.machine.load(Path::new(""))?;
+        let source =
+            Source::open(&self.file, &self.compile.import.options(Path::new(""), &inputs))?;
+        keep_apart(&to.files(), machine.files().chain(source.files()))?;
+        console::show(&[machine.warnings(), source.warnings()].concat());
+        let mut options =
+            self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
+        options.record = to.html.is_some();
+        let source = if options.timing_only { source.without_weights() } else { source };
+        let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
+        if let Some(tensors) = &to.tensors {
+            tensors.check(program.outputs().map(|output| output.name))?;
+        }
+        if self.explain {
+            to.text.write(program.text(Text::Explain)? + "\n")?;
+        }
+        let offers = inputs.open()?;
+        match (options.timing_only, self.run.inputs.are_given()) {
+            (true, true) => {
+                console::note("with `--timing-only`, the inputs' values are not simulated")
+            }
+            (false, false) if program.inputs().next().is_some() => {
+                console::note("no `--in` was given, so the inputs are random, from seed 0");
+            }
+            (false, true) => offers.note_on_random(&source).iter().for_each(|it| console::note(it)),
+            _ => {}
+        }
+        let values = offers.values(&program, &options)?;
+        let Some(run) = self.simulate(&program, &machine, values.as_deref(), &options, &to)? else {
+            return Ok(0);
+        };
+        self.present(&program, &run, &to)?;
+        console::show(&run.warnings);
+        console::show(&run.findings);
+        if options.check && run.findings.is_empty() {
+            console::note(match source.has_oracle() {
+                true => "the checks found nothing, and the outputs are the oracle's bit for bit",
+                false => "the checks found nothing; without an array program, there is no oracle",
+            });
+        }
+        Ok(u8::from(!run.findings.is_empty()))
+    }
+
+    fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
+        let tensors = self.out.as_deref().map(TensorWriter::new).transpose()?;
+        let json = optional(Contents::Report, &self.show.json)?;
+        let html = optional(Contents::Text, &self.show.html)?;
+        let trace = optional(Contents::Trace, &self.show.trace)?;
+        let to = Destinations { tensors, json, html, trace, text: Destination::stdout() };
+        keep_apart(&to.files(), inputs.paths().chain([&*self.file]).chain(self.compile.files()))?;
+        Ok(Destinations { text: Destination::for_people(to.files()), ..to })
+    }
+
+    /// `None` if the run was cut short because nobody was left to see its results.
+    fn simulate(
+        &self,
+        program: &Program,
+        machine: &Machine,
+        values: Option<&[NamedTensor]>,
+        options: &RunOptions,
+        to: &Destinations,
+    ) -> Result<Option<Run>> {
+        let show = &self.show;
+        let mut trace = to.trace.as_ref().map(Destination::open).transpose()?;
+        let narrator = Narrator::new(program, &to.text)?;
+        // A bar would tear the lines that are printed meanwhile.
+        let bar = (!show.log && show.watch.is_empty()).then(Progress::new);
+        let has_reports = [&to.json, &to.html, &to.trace].into_iter().any(Option::is_some);
+        let only_text = to.tensors.is_none() && !has_reports && !options.check;
+        let unheard = || only_text && narrator.is_unheard();
+        let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
+        let run = program.run_with(
+            machine,
+            values,
+            options,
+            Views {
+                profile: show.profile,
+                trace: trace.as_mut().map(|out| TraceOptions { out, window }),
+                log: show.log.then_some(&mut |executed| narrator.executed(executed)),
+                watch: (!show.watch.is_empty()).then_some(Watch {
+                    elements: &show.watch,
+                    on_write: &mut |write| narrator.wrote(write),
+                }),
+                progress: Some(&mut |progress| {
+                    bar.iter().for_each(|bar| advance(bar, progress));
+                    if unheard() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                }),
+                ..Views::default()
+            },
+        );
+        if unheard() {
+            return Ok(None);
+        }
+        narrator.finish()?;
+        // A trace that has failed ends the run, and is the cause to report.
+        if let Some((destination, out)) = to.trace.as_ref().zip(trace.as_mut()) {
+            out.flush().map_err(|cause| destination.error(cause))?;
+        }
+        let run = run?;
+        trace.map_or(Ok(()), Output::commit)?;
+        Ok(Some(run))
+    }
+
+    fn present(&self, program: &Program, run: &Run, to: &Destinations) -> Result<()> {
+        if let Some(tensors) = &to.tensors {
+            let outputs: Vec<_> =
+                run.outputs.iter().map(|(name, tensor)| (name.as_str(), &tensor.0)).collect();
+            tensors.write(&outputs)?;
+        }
+        if let Some(json) = &to.json {
+            json.write(run.report.to_json())?;
+        }
+        if let Some(html) = &to.html {
+            html.write(run.report.to_html())?;
+        }
+        let mut text =
+            if self.show.all_layers { run.report.0.to_full_text() } else { run.report.to_string() };
+        if self.show.profile {
+            text = format!("{text}\n{}", run.report.profile(program));
+        }
+        to.text.write(text)
+    }
+}
+
+fn advance(bar: &Progress, progress: tensim_sim::Progress) {
+    let done = progress.fraction.map(|fraction| ((fraction * STEPS as f64) as u64, STEPS));
+    bar.update(done, || format!("{} instructions", progress.executed));
+}

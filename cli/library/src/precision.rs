@@ -1,0 +1,67 @@
+//! Precision plans, and sources that were made to follow one.
+
+use std::path::Path;
+
+use tensim_compiler::precision;
+use tensim_compiler::{Options, array, compile};
+use tensim_diag::Sources;
+
+use crate::source::Content;
+use crate::{Error, Machine, Precision, Program, Result, Source};
+
+/// The precision in which each `matmul` and `conv` multiplies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan(pub(crate) precision::Plan);
+
+impl Plan {
+    /// One precision for every product, as with `--precision`.
+    pub fn uniform(precision: Precision) -> Self {
+        Self(precision::Plan::uniform(precision))
+    }
+
+    /// Reads a plan's file, as with `--plan`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let mut sources = Sources::default();
+        let file = sources.read(path.as_ref()).map_err(Error::unlocated)?;
+        let plan = precision::Plan::parse(&sources, file);
+        plan.map(Self).map_err(|error| Error::located(error, &sources))
+    }
+
+    /// The contents of its file.
+    pub fn to_json(&self) -> String {
+        self.0.to_json()
+    }
+}
+
+/// A source's array program, after it was made to follow a plan.
+pub(crate) struct Lowered {
+    pub plan: Plan,
+    pub array: array::Program,
+}
+
+impl Source {
+    #[doc(hidden)]
+    pub fn array(&self) -> Result<&array::Program> {
+        match &self.0.content {
+            Content::Array(array) => Ok(array),
+            _ => Err(self.cannot("has its types fixed, and takes no precision or plan")),
+        }
+    }
+
+    /// Makes this source's array program, or a rewrite of it, follow a plan.
+    pub(crate) fn follow(&self, array: &array::Program, plan: &Plan) -> Result<array::Program> {
+        precision::apply(array, &plan.0).map_err(|error| Error::located(error, &self.0.sources))
+    }
+
+    /// Compiles a rewrite of this source's array program.
+    pub(crate) fn compile_variant(
+        &self,
+        variant: &array::Program,
+        machine: &Machine,
+        options: &Options,
+    ) -> Result<Program> {
+        let compiled = compile(variant, &self.0.sources, &machine.inner, options);
+        let compiled = compiled.map_err(|error| Error::located(error, &self.0.sources))?;
+        Ok(Program::new(self.clone(), Some(compiled)))
+    }
+}

@@ -1,0 +1,187 @@
+//! Running a program, and checking what it gave against the oracle.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tensim_compiler::array::interpret;
+use tensim_compiler::precision::tune::Measured;
+use tensim_sim::exec::{self, Cause, Fault, Refusal};
+
+use crate::html::RunContext;
+use crate::source::Content;
+use crate::tensor::mismatch;
+use crate::{Diagnostic, Error, ErrorKind, Inputs, Machine, Program, Report, Result, Tensor};
+
+/// How a program is run. The default computes values, without checks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Count the same cycles without reading values or computing outputs.
+    pub timing_only: bool,
+    /// Look for uninitialised reads, accumulator overflow and, if the program was compiled here,
+    /// outputs that differ from the oracle's.
+    pub check: bool,
+    /// A program that would execute more faults.
+    pub max_instructions: u64,
+    /// Keep the timeline and the cost of each source line for [`Report::to_html`], in memory that
+    /// does not grow with the run. No figure changes.
+    pub record: bool,
+    /// Another thread may set this to end the simulation soon, with [`ErrorKind::Cancelled`].
+    pub cancel: Option<Arc<AtomicBool>>,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            timing_only: false,
+            check: false,
+            max_instructions: exec::DEFAULT_LIMIT,
+            record: false,
+            cancel: None,
+        }
+    }
+}
+
+/// What came of running a program.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    pub report: Report,
+    /// By name. There are none after a run for timing only.
+    pub outputs: BTreeMap<String, Tensor>,
+    /// What [`RunOptions::check`] found wrong.
+    pub findings: Vec<Diagnostic>,
+    /// Names the first layer, if any, in which finite operands gave an infinity or NaN in a float
+    /// narrower than f32.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// The simulator's options, of which [`RunOptions`] sets the limit, the check and the tracks.
+pub type Views<'a> = tensim_sim::Options<'a>;
+
+/// An input by name.
+pub type NamedTensor = (String, tensim_isa::Tensor);
+
+impl Program {
+    /// Simulates the program on any machine that meets its needs. If `inputs` replace a model's
+    /// initialisers, the model is first compiled again with them.
+    pub fn run(&self, machine: &Machine, inputs: &Inputs, options: &RunOptions) -> Result<Run> {
+        let offers = inputs.open()?;
+        let mut program = self.clone();
+        while let Some(recompiled) = program.with_initializers(&offers)? {
+            program = recompiled;
+        }
+        let values = offers.values(&program, options)?;
+        let progress = &mut |_| match &options.cancel {
+            Some(cancel) if cancel.load(Ordering::Relaxed) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        let views = Views { progress: Some(progress), ..Views::default() };
+        program.run_with(machine, values.as_deref(), options, views)
+    }
+
+    #[doc(hidden)]
+    pub fn run_with<'a>(
+        &'a self,
+        machine: &'a Machine,
+        values: Option<&'a [NamedTensor]>,
+        options: &RunOptions,
+        views: Views<'a>,
+    ) -> Result<Run> {
+        let &RunOptions { max_instructions: limit, check, record, .. } = options;
+        let shows_profile = views.profile;
+        let views =
+            Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
+        let mut run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
+            .map_err(|error| self.explain(error))?;
+        let overflow = values.map(|values| self.judge_overflows(run.overflows, machine, values));
+        let warnings = overflow.transpose()?.flatten().into_iter().collect();
+        run.report.overrides = machine.overrides.clone();
+        let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());
+        let context = RunContext::new(self, run.operand_types, recorded);
+        run.report.profile.take_if(|_| !shows_profile);
+
+        let outputs: BTreeMap<_, _> =
+            run.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect();
+        let error = tensim_diag::Diagnostic::error;
+        let findings = run
+            .findings
+            .iter()
+            .map(|found| self.blame(found.pc, error(found.problem.to_string()), &[]));
+        let mut findings: Vec<_> = findings.collect();
+        if let Some(values) = values.filter(|_| options.check) {
+            let wrong = self.disagreements(values, &outputs)?;
+            findings.extend(wrong.into_iter().map(|text| Diagnostic::unlocated(&error(text))));
+        }
+        Ok(Run { report: Report(run.report, context), outputs, findings, warnings })
+    }
+
+    /// A plain run, in which an overflow is no error.
+    pub(crate) fn measure(&self, machine: &Machine, values: &[NamedTensor]) -> Result<Measured> {
+        let run = tensim_sim::simulate(self.code(), &machine.inner, Some(values), Views::default());
+        let run = run.map_err(|error| self.explain(error))?;
+        let (outputs, overflowed) = (run.outputs.into_iter().collect(), run.overflows.narrowing);
+        Ok(Measured { outputs, cycles: run.report.cycles, overflowed: overflowed.is_some() })
+    }
+
+    /// How each output differs from the oracle's. Without an array program there is no oracle.
+    #[doc(hidden)]
+    pub fn disagreements(
+        &self,
+        values: &[NamedTensor],
+        outputs: &BTreeMap<String, Tensor>,
+    ) -> Result<Vec<String>> {
+        let Content::Array(array) = &self.source.0.content else { return Ok(vec![]) };
+        let array = self.lowered.as_ref().map_or(array, |lowered| &lowered.array);
+        let expected = interpret(array, &values.iter().cloned().collect())
+            .map_err(|cause| Error::input(format!("cannot check the outputs: {cause}")))?;
+        let compare = |(name, expected): (&String, _)| match outputs.get(name) {
+            Some(actual) => mismatch(name, &actual.0, ("the oracle", expected), None),
+            None => Some(format!("the oracle's output `{name}` is missing")),
+        };
+        Ok(expected.iter().filter_map(compare).collect())
+    }
+
+    fn explain(&self, error: tensim_sim::Error) -> Error {
+        let name = &self.source.0.name;
+        let message = format!("cannot run {name}: {error}");
+        match error {
+            tensim_sim::Error::Exec(exec::Error::Fault(fault)) => self.explain_fault(*fault),
+            tensim_sim::Error::Exec(exec::Error::Refused(Refusal::NoConstant(_))) => {
+                Error::advising(message, "run it with `--timing-only`")
+            }
+            tensim_sim::Error::Cancelled => {
+                let error = tensim_diag::Diagnostic::error(message);
+                Error::new(ErrorKind::Cancelled, Diagnostic::unlocated(&error))
+            }
+            _ => Error::input(message),
+        }
+    }
+
+    fn explain_fault(&self, Fault { cause, at }: Fault) -> Error {
+        let mut error = tensim_diag::Diagnostic::error(cause.to_string());
+        error.help.extend(match cause {
+            Cause::Limit(_) => Some("`--max-instructions` sets the limit".into()),
+            Cause::DependsOnData(_) => Some("run it without `--timing-only`".into()),
+            _ => None,
+        });
+        let kind = if cause.blames_program() { ErrorKind::Fault } else { ErrorKind::Input };
+        Error::new(kind, self.blame(at.pc, error, &at.operands))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_run_can_be_cancelled() {
+        let program = Program::assemble("spin.tasm", "move.i64 r1, 1\nspin: branch r1, spin\n");
+        let cancel = Some(Arc::new(AtomicBool::new(true)));
+        let options = RunOptions { max_instructions: u64::MAX, cancel, ..RunOptions::default() };
+        let run = program.unwrap().run(&Machine::default(), &Inputs::new(), &options);
+        assert_eq!(run.unwrap_err().kind(), ErrorKind::Cancelled);
+    }
+}

@@ -1,0 +1,355 @@
+//! Source files of every kind. Importing one does not depend on the machine, so a sweep does it once.
+
+pub mod c;
+mod onnx;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tensim_compiler::{array, front, tensor};
+use tensim_diag::{FileId, Sources};
+
+use crate::inputs::{BuiltIn, Offers};
+use crate::text::{has_extension, list};
+use crate::{Diagnostic, Error, Inputs, Result};
+
+/// A kind of source file.
+pub struct SourceKind {
+    pub extension: &'static str,
+    /// Completes "this file is".
+    pub what: &'static str,
+    /// What starts a comment.
+    pub comment: Option<&'static str>,
+    /// Whether the command computes values without being asked to.
+    pub values_by_default: bool,
+    takes_defines: bool,
+    import: Frontend,
+}
+
+enum Frontend {
+    Text(fn(&mut Importer, FileId) -> Result<Content, Errors>),
+    Binary(fn(&mut Importer, Bytes) -> Result<Content>),
+}
+
+type Errors = Vec<tensim_diag::Diagnostic>;
+
+/// What an importer reads from and adds to.
+struct Importer<'a> {
+    path: &'a Path,
+    options: &'a ImportOptions,
+    /// The inputs of `options`.
+    offers: &'a Offers<'a>,
+    sources: Sources,
+    warnings: Vec<tensim_diag::Diagnostic>,
+    built_in: BuiltIn,
+}
+
+const KINDS: [&SourceKind; 7] = [&ARRAY, &C, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
+
+const ARRAY: SourceKind = SourceKind {
+    extension: "arr",
+    what: "an array program",
+    comment: Some("#"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Frontend::Text(|Importer { options, sources, .. }, file| {
+        front::arr::parse(sources, file, &options.defines).map(Content::Array)
+    }),
+};
+
+const ONNX: SourceKind = SourceKind {
+    extension: "onnx",
+    what: "an ONNX model",
+    comment: None,
+    values_by_default: true,
+    takes_defines: true,
+    import: Frontend::Binary(onnx::import),
+};
+
+const C: SourceKind = SourceKind {
+    extension: "c",
+    what: "C",
+    comment: Some("//"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Frontend::Text(c::import),
+};
+
+const TOPOLOGY: SourceKind = SourceKind {
+    extension: "csv",
+    what: "a SCALE-Sim topology",
+    comment: Some("#"),
+    values_by_default: false,
+    takes_defines: false,
+    import: Frontend::Text(|importer, file| {
+        let (program, warnings) = front::topology::parse(&importer.sources, file)?;
+        importer.warnings = warnings;
+        Ok(Content::Array(program))
+    }),
+};
+
+const TENSOR: SourceKind = SourceKind {
+    extension: "tir",
+    what: "tensor IR",
+    comment: Some("#"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Frontend::Text(|Importer { options, sources, built_in, .. }, file| {
+        let program = front::tir::parse(sources, file, &options.defines)?;
+        program.tensors.values().for_each(|it| built_in.add_stored(&it.name, it.dtype, &it.shape));
+        Ok(Content::Tensor(program))
+    }),
+};
+
+pub const ASSEMBLY: SourceKind = SourceKind {
+    extension: "tasm",
+    what: "assembly",
+    comment: Some(";"),
+    values_by_default: true,
+    takes_defines: true,
+    import: Frontend::Text(|Importer { options, sources, built_in, .. }, file| {
+        let assembly = tensim_asm::assemble(sources, file, &options.defines)?;
+        if assembly.program.code.is_empty() {
+            let message = format!("{} has no instructions", sources.get(file).name);
+            return Err(tensim_diag::Diagnostic::error(message).into());
+        }
+        built_in.add_symbols(&assembly.program.symbols);
+        Ok(Content::Assembly(assembly))
+    }),
+};
+
+pub const BINARY: SourceKind = SourceKind {
+    extension: "tbin",
+    what: "a binary program",
+    comment: None,
+    values_by_default: true,
+    takes_defines: false,
+    import: Frontend::Binary(|importer, bytes| {
+        let program = tensim_isa::Program::from_bytes(bytes)
+            .map_err(|cause| Error::reading(importer.path, cause))?;
+        importer.built_in.add_symbols(&program.symbols);
+        Ok(Content::Binary(program))
+    }),
+};
+
+/// What a source is once it has been read.
+pub(crate) enum Content {
+    Array(array::Program),
+    Tensor(tensor::Program),
+    Assembly(tensim_asm::Assembly),
+    Binary(tensim_isa::Program),
+}
+
+/// How a source is read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// Names and values, as for `-D`: each replaces that of a `param` or an `.equ`, or fixes a
+    /// model's symbolic dimension. In C it is a macro, or else the value of an integer variable.
+    pub defines: Vec<(String, String)>,
+    /// Where a model finds its other dimensions, the values of inputs that decide shapes, and those
+    /// that replace initialisers; and where C finds its other sizes. They must suit the source.
+    pub inputs: Inputs,
+    /// Folders to search for C's headers, as for `-I`.
+    pub include_dirs: Vec<PathBuf>,
+    /// C's macros that `-D` names without a value.
+    #[doc(hidden)]
+    pub switches: Vec<String>,
+}
+
+/// An array program, C, an ONNX model, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`,
+/// read and checked. Cloning shares it.
+#[derive(Clone)]
+pub struct Source(pub(crate) Arc<Imported>);
+
+pub(crate) struct Imported {
+    pub name: String,
+    pub kind: &'static SourceKind,
+    pub sources: Sources,
+    pub content: Content,
+    pub built_in: BuiltIn,
+    /// What it was imported from, and how.
+    file: (PathBuf, Bytes),
+    pub options: ImportOptions,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Source {
+    /// Reads a file, whose extension gives its kind: `.arr`, `.c`, `.onnx`, `.csv`, `.tir`,
+    /// `.tasm` or `.tbin`.
+    pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
+        SourceKind::of(path.as_ref())?.open(path.as_ref(), options)
+    }
+
+    /// Reads `text` as if it were the file `name`.
+    pub fn from_text(name: &str, text: &str, options: &ImportOptions) -> Result<Self> {
+        SourceKind::of(Path::new(name))?.read(name, text, options)
+    }
+
+    /// What it asks for that is not modelled.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.0.warnings
+    }
+}
+
+#[doc(hidden)]
+impl Source {
+    /// The other files that it reads: includes, headers and data.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.0.sources.paths.iter().map(PathBuf::as_path)
+    }
+
+    /// The same file again, with `inputs` in place of any that it was given under their names.
+    pub(crate) fn reimport(&self, inputs: Inputs) -> Result<Self> {
+        let Imported { kind, file: (path, bytes), options, .. } = &*self.0;
+        let options = ImportOptions { inputs: inputs.before(&options.inputs), ..options.clone() };
+        Ok(kind.import(path, bytes.clone(), &options)?.0)
+    }
+
+    pub fn kind(&self) -> &'static SourceKind {
+        self.0.kind
+    }
+
+    pub fn needs_compiling(&self) -> bool {
+        matches!(self.0.content, Content::Array(_) | Content::Tensor(_))
+    }
+
+    pub fn has_oracle(&self) -> bool {
+        matches!(self.0.content, Content::Array(_))
+    }
+
+    /// What the import made of the file and all that it includes. A `.tbin` includes nothing.
+    pub fn meaning(&self) -> Vec<u8> {
+        match &self.0.content {
+            Content::Array(array) => array.to_string().into_bytes(),
+            Content::Tensor(tensor) => tensor.to_string().into_bytes(),
+            Content::Assembly(assembly) => assembly.program.to_bytes(),
+            Content::Binary(_) => vec![],
+        }
+    }
+
+    /// This source for timing only, so that compiling it converts and packs no weights. One that
+    /// is shared already stays as it is.
+    pub fn without_weights(mut self) -> Self {
+        if let Some(Imported { content: Content::Array(program), .. }) = Arc::get_mut(&mut self.0) {
+            for array in program.arrays.values_mut() {
+                if let array::Role::Constant(data) = &mut array.role {
+                    *data = None;
+                }
+            }
+        }
+        self
+    }
+
+    /// The error for something that was asked of the wrong kind of source.
+    pub(crate) fn cannot(&self, consequence: &str) -> Error {
+        self.kind().cannot(&self.0.name, consequence)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.0.name).finish()
+    }
+}
+
+impl SourceKind {
+    pub fn of(path: &Path) -> Result<&'static Self> {
+        KINDS.into_iter().find(|kind| has_extension(path, kind.extension)).ok_or_else(|| {
+            Error::advising(
+                format!("{} is not named as a source file", path.display()),
+                Self::help(),
+            )
+        })
+    }
+
+    pub fn is_c(&self) -> bool {
+        self.extension == C.extension
+    }
+
+    pub fn help() -> String {
+        format!(
+            "the kinds of source are {}",
+            list(KINDS.map(|kind| format!(".{}", kind.extension)))
+        )
+    }
+
+    pub fn open(&'static self, path: &Path, options: &ImportOptions) -> Result<Source> {
+        self.import_checked(path, self.bytes(path)?, options)
+    }
+
+    pub fn bytes(&self, path: &Path) -> Result<Bytes> {
+        let bytes = match self.import {
+            Frontend::Text(_) => tensim_diag::read_file(path).map(Bytes::from),
+            Frontend::Binary(_) => crate::tensor::map(path),
+        };
+        bytes.map_err(|cause| Error::reading(path, cause))
+    }
+
+    pub fn read(&'static self, name: &str, text: &str, options: &ImportOptions) -> Result<Source> {
+        self.import_checked(Path::new(name), Bytes::copy_from_slice(text.as_bytes()), options)
+    }
+
+    fn import_checked(
+        &'static self,
+        path: &Path,
+        bytes: Bytes,
+        options: &ImportOptions,
+    ) -> Result<Source> {
+        let (source, offers) = self.import(path, bytes, options)?;
+        offers.check(&source).map(|()| source)
+    }
+
+    /// It is for the caller to check that the inputs of `options`, which it gets open, suit the source.
+    pub fn import<'a>(
+        &'static self,
+        path: &Path,
+        bytes: Bytes,
+        options: &'a ImportOptions,
+    ) -> Result<(Source, Offers<'a>)> {
+        let name = path.display().to_string();
+        if let Some((define, _)) = options.defines.first().filter(|_| !self.takes_defines) {
+            let error = self.objection(&name, "has nothing for `-D` to set");
+            return Err(Error::unlocated(error.unused_define(define, [])));
+        }
+        if !self.is_c() {
+            if let Some(switch) = options.switches.first() {
+                return Err(
+                    self.cannot(&name, &format!("needs a value, as in `-D {switch}=VALUE`"))
+                );
+            } else if !options.include_dirs.is_empty() {
+                return Err(self.cannot(&name, "has no headers for `-I` to find"));
+            }
+        }
+        let opened = options.inputs.open()?;
+        let offers = &opened;
+        let (sources, warnings, built_in) = Default::default();
+        let mut importer = Importer { path, options, offers, sources, warnings, built_in };
+        let unreadable = |cause| Error::reading(path, cause);
+        let content = match self.import {
+            Frontend::Binary(import) => import(&mut importer, bytes.clone())?,
+            Frontend::Text(import) => {
+                let text = tensim_diag::decode_text(&bytes).map_err(unreadable)?;
+                let file = importer.sources.add(&name, &text);
+                import(&mut importer, file)
+                    .map_err(|errors| Error::located(errors, &importer.sources))?
+            }
+        };
+        let Importer { mut sources, warnings, built_in, .. } = importer;
+        sources.paths.extend(offers.shards());
+        let warnings = Diagnostic::all(&warnings, &sources);
+        let (kind, file, options) = (self, (path.to_owned(), bytes), options.clone());
+        let imported = Imported { name, kind, sources, content, built_in, file, options, warnings };
+        Ok((Source(Arc::new(imported)), opened))
+    }
+
+    pub fn cannot(&self, name: &str, consequence: &str) -> Error {
+        Error::unlocated(self.objection(name, consequence))
+    }
+
+    fn objection(&self, name: &str, consequence: &str) -> tensim_diag::Diagnostic {
+        tensim_diag::Diagnostic::error(format!("{name} is {}, so it {consequence}", self.what))
+    }
+}

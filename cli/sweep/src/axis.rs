@@ -1,0 +1,119 @@
+//! One `--vary`: what it changes, and the values that it takes.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use serde_json::json;
+use tensim_library::{Error, Machine, Plan, Precision, Result};
+
+use super::{columns, range};
+
+pub(super) const PRECISION: &str = "precision";
+/// The value of `precision` that leaves the source's own types.
+const UNLOWERED: &str = "source";
+/// Marks a `-D` name that would otherwise mean something else.
+const DEFINE: &str = "D.";
+
+/// A key and its values, as typed. No value is there twice.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    key: String,
+    values: Vec<String>,
+    positions: BTreeMap<String, usize>,
+    pub(super) target: Target,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    Machine,
+    /// With the name that `-D` would have.
+    Define(String),
+    Precision,
+}
+
+impl Axis {
+    /// Takes `values` literally: lists and ranges are for [`str::parse`].
+    pub fn new(key: &str, mut values: Vec<String>) -> Result<Self> {
+        let is_machine_key =
+            key.contains('.') || json!(Machine::default().inner).get(key).is_some();
+        let target = match key.strip_prefix(DEFINE) {
+            Some(name) => Target::Define(name.into()),
+            None if key == PRECISION => Target::Precision,
+            None if is_machine_key => Target::Machine,
+            None => Target::Define(key.into()),
+        };
+        if key.is_empty() || values.is_empty() || values.iter().any(|value| value.is_empty()) {
+            return Err(refuse(key, "expected KEY=V1,V2, as in `nbin.size=64KiB,128KiB`"));
+        }
+        if columns::is_fixed(key) {
+            return Err(refuse(key, format!("a column has that name, so write `{DEFINE}{key}`")));
+        }
+        if target == Target::Precision {
+            values.iter().try_for_each(|value| plan(value).map(drop))?;
+        }
+        let mut positions = BTreeMap::new();
+        values.retain(|value| {
+            let next = positions.len();
+            *positions.entry(value.clone()).or_insert(next) == next
+        });
+        Ok(Self { key: key.into(), values, positions, target })
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn values(&self) -> &[String] {
+        &self.values
+    }
+
+    pub(super) fn position(&self, value: &str) -> Option<usize> {
+        self.positions.get(value).copied()
+    }
+
+    /// Whether both would set the same thing.
+    pub(super) fn clashes(&self, other: &Self) -> bool {
+        self.target == other.target && (self.target != Target::Machine || self.key == other.key)
+    }
+}
+
+impl FromStr for Axis {
+    type Err = Error;
+
+    /// Reads `KEY=V1,V2`, where any value may be a range.
+    fn from_str(text: &str) -> Result<Self> {
+        let (key, list) = text.split_once('=').unwrap_or((text, ""));
+        // The commas within YAML's maps and lists, and within expressions, separate nothing.
+        let mut depth = 0;
+        let separates = |c| {
+            depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
+            c == ',' && depth <= 0
+        };
+        let mut values = vec![];
+        for item in list.split(separates).map(str::trim) {
+            match item.split_once("..") {
+                None => values.push(item.to_owned()),
+                Some((from, rest)) => values.extend(
+                    range::expand(from, rest)
+                        .map_err(|cause| refuse(key, format!("in the range `{item}`, {cause}")))?,
+                ),
+            }
+        }
+        Self::new(key.trim(), values)
+    }
+}
+
+pub(super) fn refuse(key: &str, cause: impl Display) -> Error {
+    Error::input(format!("cannot vary `{key}`: {cause}"))
+}
+
+/// What a value of `precision` stands for.
+pub(super) fn plan(value: &str) -> Result<Option<Plan>> {
+    if value == UNLOWERED {
+        return Ok(None);
+    }
+    let unknown =
+        |known| refuse(PRECISION, format!("it has `{value}`, but {known} and {UNLOWERED}"));
+    value.parse::<Precision>().map(|precision| Some(Plan::uniform(precision))).map_err(unknown)
+}

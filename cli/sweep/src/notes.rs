@@ -1,0 +1,104 @@
+//! Why curves are flat, in words. Each key gets at most one note, which explains its [`Knee`].
+
+use tensim_isa::Memory;
+use tensim_isa::machine::Bytes;
+use tensim_sim::report::format::{printable, share};
+
+use super::axis::Target;
+use super::knee::Knee;
+use super::{Axis, Figures, Point, Table};
+
+/// Traffic below this multiple of the minimum leaves larger tiles nothing to save.
+const ONCE: f64 = 1.05;
+/// A scratchpad that is fuller than this has no room for a tile of twice the size.
+const FULL: f64 = 0.5;
+/// A matrix unit that is used more than this can gain little from any memory.
+const SATURATED: f64 = 0.85;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub workload: String,
+    pub text: String,
+}
+
+impl Table {
+    /// By workload, then by key.
+    pub fn notes(&self) -> Vec<Note> {
+        let mut notes = vec![];
+        for (workload, name) in self.sweep.workloads().enumerate() {
+            let texts = (0..self.sweep.axes().len()).filter_map(|axis| self.note(workload, axis));
+            notes.extend(texts.map(|text| Note { workload: name.into(), text: printable(&text) }));
+        }
+        notes
+    }
+
+    fn note(&self, workload: usize, along: usize) -> Option<String> {
+        let axis = &self.sweep.axes()[along];
+        // Nobody expects time to depend on a coefficient of energy, and `-D` changes the program.
+        if matches!(axis.target, Target::Define(_)) || axis.key().starts_with("energy") {
+            return None;
+        }
+        let Knee { value, tail, level, all } = self.knee(workload, along)?;
+        let text = self.explain(axis, value, &tail);
+        if all == 1 && self.sweep.points_each() == axis.values().len() {
+            return Some(text);
+        }
+        let held = self.sweep.values(&tail[0].0).filter(|(other, _)| !other.clashes(axis));
+        let held: Vec<_> = held.map(|(other, value)| format!("{}={value}", other.key())).collect();
+        let held = held.join(" ");
+        Some(format!("{text} (at {held}; {level} of {all} curves level off there)"))
+    }
+
+    /// `tail` is level. It starts at the value `knee`, if the values have an order.
+    fn explain(&self, axis: &Axis, knee: Option<&str>, tail: &[(Point, &Figures)]) -> String {
+        let (key, (point, last)) = (axis.key(), &tail[tail.len() - 1]);
+        let is_sized = |memory: &Memory| key == format!("{memory}.size");
+        let (memory, Some(knee)) = (Memory::SCRATCHPADS.into_iter().find(is_sized), knee) else {
+            return format!("{key} makes no difference; the bottleneck is {}", last.verdict);
+        };
+        let level = format!("{key} gains nothing above {knee}");
+        let Some((memory, used)) = memory.and_then(|at| last.scratchpads.get_key_value(&at)) else {
+            return format!("{level}; the bottleneck is {}", last.verdict);
+        };
+        let peaks = tail.iter().filter_map(|(_, figures)| figures.scratchpads.get(memory));
+        let peak = peaks.map(|used| used.peak_bytes).max().unwrap_or(0);
+        let is_spare = share(peak, used.size_bytes) <= FULL;
+        let fact = match peak {
+            0 => format!("{} is unused", title(*memory)),
+            _ if is_spare => format!("{} is unused above {}", title(*memory), kibibytes(peak)),
+            _ => level,
+        };
+        let is_tiled = self.sweep.import(point).source.as_ref().is_ok_and(|it| it.has_oracle());
+        let fullness = |(&memory, used): (&Memory, &tensim_sim::report::Occupancy)| {
+            (memory, share(used.peak_bytes, used.size_bytes))
+        };
+        let others = last.scratchpads.iter().filter(|(other, _)| *other != memory).map(fullness);
+        let fullest = others.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|other| other.1 > FULL);
+        let traffic = last.dram.read_bytes.saturating_add(last.dram.write_bytes);
+        match fullest {
+            _ if !is_tiled => format!("{fact}: the program fixes its own tiles"),
+            _ if peak == 0 => format!("{fact}: no instruction has an operand there"),
+            _ if share(traffic, last.dram.minimum_bytes) < ONCE => {
+                format!("{fact}: each byte already crosses DRAM only once")
+            }
+            Some((other, full)) if is_spare && last.matrix_utilization < SATURATED => {
+                format!("{fact}: {} limits the tile, and is {:.0}% full", title(other), 100. * full)
+            }
+            _ => format!("{fact}; the bottleneck is {}", last.verdict),
+        }
+    }
+}
+
+/// Rounded up, so that it is a size that suffices.
+fn kibibytes(bytes: u64) -> Bytes {
+    Bytes(bytes.div_ceil(1024).saturating_mul(1024))
+}
+
+fn title(memory: Memory) -> &'static str {
+    match memory {
+        Memory::NBin => "NBin",
+        Memory::Sb => "SB",
+        Memory::NBout => "NBout",
+        Memory::Dram => "DRAM",
+    }
+}
