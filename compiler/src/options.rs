@@ -7,40 +7,21 @@ use std::time::Duration;
 use crate::Schedule;
 use crate::tensor::Alias;
 
-/// An optimisation that can be turned off. None changes a program's results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pass {
-    /// Chooses how arrays lie in DRAM.
-    Layout,
-    /// Pads, transposes or folds a product to suit the matrix unit.
-    Pad,
-    /// Runs several statements in one nest of loops.
-    Fuse,
-    /// Keeps what only a fused nest reads out of DRAM.
-    Contract,
-    /// Doubles buffers, so that units overlap.
-    Pipeline,
-    /// Does not load again a tile that is still on chip.
-    Rle,
-}
-
-impl Pass {
-    pub const ALL: [Self; 6] =
-        [Self::Layout, Self::Pad, Self::Fuse, Self::Contract, Self::Pipeline, Self::Rle];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Layout => "layout",
-            Self::Pad => "pad",
-            Self::Fuse => "fuse",
-            Self::Contract => "contract",
-            Self::Pipeline => "pipeline",
-            Self::Rle => "rle",
-        }
-    }
-
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|pass| pass.name() == name)
+tensim_isa::keywords! {
+    /// An optimisation that can be turned off. None changes a program's results.
+    pub enum Pass {
+        /// Chooses how arrays lie in DRAM.
+        Layout = "layout",
+        /// Pads, transposes or folds a product to suit the matrix unit.
+        Pad = "pad",
+        /// Runs several statements in one nest of loops.
+        Fuse = "fuse",
+        /// Keeps what only a fused nest reads out of DRAM.
+        Contract = "contract",
+        /// Doubles buffers, so that units overlap.
+        Pipeline = "pipeline",
+        /// Does not load again a tile that is still on chip.
+        Rle = "rle",
     }
 }
 

@@ -3,6 +3,7 @@
 /// Declares an enum with `ALL`, `name`, `from_name`, `Display` and serde, from one list.
 ///
 /// Stored programs hold a variant's position, so new variants go at the end.
+#[macro_export]
 macro_rules! keywords {
     (
         $(#[$meta:meta])*

@@ -1,6 +1,7 @@
 //! `tensim compile`, `tensim asm` and `tensim disasm`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 use tensim_flags::{CompileFlags, ImportFlags, MachineFlags, given_inputs, one_of};
@@ -11,12 +12,14 @@ use tensim_library::{Error, ImportOptions, Inputs, Program, Result, Source};
 use tensim_output::{Contents, Destination};
 
 use super::{console, keep_apart};
+use crate::stages::StageFlags;
 
 pub const COMPILE_EXAMPLES: &str = "\
 Examples:
   tensim compile dense.arr -m gemmini -o dense.tbin
   tensim compile dense.arr --emit tensor
   tensim compile jacobi.arr --explain
+  tensim compile dense.arr --dump tile --time-stages
   tensim compile matmul.c --precision f32 -o mixed.c";
 
 pub const ASM_EXAMPLES: &str = "\
@@ -38,6 +41,8 @@ pub struct Compile {
     /// Say what the compiler did with each source line
     #[arg(long)]
     explain: bool,
+    #[command(flatten)]
+    stages: StageFlags,
     /// Inputs, as for `run`, from which a model takes its shapes
     #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
     inputs: Vec<String>,
@@ -80,9 +85,10 @@ impl Compile {
         };
         let Emit(.., contents, product) =
             self.emit.or(EMITS.into_iter().find(is_implied)).unwrap_or(EMITS[0]);
+        let log = self.stages.log().map(Arc::new);
         let destination = match (product, output) {
             (Product::C | Product::ScheduleTree, _) => return self.translate(contents, product),
-            (_, None) if self.explain && self.emit.is_none() => None,
+            (_, None) if (self.explain || log.is_some()) && self.emit.is_none() => None,
             (Product::Text(_), None) => Some(Destination::stdout()),
             _ => Some(destination(output, contents, &self.source)?),
         };
@@ -98,7 +104,11 @@ impl Compile {
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
         }
         console::show(&[machine.warnings(), source.warnings()].concat());
-        let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
+        let options = self.compile.options(Path::new(""))?;
+        let program = source.compile_observed(&machine, &options, log.clone().map(|it| it as _));
+        // The stages before one that fails are shown too.
+        log.map_or(Ok(()), |log| Destination::for_people(&destination).write(log.text()))?;
+        let program = program?;
         program.check_constants()?;
         if self.explain {
             Destination::for_people(&destination).write(program.text(Text::Explain)?)?;
@@ -117,6 +127,8 @@ impl Compile {
             return Err(Error::input(
                 "`-m`, `--set`, `--in` and `--explain` are for the accelerator",
             ));
+        } else if self.stages.log().is_some() {
+            return Err(Error::input("`--dump` and `--time-stages` are for the accelerator"));
         }
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
         let destination = destination(Some(output), contents, &self.source)?;

@@ -7,6 +7,7 @@ mod diff;
 mod machines;
 mod narrator;
 mod run;
+mod stages;
 mod sweep;
 mod test;
 mod tune;

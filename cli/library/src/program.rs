@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tensim_compiler::tensor::Alias;
-use tensim_compiler::{Compiled, Options, Pass, Schedule, compile, compile_tensor};
+use tensim_compiler::{Compiled, Observer, Options, Pass, Schedule, compile, compile_tensor};
 use tensim_diag::{FileId, Sources, Span};
 use tensim_isa::program::{Role, Symbol};
 
@@ -51,7 +51,7 @@ impl CompileOptions {
         };
         let disabled = self.disabled_passes.iter().map(pass).collect::<Result<_>>()?;
         let level = |name: &str| {
-            Alias::ALL.into_iter().find(|level| level.name() == name).ok_or_else(|| {
+            Alias::from_name(name).ok_or_else(|| {
                 let help = format!("the levels are {}", list(Alias::ALL.map(Alias::name)));
                 Error::advising(format!("there is no alias level `{name}`"), help)
             })
@@ -69,10 +69,21 @@ impl Source {
     /// Makes a program for `machine`. Assembly and a `.tbin` are programs already, for any machine
     /// that meets their needs.
     pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
+        self.compile_observed(machine, options, None)
+    }
+
+    #[doc(hidden)]
+    pub fn compile_observed(
+        &self,
+        machine: &Machine,
+        options: &CompileOptions,
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Result<Program> {
         let recipe =
             self.0.built_in.has_defaults().then(|| (machine.clone(), options.clone()).into());
         let sources = &mut self.0.sources.clone();
         let (lowered, options) = self.prepare(options, sources)?;
+        let options = Options { observer, ..options };
         let compiled = match &self.0.content {
             Content::Array(array) => {
                 let array = lowered.as_ref().map_or(array, |lowered| &lowered.array);

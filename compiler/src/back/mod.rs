@@ -1,3 +1,4 @@
-//! The back ends: each writes a program for one kind of target.
+//! The back ends. Each writes a program for one kind of target, and knows nothing of the others.
 
+pub mod c;
 pub mod isa;

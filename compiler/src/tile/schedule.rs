@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tensim_diag::{Diagnostic, FileId, Sources};
 use tensim_isa::yaml;
 
@@ -49,18 +49,12 @@ pub struct Pins {
     tile: BTreeMap<String, u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Choice {
-    Matrix,
-    MatrixTransposed,
-    MatrixFolded,
-    Vector,
-}
-
-impl Choice {
-    fn name(self) -> String {
-        yaml::write(&self).trim().to_owned()
+tensim_isa::keywords! {
+    pub enum Choice {
+        Matrix = "matrix",
+        MatrixTransposed = "matrix-transposed",
+        MatrixFolded = "matrix-folded",
+        Vector = "vector",
     }
 }
 
@@ -95,7 +89,10 @@ impl Schedule {
             let entry = yaml::write(&BTreeMap::from([(name, 0)]));
             text.extend(entry.trim_end_matches(" 0\n").lines().map(|line| format!("  {line}\n")));
             if !units.is_empty() {
-                text += &format!("    units: [{}]\n", commas(units.into_iter().map(Choice::name)));
+                text += &format!(
+                    "    units: [{}]\n",
+                    commas(units.into_iter().map(|it| it.to_string()))
+                );
             }
             if !order.is_empty() {
                 text += &format!("    order: [{}]\n", order.join(", "));
@@ -197,9 +194,8 @@ impl Pins {
             open.dedup();
             if !open.contains(&unit) {
                 let problem = format!(
-                    "with this machine and these passes, the product can take {}, but not `{}`",
-                    commas(open.into_iter().map(|unit| format!("`{}`", unit.name()))),
-                    unit.name()
+                    "with this machine and these passes, the product can take {}, but not `{unit}`",
+                    commas(open.into_iter().map(|unit| format!("`{unit}`"))),
                 );
                 return Err(refuse("units", index, problem));
             }

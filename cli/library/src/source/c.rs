@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use tensim_compiler::back;
 use tensim_compiler::front::c::{File, Given, Options};
 use tensim_diag::{FileId, Sources};
 use tensim_isa::{DType, Number};
@@ -71,7 +72,7 @@ pub fn translate(
     let file = sources.add(name, &text);
     let plan = plan.map(|plan| plan.0).unwrap_or_default();
     let translation =
-        read(&mut sources, file, options).and_then(|it| it.translate(&plan, optimise));
+        read(&mut sources, file, options).and_then(|it| back::c::translate(&it, &plan, optimise));
     let located = |error| Error::located(error, &sources);
     let translation = translation.map_err(located)?;
     let code = translation.splice(&bytes, &sources.get(file).text).map_err(located)?;

@@ -2,25 +2,23 @@
 //!
 //! A file is [`preprocess`]ed and [`parse`]d, and each region becomes a polyhedral model, a
 //! [`scop`], whose [`dependence`]s isl finds. From there [`raise`] makes array IR for the
-//! accelerator, starting from the values that the [`prelude`] gives, and [`emit`] makes C again,
-//! by way of a [`schedule`] tree.
+//! accelerator, starting from the values that the [`prelude`] gives, and the
+//! [C back end](crate::back::c) makes C again.
 
-mod affine;
-mod ast;
+pub(crate) mod affine;
+pub(crate) mod ast;
 mod defines;
-mod dependence;
-mod emit;
+pub(crate) mod dependence;
 mod evaluate;
-mod expr;
-mod extract;
-mod isl;
-mod lex;
+pub(crate) mod expr;
+pub(crate) mod extract;
+pub(crate) mod isl;
+pub(crate) mod lex;
 mod parse;
 mod prelude;
 mod preprocess;
 mod raise;
-mod schedule;
-mod scop;
+pub(crate) mod scop;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,13 +26,11 @@ use std::path::PathBuf;
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
 
 use self::ast::{Unit, VarId};
-pub use self::emit::{Rewrite, Translation};
 use self::parse::Parser;
 use self::preprocess::Preprocessor;
 use crate::array::Program;
-use crate::precision::Plan;
 
-type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
 /// What the preprocessor is told.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,12 +50,12 @@ pub trait Given {
 /// A C file that has been read.
 #[derive(Debug)]
 pub struct File {
-    unit: Unit,
+    pub(crate) unit: Unit,
     /// The variables that `-D` fixes.
-    defined: BTreeMap<VarId, i64>,
-    preprocessor: Preprocessor,
+    pub(crate) defined: BTreeMap<VarId, i64>,
+    pub(crate) preprocessor: Preprocessor,
     /// What follows each of the other `-D`.
-    macros: Vec<String>,
+    pub(crate) macros: Vec<String>,
 }
 
 impl File {
@@ -100,14 +96,9 @@ impl File {
         raise::raise(&self.unit, region, &self.defined, given)
             .map_err(|error| located(error, region.span))
     }
-
-    /// Each region as new C. Unless `optimise`, its loops stay in the order written.
-    pub fn translate(&self, plan: &Plan, optimise: bool) -> Result<Translation> {
-        emit::translate(self, plan, optimise)
-    }
 }
 
 /// Gives an error that has no place of its own that of its region.
-fn located(error: Diagnostic, region: Span) -> Diagnostic {
+pub(crate) fn located(error: Diagnostic, region: Span) -> Diagnostic {
     if error.labels.is_empty() { error.at(region) } else { error }
 }

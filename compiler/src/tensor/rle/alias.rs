@@ -9,28 +9,17 @@ use cranelift_entity::SecondaryMap;
 use crate::tensor::range::{Range, Ranges};
 use crate::tensor::{Dim, Program, Stmt, TensorId, Tile, Var, walk};
 
-/// How much is known about which tiles are distinct. Each level adds to the one before.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Alias {
-    /// Tiles of different element types or in different memories are distinct.
-    Type,
-    /// So are disjoint parts of one array.
-    Field,
-    /// So are references and arrays that no chain of bindings joins.
-    #[default]
-    Merge,
-}
-
-impl Alias {
-    pub const ALL: [Self; 3] = [Self::Type, Self::Field, Self::Merge];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Type => "type",
-            Self::Field => "field",
-            Self::Merge => "merge",
-        }
+tensim_isa::keywords! {
+    /// How much is known about which tiles are distinct. Each level adds to the one before.
+    #[derive(Default)]
+    pub enum Alias {
+        /// Tiles of different element types or in different memories are distinct.
+        Type = "type",
+        /// So are disjoint parts of one array.
+        Field = "field",
+        /// So are references and arrays that no chain of bindings joins.
+        #[default]
+        Merge = "merge",
     }
 }
 

@@ -8,6 +8,7 @@ mod mix;
 mod overlap;
 mod points;
 mod print;
+mod schedule;
 mod splice;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,12 +17,12 @@ use std::ops::RangeInclusive;
 use tensim_diag::{Diagnostic, Span};
 
 use self::macros::Expansion;
-use super::ast::{Place, Region, VarId};
-use super::dependence::Dependences;
-use super::extract::extract;
-use super::isl::{self, Generator, Node, Polyhedron};
-use super::scop::{Scop, Statement};
-use super::{File, Result, located, schedule};
+use crate::front::c::ast::{Place, Region, VarId};
+use crate::front::c::dependence::Dependences;
+use crate::front::c::extract::extract;
+use crate::front::c::isl::{self, Generator, Node, Polyhedron};
+use crate::front::c::scop::{Scop, Statement};
+use crate::front::c::{File, Result, located};
 use crate::precision::Plan;
 
 /// A file's regions, scheduled and generated anew.
@@ -65,6 +66,7 @@ struct Emitter {
     products: BTreeMap<String, bool>,
 }
 
+/// Each region as new C. Unless `optimise`, its loops stay in the order written.
 pub fn translate(file: &File, plan: &Plan, optimise: bool) -> Result<Translation> {
     let mut translation = Translation { rewrites: vec![], trees: String::new(), warnings: vec![] };
     let mut products = BTreeMap::new();

@@ -6,11 +6,11 @@
 use tensim_diag::Diagnostic;
 
 use super::mix::Extent;
-use super::{Body, Emitter};
+use super::{Body, Emitter, schedule};
+use crate::front::c::Result;
 use crate::front::c::affine::{Affine, LoopId, Term};
 use crate::front::c::isl::{Map, Node};
 use crate::front::c::scop::Accumulation;
-use crate::front::c::{Result, schedule};
 
 const POINTS_PER_LINE: usize = 8;
 

@@ -3,9 +3,9 @@
 //! The loops of a permutable band may be tiled and reordered at will, and no other change is made,
 //! so every dependence keeps its order and every result its bits.
 
-use super::Result;
-use super::isl::{self, Constraints, Map, Members, Node, NodeKind, Schedule, Set, Sizes};
-use super::scop::{Access, Scop};
+use crate::front::c::Result;
+use crate::front::c::isl::{self, Constraints, Map, Members, Node, NodeKind, Schedule, Set, Sizes};
+use crate::front::c::scop::{Access, Scop};
 
 /// The trips of a loop in a tile. The innermost has more, so that it pays to vectorise it.
 const TILE: usize = 32;

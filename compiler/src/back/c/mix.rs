@@ -7,13 +7,13 @@
 use tensim_diag::Diagnostic;
 
 use super::print::tight;
-use super::{Body, Emitter};
+use super::{Body, Emitter, schedule};
+use crate::front::c::Result;
 use crate::front::c::affine::{Affine, Condition, LoopId, Term};
 use crate::front::c::ast::{Type, Variable};
 use crate::front::c::expr::Expr;
 use crate::front::c::isl::{Bound, Generator, Map, Members, Node, Polyhedron};
 use crate::front::c::scop::{Access, Operand, Parameter, Statement};
-use crate::front::c::{Result, schedule};
 use crate::precision::{Plan, Precision};
 
 /// The indices that a loop takes anywhere in a statement's domain, as C.
