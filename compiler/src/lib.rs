@@ -5,22 +5,17 @@
 //! A [`front`] end makes [`array`] IR. `fusion` gathers its statements into clusters, `tile` turns
 //! each into [`tensor`] IR, and a [`back`] end makes instructions of that. `pipeline` has the order.
 
-pub mod array;
 pub mod back;
 pub mod front;
-mod fusion;
-mod options;
 mod pipeline;
-pub mod precision;
-pub mod tensor;
-mod tile;
 
 use tensim_diag::Sources;
+pub use tensim_middle::tile::Schedule;
+use tensim_middle::tile::{Layer, Tiled};
+pub use tensim_middle::{Observer, Options, Pass, array, precision, tensor};
+use tensim_middle::{fusion, tile};
 
-pub use self::options::{Observer, Options, Pass};
 pub use self::pipeline::{STAGES, compile, compile_tensor};
-pub use self::tile::Schedule;
-use self::tile::{Layer, Tiled};
 
 /// A program for the machine, and the stages that led to it.
 #[derive(Debug)]

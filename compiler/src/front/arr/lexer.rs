@@ -5,6 +5,7 @@ use std::ops::Range;
 use logos::Logos;
 use tensim_diag::{Diagnostic, FileId, Span, check_decoded};
 use tensim_isa::Number;
+use unicode_ident::{is_xid_continue, is_xid_start};
 
 const MAX_NESTING: usize = 100;
 
@@ -12,7 +13,7 @@ const MAX_NESTING: usize = 100;
 #[logos(skip r"[ \t\f\u{a0}]+")]
 #[logos(skip(r"#[^\n]*", allow_greedy = true))]
 pub enum Token<'a> {
-    #[regex(r"[\p{XID_Start}_]\p{XID_Continue}*")]
+    #[regex(r"[A-Za-z_\u{a1}-\u{10ffff}][A-Za-z0-9_\u{a1}-\u{10ffff}]*")]
     #[regex(r#""[^"\n]+""#, |lexer| lexer.slice().trim_matches('"'))]
     Name(&'a str),
     #[regex(r"[0-9][0-9_]*", |lexer| number(lexer))]
@@ -56,6 +57,10 @@ pub fn group<'a>(
 ) -> Lexed<'a> {
     let (mut tokens, mut errors, mut open) = (vec![], vec![], Vec::<(&str, Span)>::new());
     for (token, bytes) in found {
+        let (token, bytes) = match token {
+            Ok(Token::Name(_)) => misfit(text, &bytes).map_or((token, bytes), |at| (Err(()), at)),
+            _ => (token, bytes),
+        };
         let span = Span::new(file, bytes.clone());
         if let Err(error) = check_decoded(&text[bytes.clone()]) {
             errors.push(error.at(span));
@@ -93,6 +98,16 @@ pub fn group<'a>(
     errors.extend(open.pop().map(never_closed));
     tokens.push((text.len(), Token::End, text.len()));
     if errors.is_empty() { Ok(tokens) } else { Err(errors) }
+}
+
+/// The first character that Unicode does not allow in a bare name. The lexers let all beyond ASCII
+/// pass, since Unicode's classes would each become hundreds of functions to compile.
+fn misfit(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
+    let fits =
+        |at, c: char| c.is_ascii() || if at == 0 { is_xid_start(c) } else { is_xid_continue(c) };
+    let bare = Some(&text[name.clone()]).filter(|name| !name.starts_with('"'))?;
+    let (at, c) = bare.char_indices().find(|&(at, c)| !fits(at, c))?;
+    Some(name.start + at..name.start + at + c.len_utf8())
 }
 
 fn never_closed((bracket, span): (&str, Span)) -> Diagnostic {

@@ -11,7 +11,7 @@ use crate::front::arr::{Lexed, Token, group, parse_number};
 #[logos(skip r"[ \t\f\u{a0}]+")]
 #[logos(skip(r"#[^\n]*", allow_greedy = true))]
 enum Class {
-    #[regex(r"[\p{XID_Start}_]\p{XID_Continue}*(\.[a-zA-Z0-9_]+)*")]
+    #[regex(r"[A-Za-z_\u{a1}-\u{10ffff}][A-Za-z0-9_\u{a1}-\u{10ffff}]*(\.[a-zA-Z0-9_]+)*")]
     #[regex(r#""([^"\\\n]|\\[^\n])*""#, |lexer| unescape(lexer.slice()).is_some())]
     Name,
     #[regex(r"[0-9][0-9_]*(\.[0-9][0-9_]*)?([eE][+-]?[0-9]+)?")]

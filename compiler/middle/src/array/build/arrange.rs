@@ -103,12 +103,7 @@ impl Builder {
 
     /// Elements of a literal or a whole array, counted in row-major order from `start`, with a length and a
     /// stride for each axis. All must exist on every trip.
-    pub(crate) fn strided(
-        &self,
-        array: &Value,
-        start: &Index,
-        axes: &[(u64, i64)],
-    ) -> Result<Value> {
+    pub fn strided(&self, array: &Value, start: &Index, axes: &[(u64, i64)]) -> Result<Value> {
         let (lens, strides): (Vec<_>, Vec<_>) = axes.iter().copied().unzip();
         let (shape, dtype) = (checked_shape(&lens)?, array.dtype().expect("an array has a type"));
         let Some(view) = array.view() else { return Ok(Value { shape, ..array.clone() }) };

@@ -73,7 +73,7 @@ impl Precision {
     }
 
     /// Whether it changes a product of such operands. Nothing is ever widened.
-    pub(crate) fn lowers(self, operands: DType) -> bool {
+    pub fn lowers(self, operands: DType) -> bool {
         operands.is_float() && !self.dtype().holds(operands)
     }
 

@@ -1,7 +1,7 @@
 //! Mixed precision: products that multiply in a lower type and add as before.
 //!
 //! Unlike a pass, this changes a program's bits. So it is a rewrite of the array IR that comes
-//! before [`compile`](crate::compile), and the oracle runs what it made.
+//! before compiling, and the oracle runs what it made.
 
 mod constant;
 mod editor;

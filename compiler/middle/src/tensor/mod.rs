@@ -14,8 +14,8 @@ mod verify;
 
 pub use expr::{Atom, Expr, Var};
 pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
-pub(crate) use life::{Life, lives};
-pub(crate) use query::{error_at, walk};
+pub use life::{Life, lives};
+pub use query::{error_at, walk};
 pub use rle::{Alias, remove_redundant_loads};
 pub use verify::verify;
-pub(crate) use verify::verify_declarations;
+pub use verify::verify_declarations;

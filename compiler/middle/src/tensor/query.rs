@@ -7,7 +7,7 @@ use tensim_isa::{Descriptor, Dims, Memory};
 use super::{Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
 
 /// Visits every statement, each before those inside it.
-pub(crate) fn walk<'a>(body: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
+pub fn walk<'a>(body: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
     for stmt in body {
         visit(stmt);
         stmt.blocks().into_iter().for_each(|block| walk(block, visit));
@@ -157,6 +157,6 @@ impl Program {
 }
 
 /// An error at `span`, if the program has a source.
-pub(crate) fn error_at(message: impl Into<String>, span: Option<Span>) -> Diagnostic {
+pub fn error_at(message: impl Into<String>, span: Option<Span>) -> Diagnostic {
     span.into_iter().fold(Diagnostic::error(message), Diagnostic::at)
 }

@@ -6,13 +6,13 @@ mod coverage;
 mod footprint;
 mod interpret;
 mod ir;
-pub(crate) mod normalise;
+pub mod normalise;
 mod print;
-pub(crate) mod prune;
+pub mod prune;
 mod verify;
 mod view;
 pub(crate) mod workload;
-pub(crate) mod zeros;
+pub mod zeros;
 
 pub use build::{Accumulate, BuildError, Builder, Index, Value, common_shape};
 pub(crate) use footprint::Projection;

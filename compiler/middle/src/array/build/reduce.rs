@@ -33,7 +33,7 @@ impl Builder {
 
     /// Continues the reductions in `init` with `value`, along each axis that is 1 in `init`. The
     /// two have one type and one rank.
-    pub(crate) fn reduce_onto(&mut self, op: ReduceOp, value: Value, init: Value) -> Result<Value> {
+    pub fn reduce_onto(&mut self, op: ReduceOp, value: Value, init: Value) -> Result<Value> {
         let (dtype, init) = self.settle(init)?;
         let (shape, value) = (init.shape.clone(), self.typed(value, dtype)?);
         let op = Op::Reduce { op, src: self.view(value)?, init: Some(self.view(init)?) };

@@ -4,8 +4,8 @@ use std::fmt::{Debug, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Schedule;
 use crate::tensor::Alias;
+use crate::tile::Schedule;
 
 tensim_isa::keywords! {
     /// An optimisation that can be turned off. None changes a program's results.
@@ -37,13 +37,13 @@ pub struct Options {
     pub observer: Option<Arc<dyn Observer>>,
 }
 
-/// Hears of each [stage](crate::STAGES) that has run.
+/// Hears of each stage that has run.
 pub trait Observer: Debug + Send + Sync {
     fn stage(&self, name: &'static str, time: Duration, result: &dyn Display);
 }
 
 impl Options {
-    pub(crate) fn runs(&self, pass: Pass) -> bool {
+    pub fn runs(&self, pass: Pass) -> bool {
         !self.disabled.contains(&pass)
     }
 }

@@ -68,19 +68,26 @@ impl SizedPlan<'_> {
 
 #[cfg(test)]
 mod tests {
-    use tensim_diag::Sources;
+    use tensim_isa::{DType, UnaryOp};
 
     use super::*;
+    use crate::array::{Builder, Role};
+    use crate::fusion::Fused;
+    use crate::tile::Tiler;
     use crate::tile::search::Tiling;
 
     #[test]
     fn each_broken_promise_is_named() {
-        let (mut sources, machine) = (Sources::default(), Machine::default());
-        let text = "input a: f16[512, 512]; output y: f32[512, 512]; y = matmul(a, -a)";
-        let file = sources.add("test.arr", text);
-        let program = crate::front::arr::parse(&mut sources, file, &[]).unwrap();
-        let compiled = crate::compile(&program, &sources, &machine, &Default::default()).unwrap();
-        let layer = compiled.tiled.layers.last().unwrap();
+        let (mut builder, machine) = (Builder::default(), Machine::default());
+        let input = Role::Input { below: None };
+        let a = builder.declare("a", DType::F32, &[512, 512], input).unwrap();
+        let y = builder.declare("y", DType::F32, &[512, 512], Role::Output).unwrap();
+        let negated = builder.unary(UnaryOp::Neg, a).unwrap();
+        builder.assign(&y, negated).unwrap();
+        let program = builder.finish();
+        let fused = Fused::new(program, true);
+        let tiled = Tiler::new(&machine, &Default::default()).tile(fused).unwrap();
+        let layer = &tiled.layers[0];
         let fault = |spoil: fn(&mut Tiling)| {
             let mut tiling = Tiling::clone(&layer.tiling);
             spoil(&mut tiling);

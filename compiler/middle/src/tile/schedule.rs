@@ -82,7 +82,7 @@ impl Schedule {
     }
 
     /// The text that pins all of `layers`. It is laid out here because serde has no flow style.
-    pub(crate) fn write(layers: &[Layer]) -> String {
+    pub fn write(layers: &[Layer]) -> String {
         let mut text = format!("format: {FORMAT}\nlayers:\n");
         for Layer { name, tiling, .. } in layers {
             let Pins { units, order, .. } = Pins::of(tiling);
@@ -108,7 +108,7 @@ impl Schedule {
     }
 
     /// Tiles the layers that the schedule names again, under its pins.
-    pub(crate) fn apply(
+    pub fn apply(
         &self,
         mut tiled: Tiled,
         tiler: &mut Tiler,

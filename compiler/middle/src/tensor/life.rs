@@ -6,7 +6,7 @@ use super::{Program, Stmt, Storage, TensorId};
 
 /// A buffer, and the first and last statement at which it must keep its place.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Life {
+pub struct Life {
     pub buffer: TensorId,
     pub first: usize,
     pub last: usize,
@@ -15,7 +15,7 @@ pub(crate) struct Life {
 }
 
 /// In the order of their declarations.
-pub(crate) fn lives(program: &Program) -> Vec<Life> {
+pub fn lives(program: &Program) -> Vec<Life> {
     let mut scan = Scan::default();
     scan.block(program, &program.body);
     scan.follow_references();
