@@ -17,6 +17,19 @@ fn a_compiled_program_survives_disassembly_and_runs_alike() {
 }
 
 #[test]
+fn stages_are_dumped_and_timed_also_when_a_later_one_fails() {
+    let folder = Folder::with(&[("dense.arr", DENSE)]);
+    let shown = folder.exits(0, "compile dense.arr --dump prune,pin,tile --time-stages").out;
+    assert_has(&shown, &["# after prune\n", "# after tile\nlayer", "# pin did not run", " ms\n"]);
+    assert!(!shown.contains("# after lower"), "{shown}");
+    assert_eq!(folder.names(), ["dense.arr"]);
+    let failed = folder.exits(2, "compile dense.arr --dump all --set dram.size=128");
+    assert_has(&failed.out, &["# after rle"]);
+    assert_has(&failed.err, &["dram is too small"]);
+    assert_has(&folder.exits(2, "compile dense.arr --dump tiles").err, &["fuse-greedy, tile"]);
+}
+
+#[test]
 fn texts_are_printed_or_chosen_by_extension() {
     let folder = Folder::with(&[("dense.arr", DENSE), ("copy.tasm", &copy("f32"))]);
     for (what, part) in

@@ -66,3 +66,8 @@ fn tuning_a_gemm() {
 fn guarding_a_compiler_change() {
     replay("docs/walk-throughs/guarding.md");
 }
+
+#[test]
+fn inside_the_tiler() {
+    replay("docs/tiler.md");
+}

@@ -7,7 +7,7 @@
 //! | `search` | a `Tiling` | the mappings, loop order and tile sizes that are estimated to be best |
 //! | `lower` | tensor IR of the tilings | indices and ragged edges written out |
 //!
-//! Each room uses only those above it. docs/compiler.md follows a matmul through them.
+//! Each room uses only those above it. docs/tiler.md follows a matmul through them.
 
 /// Declares a typed index, which prints as its prefix and its number.
 macro_rules! id {

@@ -82,7 +82,11 @@ impl Kernels {
                 bound.sources[0].into_iter().for_each(|src| copy(&mut bound.dst, src));
                 Some(())
             }
-            _ if has_wide_unsigned(bound) => None,
+            _ if !(has_lanes(op.dst.dtype)
+                && op.sources.iter().all(|it| has_lanes(it.dtype()))) =>
+            {
+                None
+            }
             _ if op.is_elementwise() => self.map(op, bound),
             _ if bound.apart(0).layout.shape.contains(&0) => None,
             Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
@@ -126,8 +130,9 @@ impl Kernels {
     }
 }
 
-/// No lanes are made for `u16` and `u32`, which mostly carry data: the definitions compute on them.
-fn has_wide_unsigned(bound: &Bound<'_>) -> bool {
-    let sources = (0..bound.sources.len()).map(|which| bound.source(which).layout.dtype);
-    sources.chain([bound.dst.layout.dtype]).any(|dtype| matches!(dtype, DType::U16 | DType::U32))
+/// Whether `codec` loads and stores a type. Others, such as `u16` and `u32`, which mostly carry
+/// data, are left to the reference.
+fn has_lanes(dtype: DType) -> bool {
+    use DType::{BF16, Bool, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8};
+    matches!(dtype, F64 | F32 | F16 | BF16 | E4M3 | E5M2 | I64 | I32 | I16 | I8 | U8 | Bool)
 }

@@ -1,4 +1,4 @@
-//! A routed graph and its sized plan as text, for `--dump`. docs/compiler.md explains an example.
+//! A routed graph and its sized plan as text, for `--dump`. docs/tiler.md explains an example.
 
 use std::fmt::{self, Formatter};
 
@@ -7,18 +7,25 @@ use tensim_isa::instr::{Reg, Spelling, TReg};
 
 use super::{Entry, Holder, Scalar, SizedPlan, Span, SpanId, Step};
 use crate::tile::commas;
-use crate::tile::graph::{Node, Operator, select, with_memories};
+use crate::tile::graph::{Arg, Form, Node, Operator, select, with_memories};
 
 impl SizedPlan<'_> {
     /// `name` gives the array that a load, a store or a gather names.
     pub fn print(&self, f: &mut Formatter<'_>, name: &dyn Fn(&Node) -> String) -> fmt::Result {
         for (id, node) in &self.graph.nodes {
-            let values = node.args.iter().filter_map(|arg| arg.value()).chain(&node.init);
+            let number = |dtype, bits| Number::from_bits(bits, dtype).to_string();
             let first = match node.op {
-                Operator::Literal(bits) => Some(Number::from_bits(bits, node.dtype).to_string()),
+                Operator::Literal(bits) => Some(number(node.dtype, bits)),
                 _ => node.layout().map(|_| name(node)),
             };
-            let operands = commas(first.into_iter().chain(values.map(|it| it.node.to_string())));
+            let args = node.args.iter().map(|arg| match arg {
+                &Arg::Scalar(dtype, bits) => number(dtype, bits),
+                Arg::Value(value) => value.node.to_string(),
+            });
+            let init = node.init.as_ref().map(|init| format!("init = {}", init.node));
+            let is_turned = node.product().is_some_and(|it| it.mapping.is(Form::Transposed));
+            let form = is_turned.then(|| "transposed".into());
+            let operands = commas(first.into_iter().chain(args).chain(init).chain(form));
             let mnemonic = select(self.graph, node).0.row().mnemonic;
             writeln!(f, "  {id}: {}{:?} = {mnemonic} {operands}", node.dtype, node.shape)?;
         }
