@@ -2,6 +2,7 @@
 
 pub mod arr;
 pub mod c;
+mod failure;
 pub mod onnx;
 pub mod tir;
 pub mod topology;

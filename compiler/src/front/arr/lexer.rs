@@ -16,9 +16,9 @@ pub enum Token<'a> {
     #[regex(r"[A-Za-z_\u{a1}-\u{10ffff}][A-Za-z0-9_\u{a1}-\u{10ffff}]*")]
     #[regex(r#""[^"\n]+""#, |lexer| lexer.slice().trim_matches('"'))]
     Name(&'a str),
-    #[regex(r"[0-9][0-9_]*", |lexer| number(lexer))]
-    #[regex(r"[0-9][0-9_]*\.[0-9][0-9_]*", |lexer| number(lexer))]
-    #[regex(r"[0-9][0-9_]*(\.[0-9][0-9_]*)?[eE][+-]?[0-9]+", |lexer| number(lexer))]
+    #[regex(r"[0-9][0-9_]*", |lexer| parse_number(lexer.slice()))]
+    #[regex(r"[0-9][0-9_]*\.[0-9][0-9_]*", |lexer| parse_number(lexer.slice()))]
+    #[regex(r"[0-9][0-9_]*(\.[0-9][0-9_]*)?[eE][+-]?[0-9]+", |lexer| parse_number(lexer.slice()))]
     Number(Number),
     /// A keyword or punctuation.
     #[regex(r"param|input|output|var|const|let|region|fn|return|for|in|and|or|not", priority = 20)]
@@ -26,10 +26,6 @@ pub enum Token<'a> {
     Word(&'a str),
     #[regex(r"[\n;]")]
     End,
-}
-
-fn number<'a>(lexer: &mut logos::Lexer<'a, Token<'a>>) -> Option<Number> {
-    parse_number(lexer.slice())
 }
 
 /// Refuses what is too large for i64 or f64.

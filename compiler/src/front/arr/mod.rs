@@ -14,7 +14,7 @@ use tensim_diag::{Diagnostic, FileId, Sources, Span};
 
 // `.tir` has the same tokens, brackets and wording of syntax errors.
 pub(super) use self::lexer::{Lexed, Token, group, parse_number};
-pub(super) use self::lower::{Given, Library};
+pub(super) use self::lower::{Item, Library};
 pub(super) use self::syntax::{MAX_ERRORS, unexpected};
 use crate::array::{Program, Role};
 

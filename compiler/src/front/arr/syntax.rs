@@ -54,13 +54,10 @@ impl<'a> Context<'a, '_> {
     pub fn report(&mut self, error: Error<'_>) {
         let is_colon =
             matches!(error, ParseError::UnrecognizedToken { token: (_, Token::Word(":"), _), .. });
-        let error = unexpected(self.file, error);
+        let mut error = unexpected(self.file, error);
+        error.help.extend(is_colon.then(|| "a range is written `start..end`".into()));
         if self.errors.len() < MAX_ERRORS {
-            self.errors.push(if is_colon {
-                error.help("a range is written `start..end`")
-            } else {
-                error
-            });
+            self.errors.push(error);
         }
     }
 }
@@ -95,14 +92,11 @@ pub fn unexpected(file: FileId, error: Error<'_>) -> Diagnostic {
 fn describe(expected: &[String]) -> String {
     let expected: Vec<&str> = expected.iter().map(|name| name.trim_matches('"')).collect();
     let has = |terminal| expected.contains(&terminal);
-    let mut names = vec![];
-    for (terminal, name) in
-        [("let", "a statement"), ("number", "an expression"), ("name", "a name")]
-    {
-        if has(terminal) {
-            return name.to_owned();
-        }
+    let wholes = [("let", "a statement"), ("number", "an expression"), ("name", "a name")];
+    if let Some((_, whole)) = wholes.into_iter().find(|(terminal, _)| has(*terminal)) {
+        return whole.to_owned();
     }
+    let mut names = vec![];
     if has("+") {
         names.push("an operator".to_owned());
     }

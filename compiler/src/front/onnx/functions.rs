@@ -6,6 +6,7 @@
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::node::ensure;
 use super::proto::{self, Attribute, Function, Graph, Node};
 use super::{opset, order};
 
@@ -140,11 +141,9 @@ impl<'m> Inliner<'m> {
             // A graph that the call gives already has the caller's names.
             if given.is_some() {
                 return Ok(Some(attribute));
-            } else if attribute.g.is_some() {
-                return Err(format!(
-                    "the default of `{wanted}` is a graph, which is not supported"
-                ));
             }
+            let is_graph = attribute.g.is_some();
+            ensure!(!is_graph, "the default of `{wanted}` is a graph, which is not supported");
         }
         attribute.g.iter_mut().try_for_each(|graph| self.graph(graph, scope))?;
         Ok(Some(attribute))
@@ -157,17 +156,14 @@ impl<'m> Inliner<'m> {
         node: Node,
         outer: Option<i64>,
     ) -> Result<Vec<Node>> {
-        let (Node { name, input, output, attribute: attributes, .. }, title) =
-            (node, &function.name);
-        if self.callers.iter().any(|caller| std::ptr::eq(*caller, function)) {
-            return Err(format!("the function `{title}` calls itself, in node `{name}`"));
-        } else if self.callers.len() == MAX_DEPTH {
-            return Err(format!("functions nest more than {MAX_DEPTH} deep, down to `{title}`"));
-        } else if input.len() > function.input.len() || output.len() > function.output.len() {
-            return Err(format!(
-                "node `{name}` has more inputs or outputs than function `{title}`"
-            ));
-        }
+        let Node { name, input, output, attribute: attributes, .. } = node;
+        let title = &function.name;
+        let recurs = self.callers.iter().any(|caller| std::ptr::eq(*caller, function));
+        ensure!(!recurs, "the function `{title}` calls itself, in node `{name}`");
+        let depth = self.callers.len();
+        ensure!(depth < MAX_DEPTH, "functions nest more than {MAX_DEPTH} deep, down to `{title}`");
+        let fits = input.len() <= function.input.len() && output.len() <= function.output.len();
+        ensure!(fits, "node `{name}` has more inputs or outputs than function `{title}`");
         self.callers.push(function);
         let ends = function.input.iter().chain(&function.output).map(|name| name.len() + 1);
         self.spend(ends.chain(function.node.iter().map(node_bytes)).sum())?;

@@ -13,16 +13,14 @@ use tensim_isa::Tensor;
 use super::inputs::Input;
 use super::node::{Failure, Node, Operand};
 use super::{Host, ops, order, proto};
-use crate::array::{BuildError, Builder, Origin, Program, Role, Value};
+use crate::array::{Builder, Origin, Program, Role, Value};
 
 /// Why an import ended early.
 pub enum Stop {
+    /// The model cannot be imported.
     Refused(Vec<Diagnostic>),
     /// The node that is described needs the values of these inputs.
-    Needs {
-        names: Vec<String>,
-        node: String,
-    },
+    Needs { names: Vec<String>, node: String },
 }
 
 impl From<Diagnostic> for Stop {
@@ -119,7 +117,7 @@ impl<'a> Importer<'a> {
         let origin = Origin { name: proto.name.as_str().into(), span: None };
         self.builder.set_origin(origin.clone());
 
-        let node = Node::new(proto, &inputs, proto.opset, &mut self.builder, self.host);
+        let node = Node::new(proto, &inputs, &mut self.builder, self.host);
         let outputs = match ops::build(node) {
             Ok(ops::Built::Outputs(outputs)) => outputs,
             Ok(ops::Built::Graph(graph)) => self.inline(graph, &described)?,
@@ -205,5 +203,5 @@ pub fn as_literal(builder: &mut Builder, value: Value) -> Value {
         Some(Value::literal(known.dtype(), known.bits().next()?))
     };
     let reshaped = literal().map(|literal| builder.reshape(literal, value.shape()));
-    reshaped.and_then(|result: std::result::Result<_, BuildError>| result.ok()).unwrap_or(value)
+    reshaped.and_then(|result| result.ok()).unwrap_or(value)
 }

@@ -11,7 +11,7 @@ use tensim_isa::{DType, Number, Tensor, num};
 use super::proto::{self, Attribute, AttributeKind};
 use super::{Host, tensor};
 use crate::array::{BuildError, Builder, Value};
-use crate::front::arr::{Given, Library};
+use crate::front::arr::{Item, Library};
 
 pub static LIBRARY: LazyLock<Library> =
     LazyLock::new(|| Library::new(include_str!("ops/operators.arr")));
@@ -90,7 +90,6 @@ impl<'n, 'g> Node<'n, 'g> {
     pub fn new(
         proto: &'g proto::Node,
         inputs: &'n [Option<Operand>],
-        opset: i64,
         b: &'n mut Builder,
         host: &'n dyn Host,
     ) -> Self {
@@ -98,7 +97,7 @@ impl<'n, 'g> Node<'n, 'g> {
         // ONNX leaves names that start with `__` to tools, for notes of their own.
         let is_note = |attribute: &Attribute| attribute.name.starts_with("__").into();
         let read_attributes = proto.attribute.iter().map(is_note).collect();
-        let (others, quantized) = (vec![], None);
+        let (opset, others, quantized) = (proto.opset, vec![], None);
         Self { proto, opset, b, host, others, quantized, inputs, read_inputs, read_attributes }
     }
 
@@ -219,6 +218,11 @@ impl<'n, 'g> Node<'n, 'g> {
         Ok(self.attribute(name, AttributeKind::Float)?.map(|attribute| attribute.f.into()))
     }
 
+    pub fn floats(&self, name: &str) -> Result<Option<Vec<f64>>> {
+        let found = self.attribute(name, AttributeKind::Floats)?;
+        Ok(found.map(|found| found.floats.iter().copied().map(f64::from).collect()))
+    }
+
     /// A string that must be one of `words`, of which the first is the default.
     pub fn word(&self, name: &str, words: &[&'static str]) -> Result<&'static str> {
         let Some(Attribute { s, .. }) = self.attribute(name, AttributeKind::String)? else {
@@ -240,7 +244,7 @@ impl<'n, 'g> Node<'n, 'g> {
     }
 
     /// Calls a function of `operators.arr` or of the standard library.
-    pub fn call<const N: usize>(&mut self, function: &str, arguments: [Given; N]) -> Result {
+    pub fn call<const N: usize>(&mut self, function: &str, arguments: [Item; N]) -> Result {
         Ok(LIBRARY.call(self.b, function, arguments.map(Some).into())?)
     }
 }

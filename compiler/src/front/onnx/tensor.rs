@@ -99,7 +99,7 @@ impl proto::Tensor {
         let start = number("offset").transpose()?.unwrap_or(0);
         // Without a length, or with one of 0, the type and the shape give it.
         let (dtype, shape) = self.layout()?;
-        let bytes = dtype.bytes_for(shape.into_iter().fold(1, u64::saturating_mul));
+        let bytes = dtype.bytes_of(&shape);
         let length = number("length").transpose()?.filter(|&length| length > 0);
         let end = start.saturating_add(length.unwrap_or(bytes.try_into().unwrap_or(usize::MAX)));
         if end > file.len() {
@@ -122,11 +122,9 @@ impl proto::Tensor {
             DType::I64 => self.int64_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
             DType::U32 => self.uint64_data.iter().flat_map(|&x| (x as u32).to_le_bytes()).collect(),
             _ => {
+                let size = dtype.bytes_for(1) as usize;
                 let bytes = |&x: &i32| num::wrap(x.into(), dtype).to_le_bytes().into_iter();
-                self.int32_data
-                    .iter()
-                    .flat_map(|x| bytes(x).take(dtype.bytes_for(1) as usize))
-                    .collect()
+                self.int32_data.iter().flat_map(|x| bytes(x).take(size)).collect()
             }
         };
         self.with_data(data.into())

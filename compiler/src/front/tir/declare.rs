@@ -1,27 +1,26 @@
 //! Declarations of tensors, references, layers and the workload.
 
-use tensim_diag::{Diagnostic, Span};
+use tensim_diag::Span;
 use tensim_isa::instr::immediate_bits;
 use tensim_isa::program::{Role, Workload};
 use tensim_isa::{DType, Descriptor, Dims, MAX_RANK, Memory, Number, row_major};
 
 use super::ast::{Attribute, Declaration, Name, Node, NodeId, Type};
-use super::lower::{Lowering, Meaning, Result, fail, refuse};
+use super::lower::{Lowering, Meaning};
+use crate::front::failure::{Result, error, fail};
 use crate::tensor::{Stmt, Storage, Tensor, TensorId, Tile};
 
 const KINDS: [&str; 6] = ["input", "output", "const", "var", "buffer", "view"];
 
-fn unknown<'k, T>(
-    name: &Name<'_>,
-    what: &str,
-    known: impl IntoIterator<Item = &'k str>,
-) -> Result<T> {
-    let known: Vec<_> = known.into_iter().collect();
-    let error = Diagnostic::error(format!("`{}` is not {what}", name.text)).at(name.span);
+/// Where a tensor lies, and its strides if they are given.
+type Placement = (Storage, Option<NodeId>);
+
+fn unknown<T>(name: &Name<'_>, what: &str, known: &[&str]) -> Result<T> {
+    let error = error(name.span, format!("`{}` is not {what}", name.text));
     let error = error.suggest(&name.text, known.iter().copied());
     match error.help.is_empty() && !known.is_empty() {
-        true => refuse(error.help(format!("expected one of {}", known.join(", ")))),
-        false => refuse(error),
+        true => Err(error.help(format!("expected one of {}", known.join(", "))).into()),
+        false => Err(error.into()),
     }
 }
 
@@ -34,7 +33,7 @@ pub fn choose<const N: usize>(
     let mut values = [None; N];
     for (name, value) in attributes {
         let Some(index) = words.iter().position(|word| *word == name.text) else {
-            return unknown(name, &format!("an attribute of {owner}"), words);
+            return unknown(name, &format!("an attribute of {owner}"), &words);
         };
         if values[index].replace(*value).is_some() {
             return fail(name.span, format!("`{}` is given twice", name.text));
@@ -45,14 +44,14 @@ pub fn choose<const N: usize>(
 
 fn dtype(name: &Name<'_>) -> Result<DType> {
     DType::parse(&name.text)
-        .map_or_else(|| unknown(name, "a type", DType::ALL.map(DType::name)), Ok)
+        .map_or_else(|| unknown(name, "a type", &DType::ALL.map(DType::name)), Ok)
 }
 
 impl<'a> Lowering<'a> {
     pub fn declare(&mut self, line: &'a Declaration<'a>, body: &mut Vec<Stmt>) -> Result<TensorId> {
         let Declaration { kind, name, ty, attributes, value } = line;
         if !KINDS.contains(&&*kind.text) {
-            return unknown(kind, "a kind of tensor", KINDS);
+            return unknown(kind, "a kind of tensor", &KINDS);
         } else if let Some(value) = value.filter(|_| kind.text != "const") {
             return fail(self.span(value), "only a `const` is given values");
         }
@@ -74,10 +73,8 @@ impl<'a> Lowering<'a> {
     pub fn reference(&mut self, name: &Name<'_>, tile: &Tile, node: NodeId) -> Result<TensorId> {
         let shape = tile.dims.iter().map(|dim| u64::try_from(dim.len.constant()?).ok());
         let Some(shape) = shape.collect() else {
-            return fail(
-                self.span(node),
-                "a reference needs a tile of constant lengths, none negative",
-            );
+            let message = "a reference needs a tile of constant lengths, none negative";
+            return fail(self.span(node), message);
         };
         let (dtype, strides) =
             (self.program.tensors[tile.tensor].dtype, self.program.strides(tile));
@@ -92,11 +89,9 @@ impl<'a> Lowering<'a> {
         if (dtype, &shape) == (given.dtype, &given.shape) {
             return Ok(());
         }
-        let message = format!(
-            "`{}` must be {dtype}{shape:?}, not {}{:?}",
-            given.name, given.dtype, given.shape
-        );
-        refuse(Diagnostic::error(message).at(self.span(argument)).label(ty.dtype.span, "its type"))
+        let found = format!("{}{:?}", given.dtype, given.shape);
+        let message = format!("`{}` must be {dtype}{shape:?}, not {found}", given.name);
+        Err(error(self.span(argument), message).label(ty.dtype.span, "its type").into())
     }
 
     fn add(&mut self, name: &Name<'_>, tensor: Tensor) -> TensorId {
@@ -127,35 +122,25 @@ impl<'a> Lowering<'a> {
         items.into_iter().map(|stride| self.constant(stride)).collect()
     }
 
-    fn buffer(
-        &mut self,
-        name: &Name<'_>,
-        given: &[Attribute<'_>],
-    ) -> Result<(Storage, Option<NodeId>)> {
+    fn buffer(&mut self, name: &Name<'_>, given: &[Attribute<'_>]) -> Result<Placement> {
         let [memory, at, strides] = choose(given, ["in", "at", "strides"], "a buffer")?;
         let Some(memory) = memory else {
             return fail(name.span, "a buffer needs a memory, as in `in nbin`");
         };
         let word = self.name(memory)?;
         let Some(memory) = Memory::from_name(&word.text) else {
-            return unknown(word, "a memory", Memory::ALL.map(Memory::name));
+            return unknown(word, "a memory", &Memory::ALL.map(Memory::name));
         };
         let address = at.map(|at| self.at_least(0, at)).transpose()?;
         Ok((Storage::Buffer { memory, address }, strides))
     }
 
-    fn view(
-        &mut self,
-        name: &Name<'_>,
-        given: &[Attribute<'_>],
-    ) -> Result<(Storage, Option<NodeId>)> {
+    fn view(&mut self, name: &Name<'_>, given: &[Attribute<'_>]) -> Result<Placement> {
         let [of, at, strides] = choose(given, ["of", "at", "strides"], "a view")?;
         let Some(of) = of else { return fail(name.span, "a view needs a tensor, as in `of x`") };
         let viewed = self.tensor(self.name(of)?)?;
-        if matches!(
-            self.program.tensors[viewed].storage,
-            Storage::View { .. } | Storage::Reference { .. }
-        ) {
+        let storage = &self.program.tensors[viewed].storage;
+        if matches!(storage, Storage::View { .. } | Storage::Reference { .. }) {
             return fail(self.span(of), "a view cannot be of a reference or of another view");
         }
         let offset = at.map_or(Ok(0), |at| self.constant(at))?;
@@ -167,9 +152,8 @@ impl<'a> Lowering<'a> {
         self.at_top(kind.span, &kind.text)?;
         if kind.text == "input" {
             let [below] = choose(attributes, ["below"], "an input")?;
-            return Ok(Role::Input {
-                below: below.map(|below| self.at_least(1, below)).transpose()?,
-            });
+            let below = below.map(|below| self.at_least(1, below)).transpose()?;
+            return Ok(Role::Input { below });
         }
         choose(attributes, [], &format!("`{}`", kind.text))?;
         Ok(match (&*kind.text, value) {
@@ -188,10 +172,8 @@ impl<'a> Lowering<'a> {
             for pair in digits.text.as_bytes().chunks(2) {
                 let digit = |at: usize| char::from(*pair.get(at)?).to_digit(16);
                 let Some((high, low)) = digit(0).zip(digit(1)) else {
-                    return fail(
-                        span,
-                        "expected `[numbers]`, or pairs of hexadecimal digits in quotes",
-                    );
+                    let message = "expected `[numbers]`, or pairs of hexadecimal digits in quotes";
+                    return fail(span, message);
                 };
                 data.push((high << 4 | low) as u8);
             }
@@ -215,15 +197,16 @@ impl<'a> Lowering<'a> {
         Ok(data)
     }
 
-    pub fn describe_layer(&mut self, layer: u32, attributes: &[Attribute<'_>]) -> Result<()> {
+    pub fn describe_layer(&mut self, attributes: &[Attribute<'_>]) -> Result<()> {
+        let layer = self.layer as usize;
         for (word, value) in attributes {
             match &*word.text {
-                "macs" => self.program.layers[layer as usize].macs = self.at_least(0, *value)?,
+                "macs" => self.program.layers[layer].macs = self.at_least(0, *value)?,
                 "from" => {
                     let source = self.name(*value)?.text.to_string();
-                    self.program.layers[layer as usize].sources.push(source);
+                    self.program.layers[layer].sources.push(source);
                 }
-                _ => return unknown(word, "an attribute of a layer", ["macs", "from"]),
+                _ => return unknown(word, "an attribute of a layer", &["macs", "from"]),
             }
         }
         Ok(())

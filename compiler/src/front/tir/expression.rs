@@ -1,11 +1,12 @@
 //! Numbers: integers, which may depend on loop variables, and constant floats.
 
-use tensim_diag::{Diagnostic, Span};
+use tensim_diag::Span;
 use tensim_isa::num::Real;
 use tensim_isa::{BinaryOp, Number};
 
 use super::ast::{Name, Node, NodeId};
-use super::lower::{Lowering, Meaning, Result, fail, refuse};
+use super::lower::{Lowering, Meaning};
+use crate::front::failure::{Result, error, fail};
 use crate::tensor::Expr;
 
 /// The most atoms in an expression, with every `let` written out.
@@ -91,8 +92,8 @@ impl<'a> Lowering<'a> {
             }
             Node::Call(ref name, ref arguments) => {
                 let Some(op) = FUNCTIONS.into_iter().find(|op| op.name() == name.text) else {
-                    let error = Diagnostic::error(format!("there is no function `{}`", name.text));
-                    return refuse(error.at(name.span).help("there are `min`, `max` and `pow`"));
+                    let error = error(name.span, format!("there is no function `{}`", name.text));
+                    return Err(error.help("there are `min`, `max` and `pow`").into());
                 };
                 match arguments[..] {
                     [a, b] => arithmetic(op, self.scalar(a)?, self.scalar(b)?, span),

@@ -7,6 +7,7 @@ use tensim_isa::program::Layer;
 
 use super::ast::{Attribute, BlockId, Line, Name, NodeId, Proc, Tree};
 use crate::front::arr::{MAX_ERRORS, parse_number};
+use crate::front::failure::{Failure, Result, error, fail};
 use crate::front::unused_defines;
 use crate::tensor::{Bind, Expr, Loop, Program, Stmt, TensorId, Tile};
 
@@ -14,17 +15,6 @@ use crate::tensor::{Bind, Expr, Loop, Program, Stmt, TensorId, Tile};
 const MAX_DEPTH: usize = 200;
 /// The most expressions and statements that calls may expand to.
 const MAX_INLINED: usize = 2_000_000;
-
-/// `None` if the cause was reported earlier.
-pub type Result<T> = std::result::Result<T, Option<Box<Diagnostic>>>;
-
-pub fn fail<T>(span: Span, message: impl Into<String>) -> Result<T> {
-    refuse(Diagnostic::error(message).at(span))
-}
-
-pub fn refuse<T>(error: Diagnostic) -> Result<T> {
-    Err(Some(error.into()))
-}
 
 fn too_long<T>(span: Span) -> Result<T> {
     fail(span, format!("calls expand to more than {MAX_INLINED} terms"))
@@ -40,6 +30,8 @@ pub enum Meaning<'a> {
     Broken,
 }
 
+/// The names that a scope starts with.
+type Bindings<'a> = Vec<(&'a Name<'a>, Meaning<'a>)>;
 type Scope<'a> = FxHashMap<&'a str, (Meaning<'a>, Span)>;
 
 pub struct Lowering<'a> {
@@ -53,7 +45,7 @@ pub struct Lowering<'a> {
     /// At least how many statements a call of each procedure expands to.
     sizes: FxHashMap<&'a str, usize>,
     layers: FxHashMap<&'a str, u32>,
-    layer: u32,
+    pub layer: u32,
     depth: usize,
     inlined: usize,
     errors: Vec<Diagnostic>,
@@ -102,16 +94,9 @@ impl<'a> Lowering<'a> {
     }
 
     /// Runs `work` in a new scope that starts with `names`.
-    pub fn scoped<T>(
-        &mut self,
-        names: Vec<(&'a Name<'a>, Meaning<'a>)>,
-        work: impl FnOnce(&mut Self) -> T,
-    ) -> T {
+    pub fn scoped<T>(&mut self, names: Bindings<'a>, work: impl FnOnce(&mut Self) -> T) -> T {
         self.scopes.push(Scope::default());
-        for (name, meaning) in names {
-            let defined = self.define(name, Ok(meaning));
-            self.report(defined);
-        }
+        names.into_iter().for_each(|(name, meaning)| self.define_or_report(name, Ok(meaning)));
         let result = work(self);
         self.scopes.pop();
         result
@@ -121,13 +106,13 @@ impl<'a> Lowering<'a> {
         let inner = &self.scopes[self.calls.last().map_or(1, |call| call.1)..];
         let visible = || inner.iter().rev().chain(&self.scopes[..1]);
         match visible().find_map(|scope| scope.get(&*name.text)) {
-            Some((Meaning::Broken, _)) => Err(None),
+            Some((Meaning::Broken, _)) => Err(Failure(None)),
             Some((meaning, _)) => Ok(meaning),
-            None => refuse(
-                Diagnostic::error(format!("`{}` is not declared here", name.text))
-                    .at(name.span)
-                    .suggest(&name.text, visible().flat_map(|scope| scope.keys().copied())),
-            ),
+            None => {
+                let error = error(name.span, format!("`{}` is not declared here", name.text));
+                let known = visible().flat_map(|scope| scope.keys().copied());
+                Err(error.suggest(&name.text, known).into())
+            }
         }
     }
 
@@ -135,26 +120,21 @@ impl<'a> Lowering<'a> {
     fn define(&mut self, name: &'a Name<'a>, meaning: Result<Meaning<'a>>) -> Result<()> {
         let scope = self.scopes.last_mut().expect("a scope is open");
         if let Some((_, first)) = scope.get(&*name.text) {
-            let error = Diagnostic::error(format!("`{}` is declared twice", name.text));
-            return refuse(error.at(name.span).label(*first, "first declared here"));
+            let error = error(name.span, format!("`{}` is declared twice", name.text));
+            return Err(error.label(*first, "first declared here").into());
         }
         scope.insert(&name.text, (meaning.clone().unwrap_or(Meaning::Broken), name.span));
         meaning.map(drop)
     }
 
-    fn define_each(
-        &mut self,
-        names: impl IntoIterator<Item = (&'a Name<'a>, Result<Meaning<'a>>)>,
-    ) {
-        for (name, meaning) in names {
-            let defined = self.define(name, meaning);
-            self.report(defined);
-        }
+    fn define_or_report(&mut self, name: &'a Name<'a>, meaning: Result<Meaning<'a>>) {
+        let defined = self.define(name, meaning);
+        self.report(defined);
     }
 
     fn report(&mut self, result: Result<()>) {
         // A procedure's fault would show at each of its calls.
-        if let Err(Some(error)) = result
+        if let Err(Failure(Some(error))) = result
             && !self.errors.contains(&error)
         {
             self.errors.push(*error);
@@ -168,7 +148,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn block(&mut self, block: BlockId, names: Vec<(&'a Name<'a>, Meaning<'a>)>) -> Vec<Stmt> {
+    fn block(&mut self, block: BlockId, names: Bindings<'a>) -> Vec<Stmt> {
         self.scoped(names, |this| {
             let mut body = vec![];
             for (line, span) in &this.tree.blocks[block] {
@@ -190,14 +170,14 @@ impl<'a> Lowering<'a> {
                         Line::Params(_) => self.param(name, *value),
                         _ => self.scalar(*value),
                     };
-                    self.define_each([(name, meaning)]);
+                    self.define_or_report(name, meaning);
                 }
             }
             Line::Declare(declaration) => {
                 let tensor = self.declare(declaration, body);
                 self.define(&declaration.name, tensor.map(Meaning::Tensor))?;
             }
-            Line::Bind(is_new, names, tiles) => self.bind(*is_new, names, tiles, span, body)?,
+            Line::Bind(is_new, names, tiles) => body.push(self.bind(*is_new, names, tiles, span)?),
             Line::Proc(proc) => {
                 let meaning = self.at_top(proc.name.span, "proc").map(|()| Meaning::Proc(proc));
                 self.define(&proc.name, meaning)?;
@@ -214,14 +194,14 @@ impl<'a> Lowering<'a> {
             }
             Line::Layer(name, attributes) => {
                 self.enter_layer(&name.text);
-                self.describe_layer(self.layer, attributes)?;
+                self.describe_layer(attributes)?;
             }
             Line::Workload(attributes) => self.workload(attributes, span)?,
             Line::Operation(mnemonic, arguments) => {
                 if self.layers.is_empty() {
                     self.enter_layer("main");
                 }
-                body.push(Stmt::Op(self.operation(mnemonic, arguments, self.layer, span)?));
+                body.push(Stmt::Op(self.operation(mnemonic, arguments, span)?));
             }
         }
         Ok(())
@@ -288,16 +268,15 @@ impl<'a> Lowering<'a> {
         names: &'a [Name<'a>],
         tiles: &[NodeId],
         span: Span,
-        body: &mut Vec<Stmt>,
-    ) -> Result<()> {
+    ) -> Result<Stmt> {
         let pairs = self.pairs(is_new, names, tiles, span);
         if is_new {
-            let meaning =
-                |index: usize| Ok(Meaning::Tensor(pairs.as_ref().or(Err(None))?[index].0));
-            self.define_each(names.iter().enumerate().map(|(index, name)| (name, meaning(index))));
+            for (index, name) in names.iter().enumerate() {
+                let pairs = pairs.as_ref().or(Err(Failure(None)));
+                self.define_or_report(name, pairs.map(|pairs| Meaning::Tensor(pairs[index].0)));
+            }
         }
-        body.push(Stmt::Bind(Bind { pairs: pairs?, span: Some(span) }));
-        Ok(())
+        Ok(Stmt::Bind(Bind { pairs: pairs?, span: Some(span) }))
     }
 
     fn pairs(

@@ -1,11 +1,12 @@
 //! Operations, matched to the instruction table.
 
-use tensim_diag::{Diagnostic, Span};
+use tensim_diag::Span;
 use tensim_isa::instr::{Argument, Field, FieldKind, Int, Param, Reg, Row, Source, TReg, Value};
 use tensim_isa::{Instr, Number};
 
 use super::ast::{Name, NodeId};
-use super::lower::{Lowering, Meaning, Result, fail, refuse};
+use super::lower::{Lowering, Meaning};
+use crate::front::failure::{Result, error, fail};
 use crate::tensor::{Expr, Operation, Tile};
 
 /// What an operation's descriptors and registers stand for.
@@ -27,21 +28,20 @@ impl<'a> Lowering<'a> {
         &mut self,
         mnemonic: &Name<'_>,
         arguments: &'a [(Option<Name<'a>>, NodeId)],
-        layer: u32,
         span: Span,
     ) -> Result<Operation> {
-        let row = Row::by_mnemonic(&mnemonic.text, mnemonic.span).or_else(refuse)?;
+        let row = Row::by_mnemonic(&mnemonic.text, mnemonic.span)?;
         if row.unit.is_none() {
             let message = format!("`{}` is an instruction of the scalar core", row.mnemonic);
             let help = "here, write `for`, `if` and expressions; those on tiles mostly end in `v`";
-            return refuse(Diagnostic::error(message).at(mnemonic.span).help(help));
+            return Err(error(mnemonic.span, message).help(help).into());
         }
         let arguments = arguments.iter().map(|(name, value)| Argument {
             name: name.as_ref().map(|name| &*name.text),
             value: *value,
             span: name.as_ref().map_or(self.span(*value), |name| name.span),
         });
-        let bound = row.bind(arguments.collect::<Vec<_>>(), span).or_else(refuse)?;
+        let bound = row.bind(arguments.collect::<Vec<_>>(), span)?;
         let (mut operands, mut given) = (Operands::default(), vec![]);
         for (param, node) in row.operands.iter().zip(bound) {
             given.extend(match node {
@@ -52,7 +52,7 @@ impl<'a> Lowering<'a> {
         let Operands { tiles, scalars } = operands;
         let fields = self.suffixes(row, mnemonic, &tiles)?.into_iter().chain(given).collect();
         let instr = Instr::from_fields(row, fields).expect("each field has its parameter's kind");
-        Ok(Operation { instr, tiles, scalars, layer, span: Some(span) })
+        Ok(Operation { instr, tiles, scalars, layer: self.layer, span: Some(span) })
     }
 
     /// The suffixes that assembly requires describe the first tiles, so here they may be left out.
@@ -66,7 +66,7 @@ impl<'a> Lowering<'a> {
         let completed = format!("{}{}{written}", row.mnemonic, implied.collect::<String>());
         let [written, completed] =
             [&*mnemonic.text, &completed].map(|text| Row::parse_mnemonic(text, mnemonic.span));
-        written.or(completed).map(|parsed| parsed.1).or_else(refuse)
+        Ok(written.or(completed)?.1)
     }
 
     fn operand(&mut self, param: &Param, node: NodeId, to: &mut Operands) -> Result<Field> {

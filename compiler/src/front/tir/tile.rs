@@ -5,7 +5,8 @@ use tensim_isa::{BinaryOp, MAX_RANK};
 
 use super::ast::{Name, Node, NodeId, Subscript};
 use super::expression::checked;
-use super::lower::{Lowering, Meaning, Result, fail};
+use super::lower::{Lowering, Meaning};
+use crate::front::failure::{Result, fail};
 use crate::tensor::{Atom, Dim, Expr, TensorId, Tile};
 
 impl<'a> Lowering<'a> {
@@ -88,10 +89,8 @@ impl<'a> Lowering<'a> {
                     let step = term.map_or(0, |term| term.1);
                     start = start - Expr::from(var) * step;
                     if start.mentions(var) {
-                        return fail(
-                            *span,
-                            format!("`{}` must move by a constant step", name.text),
-                        );
+                        let message = format!("`{}` must move by a constant step", name.text);
+                        return fail(*span, message);
                     } else if step != 0 && own.along.replace((dim, step)).is_some() {
                         return fail(*span, format!("`{}` is in two indices", name.text));
                     }

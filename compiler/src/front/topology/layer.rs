@@ -25,29 +25,22 @@ impl Layer {
     /// `sizes` are those of `kind`, and none is zero. One stride serves for both axes.
     pub fn new(kind: LayerKind, name: &str, sizes: &[u32], batch: u32) -> Result<Self, String> {
         let size = |index: usize| u64::from(sizes[index.min(sizes.len() - 1)]);
-        let (layer, depth) = match kind {
+        let layer = match kind {
             LayerKind::Gemm => {
                 let [m, n, k] = std::array::from_fn(size);
                 let m = m * u64::from(batch);
-                (
-                    Self { ifmap: vec![m, k], filter: vec![k, n], ofmap: vec![m, n], conv: None },
-                    vec![k],
-                )
+                Self { ifmap: vec![m, k], filter: vec![k, n], ofmap: vec![m, n], conv: None }
             }
             LayerKind::Conv => {
-                let layer =
-                    Self::conv(std::array::from_fn(size), batch.into(), name.contains("DP"))?;
-                let depth = layer.filter[1..].to_vec();
-                (layer, depth)
+                Self::conv(std::array::from_fn(size), batch.into(), name.contains("DP"))?
             }
         };
+        let depth = if layer.conv.is_some() { &layer.filter[1..] } else { &layer.filter[..1] };
         let product = |shape: &[u64]| shape.iter().fold(1u64, |all, &len| all.saturating_mul(len));
-        let macs = product(&layer.ofmap).saturating_mul(product(&depth));
+        let macs = product(&layer.ofmap).saturating_mul(product(depth));
         if macs.max(product(&layer.ifmap)) > MAX_SIZE {
-            return Err(format!(
-                "the layer has over 2^{} multiply-adds or elements",
-                MAX_SIZE.ilog2()
-            ));
+            let power = MAX_SIZE.ilog2();
+            return Err(format!("the layer has over 2^{power} multiply-adds or elements"));
         }
         Ok(layer)
     }

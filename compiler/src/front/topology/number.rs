@@ -19,25 +19,20 @@ enum Fault {
 /// The size in a cell of a file that has this delimiter.
 pub fn size(cell: &Cell, what: &str, delimiter: u8) -> Result<u32, Diagnostic> {
     let in_range = |whole| u32::try_from(whole).ok().filter(|&size| size > 0);
-    let (text, digits) = (&cell.text, "write it in plain digits, as in `1024`");
+    let (text, most) = (&cell.text, u32::MAX);
     let size = whole(text, delimiter).and_then(|whole| in_range(whole).ok_or(Fault::NotWhole));
-    size.map_err(|fault| match fault {
-        Fault::NotWhole => Diagnostic::error(format!(
-            "the {what} must be a whole number from 1 to {}, not `{text}`",
-            u32::MAX
-        )),
-        Fault::Ambiguous => {
-            let message =
-                format!("the {what} is ambiguous: `{text}` may have decimals or thousands");
-            Diagnostic::error(message).help(digits)
-        }
-        Fault::Rounded => {
-            let message =
-                format!("the {what} may have been rounded: `{text}` lacks its last digits");
-            Diagnostic::error(message).help(digits)
+    size.map_err(|fault| {
+        let problem = match fault {
+            Fault::NotWhole => format!("must be a whole number from 1 to {most}, not `{text}`"),
+            Fault::Ambiguous => format!("is ambiguous: `{text}` may have decimals or thousands"),
+            Fault::Rounded => format!("may have been rounded: `{text}` lacks its last digits"),
+        };
+        let error = Diagnostic::error(format!("the {what} {problem}")).at(cell.span);
+        match fault {
+            Fault::NotWhole => error,
+            _ => error.help("write it in plain digits, as in `1024`"),
         }
     })
-    .map_err(|error| error.at(cell.span))
 }
 
 /// Whether a text is a number in any spelling, or several, as in `3x3` and `(1, 1)`.

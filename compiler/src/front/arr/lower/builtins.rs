@@ -110,22 +110,13 @@ fn refuse<T>(message: impl Into<String>) -> Built<T> {
 }
 
 pub struct Call<'a> {
-    builder: &'a mut Builder,
-    name: &'a str,
-    span: Span,
-    arguments: Vec<(&'static str, Option<Operand>)>,
+    pub builder: &'a mut Builder,
+    pub name: &'a str,
+    pub span: Span,
+    pub arguments: Vec<(&'static str, Option<Operand>)>,
 }
 
-impl<'a> Call<'a> {
-    pub fn new(
-        builder: &'a mut Builder,
-        name: &'a str,
-        span: Span,
-        arguments: Vec<(&'static str, Option<Operand>)>,
-    ) -> Self {
-        Self { builder, name, span, arguments }
-    }
-
+impl Call<'_> {
     fn optional<T>(&mut self, name: &str, read: fn(Operand) -> Result<T>) -> Result<Option<T>> {
         let argument = self.arguments.iter_mut().find(|(parameter, _)| *parameter == name);
         argument.and_then(|(_, argument)| argument.take()).map(read).transpose()

@@ -7,7 +7,10 @@ use super::builtins::{self, Call};
 use super::item::{Item, Label, Operand};
 use super::scope::{Frame, Meaning};
 use super::{Failure, Lowering, Result, error, fail};
-use crate::front::arr::ast::{Argument, ExprId, ExprKind, Function, Name, StmtKind};
+use crate::front::arr::ast::{Argument, Expr, ExprId, ExprKind, Function, Name, StmtKind};
+
+/// The argument for each parameter of a function, unless it takes its default.
+type Meanings = Vec<Option<Meaning>>;
 
 impl<'a> Lowering<'a> {
     pub(super) fn call(
@@ -19,9 +22,8 @@ impl<'a> Lowering<'a> {
         let is_users = name.span.file == self.file;
         let is_visible = |name: &str| !(is_users && name.starts_with('_'));
         let own = self.functions.get(name.text).filter(|_| is_users);
-        if let Some(function) =
-            own.or(self.library.get(name.text).filter(|_| is_visible(name.text)))
-        {
+        let provided = self.library.get(name.text).filter(|_| is_visible(name.text));
+        if let Some(function) = own.or(provided) {
             return self.inline(function, name, given, span);
         }
         let Some(builtin) = builtins::find(name.text, given).filter(|_| is_visible(name.text))
@@ -36,13 +38,12 @@ impl<'a> Lowering<'a> {
             self.outside_region(span, &format!("`{}`", name.text))?;
         }
         let mut arguments = vec![];
-        for (parameter, argument) in
-            builtin.parameters.iter().zip(arrange(name, builtin.parameters, given)?)
-        {
+        let arranged = arrange(name, builtin.parameters, given)?;
+        for (parameter, argument) in builtin.parameters.iter().zip(arranged) {
             let argument = argument.map(|argument| self.argument(parameter, argument));
             arguments.push((*parameter, argument.transpose()?));
         }
-        builtin.run(Call::new(&mut self.builder, name.text, span, arguments))
+        builtin.run(Call { builder: &mut self.builder, name: name.text, span, arguments })
     }
 
     /// A rounding mode is one even where an array is called `up` or `zero`.
@@ -70,9 +71,8 @@ impl<'a> Lowering<'a> {
         }
         let parameters: Vec<&str> = function.parameters.iter().map(|(name, _)| name.text).collect();
         let (mut arguments, mut labels) = (vec![], vec![]);
-        for (id, (parameter, default)) in
-            arrange(name, &parameters, given)?.into_iter().zip(&function.parameters)
-        {
+        let arranged = arrange(name, &parameters, given)?;
+        for (id, (parameter, default)) in arranged.into_iter().zip(&function.parameters) {
             if id.or(*default).is_none() {
                 return Err(missing(name.text, parameter.text, span));
             }
@@ -84,17 +84,19 @@ impl<'a> Lowering<'a> {
             }
             arguments.push(argument);
         }
-        self.frames.push(Frame { function: Some(function), ..Frame::default() });
-        let result = self.body(function, arguments);
-        self.frames.pop();
+        let result = self.enter(function, arguments);
         result.map_err(|failure| self.blame(failure, function, span, labels))
     }
 
-    pub(super) fn body(
-        &mut self,
-        function: &'a Function<'a>,
-        arguments: Vec<Option<Meaning>>,
-    ) -> Result<Item> {
+    /// Runs a function in a frame of its own.
+    pub(super) fn enter(&mut self, function: &'a Function<'a>, given: Meanings) -> Result<Item> {
+        self.frames.push(Frame { function: Some(function), ..Frame::default() });
+        let result = self.body(function, given);
+        self.frames.pop();
+        result
+    }
+
+    fn body(&mut self, function: &'a Function<'a>, arguments: Meanings) -> Result<Item> {
         for (&(name, default), argument) in function.parameters.iter().zip(arguments) {
             let mut meaning = match argument {
                 Some(argument) => argument,
@@ -116,15 +118,13 @@ impl<'a> Lowering<'a> {
         let exprs = &self.exprs.values().as_slice()[..=function.result.as_u32() as usize];
         let is_inside = |span: Span| span.file == parameter.span.file && span > function.name.span;
         let names_it = |kind: &ExprKind<'_>| matches!(kind, ExprKind::Name(name) if name.text == parameter.text);
-        let uses =
-            exprs.iter().rev().take_while(|expr| is_inside(expr.span)).map(|expr| {
-                match &expr.kind {
-                    ExprKind::Attribute(base, name) if name.text != "T" => {
-                        -i64::from(names_it(&self.exprs[*base].kind))
-                    }
-                    kind => i64::from(names_it(kind)),
-                }
-            });
+        let count = |expr: &Expr<'_>| match &expr.kind {
+            ExprKind::Attribute(base, name) if name.text != "T" => {
+                -i64::from(names_it(&self.exprs[*base].kind))
+            }
+            kind => i64::from(names_it(kind)),
+        };
+        let uses = exprs.iter().rev().take_while(|expr| is_inside(expr.span)).map(count);
         let mut kinds = function.body.iter().map(|statement| &statement.kind);
         uses.sum::<i64>() > 1
             || kinds.any(|kind| matches!(kind, StmtKind::For(..) | StmtKind::Under(..)))

@@ -7,7 +7,6 @@ use super::item::{Item, Operand, refusal};
 use super::region::wrapped;
 use super::scope::Meaning;
 use super::{Lowering, Result, error, fail};
-use crate::array::Value;
 use crate::front::arr::ast::{Expr, ExprId, ExprKind, Infix, Name, Subscript};
 
 const MAX_DEPTH: usize = 200;
@@ -41,7 +40,7 @@ impl Lowering<'_> {
     fn evaluate(&mut self, id: ExprId) -> Result<Item> {
         let Expr { kind, span } = &self.exprs[id];
         match kind {
-            ExprKind::Number(number) => Ok(Value::from(*number).into()),
+            ExprKind::Number(number) => Ok(Item::from(*number)),
             ExprKind::List(items) => {
                 let values = items.iter().map(|&item| self.operand(item)?.value());
                 values.collect::<Result<_>>().map(Item::List)
@@ -129,12 +128,11 @@ impl Lowering<'_> {
     fn infix(&mut self, op: Infix, a: Operand, b: Operand, span: Span) -> Result<Item> {
         let labels = [a.label(), b.label()];
         let (a, b, builder) = (a.value()?, b.value()?, &mut self.builder);
+        let dtype = a.dtype().or(b.dtype());
         let result = match op {
             Infix::Binary(op) => builder.binary(op, a, b),
             Infix::Compare(op) => builder.compare(op, a, b),
-            Infix::FloorDivide
-                if a.dtype().or(b.dtype()).is_some_and(|dtype| !dtype.is_float()) =>
-            {
+            Infix::FloorDivide if dtype.is_some_and(|dtype| !dtype.is_float()) => {
                 let error = error(span, "`//` does not take integer arrays");
                 return Err(error.help("`/` divides them, rounding toward zero").into());
             }
@@ -165,9 +163,7 @@ impl Lowering<'_> {
         let base = if name.text == "dtype" { self.operand(base)? } else { self.whole(base)? };
         let (span, value) = (base.span, base.value()?);
         let result = match name.text {
-            "shape" => {
-                Ok(Item::List(value.shape().iter().map(|&len| (len as i64).into()).collect()))
-            }
+            "shape" => Ok(Item::list(value.shape().iter().map(|&len| len as i64))),
             "dtype" => self.builder.settle(value).map(|(dtype, _)| Item::Type(dtype)),
             "T" => {
                 let reversed: Vec<usize> = (0..value.rank()).rev().collect();

@@ -16,13 +16,17 @@ pub enum Item {
     Round(Round),
 }
 
-impl From<Value> for Item {
-    fn from(value: Value) -> Self {
-        Self::Value(Box::new(value))
+impl<T: Into<Value>> From<T> for Item {
+    fn from(value: T) -> Self {
+        Self::Value(Box::new(value.into()))
     }
 }
 
 impl Item {
+    pub fn list(integers: impl IntoIterator<Item = i64>) -> Self {
+        Self::List(integers.into_iter().map(Value::from).collect())
+    }
+
     pub fn values(&self) -> &[Value] {
         match self {
             Self::Value(value) => std::slice::from_ref(value),

@@ -1,10 +1,12 @@
 //! Lets another front end define its operations in the array language, and call them.
 
+use std::mem::take;
+
 use tensim_diag::{FileId, Sources};
 
 use super::item::Item;
-use super::scope::{Frame, Meaning};
-use super::{Failure, Lowering, functions};
+use super::scope::Meaning;
+use super::{Failure, Lowering};
 use crate::array::{Builder, Value};
 use crate::front::arr::ast::{Exprs, Function, Stmt, StmtKind};
 use crate::front::arr::{LIBRARY, syntax};
@@ -15,19 +17,6 @@ pub struct Library {
     statements: Vec<Stmt<'static>>,
     /// Stands for the user's file, to which none of the functions belongs.
     caller: FileId,
-}
-
-/// An argument of a function.
-#[derive(Clone)]
-pub enum Given {
-    Value(Box<Value>),
-    List(Vec<i64>),
-}
-
-impl<T: Into<Value>> From<T> for Given {
-    fn from(value: T) -> Self {
-        Self::Value(Box::new(value.into()))
-    }
 }
 
 impl Library {
@@ -58,36 +47,18 @@ impl Library {
         &self,
         builder: &mut Builder,
         name: &str,
-        mut given: Vec<Option<Given>>,
+        mut given: Vec<Option<Item>>,
     ) -> Result<Value, String> {
         let function = self.function(name);
         given.resize(function.parameters.len(), None);
-        let mut arguments = vec![];
-        for (given, (parameter, default)) in given.into_iter().zip(&function.parameters) {
-            arguments.push(match given {
-                Some(Given::Value(value)) => Some(Item::Value(value)),
-                Some(Given::List(list)) => {
-                    Some(Item::List(list.into_iter().map(Value::from).collect()))
-                }
-                None if default.is_some() => None,
-                None => return Err(format!("`{}` is missing", parameter.text)),
-            });
+        for (given, (parameter, default)) in given.iter().zip(&function.parameters) {
+            if given.is_none() && default.is_none() {
+                return Err(format!("`{}` is missing", parameter.text));
+            }
         }
-        let mut lowering = Lowering {
-            exprs: &self.exprs,
-            file: self.caller,
-            defines: &[],
-            builder: std::mem::take(builder),
-            library: functions(&self.statements, &mut vec![]),
-            functions: Default::default(),
-            frames: vec![Frame::default(), Frame { function: Some(function), ..Frame::default() }],
-            region: None,
-            depth: 0,
-            inlined: 0,
-            errors: vec![],
-        };
-        let arguments = arguments.into_iter().map(|item| item.map(Meaning::Fixed)).collect();
-        let result = lowering.body(function, arguments);
+        let mut lowering = Lowering::new(&self.exprs, &self.statements, self.caller, take(builder));
+        let arguments = given.into_iter().map(|item| item.map(Meaning::Fixed)).collect();
+        let result = lowering.enter(function, arguments);
         *builder = lowering.builder;
         match result {
             Ok(item) => Ok(item.values()[0].clone()),

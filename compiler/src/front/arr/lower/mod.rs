@@ -14,33 +14,16 @@ mod scope;
 mod statement;
 
 use rustc_hash::FxHashMap;
-use tensim_diag::{Diagnostic, FileId, Span};
+use tensim_diag::{Diagnostic, FileId};
 
-pub use self::library::{Given, Library};
+pub use self::item::Item;
+pub use self::library::Library;
 use self::region::Region;
 use self::scope::Frame;
 use super::ast::{Exprs, Function, Stmt, StmtKind};
 use super::syntax::MAX_ERRORS;
 use crate::array::{Builder, Program};
-
-/// Why a statement failed: nothing, if the cause has been reported already.
-struct Failure(Option<Box<Diagnostic>>);
-
-type Result<T> = std::result::Result<T, Failure>;
-
-impl From<Diagnostic> for Failure {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self(Some(Box::new(diagnostic)))
-    }
-}
-
-fn error(span: Span, message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error(message).at(span)
-}
-
-fn fail<T>(span: Span, message: impl Into<String>) -> Result<T> {
-    Err(error(span, message).into())
-}
+use crate::front::failure::{Failure, Result, error, fail};
 
 struct Lowering<'a> {
     exprs: &'a Exprs<'a>,
@@ -61,6 +44,24 @@ struct Lowering<'a> {
     errors: Vec<Diagnostic>,
 }
 
+impl<'a> Lowering<'a> {
+    fn new(exprs: &'a Exprs<'a>, library: &'a [Stmt<'a>], file: FileId, builder: Builder) -> Self {
+        Self {
+            exprs,
+            file,
+            defines: &[],
+            builder,
+            library: functions(library, &mut vec![]),
+            functions: FxHashMap::default(),
+            frames: vec![Frame::default()],
+            region: None,
+            depth: 0,
+            inlined: 0,
+            errors: vec![],
+        }
+    }
+}
+
 pub fn lower<'a>(
     exprs: &'a Exprs<'a>,
     library: &'a [Stmt<'a>],
@@ -68,20 +69,10 @@ pub fn lower<'a>(
     file: FileId,
     defines: &'a [(String, String)],
 ) -> std::result::Result<Program, Vec<Diagnostic>> {
-    let mut errors = unused_defines(program, defines);
-    let mut lowering = Lowering {
-        exprs,
-        file,
-        defines,
-        builder: Builder::default(),
-        library: functions(library, &mut errors),
-        functions: functions(program, &mut errors),
-        frames: vec![Frame::default()],
-        region: None,
-        depth: 0,
-        inlined: 0,
-        errors,
-    };
+    let mut lowering = Lowering::new(exprs, library, file, Builder::default());
+    lowering.defines = defines;
+    lowering.errors = unused_defines(program, defines);
+    lowering.functions = functions(program, &mut lowering.errors);
     if let Err(Failure(Some(error))) = lowering.block(program) {
         lowering.errors.push(*error);
     }

@@ -7,7 +7,6 @@ use tensim_isa::{DType, Round};
 use super::item::Item;
 use super::region::Region;
 use super::{Failure, Lowering, Result, error};
-use crate::array::Value;
 use crate::front::arr::ast::{Function, Name};
 
 #[derive(Default)]
@@ -86,15 +85,12 @@ impl<'a> Lowering<'a> {
 }
 
 pub fn predefined(name: &str) -> Option<Item> {
-    let value: Value = match name {
-        "true" => true.into(),
-        "false" => false.into(),
-        "inf" => f64::INFINITY.into(),
-        "nan" => f64::NAN.into(),
-        "pi" => std::f64::consts::PI.into(),
-        _ => {
-            return DType::parse(name).map(Item::Type).or(Round::from_name(name).map(Item::Round));
-        }
-    };
-    Some(value.into())
+    match name {
+        "true" => Some(true.into()),
+        "false" => Some(false.into()),
+        "inf" => Some(f64::INFINITY.into()),
+        "nan" => Some(f64::NAN.into()),
+        "pi" => Some(std::f64::consts::PI.into()),
+        _ => DType::parse(name).map(Item::Type).or(Round::from_name(name).map(Item::Round)),
+    }
 }

@@ -43,13 +43,10 @@ impl<'a> Lowering<'a> {
         }
         match kind {
             StmtKind::Function(_) => Ok(()),
-            StmtKind::Params(params) => {
-                let results = params.iter().map(|&(name, default)| {
-                    let meaning = self.param(name, default).map(Meaning::Fixed);
-                    self.define(name, meaning)
-                });
-                all(results)
-            }
+            StmtKind::Params(params) => all(params.iter().map(|&(name, default)| {
+                let meaning = self.param(name, default).map(Meaning::Fixed);
+                self.define(name, meaning)
+            })),
             StmtKind::Declare(array) => all(array.names.iter().map(|&name| {
                 self.begin(name, *span);
                 let meaning = self.declare(name, array);
@@ -103,7 +100,7 @@ impl<'a> Lowering<'a> {
             }
             return Ok(default.item);
         };
-        let number = parse_number(text.trim()).map(|number| Value::from(number).into());
+        let number = parse_number(text.trim()).map(Item::from);
         number.or_else(|| predefined(text.trim())).ok_or_else(|| {
             let message = format!("-D {}={text}: expected a number or a type", name.text);
             error(name.span, message).into()
@@ -165,13 +162,10 @@ impl<'a> Lowering<'a> {
         let (meaning, id) = (self.reference(value)?, self.qualified(name));
         self.change(meaning, |this, value| {
             let value = this.builder.keep(value, &id);
-            if this.overwrites(later, &value) {
-                return this
-                    .builder
-                    .copy(value, &id)
-                    .map_err(|cause| refusal(cause, name.span, &[]));
+            if !this.overwrites(later, &value) {
+                return Ok(value);
             }
-            Ok(value)
+            this.builder.copy(value, &id).map_err(|cause| refusal(cause, name.span, &[]))
         })
     }
 
@@ -212,12 +206,11 @@ impl<'a> Lowering<'a> {
             self.lookup(name)?;
             let mut error = error(name.span, format!("`{}` cannot be assigned", name.text));
             error.labels.extend(self.find(name).map(|found| (found.span, "defined here".into())));
-            return Err(error
-                .help(match self.in_function() {
-                    true => "a function assigns only its own `var` arrays",
-                    false => "only `output` and `var` arrays can",
-                })
-                .into());
+            let help = match self.in_function() {
+                true => "a function assigns only its own `var` arrays",
+                false => "only `output` and `var` arrays can",
+            };
+            return Err(error.help(help).into());
         }
         let target = self.whole(target)?;
         let span = target.span;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tensim_isa::{BinaryOp, DType, Number, Round};
 
 use crate::array::{Index, Value};
-use crate::front::arr::Given;
+use crate::front::arr::Item;
 use crate::front::onnx::node::{LIBRARY, MAX_LIST, Node, Result, ensure};
 use crate::front::onnx::proto::AttributeKind;
 
@@ -27,8 +27,8 @@ pub fn axis_set(x: &Value, axes: &[i64]) -> Result<Vec<usize>> {
     Ok((0..x.rank()).filter(|axis| found.contains(axis)).collect())
 }
 
-pub fn axis_list(axes: impl IntoIterator<Item = usize>) -> Given {
-    Given::List(axes.into_iter().map(|axis| axis as i64).collect())
+pub fn axis_list(axes: impl IntoIterator<Item = usize>) -> Item {
+    Item::list(axes.into_iter().map(|axis| axis as i64))
 }
 
 pub fn lengths(numbers: &[i64]) -> Result<Vec<u64>> {
@@ -97,13 +97,13 @@ impl Node<'_, '_> {
         self.binary(BinaryOp::Add, low, least)
     }
 
-    fn argument(&self, name: &str) -> Result<Option<Given>> {
+    fn argument(&self, name: &str) -> Result<Option<Item>> {
         Ok(match self.any_attribute(name) {
             Some(found) if found.kind == AttributeKind::Int as i32 => Some(found.i.into()),
             Some(found) if found.kind == AttributeKind::Ints as i32 => {
-                Some(Given::List(found.ints.clone()))
+                Some(Item::list(found.ints.iter().copied()))
             }
-            _ => self.float(name)?.map(Given::from),
+            _ => self.float(name)?.map(Item::from),
         })
     }
 

@@ -127,7 +127,7 @@ fn gather_nd(n: &mut Node) -> Result {
         let Some(part) = axis.checked_sub(batch) else {
             return n.positions(DType::I64, list, axis);
         };
-        let index = n.b.pick(tuples.clone(), list.len(), &(part as i64).into())?;
+        let index = n.pick(tuples.clone(), list.len(), part as i64)?;
         from_start(n, index, x.shape()[axis])
     });
     let indices = indices.collect::<Result<_>>()?;
@@ -152,9 +152,9 @@ fn scatter_nd(n: &mut Node) -> Result {
         let mut target = y.clone();
         for &index in tuple {
             let index = inside(index, target.shape()[0])?;
-            target = n.b.pick(target, 0, &index.into())?;
+            target = n.pick(target, 0, index)?;
         }
-        let mut update = n.b.pick(updates.clone(), 0, &(position as i64).into())?;
+        let mut update = n.pick(updates.clone(), 0, position as i64)?;
         if let Some(op) = op {
             update = n.binary(op, target.clone(), update)?;
         }
@@ -180,7 +180,7 @@ fn one_hot(n: &mut Node) -> Result {
     }
     let is_hot = n.b.compare(CompareOp::Eq, indices, positions)?;
     let values = n.reshape(values, &[2])?;
-    let [off, on] = [0, 1].map(|index| n.b.pick(values.clone(), 0, &index.into()));
+    let [off, on] = [0, 1].map(|index| n.pick(values.clone(), 0, index));
     Ok(n.b.select(is_hot, on?, off?)?)
 }
 

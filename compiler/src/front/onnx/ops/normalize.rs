@@ -5,7 +5,7 @@ use tensim_isa::DType;
 use super::Row;
 use super::common::{axis_list, axis_set, dtype};
 use crate::array::Value;
-use crate::front::arr::Given;
+use crate::front::arr::Item;
 use crate::front::onnx::node::{Node, Result, ensure};
 
 pub const ROWS: &[Row] = &[
@@ -19,7 +19,7 @@ pub const ROWS: &[Row] = &[
     ("LRN", 1, local_response),
 ];
 
-fn epsilon(n: &Node) -> Result<Given> {
+fn epsilon(n: &Node) -> Result<Item> {
     Ok(n.float("epsilon")?.unwrap_or(1e-5).into())
 }
 
@@ -29,7 +29,7 @@ fn stashed(n: &mut Node, x: Value) -> Result {
 }
 
 /// The mean and the variance, which keep their axes.
-fn moments(n: &mut Node, x: Value, axes: Given) -> Result<[Value; 2]> {
+fn moments(n: &mut Node, x: Value, axes: Item) -> Result<[Value; 2]> {
     let mean = n.call("ReduceMean", [x.clone().into(), axes.clone()])?;
     let mean = n.keep(mean);
     let variance = n.call("variance_of", [x.into(), mean.clone().into(), axes])?;
@@ -68,7 +68,7 @@ fn batch(n: &mut Node) -> Result {
         }
         statistics = current;
     }
-    let [mean, variance] = statistics.map(Given::from);
+    let [mean, variance] = statistics.map(Item::from);
     let y =
         n.call("batch_norm", [x.into(), scale?.into(), bias?.into(), mean, variance, epsilon(n)?])?;
     n.reshape(y, &shape)
@@ -77,7 +77,7 @@ fn batch(n: &mut Node) -> Result {
 /// Normalises over the axes from `axis` on.
 fn standardize(n: &mut Node, x: Value, scale: Value, bias: Value, axis: usize) -> Result {
     let (axes, shape, to) = (axis_list(axis..x.rank()), x.shape().to_vec(), dtype(&x));
-    let [x, scale, bias] = [x, scale, bias].map(|operand| stashed(n, operand).map(Given::from));
+    let [x, scale, bias] = [x, scale, bias].map(|operand| stashed(n, operand).map(Item::from));
     let y = n.call("layer_norm", [x?, scale?, bias?, epsilon(n)?, axes])?;
     ensure!(y.shape() == shape, "the scale and the bias must broadcast to the input");
     n.cast(y, to)
@@ -140,7 +140,7 @@ fn local_response(n: &mut Node) -> Result {
     let channels = shape[x.axis(1)?];
     let x = n.reshape(x, &[shape[0], 1, channels, shape[2..].iter().product()])?;
     let [alpha, beta, bias] = [("alpha", 1e-4), ("beta", 0.75), ("bias", 1.0)]
-        .map(|(name, default)| n.float(name).map(|given| Given::from(given.unwrap_or(default))));
+        .map(|(name, default)| n.float(name).map(|given| Item::from(given.unwrap_or(default))));
     let y = n.call("local_response", [x.into(), size.into(), alpha?, beta?, bias?])?;
     n.reshape(y, &shape)
 }

@@ -9,7 +9,6 @@ use super::Row;
 use super::common::{axes, dtype, lengths};
 use crate::array::Value;
 use crate::front::onnx::node::{MAX_LIST, Node, Result, ensure, required};
-use crate::front::onnx::proto::AttributeKind;
 
 pub const ROWS: &[Row] = &[("Resize", 10, resize), ("Upsample", 7, resize)];
 
@@ -96,10 +95,7 @@ fn scales_and_lengths(n: &Node, from: &[u64]) -> Result<(Vec<f64>, Vec<u64>)> {
         return Ok((scales.clone(), scaled(&scales, 0.5)));
     }
     let scales = match n.opset {
-        ..9 => {
-            let found = required("scales", n.attribute("scales", AttributeKind::Floats)?)?;
-            found.floats.iter().copied().map(f64::from).collect()
-        }
+        ..9 => required("scales", n.floats("scales")?)?,
         9..11 => n.known_floats(1)?,
         _ => n.known_floats(2)?,
     };

@@ -8,7 +8,7 @@ use super::Row;
 use super::common::{dtype, lengths};
 use super::index::gather_axes;
 use crate::array::{Accumulate, Value};
-use crate::front::arr::Given;
+use crate::front::arr::Item;
 use crate::front::onnx::node::{Node, Result, ensure};
 
 pub const ROWS: &[Row] =
@@ -38,7 +38,7 @@ fn sample(n: &mut Node, x: Value) -> Result {
         // A grid has its coordinates from the last axis to the first.
         let place = n.pick(grid.clone(), 2, (axes + 1 - axis) as i64)?;
         let place = n.reshape(place, &laid)?;
-        let [size, margin] = [len as f64, margin(n)?].map(Given::from);
+        let [size, margin] = [len as f64, margin(n)?].map(Item::from);
         let place = n.call("unnormalize", [place.into(), size.clone(), margin.clone()])?;
         let (mut taps, own) = neighbours(n, place, axis, mode)?;
         let own = n.cast(own, to)?;

@@ -34,29 +34,21 @@ impl Activation {
             [] => defaults.iter().map(|name| name.as_bytes()).collect(),
             _ => named.iter().map(Vec::as_slice).collect(),
         };
-        ensure!(
-            names.len().is_multiple_of(defaults.len()),
-            "a direction needs {} activations",
-            defaults.len()
-        );
+        let each = defaults.len();
+        ensure!(names.len().is_multiple_of(each), "a direction needs {each} activations");
         // Each activation that takes an `alpha` takes the next one, and likewise a `beta`.
-        let numbers = |name| -> Result<_> {
-            Ok(n.attribute(name, AttributeKind::Floats)?
-                .into_iter()
-                .flat_map(|found| &found.floats))
-        };
-        let mut lists = [numbers("activation_alpha")?, numbers("activation_beta")?];
+        let lists = [n.floats("activation_alpha")?, n.floats("activation_beta")?];
+        let mut lists = lists.map(|list| list.into_iter().flatten());
         let mut activations = vec![];
         for name in names {
             let found = FUNCTIONS.iter().find(|row| row.0.as_bytes().eq_ignore_ascii_case(name));
             let unknown = || format!("there is no activation `{}`", String::from_utf8_lossy(name));
             let &(function, defaults) = found.ok_or_else(unknown)?;
             let parameters = defaults.iter().zip(&mut lists);
-            let parameters =
-                parameters.map(|(&default, list)| list.next().map_or(default, |&x| x.into()));
+            let parameters = parameters.map(|(&default, list)| list.next().unwrap_or(default));
             activations.push(Self { function, parameters: parameters.collect() });
         }
-        Ok(activations.into_iter().cycle().take(directions * defaults.len()).collect())
+        Ok(activations.into_iter().cycle().take(directions * each).collect())
     }
 
     pub fn apply(&self, n: &mut Node, x: Value) -> Result {

@@ -103,10 +103,8 @@ fn lstm(n: &mut Node, step: &TimeStep) -> Result<Vec<Value>> {
     let gate = |n: &mut Node, index: u64, cell: &Value| -> Result {
         let mut own = step.part(n, &sums, index..index + 1)?;
         if let Some(all) = n.optional(7) {
-            ensure!(
-                all.rank() == 2 && all.shape()[1] == 3 * cell.shape()[1],
-                "{all} does not fit the layer"
-            );
+            let fits = all.rank() == 2 && all.shape()[1] == 3 * cell.shape()[1];
+            ensure!(fits, "{all} does not fit the layer");
             let peepholes = n.pick(all, 0, step.direction)?;
             let peepholes = step.part(n, &peepholes, index..index + 1)?;
             own = n.call("peep", [own, peepholes, cell.clone()].map(Into::into))?;
