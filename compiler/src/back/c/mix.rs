@@ -12,7 +12,7 @@ use crate::front::c::Result;
 use crate::front::c::affine::{Affine, Condition, LoopId, Term};
 use crate::front::c::ast::{Type, Variable};
 use crate::front::c::expr::Expr;
-use crate::front::c::isl::{Bound, Generator, Map, Members, Node, Polyhedron};
+use crate::front::c::isl::{Bound, Generator, Map, Members, Polyhedron};
 use crate::front::c::scop::{Access, Operand, Parameter, Statement};
 use crate::precision::{Plan, Precision};
 
@@ -90,11 +90,8 @@ impl Emitter {
         let name = self.scop.names.fresh(&name);
         let target = self.allocate(&name, low, index, &loops)?;
         let instance = self.scop.tuple(&name, &loops);
-        let needed =
-            self.scop.within(index, &format!("{} -> {instance}", self.scop.instance(index)));
-        let needed = Map::parse(&self.scop.union([needed])).range();
         let order = format!("{{ {instance} -> {} }}", self.scop.tuple("", &loops));
-        let graft = Node::from_extension(Map::from_range(needed)).child(0);
+        let graft = schedule::extension(&self.scop, index, &instance).child(0);
         let graft = graft.insert_partial_schedule(Members::from_union_map(Map::parse(&order)));
         self.tree = nest.graft_before(graft.parent()).root();
         let read = Expr::leaf(low, Operand::Element(target.clone()));
@@ -119,18 +116,13 @@ impl Emitter {
             }
             subscripts.push(subscript);
         }
-        self.allocate_text(name, ty, &sizes);
+        self.allocate_text(name, ty.name, &sizes);
         let variable = self.scop.variables.push(Variable::temporary(name.into(), ty));
         Ok(Access { variable, subscripts })
     }
 
     /// Gives an array heap memory for as long as the region runs. Each size is in its brackets.
-    pub(super) fn allocate_text(
-        &mut self,
-        name: &str,
-        Type { name: ty, .. }: Type,
-        sizes: &[String],
-    ) {
+    pub(super) fn allocate_text(&mut self, name: &str, ty: &str, sizes: &[String]) {
         let pointer = match &sizes[1..] {
             [] => format!("*{name}"),
             inner => format!("(*{name}){}", inner.concat()),

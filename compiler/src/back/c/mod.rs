@@ -16,7 +16,6 @@ use std::ops::RangeInclusive;
 
 use tensim_diag::{Diagnostic, Span};
 
-use self::macros::Expansion;
 use crate::front::c::ast::{Place, Region, VarId};
 use crate::front::c::dependence::Dependences;
 use crate::front::c::extract::extract;
@@ -70,10 +69,8 @@ struct Emitter {
 pub fn translate(file: &File, plan: &Plan, optimise: bool) -> Result<Translation> {
     let mut translation = Translation { rewrites: vec![], trees: String::new(), warnings: vec![] };
     let mut products = BTreeMap::new();
-    let expansions = macros::expansions(file)?;
-    for region in &file.unit.regions {
-        let macros = expansions.of(region);
-        let found = translate_region(file, region, &macros, plan, optimise, &mut translation);
+    for (region, expansions) in file.unit.regions.iter().zip(macros::expansions(file)?) {
+        let found = translate_region(file, region, &expansions, plan, optimise, &mut translation);
         products.extend(found.map_err(|error| located(error, region.span))?);
     }
     if let Some(name) = plan.products.keys().find(|name| !products.contains_key(*name)) {
@@ -91,7 +88,7 @@ pub fn translate(file: &File, plan: &Plan, optimise: bool) -> Result<Translation
 fn translate_region(
     file: &File,
     region: &Region,
-    macros: &[Expansion],
+    expansions: &[String],
     plan: &Plan,
     optimise: bool,
     translation: &mut Translation,
@@ -115,15 +112,15 @@ fn translate_region(
         false => schedule::as_written(&scop),
     };
     let mut emitter = Emitter::new(scop, tree);
-    let (mut tests, apart) = (emitter.guards(region, macros, &fixed)?, emitter.apart(region)?);
-    tests.extend(apart.tests);
+    let mut tests = emitter.guards(region, expansions, &fixed)?;
+    let check = emitter.apart(region, &mut tests)?;
     isl::begin()?;
     emitter.declare(region)?;
     emitter.mix(plan)?;
     translation.trees += &emitter.tree.to_str()?.replace("# YOU ARE HERE\n", "");
-    emitter.epilogue.extend(counters::last_values(region, &file.unit.variables));
+    emitter.epilogue.extend(counters::last_values(region, &file.unit.variables, &region.body));
     let loops = emitter.generate(&emitter.tree)?;
-    let [opening, closing] = emitter.text(&tests, apart.code.as_deref(), &loops);
+    let [opening, closing] = emitter.text(&tests, check.as_deref(), &loops);
     let (lines, span) = (region.lines.clone(), region.span);
     translation.rewrites.push(Rewrite { lines, span, opening, closing });
     Ok(emitter.products)

@@ -10,6 +10,7 @@ use crate::front::c::Result;
 use crate::front::c::ast::{Region, VarId};
 use crate::front::c::isl::{self, Generator, Map, Members, Polyhedron, Schedule, Set};
 use crate::front::c::lex::rename_words;
+use crate::front::c::scop::indices;
 
 /// Sorts the table by Shell's method, and looks for a span that starts before another has ended.
 const SWEEP: &str = "\
@@ -45,25 +46,18 @@ struct Footprint {
     ends: [String; 2],
 }
 
-/// Tests, and code to run if they hold. That may clear `tensim_holds`.
-#[derive(Default)]
-pub struct Apart {
-    pub tests: Vec<String>,
-    pub code: Option<String>,
-}
-
 impl Emitter {
-    pub(super) fn apart(&self, region: &Region) -> Result<Apart> {
+    /// Adds to `tests`, or else returns code to run if they hold. That may clear `tensim_holds`.
+    pub(super) fn apart(&self, region: &Region, tests: &mut Vec<String>) -> Result<Option<String>> {
         let variables = &self.scop.variables;
         if !region.exposed.iter().any(|&id| variables[id].is_pointer || variables[id].has_rows()) {
-            return Ok(Apart::default());
+            return Ok(None);
         }
         let footprints = region.exposed.iter().filter_map(|&id| self.footprint(id).transpose());
         let footprints = footprints.collect::<Result<Vec<_>>>()?;
         if footprints.iter().any(|it| it.rows.is_some()) {
-            return Ok(Apart { tests: vec![], code: Some(self.table(&footprints)?) });
+            return self.table(&footprints).map(Some);
         }
-        let mut tests = vec![];
         for (index, a) in footprints.iter().enumerate() {
             let may_meet = |b: &&Footprint| {
                 (a.is_written || b.is_written)
@@ -74,7 +68,7 @@ impl Emitter {
             };
             tests.extend(footprints[index + 1..].iter().filter(may_meet).map(test));
         }
-        Ok(Apart { tests, code: None })
+        Ok(None)
     }
 
     /// `None` if the statements that name the variable never run.
@@ -96,7 +90,7 @@ impl Emitter {
             return Ok(None);
         }
         let axis = variable.dims.iter().rposition(Option::is_none).unwrap_or(0);
-        let indices: Vec<_> = (0..variable.dims.len()).map(|axis| format!("x{axis}")).collect();
+        let indices = indices(variable.dims.len());
         let project = |onto: String| {
             let projection = format!("{{ {} -> {onto} }}", scop.element(id, &indices));
             elements.clone().apply(Map::parse(&projection))

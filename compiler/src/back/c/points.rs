@@ -3,13 +3,14 @@
 //! Their sums are made first, from a table and into a side array. The mixed loops then run over all
 //! elements, without a test, and the points are put back afterwards.
 
+use std::collections::BTreeMap;
+
 use tensim_diag::Diagnostic;
 
 use super::mix::Extent;
 use super::{Body, Emitter, schedule};
 use crate::front::c::Result;
 use crate::front::c::affine::{Affine, LoopId, Term};
-use crate::front::c::isl::{Map, Node};
 use crate::front::c::scop::Accumulation;
 
 const POINTS_PER_LINE: usize = 8;
@@ -27,25 +28,17 @@ impl Emitter {
         let [table, high, save, restore] = ["points", "high", "sum_points", "put_points"]
             .map(|stem| self.scop.names.fresh(&format!("{stem}_{name}")));
         let point = self.scop.names.fresh("point");
-        let counters: Vec<_> = statement
-            .loops
-            .iter()
-            .map(|&id| (id, self.scop.names.fresh(&self.scop.loops[id])))
-            .collect();
-        let counter =
-            |id| counters.iter().find(|it| it.0 == id).expect("it lies in the loop").1.clone();
+        let fresh = |&id: &LoopId| (id, self.scop.names.fresh(&self.scop.loops[id]));
+        let counters: BTreeMap<_, _> = statement.loops.iter().map(fresh).collect();
+        let counter = |id| counters[&id].clone();
 
         // Sizes may be known only when the program runs, so each point is tested once against them.
-        let (mut each, mut tests) = (
-            format!("for (long {point} = 0; {point} < {}; {point} += 1) {{\n", points.len()),
-            vec![],
-        );
+        let (count, mut tests) = (points.len(), vec![]);
+        let mut each = format!("for (long {point} = 0; {point} < {count}; {point} += 1) {{\n");
         for (axis, id) in axes.into_iter().enumerate() {
             let extent = id.map(|id| self.extent(index, id)).transpose()?;
-            let last = extent.as_ref().map_or(Ok(0), |extent| extent.last.parse::<u64>());
-            if let Some(outside) =
-                points.iter().find(|it| it[axis] > *last.as_ref().unwrap_or(&(i64::MAX as u64)))
-            {
+            let last = extent.as_ref().map_or(0, |it| it.last.parse().unwrap_or(i64::MAX as u64));
+            if let Some(outside) = points.iter().find(|it| it[axis] > last) {
                 let message =
                     format!("the plan's point {outside:?} is outside the product `{name}`");
                 return Err(Diagnostic::error(message).at(statement.span));
@@ -62,26 +55,17 @@ impl Emitter {
         let mut indent = String::from("  ");
         for &id in &sum.loops {
             let Extent { first, last, .. } = self.extent(index, id)?;
-            sums += &format!(
-                "{indent}for (long {0} = {first}; {0} <= ({last}); {0} += 1)\n",
-                counter(id)
-            );
+            let at = counter(id);
+            sums += &format!("{indent}for (long {at} = {first}; {at} <= ({last}); {at} += 1)\n");
             indent += "  ";
         }
-        sums += &format!(
-            "{indent}{high}[{point}] {}= {};\n}}",
-            sum.sign,
-            self.expression(sum.term, &counter)
-        );
+        let term = self.expression(sum.term, &counter);
+        sums += &format!("{indent}{high}[{point}] {}= {term};\n}}", sum.sign);
 
         self.prologue.push(table_text(&table, points));
-        self.allocate_text(&high, statement.value.ty, &[format!("[{}]", points.len())]);
+        self.allocate_text(&high, statement.value.ty.name, &[format!("[{count}]")]);
         // They run only if the product does: else the bounds above mean nothing.
-        let graft = |name: &str| {
-            let runs =
-                self.scop.within(index, &format!("{} -> {name}[]", self.scop.instance(index)));
-            Node::from_extension(Map::from_range(Map::parse(&self.scop.union([runs])).range()))
-        };
+        let graft = |name: &str| schedule::extension(&self.scop, index, &format!("{name}[]"));
         let (nest, _) = schedule::nest_of(&self.scop, self.tree.clone(), index)?;
         self.tree = nest.graft_before(graft(&save)).graft_after(graft(&restore)).root();
         self.bodies.insert(save, Body::Text(sums));

@@ -33,12 +33,10 @@ impl Emitter {
     /// hold, and then the code `check` leaves `tensim_holds` true.
     pub(super) fn text(&self, tests: &[String], check: Option<&str>, loops: &str) -> [String; 2] {
         // isl puts braces around several statements, and here there are braces already.
-        let loops = match loops.strip_prefix("{\n").and_then(|rest| rest.strip_suffix("}\n")) {
-            Some(inner) => {
-                inner.lines().map(|line| self.line(line.get(2..).unwrap_or(line))).collect()
-            }
-            None => loops.lines().map(|line| self.line(line)).collect::<Vec<_>>(),
-        };
+        let inner = loops.strip_prefix("{\n").and_then(|rest| rest.strip_suffix("}\n"));
+        let (loops, indent) = inner.map_or((loops, 0), |inner| (inner, 2));
+        let loops: Vec<_> =
+            loops.lines().map(|it| self.line(it.get(indent..).unwrap_or(it))).collect();
         let lines = self.prologue.iter().chain(&loops).chain(&self.epilogue);
         let tests = if tests.is_empty() { "1".into() } else { tests.join("\n  && ") };
         let mut body = format!("int tensim_holds = {tests};\n");
@@ -58,11 +56,8 @@ impl Emitter {
 
     fn line(&self, line: &str) -> String {
         let call = line.trim().strip_suffix(");").and_then(|call| call.split_once('('));
-        let Some((body, arguments)) =
-            call.and_then(|(name, rest)| Some((self.bodies.get(name)?, rest)))
-        else {
-            return self.renamed(line);
-        };
+        let call = call.and_then(|(name, rest)| Some((self.bodies.get(name)?, rest)));
+        let Some((body, arguments)) = call else { return self.renamed(line) };
         let text = match body {
             Body::Text(text) => text.clone(),
             Body::Assign(statement) => {

@@ -5,7 +5,7 @@
 
 use crate::front::c::Result;
 use crate::front::c::isl::{self, Constraints, Map, Members, Node, NodeKind, Schedule, Set, Sizes};
-use crate::front::c::scop::{Access, Scop};
+use crate::front::c::scop::{Access, Scop, indices};
 
 /// The trips of a loop in a tile. The innermost has more, so that it pays to vectorise it.
 const TILE: usize = 32;
@@ -91,8 +91,10 @@ fn stays_near(scop: &Scop, (index, access): (usize, &Access), steps: Map) -> Res
     steps.apply_domain(touches.clone()).apply_range(touches).is_subset(&near)
 }
 
-fn indices(count: usize) -> Vec<String> {
-    (0..count).map(|index| format!("x{index}")).collect()
+/// A node to graft into a tree, which runs `instance` for those of the statement at `index`.
+pub fn extension(scop: &Scop, index: usize, instance: &str) -> Node {
+    let runs = scop.within(index, &format!("{} -> {instance}", scop.instance(index)));
+    Node::from_extension(Map::from_range(Map::parse(&scop.union([runs])).range()))
 }
 
 /// The outermost band that holds the statement at `index`, or else its leaf; and all the

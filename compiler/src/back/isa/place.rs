@@ -147,10 +147,8 @@ impl Space<'_> {
         taken.sort_unstable_by_key(|range| range.start);
         let (mut gaps, mut from) = (Vec::new(), floor);
         for range in taken.into_iter().chain(std::iter::once(self.size..self.size)) {
-            gaps.push(
-                from.min(self.size).next_multiple_of(self.memory.alignment())
-                    ..range.start.min(self.size),
-            );
+            let start = from.min(self.size).next_multiple_of(self.memory.alignment());
+            gaps.push(start..range.start.min(self.size));
             from = from.max(range.end);
         }
         gaps

@@ -103,6 +103,12 @@ pub enum Condition {
     Any(Vec<Condition>),
 }
 
+impl Default for Condition {
+    fn default() -> Self {
+        Self::TRUE
+    }
+}
+
 impl Condition {
     pub const TRUE: Self = Self::All(vec![]);
     pub const FALSE: Self = Self::Any(vec![]);

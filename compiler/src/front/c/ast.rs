@@ -150,13 +150,10 @@ impl Variable {
     /// Refuses a value that is given for an integer, if its type lacks that.
     pub fn check_holds(&self, value: i64) -> Result<(), Diagnostic> {
         let (name, ty) = (&self.name, self.element());
-        match ty.range().contains(&value.into()) {
-            true => Ok(()),
-            false => Err(Diagnostic::error(format!(
-                "`{name}` cannot be {value}: its type is `{}`",
-                ty.name
-            ))),
+        if ty.range().contains(&value.into()) {
+            return Ok(());
         }
+        Err(Diagnostic::error(format!("`{name}` cannot be {value}: its type is `{}`", ty.name)))
     }
 }
 
@@ -169,19 +166,17 @@ pub struct Reference {
 
 #[derive(Clone, Debug)]
 pub enum Item {
-    /// `a += b` is `a = a + b`, and `a = b = c` is two of these.
-    Assign {
-        target: Reference,
-        value: Expr<Reference>,
-        span: Span,
-    },
+    Assign(Assignment),
     For(Box<For>),
-    If {
-        test: Expr<Reference>,
-        then: Vec<Item>,
-        otherwise: Vec<Item>,
-        span: Span,
-    },
+    If { test: Expr<Reference>, then: Vec<Item>, otherwise: Vec<Item>, span: Span },
+}
+
+/// `a += b` is `a = a + b`, and `a = b = c` is two of these.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub target: Reference,
+    pub value: Expr<Reference>,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tensim_diag::{Diagnostic, Span};
+use tensim_diag::Diagnostic;
 
 use super::Result;
 use super::lex::{self, BEGIN, Lexed, Origin};
@@ -39,7 +39,7 @@ pub fn numbers<'a>(preprocessor: &Preprocessor, defines: &'a Defines) -> Result<
     let lexed = lex::lex(&text);
     let named = lexed.tokens.iter().filter_map(|token| candidates.get_key_value(token.text));
     numbers.expanded = named.map(|(name, _)| *name).collect();
-    let mut parser = Parser::new(&lexed, &preprocessor.source, preprocessor.file);
+    let mut parser = Parser::new(&lexed, preprocessor);
     loop {
         match parser.find_region() {
             Ok(true) => {}
@@ -48,7 +48,7 @@ pub fn numbers<'a>(preprocessor: &Preprocessor, defines: &'a Defines) -> Result<
             Err(_) => return Ok(numbers),
         }
         for (&name, value) in &candidates {
-            if parser.is_variable(name) {
+            if parser.variable(name).is_some() {
                 numbers.sizes.insert(name, size(&parser, name, value)?);
             }
         }
@@ -89,11 +89,10 @@ pub fn check(
             |it: &&lex::Macro| it.origin != Origin::Flag && Some(lex::words(it.body)) != given;
         if let Some(anew) = definitions.find(differs).filter(|it| Some(it.position) <= first_region)
         {
-            let line = preprocessor.source.line_range(anew.line).unwrap_or(0..0);
             let error =
                 Diagnostic::error(format!("-D {name}={value}: the source defines `{word}` anew"));
             let help = format!("put `#ifndef {word}` and `#endif` around that definition");
-            return Err(error.at(Span::new(preprocessor.file, line)).help(help));
+            return Err(error.at(preprocessor.span_of(anew.line)).help(help));
         }
         // Build scripts give these to every file.
         let is_customary = word.starts_with('_') || word == "NDEBUG";

@@ -4,7 +4,7 @@
 //! equals it.
 
 use tensim_isa::Number::{self, Float, Int};
-use tensim_isa::{BinaryOp, UnaryOp};
+use tensim_isa::{BinaryOp, CompareOp, UnaryOp};
 
 use super::ast::Type;
 use super::expr::{Expr, Node, Operator, is_comparison};
@@ -58,8 +58,12 @@ impl<L> Expr<L> {
                 if test.is_true(leaves)? { a } else { b }.converted(self.ty, leaves)
             }
             (Operator::Infix(sign), [a, b]) if is_comparison(sign) => {
-                let ty = a.ty.common(b.ty);
-                truth(compare(sign, [a.converted(ty, leaves)?, b.converted(ty, leaves)?], ty))
+                let (op, ty) = (CompareOp::from_name(sign)?, a.ty.common(b.ty));
+                match (a.converted(ty, leaves)?, b.converted(ty, leaves)?) {
+                    (Int(a), Int(b)) => truth(op.holds(whole(a, ty), whole(b, ty))),
+                    (Float(a), Float(b)) => truth(op.holds(a, b)),
+                    _ => truth(op == CompareOp::Ne),
+                }
             }
             // Its result is any number but zero, so only a compiler can say which.
             (Operator::SignBit, _) => None,
@@ -101,22 +105,6 @@ fn rounded(value: f64, ty: Type) -> Number {
     Float(if ty == Type::FLOAT { (value as f32).into() } else { value })
 }
 
-fn compare(sign: &str, operands: [Number; 2], ty: Type) -> bool {
-    let order = match operands {
-        [Int(a), Int(b)] => Some(whole(a, ty).cmp(&whole(b, ty))),
-        [Float(a), Float(b)] => a.partial_cmp(&b),
-        _ => None,
-    };
-    order.map_or(sign == "!=", |order| match sign {
-        "==" => order.is_eq(),
-        "!=" => order.is_ne(),
-        "<" => order.is_lt(),
-        "<=" => order.is_le(),
-        ">" => order.is_gt(),
-        _ => order.is_ge(),
-    })
-}
-
 fn unary(operator: Operator, a: Number, ty: Type) -> Option<Number> {
     match (operator, a) {
         (Operator::Cast | Operator::Prefix("+"), _) => Some(a),
@@ -129,10 +117,8 @@ fn unary(operator: Operator, a: Number, ty: Type) -> Option<Number> {
         // As in a region these are tensim's own, which do not depend on the host.
         (Operator::Call(name), Float(_)) => {
             let dtype = ty.dtype?;
-            Some(Number::from_bits(
-                UnaryOp::from_name(name)?.apply(dtype, a.to_bits(dtype)?),
-                dtype,
-            ))
+            let bits = UnaryOp::from_name(name)?.apply(dtype, a.to_bits(dtype)?);
+            Some(Number::from_bits(bits, dtype))
         }
         _ => None,
     }

@@ -1,6 +1,6 @@
 //! Typed C expressions without side effects, over any kind of leaf: what they are, and their text.
 
-use tensim_isa::Number;
+use tensim_isa::{CompareOp, Number};
 
 use super::ast::Type;
 
@@ -54,7 +54,7 @@ pub fn infix(text: &str) -> Option<(&'static str, usize)> {
 }
 
 pub fn is_comparison(sign: &str) -> bool {
-    ["==", "!=", "<", "<=", ">", ">="].contains(&sign)
+    CompareOp::from_name(sign).is_some()
 }
 
 impl<L> Expr<L> {
@@ -155,12 +155,8 @@ impl<L> Expr<L> {
             Operator::Cast => format!("({}){}", self.ty.name, tight(&operands[0])),
             Operator::SignBit => format!("__builtin_signbit({})", operands[0].text(leaf)),
             Operator::Select => {
-                format!(
-                    "{} ? {} : {}",
-                    tight(&operands[0]),
-                    tight(&operands[1]),
-                    tight(&operands[2])
-                )
+                let [test, a, b] = [0, 1, 2].map(|index| tight(&operands[index]));
+                format!("{test} ? {a} : {b}")
             }
             Operator::Call(name) => {
                 let arguments: Vec<_> = operands.iter().map(|each| each.text(leaf)).collect();

@@ -70,7 +70,7 @@ impl File {
         let preprocessed = preprocessor.run(&macros, &[])?;
         preprocessed.failure.map_or(Ok(()), Err)?;
         let lexed = lex::lex(&preprocessed.text);
-        let mut parser = Parser::new(&lexed, &preprocessor.source, file);
+        let mut parser = Parser::new(&lexed, &preprocessor);
         let mut defined = BTreeMap::new();
         while parser.find_region()? {
             let variable = |(name, value): (&&str, &i64)| Some((parser.size(name)?, *value));

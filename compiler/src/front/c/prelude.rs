@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use tensim_diag::Span;
 
-use super::ast::{Reference, VarId};
+use super::ast::{Assignment, Reference, VarId};
 use super::expr::Expr;
 
 /// A stretch of code that is not run.
@@ -40,31 +40,14 @@ pub enum Initialiser {
     Skimmed(SkimId),
 }
 
+/// A step on the way to the region. `Clear` sets the first bytes of an array to zero.
 #[derive(Debug)]
 pub enum Action {
     Declare(VarId),
-    Assign {
-        target: Reference,
-        value: Expr<Reference>,
-        span: Span,
-    },
-    /// Sets the first bytes of an array to zero.
-    Clear {
-        variable: VarId,
-        bytes: Expr<Reference>,
-        span: Span,
-    },
-    If {
-        test: Expr<Reference>,
-        then: Vec<Action>,
-        otherwise: Vec<Action>,
-        span: Span,
-    },
-    While {
-        test: Expr<Reference>,
-        body: Vec<Action>,
-        span: Span,
-    },
+    Assign(Assignment),
+    Clear { variable: VarId, bytes: Expr<Reference>, span: Span },
+    If { test: Expr<Reference>, then: Vec<Action>, otherwise: Vec<Action>, span: Span },
+    While { test: Expr<Reference>, body: Vec<Action>, span: Span },
     Skimmed(SkimId),
 }
 

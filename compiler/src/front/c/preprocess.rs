@@ -60,6 +60,10 @@ impl Preprocessor {
         Ok(Preprocessed { text: String::from_utf8_lossy(&output.stdout).into_owned(), failure })
     }
 
+    pub fn span_of(&self, line: u32) -> Span {
+        Span::new(self.file, self.source.line_range(line).unwrap_or(0..0))
+    }
+
     /// The source, with each `#line` as a pragma that means nothing, so that line markers count
     /// the lines that the file really has.
     fn text(&self, inserted: &[(u32, String)]) -> String {

@@ -14,7 +14,7 @@ use super::ast::{Names, VarId, Variables};
 use super::expr::{Expr, Operator};
 use super::isl::{Map, Polyhedron, Set};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Scop {
     pub variables: Variables,
     pub names: Names,
@@ -157,8 +157,13 @@ pub fn is_generated_counter(name: &str) -> bool {
     name.strip_prefix('c').is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
+/// `x0`, `x1` and so on.
+pub fn indices(count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("x{index}")).collect()
+}
+
 impl Scop {
-    pub fn term_name(&self, term: Term) -> String {
+    fn term_name(&self, term: Term) -> String {
         match term {
             Term::Loop(id) => self.loops[id].clone(),
             Term::Parameter(id) => self.parameters[id].name.clone(),
@@ -187,9 +192,14 @@ impl Scop {
         }
     }
 
+    /// `head`, wherever a condition holds.
+    fn such_that(&self, head: &str, condition: &Condition) -> String {
+        format!("{head} : {}", condition.text(&|term| self.term_name(term)))
+    }
+
     /// `head`, for the instances of a statement that are executed.
     pub fn within(&self, index: usize, head: &str) -> String {
-        format!("{head} : {}", self.statements[index].domain.text(&|term| self.term_name(term)))
+        self.such_that(head, &self.statements[index].domain)
     }
 
     /// The text of a set or a relation with these pieces.
@@ -200,15 +210,12 @@ impl Scop {
     }
 
     pub fn parameter_values(&self) -> Polyhedron {
-        let ranges = self.ranges.text(&|term| self.term_name(term));
-        Polyhedron::parse(&self.union([format!(": {ranges}")]))
+        Polyhedron::parse(&self.union([self.such_that("", &self.ranges)]))
     }
 
     /// The values of the parameters for which something wraps.
     pub fn wrapping(&self, Wrap { loops, instances, .. }: &Wrap) -> Polyhedron {
-        let instances = instances.text(&|term| self.term_name(term));
-        Polyhedron::parse(&self.union([format!("{} : {instances}", self.tuple("", loops))]))
-            .params()
+        Polyhedron::parse(&self.union([self.such_that(&self.tuple("", loops), instances)])).params()
     }
 
     pub fn domain(&self) -> Set {
@@ -218,9 +225,8 @@ impl Scop {
 
     /// Relates instances to the elements that they touch through the given accesses of theirs.
     pub fn relation<'a>(&self, accesses: impl IntoIterator<Item = (usize, &'a Access)>) -> Map {
-        self.relation_where(
-            accesses.into_iter().map(|(index, it)| (index, it, &self.statements[index].domain)),
-        )
+        let with_domain = |(index, it): (usize, _)| (index, it, &self.statements[index].domain);
+        self.relation_where(accesses.into_iter().map(with_domain))
     }
 
     /// The same, for only some instances of each.
@@ -231,11 +237,7 @@ impl Scop {
         let piece = |(index, access, domain): (usize, &Access, &Condition)| {
             let subscripts = access.subscripts.iter().map(|it| it.text(&|it| self.term_name(it)));
             let element = self.element(access.variable, &subscripts.collect::<Vec<_>>());
-            format!(
-                "{} -> {element} : {}",
-                self.instance(index),
-                domain.text(&|it| self.term_name(it))
-            )
+            self.such_that(&format!("{} -> {element}", self.instance(index)), domain)
         };
         Map::parse(&self.union(accesses.into_iter().map(piece)))
     }

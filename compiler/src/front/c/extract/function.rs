@@ -84,23 +84,17 @@ impl Extractor<'_> {
             return Affine::constant(value).ok_or_else(|| self.not_affine(expr));
         }
         let operand = |this: &mut Self, a| this.converted(a, &[expr.ty]);
-        let function = match (expr.parts(), expr.as_leaf()) {
+        let function = match expr.parts() {
             _ if !expr.ty.is_integer() => None,
-            (_, Some(reference)) => self.counter(reference.variable)?,
-            (Some((Operator::Prefix("+"), [a])), _) => Some(operand(self, a)?),
-            (Some((Operator::Cast, [a])), _) if expr.ty == expr.ty.common(Type::INT) => {
+            None => expr.as_leaf().map_or(Ok(None), |it| self.counter(it.variable))?,
+            Some((Operator::Prefix("+"), [a])) => Some(operand(self, a)?),
+            Some((Operator::Cast, [a])) if expr.ty == expr.ty.common(Type::INT) => {
                 Some(operand(self, a)?)
             }
-            (Some((Operator::Prefix("-"), [a])), _) => {
-                Affine::default().plus(&operand(self, a)?, -1)
-            }
-            (Some((Operator::Infix("+"), [a, b])), _) => {
-                operand(self, a)?.plus(&operand(self, b)?, 1)
-            }
-            (Some((Operator::Infix("-"), [a, b])), _) => {
-                operand(self, a)?.plus(&operand(self, b)?, -1)
-            }
-            (Some((Operator::Infix("*"), [a, b])), _) => {
+            Some((Operator::Prefix("-"), [a])) => Affine::default().plus(&operand(self, a)?, -1),
+            Some((Operator::Infix("+"), [a, b])) => operand(self, a)?.plus(&operand(self, b)?, 1),
+            Some((Operator::Infix("-"), [a, b])) => operand(self, a)?.plus(&operand(self, b)?, -1),
+            Some((Operator::Infix("*"), [a, b])) => {
                 let (a, b) = (operand(self, a)?, operand(self, b)?);
                 let scaled = |a, b: &Affine| Affine::default().plus(a, b.fixed()?);
                 scaled(&a, &b).or_else(|| scaled(&b, &a))

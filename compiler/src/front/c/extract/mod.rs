@@ -5,13 +5,12 @@ mod wrap;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cranelift_entity::PrimaryMap;
 use tensim_diag::{Diagnostic, Span};
 
 use self::wrap::{Requirement, within};
 use super::Result;
 use super::affine::{Affine, Condition, LoopId, Term};
-use super::ast::{For, Item, Reference, Region, Unit, VarId};
+use super::ast::{Assignment, For, Item, Reference, Region, Unit, VarId};
 use super::expr::{Expr, Operator};
 use super::scop::{Access, Operand, Scop, Statement, is_reserved};
 
@@ -22,18 +21,8 @@ const MAX_LOOP_DEPTH: usize = 16;
 pub type Sizes<'a> = &'a mut dyn FnMut(VarId) -> Result<Option<i64>>;
 
 pub fn extract(unit: &Unit, region: &Region, sizes: Sizes) -> Result<Scop> {
-    let mut scop = Scop {
-        variables: unit.variables.clone(),
-        names: unit.names.clone(),
-        loops: PrimaryMap::new(),
-        parameters: PrimaryMap::new(),
-        statements: vec![],
-        counters: BTreeSet::new(),
-        ranges: Condition::TRUE,
-        wraps: vec![],
-        divisors: vec![],
-        row_reads: vec![],
-    };
+    let (variables, names) = (unit.variables.clone(), unit.names.clone());
+    let mut scop = Scop { variables, names, ..Scop::default() };
     let mut assigned = BTreeSet::new();
     survey(&region.body, &mut assigned, &mut scop.counters);
     let (open, counters, span) = (vec![], BTreeMap::new(), region.span);
@@ -49,7 +38,7 @@ pub fn extract(unit: &Unit, region: &Region, sizes: Sizes) -> Result<Scop> {
 fn survey(items: &[Item], assigned: &mut BTreeSet<VarId>, counters: &mut BTreeSet<VarId>) {
     for item in items {
         match item {
-            Item::Assign { target, .. } => _ = assigned.insert(target.variable),
+            Item::Assign(it) => _ = assigned.insert(it.target.variable),
             Item::For(each) => {
                 counters.insert(each.counter);
                 survey(&each.body, assigned, counters);
@@ -78,7 +67,7 @@ struct Extractor<'a> {
 impl Extractor<'_> {
     fn items(&mut self, items: &[Item], domain: &Condition) -> Result<()> {
         items.iter().try_for_each(|item| match item {
-            Item::Assign { target, value, span } => self.assign(target, value, *span, domain),
+            Item::Assign(assignment) => self.assign(assignment, domain),
             Item::For(each) => self.for_loop(each, domain),
             Item::If { test, then, otherwise, span } => {
                 self.span = *span;
@@ -90,7 +79,7 @@ impl Extractor<'_> {
                     }
                     (Err(_), Some((target, value))) => {
                         self.required.clear();
-                        self.assign(&target, &value, *span, domain)
+                        self.assign(&Assignment { target, value, span: *span }, domain)
                     }
                     (Err(error), None) => Err(error.help(
                         "an `if` on data may only choose the value of one element, \
@@ -105,7 +94,7 @@ impl Extractor<'_> {
     fn as_assignment(&self, item: &Item) -> Option<(Reference, Expr<Reference>)> {
         let element = |target: &Reference| self.scop.variables[target.variable].element();
         match item {
-            Item::Assign { target, value, .. } => {
+            Item::Assign(Assignment { target, value, .. }) => {
                 Some((target.clone(), value.clone().cast(element(target))))
             }
             Item::If { test, then, otherwise, .. } => {
@@ -121,13 +110,8 @@ impl Extractor<'_> {
         }
     }
 
-    fn assign(
-        &mut self,
-        target: &Reference,
-        value: &Expr<Reference>,
-        span: Span,
-        domain: &Condition,
-    ) -> Result<()> {
+    fn assign(&mut self, assignment: &Assignment, domain: &Condition) -> Result<()> {
+        let &Assignment { ref target, ref value, span } = assignment;
         self.span = span;
         if self.scop.statements.len() == MAX_STATEMENTS {
             return Err(self.error(format!("a region has at most {MAX_STATEMENTS} statements")));

@@ -14,9 +14,10 @@ impl Parser<'_> {
         let earlier = self.lexed.macros.iter().filter(|it| it.position <= start);
         let own = earlier.filter(|it| it.origin != Origin::System);
         let macros: BTreeSet<_> = own.map(|it| it.name).collect();
-        let bytes = self.span_of(*lines.start()).end..self.span_of(*lines.end()).start;
+        let [first, last] = [lines.start(), lines.end()].map(|&it| self.preprocessor.span_of(it));
+        let text = self.preprocessor.source.text.get(first.end..last.start).unwrap_or("");
         let (mut uses, mut code) = (BTreeSet::new(), vec![]);
-        for line in lex::lines(self.source.text.get(bytes).unwrap_or("")) {
+        for line in lex::lines(text) {
             match line[..] {
                 _ if lex::is_condition(&line) => {
                     let is_name = |word: &str| {

@@ -110,11 +110,8 @@ fn built_in(name: &str, arguments: &[Expr<Reference>]) -> Option<Expr<Reference>
             let is_zero = compare(x, "==", &Expr::whole(Type::INT, 0));
             let tiny = Expr::select(is_zero, zero.clone(), subnormal.clone());
             let finite = Expr::select(is_normal(x)?, normal.clone(), tiny);
-            Expr::select(
-                is_nan(x),
-                nan.clone(),
-                Expr::select(is_finite(x), finite, infinite.clone()),
-            )
+            let number = Expr::select(is_finite(x), finite, infinite.clone());
+            Expr::select(is_nan(x), nan.clone(), number)
         }
         _ => return None,
     })

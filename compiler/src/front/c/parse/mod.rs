@@ -19,7 +19,7 @@ use std::ops::Range;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensim_diag::{Diagnostic, FileId, SourceFile, Span};
+use tensim_diag::{Diagnostic, Span};
 
 use self::declaration::Declared;
 use self::nesting::Brackets;
@@ -28,6 +28,7 @@ use super::Result;
 use super::ast::{Names, Place, Region, Unit, VarId};
 use super::lex::{BEGIN, Class, END, Lexed, Origin};
 use super::prelude::SkimId;
+use super::preprocess::Preprocessor;
 
 /// How deep statements, declarators and expressions may nest.
 const MAX_DEPTH: usize = 256;
@@ -52,8 +53,7 @@ struct Function {
 pub struct Parser<'a> {
     lexed: &'a Lexed<'a>,
     brackets: Brackets,
-    source: &'a SourceFile,
-    file: FileId,
+    preprocessor: &'a Preprocessor,
     at: usize,
     depth: usize,
     scopes: Vec<Scope<'a>>,
@@ -77,7 +77,7 @@ pub struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(lexed: &'a Lexed<'a>, source: &'a SourceFile, file: FileId) -> Self {
+    pub fn new(lexed: &'a Lexed<'a>, preprocessor: &'a Preprocessor) -> Self {
         let words = lexed.tokens.iter().filter(|token| token.class == Class::Word);
         let words = words.map(|token| token.text).chain(lexed.macros.iter().map(|it| it.name));
         let words: FxHashSet<&str> = words.collect();
@@ -86,8 +86,7 @@ impl<'a> Parser<'a> {
         Self {
             lexed,
             brackets: Brackets::new(&lexed.tokens),
-            source,
-            file,
+            preprocessor,
             at: 0,
             depth: 0,
             scopes: vec![Scope::default()],
@@ -194,13 +193,13 @@ impl<'a> Parser<'a> {
         while !["", END].contains(&self.take()) {}
     }
 
-    pub fn is_variable(&self, name: &str) -> bool {
-        matches!(self.meaning(name), Some(Meaning::Variable(_)))
+    pub fn variable(&self, name: &str) -> Option<VarId> {
+        if let Meaning::Variable(id) = self.meaning(name)? { Some(*id) } else { None }
     }
 
     /// The variable that `name` means here, if it is an integer that is not a constant.
     pub fn size(&self, name: &str) -> Option<VarId> {
-        let &Meaning::Variable(id) = self.meaning(name)? else { return None };
+        let id = self.variable(name)?;
         let variable = &self.unit.variables[id];
         (variable.is_integer_scalar() && variable.constant.is_none()).then_some(id)
     }
@@ -255,7 +254,7 @@ impl<'a> Parser<'a> {
     }
 
     fn variable_here(&self) -> Option<VarId> {
-        if let Meaning::Variable(id) = self.meaning(self.peek(0))? { Some(*id) } else { None }
+        self.variable(self.peek(0))
     }
 
     fn scope(&mut self) -> &mut Scope<'a> {
@@ -336,11 +335,7 @@ impl<'a> Parser<'a> {
 
     fn span_at(&self, at: usize) -> Span {
         let tokens = &self.lexed.tokens;
-        self.span_of(tokens.get(at).or(tokens.last()).map_or(1, |token| token.line))
-    }
-
-    fn span_of(&self, line: u32) -> Span {
-        Span::new(self.file, self.source.line_range(line).unwrap_or(0..0))
+        self.preprocessor.span_of(tokens.get(at).or(tokens.last()).map_or(1, |token| token.line))
     }
 
     fn error(&self, message: impl Into<String>) -> Diagnostic {

@@ -10,7 +10,7 @@ use tensim_diag::Span;
 
 use super::{Parser, Scope};
 use crate::front::c::Result;
-use crate::front::c::ast::{Item, Reference, VarId};
+use crate::front::c::ast::{Reference, VarId};
 use crate::front::c::expr::Expr;
 use crate::front::c::prelude::{Action, SkimId};
 
@@ -163,10 +163,6 @@ impl Parser<'_> {
             }
             self.assignment(&mut items)?;
         }
-        let step = |item| match item {
-            Item::Assign { target, value, span } => Some(Action::Assign { target, value, span }),
-            Item::For(_) | Item::If { .. } => None,
-        };
-        Ok(items.into_iter().filter_map(step).collect())
+        Ok(items.into_iter().map(Action::Assign).collect())
     }
 }

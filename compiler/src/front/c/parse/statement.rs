@@ -2,7 +2,7 @@
 
 use super::{Parser, Scope};
 use crate::front::c::Result;
-use crate::front::c::ast::{For, Item, Place, Reference, Type, VarId};
+use crate::front::c::ast::{Assignment, For, Item, Place, Reference, Type, VarId};
 use crate::front::c::expr::{Expr, infix, is_comparison};
 use crate::front::c::lex::Class;
 
@@ -31,7 +31,9 @@ impl Parser<'_> {
             }
             _ if self.starts_type(0) => self.inner_declaration(items)?,
             _ => {
-                self.assignment(items)?;
+                let mut assignments = vec![];
+                self.assignment(&mut assignments)?;
+                items.extend(assignments.into_iter().map(Item::Assign));
                 self.expect(";")?;
             }
         }
@@ -85,7 +87,7 @@ impl Parser<'_> {
         let mut steps = vec![];
         self.assignment(&mut steps)?;
         let next = match (steps.pop(), &steps[..]) {
-            (Some(Item::Assign { target, value, .. }), []) if target.variable == counter => value,
+            (Some(Assignment { target, value, .. }), []) if target.variable == counter => value,
             _ => return Err(self.error("a loop must step the counter that it sets, and no other")),
         };
         self.expect(")")?;
@@ -117,7 +119,7 @@ impl Parser<'_> {
             }
             if self.unit.variables[variable].dims.is_empty() && self.eat("=") {
                 let target = Reference { variable, subscripts: vec![] };
-                items.push(Item::Assign { target, value: self.expression()?, span });
+                items.push(Item::Assign(Assignment { target, value: self.expression()?, span }));
             }
             if !self.eat(",") {
                 return self.expect(";");
@@ -131,7 +133,7 @@ impl Parser<'_> {
     }
 
     /// Adds the assignments of `a = b += c` or `a++`, innermost first, and returns `a`.
-    pub(super) fn assignment(&mut self, items: &mut Vec<Item>) -> Result<Expr<Reference>> {
+    pub(super) fn assignment(&mut self, items: &mut Vec<Assignment>) -> Result<Expr<Reference>> {
         let span = self.span();
         let prefix = self.increment();
         let (target, old) = self.target()?;
@@ -148,7 +150,7 @@ impl Parser<'_> {
             }
             if sign.is_empty() { right } else { Expr::binary(sign, old.clone(), right) }
         };
-        items.push(Item::Assign { target, value, span });
+        items.push(Assignment { target, value, span });
         Ok(old)
     }
 

@@ -4,43 +4,31 @@
 //! the value that it had before the region is read, or is left in part of an output, and the
 //! source does not give that value.
 
-use std::collections::BTreeMap;
-
 use tensim_diag::Diagnostic;
 use tensim_isa::{DType, Number};
 
-use super::bounds::Shapes;
 use super::start::{Contents, Start};
 use super::value::dtype;
-use super::{Built, refuse};
-use crate::array::{Builder, Origin, Role, Value};
+use super::{Built, Raiser, refuse};
+use crate::array::{Builder, Origin, Role};
 use crate::front::c::Result;
-use crate::front::c::ast::{Place, Region, VarId, Variable};
+use crate::front::c::ast::{Place, Region, VarId};
 use crate::front::c::dependence::Dependences;
 use crate::front::c::isl::Set;
-use crate::front::c::scop::Scop;
+use crate::front::c::scop::{Scop, indices};
 
-pub struct Arrays {
-    /// Where each variable is read from.
-    current: BTreeMap<VarId, Value>,
-    /// Where each input that is written will be, from its first write on.
-    moving: BTreeMap<VarId, Value>,
-}
-
-impl Arrays {
-    pub fn declare(
-        builder: &mut Builder,
-        scop: &Scop,
+impl Raiser<'_> {
+    pub(super) fn declare_arrays(
+        &mut self,
         region: &Region,
-        shapes: &Shapes,
         start: &mut Start,
         dependences: &Dependences,
-    ) -> Result<Self> {
-        let mut arrays = Self { current: BTreeMap::new(), moving: BTreeMap::new() };
+    ) -> Result<()> {
+        let scop = self.scop;
         let live_in = dependences.live_in.clone().range();
         let written = scop.relation(scop.writes()).range();
         let mut has_output = false;
-        for (&id, shape) in shapes {
+        for (&id, shape) in self.shapes {
             let variable = &scop.variables[id];
             let is_written = scop.is_written(id);
             let is_seen =
@@ -53,7 +41,7 @@ impl Arrays {
             let is_needed = is_live && variable.place != Place::Region;
             let contents = is_needed.then(|| start.contents(id, shape)).transpose()?;
             let role = if is_output { Role::Output } else { Role::Temporary };
-            arrays.add(builder, (id, variable), shape, contents, role).map_err(|error| {
+            self.declare(id, contents, role).map_err(|error| {
                 let user =
                     scop.statements.iter().find(|it| it.accesses().any(|it| it.variable == id));
                 refuse(scop, user.unwrap_or(&scop.statements[0]), error)
@@ -63,18 +51,13 @@ impl Arrays {
             let error = Diagnostic::error("the region has no output").at(region.span);
             return Err(error.help("it writes only local variables that no later code reads"));
         }
-        Ok(arrays)
+        Ok(())
     }
 
     /// Declares a variable, and the array in which it is written.
-    fn add(
-        &mut self,
-        builder: &mut Builder,
-        (id, variable): (VarId, &Variable),
-        shape: &[u64],
-        contents: Option<Contents>,
-        role: Role,
-    ) -> Built<()> {
+    fn declare(&mut self, id: VarId, contents: Option<Contents>, role: Role) -> Built<()> {
+        let (builder, variable, shape) =
+            (&mut self.builder, &self.scop.variables[id], &self.shapes[&id]);
         let (name, dtype) = (variable.name.as_str(), dtype(variable.element())?);
         builder.set_origin(Origin { name: name.into(), span: None });
         let input = |builder: &mut Builder| {
@@ -102,15 +85,11 @@ impl Arrays {
         Ok(())
     }
 
-    pub fn get(&self, variable: VarId) -> &Value {
-        &self.current[&variable]
-    }
-
     /// Moves an input to where it can be written, with its values if they are `needed` there.
-    pub fn make_writable(&mut self, builder: &mut Builder, id: VarId, needed: bool) -> Built<()> {
+    pub(super) fn make_writable(&mut self, id: VarId, needed: bool) -> Built<()> {
         let Some(own) = self.moving.remove(&id) else { return Ok(()) };
         match self.current.insert(id, own.clone()) {
-            Some(input) if needed => builder.assign(&own, input),
+            Some(input) if needed => self.builder.assign(&own, input),
             _ => Ok(()),
         }
     }
@@ -118,7 +97,7 @@ impl Arrays {
 
 /// Every element of a variable.
 fn elements(scop: &Scop, variable: VarId, shape: &[u64]) -> Set {
-    let indices: Vec<_> = (0..shape.len()).map(|axis| format!("x{axis}")).collect();
+    let indices = indices(shape.len());
     let sides = indices.iter().zip(shape).map(|(index, len)| format!(" and 0 <= {index} < {len}"));
     let element = scop.element(variable, &indices);
     Set::parse(&format!("{{ {element} : true{} }}", sides.collect::<String>()))

@@ -9,7 +9,7 @@ use super::refuse;
 use super::start::Start;
 use crate::front::c::Result;
 use crate::front::c::affine::{Affine, Condition, LoopId};
-use crate::front::c::ast::{Region, VarId};
+use crate::front::c::ast::{Reference, VarId};
 use crate::front::c::scop::{Scop, Statement};
 
 pub type Shapes = BTreeMap<VarId, Vec<u64>>;
@@ -51,10 +51,10 @@ impl Statement {
 }
 
 /// Drops the statements that never run, and refuses one whose domain is not a box.
-pub fn keep_boxes(scop: &mut Scop, region: &Region) -> Result<()> {
+pub fn keep_boxes(scop: &mut Scop) -> Result<()> {
     if let Some(parameter) = scop.parameters.values().next() {
         let message = format!("cannot work out the size {}", parameter.text);
-        return Err(Diagnostic::error(message).at(region.span));
+        return Err(Diagnostic::error(message));
     }
     scop.statements.retain(|statement| statement.domain != Condition::FALSE);
     if let Some(statement) = scop.statements.iter().find(|it| !it.domain.is_box()) {
@@ -63,7 +63,7 @@ pub fn keep_boxes(scop: &mut Scop, region: &Region) -> Result<()> {
     }
     scop.statements.retain(|it| it.loops.iter().all(|&id| !it.range(id).is_empty()));
     match scop.statements.is_empty() {
-        true => Err(Diagnostic::error("with these sizes, the region does nothing").at(region.span)),
+        true => Err(Diagnostic::error("with these sizes, the region does nothing")),
         false => Ok(()),
     }
 }
@@ -78,16 +78,14 @@ pub fn shapes(scop: &Scop, start: &mut Start) -> Result<Shapes> {
             let shape = shapes.entry(access.variable).or_insert(vec![0; variable.dims.len()]);
             for (axis, subscript) in access.subscripts.iter().enumerate() {
                 let known = start.len(access.variable, axis).and_then(|len| len.try_into().ok());
-                let declared =
-                    variable.dims[axis].as_ref().filter(|_| known.is_none()).map(|size| {
-                        size.try_map(
-                            &mut |it| match scop.variables[it.variable].is_integer_scalar() {
-                                true => start.size(it.variable).map(Some),
-                                false => Ok(None),
-                            },
-                        )
-                    });
-                let declared = declared.transpose().map_err(|error| error.at(statement.span))?;
+                let mut value =
+                    |it: &Reference| match scop.variables[it.variable].is_integer_scalar() {
+                        true => start.size(it.variable).map(Some),
+                        false => Ok(None),
+                    };
+                let declared = variable.dims[axis].as_ref().filter(|_| known.is_none());
+                let declared = declared.map(|size| size.try_map(&mut value)).transpose();
+                let declared = declared.map_err(|error| error.at(statement.span))?;
                 let declared = known.or(declared.and_then(|size| size.integer(&|value| *value)));
                 let least = statement.evaluate(subscript, i128::min);
                 let greatest = statement.evaluate(subscript, i128::max);

@@ -124,10 +124,8 @@ impl Nest {
             if statement.target.variable == variable && !is_update {
                 let mut copy = self.after(scop, &statement);
                 let mut last = copy.target.clone();
-                widen(
-                    &mut last,
-                    Affine { constant: range.end - range.start - 1, ..Affine::default() },
-                );
+                let constant = range.end - range.start - 1;
+                widen(&mut last, Affine { constant, ..Affine::default() });
                 copy.value = Expr::leaf(scop.variables[variable].element(), Operand::Element(last));
                 copies.push(copy);
             }

@@ -18,7 +18,6 @@ use std::collections::BTreeMap;
 
 use tensim_diag::Diagnostic;
 
-use self::arrays::Arrays;
 use self::bounds::Shapes;
 use self::start::Start;
 use super::affine::LoopId;
@@ -27,7 +26,7 @@ use super::dependence::Dependences;
 use super::extract::extract;
 use super::scop::{Scop, Statement};
 use super::{Given, Result, isl};
-use crate::array::{BuildError, Builder, Program};
+use crate::array::{BuildError, Builder, Program, Value};
 
 /// `defined` has the integers that `-D` fixes. Returns the program with its warnings.
 pub fn raise(
@@ -36,7 +35,7 @@ pub fn raise(
     defined: &BTreeMap<VarId, i64>,
     given: &mut dyn Given,
 ) -> Result<(Program, Vec<Diagnostic>)> {
-    let (mut builder, mut start) = (Builder::default(), Start::new(unit, region, defined, given));
+    let mut start = Start::new(unit, region, defined, given);
     let mut scop = extract(unit, region, &mut |id| start.size(id).map(Some))?;
     if let Some(&counter) = scop.counters.intersection(&region.used_later).next() {
         let name = &scop.variables[counter].name;
@@ -44,24 +43,28 @@ pub fn raise(
             format!("the counter `{name}` is read after the region, which leaves it unset");
         return Err(Diagnostic::error(message).at(region.span));
     }
-    bounds::keep_boxes(&mut scop, region)?;
+    bounds::keep_boxes(&mut scop)?;
     let mut shapes = bounds::shapes(&scop, &mut start)?;
     overlap::check(&scop, region, &shapes, &unit.prelude.pointings)?;
     isl::begin()?;
     expand::expand(&mut scop, &mut shapes)?;
     isl::begin()?;
     let dependences = Dependences::of(&scop);
-    let arrays = Arrays::declare(&mut builder, &scop, region, &shapes, &mut start, &dependences)?;
-    let mut raiser = Raiser { scop: &scop, shapes, arrays, builder, open: vec![] };
+    let (builder, current, moving, open) = Default::default();
+    let mut raiser = Raiser { scop: &scop, shapes: &shapes, builder, current, moving, open };
+    raiser.declare_arrays(region, &mut start, &dependences)?;
     raiser.statements(&dependences)?;
     Ok((raiser.builder.finish(), start.warnings()))
 }
 
 struct Raiser<'a> {
     scop: &'a Scop,
-    shapes: Shapes,
-    arrays: Arrays,
+    shapes: &'a Shapes,
     builder: Builder,
+    /// Where each variable is read from.
+    current: BTreeMap<VarId, Value>,
+    /// Where each input that is written will be, from its first write on.
+    moving: BTreeMap<VarId, Value>,
     /// The sequential loops around what is being raised, outermost first.
     open: Vec<LoopId>,
 }

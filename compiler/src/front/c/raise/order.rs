@@ -29,11 +29,8 @@ fn edges(scop: &Scop, dependences: &Dependences) -> Result<Vec<Edge>> {
             for level in (0..levels).filter(|_| touches(source, sink) || touches(sink, source)) {
                 let pairs = scop.carried([from, to], level);
                 if dependences.all.meets(pairs.clone())? {
-                    edges.push(Edge {
-                        ends: [from, to],
-                        level,
-                        is_anti: !from_writes.meets(pairs)?,
-                    });
+                    let is_anti = !from_writes.meets(pairs)?;
+                    edges.push(Edge { ends: [from, to], level, is_anti });
                 }
             }
         }
@@ -107,8 +104,7 @@ impl Raiser<'_> {
                 return Err(refuse(scop, statement, reason).label(first.span, "unlike this"));
             }
             self.set_origin(statement);
-            let variable = statement.target.variable;
-            let copied = self.arrays.make_writable(&mut self.builder, variable, true);
+            let copied = self.make_writable(statement.target.variable, true);
             copied.map_err(|error| refuse(scop, statement, error))?;
         }
         self.builder.begin_loop(first.trips(id)).map_err(|error| refuse(scop, first, error))?;

@@ -29,11 +29,8 @@ pub fn check(scop: &Scop, region: &Region, shapes: &Shapes, pointings: &[Pointin
             };
             let pair =
                 [a, b].map(|variable| Address { variable, offset: Some(0), at: region.position });
-            let Some((distance, span)) =
-                meetings(pair, pointings).into_iter().find(|it| overlaps(it.0))
-            else {
-                continue;
-            };
+            let meeting = meetings(pair, pointings).into_iter().find(|it| overlaps(it.0));
+            let Some((distance, span)) = meeting else { continue };
             let (a, b, verb) =
                 (&first.name, &second.name, distance.map_or("may overlap", |_| "overlaps"));
             let error = Diagnostic::error(format!("the region writes `{a}`, which {verb} `{b}`"));

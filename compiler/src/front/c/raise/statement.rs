@@ -12,6 +12,12 @@ use crate::front::c::affine::LoopId;
 use crate::front::c::expr::Expr;
 use crate::front::c::scop::{Accumulation, Operand, Statement};
 
+/// The loops that the axes of a statement's value stand for, and that value.
+type Raised = (Vec<LoopId>, Value);
+
+/// The loops of a batch of matrices: those of the batch, of the rows and of the columns.
+type Groups<'a> = [&'a [LoopId]; 3];
+
 impl Raiser<'_> {
     pub(super) fn set_origin(&mut self, statement: &Statement) {
         let name = self.scop.variables[statement.target.variable].name.as_str().into();
@@ -23,34 +29,31 @@ impl Raiser<'_> {
     pub(super) fn statement(&mut self, statement: &Statement, is_parallel: bool) -> Built<bool> {
         self.set_origin(statement);
         let free: Vec<_> = without(&statement.loops, &self.open);
-        let (axes, value) = match self.reduction(statement, &free)? {
+        let site = Site { statement, axes: &free };
+        let (axes, value) = match self.reduction(site)? {
             Some(sum) => match sum.factors() {
                 Some(factors) if sum.term.ty.is_integer() == statement.value.ty.is_integer() => {
-                    self.product(statement, &free, &sum, factors)?
+                    self.product(site, &sum, factors)?
                 }
-                _ => self.reduce(statement, &free, &sum)?,
+                _ => self.reduce(site, &sum)?,
             },
             None if is_parallel => {
                 let to = self.scop.variables[statement.target.variable].element();
-                let value =
-                    self.converted(&statement.value, to, Site { statement, axes: &free })?;
+                let value = self.converted(&statement.value, to, site)?;
                 (free, value)
             }
             None => return Ok(false),
         };
         let (site, variable) = (Site { statement, axes: &axes }, statement.target.variable);
-        let is_whole = site.shape().iter().product::<u64>() == self.arrays.get(variable).elements();
-        self.arrays.make_writable(&mut self.builder, variable, !is_whole)?;
+        let is_whole = site.shape().iter().product::<u64>() == self.current[&variable].elements();
+        self.make_writable(variable, !is_whole)?;
         let target = self.element(&statement.target, site)?;
         self.builder.assign(&target, value).map(|()| true)
     }
 
     /// What a statement accumulates, if each element of its target has a sum to itself.
-    fn reduction<'s>(
-        &self,
-        statement: &'s Statement,
-        free: &[LoopId],
-    ) -> Built<Option<Accumulation<'s>>> {
+    fn reduction<'s>(&self, site: Site<'s>) -> Built<Option<Accumulation<'s>>> {
+        let Site { statement, axes: free } = site;
         let Some(sum) = statement.accumulation(free) else { return Ok(None) };
         let site = Site { statement, axes: &without(free, &sum.loops) };
         let target = self.element(&statement.target, site)?;
@@ -62,14 +65,13 @@ impl Raiser<'_> {
         Ok((is_distinct && is_apart && *target.shape() == site.shape()).then_some(sum))
     }
 
-    /// A batch of matrix products. Returns it with the loops that its axes stand for.
+    /// A batch of matrix products.
     fn product(
         &mut self,
-        statement: &Statement,
-        free: &[LoopId],
+        Site { statement, axes: free }: Site,
         sum: &Accumulation,
         [mut a, mut b]: [&Expr<Operand>; 2],
-    ) -> Built<(Vec<LoopId>, Value)> {
+    ) -> Built<Raised> {
         // The axes go in the target's order, and its rows come from the left factor.
         let subscripts = statement.target.subscripts.iter().flat_map(|it| it.loops());
         let order: Vec<_> = subscripts.collect();
@@ -106,7 +108,7 @@ impl Raiser<'_> {
         factor: &Expr<Operand>,
         sum: &Accumulation,
         statement: &Statement,
-        groups: [&[LoopId]; 3],
+        groups: Groups,
     ) -> Built<Value> {
         // The matrix unit widens integers itself, and takes narrow ones faster.
         let stays_narrow = sum.term.ty.is_integer() && sum.sign == "+";
@@ -116,25 +118,15 @@ impl Raiser<'_> {
     }
 
     /// Merges the axes of a value into its batch axes, rows and columns.
-    fn matrices(
-        &mut self,
-        value: Value,
-        statement: &Statement,
-        groups: [&[LoopId]; 3],
-    ) -> Built<Value> {
+    fn matrices(&mut self, value: Value, statement: &Statement, groups: Groups) -> Built<Value> {
         let [batch, rows, columns] = groups.map(|axes| Site { statement, axes }.shape());
         let full = self.builder.broadcast(value, &[&batch[..], &rows, &columns].concat())?;
         let matrix = [rows, columns].map(|lens| lens.iter().product());
         self.builder.reshape(full, &[&batch[..], &matrix].concat())
     }
 
-    fn reduce(
-        &mut self,
-        statement: &Statement,
-        free: &[LoopId],
-        sum: &Accumulation,
-    ) -> Built<(Vec<LoopId>, Value)> {
-        let site = Site { statement, axes: free };
+    fn reduce(&mut self, site: Site, sum: &Accumulation) -> Built<Raised> {
+        let Site { statement, axes: free } = site;
         let mut terms = self.converted(sum.term, statement.value.ty, site)?;
         if sum.sign == "-" {
             terms = self.builder.unary(UnaryOp::Neg, terms)?;

@@ -29,7 +29,7 @@ impl Site<'_> {
 }
 
 pub fn dtype(ty: Type) -> Built<DType> {
-    ty.dtype.ok_or_else(|| BuildError::Type(format!("the accelerator has no `{}`", ty.name)))
+    ty.dtype.map_or_else(|| lacks(ty.name), Ok)
 }
 
 fn lacks<T>(what: &str) -> Built<T> {
@@ -42,7 +42,7 @@ impl Raiser<'_> {
         let subscripts = || access.subscripts.iter().zip(strides.iter().copied());
         let first = subscripts().map(|(it, stride)| statement.first(it) as i64 * stride).sum();
         let step = |id| subscripts().map(|(it, stride)| it.coefficient(id) * stride).sum();
-        self.view(self.arrays.get(access.variable), first, &step, site)
+        self.view(&self.current[&access.variable], first, &step, site)
     }
 
     /// The elements of `array` from `first` on, `step` apart along each loop.
@@ -95,12 +95,10 @@ impl Raiser<'_> {
         if let Some(from) = value.dtype().filter(|from| from.is_integer() && !to.holds(*from)) {
             // C wraps an integer that does not fit, where the machine would saturate.
             let (least, mask) = (*range.start(), range.end() - range.start());
-            value = self
-                .builder
-                .cast(value, if from.bits() > to.bits() { from } else { DType::I32 })?;
-            for (op, operand) in
-                [(BinaryOp::Sub, least), (BinaryOp::And, mask), (BinaryOp::Add, least)]
-            {
+            let wide = if from.bits() > to.bits() { from } else { DType::I32 };
+            value = self.builder.cast(value, wide)?;
+            let steps = [(BinaryOp::Sub, least), (BinaryOp::And, mask), (BinaryOp::Add, least)];
+            for (op, operand) in steps {
                 value = self.builder.binary(op, value, operand.into())?;
             }
         }

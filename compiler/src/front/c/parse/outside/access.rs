@@ -27,6 +27,8 @@ pub enum Access {
 #[derive(Clone, Debug)]
 pub struct Use {
     pub variable: VarId,
+    /// The token of the name.
+    pub at: usize,
     pub access: Access,
     /// The name, with the subscripts, stars and parentheses around it.
     pub tokens: Range<usize>,
@@ -51,7 +53,7 @@ impl Parser<'_> {
             () if is_number || is_tested => Access::Read,
             () => self.escape(at),
         };
-        Use { variable, access, tokens }
+        Use { variable, at, access, tokens }
     }
 
     /// The operand that the name `at` is the heart of, and whether it has a subscript or a star

@@ -22,11 +22,7 @@ const ALLOCATORS: [&str; 6] =
     ["malloc", "aligned_alloc", "posix_memalign", "memalign", "alloca", "__builtin_alloca"];
 
 impl Outside<'_> {
-    pub(super) fn describe_earlier_code(
-        &self,
-        mut pointings: Vec<Pointing>,
-        prelude: &mut Prelude,
-    ) {
+    pub(super) fn fill_prelude(&self, mut pointings: Vec<Pointing>, prelude: &mut Prelude) {
         let Some(kernel) = self.function_at(self.first_pragma) else { return };
         let main = self.functions.iter().find(|function| self.is_main(function));
         let callers = [self.before_entry(kernel, main), self.run_unnamed(kernel)].concat();
@@ -65,14 +61,12 @@ impl Outside<'_> {
     /// The variables that may change under another name: one whose address goes to a pointer that
     /// is written through, and a pointer whose target is written in another way.
     fn aliased(&self, counts: &dyn Fn(usize) -> bool) -> BTreeMap<VarId, Span> {
-        let earlier = || self.uses_in(0..usize::MAX).filter(|&(at, _)| counts(at));
+        let earlier = || self.uses.values().filter(|it| counts(it.at));
         let mut aliased = BTreeMap::new();
-        for (at, store) in earlier().filter(|(_, it)| it.access == Access::Store) {
-            let mut others =
-                earlier().filter(|&(other, it)| other != at && it.variable == store.variable);
-            let pointer =
-                self.receivers.get(&at).filter(|_| others.any(|(at, it)| self.may_write(at, it)));
-            let target = self.may_write(at, store).then_some(&store.variable);
+        for store @ &Use { variable, at, .. } in earlier().filter(|it| it.access == Access::Store) {
+            let mut others = earlier().filter(|it| it.at != at && it.variable == variable);
+            let pointer = self.receivers.get(&at).filter(|_| others.any(|it| self.may_write(it)));
+            let target = self.may_write(store).then_some(&variable);
             aliased.extend(pointer.into_iter().chain(target).map(|&id| (id, self.span_at(at))));
         }
         aliased
@@ -89,7 +83,7 @@ impl Outside<'_> {
 
     /// The first of some tokens that names a function.
     fn naming(&self, function: &Function, tokens: Range<usize>) -> Option<usize> {
-        self.uses_in(tokens).find(|(_, it)| Some(it.variable) == function.id).map(|(at, _)| at)
+        self.uses_in(tokens).find(|it| Some(it.variable) == function.id).map(|it| it.at)
     }
 
     /// The code that may have run when `kernel` is first entered. Unless `main` calls it directly,
@@ -134,8 +128,8 @@ impl Outside<'_> {
     fn with_callees(&self, tokens: Range<usize>) -> Vec<Range<usize>> {
         let (mut found, mut pending, mut seen) = (vec![], vec![tokens], BTreeSet::new());
         while let Some(tokens) = pending.pop() {
-            let named = self.uses_in(tokens.clone()).filter(|(_, it)| seen.insert(it.variable));
-            let bodies = named.filter_map(|(_, it)| Some(self.function(it.variable)?.body.clone()));
+            let named = self.uses_in(tokens.clone()).filter(|it| seen.insert(it.variable));
+            let bodies = named.filter_map(|it| Some(self.function(it.variable)?.body.clone()));
             pending.extend(bodies.filter(|body| !body.contains(&self.first_pragma)));
             found.push(tokens);
         }
@@ -144,7 +138,7 @@ impl Outside<'_> {
 
     /// Whether some tokens call a function that is neither in the file nor the system's.
     fn calls_unseen(&self, tokens: Range<usize>) -> bool {
-        self.uses_in(tokens).any(|(at, &Use { variable, .. })| {
+        self.uses_in(tokens).any(|&Use { variable, at, .. }| {
             let declaration = self.lexed.tokens.get(self.declared_at[variable]);
             self.text(at + 1) == "("
                 && self.function(variable).is_none()
@@ -157,20 +151,18 @@ impl Outside<'_> {
     }
 
     fn changed_globals(&self, tokens: Range<usize>, cause: Cause) -> impl Iterator<Item = Effect> {
-        let changes = move |&(at, it): &(usize, &Use)| {
-            self.is_global(it.variable) && (it.access == Access::Repoint || self.may_write(at, it))
+        let changes = move |it: &&Use| {
+            self.is_global(it.variable) && (it.access == Access::Repoint || self.may_write(it))
         };
-        let effect =
-            move |(at, it): (usize, &Use)| self.effect(it.variable, Change::Unknown(cause), at);
+        let effect = move |it: &Use| self.effect(it.variable, Change::Unknown(cause), it.at);
         self.uses_in(tokens).filter(changes).map(effect)
     }
 
     fn effects(&self, Skim { tokens, initialises }: &Skim) -> Vec<Effect> {
         let region = self.region_tokens.first().cloned().unwrap_or_default();
-        let uses = self.uses_in(tokens.clone()).filter(|(at, _)| !region.contains(at));
-        let effect = |(at, it): (usize, &Use)| {
-            Some(self.effect(it.variable, self.change(at, it, tokens.start)?, at))
-        };
+        let uses = self.uses_in(tokens.clone()).filter(|it| !region.contains(&it.at));
+        let effect =
+            |it: &Use| Some(self.effect(it.variable, self.change(it, tokens.start)?, it.at));
         let mut effects: Vec<_> = uses.filter_map(effect).collect();
         for body in self.with_callees(tokens.clone()).into_iter().skip(1) {
             effects.extend(self.changed_globals(body, Cause::Lent));
@@ -182,15 +174,15 @@ impl Outside<'_> {
     }
 
     /// What a use does to its variable, in a statement that begins at `start`.
-    fn change(&self, at: usize, it: &Use, start: usize) -> Option<Change> {
+    fn change(&self, it: &Use, start: usize) -> Option<Change> {
         let value = self.expression_at(it.tokens.end + 1);
         let is_plain = self.text(it.tokens.end) == "=";
         Some(match it.access {
             Access::Write | Access::Repoint if is_plain => {
-                self.assigned(it.variable, value, it.tokens == (start..at + 1))
+                self.assigned(it.variable, value, it.tokens == (start..it.at + 1))
             }
             Access::Write | Access::Repoint => Change::Unknown(Cause::Skimmed),
-            _ if !self.may_write(at, it) => return None,
+            _ if !self.may_write(it) => return None,
             Access::Lend(call) => match self.before(call) {
                 function if ALLOCATORS.contains(&function) => Change::Allocated,
                 function if SOURCES.contains(&function) => Change::Unknown(Cause::Outside),
@@ -204,9 +196,9 @@ impl Outside<'_> {
     fn assigned(&self, id: VarId, value: Range<usize>, is_sure: bool) -> Change {
         let variables = &self.unit.variables;
         let is_pointer = !variables[id].dims.is_empty();
-        let others = || self.uses_in(value.clone()).filter(|(_, it)| it.variable != id);
+        let others = || self.uses_in(value.clone()).filter(|it| it.variable != id);
         // A member of a structure that the caller passes, or another name for its array.
-        let is_passed = |(_, it): (usize, &Use)| {
+        let is_passed = |it: &Use| {
             let other = &variables[it.variable];
             let is_renamed =
                 is_pointer && it.access == Access::Store && !self.is_written_earlier(it.variable);
@@ -237,9 +229,8 @@ impl Outside<'_> {
     }
 
     fn is_written_earlier(&self, id: VarId) -> bool {
-        self.uses_in(self.declared_at[id]..self.first_pragma).any(|(at, it)| {
-            it.variable == id && it.access != Access::Store && self.may_write(at, it)
-        })
+        self.uses_in(self.declared_at[id]..self.first_pragma)
+            .any(|it| it.variable == id && it.access != Access::Store && self.may_write(it))
     }
 
     /// `0`, or what `NULL` expands to.

@@ -30,21 +30,21 @@ impl Outside<'_> {
             Access::Lend(_) => self.unit.variables[it.variable].dims.is_empty(),
             access => access == Access::Store,
         };
-        let kept = self.uses_in(0..region.start).filter(|(_, it)| is_kept(it));
-        used.extend(kept.map(|(_, it)| it.variable));
+        let kept = self.uses_in(0..region.start).filter(|it| is_kept(it));
+        used.extend(kept.map(|it| it.variable));
         &used & named
     }
 
     /// The variables that some tokens may read before they have assigned them.
     fn read_unset(&self, tokens: Range<usize>) -> BTreeSet<VarId> {
         let (mut read, mut set_until) = (BTreeSet::new(), BTreeMap::new());
-        for (at, Use { variable, .. }) in self.uses_in(tokens) {
-            if set_until.get(variable).is_some_and(|&end| at < end) {
+        for &Use { variable, at, .. } in self.uses_in(tokens) {
+            if set_until.get(&variable).is_some_and(|&end| at < end) {
                 continue;
             }
             match self.is_reset(at) {
-                true => _ = set_until.insert(*variable, self.reach(at)),
-                false => _ = read.insert(*variable),
+                true => _ = set_until.insert(variable, self.reach(at)),
+                false => _ = read.insert(variable),
             }
         }
         read

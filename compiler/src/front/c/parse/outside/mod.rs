@@ -47,9 +47,9 @@ impl Parser<'_> {
         let mut outside = Outside { parser: &self, uses, receivers, written };
         let pointings = outside.pointings();
         outside.follow(&pointings);
-        outside.describe_earlier_code(pointings, &mut prelude);
+        outside.fill_prelude(pointings, &mut prelude);
         for (region, tokens) in regions.iter_mut().zip(&self.region_tokens) {
-            region.named = outside.uses_in(tokens.clone()).map(|(_, it)| it.variable).collect();
+            region.named = outside.uses_in(tokens.clone()).map(|it| it.variable).collect();
             region.used_later = outside.used_later(tokens.clone(), &region.named);
             region.exposed = outside.exposed(&region.named);
         }
@@ -58,8 +58,8 @@ impl Parser<'_> {
 }
 
 impl Outside<'_> {
-    fn uses_in(&self, tokens: Range<usize>) -> impl Iterator<Item = (usize, &Use)> {
-        self.uses.range(tokens.start..tokens.end.max(tokens.start)).map(|(&at, it)| (at, it))
+    fn uses_in(&self, tokens: Range<usize>) -> impl Iterator<Item = &Use> {
+        self.uses.range(tokens.start..tokens.end.max(tokens.start)).map(|(_, it)| it)
     }
 
     fn is_global(&self, id: VarId) -> bool {
@@ -67,9 +67,9 @@ impl Outside<'_> {
     }
 
     /// Whether a use may change a number in its variable, then or later.
-    fn may_write(&self, at: usize, it: &Use) -> bool {
+    fn may_write(&self, it: &Use) -> bool {
         let variable = &self.unit.variables[it.variable];
-        match (it.access, self.receivers.get(&at)) {
+        match (it.access, self.receivers.get(&it.at)) {
             _ if variable.is_const && !variable.is_pointer => false,
             (Access::Read | Access::Repoint, _) => false,
             (Access::Write, _) | (Access::Store, None) => true,
@@ -80,7 +80,7 @@ impl Outside<'_> {
             }
             (Access::Lend(call), None) => {
                 let (function, first) = (self.before(call), self.expression_at(call + 1));
-                let is_copied = ["memcpy", "memmove"].contains(&function) && at > first.end;
+                let is_copied = ["memcpy", "memmove"].contains(&function) && it.at > first.end;
                 !is_copied && !READERS.split(' ').any(|reader| reader == function)
             }
         }

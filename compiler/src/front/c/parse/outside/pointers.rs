@@ -17,17 +17,17 @@ impl Outside<'_> {
         let pointers = initialisers.filter(|(id, _)| !self.unit.variables[*id].dims.is_empty());
         let mut pointings: Vec<_> =
             pointers.map(|(id, value)| assigned(id, value.clone())).collect();
-        for (&at, Use { variable, access, tokens }) in &self.uses {
-            if *access == Access::Repoint {
-                let mut pointing = assigned(*variable, self.expression_at(tokens.end + 1));
+        for &Use { variable, at, access, ref tokens } in self.uses.values() {
+            if access == Access::Repoint {
+                let mut pointing = assigned(variable, self.expression_at(tokens.end + 1));
                 if self.text(tokens.end) != "=" {
                     // It moves on from where it pointed.
-                    let moved = Address { variable: *variable, offset: None, at };
-                    pointing.targets.insert(*variable, vec![moved]);
+                    let moved = Address { variable, offset: None, at };
+                    pointing.targets.insert(variable, vec![moved]);
                 }
                 pointings.push(pointing);
             } else if let Some(function) =
-                self.function(*variable).filter(|_| self.text(at + 1) == "(")
+                self.function(variable).filter(|_| self.text(at + 1) == "(")
             {
                 let places =
                     self.call_arguments(at + 1).map(|it| self.addresses(it, Access::Lend(at + 1)));
@@ -45,9 +45,8 @@ impl Outside<'_> {
             self.receivers.extend(addresses.iter().map(|address| (address.at, pointer)));
         }
         loop {
-            let writes =
-                self.uses.iter().filter(|&(&at, it)| self.may_write(at, it) || self.writes_on(it));
-            let written: BTreeSet<_> = writes.map(|(_, it)| it.variable).collect();
+            let writes = self.uses.values().filter(|it| self.may_write(it) || self.writes_on(it));
+            let written: BTreeSet<_> = writes.map(|it| it.variable).collect();
             if written.len() == self.written.len() {
                 return;
             }
@@ -63,19 +62,19 @@ impl Outside<'_> {
 
     /// The addresses that an expression has in the way that `access` says.
     fn addresses(&self, value: Range<usize>, access: Access) -> Vec<Address> {
-        let address = |(at, it): (usize, &Use)| Address {
+        let address = |it: &Use| Address {
             variable: it.variable,
-            offset: self.offset(at, it, value.clone()),
-            at,
+            offset: self.offset(it, &value),
+            at: it.at,
         };
         // The value of `p++` or of `q = p` is an address too.
         let is_address = |it: &Use| it.access == access || it.access == Access::Repoint;
-        self.uses_in(value.clone()).filter(|(_, it)| is_address(it)).map(address).collect()
+        self.uses_in(value.clone()).filter(|it| is_address(it)).map(address).collect()
     }
 
     /// In bytes, for a value of a form such as `a`, `&a[2][3]` or `a[2] + 3`.
-    fn offset(&self, at: usize, it: &Use, value: Range<usize>) -> Option<i64> {
-        let (has_sign, strides) = (self.takes_address(at), self.strides(it.variable));
+    fn offset(&self, &Use { variable, at, .. }: &Use, value: &Range<usize>) -> Option<i64> {
+        let (has_sign, strides) = (self.takes_address(at), self.strides(variable));
         if value.start + usize::from(has_sign) != at {
             return None;
         }
@@ -90,7 +89,7 @@ impl Outside<'_> {
             ["+", count] if !has_sign => counts.push(count),
             _ => return None,
         }
-        let size = self.unit.variables[it.variable].ty?.size();
+        let size = self.unit.variables[variable].ty?.size();
         counts.iter().enumerate().try_fold(0_i64, |offset, (axis, text)| {
             let count = text.parse::<i64>().ok().filter(|count| count.to_string() == *text)?;
             offset.checked_add(count.checked_mul((strides.as_ref()?.get(axis)? * size) as i64)?)

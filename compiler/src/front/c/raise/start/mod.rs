@@ -53,18 +53,9 @@ impl<'a> Start<'a> {
             variable.constant.is_none() && inputs.has(&variable.name)
         };
         let given = region.named.iter().copied().filter(is_given).collect();
-        let (missing, memories, unfollowed, warnings) = Default::default();
-        let mut start = Self {
-            unit,
-            defined,
-            inputs,
-            given,
-            missing,
-            memories,
-            trips: 0,
-            unfollowed,
-            warnings,
-        };
+        let (missing, memories, trips, unfollowed, warnings) = Default::default();
+        let mut start =
+            Self { unit, defined, inputs, given, missing, memories, trips, unfollowed, warnings };
         start.run();
         start
     }
@@ -100,11 +91,8 @@ impl<'a> Start<'a> {
         let set_at = self.memories[id].set_at.filter(|_| !self.memories[id].cells.is_empty());
         let is_set = !self.is_aliased(id) && (set_at.is_some() || matches!(rest, Rest::Zero(_)));
         if is_set && count > MAX_ELEMENTS {
-            return Err(self.refusal(
-                id,
-                Cause::Limit,
-                set_at.unwrap_or(self.unit.regions[0].span),
-            ));
+            let span = set_at.unwrap_or(self.unit.regions[0].span);
+            return Err(self.refusal(id, Cause::Limit, span));
         }
         let cells: Vec<_> =
             (0..count).take_while(|_| is_set).map(|it| self.known(id, it)).collect();
@@ -143,9 +131,8 @@ impl<'a> Start<'a> {
             let names = list(ids.iter().map(|&id| &self.unit.variables[id].name));
             let verb = if ids.len() == 1 { "is an input" } else { "are inputs" };
             let warning = Diagnostic::warning(format!("this code is not run, so {names} {verb}"));
-            self.warnings.push(
-                warning.at(*span).help("`--in` gives the values that the region starts from"),
-            );
+            let help = "`--in` gives the values that the region starts from";
+            self.warnings.push(warning.at(*span).help(help));
         }
         self.warnings
     }
@@ -204,12 +191,8 @@ impl<'a> Start<'a> {
     /// Whether a given value can stand for the elements that are not known. It cannot if the
     /// function plainly changes what it is entered with.
     fn is_replaceable(&self, id: VarId) -> bool {
-        match self.rest(id) {
-            Rest::Unknown(Cause::Outside | Cause::Lent, _) | Rest::Untouched | Rest::Zero(_) => {
-                true
-            }
-            Rest::Unknown(..) => self.is_private(id),
-        }
+        let Rest::Unknown(cause, _) = self.rest(id) else { return true };
+        matches!(cause, Cause::Outside | Cause::Lent) || self.is_private(id)
     }
 
     fn refusal(&self, id: VarId, cause: Cause, span: Span) -> Diagnostic {

@@ -5,13 +5,16 @@ use tensim_isa::Number;
 
 use super::Start;
 use super::memory::{MAX_ELEMENTS, Memory, Rest};
-use crate::front::c::ast::{Place, Reference, Type, VarId};
+use crate::front::c::ast::{Assignment, Place, Reference, Type, VarId};
 use crate::front::c::evaluate::Leaves;
 use crate::front::c::expr::Expr;
 use crate::front::c::prelude::{Action, Cause, Change, Effect, Initialiser};
 
 /// The most trips of all loops together, which is some seconds' worth.
 const MAX_TRIPS: u64 = 1 << 26;
+
+/// What has been worked out, or why it cannot be.
+type Known<T> = Result<T, Cause>;
 
 impl Start<'_> {
     pub(super) fn run(&mut self) {
@@ -34,7 +37,7 @@ impl Start<'_> {
             match step {
                 Action::Declare(id) if self.unit.variables[*id].place == Place::Global => {}
                 Action::Declare(id) => self.declare(*id),
-                Action::Assign { target, value, span } => {
+                Action::Assign(Assignment { target, value, span }) => {
                     let place = self.place(target);
                     self.assign(target.variable, place, value, *span);
                 }
@@ -61,7 +64,7 @@ impl Start<'_> {
         }
     }
 
-    fn repeat(&mut self, test: &Expr<Reference>, body: &[Action]) -> Result<(), Cause> {
+    fn repeat(&mut self, test: &Expr<Reference>, body: &[Action]) -> Known<()> {
         while self.evaluate(|leaves| test.is_true(leaves))? {
             self.spend(1)?;
             self.steps(body);
@@ -69,7 +72,7 @@ impl Start<'_> {
         Ok(())
     }
 
-    fn clear(&mut self, id: VarId, bytes: &Expr<Reference>, span: Span) -> Result<(), Cause> {
+    fn clear(&mut self, id: VarId, bytes: &Expr<Reference>, span: Span) -> Known<()> {
         let ty = self.unit.variables[id].element();
         let bytes = self.evaluate(|leaves| bytes.index(leaves))?;
         let bytes = u64::try_from(bytes).ok().filter(|bytes| bytes % ty.size() == 0);
@@ -83,7 +86,7 @@ impl Start<'_> {
         Ok(())
     }
 
-    fn spend(&mut self, trips: u64) -> Result<(), Cause> {
+    fn spend(&mut self, trips: u64) -> Known<()> {
         self.trips = self.trips.saturating_add(trips);
         if self.trips <= MAX_TRIPS { Ok(()) } else { Err(Cause::Limit) }
     }
@@ -109,13 +112,7 @@ impl Start<'_> {
         }
     }
 
-    fn assign(
-        &mut self,
-        id: VarId,
-        place: Result<u64, Cause>,
-        value: &Expr<Reference>,
-        span: Span,
-    ) {
+    fn assign(&mut self, id: VarId, place: Known<u64>, value: &Expr<Reference>, span: Span) {
         let ty = self.unit.variables[id].element();
         match place.and_then(|it| Ok((it, self.evaluate(|leaves| value.converted(ty, leaves))?))) {
             _ if self.is_pinned(id) => {}
@@ -125,10 +122,8 @@ impl Start<'_> {
     }
 
     fn apply(&mut self, &Effect { variable, change, span }: &Effect) {
-        let Some(ty) = self.unit.variables[variable].ty.filter(|_| !self.is_pinned(variable))
-        else {
-            return;
-        };
+        let ty = self.unit.variables[variable].ty.filter(|_| !self.is_pinned(variable));
+        let Some(ty) = ty else { return };
         let memory = &mut self.memories[variable];
         match change {
             Change::Zeroed => memory.reset(Rest::Zero(zero(ty))),
@@ -144,7 +139,7 @@ impl Start<'_> {
         for step in steps {
             match step {
                 Action::Declare(_) => {}
-                Action::Assign { target, .. } => self.apply(&unknown(target.variable)),
+                Action::Assign(it) => self.apply(&unknown(it.target.variable)),
                 Action::Clear { variable, .. } => self.apply(&unknown(*variable)),
                 Action::If { then, otherwise, .. } => {
                     self.forget_all(then, cause, span);
@@ -161,22 +156,19 @@ impl Start<'_> {
         }
     }
 
-    fn evaluate<T>(
-        &mut self,
-        evaluate: impl FnOnce(Leaves<Reference>) -> Option<T>,
-    ) -> Result<T, Cause> {
+    fn evaluate<T>(&mut self, evaluate: impl FnOnce(Leaves<Reference>) -> Option<T>) -> Known<T> {
         let mut cause = Cause::Skimmed;
         evaluate(&mut |reference| self.read(reference).map_err(|it| cause = it).ok()).ok_or(cause)
     }
 
-    fn place(&mut self, Reference { variable, subscripts }: &Reference) -> Result<u64, Cause> {
+    fn place(&mut self, Reference { variable, subscripts }: &Reference) -> Known<u64> {
         subscripts.iter().enumerate().try_fold(0, |outer, (axis, subscript)| {
             let index = self.evaluate(|leaves| subscript.index(leaves))?;
             self.memories[*variable].place(outer, axis, index)
         })
     }
 
-    fn read(&mut self, reference: &Reference) -> Result<Number, Cause> {
+    fn read(&mut self, reference: &Reference) -> Known<Number> {
         let (id, place) = (reference.variable, self.place(reference)?);
         // What is wrong with a given size is said if the region asks for it.
         let given = |start: &mut Self| start.given_size(id).ok().flatten().map(Number::Int);
