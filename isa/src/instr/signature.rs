@@ -98,6 +98,8 @@ impl Instr {
     /// The tensors that it has the matrix unit multiply.
     pub fn matrix_factors(&self) -> impl Iterator<Item = TReg> + use<> {
         let is_product = self.row().unit == Some(Unit::Matrix);
-        self.tensors().skip(1).filter(move |_| is_product).map(|(_, tensor)| tensor)
+        let is_factor =
+            move |role| is_product && matches!(role, OperandRole::Left | OperandRole::Right);
+        self.tensors().filter_map(move |(it, tensor)| is_factor(it.role).then_some(tensor))
     }
 }

@@ -44,8 +44,8 @@ pub enum Invalid {
     Shape { operand: Name, found: Vec<u64>, expected: Vec<u64> },
     #[error("mismatched shapes: `{operand}` must have {expected} dimensions, not {found}")]
     Rank { operand: Name, found: usize, expected: &'static str },
-    #[error("`{0}` has no rows to pick")]
-    NoRows(Name),
+    #[error("`dst` has no rows to pick")]
+    NoRows,
     #[error("the window is empty, or does not fit in the padded {rows} x {columns} input")]
     Window { rows: u64, columns: u64 },
     #[error("{channels} channels and {filters} filters do not split into {groups} groups")]

@@ -29,6 +29,12 @@ impl Op<'_> {
             Instr::Binary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
             Instr::Unary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
             Instr::Gather { .. } => picks(("table", self.source(0)), self.source(1), ("dst", dst)),
+            // Nothing runs for an empty `dst`, so its indices would go unchecked.
+            Instr::Scatter { .. }
+                if dst.shape.first() == Some(&0) && !self.source(0).is_empty() =>
+            {
+                Err(Invalid::NoRows)
+            }
             Instr::Scatter { acc, .. } => {
                 self.is_defined(!acc || BinaryOp::Add.accepts(dst.dtype))?;
                 picks(("dst", dst), self.source(1), ("src", self.source(0)))
@@ -119,7 +125,6 @@ fn picks(
 ) -> Checked {
     match &table.shape[..] {
         [] => Err(Invalid::Rank { operand, found: 0, expected: "1 or more" }),
-        [0, ..] if !picked.is_empty() => Err(Invalid::NoRows(operand)),
         [_, row @ ..] => has_shape(name, picked, [&indices.shape, row]),
     }
 }

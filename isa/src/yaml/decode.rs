@@ -89,7 +89,9 @@ struct Decoder<'a>(&'a Value);
 
 impl Decoder<'_> {
     fn word(self) -> String {
-        self.0.as_str().map_or_else(|| super::write(self.0).trim().into(), String::from)
+        self.0
+            .as_str()
+            .map_or_else(|| serde_json::to_string(self.0).unwrap_or_default(), String::from)
     }
 }
 
@@ -138,6 +140,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'de> {
         let entries = self.0.as_mapping().into_iter().flatten().map(|(a, b)| (Self(a), Self(b)));
         match self.0 {
             Value::Null | Value::Mapping(_) => visitor.visit_map(MapDeserializer::new(entries)),
+            Value::Tagged(tagged) => Self(&tagged.value).deserialize_map(visitor),
             // Serde would fill a struct from a list.
             Value::Sequence(_) => Err(de::Error::invalid_type(Unexpected::Seq, &visitor)),
             _ => self.deserialize_any(visitor),

@@ -14,7 +14,7 @@ use serde_yaml::{Mapping, Value};
 use tensim_diag::{Diagnostic, FileId, Sources};
 
 pub use self::place::locate;
-use self::place::{is_blank, word_at};
+use self::place::{is_blank, standard, word_at};
 
 /// The parser's time grows with the square of the nesting, and it checks only afterwards.
 pub(crate) const MAX_NESTING: usize = 128;
@@ -116,7 +116,8 @@ impl Tree {
 
     /// Refuses a key with nothing after it in `file`, which YAML would take for `null`.
     pub fn check_filled(&self, sources: &Sources, file: FileId) -> Result<(), Diagnostic> {
-        let is_blank = is_blank(&sources.get(file).text);
+        let text = standard(&sources.get(file).text);
+        let is_blank = is_blank(&text);
         let mut open = vec![(Vec::new(), &self.0)];
         while let Some((key, value)) = open.pop() {
             let entries = value.as_mapping().into_iter().flatten();
@@ -239,6 +240,12 @@ mod tests {
             let span = locate(&sources, file, &Vec::from_iter(key.split('.')));
             assert_eq!(&text[span.start..span.end], word, "{key}");
         }
+    }
+
+    #[test]
+    fn what_only_serde_yaml_takes_hides_no_error() {
+        assert_eq!(error("name: \"a\"#b\ntiles: [1]#c\nnames: 2\n").1, 3);
+        assert!(error("name: a\nchildren: [!t [b]]\n").0.contains("found sequence"));
     }
 
     #[test]

@@ -1,17 +1,21 @@
 //! Where keys are written. serde_yaml gives values without their places, so those come from
 //! granit-parser, which is as lenient about indentation.
 
-use granit_parser::{Event, Parser};
+use granit_parser::{ErrorKind, Event, Parser};
 use tensim_diag::{FileId, Sources, Span};
+
+/// Each costs one more pass over the text.
+const MOST_TOUCHING_COMMENTS: usize = 256;
 
 /// Where `key` is written in a file; failing that, the nearest key that holds it.
 pub fn locate(sources: &Sources, file: FileId, key: &[impl AsRef<str>]) -> Span {
-    let events = events(&sources.get(file).text);
+    let text = standard(&sources.get(file).text);
+    let events = events(&text);
     let offset = descend(&events, key).and_then(|(name, _)| events[name].1.start.byte_offset());
     word_at(sources, file, offset.unwrap_or(0))
 }
 
-/// A test for whether a key of `text` has nothing after it.
+/// A test for whether a key of a [`standard`] text has nothing after it.
 pub(super) fn is_blank(text: &str) -> impl Fn(&[&str]) -> bool {
     let events = events(text);
     move |key| {
@@ -24,6 +28,20 @@ type Events<'a> = Vec<(Event<'a>, granit_parser::Span)>;
 
 fn events(text: &str) -> Events<'_> {
     Parser::new_from_str(text).map_while(Result::ok).collect()
+}
+
+/// `text` with spaces in place of the comments that touch a value, as in `"a"#b`. serde_yaml takes
+/// those, though YAML does not.
+pub(super) fn standard(text: &str) -> String {
+    let mut text = text.to_owned();
+    for _ in 0..MOST_TOUCHING_COMMENTS {
+        let error = Parser::new_from_str(&text).find_map(Result::err);
+        let touching = error.filter(|it| matches!(it.kind(), ErrorKind::CommentNotSeparated));
+        let Some(at) = touching.and_then(|it| it.marker().byte_offset()) else { break };
+        let len = text[at..].find('\n').unwrap_or(text.len() - at);
+        text.replace_range(at..at + len, &" ".repeat(len));
+    }
+    text
 }
 
 /// The [`child`] at the last step of `key` that the document has.

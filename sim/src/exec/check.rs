@@ -47,7 +47,9 @@ impl Checker {
     /// Looks at an operation before it runs, or at the part of one that writes `row` of `dst`.
     pub fn inspect(&mut self, pc: usize, op: &Op<'_>, bound: &Bound<'_>, row: &[usize]) {
         for operand in op.uses().filter(|it| it.access.reads()) {
-            self.read(pc, operand.name, operand.tensor);
+            if !self.uninitialised.contains_key(&pc) {
+                self.note(pc, self.unwritten(operand.name, operand.tensor));
+            }
         }
         if !self.overflows.contains_key(&pc) {
             self.overflows.extend(overflow(op, bound, row).map(|problem| (pc, problem)));
@@ -55,16 +57,19 @@ impl Checker {
         self.wrote(op.dst);
     }
 
-    pub fn read(&mut self, pc: usize, operand: &'static str, tensor: &Descriptor) {
-        if self.uninitialised.contains_key(&pc) || self.is_written(tensor) {
-            return;
-        }
-        let (memory, (nest, len)) = (tensor.memory, runs(tensor));
+    /// The problem with reading a tensor now, if there is one.
+    pub fn unwritten(&self, operand: &'static str, tensor: &Descriptor) -> Option<Problem> {
+        let (memory, (nest, len)) =
+            (!self.is_written(tensor)).then(|| (tensor.memory, runs(tensor)))?;
         let written = &self.written[memory as usize];
-        if let Some(address) = nest.offsets().find_map(|[at]| written.first_gap(at..at + len)) {
-            let address = address as u64;
-            self.uninitialised.insert(pc, Problem::Uninitialised { operand, memory, address });
-        }
+        let address = nest.offsets().find_map(|[at]| written.first_gap(at..at + len))? as u64;
+        Some(Problem::Uninitialised { operand, memory, address })
+    }
+
+    pub fn note(&mut self, pc: usize, unwritten: Option<Problem>) {
+        unwritten
+            .into_iter()
+            .for_each(|problem| _ = self.uninitialised.entry(pc).or_insert(problem));
     }
 
     pub fn wrote(&mut self, tensor: &Descriptor) {

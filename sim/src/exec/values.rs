@@ -51,7 +51,7 @@ impl<'a> Values<'a> {
 
     pub fn load(&mut self, pc: usize, place: &Descriptor) -> Result<u64, Cause> {
         if let Some(checker) = &mut self.checker {
-            checker.read(pc, "address", place);
+            checker.note(pc, checker.unwritten("address", place));
         }
         self.memories.get(place)
     }
@@ -69,9 +69,8 @@ impl<'a> Values<'a> {
         }
         check_work(op, self.checker.is_some())?;
         let Self { memories, kernels, lookout, checker, watched, .. } = self;
-        if let Some((checker, indices)) = checker.as_mut().zip(op.indices()) {
-            checker.read(pc, "indices", indices);
-        }
+        let indices = checker.as_ref().zip(op.indices());
+        let blind_picks = indices.and_then(|(checker, it)| checker.unwritten("indices", it));
         let mut written = vec![false; watched.len()];
         memories.bind(op, |bound| {
             picks::each_row(op, bound, |op, bound, row| {
@@ -84,6 +83,7 @@ impl<'a> Values<'a> {
                 lookout.around(pc, op, bound, |bound| kernels.run(op, bound))
             })
         })?;
+        checker.iter_mut().for_each(|checker| checker.note(pc, blind_picks.clone()));
         self.report(pc, written)
     }
 

@@ -12,8 +12,6 @@ const EMPTY: u64 = u64::MAX;
 
 pub(super) struct Caches {
     levels: Vec<Level>,
-    /// Makes each gather pick other rows.
-    transfers: u64,
 }
 
 struct Level {
@@ -30,19 +28,18 @@ impl Caches {
             set_mask: cache.sets() - 1,
             lines: vec![EMPTY; (cache.sets() * cache.ways) as usize],
         };
-        Self { levels: caches.iter().map(level).collect(), transfers: 0 }
+        Self { levels: caches.iter().map(level).collect() }
     }
 
     /// The cycles that a transfer loses to misses.
-    pub fn transfer(&mut self, walk: &Walk, write: bool) -> u64 {
+    pub fn transfer(&mut self, walk: &Walk, write: bool, seed: u64) -> u64 {
         let Some(shift) = self.levels.iter().map(|level| level.cache.line.0.ilog2()).min() else {
             return 0;
         };
         let walk = walk.bridging((1 << shift) - 1);
         let run = walk.run.min(LONGEST << shift);
         let (mut cycles, mut lines, mut bytes) = (0, 0, 0);
-        self.transfers += 1;
-        for start in walk.starts(self.transfers.wrapping_mul(0x9e37_79b9_7f4a_7c15)) {
+        for start in walk.starts(seed) {
             for line in start >> shift..((start + run - 1) >> shift) + 1 {
                 cycles += self.access(line << shift, write);
                 lines += 1;
@@ -99,7 +96,7 @@ mod tests {
         let mut caches = Caches::new(&machine.dram.caches);
         let mut tensor = Descriptor::dense(Memory::Dram, 0, DType::I8, &[count]);
         tensor.strides[0] = pitch;
-        [false, true].map(|write| caches.transfer(&Walk::new(&tensor), write))
+        [false, true].map(|write| caches.transfer(&Walk::new(&tensor), write, 0))
     }
 
     #[test]

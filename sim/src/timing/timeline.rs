@@ -101,7 +101,7 @@ impl Timeline {
         let cause = if write { Cause::Buffer } else { Cause::Data };
         self.stall(pc, cause, clear);
         if place.memory == Memory::Dram {
-            let (turn, cost) = self.units.access_dram(pc, &Walk::new(place), write, self.now);
+            let (turn, cost) = self.units.access_dram(pc, &Walk::new(place), access, self.now);
             let wait = if write { 0 } else { cost.busy.saturating_add(cost.latency) };
             self.stall(pc, Cause::Dram, Moment { time: turn.time.saturating_add(wait), ..turn });
         } else {

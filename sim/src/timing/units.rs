@@ -14,7 +14,6 @@ use tensim_isa::{Memory, Unit};
 
 use super::dma::Dma;
 use super::hazard::{Memories, Uses};
-use super::shortcut::Transfer;
 use super::{Blocker, Cause, Event, Execution};
 
 /// A time, and the instruction that set it.
@@ -180,10 +179,16 @@ impl Units {
     }
 
     /// A scalar access to DRAM at `now`: when it gets its turn, and what it costs from then.
-    pub fn access_dram(&mut self, pc: usize, walk: &Walk, write: bool, now: u64) -> (Moment, Cost) {
+    pub fn access_dram(
+        &mut self,
+        pc: usize,
+        walk: &Walk,
+        access: Access,
+        now: u64,
+    ) -> (Moment, Cost) {
         self.catch_up(now);
         let turn = Moment { time: now, after: None }.later(self.dram_free);
-        let cost = self.dma.transfer(Transfer { pc, walk, write, start: turn.time });
+        let cost = self.dma.transfer(pc, walk, access, turn.time);
         self.dram_free = Moment { time: turn.time.saturating_add(cost.busy), after: None };
         (turn, cost)
     }
@@ -262,10 +267,7 @@ impl Units {
         let (Blocker { seq, pc, .. }, after) = (job.who, Some(job.who));
         let mut cost = job.cost;
         if let Some((walk, access)) = &job.dram {
-            let dram = access.passes().iter().fold(Cost::default(), |before, &write| {
-                let start = start.time.saturating_add(before.busy).saturating_add(before.latency);
-                before.then(self.dma.transfer(Transfer { pc, walk, write, start }))
-            });
+            let dram = self.dma.transfer(pc, walk, *access, start.time);
             self.dram_free = Moment { time: start.time.saturating_add(dram.busy), after };
             cost.busy = cost.busy.max(dram.busy);
             cost.latency = cost.latency.saturating_add(dram.latency);

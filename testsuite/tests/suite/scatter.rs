@@ -117,3 +117,24 @@ fn only_the_picked_rows_move_and_a_sum_moves_them_both_ways() {
         assert!(report.cycles >= none.cycles + read + 800, "{}", report.cycles);
     }
 }
+
+#[test]
+fn a_sum_writes_the_rows_that_it_has_just_read() {
+    let machine = Machine::preset("gemmini").unwrap();
+    let [plain, sum] = ["scatter t0, t1, t2", "scatter.acc t0, t1, t2"].map(|body| {
+        let program = assemble(&program(DType::I32, 1000, 1 << 24, body));
+        simulate(&program, &machine, None, Default::default()).unwrap().report.cycles
+    });
+    // Both miss the cache once for each row.
+    assert!(sum < plain * 5 / 4, "{sum} against {plain}");
+}
+
+#[test]
+fn a_table_outside_every_tensor_keeps_what_it_held() {
+    let body = "store.i32 dram[0x1000004], 7 | store.i32 dram[0x5000004], 9
+        tensor.i32 t4, dram[0x1000000], (5, 2), (0x400000, 1) | scatter.acc t4, t1, t2
+        tensor.i32 t3, nbout[0], (5, 2) | loadv.nbout.dram t3, t4 | storev.dram.nbout t0, t3";
+    let inputs = inputs(DType::I32, &[1, 2, 3, 4], &[4, 2]);
+    let outcome = run(&program(DType::I32, 2, 5, body), given(&inputs)).unwrap();
+    assert_eq!(output(&outcome), [0, 7, 0, 0, 3, 4, 0, 0, 1, 11]);
+}

@@ -118,6 +118,22 @@ impl Bank {
         &mut self.extents[position]
     }
 
+    /// Makes one extent of those that `span` lies in. It lies within a symbol or outside them all.
+    pub fn join(&mut self, span: &Range<usize>) -> Result<(), Cause> {
+        let range = self.open(span.start).range.start..self.open(span.end - 1).range.end;
+        let parts = self.position(span.start)..self.position(span.end - 1) + 1;
+        if parts.len() > 1 {
+            let mut joined = Extent { range, data: Data::Untouched };
+            joined.prepare(true)?;
+            for part in &self.extents[parts.clone()] {
+                let (at, bytes) = (part.range.start - joined.range.start, part.bytes());
+                joined.data.bytes_mut()[at..at + bytes.len()].copy_from_slice(bytes);
+            }
+            self.extents.splice(parts, [joined]);
+        }
+        Ok(())
+    }
+
     /// Prepares the extent that holds all of `span`, and says whether there is one.
     pub fn prepare(&mut self, span: &Range<usize>, write: bool) -> Result<bool, Cause> {
         let extent = self.open(span.start);

@@ -76,6 +76,10 @@ impl Memories {
         op: &Op<'_>,
         work: impl FnOnce(Bound<'_>) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
+        // Staging a whole table would cost far more than the few rows that are picked from it.
+        if let Some(table) = op.uses().find(|it| it.picks.is_some() && !it.tensor.is_empty()) {
+            self.bank(table.tensor.memory).join(&span(table.tensor))?;
+        }
         let mut stages = mem::take(&mut self.stages);
         let [source_stages @ .., dst_stage] = &mut stages;
         let (memory, target) = (op.dst.memory, span(op.dst));
