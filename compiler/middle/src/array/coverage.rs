@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::View;
+use super::footprint::distinct;
 
 /// Past this many runs, only the largest of the folded views is counted.
 const MOST_RUNS: u64 = 1 << 20;
@@ -20,12 +21,10 @@ pub struct Lattice {
 
 impl Lattice {
     /// What a view reaches over all `trips` of the loops around it, outermost first.
-    pub fn of(view: &View, trips: impl IntoIterator<Item = u64>) -> Self {
-        let dims = view.strides.iter().zip(view.shape.iter().copied());
-        let dims: Vec<_> = dims.chain(view.moves.iter().zip(trips)).collect();
-        let back = |&(&stride, len): &(&i64, u64)| stride.min(0) * (len as i64 - 1);
-        let first = view.offset + dims.iter().map(back).sum::<i64>();
-        Self::new(first as u64, dims.iter().map(|&(stride, len)| (stride.unsigned_abs(), len)))
+    pub fn of(view: &View, trips: &[u64]) -> Self {
+        let dims = view.strides.iter().zip(&view.shape).chain(view.moves.iter().zip(trips));
+        let first = *view.reach(trips).start() as u64;
+        Self::new(first, dims.map(|(stride, &len)| (stride.unsigned_abs(), len)))
     }
 
     /// Joins each dimension to the one before, where together they step evenly.
@@ -42,17 +41,6 @@ impl Lattice {
             }
         }
         Self { dims, first }
-    }
-
-    /// Its elements, unless its dimensions interleave; then no more than those.
-    fn at_least(&self) -> u64 {
-        let (mut reach, mut count) = (0, 1);
-        for &(stride, len) in &self.dims {
-            if stride > reach {
-                (reach, count) = (reach + (len - 1) * stride, count * len);
-            }
-        }
-        count
     }
 
     fn run_count(&self) -> u64 {
@@ -83,7 +71,7 @@ pub fn covered(mut lattices: Vec<Lattice>) -> u64 {
     if let Some(rows) = peel(&mut lattices) {
         return rows * covered(lattices);
     }
-    let largest = lattices.iter().map(Lattice::at_least).max().unwrap_or(0);
+    let largest = lattices.iter().map(|lattice| distinct(&lattice.dims)).max().unwrap_or(0);
     let runs = lattices.iter().map(Lattice::run_count).fold(0, u64::saturating_add);
     if runs > MOST_RUNS
         || matches!(&lattices[..], [only] if only.dims[0].1.checked_mul(runs) == Some(largest))
@@ -166,8 +154,8 @@ mod tests {
                         (at / columns / rows, at / columns % rows, at % columns);
                     set.insert(offset + trip * step + row * down + column * across);
                 }
-                lattices
-                    .push(Lattice::of(&View { moves: vec![step], ..view(offset, &dims) }, [trips]));
+                let moving = View { moves: vec![step], ..view(offset, &dims) };
+                lattices.push(Lattice::of(&moving, &[trips]));
             }
             assert_eq!(covered(lattices), set.len() as u64);
         }
@@ -175,13 +163,13 @@ mod tests {
 
     #[test]
     fn many_long_columns_fold_into_one_run() {
-        let columns = (0..1000).map(|column| Lattice::of(&view(column, &[(1 << 30, 1000)]), []));
+        let columns = (0..1000).map(|column| Lattice::of(&view(column, &[(1 << 30, 1000)]), &[]));
         assert_eq!(covered(columns.collect()), 1000 << 30);
     }
 
     #[test]
     fn long_columns_are_counted_however_they_are_spaced() {
-        let columns = (0..1000).map(|it| Lattice::of(&view(it * it, &[(1 << 20, 1 << 20)]), []));
+        let columns = (0..1000).map(|it| Lattice::of(&view(it * it, &[(1 << 20, 1 << 20)]), &[]));
         assert_eq!(covered(columns.collect()), 1000 << 20);
     }
 }

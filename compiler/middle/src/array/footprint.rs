@@ -1,7 +1,6 @@
 //! How two views of one array relate: whether they meet, whether one holds the other, and where.
 
 use std::cmp::Reverse;
-use std::ops::RangeInclusive;
 
 use tensim_isa::Dims;
 
@@ -89,7 +88,7 @@ impl View {
         if let Some((a, b)) = self.bounds(shape).zip(other.bounds(shape)) {
             return a.iter().zip(&b).all(|(a, b)| a.0 <= b.1 && b.0 <= a.1);
         }
-        let (a, b) = (self.hull(), other.hull());
+        let (a, b) = (self.reach(&[]), other.reach(&[]));
         self.moves != other.moves || (a.start() <= b.end() && b.start() <= a.end())
     }
 
@@ -103,23 +102,21 @@ impl View {
         let dims = self.shape.iter().zip(&self.strides).filter(|(_, stride)| **stride != 0);
         let mut dims: Vec<_> = dims.map(|(&len, stride)| (stride.unsigned_abs(), len)).collect();
         dims.sort_unstable();
-        let (mut reach, mut count) = (0, 1);
-        for (stride, len) in dims {
-            if stride > reach {
-                reach += len.saturating_sub(1) * stride;
-                count *= len;
-            }
-        }
-        count
+        distinct(&dims)
     }
+}
 
-    fn hull(&self) -> RangeInclusive<i64> {
-        let (mut first, mut last) = (self.offset, self.offset);
-        for (&len, &stride) in self.shape.iter().zip(&self.strides) {
-            *(if stride < 0 { &mut first } else { &mut last }) += (len as i64 - 1) * stride;
+/// How many elements some dimensions name, each a stride and a length, by ascending stride. Where
+/// they interleave, no more than that.
+pub(super) fn distinct(dims: &[(u64, u64)]) -> u64 {
+    let (mut reach, mut count) = (0, 1);
+    for &(stride, len) in dims {
+        if stride > reach {
+            reach += len.saturating_sub(1) * stride;
+            count *= len;
         }
-        first..=last
     }
+    count
 }
 
 #[cfg(test)]

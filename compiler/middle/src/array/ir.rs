@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::{Diagnostic, Span};
 use tensim_isa::{BinaryOp, CompareOp, DType, Dims, ReduceOp, Round, UnaryOp, Window};
 
@@ -142,6 +142,27 @@ impl Program {
     /// Every statement once, in the order written.
     pub fn statements(&self) -> impl Iterator<Item = &Statement> {
         statements(&self.body)
+    }
+
+    /// The arrays `pending`, and all from which they are computed.
+    pub(super) fn sources(&self, mut pending: Vec<ArrayId>) -> EntitySet<ArrayId> {
+        let mut reads = SecondaryMap::<ArrayId, Vec<ArrayId>>::new();
+        for Statement { dst, op, .. } in self.statements() {
+            reads[dst.array].extend(op.reads().iter().map(|view| view.array));
+        }
+        let mut found = EntitySet::new();
+        while let Some(id) = pending.pop() {
+            found.insert(id);
+            pending.append(&mut reads[id]);
+        }
+        found
+    }
+
+    /// The outputs, and all that they are computed from.
+    pub(super) fn needed(&self) -> EntitySet<ArrayId> {
+        self.sources(
+            self.arrays.keys().filter(|&id| self.arrays[id].role == Role::Output).collect(),
+        )
     }
 }
 

@@ -12,9 +12,6 @@ use super::{Array, Expr, Func, Item, Op, Product, Program, Role, Statement, View
 
 const MAX_SHOWN: u64 = 256;
 
-const OPERATORS: [(BinaryOp, &str); 4] =
-    [(BinaryOp::Add, "+"), (BinaryOp::Sub, "-"), (BinaryOp::Mul, "*"), (BinaryOp::Div, "/")];
-
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.arrays
@@ -31,7 +28,7 @@ fn name(text: &str) -> String {
     if is_plain { text.to_owned() } else { format!("\"{}\"", text.replace('"', "\"\"")) }
 }
 
-fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
@@ -100,44 +97,34 @@ impl Program {
     }
 
     fn op_text(&self, dst: &View, op: &Op) -> String {
-        let init =
-            |init: &Option<View>| init.as_ref().map(|v| format!("init = {}", self.view_text(v)));
-        let product = |Product { a, b, init: start, fused, as_written, refines }: &Product| {
-            let flags = [(!fused, "unfused"), (*as_written, "as_written"), (*refines, "refines")];
-            let flags =
-                flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.into());
-            [a, b]
-                .map(|view| self.view_text(view))
-                .into_iter()
-                .chain(init(start))
-                .chain(flags)
-                .collect()
+        let function = match op {
+            Op::Map(expr) => return self.expr_text(expr, false),
+            Op::Reduce { op, .. } => format!("reduce.{op}"),
+            Op::Matmul(_) => "matmul".into(),
+            Op::Conv { .. } => "conv".into(),
+            Op::Pool { op, .. } => format!("pool.{op}"),
+            Op::Gather { .. } => "gather".into(),
         };
+        let mut arguments: Vec<_> = op.reads().into_iter().map(|it| self.view_text(it)).collect();
+        if let (Some(_), Some(last)) = (op.init(), arguments.last_mut()) {
+            last.insert_str(0, "init = ");
+        }
+        if let Some(&Product { fused, as_written, refines, .. }) = op.product() {
+            let flags = [(!fused, "unfused"), (as_written, "as_written"), (refines, "refines")];
+            arguments.extend(flags.iter().filter(|(is_set, _)| *is_set).map(|it| it.1.into()));
+        }
+        arguments.extend(op.window().into_iter().flat_map(window_options));
         let fill =
             |view: &View, bits| format!("fill = {}", literal(self.arrays[view.array].dtype, bits));
-        let (function, arguments): (String, Vec<String>) = match op {
-            Op::Map(expr) => return self.expr_text(expr, false),
-            Op::Reduce { op, src, init: start } => (
-                format!("reduce.{op}"),
-                [self.view_text(src)].into_iter().chain(init(start)).collect(),
-            ),
-            Op::Matmul(factors) => ("matmul".into(), product(factors)),
-            Op::Conv { product: factors, window, groups, fill: bits } => {
-                let mut arguments = [product(factors), window_options(window)].concat();
+        match op {
+            Op::Conv { product, groups, fill: bits, .. } => {
                 arguments.extend((*groups != 1).then(|| format!("groups = {groups}")));
-                arguments.extend((*bits != 0).then(|| fill(&factors.a, *bits)));
-                ("conv".into(), arguments)
+                arguments.extend((*bits != 0).then(|| fill(&product.a, *bits)));
             }
-            Op::Pool { op, src, window, fill: bits } => {
-                let parts =
-                    [vec![self.view_text(src)], window_options(window), vec![fill(dst, *bits)]];
-                (format!("pool.{op}"), parts.concat())
-            }
-            Op::Gather { table, indices, axis } => {
-                let views = [table, indices].map(|view| self.view_text(view));
-                ("gather".into(), [&views[..], &[format!("axis = {axis}")]].concat())
-            }
-        };
+            Op::Pool { fill: bits, .. } => arguments.push(fill(dst, *bits)),
+            Op::Gather { axis, .. } => arguments.push(format!("axis = {axis}")),
+            Op::Map(_) | Op::Reduce { .. } | Op::Matmul(_) => {}
+        }
         format!("{function}({})", list(arguments))
     }
 
@@ -149,11 +136,11 @@ impl Program {
         };
         let function = match func {
             Func::Unary(op) => op.to_string(),
-            Func::Binary(op) => OPERATORS
-                .iter()
-                .find(|(known, _)| *known == op)
-                .map_or(op.name(), |(_, sign)| sign)
-                .into(),
+            Func::Binary(BinaryOp::Add) => "+".into(),
+            Func::Binary(BinaryOp::Sub) => "-".into(),
+            Func::Binary(BinaryOp::Mul) => "*".into(),
+            Func::Binary(BinaryOp::Div) => "/".into(),
+            Func::Binary(op) => op.to_string(),
             Func::Compare(op) => op.to_string(),
             Func::Select => "select".into(),
             Func::Narrow { to } => format!("narrow.{to}"),

@@ -5,7 +5,7 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use tensim_isa::Dims;
 
-use super::{Array, ArrayId, Item, Op, Program, Role, Statement, View};
+use super::{Array, ArrayId, Item, Op, Program, Role, Statement};
 
 pub fn prune(mut program: Program) -> Program {
     Liveness { arrays: &program.arrays, read: SecondaryMap::new() }.items(&mut program.body);
@@ -66,16 +66,13 @@ impl Liveness<'_> {
                     if skip >= end {
                         return false;
                     }
-                    views.iter_mut().for_each(|view| narrow(view, dim, skip, end - skip));
+                    for view in &mut views {
+                        **view = view.clone().slice(dim, skip, end - skip, 1);
+                    }
                 }
             }
         }
         self.read(&statement.op);
         true
     }
-}
-
-fn narrow(view: &mut View, dim: usize, skip: u64, len: u64) {
-    view.offset += skip as i64 * view.strides[dim];
-    view.shape[dim] = len;
 }

@@ -112,10 +112,8 @@ impl View {
     /// The first and last element that a view which is not empty names on any trip of the
     /// enclosing loops.
     pub fn reach(&self, trips: &[u64]) -> RangeInclusive<i128> {
-        reach(
-            self.offset,
-            self.shape.iter().zip(&self.strides).chain(trips.iter().zip(&self.moves)),
-        )
+        let moves = trips.iter().zip(&self.moves);
+        reach(self.offset, self.shape.iter().zip(&self.strides).chain(moves))
     }
 }
 

@@ -18,10 +18,8 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
     // window, that is all that is known.
     let mut needed = SecondaryMap::<ArrayId, Vec<(&View, u64)>>::new();
     for block in blocks {
-        let mut reach = |view: &View| {
-            let trips = block.loops.iter().map(|enclosing| enclosing.trips);
-            reached[view.array].push(Lattice::of(view, trips));
-        };
+        let trips: Vec<_> = block.loops.iter().map(|enclosing| enclosing.trips).collect();
+        let mut reach = |view: &View| reached[view.array].push(Lattice::of(view, &trips));
         for statement in &block.statements {
             if let Some(product) = statement.op.product() {
                 let total = by_type.entry(arrays[product.a.array].dtype).or_default();
@@ -32,8 +30,8 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
             }
             for (index, read) in statement.op.reads().into_iter().enumerate() {
                 if matches!(arrays[read.array].role, Role::Input { .. } | Role::Constant(_)) {
-                    let loops = &block.loops;
-                    let used = if index == 0 { used(statement, read, loops) } else { read.clone() };
+                    let used =
+                        if index == 0 { used(statement, read, &trips) } else { read.clone() };
                     needed[read.array].push((read, used.distinct_elements()));
                     if used == *read {
                         reach(read);
@@ -67,7 +65,7 @@ pub fn macs(statement: &Statement, loops: &[Enclosing]) -> u64 {
 }
 
 /// A view with as many elements as the statement needs of its first operand.
-fn used(statement: &Statement, operand: &View, loops: &[Enclosing]) -> View {
+fn used(statement: &Statement, operand: &View, trips: &[u64]) -> View {
     let mut used = operand.clone();
     match &statement.op {
         Op::Conv { window, .. } | Op::Pool { window, .. } => {
@@ -77,8 +75,8 @@ fn used(statement: &Statement, operand: &View, loops: &[Enclosing]) -> View {
             }
         }
         Op::Gather { indices, axis, .. } => {
-            let indices = Lattice::of(indices, loops.iter().map(|enclosing| enclosing.trips));
-            used.shape[*axis] = used.shape[*axis].min(covered(vec![indices]));
+            let picked = covered(vec![Lattice::of(indices, trips)]);
+            used.shape[*axis] = used.shape[*axis].min(picked);
         }
         _ => {}
     }

@@ -1,7 +1,7 @@
 //! The array statement dependence graph of a block: which statement must follow which, and at what
 //! distance in their iteration space.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use tensim_isa::Dims;
@@ -12,11 +12,12 @@ use crate::array::{Array, ArrayId, Op, Statement, View};
 /// The earlier statement's offset minus the later one's.
 pub type Vector = Dims<i64>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dependence {
-    Flow,
-    Anti,
-    Output,
+tensim_isa::keywords! {
+    pub enum Dependence {
+        Flow = "flow",
+        Anti = "anti",
+        Output = "output",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,16 +144,8 @@ impl Edge {
 
     /// As in `A (0,1) flow`.
     pub fn label(&self, arrays: &PrimaryMap<ArrayId, Array>) -> String {
-        let mut label = arrays[self.array].name.clone();
-        if let Some(vector) = &self.vector {
-            let _ = write!(label, " {}", Tuple(vector));
-        }
-        label.push_str(match self.kind {
-            Dependence::Flow => " flow",
-            Dependence::Anti => " anti",
-            Dependence::Output => " output",
-        });
-        label
+        let vector = self.vector.as_ref().map(|vector| format!(" {}", Tuple(vector)));
+        format!("{}{} {}", arrays[self.array].name, vector.unwrap_or_default(), self.kind)
     }
 }
 

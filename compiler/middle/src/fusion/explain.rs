@@ -5,7 +5,7 @@ use tensim_isa::Memory;
 
 use super::asdg::Tuple;
 use super::{Fusion, Obstacle};
-use crate::array::{ArrayId, Program, Role, Statement};
+use crate::array::{ArrayId, Program, Role, Statement, list};
 
 /// What became of a cluster.
 pub struct Outcome<'a> {
@@ -99,17 +99,15 @@ impl Obstacle {
                 format!("they write and read `{}`, and not element by element", name(array))
             }
             Self::NoLoopStructure(vectors) => {
-                let vectors: Vec<_> = vectors.iter().map(|each| Tuple(each).to_string()).collect();
-                format!("no loop structure preserves the dependences {}", vectors.join(", "))
+                let vectors = list(vectors.iter().map(|each| Tuple(each)));
+                format!("no loop structure preserves the dependences {vectors}")
             }
             Self::PartlyRead(array) => {
                 format!("only scattered parts of `{}` are read", name(array))
             }
             Self::NotContractible(array) => {
-                format!(
-                    "`{}` is read beyond the region written, or out of step with it",
-                    name(array)
-                )
+                let name = name(array);
+                format!("`{name}` is read beyond the region written, or out of step with it")
             }
             Self::Machine(why) => why.clone(),
             Self::NoGain(structure, ratio) => format!(

@@ -69,7 +69,10 @@ impl Fused {
     pub fn new(program: Program, contract: bool) -> Self {
         let (blocks, arrays) = (blocks(&program.body), &program.arrays);
         let (exposure, workload) = (Exposure::of(&blocks, arrays), workload(&blocks, arrays));
-        let blocks = blocks.into_iter().map(|it| Fusion::new(it, &program, &exposure, contract));
+        let blocks = blocks.into_iter().map(|block| {
+            let asdg = asdg::Asdg::new(&block.statements, arrays, &exposure);
+            Fusion::new(block, asdg, contract)
+        });
         Self { blocks: blocks.collect(), program, exposure, workload }
     }
 

@@ -9,8 +9,8 @@ use cranelift_entity::SecondaryMap;
 
 use super::asdg::{Access, Asdg, Dependence};
 use super::{Cluster, LoopStructure, Obstacle};
-use crate::array::block::{Block, Exposure};
-use crate::array::{ArrayId, Op, Program};
+use crate::array::block::Block;
+use crate::array::{ArrayId, Op};
 
 /// The most statements and products in a cluster. They bound the time that a search takes.
 const MOST_STATEMENTS: usize = 48;
@@ -55,13 +55,7 @@ enum Aim {
 }
 
 impl Fusion {
-    pub(super) fn new(
-        block: Block,
-        program: &Program,
-        exposure: &Exposure,
-        contract: bool,
-    ) -> Self {
-        let asdg = Asdg::new(&block.statements, &program.arrays, exposure);
+    pub(super) fn new(block: Block, asdg: Asdg, contract: bool) -> Self {
         let count = block.statements.len();
         let mut next = [vec![vec![]; count], vec![vec![]; count]];
         for edge in &asdg.edges {

@@ -6,6 +6,7 @@ use tensim_diag::Diagnostic;
 use tensim_isa::{DType, Dims, Round};
 
 use super::Precision;
+use super::site::Site;
 use crate::array::{Array, ArrayId, Expr, Func, Item, Op, Origin, Program, Role, Statement, View};
 
 pub struct Editor {
@@ -24,40 +25,42 @@ pub struct Scope {
     body: Vec<Item>,
 }
 
-type Replace<'a, 'f> = dyn FnMut(&mut Editor, &'a Statement) -> Result<(), Diagnostic> + 'f;
+type Replace<'a, 'f> = dyn FnMut(&mut Editor, Site<'a>) -> Result<(), Diagnostic> + 'f;
 
-/// The program with what `replace` emits in place of each product. Its arrays keep their ids.
+/// The program with what `replace` emits in place of each product of floats. Its arrays keep
+/// their ids.
 pub fn edit<'a>(
     program: &'a Program,
     replace: &mut Replace<'a, '_>,
 ) -> Result<Program, Diagnostic> {
     let names = program.arrays.values().map(|array| array.name.clone()).collect();
     let mut editor = Editor { arrays: program.arrays.clone(), names, scopes: vec![] };
-    let body = editor.scope(1, &program.body, replace)?;
+    let body = editor.scope(program, 1, &program.body, replace)?;
     Ok(Program { arrays: editor.arrays, body })
 }
 
 impl Editor {
     fn scope<'a>(
         &mut self,
+        source: &'a Program,
         trips: u64,
         items: &'a [Item],
         replace: &mut Replace<'a, '_>,
     ) -> Result<Vec<Item>, Diagnostic> {
         let mut written = EntitySet::new();
-        note_writes(items, &mut written);
+        written.extend(items.iter().flat_map(Item::statements).map(|it| it.dst.array));
         // A later trip would see what an earlier one wrote.
         self.forget(|array| written.contains(array));
         self.scopes.push(Scope { trips, written, converted: FxHashMap::default(), body: vec![] });
         for item in items {
             match item {
                 Item::Loop { trips, body } => {
-                    let body = self.scope(*trips, body, replace)?;
+                    let body = self.scope(source, *trips, body, replace)?;
                     self.push(self.depth(), Item::Loop { trips: *trips, body });
                 }
                 Item::Statement(statement) => {
-                    match statement.op.product() {
-                        Some(_) => replace(self, statement)?,
+                    match Site::of(source, statement) {
+                        Some(site) => replace(self, site)?,
                         None => self.emit(statement.clone()),
                     }
                     self.forget(|array| array == statement.dst.array);
@@ -115,15 +118,6 @@ impl Editor {
     /// A temporary with the type and the shape of a view.
     pub fn twin(&mut self, view: &View, purpose: &str) -> View {
         self.declare((view, purpose), self.dtype(view), &view.shape, Role::Temporary)
-    }
-}
-
-fn note_writes(items: &[Item], written: &mut EntitySet<ArrayId>) {
-    for item in items {
-        match item {
-            Item::Statement(statement) => drop(written.insert(statement.dst.array)),
-            Item::Loop { body, .. } => note_writes(body, written),
-        }
     }
 }
 

@@ -12,13 +12,13 @@ use crate::array::{Program, Role, View};
 
 /// The largest finite magnitude in an operand, and whether it holds an infinity too.
 #[derive(Clone, Copy, Default)]
-struct Peak {
+pub(super) struct Peak {
     finite: f64,
     is_infinite: bool,
 }
 
 impl Peak {
-    fn of(operand: &Tensor) -> Self {
+    pub fn of(operand: &Tensor) -> Self {
         values(operand).fold(Self::default(), Self::with)
     }
 
@@ -88,7 +88,7 @@ fn explain(site: Site, peaks: [Peak; 2], asked: Option<Precision>) -> Option<Dia
     let precision = site.effective(asked).ok()??;
     let (low, name) = (precision.dtype(), precision.name());
     let limit = to_f64(Format::of(low)?.largest(), low);
-    let problem = match overflow(site, peaks.map(|peak| peak.finite), precision) {
+    let problem = match overflow(site, peaks, precision) {
         Some((what, value)) => {
             format!("overflows {low}: {what} {value:.3e}, and {low} ends at {limit:.3e}")
         }
@@ -97,18 +97,17 @@ fn explain(site: Site, peaks: [Peak; 2], asked: Option<Precision>) -> Option<Dia
         }
         None => return None,
     };
-    Some(
-        site.error(&problem)
-            .help("give it a precision with a wider range; `tensim tune` finds one"),
-    )
+    let help = "give it a precision with a wider range; `tensim tune` finds one";
+    Some(site.error(&problem).help(help))
 }
 
 /// What `precision` cannot hold, if the operands are as large as this.
 pub(super) fn overflow(
     site: Site,
-    [a, b]: [f64; 2],
+    peaks: [Peak; 2],
     precision: Precision,
 ) -> Option<(&'static str, f64)> {
+    let [a, b] = peaks.map(|peak| peak.finite);
     let low = precision.dtype();
     let is_rounded = !site.product.fused && precision.terms() == 1;
     let values = [("its first operand reaches", a), ("its second operand reaches", b)].into_iter();

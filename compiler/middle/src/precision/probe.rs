@@ -23,30 +23,27 @@ impl<'a> Peaks<'a> {
     /// `plan` is what the run will follow.
     pub fn of(source: &'a Program, plan: &Plan) -> Self {
         let mut sites = vec![];
-        let program = edit(source, &mut |editor, statement| {
-            if let Some(site) = Site::of(source, statement) {
-                let names = [&site.product.a, &site.product.b].map(|operand| {
-                    let (part, dtype) = (unbroadcast(operand), site.operands);
-                    let peak = editor.declare((&part, "peak"), dtype, &part.shape, Role::Output);
-                    let mut value = Expr::Apply(Func::Unary(UnaryOp::Abs), vec![read(&part)]);
-                    if editor.depth() > 0 {
-                        // What an overflow leaves on one trip must not hide its cause on another.
-                        let most = match plan.precision_of(&site.array.name) {
-                            Some(low) if !low.keeps_infinity() => float(f64::INFINITY, dtype),
-                            _ => Format::of(dtype).map_or(0, Format::largest),
-                        };
-                        let bounds = vec![value.clone(), Expr::Literal(dtype, most)];
-                        let counts = Expr::Apply(Func::Compare(CompareOp::Le), bounds);
-                        let larger =
-                            Expr::Apply(Func::Binary(BinaryOp::Max), vec![read(&peak), value]);
-                        value = Expr::Apply(Func::Select, vec![counts, larger, read(&peak)]);
-                    }
-                    editor.assign(&peak, Op::Map(value), &statement.origin);
-                    editor.arrays[peak.array].name.clone()
-                });
-                sites.push((site, names));
-            }
-            editor.emit(statement.clone());
+        let program = edit(source, &mut |editor, site| {
+            let names = [&site.product.a, &site.product.b].map(|operand| {
+                let (part, dtype) = (unbroadcast(operand), site.operands);
+                let peak = editor.declare((&part, "peak"), dtype, &part.shape, Role::Output);
+                let mut value = Expr::Apply(Func::Unary(UnaryOp::Abs), vec![read(&part)]);
+                if editor.depth() > 0 {
+                    // What an overflow leaves on one trip must not hide its cause on another.
+                    let most = match plan.precision_of(&site.array.name) {
+                        Some(low) if !low.keeps_infinity() => float(f64::INFINITY, dtype),
+                        _ => Format::of(dtype).map_or(0, Format::largest),
+                    };
+                    let bounds = vec![value.clone(), Expr::Literal(dtype, most)];
+                    let counts = Expr::Apply(Func::Compare(CompareOp::Le), bounds);
+                    let larger = Expr::Apply(Func::Binary(BinaryOp::Max), vec![read(&peak), value]);
+                    value = Expr::Apply(Func::Select, vec![counts, larger, read(&peak)]);
+                }
+                editor.assign(&peak, Op::Map(value), &site.statement.origin);
+                editor.arrays[peak.array].name.clone()
+            });
+            sites.push((site, names));
+            editor.emit(site.statement.clone());
             Ok(())
         });
         Self { program: program.expect("no product is refused"), sites }
@@ -71,20 +68,15 @@ pub(super) struct Results<'a> {
 impl<'a> Results<'a> {
     pub fn of(source: &'a Program) -> Self {
         let mut copies = BTreeMap::new();
-        let program = edit(source, &mut |editor, statement| {
+        let program = edit(source, &mut |editor, site| {
+            let Site { statement, array, .. } = site;
             editor.emit(statement.clone());
-            if let Some(site) = Site::of(source, statement) {
-                let (dst, array) = (&statement.dst, site.array);
-                let (_, copy) = copies.entry(dst.array).or_insert_with(|| {
-                    (
-                        site,
-                        editor
-                            .declare((dst, "seen"), array.dtype, &array.shape, Role::Output)
-                            .array,
-                    )
-                });
-                editor.assign(&retarget(dst, *copy), Op::Map(read(dst)), &statement.origin);
-            }
+            let dst = &statement.dst;
+            let (_, copy) = copies.entry(dst.array).or_insert_with(|| {
+                let copy = editor.declare((dst, "seen"), array.dtype, &array.shape, Role::Output);
+                (site, copy.array)
+            });
+            editor.assign(&retarget(dst, *copy), Op::Map(read(dst)), &statement.origin);
             Ok(())
         });
         let program = program.expect("no product is refused");
@@ -96,9 +88,4 @@ impl<'a> Results<'a> {
 
 pub(super) fn values(tensor: &Tensor) -> impl Iterator<Item = f64> + '_ {
     tensor.bits().map(|bits| to_f64(bits, tensor.dtype()))
-}
-
-/// The largest finite magnitude.
-pub(super) fn largest(peaks: &Tensor) -> f64 {
-    values(peaks).filter(|value| value.is_finite()).map(f64::abs).fold(0.0, f64::max)
 }

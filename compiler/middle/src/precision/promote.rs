@@ -4,17 +4,14 @@
 //! wherever they lie, are gathered into one panel and made again; a mask then picks between the two.
 
 use bytes::Bytes;
-use cranelift_entity::PrimaryMap;
 use tensim_diag::Diagnostic;
 use tensim_isa::{DType, Dims};
 
+use super::Choice;
 use super::editor::{Editor, read, retarget, unbroadcast};
 use super::rewrite::with_product;
 use super::site::Site;
-use super::{Choice, Tensors};
-use crate::array::{
-    Array, Expr, Func, Item, Op, Origin, Product, Program, Role, Statement, View, interpret,
-};
+use crate::array::{Expr, Func, Op, Origin, Product, Role, Statement, View, evaluate};
 
 /// The most elements that a mask may have, each of which takes the host a byte.
 const MAX_MASK: u64 = 1 << 28;
@@ -128,32 +125,21 @@ impl Editor {
         let (len, role) = (indices.len() as u64, Role::Constant(Some(data)));
         let indices = self.declare((view, "order"), DType::I32, &[len], role);
         let dst = self.twin(&table.clone().slice(axis, 0, len, 1), "columns");
-        let is_constant = matches!(self.arrays[view.array].role, Role::Constant(_));
-        let is_known = is_constant && view.moves.is_empty();
         let op = Op::Gather { table, indices, axis };
         let statement = Statement { dst: dst.clone(), op, origin: origin.clone() };
-        match is_known {
-            true => self.arrays[dst.array].role = Role::Constant(self.evaluate(statement)?),
-            false => self.emit(statement),
+        match self.arrays[view.array].role {
+            Role::Constant(Some(_)) if view.moves.is_empty() => {
+                let refused = |why| Diagnostic::error(format!("cannot promote columns: {why}"));
+                let result = self.arrays[dst.array].clone();
+                let columns = evaluate(&self.arrays, result, vec![statement]).map_err(refused)?;
+                self.arrays[dst.array].role = Role::Constant(Some(columns.data().clone()));
+            }
+            Role::Constant(None) if view.moves.is_empty() => {
+                self.arrays[dst.array].role = Role::Constant(None);
+            }
+            _ => self.emit(statement),
         }
         Ok(dst.permute(&order).broadcast(&taken.shape).expect("only broadcasts were dropped"))
-    }
-
-    /// The array that a statement over constants writes, unless their data is absent.
-    fn evaluate(&self, mut statement: Statement) -> Result<Option<Bytes>, Diagnostic> {
-        let mut arrays = PrimaryMap::new();
-        for view in statement.op.reads_mut() {
-            if self.arrays[view.array].role == Role::Constant(None) {
-                return Ok(None);
-            }
-            view.array = arrays.push(self.arrays[view.array].clone());
-        }
-        let result = Array { role: Role::Output, ..self.arrays[statement.dst.array].clone() };
-        statement.dst.array = arrays.push(result);
-        let program = Program { arrays, body: vec![Item::Statement(statement)] };
-        let outputs = interpret(&program, &Tensors::new())
-            .map_err(|cause| Diagnostic::error(format!("cannot promote columns: {cause}")))?;
-        Ok(outputs.into_values().next().map(|tensor| tensor.data().clone()))
     }
 }
 

@@ -18,14 +18,10 @@ pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
         let help = "`tensim compile --emit array` shows the arrays that the products write";
         return Err(Diagnostic::error(message).suggest(name, names).help(help));
     }
-    edit(program, &mut |editor, statement| {
-        let Some(site) = Site::of(program, statement) else {
-            editor.emit(statement.clone());
-            return Ok(());
-        };
+    edit(program, &mut |editor, site| {
         match plan.products.get(&site.array.name) {
             Some(choice) => editor.follow(site, choice)?,
-            None => editor.multiply(statement.clone(), site.effective(plan.precision)?),
+            None => editor.multiply(site.statement.clone(), site.effective(plan.precision)?),
         }
         Ok(())
     })

@@ -7,7 +7,7 @@ use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
 use cranelift_entity::entity_impl;
-use tensim_isa::{BinaryOp, CompareOp, DType};
+use tensim_isa::{BinaryOp, CompareOp};
 
 /// A loop's variable.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -54,18 +54,17 @@ impl Expr {
             (BinaryOp::Mul, Some(factor), _) => b * factor,
             (BinaryOp::Div, _, Some(1)) => a,
             (BinaryOp::Min | BinaryOp::Max, ..) if a.terms == b.terms => {
-                let constant = op.apply(DType::I64, a.constant as u64, b.constant as u64) as i64;
-                Self { constant, ..a }
+                Self { constant: op.on_integers(a.constant, b.constant), ..a }
             }
             (BinaryOp::Div | BinaryOp::Rem, _, Some(0)) => Atom::Binary(op, [a, b].into()).into(),
-            (_, Some(a), Some(b)) => Self::from(op.apply(DType::I64, a as u64, b as u64) as i64),
+            (_, Some(a), Some(b)) => op.on_integers(a, b).into(),
             _ => Atom::Binary(op, [a, b].into()).into(),
         }
     }
 
     pub fn compare(op: CompareOp, a: Self, b: Self) -> Self {
         match (a.constant(), b.constant()) {
-            (Some(a), Some(b)) => Self::from(i64::from(op.apply(DType::I64, a as u64, b as u64))),
+            (Some(a), Some(b)) => i64::from(op.holds(a, b)).into(),
             _ => Atom::Compare(op, [a, b].into()).into(),
         }
     }

@@ -17,5 +17,4 @@ pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorI
 pub use life::{Life, lives};
 pub use query::{error_at, walk};
 pub use rle::{Alias, remove_redundant_loads};
-pub use verify::verify;
-pub use verify::verify_declarations;
+pub use verify::{verify, verify_declarations};

@@ -8,8 +8,9 @@ use tensim_isa::program::{Role, Workload};
 use tensim_isa::{Number, row_major};
 
 use super::names::Names;
-use super::spell::{Speller, list};
+use super::spell::Speller;
 use super::{Bind, Loop, Program, Stmt, Storage, Tensor, TensorId};
+use crate::array::list;
 
 /// The most elements of a constant that are printed as numbers.
 const LISTED: usize = 64;
@@ -99,6 +100,7 @@ impl Printer<'_, '_> {
 
     fn block(&mut self, body: &[Stmt]) -> fmt::Result {
         let program = self.speller.program;
+        let is_buffer = |id| matches!(program.tensors[id].storage, Storage::Buffer { .. });
         for (index, stmt) in body.iter().enumerate() {
             // A kernel's layer is named ahead of its buffers and loops.
             if !matches!(body[..index].last(), Some(Stmt::Declare(_))) {
@@ -111,11 +113,7 @@ impl Printer<'_, '_> {
                 }
             }
             match stmt {
-                Stmt::Declare(id)
-                    if matches!(program.tensors[*id].storage, Storage::Buffer { .. }) =>
-                {
-                    self.declare(*id)?;
-                }
+                Stmt::Declare(id) if is_buffer(*id) => self.declare(*id)?,
                 Stmt::Declare(_) => {}
                 Stmt::For(repeat) => self.repeat(repeat)?,
                 Stmt::If { cond, then, otherwise } => {

@@ -42,9 +42,8 @@ impl Search<'_, '_> {
     fn enter(&mut self, level: usize) -> bool {
         let Context { loops, ranges, .. } = &*self.context;
         let Some(Loop { var, start, end, step, .. }) = loops.get(level).copied() else {
-            return self
-                .required()
-                .all(|expr| ranges.evaluate(expr).is_some_and(|value| value != 0));
+            let holds = |expr| ranges.evaluate(expr).is_some_and(|value| value != 0);
+            return self.required().all(holds);
         };
         let (Some(start), Some(end)) = (ranges.evaluate(start), ranges.evaluate(end)) else {
             return false;
@@ -55,16 +54,12 @@ impl Search<'_, '_> {
         let last = (i128::from(end) - 1 - i128::from(start)) / i128::from(*step);
         let bounds = loops[level + 1..].iter().flat_map(|inner| [&inner.start, &inner.end]);
         let matters = self.required().chain(bounds).any(|expr| expr.mentions(*var));
-        let (start, edge) = (start.into(), if self.latest { last } else { 0 });
+        let start = start.into();
+        // The trip that is wanted most goes first, and then the rest.
+        let (edge, rest) = if self.latest { (last, (0, last - 1)) } else { (0, (1, last)) };
         (!matters || self.is_possible(level, start, 0, last))
             && (self.within(level, start, edge, edge)
-                || (matters
-                    && self.within(
-                        level,
-                        start,
-                        i128::from(!self.latest),
-                        last - i128::from(self.latest),
-                    )))
+                || (matters && self.within(level, start, rest.0, rest.1)))
     }
 
     /// Searches the trips from `first` to `last` of the loop at `level`.

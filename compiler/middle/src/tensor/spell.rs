@@ -5,6 +5,7 @@ use tensim_isa::{BinaryOp, CompareOp};
 
 use super::names::Names;
 use super::{Atom, Dim, Expr, Operation, Program, Tile};
+use crate::array::list;
 
 pub(super) struct Speller<'a> {
     pub program: &'a Program,
@@ -51,13 +52,7 @@ impl Speller<'_> {
             Atom::Compare(op, operands) => (comparison(*op), operands),
             Atom::Binary(op, operands) => match operator(*op) {
                 Some(sign) => (sign, operands),
-                None => {
-                    return format!(
-                        "{op}({}, {})",
-                        self.expr(&operands[0]),
-                        self.expr(&operands[1])
-                    );
-                }
+                None => return format!("{op}({})", list(operands.iter().map(|it| self.expr(it)))),
             },
         };
         let operand = |expr: &Expr| match (expr.terms(), expr.offset()) {
@@ -140,10 +135,6 @@ impl Spelling for Operands<'_> {
 /// The step that a tile's dimension takes along the tensor's dimension `dim`.
 fn step(own: &Dim, dim: usize) -> Option<i64> {
     own.along.filter(|along| along.0 == dim).map(|along| along.1)
-}
-
-pub(super) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// `None` for those that are written as functions.

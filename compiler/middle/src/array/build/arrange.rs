@@ -4,7 +4,7 @@ use tensim_isa::Dims;
 
 use super::map::common_type;
 use super::value::Form;
-use super::{BuildError, Builder, Index, Result, Value, checked_shape, require};
+use super::{Builder, Index, Result, Value, checked_shape, require};
 use crate::array::view::reach;
 use crate::array::{Op, View};
 
@@ -171,9 +171,7 @@ impl Builder {
         let rows = table.len(axis)?;
         let (dtype, table) = self.settle(table)?;
         let (index_type, indices) = self.settle(indices)?;
-        if !index_type.is_integer() {
-            return Err(BuildError::Type(format!("indices must be integers, not {index_type}")));
-        }
+        require!(index_type.is_integer(), Type, "indices must be integers, not {index_type}");
         let shape = [&table.shape[..axis], &indices.shape, &table.shape[axis + 1..]].concat();
         let shape = checked_shape(&shape)?;
         require!(rows > 0 || shape.contains(&0), Shape, "cannot gather from an empty axis");

@@ -3,16 +3,12 @@
 //! Whether something is folded depends on shapes alone, so a program has the same statements with
 //! its constants' bytes and without them.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use tensim_isa::num::{all_finite, to_f64};
 use tensim_isa::{DType, Tensor};
 
 use super::{Builder, Value};
-use crate::array::{
-    Array, ArrayId, Expr, Item, Op, Origin, Program, Role, Statement, View, interpret,
-};
+use crate::array::{Array, ArrayId, Expr, Item, Op, Origin, Role, Statement, View, evaluate};
 
 /// A result above this size may not be larger than the constants that it comes from. So narrow
 /// weights stay narrow in DRAM, and the machine pays for widening them.
@@ -45,7 +41,8 @@ impl Builder {
             origin: self.origin.clone(),
         };
         let result = Array { name: String::new(), dtype, shape, role: Role::Output };
-        self.is_foldable(&statement).then(|| self.evaluate(result, vec![statement]))?
+        self.is_foldable(&statement)
+            .then(|| evaluate(&self.program.arrays, result, vec![statement]).ok())?
     }
 
     /// Makes `id` a constant if it may be, and drops the statements from `first`, which write it.
@@ -67,8 +64,9 @@ impl Builder {
         let mut data = None;
         if read.iter().all(|&id| arrays[id].role != Role::Constant(None)) {
             // What the oracle refuses, such as an index out of range, is left to fault in the run.
-            let result = Array { role: Role::Output, ..arrays[id].clone() };
-            let Some(tensor) = self.evaluate(result, statements.clone()) else { return };
+            let Ok(tensor) = evaluate(arrays, arrays[id].clone(), statements.clone()) else {
+                return;
+            };
             if self.overflow.is_none()
                 && tensor.dtype().is_narrow_float()
                 && !all_finite(tensor.data(), tensor.dtype())
@@ -111,21 +109,5 @@ impl Builder {
         };
         !matches!(op, Op::Map(expr) if !is_finite(expr))
             && op.reads().into_iter().all(is_finite_array)
-    }
-
-    /// Runs statements as a program of their own, in which they write `result`.
-    fn evaluate(&self, result: Array, statements: Vec<Statement>) -> Option<Tensor> {
-        let mut program = Program::default();
-        let result = program.arrays.push(result);
-        let mut ids = FxHashMap::default();
-        for mut statement in statements {
-            statement.dst.array = result;
-            for view in statement.op.reads_mut() {
-                let add = || program.arrays.push(self.program.arrays[view.array].clone());
-                view.array = *ids.entry(view.array).or_insert_with(add);
-            }
-            program.body.push(Item::Statement(statement));
-        }
-        interpret(&program, &BTreeMap::new()).ok()?.into_values().next()
     }
 }

@@ -1,8 +1,7 @@
 //! For front ends whose source is a graph: values become outputs after they are made, and what no
 //! output needs is dropped.
 
-use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
+use cranelift_entity::EntitySet;
 
 use super::{Builder, Result, Value};
 use crate::array::{ArrayId, Item, Role};
@@ -27,40 +26,25 @@ impl Builder {
 
     /// The names of the inputs from which a kept value is computed.
     pub fn inputs_of(&self, value: &Value) -> Vec<String> {
-        let sources = self.sources(value.view().map(|view| view.array).into_iter().collect());
-        let arrays = self.program.arrays.iter().filter(|(id, _)| sources.contains(id));
+        let sources =
+            self.program.sources(value.view().map(|view| view.array).into_iter().collect());
+        let arrays = self.program.arrays.iter().filter(|&(id, _)| sources.contains(id));
         let inputs = arrays.filter(|(_, array)| matches!(array.role, Role::Input { .. }));
         inputs.map(|(_, array)| array.name.clone()).collect()
     }
 
     /// Drops the statements on which no output depends.
     pub fn prune(&mut self) {
-        fn retain(body: &mut Vec<Item>, live: &FxHashSet<ArrayId>) {
+        fn retain(body: &mut Vec<Item>, live: &EntitySet<ArrayId>) {
             body.retain_mut(|item| match item {
-                Item::Statement(statement) => live.contains(&statement.dst.array),
+                Item::Statement(statement) => live.contains(statement.dst.array),
                 Item::Loop { body, .. } => {
                     retain(body, live);
                     !body.is_empty()
                 }
             });
         }
-        let outputs = self.program.arrays.iter().filter(|(_, array)| array.role == Role::Output);
-        let live = self.sources(outputs.map(|(id, _)| id).collect());
+        let live = self.program.needed();
         retain(&mut self.program.body, &live);
-    }
-
-    /// The arrays `pending`, and all from which they are computed.
-    fn sources(&self, mut pending: Vec<ArrayId>) -> FxHashSet<ArrayId> {
-        let mut reads = SecondaryMap::<ArrayId, Vec<ArrayId>>::new();
-        for statement in self.program.statements() {
-            reads[statement.dst.array].extend(statement.op.reads().iter().map(|view| view.array));
-        }
-        let mut found = FxHashSet::default();
-        while let Some(id) = pending.pop() {
-            if found.insert(id) {
-                pending.extend(&reads[id]);
-            }
-        }
-        found
     }
 }

@@ -18,7 +18,7 @@ mod scalar;
 mod value;
 
 use bytes::Bytes;
-use tensim_isa::{DType, Dims, MAX_RANK, Number};
+use tensim_isa::{DType, Dims, MAX_RANK, Number, num};
 
 pub use self::map::common_shape;
 pub use self::product::Accumulate;
@@ -126,8 +126,7 @@ impl Builder {
     ) -> Result<Value> {
         let mut data = Vec::new();
         for number in numbers {
-            let bytes = scalar::literal(number, dtype)?.to_le_bytes();
-            data.extend_from_slice(&bytes[..dtype.bytes_for(1) as usize]);
+            num::push(&mut data, scalar::literal(number, dtype)?, dtype);
         }
         self.declare(name, dtype, shape, Role::Constant(Some(Bytes::from(data))))
     }
@@ -154,11 +153,9 @@ impl Builder {
 
     /// Writes `value`, broadcast if need be, to `dst`: a view of an output or a temporary.
     pub fn assign(&mut self, dst: &Value, value: Value) -> Result<()> {
-        let Some(view) = dst.view() else {
-            return Err(BuildError::Argument(
-                "only a slice can be assigned: there is no scatter".into(),
-            ));
-        };
+        let scatter =
+            || BuildError::Argument("only a slice can be assigned: there is no scatter".into());
+        let view = dst.view().ok_or_else(scatter)?;
         let Array { name, dtype, role, .. } = &self.program.arrays[view.array];
         require!(matches!(role, Role::Output | Role::Temporary), Argument, "`{name}` is read-only");
         let value = self.typed(value, *dtype)?;

@@ -67,12 +67,8 @@ impl Builder {
         let shape = windows(&x, filters, &window)?;
         let (dtype, x) = self.settle(x)?;
         let fill = scalar::literal(fill, dtype)?;
-        self.product(vec![x, w], sums, &shape, shape.clone(), |product| Op::Conv {
-            product,
-            window,
-            groups,
-            fill,
-        })
+        let conv = |product| Op::Conv { product, window, groups, fill };
+        self.product(vec![x, w], sums, &shape, shape.clone(), conv)
     }
 
     /// A product that writes the shape `written`, and is seen as `shape`.

@@ -9,7 +9,8 @@ mod product;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
 use tensim_isa::{DType, Tensor, num};
 
 use super::{Array, ArrayId, Item, Origin, Program, Role, Statement, View};
@@ -35,7 +36,7 @@ pub fn interpret(
     inputs: &BTreeMap<String, Tensor>,
 ) -> Result<BTreeMap<String, Tensor>, InterpretError> {
     let mut state =
-        State { program, needed: needed(program), data: SecondaryMap::new(), counters: vec![] };
+        State { program, needed: program.needed(), data: SecondaryMap::new(), counters: vec![] };
     for (id, array) in &program.arrays {
         state.data[id] = Cow::Borrowed(initial_data(array, inputs)?);
     }
@@ -60,6 +61,27 @@ pub fn interpret(
     Ok(outputs.collect())
 }
 
+/// Runs statements that read only constants of `arrays` as a program of their own, in which they
+/// write `result`.
+pub(crate) fn evaluate(
+    arrays: &PrimaryMap<ArrayId, Array>,
+    result: Array,
+    statements: Vec<Statement>,
+) -> Result<Tensor, InterpretError> {
+    let mut program = Program::default();
+    let result = program.arrays.push(Array { role: Role::Output, ..result });
+    let mut ids = FxHashMap::default();
+    for mut statement in statements {
+        statement.dst.array = result;
+        for view in statement.op.reads_mut() {
+            let add = || program.arrays.push(arrays[view.array].clone());
+            view.array = *ids.entry(view.array).or_insert_with(add);
+        }
+        program.body.push(Item::Statement(statement));
+    }
+    Ok(interpret(&program, &BTreeMap::new())?.into_values().next().expect("it has one output"))
+}
+
 fn initial_data<'a>(
     Array { name, dtype, shape, role }: &'a Array,
     inputs: &'a BTreeMap<String, Tensor>,
@@ -82,24 +104,9 @@ fn arrays_of(item: &Item) -> impl Iterator<Item = ArrayId> {
     views.map(|view| view.array)
 }
 
-/// The outputs, and all that they are computed from. The compiler drops the rest, which must
-/// therefore neither fault nor take time here.
-fn needed(program: &Program) -> EntitySet<ArrayId> {
-    let mut sources = SecondaryMap::<ArrayId, Vec<ArrayId>>::new();
-    for Statement { dst, op, .. } in program.statements() {
-        sources[dst.array].extend(op.reads().iter().map(|view| view.array));
-    }
-    let outputs = program.arrays.keys().filter(|&id| program.arrays[id].role == Role::Output);
-    let (mut pending, mut needed) = (Vec::from_iter(outputs), EntitySet::new());
-    while let Some(id) = pending.pop() {
-        needed.insert(id);
-        pending.append(&mut sources[id]);
-    }
-    needed
-}
-
 struct State<'a> {
     program: &'a Program,
+    /// The compiler drops the other arrays, which must therefore neither fault nor take time here.
     needed: EntitySet<ArrayId>,
     /// Each array's bytes: none for one that is still all zeros, or no longer needed.
     data: SecondaryMap<ArrayId, Cow<'a, [u8]>>,

@@ -43,11 +43,9 @@ impl State<'_> {
             }
             Op::Pool { op, src, window, fill } => self.pool(*op, dst, src, window, *fill),
             Op::Gather { table, indices, axis } => {
-                self.gather(table, indices, *axis).map_err(|index| InterpretError::Index {
-                    origin: origin.clone(),
-                    index,
-                    len: table.shape[*axis],
-                })?
+                let len = table.shape[*axis];
+                let outside = |index| InterpretError::Index { origin: origin.clone(), index, len };
+                self.gather(table, indices, *axis).map_err(outside)?
             }
         })
     }

@@ -32,14 +32,14 @@ struct Trial {
     error: f64,
 }
 
-/// Samples, each with the source's outputs.
-type References = [(Sample, Tensors)];
+/// A sample, with the source's outputs.
+type Reference = (Sample, Tensors);
 
 struct Search<'a, B: Bench> {
     program: &'a Program,
     bench: &'a B,
     source: B::Built,
-    tuning: Vec<(Sample, Tensors)>,
+    tuning: Vec<Reference>,
     /// All that were run on the tuning inputs. The source's own comes first.
     trials: Vec<Trial>,
 }
@@ -103,7 +103,7 @@ impl<B: Bench> Search<'_, B> {
     fn references(
         &self,
         samples: impl Iterator<Item = Sample>,
-    ) -> Result<Vec<(Sample, Tensors)>, B::Error> {
+    ) -> Result<Vec<Reference>, B::Error> {
         let run = |sample| Ok((sample, self.bench.run(&self.source, sample)?.outputs));
         let references: Vec<_> = samples.map(run).collect::<Result<_, B::Error>>()?;
         if references.iter().any(|(_, outputs)| has_scale(outputs)) {
@@ -115,7 +115,7 @@ impl<B: Bench> Search<'_, B> {
     }
 
     /// Runs a plan on each sample, and maps the errors of the worst.
-    fn judge(&self, plan: &Plan, references: &References) -> Result<(Trial, HeatMap), B::Error> {
+    fn judge(&self, plan: &Plan, references: &[Reference]) -> Result<(Trial, HeatMap), B::Error> {
         let lowered = apply(self.program, plan).map_err(|why| self.bench.error(why))?;
         let built = self.bench.build(&lowered)?;
         let spoils_constants = !overflowing_constants(self.program, &lowered, plan).is_empty();
@@ -124,11 +124,8 @@ impl<B: Bench> Search<'_, B> {
         for (sample, exact) in references {
             let Measured { outputs, cycles, overflowed } = self.bench.run(&built, *sample)?;
             // Running a plan that overflows fails, however well the outputs hide it.
-            let error = if overflowed || spoils_constants {
-                f64::INFINITY
-            } else {
-                worst(&outputs, exact).1
-            };
+            let fails = overflowed || spoils_constants;
+            let error = if fails { f64::INFINITY } else { worst(&outputs, exact).1 };
             if error >= trial.error {
                 (trial.cycles, trial.error) = (cycles, error);
                 heat_map = HeatMap::of_errors(&outputs, exact);
@@ -246,9 +243,8 @@ fn shuffled(plan: &Plan, groups: &[Group]) -> Option<Plan> {
             dealt.swap(last, other);
         }
     }
-    random
-        .products
-        .extend(groups.iter().zip(dealt).map(|(it, dealt)| (it.array.clone(), dealt.into())));
+    let choices = groups.iter().zip(dealt).map(|(it, dealt)| (it.array.clone(), dealt.into()));
+    random.products.extend(choices);
     Some(random)
 }
 

@@ -9,8 +9,8 @@ use tensim_isa::{Machine, Tensor, Unit};
 
 use crate::array::block::blocks;
 use crate::array::{Program, Role, View, workload};
-use crate::precision::overflow::overflow;
-use crate::precision::probe::{largest, values};
+use crate::precision::overflow::{Peak, overflow};
+use crate::precision::probe::values;
 use crate::precision::site::Site;
 use crate::precision::{Choice, Peaks, Precision, Tensors};
 
@@ -73,10 +73,8 @@ pub fn groups(
         let macs = workload::macs(site.statement, loops) as f64;
         let work = Work { program, site, machine, macs, per_byte: trips / bandwidth };
         let group = Group::of(&work, peaks);
-        groups
-            .entry(site.statement.dst.array)
-            .and_modify(|all| all.absorb(&group))
-            .or_insert(group);
+        let entry = groups.entry(site.statement.dst.array);
+        entry.and_modify(|all| all.absorb(&group)).or_insert(group);
     }
     groups.into_values().collect()
 }
@@ -114,7 +112,7 @@ impl Group {
         let sums = site.array.dtype;
         // Other operands round the sums differently too.
         let noise = Format::of(sums).map_or(0.0, |it| (1u64 << it.fraction_bits) as f64).powi(-2);
-        let (largest, samples) = (peaks.map(largest), peaks.map(sample));
+        let (largest, samples) = (peaks.map(Peak::of), peaks.map(sample));
         let usable = Precision::ALL.iter().copied().filter(|&precision| {
             matches!(site.effective(Some(precision)), Ok(Some(_)))
                 && overflow(site, largest, precision).is_none()
@@ -163,23 +161,19 @@ impl Group {
         for low in &self.levels {
             let (precision, cycles, squared_error) =
                 (low.precision, low.cycles, self.gain * low.loss);
-            let whole = Way { precision, promote_to: None, promoted: 0, cycles, squared_error };
-            ways.push(whole);
+            ways.push(Way { precision, promote_to: None, promoted: 0, cycles, squared_error });
             let wider =
                 |&count: &usize| Some(count + (count / 4).next_multiple_of(panel?).max(panel?));
             let counts = std::iter::successors(panel, wider);
             for promoted in counts.take_while(|&count| count < self.columns.len()) {
                 let share = promoted as f64 / self.columns.len() as f64;
                 let left: f64 = self.columns[promoted..].iter().map(|column| column.1).sum();
-                ways.extend(self.levels.iter().filter(|high| high.loss < low.loss).map(|high| {
-                    Way {
-                        promote_to: high.precision,
-                        promoted,
-                        cycles: cycles + share * high.cycles + self.merge_cycles,
-                        squared_error: self.gain * (left * low.loss + (1.0 - left) * high.loss),
-                        ..whole
-                    }
-                }));
+                for high in self.levels.iter().filter(|high| high.loss < low.loss) {
+                    let cycles = cycles + share * high.cycles + self.merge_cycles;
+                    let squared_error = self.gain * (left * low.loss + (1.0 - left) * high.loss);
+                    let promote_to = high.precision;
+                    ways.push(Way { precision, promote_to, promoted, cycles, squared_error });
+                }
             }
         }
         ways

@@ -68,10 +68,9 @@ pub fn by_points<B: Bench>(
     let products = watched.iter().map(|it| it.report(program, thresholds, held_out_trials));
     let Thresholds { trials, error: error_threshold, record: record_threshold, .. } = thresholds;
     let products = products.collect();
-    Ok((
-        plan,
-        PointsReport { trials, error_threshold, record_threshold, held_out_trials, products },
-    ))
+    let report =
+        PointsReport { trials, error_threshold, record_threshold, held_out_trials, products };
+    Ok((plan, report))
 }
 
 fn watch<'a>(

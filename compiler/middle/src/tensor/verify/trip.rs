@@ -77,10 +77,8 @@ fn operation(program: &Program, machine: &Machine, op: &Operation, operands: &Nu
         if let (Some(Source::Scalar(Value::Reg(_))), Operand::Scalar(dtype, _)) = (given, source)
             && dtype.is_float()
         {
-            return Err(format!(
-                "`{}` is {dtype}, so it must not depend on a loop",
-                signature.name
-            ));
+            let name = signature.name;
+            return Err(format!("`{name}` is {dtype}, so it must not depend on a loop"));
         }
     }
     Ok(())
