@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
 
 use tensim_isa::instr::{Address, Int, Spelling, Target};
 use tensim_isa::program::{Origin, Role, Symbol};
@@ -31,14 +32,6 @@ struct Disassembly<'a> {
     symbols: BTreeMap<u64, &'a Symbol>,
     /// For each layer, how many earlier ones have its name.
     layer_ids: Vec<u64>,
-}
-
-/// How many of the program's files and layers the text has mentioned. The assembler numbers them
-/// as it meets them, so each must first appear after all those before it.
-#[derive(Default)]
-struct Mentioned {
-    files: usize,
-    layers: usize,
 }
 
 impl<'a> Disassembly<'a> {
@@ -81,20 +74,22 @@ impl<'a> Disassembly<'a> {
             Some(&index) => writeln!(f, "{}:", self.target(Target(index))),
             None => Ok(()),
         };
-        let (mut mentioned, mut last) = (Mentioned::default(), None::<Origin>);
+        // How many files and layers the text has mentioned. The assembler numbers them as it meets
+        // them, so each must first appear after all those before it.
+        let (mut known_files, mut known_layers, mut last) = (0, 0, None::<Origin>);
         for (index, (instr, &origin)) in code.iter().zip(origins).enumerate() {
             let (file, layer) = (origin.file as usize, origin.layer as usize);
             if last.is_none_or(|last| last.layer != origin.layer) {
                 writeln!(f)?;
-                let known = layer < mentioned.layers;
-                self.mention(f, &mut mentioned, 0, layer + 1)?;
-                if known {
+                if layer < known_layers {
                     writeln!(f, "{}", self.layer(layer))?;
                 }
+                self.mention_layers(f, known_layers..layer + 1)?;
+                known_layers = known_layers.max(layer + 1);
             }
             if last.is_none_or(|last| (last.file, last.line) != (origin.file, origin.line)) {
-                self.mention(f, &mut mentioned, file, 0)?;
-                mentioned.files = mentioned.files.max(file + 1);
+                self.mention_files(f, known_files..file)?;
+                known_files = known_files.max(file + 1);
                 writeln!(f, ".loc {}, {}", quote(&files[file]), origin.line)?;
             }
             last = Some(origin);
@@ -103,37 +98,27 @@ impl<'a> Disassembly<'a> {
             writeln!(f, "{INDENT}{}", line.trim_end())?;
         }
         label(f, code.len())?;
-        self.mention(f, &mut mentioned, files.len(), layers.len())
+        self.mention_files(f, known_files..files.len())?;
+        self.mention_layers(f, known_layers..layers.len())
     }
 
-    /// Makes sure that the text has mentioned this many files and layers.
-    fn mention(
-        &self,
-        f: &mut Formatter<'_>,
-        mentioned: &mut Mentioned,
-        files: usize,
-        layers: usize,
-    ) -> fmt::Result {
-        for file in mentioned.files..files {
-            writeln!(f, ".loc {}, 0", quote(&self.program.files[file]))?;
-        }
-        for index in mentioned.layers..layers {
+    fn mention_files(&self, f: &mut Formatter<'_>, mut files: Range<usize>) -> fmt::Result {
+        files.try_for_each(|file| writeln!(f, ".loc {}, 0", quote(&self.program.files[file])))
+    }
+
+    fn mention_layers(&self, f: &mut Formatter<'_>, layers: Range<usize>) -> fmt::Result {
+        for index in layers {
             let layer = &self.program.layers[index];
             f.write_str(&self.layer(index))?;
             if layer.macs > 0 {
                 write!(f, ", macs = {}", layer.macs)?;
             }
             if !layer.sources.is_empty() {
-                write!(
-                    f,
-                    ", sources = ({})",
-                    commas(layer.sources.iter().map(|name| spell(name)))
-                )?;
+                let sources = commas(layer.sources.iter().map(|name| spell(name)));
+                write!(f, ", sources = ({sources})")?;
             }
             writeln!(f)?;
         }
-        *mentioned =
-            Mentioned { files: mentioned.files.max(files), layers: mentioned.layers.max(layers) };
         Ok(())
     }
 
@@ -188,10 +173,8 @@ impl Spelling for Disassembly<'_> {
     }
 }
 
-pub(crate) fn declaration(
-    Symbol { name, role, dtype, shape, address }: &Symbol,
-    label: &str,
-) -> String {
+pub(crate) fn declaration(symbol: &Symbol, label: &str) -> String {
+    let Symbol { name, role, dtype, shape, address } = symbol;
     let directive = match role {
         Role::Input { .. } => ".input",
         Role::Output => ".output",

@@ -280,7 +280,7 @@ impl Expander<'_> {
                 let arguments = parameters.into_iter().zip(bound.into_iter().flatten()).collect();
                 self.out.scopes.push(Scope { call, arguments });
                 self.spend(call, body.clone())?;
-                self.enter(call, body, Some(self.out.scopes.len() - 1), "macro calls")
+                self.enter(call, body, Some(self.out.scopes.len() - 1))
             }
             Err(error) => {
                 self.errors.push(call, self.out.with_calls(call, error));
@@ -302,7 +302,7 @@ impl Expander<'_> {
                 lines
             }
         };
-        self.enter(item, lines, None, "file includes")
+        self.enter(item, lines, None)
     }
 
     fn spend(&mut self, item: usize, lines: Range<usize>) -> Result<()> {
@@ -315,14 +315,10 @@ impl Expander<'_> {
         Ok(())
     }
 
-    fn enter(
-        &mut self,
-        item: usize,
-        lines: Range<usize>,
-        scope: ScopeId,
-        what: &str,
-    ) -> Result<()> {
+    /// Walks the body of a macro in its `scope`, or without one an included file.
+    fn enter(&mut self, item: usize, lines: Range<usize>, scope: ScopeId) -> Result<()> {
         if !lines.is_empty() && self.open.contains(&lines.start) {
+            let what = if scope.is_some() { "macro calls" } else { "file includes" };
             return Err(self.refuse(item, format!("this {what} itself")));
         }
         if self.open.len() > MAX_NESTING {

@@ -30,11 +30,10 @@ pub fn listing(assembly: &Assembly, sources: &Sources) -> String {
         rows.push(row(&number, &index, &words.next().unwrap_or_default(), &shown));
         rows.extend(words.map(|word| row("", "", &word, "")));
     }
-    if !assembly.program.symbols.is_empty() {
+    let symbols = &assembly.program.symbols;
+    if !symbols.is_empty() {
         rows.push(String::new());
-        rows.extend(
-            assembly.program.symbols.iter().map(|symbol| declaration(symbol, &symbol.name)),
-        );
+        rows.extend(symbols.iter().map(|symbol| declaration(symbol, &symbol.name)));
     }
     rows.join("\n") + "\n"
 }

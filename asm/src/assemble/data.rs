@@ -54,13 +54,16 @@ struct Declaration {
 enum Open {
     #[default]
     Nowhere,
-    Constant {
-        declaration: usize,
-        symbol: usize,
-        bytes: Vec<u8>,
-    },
+    Constant(Filling),
     /// An error has made it unknown, so data is dropped until the next declaration.
     Unknown,
+}
+
+/// A constant, and its bytes so far.
+struct Filling {
+    declaration: usize,
+    symbol: usize,
+    bytes: Vec<u8>,
 }
 
 impl Tensors {
@@ -151,17 +154,17 @@ impl<'a> Assembler<'a> {
         self.tensors.open = match found.map(|index| (index, declarations[index].symbol)) {
             _ if self.eval.text(self.declaring(item).head) != ".const" => Open::Nowhere,
             Some((declaration, Some(symbol))) => {
-                Open::Constant { declaration, symbol, bytes: Vec::new() }
+                Open::Constant(Filling { declaration, symbol, bytes: Vec::new() })
             }
             _ => Open::Unknown,
         };
     }
 
     pub(super) fn close_constant(&mut self) {
-        if let Open::Constant { declaration, symbol, bytes } = mem::take(&mut self.tensors.open) {
-            let Declaration { item, name, .. } = self.tensors.declarations[declaration];
-            let symbol = &mut self.program.symbols[symbol];
-            symbol.role = Role::Constant(Some(bytes.into()));
+        if let Open::Constant(filling) = mem::take(&mut self.tensors.open) {
+            let Declaration { item, name, .. } = self.tensors.declarations[filling.declaration];
+            let symbol = &mut self.program.symbols[filling.symbol];
+            symbol.role = Role::Constant(Some(filling.bytes.into()));
             let checked = symbol.validate().map_err(|cause| {
                 error(name, cause).help("follow `.const` with `.data`, `.hex` or `.incbin`").into()
             });
@@ -172,41 +175,33 @@ impl<'a> Assembler<'a> {
     /// `.data`, `.hex` and `.incbin`.
     pub(super) fn data(&mut self, statement: &Statement, item: usize) -> Result<()> {
         let word = self.eval.text(statement.head);
-        let mut open = mem::replace(&mut self.tensors.open, Open::Unknown);
-        let (symbol, bytes) = match &mut open {
-            Open::Constant { symbol, bytes, .. } => (*symbol, bytes),
+        let mut filling = match mem::replace(&mut self.tensors.open, Open::Unknown) {
+            Open::Constant(filling) => filling,
             Open::Nowhere => return fail(statement.head, format!("`{word}` follows no `.const`")),
             Open::Unknown => return Err(Failure::Reported),
         };
-        let (dtype, size) =
-            (self.program.symbols[symbol].dtype, self.program.symbols[symbol].bytes());
         match word {
-            ".data" => self.elements(statement, item, dtype, bytes)?,
-            ".hex" => self.hex(statement, item, bytes)?,
-            _ => self.binary_file(statement, item, size, bytes)?,
+            ".data" => self.elements(statement, item, &mut filling)?,
+            ".hex" => self.hex(statement, item, &mut filling.bytes)?,
+            _ => self.incbin(statement, item, &mut filling)?,
         }
-        if bytes.len() as u64 > size {
-            let name = &self.program.symbols[symbol].name;
+        let symbol = &self.program.symbols[filling.symbol];
+        let (name, size) = (&symbol.name, symbol.bytes());
+        if filling.bytes.len() as u64 > size {
             return fail(statement.head, format!("this is more than the {size} bytes of `{name}`"));
         }
-        self.tensors.open = open;
+        self.tensors.open = Open::Constant(filling);
         Ok(())
     }
 
-    fn elements(
-        &mut self,
-        statement: &Statement,
-        item: usize,
-        dtype: DType,
-        bytes: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn elements(&mut self, statement: &Statement, item: usize, into: &mut Filling) -> Result<()> {
+        let dtype = self.program.symbols[into.symbol].dtype;
         for &Argument { key, value } in &statement.arguments {
             if let Key::Named(name) | Key::Declared(name) = key {
                 return fail(name, "`.data` takes only numbers");
             }
             let element = |value: &Value| immediate_bits(operand::number(value)?, dtype);
-            let bits = self.eval.eval_as(value, item, element)?;
-            num::push(bytes, bits, dtype);
+            num::push(&mut into.bytes, self.eval.eval_as(value, item, element)?, dtype);
         }
         Ok(())
     }
@@ -220,21 +215,13 @@ impl<'a> Assembler<'a> {
         })
     }
 
-    /// Reads no further than it takes to tell that the file is longer than `size`.
-    fn binary_file(
-        &mut self,
-        statement: &Statement,
-        item: usize,
-        size: u64,
-        bytes: &mut Vec<u8>,
-    ) -> Result<()> {
+    /// Reads no further than it takes to tell that the file is longer than the constant.
+    fn incbin(&mut self, statement: &Statement, item: usize, into: &mut Filling) -> Result<()> {
         let path = self.eval.source.path(self.eval.sources, statement, item)?;
-        match File::open(&path).and_then(|file| file.take(size + 1).read_to_end(bytes)) {
-            Ok(_) => self.tensors.files.push(path),
-            Err(cause) => {
-                return fail(statement.head, format!("cannot read {}: {cause}", path.display()));
-            }
-        }
+        let most = self.program.symbols[into.symbol].bytes() + 1;
+        let read = File::open(&path).and_then(|file| file.take(most).read_to_end(&mut into.bytes));
+        read.or_else(|why| fail(statement.head, format!("cannot read {}: {why}", path.display())))?;
+        self.tensors.files.push(path);
         Ok(())
     }
 }

@@ -25,8 +25,8 @@ impl Assembler<'_> {
             self.define_labels(item);
             self.length += usize::from(role == Role::Instruction);
             if let (Role::Directive, Some(statement)) = (role, &source.line(item).statement) {
-                let defined = self.define_directive(statement, item, &mut constants);
-                self.eval.check(item, defined);
+                let defined = self.define_directive(statement, item);
+                constants.extend(self.eval.check(item, defined).flatten());
             }
         }
         self.apply_defines(defines, &constants);
@@ -52,22 +52,16 @@ impl Assembler<'_> {
         }
     }
 
-    fn define_directive(
-        &mut self,
-        statement: &Statement,
-        item: usize,
-        constants: &mut Vec<Constant>,
-    ) -> Result<()> {
+    fn define_directive(&mut self, statement: &Statement, item: usize) -> Result<Option<Constant>> {
         let word = self.eval.text(statement.head);
         let first = statement.arguments.first().map(|argument| (argument.key, argument.value));
         let form = match (word, data::role(word), first) {
             (".equ", _, Some((Key::Named(name), value))) if statement.arguments.len() == 1 => {
                 let definition = self.define_local(name, item, Meaning::Lazy(value, item))?;
-                constants.push(Constant { definition, name, item });
-                return Ok(());
+                return Ok(Some(Constant { definition, name, item }));
             }
             (_, Some(role), Some((Key::Declared(name), _))) => {
-                return self.declare_tensor(role, name, item);
+                return self.declare_tensor(role, name, item).map(|()| None);
             }
             (".equ", ..) => Some("NAME = VALUE"),
             (_, role, _) => role.map(|_| "NAME: TYPE[SIZES]"),
@@ -79,7 +73,7 @@ impl Assembler<'_> {
             Some((Key::None, value)) if form.is_some() => self.eval.excuse(self.eval.span(value)),
             _ => {}
         }
-        form.map_or(Ok(()), |form| {
+        form.map_or(Ok(None), |form| {
             Err(error(statement.head, format!("expected `{word} {form}`")).into())
         })
     }
