@@ -20,6 +20,7 @@ pub(super) struct Shares {
     pub core: u64,
 }
 
+#[derive(Default)]
 pub(super) struct CriticalPath {
     window: usize,
     /// Both in program order.
@@ -44,15 +45,7 @@ enum At {
 impl CriticalPath {
     pub fn new(instructions: usize, window: usize) -> Self {
         let shares = Shares { by_pc: vec![0; instructions], ..Shares::default() };
-        Self {
-            window,
-            executions: Vec::new(),
-            stalls: Vec::new(),
-            fresh: 0,
-            checkpoint: 0,
-            settled: 0,
-            shares,
-        }
+        Self { window, shares, ..Self::default() }
     }
 
     pub fn event(&mut self, event: &Event) {
@@ -152,17 +145,8 @@ mod tests {
     ) -> Event {
         let blocker = after.map(|seq| Blocker { seq, pc: 0, unit: Unit::Load });
         let issue = start.saturating_sub(20).max(1);
-        Event::Tensor(Execution {
-            seq,
-            pc,
-            unit,
-            issue,
-            start,
-            end,
-            retire: end,
-            stalled: [0; 4],
-            blocker,
-        })
+        let (retire, stalled) = (end, [0; 4]);
+        Event::Tensor(Execution { seq, pc, unit, issue, start, end, retire, stalled, blocker })
     }
 
     #[test]
@@ -179,11 +163,8 @@ mod tests {
             }
             path.finish(10_001)
         };
-        let whole = shares(WINDOW);
-        assert_eq!(
-            whole,
-            Shares { by_pc: vec![3000, 0, 7000], by_unit: [3000, 0, 7000, 0, 0], core: 1 }
-        );
+        let whole = Shares { by_pc: vec![3000, 0, 7000], by_unit: [3000, 0, 7000, 0, 0], core: 1 };
+        assert_eq!(shares(WINDOW), whole);
         assert_eq!(shares(32), whole);
     }
 
@@ -192,18 +173,10 @@ mod tests {
         let mut path = CriticalPath::new(3, WINDOW);
         path.event(&execution(0, 0, Unit::Load, 1, 50, None));
         let blocker = Some(Blocker { seq: 0, pc: 0, unit: Unit::Load });
-        path.event(&Event::Core(CoreStall {
-            seq: 1,
-            pc: 1,
-            start: 1,
-            end: 50,
-            cause: Cause::Data,
-            blocker,
-        }));
+        let stall = CoreStall { seq: 1, pc: 1, start: 1, end: 50, cause: Cause::Data, blocker };
+        path.event(&Event::Core(stall));
         path.event(&execution(5, 2, Unit::Vector, 55, 60, None));
-        assert_eq!(
-            path.finish(60),
-            Shares { by_pc: vec![49, 0, 5], by_unit: [49, 0, 0, 5, 0], core: 6 }
-        );
+        let expected = Shares { by_pc: vec![49, 0, 5], by_unit: [49, 0, 0, 5, 0], core: 6 };
+        assert_eq!(path.finish(60), expected);
     }
 }

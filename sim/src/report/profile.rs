@@ -24,7 +24,7 @@ pub struct Profile {
 }
 
 /// The instructions that came from one source line; or from one layer, in a source without lines.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Line {
     pub file: String,
@@ -56,10 +56,7 @@ impl Profile {
                 file: program.files.get(origin.file as usize).cloned().unwrap_or_default(),
                 line: origin.line,
                 layer: super::recorder::layer_name(program, origin.layer as usize).into(),
-                executed: 0,
-                busy: 0,
-                stalls: Stalls::default(),
-                critical: 0,
+                ..Line::default()
             });
             let (busy, stalls) = match tally.busy.iter().sum() {
                 0 => (tally.executed.saturating_mul(machine.core.issue), tally.core_stalls),
@@ -115,10 +112,7 @@ impl Line {
             None => shortened(&printable(&self.layer), SOURCE_WIDTH),
         };
         let number = if self.line > 0 { self.line.to_string() } else { String::new() };
-        [cell(self.critical), part]
-            .into_iter()
-            .chain(counts.map(cell))
-            .chain([number, text])
-            .collect()
+        let cells = [cell(self.critical), part].into_iter().chain(counts.map(cell));
+        cells.chain([number, text]).collect()
     }
 }

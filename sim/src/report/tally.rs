@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use tensim_isa::Unit;
 
 use super::Stalls;
-use crate::timing::Cause;
+use crate::timing::Event;
 
 /// Counts of bytes and MACs saturate. Counts of cycles cannot overflow, as the clock did not.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,22 +46,23 @@ impl Stalls {
     /// The names of [`Stalls::by_cause`], as tables head them.
     pub(super) const CAUSES: [&str; 4] = ["data", "buffer", "queue", "dram"];
 
+    /// Those that led up to a tensor instruction, or the core's one.
+    pub(super) fn of(event: &Event) -> Self {
+        let mut by_cause = [0; 4];
+        match event {
+            Event::Tensor(execution) => by_cause = execution.stalled,
+            Event::Core(stall) => by_cause[stall.cause as usize] = stall.end - stall.start,
+        }
+        let [queue, data, buffer, dram] = by_cause;
+        Self { data, buffer, queue, dram }
+    }
+
     pub(super) fn by_cause(&self) -> [u64; 4] {
         [self.data, self.buffer, self.queue, self.dram]
     }
 
     pub(super) fn total(&self) -> u64 {
         self.by_cause().into_iter().fold(0, u64::saturating_add)
-    }
-
-    pub(super) fn add(&mut self, cause: Cause, cycles: u64) {
-        let counter = match cause {
-            Cause::Data => &mut self.data,
-            Cause::Buffer => &mut self.buffer,
-            Cause::Queue => &mut self.queue,
-            Cause::Dram => &mut self.dram,
-        };
-        add(counter, cycles);
     }
 }
 

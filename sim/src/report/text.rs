@@ -27,27 +27,15 @@ impl Report {
     }
 
     fn summary(&self) -> String {
-        let instructions = self.instructions;
+        let (macs, utilisation) = (count(self.macs), percent(self.matrix_utilization));
+        let [executed, written] =
+            [self.instructions.executed, self.instructions.r#static].map(count);
         let lines = [
             ("machine", printable(&self.machine_line())),
             ("cycles", self.cycles_line()),
             ("bottleneck", self.verdict.clone()),
-            (
-                "MACs",
-                format!(
-                    "{}; matrix utilisation {}",
-                    count(self.macs),
-                    percent(self.matrix_utilization)
-                ),
-            ),
-            (
-                "instructions",
-                format!(
-                    "{} executed, {} static",
-                    count(instructions.executed),
-                    count(instructions.r#static)
-                ),
-            ),
+            ("MACs", format!("{macs}; matrix utilisation {utilisation}")),
+            ("instructions", format!("{executed} executed, {written} static")),
             ("DRAM", self.dram_line()),
             ("peak use", self.scratchpad_line()),
             ("energy", self.energy_line()),
@@ -75,10 +63,8 @@ impl Report {
         }
         let ratio = share(self.cycles, self.lower_bound_cycles);
         let by = if self.bounds.compute >= self.bounds.dram { "MACs" } else { "DRAM" };
-        format!(
-            "{line}, {ratio:.2}× the lower bound of {} set by {by}",
-            count(self.lower_bound_cycles)
-        )
+        let bound = count(self.lower_bound_cycles);
+        format!("{line}, {ratio:.2}× the lower bound of {bound} set by {by}")
     }
 
     fn dram_line(&self) -> String {
@@ -129,22 +115,18 @@ impl Report {
         let mut order: Vec<usize> = (0..self.layers.len()).collect();
         order.sort_by_key(|&index| Reverse(self.layers[index].cycles));
         // A row for one other layer would save nothing.
-        let others = order.split_off(if order.len().saturating_sub(1) > limit {
-            limit
-        } else {
-            order.len()
-        });
+        let shown = if order.len().saturating_sub(1) > limit { limit } else { order.len() };
+        let others = order.split_off(shown);
         order.sort_unstable();
 
         let head = ["layer", "cycles", "", "MACs", "DRAM", "energy", "busiest"];
         let mut rows = vec![head.map(String::from).to_vec()];
         rows.extend(order.iter().map(|&index| self.layer_row(&self.layers[index])));
-        if others.is_empty() {
-            return table(&rows, 0);
+        if !others.is_empty() {
+            let cycles = others.iter().map(|&index| self.layers[index].cycles).sum();
+            let name = format!("{} others (--all-layers)", others.len());
+            rows.push(vec![name, cell(cycles), percent(share(cycles, self.cycles))]);
         }
-        let cycles = others.iter().map(|&index| self.layers[index].cycles).sum();
-        let name = format!("{} others (--all-layers)", others.len());
-        rows.push(vec![name, cell(cycles), percent(share(cycles, self.cycles))]);
         table(&rows, 0)
     }
 

@@ -12,7 +12,7 @@ use tensim_isa::{Machine, Program, Unit};
 
 use super::format::share;
 use super::recorder::layer_name;
-use crate::timing::{Blocker, Cause, CoreStall, Event, Execution};
+use crate::timing::{Blocker, Cause, Event, Execution};
 
 /// Where a trace goes, and which part of the run.
 pub struct TraceOptions<'a> {
@@ -71,10 +71,9 @@ impl<'a> Trace<'a> {
         };
         let units = Unit::ALL.map(|unit| (track(unit), unit.name()));
         for (tid, name) in [(CORE, "core")].into_iter().chain(units) {
-            trace.record(
-                'M',
-                format_args!(r#""tid":{tid},"name":"thread_name","args":{{"name":"{name}"}}"#),
-            );
+            let fields =
+                format_args!(r#""tid":{tid},"name":"thread_name","args":{{"name":"{name}"}}"#);
+            trace.record('M', fields);
         }
         trace
     }
@@ -87,7 +86,7 @@ impl<'a> Trace<'a> {
     pub fn event(&mut self, event: &Event) {
         match event {
             Event::Tensor(execution) => self.execution(execution),
-            Event::Core(stall) => self.core_stall(stall),
+            Event::Core(stall) => self.stall(CORE, stall.cause, stall.start..stall.end),
         }
     }
 
@@ -130,25 +129,13 @@ impl<'a> Trace<'a> {
         started.push_back((seq, start));
     }
 
-    fn core_stall(&mut self, stall: &CoreStall) {
-        self.stall(CORE, stall.cause, stall.start..stall.end);
-    }
-
     fn stall(&mut self, tid: usize, cause: Cause, cycles: Range<u64>) {
-        let name = match cause {
-            Cause::Queue => "queue full",
-            Cause::Data => "data not arrived",
-            Cause::Buffer => "buffer not free",
-            Cause::Dram => "DRAM busy",
-        };
         if self.shows(&cycles) {
-            let (ts, dur) = (cycles.start, cycles.end - cycles.start);
-            self.record(
-                'X',
-                format_args!(
-                    r#""tid":{tid},"ts":{ts},"dur":{dur},"cat":"stall","name":"stall: {name}""#
-                ),
+            let (ts, dur, name) = (cycles.start, cycles.end - cycles.start, cause.name());
+            let fields = format_args!(
+                r#""tid":{tid},"ts":{ts},"dur":{dur},"cat":"stall","name":"stall: {name}""#
             );
+            self.record('X', fields);
         }
     }
 
@@ -173,12 +160,8 @@ impl<'a> Trace<'a> {
         let payload = self.payloads.pop_front().unwrap_or(0);
         if matches!(unit, Unit::Load | Unit::Store) {
             self.end_transfer(unit, start);
-            self.counter(
-                unit,
-                "B/cycle",
-                start,
-                format_args!("{:.2}", share(payload, end - start)),
-            );
+            let bandwidth = share(payload, end - start);
+            self.counter(unit, "B/cycle", start, format_args!("{bandwidth:.2}"));
             self.units[unit as usize].transfer_end = Some(end);
         }
     }
@@ -205,10 +188,9 @@ impl<'a> Trace<'a> {
 
     fn counter(&mut self, unit: Unit, name: &str, ts: u64, value: fmt::Arguments) {
         if self.window.contains(&ts) {
-            self.record(
-                'C',
-                format_args!(r#""ts":{ts},"name":"{unit} {name}","args":{{"value":{value}}}"#),
-            );
+            let fields =
+                format_args!(r#""ts":{ts},"name":"{unit} {name}","args":{{"value":{value}}}"#);
+            self.record('C', fields);
         }
     }
 

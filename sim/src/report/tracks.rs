@@ -9,14 +9,15 @@ use std::mem;
 use tensim_isa::Unit;
 
 use super::Stalls;
-use crate::timing::{Cause, Event};
+use crate::timing::Event;
 
 /// The most slices of a track.
 pub const MAX_SLICES: usize = 1 << 13;
 
 /// An instruction with the stalls that led up to it, or several such in a row.
 ///
-/// A single one has its stalls in the order of [`Cause::ALL`], and is then busy until `end`.
+/// A single one has its stalls in the order of [`Cause::ALL`](crate::timing::Cause::ALL), and is
+/// then busy until `end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Slice {
     pub start: u64,
@@ -98,12 +99,9 @@ pub(super) struct Tracker {
 
 impl Tracker {
     pub fn event(&mut self, event: &Event, layer: usize) {
-        let mut stalls = Stalls::default();
+        let stalls = Stalls::of(event);
         match event {
             Event::Tensor(execution) => {
-                for (cause, cycles) in Cause::ALL.into_iter().zip(execution.stalled) {
-                    stalls.add(cause, cycles);
-                }
                 let start = execution.start - stalls.total();
                 let slice = Slice::new(execution.pc, start, execution.end, stalls);
                 self.tracks.units[execution.unit as usize].push(slice);
@@ -111,7 +109,6 @@ impl Tracker {
             }
             Event::Core(stall) => {
                 self.close_core(stall.start);
-                stalls.add(stall.cause, stall.end - stall.start);
                 self.core = Slice::new(stall.pc, stall.start, stall.end, stalls);
             }
         }

@@ -2,9 +2,6 @@
 //!
 //! The bottleneck is whatever was busy longest. The advice is a rule of thumb.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
 use tensim_isa::machine::Device;
 use tensim_isa::{Memory, Unit};
 
@@ -18,18 +15,18 @@ const EFFICIENT: f64 = 0.7;
 /// Traffic above this multiple of the minimum is worth reducing.
 const REREAD: f64 = 1.25;
 
-/// The resource that was busy longest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Bottleneck {
-    Matrix,
-    Vector,
-    Convert,
-    /// The load and store units together.
-    Dram,
-    /// The scalar core.
-    Core,
+tensim_isa::keywords! {
+    /// The resource that was busy longest.
+    #[non_exhaustive]
+    pub enum Bottleneck {
+        Matrix = "matrix",
+        Vector = "vector",
+        Convert = "convert",
+        /// The load and store units together.
+        Dram = "dram",
+        /// The scalar core.
+        Core = "core",
+    }
 }
 
 impl Bottleneck {
@@ -49,19 +46,6 @@ impl Bottleneck {
             (resource, units.map(&busy).fold(0, u64::saturating_add))
         });
         units.into_iter().fold((Self::Core, core), |a, b| if b.1 > 0 && b.1 >= a.1 { b } else { a })
-    }
-}
-
-/// As the JSON spells it.
-impl fmt::Display for Bottleneck {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Matrix => "matrix",
-            Self::Vector => "vector",
-            Self::Convert => "convert",
-            Self::Dram => "dram",
-            Self::Core => "core",
-        })
     }
 }
 
@@ -133,6 +117,10 @@ fn matrix(report: &Report, clues: &Clues) -> String {
         true => "another dataflow or array shape",
         false => "matrix.overlap=true or another dataflow",
     };
+    below_peak(efficiency, remedy)
+}
+
+fn below_peak(efficiency: f64, remedy: &str) -> String {
     format!("at {:.0}% of its peak meanwhile; try {remedy}", 100.0 * efficiency)
 }
 
@@ -156,10 +144,7 @@ fn dram(report: &Report, clues: &Clues) -> String {
     match peak.map(|peak| share(traffic.bytes(), clues.busy.min(report.cycles)) / peak) {
         None => "on many small transfers; try larger tiles".into(),
         Some(efficiency) if efficiency < EFFICIENT => {
-            format!(
-                "at {:.0}% of its peak meanwhile; try longer contiguous runs",
-                100.0 * efficiency
-            )
+            below_peak(efficiency, "longer contiguous runs")
         }
         Some(_) => {
             let key = if machine.dram.device == Device::Ideal { "bandwidth" } else { "channels" };

@@ -15,22 +15,18 @@ pub enum Event {
     Core(CoreStall),
 }
 
-/// Why an instruction waited.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    /// Its unit's queue was full.
-    Queue,
-    /// An earlier instruction had yet to write what it reads.
-    Data,
-    /// An earlier instruction still needed what it overwrites.
-    Buffer,
-    /// DRAM was serving another transfer, or a scalar access.
-    Dram,
-}
-
-impl Cause {
-    /// In the order in which an instruction meets them.
-    pub const ALL: [Self; 4] = [Self::Queue, Self::Data, Self::Buffer, Self::Dram];
+tensim_isa::keywords! {
+    /// Why an instruction waited, in the order in which it meets them, and as a trace names them.
+    pub enum Cause {
+        /// Its unit's queue was full.
+        Queue = "queue full",
+        /// An earlier instruction had yet to write what it reads.
+        Data = "data not arrived",
+        /// An earlier instruction still needed what it overwrites.
+        Buffer = "buffer not free",
+        /// DRAM was serving another transfer, or a scalar access.
+        Dram = "DRAM busy",
+    }
 }
 
 /// A tensor instruction that another one waited for.

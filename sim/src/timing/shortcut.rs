@@ -186,12 +186,9 @@ impl Shortcut {
                     found[index] > 0 && error * u128::from(TOLERANCE) <= found[index].max(lasted)
                 };
                 self.checks += 1;
+                let until = now.saturating_add(now / REPLAY_SHARE);
                 self.phase = match agrees(0) && agrees(1) {
-                    true => Phase::Replay {
-                        until: now.saturating_add(now / REPLAY_SHARE),
-                        replayed: 0,
-                        strangers: 0,
-                    },
+                    true => Phase::Replay { until, replayed: 0, strangers: 0 },
                     false => Phase::check(now),
                 };
             }

@@ -8,6 +8,7 @@ use tensim_isa::{DType, Memory, Unit};
 use super::{Recorder, layer_name, layer_of};
 use crate::report::bound::bounds;
 use crate::report::charge::core_busy;
+use crate::report::critical::CriticalPath;
 use crate::report::format::share;
 use crate::report::tally::Tally;
 use crate::report::verdict::{Bottleneck, Clues, Narrow, verdict};
@@ -42,17 +43,17 @@ impl Recorder<'_> {
             bounds(machine, &workload, macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0);
         let core = activity(core_busy(&machine.core, self.executed), total.core_stalls, cycles);
         let (bottleneck, busy) = Bottleneck::find(|unit| total.busy[unit as usize], core.busy);
-        let clues = Clues {
-            busy,
-            narrow: self.narrowest(bottleneck, busy),
-            vector_macs: macs_on(Unit::Vector),
-        };
+        let narrow = self.narrowest(bottleneck, busy);
+        let clues = Clues { busy, narrow, vector_macs: macs_on(Unit::Vector) };
         let unit =
             |unit: Unit| activity(total.busy[unit as usize], self.stalls[unit as usize], cycles);
         let occupancy = |memory: Memory| Occupancy {
             peak_bytes: self.peak_bytes[memory as usize],
             size_bytes: machine.size(memory),
         };
+        let (r#static, executed) = (program.code.len() as u64, self.executed);
+        let profile =
+            |path: CriticalPath| Profile::new(program, machine, &self.by_pc, &path.finish(cycles));
         let mut report = Report {
             format: FORMAT,
             timing_model: timing::VERSION,
@@ -66,10 +67,7 @@ impl Recorder<'_> {
             verdict: String::new(),
             macs: workload.macs.iter().fold(0, |sum, &(_, macs)| macs.saturating_add(sum)),
             matrix_utilization: total.matrix_cycles_at_peak / cycles.max(1) as f64,
-            instructions: Instructions {
-                r#static: program.code.len() as u64,
-                executed: self.executed,
-            },
+            instructions: Instructions { r#static, executed },
             dram: DramTraffic {
                 read_bytes: total.read_bytes,
                 write_bytes: total.write_bytes,
@@ -78,14 +76,9 @@ impl Recorder<'_> {
             energy_pj: self.energy(),
             core,
             units: Unit::ALL.into_iter().map(|name| (name, unit(name))).collect(),
-            scratchpads: Memory::SCRATCHPADS
-                .into_iter()
-                .map(|name| (name, occupancy(name)))
-                .collect(),
+            scratchpads: Memory::SCRATCHPADS.map(|name| (name, occupancy(name))).into(),
             layers: self.layers(&by_layer),
-            profile: self
-                .path
-                .map(|path| Profile::new(program, machine, &self.by_pc, &path.finish(cycles))),
+            profile: self.path.map(profile),
         };
         for (layer, cycles) in report.layers.iter_mut().zip(self.charges.finish(cycles)) {
             layer.cycles = cycles;
@@ -112,13 +105,10 @@ impl Recorder<'_> {
 
     /// The layers, as yet without their cycles.
     fn layers(&self, by_layer: &[Tally]) -> Vec<Layer> {
+        let program = self.program;
         let layer = |(index, tally): (usize, &Tally)| Layer {
-            name: layer_name(self.program, index).into(),
-            sources: self
-                .program
-                .layers
-                .get(index)
-                .map_or(Vec::new(), |layer| layer.sources.clone()),
+            name: layer_name(program, index).into(),
+            sources: program.layers.get(index).map_or(Vec::new(), |layer| layer.sources.clone()),
             cycles: 0,
             macs: tally.macs,
             dram: LayerTraffic { read_bytes: tally.read_bytes, write_bytes: tally.write_bytes },

@@ -16,7 +16,7 @@ use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
 use super::verdict::Narrow;
 use crate::Step;
-use crate::timing::{Cause, Event};
+use crate::timing::Event;
 
 const UNITS: usize = Unit::ALL.len();
 const MEMORIES: usize = Memory::ALL.len();
@@ -100,18 +100,17 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn event(&mut self, event: &Event) {
+        let stalls = Stalls::of(event);
         let pc = match event {
             Event::Tensor(execution) => {
                 let (tally, unit) = (&mut self.by_pc[execution.pc], execution.unit as usize);
                 tally.busy[unit] += execution.end - execution.start;
-                for (cause, cycles) in Cause::ALL.into_iter().zip(execution.stalled) {
-                    tally.stalls.add(cause, cycles);
-                    self.stalls[unit].add(cause, cycles);
-                }
+                tally.stalls += stalls;
+                self.stalls[unit] += stalls;
                 execution.pc
             }
             Event::Core(stall) => {
-                self.by_pc[stall.pc].core_stalls.add(stall.cause, stall.end - stall.start);
+                self.by_pc[stall.pc].core_stalls += stalls;
                 stall.pc
             }
         };

@@ -10,7 +10,7 @@ pub(super) enum Command {
     Column { write: bool },
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Banks {
     ranks: Vec<Rank>,
     groups: Vec<Earliest>,

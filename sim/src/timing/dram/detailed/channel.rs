@@ -27,7 +27,7 @@ enum Action {
     },
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Channel {
     banks: Banks,
     /// The read queue and the write buffer.
@@ -50,19 +50,8 @@ pub(super) struct Channel {
 
 impl Channel {
     pub fn new(rules: &Rules) -> Self {
-        Self {
-            banks: Banks::new(rules),
-            waiting: Default::default(),
-            queues: vec![Vec::new(); (rules.ranks * rules.groups * rules.banks) as usize],
-            active: Vec::new(),
-            served: 0,
-            draining: 0,
-            flushing: false,
-            command_at: [0; 2],
-            move_at: 0,
-            plan: None,
-            done: 0,
-        }
+        let queues = vec![Vec::new(); (rules.ranks * rules.groups * rules.banks) as usize];
+        Self { banks: Banks::new(rules), queues, ..Self::default() }
     }
 
     /// The queues are empty, but the last batch's commands may lie ahead of `time`. This batch may

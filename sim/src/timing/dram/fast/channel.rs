@@ -15,7 +15,7 @@ pub(super) struct Run {
     pub offered: Times,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Channel {
     ranks: Vec<Rank>,
     groups: Vec<Calendar>,
@@ -82,18 +82,9 @@ impl Channel {
             ranks: (0..rules.ranks).map(rank).collect(),
             groups: vec![Calendar::default(); groups as usize],
             banks: vec![bank; (groups * rules.banks) as usize],
-            bus: Calendar::default(),
             queues: [Slots::new(rules.queue), Slots::new(rules.queue)],
             leaving: Times::NONE,
-            writes: Vec::new(),
-            buffered: 0,
-            wrote: false,
-            rank: 0,
-            streak: 0,
-            latest: 0,
-            latest_hit: 0,
-            turned: 0,
-            done: 0,
+            ..Self::default()
         }
     }
 
@@ -111,10 +102,8 @@ impl Channel {
     pub fn drain(&mut self, rules: &Rules, now: u64) {
         for index in 0..self.writes.len() {
             let run = self.writes[index];
-            self.serve(
-                rules,
-                Run { offered: Times { first: now, last: now, ..run.offered }, ..run },
-            );
+            let offered = Times { first: now, last: now, ..run.offered };
+            self.serve(rules, Run { offered, ..run });
             self.accept(true);
         }
         self.writes.clear();

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::div_rem;
 
 /// Evenly spaced times, one for each of `count` bursts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Times {
     pub first: u64,
     pub last: u64,
@@ -45,7 +45,7 @@ impl Times {
 }
 
 /// Places are taken and given up in turn.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Slots {
     free_at: Box<[u64]>,
     next: usize,
