@@ -120,13 +120,14 @@ fn only_the_picked_rows_move_and_a_sum_moves_them_both_ways() {
 
 #[test]
 fn a_sum_writes_the_rows_that_it_has_just_read() {
-    let machine = Machine::preset("gemmini").unwrap();
-    let [plain, sum] = ["scatter t0, t1, t2", "scatter.acc t0, t1, t2"].map(|body| {
-        let program = assemble(&program(DType::I32, 1000, 1 << 24, body));
+    let cache = "dram.caches=[{size: 4KiB, ways: 64, line: 64, read_miss: 100, write_miss: 100}]";
+    let machine = Machine::default().with(&["dram.device=ideal", cache]).unwrap();
+    let [plain, sum] = ["scatter t0, t1, t2 |", "scatter.acc t0, t1, t2 |"].map(|body| {
+        let program = assemble(&program(DType::I32, 16, 1 << 24, &body.repeat(50)));
         simulate(&program, &machine, None, Default::default()).unwrap().report.cycles
     });
-    // Both miss the cache once for each row.
-    assert!(sum < plain * 5 / 4, "{sum} against {plain}");
+    // Once the cache is full, both miss it once for each row.
+    assert!(plain > 45 * 16 * 100 && sum < plain * 5 / 4, "{sum} against {plain}");
 }
 
 #[test]
