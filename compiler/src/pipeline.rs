@@ -49,9 +49,10 @@ pub fn compile_tensor(
     machine: &Machine,
     options: &Options,
 ) -> Result<Compiled, Vec<Diagnostic>> {
-    tensor::verify_declarations(program)?;
     if let Err(errors) = tensor::verify(program, machine) {
-        let misfit = back::isa::place(program.clone(), machine, false).err();
+        let declared = tensor::verify_declarations(program).ok();
+        let misfit =
+            declared.and_then(|()| back::isa::place(program.clone(), machine, false).err());
         return Err(errors.into_iter().chain(misfit).collect());
     }
     Ok(Job { sources, machine, options }.finish(Tiled::default(), program.clone())?)

@@ -138,12 +138,11 @@ macro_rules! instructions {
 
             /// What is given for each entry of [`Row::signature`], if anything is.
             #[inline]
-            #[allow(unused_variables, reason = "not every operand holds data")]
             pub fn data(&self) -> ArrayVec<Option<Source>, MAX_OPERANDS> {
                 let mut data = ArrayVec::new();
                 match self {$(
-                    Self::$Form { $($operand,)* .. } => {
-                        $($(let _ = Access::$access; data.push((*$operand).into());)?)*
+                    Self::$Form { $($($operand: signed!($access $operand),)?)* .. } => {
+                        $($(data.push((*signed!($access $operand)).into());)?)*
                     }
                 )*}
                 data
@@ -180,6 +179,13 @@ macro_rules! instructions {
                 None
             }
         }
+    };
+}
+
+/// The operand itself. Naming its access makes a repetition skip those without a signature.
+macro_rules! signed {
+    ($access:ident $operand:ident) => {
+        $operand
     };
 }
 

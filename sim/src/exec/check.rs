@@ -59,17 +59,19 @@ impl Checker {
 
     /// The problem with reading a tensor now, if there is one.
     pub fn unwritten(&self, operand: &'static str, tensor: &Descriptor) -> Option<Problem> {
-        let (memory, (nest, len)) =
-            (!self.is_written(tensor)).then(|| (tensor.memory, runs(tensor)))?;
+        if self.is_written(tensor) {
+            return None;
+        }
+        let (memory, (nest, len)) = (tensor.memory, runs(tensor));
         let written = &self.written[memory as usize];
         let address = nest.offsets().find_map(|[at]| written.first_gap(at..at + len))? as u64;
         Some(Problem::Uninitialised { operand, memory, address })
     }
 
     pub fn note(&mut self, pc: usize, unwritten: Option<Problem>) {
-        unwritten
-            .into_iter()
-            .for_each(|problem| _ = self.uninitialised.entry(pc).or_insert(problem));
+        if let Some(problem) = unwritten {
+            self.uninitialised.entry(pc).or_insert(problem);
+        }
     }
 
     pub fn wrote(&mut self, tensor: &Descriptor) {

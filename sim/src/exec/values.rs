@@ -70,7 +70,7 @@ impl<'a> Values<'a> {
         check_work(op, self.checker.is_some())?;
         let Self { memories, kernels, lookout, checker, watched, .. } = self;
         let indices = checker.as_ref().zip(op.indices());
-        let blind_picks = indices.and_then(|(checker, it)| checker.unwritten("indices", it));
+        let unwritten_indices = indices.and_then(|(checker, it)| checker.unwritten("indices", it));
         let mut written = vec![false; watched.len()];
         memories.bind(op, |bound| {
             picks::each_row(op, bound, |op, bound, row| {
@@ -83,7 +83,10 @@ impl<'a> Values<'a> {
                 lookout.around(pc, op, bound, |bound| kernels.run(op, bound))
             })
         })?;
-        checker.iter_mut().for_each(|checker| checker.note(pc, blind_picks.clone()));
+        // Where the table is unwritten too, it is blamed first.
+        if let Some(checker) = checker {
+            checker.note(pc, unwritten_indices);
+        }
         self.report(pc, written)
     }
 

@@ -155,7 +155,3 @@ fn life(layers: &[Layer], first: usize, last: usize) -> std::ops::Range<usize> {
     let end = (last + 1..layers.len()).take_while(|&index| same_loop(index, last)).last();
     start.unwrap_or(first)..end.unwrap_or(last) + 1
 }
-
-fn commas(items: impl Iterator<Item = String>) -> String {
-    items.collect::<Vec<_>>().join(", ")
-}

@@ -11,7 +11,8 @@ use tensim_isa::yaml;
 
 use super::graph::{Axes, Axis, AxisId, Form, Mapping};
 use super::search::{Infeasible, Tiling};
-use super::{Layer, Tiled, Tiler, commas};
+use super::{Layer, Tiled, Tiler};
+use crate::array::list;
 use crate::fusion::Obstacle;
 
 const FORMAT: u32 = 1;
@@ -89,16 +90,13 @@ impl Schedule {
             let entry = yaml::write(&BTreeMap::from([(name, 0)]));
             text.extend(entry.trim_end_matches(" 0\n").lines().map(|line| format!("  {line}\n")));
             if !units.is_empty() {
-                text += &format!(
-                    "    units: [{}]\n",
-                    commas(units.into_iter().map(|it| it.to_string()))
-                );
+                text += &format!("    units: [{}]\n", list(units));
             }
             if !order.is_empty() {
                 text += &format!("    order: [{}]\n", order.join(", "));
             }
-            let sizes = commas(tiles(tiling).map(|(axis, size)| format!("{}: {size}", axis.name)));
-            let extents = commas(tiles(tiling).map(|(axis, _)| axis.extent.to_string()));
+            let sizes = list(tiles(tiling).map(|(axis, size)| format!("{}: {size}", axis.name)));
+            let extents = list(tiles(tiling).map(|(axis, _)| axis.extent.to_string()));
             text += &match sizes.is_empty() {
                 true => "    tile: {}\n".into(),
                 false => format!("    tile: {{ {sizes} }}  # of {extents}\n"),
@@ -195,7 +193,7 @@ impl Pins {
             if !open.contains(&unit) {
                 let problem = format!(
                     "with this machine and these passes, the product can take {}, but not `{unit}`",
-                    commas(open.into_iter().map(|unit| format!("`{unit}`"))),
+                    list(open.into_iter().map(|unit| format!("`{unit}`"))),
                 );
                 return Err(refuse("units", index, problem));
             }
@@ -267,7 +265,7 @@ fn refuse(key: &str, entry: impl ToString, problem: String) -> Infeasible {
 
 fn find(axes: &Axes, name: &str) -> Result<AxisId, String> {
     axes.iter().find(|(_, axis)| axis.name == name).map(|(id, _)| id).ok_or_else(|| {
-        match commas(axes.iter().map(|(_, axis)| format!("`{}`", axis.name))) {
+        match list(axes.iter().map(|(_, axis)| format!("`{}`", axis.name))) {
             known if known.is_empty() => format!("it is a scalar, and has no axis `{name}`"),
             known => format!("it has no axis `{name}`, only {known}"),
         }

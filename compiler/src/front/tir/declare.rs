@@ -3,7 +3,7 @@
 use tensim_diag::Span;
 use tensim_isa::instr::immediate_bits;
 use tensim_isa::program::{Role, Workload};
-use tensim_isa::{DType, Descriptor, Dims, MAX_RANK, Memory, Number, row_major};
+use tensim_isa::{DType, Descriptor, Dims, MAX_RANK, Memory, Number, num, row_major};
 
 use super::ast::{Attribute, Declaration, Name, Node, NodeId, Type};
 use super::lower::{Lowering, Meaning};
@@ -185,7 +185,7 @@ impl<'a> Lowering<'a> {
                 };
                 let bits =
                     immediate_bits(number, dtype).or_else(|why| fail(self.span(item), why))?;
-                data.extend(&bits.to_le_bytes()[..size]);
+                num::push(&mut data, bits, dtype);
             }
         }
         let (wanted, given) = (shape.iter().product::<u64>(), data.len() as f64 / size as f64);

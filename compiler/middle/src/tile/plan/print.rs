@@ -6,7 +6,7 @@ use tensim_isa::Number;
 use tensim_isa::instr::{Reg, Spelling, TReg};
 
 use super::{Entry, Holder, Scalar, SizedPlan, Span, SpanId, Step};
-use crate::tile::commas;
+use crate::array::list;
 use crate::tile::graph::{Arg, Form, Node, Operator, select, with_memories};
 
 impl SizedPlan<'_> {
@@ -25,7 +25,7 @@ impl SizedPlan<'_> {
             let init = node.init.as_ref().map(|init| format!("init = {}", init.node));
             let is_turned = node.product().is_some_and(|it| it.mapping.is(Form::Transposed));
             let form = is_turned.then(|| "transposed".into());
-            let operands = commas(first.into_iter().chain(args).chain(init).chain(form));
+            let operands = list(first.into_iter().chain(args).chain(init).chain(form));
             let mnemonic = select(self.graph, node).0.row().mnemonic;
             writeln!(f, "  {id}: {}{:?} = {mnemonic} {operands}", node.dtype, node.shape)?;
         }
@@ -52,7 +52,7 @@ impl SizedPlan<'_> {
                 let instr =
                     with_memories(step.instr.clone(), |at| self.memory(step.operands[at].holder));
                 let text = instr.spelled(&Speller { sized: self, step, name });
-                match commas(step.carried_by.iter().map(|&id| self.axis(id).name.clone())) {
+                match list(step.carried_by.iter().map(|&id| self.axis(id).name.clone())) {
                     over if over.is_empty() => writeln!(f, "{indent}{text}"),
                     over => writeln!(f, "{indent}{text}  # accumulates over {over}"),
                 }
@@ -100,7 +100,7 @@ impl Spelling for Speller<'_> {
 
     fn tensor(&self, tensor: TReg) -> String {
         let operand = &self.step.operands[usize::from(tensor.0)];
-        let spans = commas(operand.start.iter().map(|&span| self.sized.span(span)));
+        let spans = list(operand.start.iter().map(|&span| self.sized.span(span)));
         match operand.holder {
             Holder::Slot(slot) => format!("{slot}[{spans}]"),
             Holder::Array(node) => {
