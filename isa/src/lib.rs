@@ -22,7 +22,7 @@ pub use descriptor::{Descriptor, Dims, MAX_RANK, Window, row_major};
 pub use dtype::{DType, Round};
 pub use instr::Instr;
 pub use machine::Machine;
-pub use num::{BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};
+pub use num::{ArgOp, BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};
 pub use op::Op;
 pub use place::{Memory, MemorySet, Unit};
 pub use program::Program;

@@ -36,6 +36,7 @@ impl Work {
             Instr::LoadV { .. }
             | Instr::StoreV { .. }
             | Instr::MoveV { .. }
+            | Instr::BitcastV { .. }
             | Instr::Gather { .. }
             | Instr::Fill { .. } => (elements, Arithmetic::Move),
             Instr::Convert { scale: None, bias: None, .. } | Instr::Narrow { .. } => {
@@ -48,6 +49,10 @@ impl Work {
             Instr::Compare { .. } => (elements, Arithmetic::Compare),
             Instr::Unary { op, .. } => (elements, Arithmetic::Unary(op)),
             Instr::Binary { op, .. } => (elements, Arithmetic::Binary(op)),
+            Instr::Iota { .. } => (elements, Arithmetic::Binary(BinaryOp::Add)),
+            Instr::Fma { .. } => (elements, Arithmetic::MultiplyAdd),
+            Instr::ArgReduce { .. } => (op.source(0).elements(), Arithmetic::Compare),
+            Instr::Scan { op, .. } => (elements, Arithmetic::Reduce(op)),
             Instr::Scatter { acc, .. } => {
                 let arithmetic =
                     if acc { Arithmetic::Reduce(ReduceOp::Sum) } else { Arithmetic::Move };

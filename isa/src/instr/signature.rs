@@ -40,6 +40,8 @@ pub enum OperandRole {
     Right,
     /// Each element gathers many terms.
     Sum,
+    /// Each element follows from its own index.
+    Ramp,
     /// The far end of a transfer, or what rows are picked from.
     Table,
     Indices,

@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 use super::field::FieldType;
 use super::signature::{Access, MAX_OPERANDS, OperandRole, Pattern, Signature, Typing};
 use super::{Address, Field, Int, Param, Reg, Row, Source, TReg, Target, Value};
-use crate::{BinaryOp, CompareOp, DType, Memory, Number, ReduceOp, Round, UnaryOp, Unit};
+use crate::{ArgOp, BinaryOp, CompareOp, DType, Memory, Number, ReduceOp, Round, UnaryOp, Unit};
 
 const CORE: Option<Unit> = None;
 const LOAD: Option<Unit> = Some(Unit::Load);
@@ -20,6 +20,7 @@ const MATRIX: Option<Unit> = Some(Unit::Matrix);
 const ONE: Int = Int::constant(1);
 const NO_PAD: [Int; 4] = [Int::constant(0); 4];
 const ZERO: Value = Value::Imm(Number::ZERO);
+const UNIT_STEP: Value = Value::Imm(Number::Int(1));
 
 /// Matches the instructions of the scalar core, so that a match on the others needs no wildcard.
 #[macro_export]
@@ -29,7 +30,10 @@ macro_rules! scalar_instr {
             | $crate::Instr::Sync {}
             | $crate::Instr::Jump { .. }
             | $crate::Instr::Branch { .. }
+            | $crate::Instr::BranchIf { .. }
             | $crate::Instr::Move { .. }
+            | $crate::Instr::Cast { .. }
+            | $crate::Instr::Bitcast { .. }
             | $crate::Instr::Load { .. }
             | $crate::Instr::Store { .. }
             | $crate::Instr::Scalar { .. }
@@ -60,6 +64,17 @@ instructions! {
         0x04 "branch" () "go to `target` if `cond` is not zero",
     }
 
+    /// Compares two scalars of type `ty`, and continues at `target` if that holds. Only `bne` is
+    /// taken for a NaN.
+    BranchIf on CORE { op: CompareOp } [ty: DType] (a: Value, b: Value, target: Target) {
+        0x2a "beq" (CompareOp::Eq) "go to `target` if `a == b`",
+        0x2b "bne" (CompareOp::Ne) "go to `target` if `a != b`",
+        0x2c "blt" (CompareOp::Lt) "go to `target` if `a < b`",
+        0x2d "ble" (CompareOp::Le) "go to `target` if `a <= b`",
+        0x2e "bgt" (CompareOp::Gt) "go to `target` if `a > b`",
+        0x2f "bge" (CompareOp::Ge) "go to `target` if `a >= b`",
+    }
+
     /// Sets a register.
     Move on CORE {} [ty: DType] (dst: Reg, src: Value) {
         0x08 "move" () "`dst = src`",
@@ -73,6 +88,17 @@ instructions! {
     /// Writes one element to any memory. The scalar core waits until it may.
     Store on CORE {} [ty: DType] (address: Address, src: Value) {
         0x0a "store" () "`memory[address] = src`",
+    }
+
+    /// Changes the type of a scalar, as `convert` does that of a tensor.
+    Cast on CORE {} [to: DType, from: DType, round: Round = Round::Even, sat: bool = false]
+    (dst: Reg, src: Value) {
+        0x0b "cast" () "`dst = src`, in another type",
+    }
+
+    /// Takes the bits of a scalar for another type of the same width. Neither may be `bool`.
+    Bitcast on CORE {} [to: DType, from: DType] (dst: Reg, src: Value) {
+        0x0c "bitcast" () "`dst` = the bits of `src`",
     }
 
     /// Scalar arithmetic in `ty`. Integers wrap, and an integer divisor of zero faults.
@@ -104,10 +130,12 @@ instructions! {
 
     /// Sets a descriptor, reading its registers now. Strides count elements and default to
     /// row-major; 0 broadcasts and a negative one reverses. The address must be a multiple of the
-    /// element size. That of an empty tensor may be negative, and then counts as 0.
-    Tensor on CORE {} [ty: DType]
+    /// element size. That of an empty tensor may be negative, and then counts as 0. The two forms
+    /// run alike, but `--check` lets the second read and write bytes of any type.
+    Tensor on CORE { reinterprets: bool } [ty: DType]
     (dst: TReg, address: Address, shape: Vec<Int>, strides: Vec<Int> = Vec::new()) {
-        0x28 "tensor" () "describe a tensor",
+        0x28 "tensor" (false) "describe a tensor",
+        0x29 "reinterpret" (true) "describe a tensor over bytes of another type",
     }
 
     /// Copies a tensor from DRAM to a scratchpad.
@@ -149,6 +177,12 @@ instructions! {
     MoveV on CONVERT {} []
     (dst: TReg [Write Lane Whole Any], src: TReg [Read Lane Whole LikeDst]) {
         0x38 "movev" () "`dst = src`",
+    }
+
+    /// Copies as `movev` does, to another type of the same width. Neither may be `bool`.
+    BitcastV on CONVERT {} []
+    (dst: TReg [Write Lane Whole Any], src: TReg [Read Lane Whole Any]) {
+        0x3d "bitcastv" () "`dst` = the bits of `src`",
     }
 
     /// Changes the type of a tensor between any two scratchpads, rounding once. With `sat`, floats
@@ -200,6 +234,16 @@ instructions! {
         0x40 "fill" () "`dst = value`",
     }
 
+    /// Counts along the last dimension; permute a descriptor's dimensions to count along another.
+    /// Integers wrap, and floats are worked out in f64.
+    Iota on VECTOR {} [] (
+        dst: TReg [Write Ramp Whole Any],
+        start: Value [Read Lane Whole LikeDst] = ZERO,
+        step: Value [Read Lane Whole LikeDst] = UNIT_STEP,
+    ) {
+        0x42 "iota" () "`dst[..., j] = start + j * step`",
+    }
+
     /// Chooses between two operands by a `bool` tensor.
     Select on VECTOR {} [] (
         dst: TReg [Write Lane Whole Any],
@@ -229,6 +273,16 @@ instructions! {
         0x5a "xorv" (BinaryOp::Xor) "bitwise exclusive or",
         0x5b "shlv" (BinaryOp::Shl) "`a` shifted left",
         0x5c "shrv" (BinaryOp::Shr) "`a` shifted right, keeping its sign",
+    }
+
+    /// Element-wise fused multiply-add: a float is rounded once. Integers wrap.
+    Fma on VECTOR {} [] (
+        dst: TReg [Write Lane Whole Any],
+        a: Source [Read Lane Whole LikeDst],
+        b: Source [Read Lane Whole LikeDst],
+        c: Source [Read Lane Whole LikeDst],
+    ) {
+        0x5d "fmav" () "`a * b + c`",
     }
 
     /// Element-wise comparison into a `bool` tensor. At least one operand is a tensor.
@@ -272,6 +326,30 @@ instructions! {
         0x91 "reduce.prod" (ReduceOp::Prod) "the product, from 1",
         0x92 "reduce.max" (ReduceOp::Max) "the largest",
         0x93 "reduce.min" (ReduceOp::Min) "the smallest",
+    }
+
+    /// Searches `src` along each dimension that is 1 in `dst`, and gives a place counted in
+    /// row-major order over those dimensions. As in NumPy, a NaN wins, -0 equals +0, and of equals
+    /// the first wins. The integer type of `dst` must hold every place.
+    ArgReduce on VECTOR { op: ArgOp } []
+    (dst: TReg [Write Sum Whole Integer], src: TReg [Read Lane Whole Any]) {
+        0x94 "reduce.argmax" (ArgOp::Max) "the place of the largest",
+        0x95 "reduce.argmin" (ArgOp::Min) "the place of the smallest",
+    }
+
+    /// Keeps each step of a reduction along the last dimension, in ascending order and in the type
+    /// of `dst`, which may be wider. Each row starts from `init`, or else as `reduce` does. A tensor
+    /// `init` has the shape of `dst` with a last dimension of 1, such as the last column of the
+    /// tile before.
+    Scan on VECTOR { op: ReduceOp } [] (
+        dst: TReg [Write Sum Whole Any],
+        src: TReg [Read Lane Whole Any],
+        init: Option<Source> [Read Lane Whole LikeDst] = None,
+    ) {
+        0x9c "scan.sum" (ReduceOp::Sum) "the sum so far",
+        0x9d "scan.prod" (ReduceOp::Prod) "the product so far",
+        0x9e "scan.max" (ReduceOp::Max) "the largest so far",
+        0x9f "scan.min" (ReduceOp::Min) "the smallest so far",
     }
 
     /// Reduces each window of `src (N, C, H, W)` into `dst (N, C, P, Q)`, rows before columns and

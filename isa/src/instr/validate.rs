@@ -1,6 +1,7 @@
 //! The rules that one instruction must keep, whatever its registers hold when it runs.
 
 use super::{DESCRIPTORS, Field, Instr, Int, REGISTERS, Reg, Source, TReg, Value};
+use crate::op::check_bitcast;
 use crate::{DType, MAX_RANK, Memory, Number};
 
 impl Instr {
@@ -8,8 +9,10 @@ impl Instr {
     pub fn validate(&self) -> Result<(), String> {
         let fields = self.fields();
         fields.iter().try_for_each(Field::validate)?;
-        // An instruction that has one type reads its immediates in it.
-        if let [Field::Type(dtype), operands @ ..] = &fields[..] {
+        // An instruction reads its immediates in the last type that it names.
+        if let [Field::Type(_), Field::Type(dtype), operands @ ..]
+        | [Field::Type(dtype), operands @ ..] = &fields[..]
+        {
             for operand in operands {
                 if let Field::Value(Value::Imm(number)) = operand {
                     immediate_bits(*number, *dtype)?;
@@ -19,6 +22,9 @@ impl Instr {
         match self {
             Self::Scalar { op, ty, .. } if !op.accepts(*ty) => {
                 Err(format!("`{}` does not take {ty}", self.row().mnemonic))
+            }
+            Self::Bitcast { to, from, .. } => {
+                check_bitcast(*to, *from).map_err(|cause| cause.to_string())
             }
             Self::Tensor { shape, strides, .. } if ![0, shape.len()].contains(&strides.len()) => {
                 let (rank, count) = (shape.len(), strides.len());

@@ -99,18 +99,18 @@ impl Machine {
     #[inline]
     pub fn reach(&self, unit: Unit, role: OperandRole) -> MemorySet {
         use Memory::{Dram, NBin, NBout, Sb};
-        use OperandRole::{Indices, Lane, Left, Right, Scale, Sum, Table};
+        use OperandRole::{Indices, Lane, Left, Ramp, Right, Scale, Sum, Table};
         MemorySet::of(match (unit, role) {
             (Unit::Load | Unit::Store, Table) => &[Dram],
             (Unit::Load | Unit::Store | Unit::Convert, Lane | Indices | Scale)
             | (Unit::Convert, Table) => &[NBin, Sb, NBout],
-            (Unit::Vector, Lane | Left | Right | Sum) => &[NBin, NBout],
+            (Unit::Vector, Lane | Left | Right | Sum | Ramp) => &[NBin, NBout],
             (Unit::Matrix, Left) => &[NBin],
             (Unit::Matrix, Right) => &[Sb],
             (Unit::Matrix, Sum) => &[NBout],
-            (Unit::Load | Unit::Store | Unit::Convert, Left | Right | Sum)
+            (Unit::Load | Unit::Store | Unit::Convert, Left | Right | Sum | Ramp)
             | (Unit::Vector | Unit::Matrix, Table | Indices | Scale)
-            | (Unit::Matrix, Lane) => &[],
+            | (Unit::Matrix, Lane | Ramp) => &[],
         })
     }
 

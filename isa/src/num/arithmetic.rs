@@ -5,7 +5,9 @@
 //! them with a constant operation, and are left with straight code that vectorises.
 
 use super::element::{from_f64, to_f32};
-use super::{BinaryOp, CompareOp, ReduceOp, UnaryOp, convert, elementary, to_f64, to_i64, wrap};
+use super::{
+    ArgOp, BinaryOp, CompareOp, ReduceOp, UnaryOp, convert, elementary, to_f64, to_i64, wrap,
+};
 use crate::{DType, Round};
 
 /// The host floats in which arithmetic is done. A NaN result may be any NaN.
@@ -158,6 +160,27 @@ impl CompareOp {
             Self::Gt => a > b,
             Self::Ge => a >= b,
         }
+    }
+}
+
+impl ArgOp {
+    /// Whether a later element takes the place of the best so far.
+    pub fn prefers(self, dtype: DType, later: u64, best: u64) -> bool {
+        if dtype.is_float() {
+            self.beats(to_f64(later, dtype), to_f64(best, dtype))
+        } else {
+            self.beats(to_i64(later, dtype), to_i64(best, dtype))
+        }
+    }
+
+    #[inline(always)]
+    pub fn beats<T: PartialOrd + Copy>(self, later: T, best: T) -> bool {
+        let is_nan = |x: T| x.partial_cmp(&x).is_none();
+        let is_better = match self {
+            Self::Max => later > best,
+            Self::Min => later < best,
+        };
+        is_better | (is_nan(later) & !is_nan(best))
     }
 }
 

@@ -37,7 +37,21 @@ impl Dot {
     }
 }
 
+/// `a * b + c` rounded to odd, so that a float narrower than f32 can be rounded from it.
+#[inline(always)]
+pub fn fma_to_odd(a: f32, b: f32, c: f32) -> f32 {
+    let wide = add_to_odd(c.into(), f64::from(a) * f64::from(b));
+    let nearest = wide as f32;
+    let lost = wide - f64::from(nearest);
+    match (!wide.is_finite() || lost == 0.0 || nearest.to_bits() & 1 == 1, lost > 0.0) {
+        (true, _) => nearest,
+        (false, true) => nearest.next_up(),
+        (false, false) => nearest.next_down(),
+    }
+}
+
 /// `a + b`, rounded to odd: rounding that again, to a narrower type, is as good as rounding once.
+#[inline(always)]
 fn add_to_odd(a: f64, b: f64) -> f64 {
     let sum = a + b;
     // Knuth's two-sum gives exactly what the addition lost.

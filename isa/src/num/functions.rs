@@ -98,3 +98,11 @@ impl ReduceOp {
         }
     }
 }
+
+keywords! {
+    /// The element whose place an arg-reduction gives.
+    pub enum ArgOp {
+        Max = "argmax",
+        Min = "argmin",
+    }
+}

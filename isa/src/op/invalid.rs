@@ -40,12 +40,18 @@ pub enum Invalid {
     Undefined(DType),
     #[error("`dst` cannot accumulate `{operand}`: {acc} does not hold every {found}")]
     Accumulator { operand: Name, found: DType, acc: DType },
+    #[error(
+        "the bits of {from} cannot be taken for {to}: that needs two number types of one width"
+    )]
+    Bitcast { to: DType, from: DType },
     #[error("mismatched shapes: `{operand}` must be {expected:?}, not {found:?}")]
     Shape { operand: Name, found: Vec<u64>, expected: Vec<u64> },
     #[error("mismatched shapes: `{operand}` must have {expected} dimensions, not {found}")]
     Rank { operand: Name, found: usize, expected: &'static str },
     #[error("`dst` has no rows to pick")]
     NoRows,
+    #[error("`src` has no elements to search")]
+    NothingToSearch,
     #[error("the window is empty, or does not fit in the padded {rows} x {columns} input")]
     Window { rows: u64, columns: u64 },
     #[error("{channels} channels and {filters} filters do not split into {groups} groups")]

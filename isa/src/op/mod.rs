@@ -11,6 +11,7 @@ use arrayvec::ArrayVec;
 
 pub use invalid::Invalid;
 pub use resolve::{Numbered, Registers};
+pub(crate) use shapes::check_bitcast;
 
 use crate::instr::{Access, MAX_SOURCES, OperandRole, Pattern, Signature};
 use crate::{DType, Descriptor, Instr, Unit, Window};
@@ -176,8 +177,8 @@ impl<'a> Op<'a> {
 
     /// Whether each element of `dst` comes from the sources' elements at the same index alone.
     pub fn is_elementwise(&self) -> bool {
-        let sums = self.signature[0].role == OperandRole::Sum || self.accumulates;
-        !sums && self.indices().is_none()
+        let is_plain = !matches!(self.signature[0].role, OperandRole::Sum | OperandRole::Ramp);
+        is_plain && !self.accumulates && self.indices().is_none()
     }
 
     /// The factors and the sizes of a valid `gemm` or `conv`.

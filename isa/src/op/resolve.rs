@@ -165,7 +165,9 @@ fn absent(instr: &Instr, dst: DType) -> Option<Operand<'static>> {
     match instr {
         Instr::Convert { scale: None, bias: Some(_), .. } => float(1.0),
         Instr::Convert { scale: Some(_), bias: None, .. } => float(0.0),
-        Instr::Pool { op, .. } => Some(Operand::Scalar(dst, op.identity(dst))),
+        Instr::Pool { op, .. } | Instr::Scan { op, .. } => {
+            Some(Operand::Scalar(dst, op.identity(dst)))
+        }
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 
 use super::check::{Checked, Name, has_type, is_kind, lies_in};
 use super::{Invalid, Op};
-use crate::{BinaryOp, DType, Descriptor, Dims, Instr, MemorySet, ReduceOp, scalar_instr};
+use crate::{BinaryOp, DType, Descriptor, Dims, Instr, MemorySet, Number, ReduceOp, scalar_instr};
 
 impl Op<'_> {
     pub(super) fn check_shapes(&self) -> Checked {
@@ -26,6 +26,14 @@ impl Op<'_> {
             | Instr::Fill { .. }
             | Instr::Select { .. }
             | Instr::Compare { .. } => self.are_alike(),
+            Instr::BitcastV { .. } => {
+                check_bitcast(dst.dtype, self.source(0).dtype)?;
+                self.are_alike()
+            }
+            Instr::Iota { .. } => {
+                row_start("dst", self.is_defined(dst.dtype != DType::Bool)?.dst).map(drop)
+            }
+            Instr::Fma { .. } => self.is_defined(dst.dtype != DType::Bool)?.are_alike(),
             Instr::Binary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
             Instr::Unary { op, .. } => self.is_defined(op.accepts(dst.dtype))?.are_alike(),
             Instr::Gather { .. } => picks(("table", self.source(0)), self.source(1), ("dst", dst)),
@@ -39,10 +47,19 @@ impl Op<'_> {
                 self.is_defined(!acc || BinaryOp::Add.accepts(dst.dtype))?;
                 picks(("dst", dst), self.source(1), ("src", self.source(0)))
             }
-            Instr::Reduce { op, .. } => {
-                let kept = |(dim, &len)| if dst.shape.get(dim) == Some(&1) { 1 } else { len };
-                let reduced: Dims<_> = self.terms(op)?.shape.iter().enumerate().map(kept).collect();
-                has_shape("dst", dst, [&reduced])
+            Instr::Reduce { op, .. } => is_reduced(self.terms(op)?, dst),
+            Instr::ArgReduce { .. } => {
+                is_reduced(self.source(0), dst)?;
+                match self.source(0).elements().checked_div(dst.elements()) {
+                    Some(0) => Err(Invalid::NothingToSearch),
+                    Some(places) => holds_place(dst.dtype, places - 1),
+                    None => Ok(()),
+                }
+            }
+            Instr::Scan { op, .. } => {
+                let first = row_start("src", self.terms(op)?)?;
+                has_shape("dst", dst, [&self.source(0).shape])?;
+                self.sources[1].tensor().map_or(Ok(()), |init| has_shape("init", init, [&first]))
             }
             Instr::Pool { op, .. } => {
                 let [images, channels, rows, columns] = four_dims("src", self.terms(op)?)?;
@@ -115,6 +132,34 @@ impl Op<'_> {
             _ => Err(Invalid::Window { rows, columns }),
         }
     }
+}
+
+/// Whether the bits of every `from` are a `to`.
+pub(crate) fn check_bitcast(to: DType, from: DType) -> Checked {
+    if to.bits() == from.bits() && ![to, from].contains(&DType::Bool) {
+        Ok(())
+    } else {
+        Err(Invalid::Bitcast { to, from })
+    }
+}
+
+/// Each dimension of `dst` is that of `src`, or 1.
+fn is_reduced(src: &Descriptor, dst: &Descriptor) -> Checked {
+    let kept = |(dim, &len)| if dst.shape.get(dim) == Some(&1) { 1 } else { len };
+    let reduced: Dims<_> = src.shape.iter().enumerate().map(kept).collect();
+    has_shape("dst", dst, [&reduced])
+}
+
+fn holds_place(dtype: DType, place: u64) -> Checked {
+    let value = Number::Int(place.try_into().unwrap_or(i64::MAX));
+    value.to_bits_in_range(dtype).map(drop).ok_or(Invalid::Literal { value, dtype })
+}
+
+/// The shape of the first element of each row.
+fn row_start(operand: Name, tensor: &Descriptor) -> Result<Dims<u64>, Invalid> {
+    let mut shape = tensor.shape.clone();
+    *shape.last_mut().ok_or(Invalid::Rank { operand, found: 0, expected: "1 or more" })? = 1;
+    Ok(shape)
 }
 
 /// `picked` holds one row of `table` for each of the `indices`.

@@ -114,7 +114,9 @@ impl Instr {
     /// Where control may go, other than to the next instruction.
     pub fn target(&self) -> Option<Target> {
         match self {
-            Self::Jump { target } | Self::Branch { target, .. } => Some(*target),
+            Self::Jump { target } | Self::Branch { target, .. } | Self::BranchIf { target, .. } => {
+                Some(*target)
+            }
             _ => None,
         }
     }

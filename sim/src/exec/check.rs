@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use tensim_isa::cost::{Arithmetic, Work};
 use tensim_isa::op::Product;
-use tensim_isa::{DType, Descriptor, Memory, Op, Program, ReduceOp, num};
+use tensim_isa::{DType, Descriptor, Instr, Memory, Op, Program, ReduceOp, num};
 
 use super::nest::Nest;
 use super::reference;
@@ -143,9 +143,20 @@ fn overflow(op: &Op<'_>, bound: &Bound<'_>, row: &[usize]) -> Option<Problem> {
                 ReduceOp::Prod => (1, i128::saturating_mul),
                 ReduceOp::Max | ReduceOp::Min => return None,
             };
+            let mut sum = identity;
             all.find(|index| {
-                let mut sum = start(index, identity);
-                reference::terms(op, bound, index, &mut |x| sum = combine(sum, exact(x, dtype)));
+                if let Instr::Scan { .. } = op.instr {
+                    // `dst` is not written yet, so the row's sum is kept here.
+                    let [term, init] = [0, 1].map(|which| bound.source(which));
+                    if index.last() == Some(&0) {
+                        sum = exact(init.get(index), dtype);
+                    }
+                    sum = combine(sum, exact(term.get(index), term.layout.dtype));
+                } else {
+                    sum = start(index, identity);
+                    let add = &mut |x| sum = combine(sum, exact(x, dtype));
+                    reference::terms(op, bound, index, add);
+                }
                 !fits(sum)
             })
         }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use tensim_isa::instr::{Address, Target, Value};
 use tensim_isa::op::{Invalid, Registers};
-use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program};
+use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program, num};
 
 use super::fence::Fences;
 use super::registers::RegisterFile;
@@ -98,6 +98,18 @@ impl<'a, 'w> Core<'a, 'w> {
                     self.jump(pc, target)?;
                 }
             }
+            Instr::BranchIf { op, ty, a, b, target } => {
+                if op.apply(ty, self.known(a, ty)?, self.known(b, ty)?) {
+                    self.jump(pc, target)?;
+                }
+            }
+            Instr::Cast { to, from, round, sat, dst, src } => {
+                let cast = |bits| num::convert(bits, from, to, round, sat);
+                self.registers.set(dst, to, self.read(src, from)?.map(cast));
+            }
+            Instr::Bitcast { to, from, dst, src } => {
+                self.registers.set(dst, to, self.read(src, from)?);
+            }
             Instr::Move { ty, dst, src } => self.registers.set(dst, ty, self.read(src, ty)?),
             Instr::Scalar { op, ty, dst, a, b } => {
                 let (a, b) = (self.read(a, ty)?, self.read(b, ty)?);
@@ -116,7 +128,7 @@ impl<'a, 'w> Core<'a, 'w> {
                     operands.map(|(a, b)| op.apply(ty, a, b).into()),
                 );
             }
-            Instr::Tensor { ty, dst, address, ref shape, ref strides } => {
+            Instr::Tensor { ty, dst, address, ref shape, ref strides, .. } => {
                 let tensor = Descriptor::resolve(ty, address, shape, strides, &self.registers)?;
                 self.registers.describe(dst, tensor);
             }
@@ -171,6 +183,15 @@ impl<'a, 'w> Core<'a, 'w> {
             (Value::Imm(Number::Int(value)), DType::I64) => Ok(Some(value as u64)),
             _ => Ok(self.registers.value(value, dtype)?),
         }
+    }
+
+    /// A value that steers the program.
+    #[inline(always)]
+    fn known(&self, value: Value, dtype: DType) -> Result<u64, Cause> {
+        self.read(value, dtype)?.ok_or_else(|| match value {
+            Value::Reg(reg) => Cause::DependsOnData(reg),
+            Value::Imm(_) => unreachable!("a number is known"),
+        })
     }
 
     /// The one element that a scalar `load` or `store` touches.

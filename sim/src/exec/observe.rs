@@ -66,6 +66,8 @@ impl Executed {
         let result = match *instr {
             Instr::Move { ty, dst, .. }
             | Instr::Load { ty, dst, .. }
+            | Instr::Cast { to: ty, dst, .. }
+            | Instr::Bitcast { to: ty, dst, .. }
             | Instr::Scalar { ty, dst, .. } => Some(scalar(dst, ty, registers)),
             Instr::Test { dst, .. } => Some(scalar(dst, DType::I64, registers)),
             Instr::Tensor { dst, .. } => Some(tensor(dst, registers)),
@@ -92,6 +94,9 @@ fn scalar_type(instr: &Instr) -> DType {
         Instr::Move { ty, .. }
         | Instr::Store { ty, .. }
         | Instr::Scalar { ty, .. }
+        | Instr::BranchIf { ty, .. }
+        | Instr::Cast { from: ty, .. }
+        | Instr::Bitcast { from: ty, .. }
         | Instr::Test { ty, .. } => ty,
         _ => DType::I64,
     }

@@ -4,7 +4,7 @@
 //! picks rows comes here [one row at a time](super::picks).
 
 use tensim_isa::num::{self, Dot};
-use tensim_isa::{Dims, Instr, Op, ReduceOp, Round, Window, scalar_instr};
+use tensim_isa::{DType, Dims, Instr, Op, ReduceOp, Round, Window, scalar_instr};
 
 use super::view::{Bound, View, indices};
 
@@ -30,11 +30,16 @@ fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
         Instr::LoadV { .. }
         | Instr::StoreV { .. }
         | Instr::MoveV { .. }
+        | Instr::BitcastV { .. }
         | Instr::Gather { .. }
         | Instr::Fill { .. } => arg(0),
         Instr::Select { .. } => arg(if arg(0) != 0 { 1 } else { 2 }),
         Instr::Unary { op, .. } => op.apply(to, arg(0)),
         Instr::Binary { op, .. } => op.apply(to, arg(0), arg(1)),
+        Instr::Iota { .. } => ramp(to, arg(0), arg(1), index[index.len() - 1]),
+        Instr::Fma { .. } => {
+            Dot { a: to, b: to, acc: to, fused: true }.step(arg(2), arg(0), arg(1))
+        }
         Instr::Compare { op, .. } => op.apply(dtype(0), arg(0), arg(1)).into(),
         Instr::Narrow { .. } => num::convert(arg(0), dtype(0), to, Round::Even, false),
         Instr::Convert { round, sat, scale: None, bias: None, .. } => {
@@ -49,6 +54,20 @@ fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
         Instr::Scatter { acc: false, .. } => arg(0),
         Instr::Scatter { acc: true, .. } => reduce(ReduceOp::Sum),
         Instr::Reduce { op, .. } | Instr::Pool { op, .. } => reduce(op),
+        Instr::Scan { op, .. } => {
+            let [so_far, term] = scan_step(bound, index);
+            op.combiner().apply(to, so_far, term)
+        }
+        Instr::ArgReduce { op, .. } => {
+            let (mut best, mut found, mut place) = (arg(0), 0, 0);
+            reduced(bound, index, &mut |bits| {
+                if op.prefers(dtype(0), bits, best) {
+                    (best, found) = (bits, place);
+                }
+                place += 1;
+            });
+            found
+        }
         Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
             let (dot, mut sum) =
                 (Dot { a: dtype(0), b: dtype(1), acc: to, fused: !unfused }, start(0));
@@ -59,23 +78,51 @@ fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
     }
 }
 
-/// What a reduction or a pool combines into `dst[index]`, in order and in the type of `dst`.
+/// What a reduction, a scan or a pool combines into `dst[index]`, in order and in the type of `dst`.
 pub fn terms(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn FnMut(u64)) {
     let src = bound.source(0);
     let widen = |bits| num::widen(bits, src.layout.dtype, op.dst.dtype);
-    if let Instr::Pool { .. } = op.instr {
-        for tap in indices(&op.window.size.map(|len| len as usize)) {
-            let term = under(src, &op.window, [index[0], index[1]], &index[2..], &tap);
-            visit(term.map_or(op.fill(), widen));
+    match op.instr {
+        Instr::Pool { .. } => {
+            for tap in indices(&op.window.size.map(|len| len as usize)) {
+                let term = under(src, &op.window, [index[0], index[1]], &index[2..], &tap);
+                visit(term.map_or(op.fill(), widen));
+            }
         }
+        Instr::Scan { .. } => scan_step(bound, index).into_iter().for_each(visit),
+        Instr::Iota { .. } => (0..2).for_each(|which| visit(bound.source(which).get(index))),
+        _ => reduced(bound, index, &mut |bits| visit(widen(bits))),
+    }
+}
+
+/// The elements of the first source that lie along the dimensions which are 1 in `dst`.
+fn reduced(bound: &Bound<'_>, index: &[usize], visit: &mut dyn FnMut(u64)) {
+    let src = bound.source(0);
+    let lens = src.layout.shape.iter().zip(&bound.dst.layout.shape);
+    let reduced: Dims<_> = lens.map(|(&len, &kept)| if kept == 1 { len } else { 1 }).collect();
+    for inner in indices(&reduced) {
+        let at: Dims<_> = index.iter().zip(&inner).map(|(outer, inner)| outer + inner).collect();
+        visit(src.get(&at));
+    }
+}
+
+/// The element of `dst` before `index`, or the row's start; and the term that a scan adds to it.
+fn scan_step(bound: &Bound<'_>, index: &[usize]) -> [u64; 2] {
+    let (src, dst) = (bound.source(0), bound.dst.view());
+    let so_far = match index {
+        [row @ .., column @ 1..=usize::MAX] => dst.get(&join(&[row, &[column - 1]])),
+        _ => bound.source(1).get(index),
+    };
+    [so_far, num::widen(src.get(index), src.layout.dtype, dst.layout.dtype)]
+}
+
+/// `start + count * step`.
+pub fn ramp(dtype: DType, start: u64, step: u64, count: usize) -> u64 {
+    if dtype.is_float() {
+        let value = num::to_f64(start, dtype) + count as f64 * num::to_f64(step, dtype);
+        num::convert(value.to_bits(), DType::F64, dtype, Round::Even, false)
     } else {
-        let lens = src.layout.shape.iter().zip(&op.dst.shape);
-        let reduced: Dims<_> = lens.map(|(&len, &kept)| if kept == 1 { len } else { 1 }).collect();
-        for inner in indices(&reduced) {
-            let at: Dims<_> =
-                index.iter().zip(&inner).map(|(outer, inner)| outer + inner).collect();
-            visit(widen(src.get(&at)));
-        }
+        num::wrap(start.wrapping_add(step.wrapping_mul(count as u64)) as i64, dtype)
     }
 }
 

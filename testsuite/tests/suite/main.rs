@@ -4,6 +4,7 @@ mod cases;
 mod compiler;
 mod exec;
 mod hardware;
+mod instructions;
 mod numbers;
 mod onnx;
 mod precision;

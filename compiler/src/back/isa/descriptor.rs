@@ -104,7 +104,7 @@ impl Emitter<'_> {
         let reads: Vec<_> = shape.iter().chain([&address.byte]).filter_map(|int| int.reg).collect();
         let (ty, least) = (described.dtype, self.earliest(&reads, described.may_fault()));
         let dst = TReg(self.descriptors.claim(Some(described), least, &self.code));
-        let instr = Instr::Tensor { ty, dst, address, shape, strides };
+        let instr = Instr::Tensor { reinterprets: false, ty, dst, address, shape, strides };
         self.issue(self.descriptors.depth(dst.0), instr, &reads);
         dst
     }

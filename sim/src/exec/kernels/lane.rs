@@ -24,6 +24,16 @@ pub trait Lane: Pod + PartialOrd + Send + Sync {
     fn unary(op: UnaryOp, x: Self) -> Self;
     fn binary(op: BinaryOp, a: Self, b: Self) -> Self;
 
+    /// `self * b + c`, rounded once.
+    #[inline(always)]
+    fn fma(self, b: Self, c: Self) -> Self {
+        match Self::DTYPE {
+            DType::F32 => Self::from_f32(self.to_f32().mul_add(b.to_f32(), c.to_f32())),
+            DType::F64 => Self::from_f64(self.to_f64().mul_add(b.to_f64(), c.to_f64())),
+            _ => Self::binary(BinaryOp::Add, Self::binary(BinaryOp::Mul, self, b), c),
+        }
+    }
+
     /// The nearest whole number, ties to even.
     #[inline(always)]
     fn whole(self) -> Self {

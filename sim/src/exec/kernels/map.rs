@@ -64,12 +64,10 @@ impl Kernels {
                     );
                 });
             }
-            _ => match dtypes[map.bound.sources.len()] {
-                DType::F64 => map.arithmetic::<f64>(op.instr)?,
-                DType::I64 => map.arithmetic::<i64>(op.instr)?,
-                dtype if dtype.is_float() => map.arithmetic::<f32>(op.instr)?,
-                _ => map.arithmetic::<i32>(op.instr)?,
-            },
+            Instr::Fma { .. } if to.is_narrow_float() => {
+                map.run::<f32>(&|a, b, c| simd!(arch, zip(a, b, c, num::fma_to_odd)));
+            }
+            _ => in_lanes!(dtypes[map.bound.sources.len()], L => map.arithmetic::<L>(op.instr)?),
         }
         Some(())
     }
@@ -86,6 +84,7 @@ impl Map<'_, '_> {
             }
             Instr::Unary { op, .. } => self.run::<L>(&|x, _, _| lane::unary(arch, op, x)),
             Instr::Binary { op, .. } => self.run::<L>(&|a, b, _| lane::fold(arch, op, a, b)),
+            Instr::Fma { .. } => self.run::<L>(&|a, b, c| simd!(arch, zip(a, b, c, L::fma))),
             Instr::Compare { op, .. } => self.run::<L>(&|a, b, c| {
                 specialise!(
                     arch,

@@ -15,6 +15,22 @@ macro_rules! simd {
     };
 }
 
+/// Runs `$body` with `$Lane` the [lane](lane::Lane) in which a type computes.
+macro_rules! in_lanes {
+    ($dtype:expr, $Lane:ident => $body:expr) => {
+        match $dtype {
+            DType::F64 => in_lanes!(@ $Lane = f64, $body),
+            DType::I64 => in_lanes!(@ $Lane = i64, $body),
+            dtype if dtype.is_float() => in_lanes!(@ $Lane = f32, $body),
+            _ => in_lanes!(@ $Lane = i32, $body),
+        }
+    };
+    (@ $Lane:ident = $Type:ty, $body:expr) => {{
+        type $Lane = $Type;
+        $body
+    }};
+}
+
 /// A closure that could be called again is called once through a shim. That need not be inlined,
 /// and its body is then compiled without the instruction set.
 #[inline(always)]
@@ -26,10 +42,12 @@ mod block;
 mod codec;
 mod conv;
 mod gemm;
+mod iota;
 mod lane;
 mod map;
 mod planes;
 mod reduce;
+mod search;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -76,6 +94,7 @@ impl Kernels {
             Instr::LoadV { .. }
             | Instr::StoreV { .. }
             | Instr::MoveV { .. }
+            | Instr::BitcastV { .. }
             | Instr::Gather { .. }
             | Instr::Scatter { acc: false, .. }
             | Instr::Fill { .. } => {
@@ -109,12 +128,11 @@ impl Kernels {
                     _ => self.product::<Wrapping32>(op, bound),
                 }
             }
-            _ => match op.dst.dtype {
-                DType::F64 => self.reduction::<f64>(op, bound),
-                DType::I64 => self.reduction::<i64>(op, bound),
-                dtype if dtype.is_float() => self.reduction::<f32>(op, bound),
-                _ => self.reduction::<i32>(op, bound),
-            },
+            Instr::Iota { .. } => in_lanes!(op.dst.dtype, L => self.iota::<L>(bound)),
+            Instr::ArgReduce { op: which, .. } => {
+                in_lanes!(op.source(0).dtype, L => self.search::<L>(which, bound))
+            }
+            _ => in_lanes!(op.dst.dtype, L => self.reduction::<L>(op, bound)),
         }
     }
 

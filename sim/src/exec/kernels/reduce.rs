@@ -1,4 +1,4 @@
-//! Reductions and pools. Many outputs advance together, each through its own terms in order.
+//! Reductions, scans and pools. Many outputs advance together, each through its own terms in order.
 
 use pulp::Arch;
 use tensim_isa::{DType, Instr, Op, ReduceOp};
@@ -11,9 +11,9 @@ use crate::exec::nest::Nest;
 use crate::exec::view::{Bound, View, ViewMut};
 
 /// The most outputs that advance together.
-const OUTPUTS: usize = 64;
+pub const OUTPUTS: usize = 64;
 /// The most terms that are loaded at a time.
-const TERMS: usize = 4096;
+pub const TERMS: usize = 4096;
 
 /// How running results start, go on and end.
 #[derive(Clone, Copy)]
@@ -46,7 +46,8 @@ impl Fold {
 
 impl Kernels {
     pub(super) fn reduction<L: Lane>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let (src, dst) = (bound.apart(0), &mut bound.dst);
+        let (src, init) = (bound.apart(0), bound.sources.get(1).copied().flatten());
+        let dst = &mut bound.dst;
         let (arch, dtype) = (self.arch, dst.layout.dtype);
         let (window, fill) = (&op.window, op.fill());
         match *op.instr {
@@ -55,6 +56,9 @@ impl Kernels {
             }
             Instr::Scatter { acc, .. } => {
                 self.reduce::<L>(Fold { arch, op: ReduceOp::Sum, dtype, acc }, dst, src)
+            }
+            Instr::Scan { op, .. } => {
+                self.scan::<L>(Fold { arch, op, dtype, acc: false }, dst, src, init?)
             }
             Instr::Pool { op, acc, .. } => {
                 let outputs = [dst.layout.shape[2], dst.layout.shape[3]];
@@ -89,6 +93,36 @@ impl Kernels {
                     }
                 }
                 store(fold.arch, fold.dtype, dst.bytes, output, (results, 0));
+            }
+        }
+    }
+
+    fn scan<L: Lane>(&mut self, fold: Fold, dst: &mut ViewMut<'_>, src: View<'_>, init: View<'_>) {
+        let (layout, last) = (dst.layout, dst.layout.shape.len() - 1);
+        let mut rows = Nest::over([layout, src.layout, init.layout], |dim| dim != last).sorted();
+        let (across, len) = (rows.pop(), layout.shape[last]);
+        let [results, terms, _] = &mut self.buffers;
+        let (results, terms) = (results.lanes::<L>(OUTPUTS), terms.lanes::<L>(TERMS));
+        for at in rows.offsets() {
+            for first in (0..across.len).step_by(OUTPUTS) {
+                let (at, width) = (across.advance(at, first), OUTPUTS.min(across.len - first));
+                let block = |which: usize, along| {
+                    Block::new(at[which], along, (width, across.steps[which]))
+                };
+                let results = &mut results[..width];
+                load(fold.arch, fold.dtype, init.bytes, block(2, (1, 0)), (results, 0));
+                for step in (0..len).step_by(TERMS / width) {
+                    let [to, from] = [(0, layout), (1, src.layout)].map(|(which, layout)| {
+                        block(which, (len, layout.steps[last]))
+                            .part([step, 0], [TERMS / width, width])
+                    });
+                    load(fold.arch, src.layout.dtype, src.bytes, from, (terms, width));
+                    for row in terms[..from.rows * width].chunks_exact_mut(width) {
+                        fold.step(results, row);
+                        row.copy_from_slice(results);
+                    }
+                    store(fold.arch, fold.dtype, dst.bytes, to, (terms, width));
+                }
             }
         }
     }

@@ -7,8 +7,8 @@ use pulp::Arch;
 use tensim_isa::instr::{Int, Source, TReg, Value};
 use tensim_isa::op::Operand::{self, Scalar, Tensor};
 use tensim_isa::{
-    BinaryOp, CompareOp, DType, Descriptor, Instr, Machine, Memory, Number, Op, ReduceOp, Round,
-    UnaryOp, Window, num,
+    ArgOp, BinaryOp, CompareOp, DType, Descriptor, Instr, Machine, Memory, Number, Op, ReduceOp,
+    Round, UnaryOp, Window, num,
 };
 
 use super::Kernels;
@@ -156,7 +156,7 @@ fn elementwise_operations() {
     for _ in 0..2500 {
         let (shape, any, other) = (shape(rng), dtype(rng, |_| true), dtype(rng, |_| true));
         let (float, integer) = (dtype(rng, DType::is_float), dtype(rng, DType::is_integer));
-        let kind = rng.u8(..12);
+        let kind = rng.u8(..14);
         let [to, first, second, third] = match kind {
             0..=2 => [other, any, float, float],
             3 => [integer, float, float, integer],
@@ -189,6 +189,7 @@ fn elementwise_operations() {
             5 => (Instr::Select { dst: T, cond: T, a: S, b: S }, &[src, b, c]),
             6 => (Instr::Compare { op: pick(rng, &CompareOp::ALL), dst: T, a: S, b: S }, &[a, b]),
             7 | 8 if unary.accepts(any) => (Instr::Unary { op: unary, dst: T, src: T }, &[src]),
+            12.. if any != DType::Bool => (Instr::Fma { dst: T, a: S, b: S, c: S }, &[a, b, c]),
             9.. if binary.accepts(any) => {
                 (Instr::Binary { op: binary, dst: T, a: S, b: S }, &[a, b])
             }
@@ -248,6 +249,43 @@ fn reductions_and_pools() {
             (Instr::Reduce { op, acc, dst: T, src: T }, &[Tensor(src)])
         };
         compare(rng, Op { window, ..Op::new(&instr, dst, sources) }, 40);
+    }
+}
+
+#[test]
+fn ramps_scans_and_searches() {
+    let rng = &mut Rng::with_seed(5);
+    for _ in 0..900 {
+        let whole = Some(shape(rng)).filter(|shape| !shape.is_empty()).unwrap_or(vec![5000]);
+        let op = pick(rng, &ReduceOp::ALL);
+        let from = dtype(rng, |dtype| op.combiner().accepts(dtype));
+        let to = dtype(rng, |dtype| dtype.holds(from));
+        let (src, dst) = (
+            Tensor(&tensor(rng, Memory::NBout, from, &whole, false)),
+            &tensor(rng, Memory::NBout, to, &whole, true),
+        );
+        let [start, step] = [(); 2].map(|()| Scalar(to, element(rng, to, 4)));
+        match rng.u8(..3) {
+            0 if to != DType::Bool => {
+                let iota = Instr::Iota { dst: T, start: ZERO, step: ZERO };
+                compare(rng, Op::new(&iota, dst, &[start, step]), 1);
+            }
+            1 => {
+                let column = [&whole[..whole.len() - 1], &[1]].concat();
+                let column = tensor(rng, Memory::NBout, to, &column, false);
+                let init = if rng.bool() { Tensor(&column) } else { start };
+                let scan = Instr::Scan { op, dst: T, src: T, init: Some(S) };
+                compare(rng, Op::new(&scan, dst, &[src, init]), 40);
+            }
+            _ => {
+                let kept: Vec<_> =
+                    whole.iter().map(|&len| if rng.bool() { len } else { 1 }).collect();
+                let index = pick(rng, &[DType::I32, DType::I64, DType::U32]);
+                let places = &tensor(rng, Memory::NBout, index, &kept, true);
+                let search = Instr::ArgReduce { op: pick(rng, &ArgOp::ALL), dst: T, src: T };
+                compare(rng, Op::new(&search, places, &[src]), 20);
+            }
+        }
     }
 }
 
