@@ -11,6 +11,7 @@ mod stages;
 mod sweep;
 mod test;
 mod tune;
+mod verify;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

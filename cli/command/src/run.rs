@@ -5,16 +5,18 @@ use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tensim_flags::{CompileFlags, MachineFlags, RunFlags};
+use tensim_flags::{CompileFlags, ExpectFlags, MachineFlags, RunFlags};
+use tensim_library::expect::Subject;
 use tensim_library::program::Text;
 use tensim_library::run::{NamedTensor, Views};
-use tensim_library::{Inputs, Machine, Program, Result, Run, RunOptions, Source};
+use tensim_library::{Inputs, Machine, Program, Result, Run, RunOptions};
 use tensim_output::{Contents, Destination, Output, TensorWriter};
 use tensim_sim::exec::{Element, Watch};
 use tensim_sim::report::TraceOptions;
 
 use super::console::{self, Progress};
 use super::narrator::Narrator;
+use super::verify::verify;
 use super::{keep_apart, optional};
 
 pub const EXAMPLES: &str = "\
@@ -22,6 +24,7 @@ Examples:
   tensim run dense.arr --set nbin.size=64KiB --profile
   tensim run dense.arr --in inputs.npz --out outputs.npz --check
   tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
+  tensim run kernel.tasm --oracle kernel.arr --rtol 1e-3
   tensim run model.onnx -D batch_size=1 --timing-only --html report.html
   tensim run gemm.tasm --timing-only --json report.json --trace trace.json
   tensim run Resnet18.csv -m scale.cfg --all-layers";
@@ -45,6 +48,8 @@ pub struct RunCommand {
     /// Write all outputs by name, as .npz or .safetensors; or the only one as .npy
     #[arg(long, value_name = "FILE", conflicts_with = "timing_only")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    expect: ExpectFlags,
     #[command(flatten)]
     show: ShowFlags,
 }
@@ -107,12 +112,13 @@ impl RunCommand {
         let inputs = self.run.inputs.load(Path::new(""));
         let to = self.destinations(&inputs)?;
         let machine = self.machine.load(Path::new(""))?;
-        let source =
-            Source::open(&self.file, &self.compile.import.options(Path::new(""), &inputs))?;
-        keep_apart(&to.files(), machine.files().chain(source.files()))?;
-        console::show(&[machine.warnings(), source.warnings()].concat());
-        let mut options =
-            self.run.options(&source, self.out.is_some() || !self.show.watch.is_empty());
+        let import = self.compile.import.options(Path::new(""), &inputs);
+        let subject = self.expect.open(&self.file, Path::new(""), &import)?;
+        keep_apart(&to.files(), machine.files().chain(subject.files()))?;
+        console::show(&[machine.warnings(), &subject.warnings()].concat());
+        let Subject { source, inputs, expectation } = subject;
+        let needs_values = self.out.is_some() || expectation.is_some();
+        let mut options = self.run.options(&source, needs_values || !self.show.watch.is_empty());
         options.record = to.html.is_some();
         let source = if options.timing_only { source.without_weights() } else { source };
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
@@ -146,7 +152,8 @@ impl RunCommand {
                 false => "the checks found nothing; without an array program, there is no oracle",
             });
         }
-        Ok(u8::from(!run.findings.is_empty()))
+        let agrees = verify(expectation.as_ref(), &run, &machine, values.as_deref(), &options)?;
+        Ok(u8::from(!run.findings.is_empty() || !agrees))
     }
 
     fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
@@ -174,7 +181,8 @@ impl RunCommand {
         // A bar would tear the lines that are printed meanwhile.
         let bar = (!show.log && show.watch.is_empty()).then(Progress::new);
         let has_reports = [&to.json, &to.html, &to.trace].into_iter().any(Option::is_some);
-        let only_text = to.tensors.is_none() && !has_reports && !options.check;
+        let is_judged = options.check || self.expect.file().is_some();
+        let only_text = to.tensors.is_none() && !has_reports && !is_judged;
         let unheard = || only_text && narrator.is_unheard();
         let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
         let run = program.run_with(

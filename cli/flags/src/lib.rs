@@ -2,6 +2,8 @@
 //!
 //! Their paths are relative to a `folder`: empty on the command line, and the case's own in a test.
 
+mod expect;
+
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -13,6 +15,8 @@ use tensim_library::{
     CompileOptions, Error, ImportOptions, Inputs, Machine, Plan, Precision, Result, RunOptions,
     Source,
 };
+
+pub use self::expect::{ExpectFlags, non_negative};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Machine")]

@@ -5,6 +5,7 @@
 
 mod diagnostic;
 mod error;
+pub mod expect;
 pub mod html;
 pub mod inputs;
 mod machine;

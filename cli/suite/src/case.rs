@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use tensim_diag::{Diagnostic, Sources, Span};
-use tensim_flags::{CompileFlags, MachineFlags, RunFlags, one_of};
+use tensim_flags::{CompileFlags, ExpectFlags, MachineFlags, RunFlags, non_negative, one_of};
 use tensim_library::program::Text;
 use tensim_library::source::SourceKind;
-use tensim_library::tensor::Tolerance;
 use tensim_library::{Error, Result};
 
 use super::golden::Golden;
@@ -28,24 +27,19 @@ pub struct Directive {
     pub run: RunFlags,
     #[arg(long, value_parser = percent)]
     pub max_slowdown: Option<f64>,
-    #[arg(long, conflicts_with_all = ["timing_only", "error"])]
-    pub expect: Option<PathBuf>,
-    #[arg(long, requires = "expect", value_parser = non_negative)]
-    atol: Option<f64>,
-    #[arg(long, requires = "expect", value_parser = non_negative)]
-    rtol: Option<f64>,
+    #[command(flatten)]
+    pub expect: ExpectFlags,
     #[arg(long, value_delimiter = ',', conflicts_with = "error")]
     #[arg(value_parser = one_of(SNAPSHOTS.map(|named| (named.0, named))))]
     pub snapshot: Vec<(&'static str, Snapshot)>,
-    #[arg(long)]
+    #[arg(long, conflicts_with = "reference")]
     pub error: Option<String>,
     #[arg(long, exclusive = true)]
     skip: bool,
 }
 
 /// The flags above that `tensim run` lacks. Each takes a value.
-const TEST_ONLY: [&str; 6] =
-    ["--max-slowdown", "--expect", "--atol", "--rtol", "--snapshot", "--error"];
+const TEST_ONLY: [&str; 3] = ["--max-slowdown", "--snapshot", "--error"];
 
 /// A text that a golden can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +61,6 @@ const SNAPSHOTS: [(&str, Snapshot); 9] = [
     ("profile", Snapshot::Profile),
 ];
 
-fn non_negative(text: &str) -> Result<f64, &'static str> {
-    let value = text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
-    value.ok_or("expected a number, 0 or more")
-}
-
 /// The sign is required, since 0.05 might mean either 5% or 0.05%.
 pub fn percent(text: &str) -> Result<f64, &'static str> {
     let number = if text == "0" { Some(text) } else { text.strip_suffix('%') };
@@ -87,12 +76,6 @@ impl Directive {
             cause.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
         })?;
         Ok(Self { text: text.to_owned(), ..directive })
-    }
-
-    pub fn tolerance(&self) -> Option<Tolerance> {
-        let tolerance =
-            Tolerance { absolute: self.atol.unwrap_or(0.0), relative: self.rtol.unwrap_or(0.0) };
-        self.atol.or(self.rtol).map(|_| tolerance)
     }
 
     /// The flags that make `tensim run` do the same.

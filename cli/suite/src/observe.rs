@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf, is_separator};
 
+use tensim_library::expect::Subject;
 use tensim_library::run::{NamedTensor, Views};
-use tensim_library::tensor::{TensorFile, mismatch};
 use tensim_library::text::hash;
-use tensim_library::{Diagnostic, Machine, Program, Report, Result, Run, Source, Tensor};
+use tensim_library::{Diagnostic, Machine, Program, Report, Result, Run, Tensor};
 
 use super::case::{Directive, Snapshot};
 use super::golden::{Digest, Record, Timing};
@@ -46,7 +46,7 @@ pub fn observe(
     };
     let unmet = |remark| Failure { remark, is_the_runs: false };
     match (failure, &directive.error) {
-        (None, None) => observed.expect(folder, directive).map_err(unmet)?,
+        (None, None) => {}
         (None, Some(text)) => {
             let text = format!("`{text}` was expected, but there was no error");
             return Err(unmet(Remark(Verdict::Wrong, text)));
@@ -58,9 +58,8 @@ pub fn observe(
             observed.diagnostics.extend(errors);
         }
         (Some((verdict, errors)), _) => {
-            // `--expect` asks for values, which a run might not compute without it.
             let remark = Remark(verdict, Diagnostic::join(&errors));
-            return Err(Failure { remark, is_the_runs: directive.expect.is_none() });
+            return Err(Failure { remark, is_the_runs: true });
         }
     }
     let record = &mut observed.record;
@@ -97,19 +96,23 @@ impl Observation {
     ) -> Result<Vec<Diagnostic>> {
         let machine = directive.machine.load(folder)?;
         let inputs = directive.run.inputs.load(folder);
-        let source = Source::open(case, &directive.compile.import.options(folder, &inputs))?;
-        let named = directive.compile.files().chain(directive.expect.as_deref());
-        files.extend(named.map(|path| folder.join(path)));
-        files.extend(machine.files().chain(inputs.paths()).chain(source.files()).map(Into::into));
-        self.diagnostics = [machine.warnings(), source.warnings()].concat();
+        let import = directive.compile.import.options(folder, &inputs);
+        let subject = directive.expect.open(case, folder, &import)?;
+        files.extend(directive.compile.files().map(|path| folder.join(path)));
+        files.extend(machine.files().chain(inputs.paths()).chain(subject.files()).map(Into::into));
+        self.diagnostics = [machine.warnings(), &subject.warnings()].concat();
+        let Subject { source, inputs, expectation } = subject;
         let program = source.compile(&machine, &directive.compile.options(folder)?)?;
-        let options = directive.run.options(&source, directive.expect.is_some());
+        let options = directive.run.options(&source, expectation.is_some());
         let values = inputs.open()?.values(&program, &options)?;
         let profile = directive.snapshot.iter().any(|&(_, it)| it == Snapshot::Profile);
         let views = Views { profile, ..Views::default() };
-        let Run { report, outputs, findings, warnings, .. } =
+        let Run { report, outputs, mut findings, warnings, .. } =
             program.run_with(&machine, values.as_deref(), &options, views)?;
         self.warnings = warnings;
+        if let Some((expectation, values)) = expectation.as_ref().zip(values.as_deref()) {
+            findings.extend(expectation.differences(&outputs, &machine, values, &options)?);
+        }
 
         for &(name, snapshot) in &directive.snapshot {
             let text = match snapshot {
@@ -125,24 +128,6 @@ impl Observation {
         self.outputs = outputs;
         self.unchecked = values.filter(|_| !options.check).map(|values| (program, values));
         Ok(findings)
-    }
-
-    /// Compares the outputs with the file of `--expect`.
-    fn expect(&self, folder: &Path, directive: &Directive) -> Result<(), Remark> {
-        let Some(path) = &directive.expect else { return Ok(()) };
-        let file = TensorFile::open(&folder.join(path))?;
-        let mut wrong = Vec::new();
-        for (name, actual) in &self.outputs {
-            let key = (self.outputs.len() > 1).then_some(name.as_str());
-            let expected = file.read(name, key, actual.dtype())?;
-            wrong.extend(mismatch(
-                name,
-                &actual.0,
-                (&path.to_string_lossy(), &expected),
-                directive.tolerance(),
-            ));
-        }
-        if wrong.is_empty() { Ok(()) } else { Err(Remark(Verdict::Wrong, wrong.join("\n"))) }
     }
 
     pub fn against_oracle(&self) -> Result<Vec<Remark>> {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use tensim_library::source::SourceKind;
+use tensim_library::source::{Foreign, SourceKind};
 use tensim_library::text::hash;
-use tensim_library::{Error, ImportOptions, Result, Source};
+use tensim_library::{ImportOptions, Result, Source};
 
 /// A source to sweep.
 #[derive(Clone, Debug)]
@@ -31,8 +31,7 @@ pub(super) struct Import {
     pub source: Result<Source>,
     /// Changes with the file, and with whatever else the import read.
     pub hash: String,
-    /// The `-D` names that were left out because this source has none such, with what it said.
-    pub foreign: Vec<(String, Error)>,
+    pub foreign: Foreign,
 }
 
 impl Opened {
@@ -59,17 +58,7 @@ impl Opened {
 
     pub fn import(&self, set: usize, options: impl FnOnce() -> ImportOptions) -> &Import {
         self.imports[set].get_or_init(|| {
-            let (mut options, mut foreign) = (options(), vec![]);
-            let source = loop {
-                let outcome = self.kind.import(&self.path, self.bytes.clone(), &options);
-                let outcome = outcome.map(|(source, _)| source);
-                let Err(error) = &outcome else { break outcome };
-                let unused = error.diagnostics().iter().find_map(|it| it.unused_define.as_deref());
-                let is_given = |name: &&str| options.defines.iter().any(|(it, _)| it == name);
-                let Some(name) = unused.filter(is_given).map(String::from) else { break outcome };
-                options.defines.retain(|(other, _)| *other != name);
-                foreign.push((name, error.clone()));
-            };
+            let (source, foreign) = self.kind.import_own(&self.path, &self.bytes, options());
             let meaning = source.as_ref().map_or_else(|it| it.to_string().into(), Source::meaning);
             let hash = format!("{}{}", self.hash, hash(&meaning));
             Import { source: source.map(Source::without_weights), hash, foreign }

@@ -3,6 +3,7 @@
 mod build;
 mod c;
 mod diff;
+mod expect;
 mod html;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -15,11 +15,11 @@ enum Side {
 
 impl Source {
     /// The inputs of its program.
-    pub(super) fn inputs(&self) -> Vec<Declaration<'_>> {
+    pub(crate) fn inputs(&self) -> Vec<Declaration<'_>> {
         self.declarations(Side::Input)
     }
 
-    pub(super) fn outputs(&self) -> Vec<Declaration<'_>> {
+    pub(crate) fn outputs(&self) -> Vec<Declaration<'_>> {
         self.declarations(Side::Output)
     }
 

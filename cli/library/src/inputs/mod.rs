@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::built_in::{Binding, BuiltIn};
 pub use self::offers::Offers;
-use crate::{Result, Tensor};
+use crate::{Result, Source, Tensor};
 
 /// The inputs for a run. Files are read when it starts, and only for the tensors that it needs.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +86,17 @@ impl Inputs {
     pub(crate) fn before(mut self, others: &Self) -> Self {
         self.given.extend(others.given.iter().cloned());
         self
+    }
+
+    /// Those of these that give `source` an input.
+    pub(crate) fn read_by(&self, source: &Source) -> Result<Self> {
+        let (names, mut kept) = (source.input_names(), vec![]);
+        for given in &self.given {
+            let alone = Self { given: vec![given.clone()], seed: None };
+            let offers = alone.open()?;
+            kept.extend(names.iter().any(|it| offers.first(it).is_some()).then(|| given.clone()));
+        }
+        Ok(Self { given: kept, seed: self.seed })
     }
 
     /// Opens the files, but reads no values.

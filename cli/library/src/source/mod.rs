@@ -2,6 +2,7 @@
 
 pub mod c;
 mod onnx;
+mod several;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use tensim_compiler::{array, front, tensor};
 use tensim_diag::{FileId, Sources};
 
+pub use self::several::Foreign;
 use crate::inputs::{BuiltIn, Offers};
 use crate::text::{has_extension, list};
 use crate::{Diagnostic, Error, Inputs, Result};
@@ -199,6 +201,10 @@ impl Source {
     /// The other files that it reads: includes, headers and data.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.sources.paths.iter().map(PathBuf::as_path)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.file.0
     }
 
     /// The same file again, with `inputs` in place of any that it was given under their names.
