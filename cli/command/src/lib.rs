@@ -64,7 +64,7 @@ enum Command {
     Disasm(build::Disasm),
     /// Run golden regression suites
     #[command(after_help = test::EXAMPLES)]
-    Test(test::Test),
+    Test(Box<test::Test>),
     /// Time workloads at every combination of some keys' values
     #[command(after_help = sweep::EXAMPLES)]
     Sweep(Box<sweep::SweepCommand>),

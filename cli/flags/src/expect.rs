@@ -30,6 +30,12 @@ pub fn non_negative(text: &str) -> Result<f64, &'static str> {
     value.ok_or("expected a number, 0 or more")
 }
 
+/// What `--atol` and `--rtol` allow, if either is given.
+pub fn tolerance(atol: Option<f64>, rtol: Option<f64>) -> Option<Tolerance> {
+    let tolerance = Tolerance { absolute: atol.unwrap_or(0.0), relative: rtol.unwrap_or(0.0) };
+    atol.or(rtol).map(|_| tolerance)
+}
+
 impl ExpectFlags {
     /// The file that holds or computes the expected outputs.
     pub fn file(&self) -> Option<&Path> {
@@ -37,9 +43,7 @@ impl ExpectFlags {
     }
 
     pub fn tolerance(&self) -> Option<Tolerance> {
-        let tolerance =
-            Tolerance { absolute: self.atol.unwrap_or(0.0), relative: self.rtol.unwrap_or(0.0) };
-        self.atol.or(self.rtol).map(|_| tolerance)
+        tolerance(self.atol, self.rtol)
     }
 
     /// Opens the source at `path`, and what its outputs are compared with.

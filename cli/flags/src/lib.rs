@@ -4,6 +4,7 @@
 
 mod expect;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -16,7 +17,7 @@ use tensim_library::{
     Source,
 };
 
-pub use self::expect::{ExpectFlags, non_negative};
+pub use self::expect::{ExpectFlags, non_negative, tolerance};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Machine")]
@@ -29,11 +30,16 @@ pub struct MachineFlags {
     pub set: Vec<String>,
 }
 
+/// Whether `-m` takes `name` for a preset, and not for a file.
+pub fn is_preset(name: &str) -> bool {
+    PRESETS.iter().any(|preset| preset.name == name)
+}
+
 impl MachineFlags {
     pub fn load(&self, folder: &Path) -> Result<Machine> {
         let machine = match &self.machine {
             None => Machine::default(),
-            Some(name) if PRESETS.iter().any(|preset| preset.name == name) => Machine::load(name)?,
+            Some(name) if is_preset(name) => Machine::load(name)?,
             Some(path) => Machine::load(folder.join(path))?,
         };
         if self.set.is_empty() { Ok(machine) } else { machine.with(&self.set) }
@@ -51,6 +57,13 @@ pub struct ImportFlags {
 }
 
 impl ImportFlags {
+    /// The same flags, for another program's command line.
+    pub fn words(&self, folder: &Path) -> Vec<OsString> {
+        let defines = self.defines.iter().map(|define| ["-D".into(), define.into()]);
+        let folders = self.include_dirs.iter().map(|dir| ["-I".into(), folder.join(dir).into()]);
+        defines.chain(folders).flatten().collect()
+    }
+
     pub fn options(&self, folder: &Path, inputs: &Inputs) -> ImportOptions {
         let mut options = ImportOptions::default();
         options.inputs = inputs.clone();
@@ -74,12 +87,12 @@ pub struct CompileFlags {
     pub import: ImportFlags,
     /// -O0 gives the plainest correct code; the default is every pass
     #[arg(short = 'O', value_name = "0", value_parser = ["0"], hide_possible_values = true)]
-    level: Option<String>,
+    pub level: Option<String>,
     #[arg(long, value_name = "PASS,...", value_delimiter = ',', help = disable_help())]
     disable: Vec<String>,
     /// How well `rle` tells tiles apart [default: merge]
     #[arg(long, value_name = "type|field|merge")]
-    alias: Option<String>,
+    pub alias: Option<String>,
     /// Round the operands of every matmul and conv to this, and add as before
     #[arg(long, value_name = "TYPE", value_parser = precision())]
     pub precision: Option<Precision>,
@@ -88,7 +101,7 @@ pub struct CompileFlags {
     pub plan: Option<PathBuf>,
     /// Pin tiles and loop orders, in the form that `--emit schedule` writes
     #[arg(long, value_name = "FILE")]
-    schedule: Option<PathBuf>,
+    pub schedule: Option<PathBuf>,
 }
 
 /// Reads one of some values by its name.

@@ -108,6 +108,12 @@ impl Source {
         self.prepare(options, &mut self.0.sources.clone()).map(drop)
     }
 
+    /// Refuses options with which compiling would fail for every source.
+    #[doc(hidden)]
+    pub fn check_options(options: &CompileOptions) -> Result<()> {
+        options.resolve(&mut Sources::default()).map(drop)
+    }
+
     fn prepare(
         &self,
         options: &CompileOptions,

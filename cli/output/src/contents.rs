@@ -22,6 +22,8 @@ pub enum Contents {
     Schedule,
     Plan,
     Report,
+    /// Those of a suite.
+    Results,
     Tuning,
     Trace,
     Table,
@@ -60,7 +62,9 @@ impl Contents {
         match self {
             Self::Source("tbin") => head.starts_with(&MAGIC),
             Self::Source(_) | Self::Text => !head.contains(&0),
-            Self::Plan | Self::Report | Self::Tuning | Self::Trace => Self::of_json(text) == self,
+            Self::Plan | Self::Report | Self::Results | Self::Tuning | Self::Trace => {
+                Self::of_json(text) == self
+            }
             Self::Schedule => Self::of_yaml(text) == self,
             Self::Table => Self::of_csv(text) == self,
             Self::Tensors | Self::Other(_) => false,
@@ -71,6 +75,7 @@ impl Contents {
     fn of_json(head: &str) -> Self {
         let kind = |key| match key {
             "timing_model" => Some(Self::Report),
+            "results" if head.contains("\"blessed_cycles\"") => Some(Self::Results),
             "held_out" => Some(Self::Tuning),
             "traceEvents" => Some(Self::Trace),
             "precision" | "products" if head.contains("\"format\"") => Some(Self::Plan),
@@ -108,6 +113,7 @@ impl Contents {
             Self::Schedule => "a schedule",
             Self::Plan => "a precision plan",
             Self::Report => "a run's report",
+            Self::Results => "a suite's results",
             Self::Tuning => "a report of tuning",
             Self::Trace => "a trace",
             Self::Table => "a sweep's table",

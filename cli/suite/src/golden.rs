@@ -10,8 +10,9 @@ use tensim_library::tensor::{element_name, value_text};
 use tensim_library::text::hash;
 use tensim_library::{Error, Result};
 
-/// The version of golden files that this release writes, and the newest that it reads.
-const FORMAT: u64 = 1;
+/// The newest version of golden files. It added [`Record::suite`], so a golden without that is
+/// written as version 1, which blessing then leaves as it was.
+const FORMAT: u64 = 2;
 /// An output of at most this many elements is listed in full.
 const MAX_LISTED: u64 = 32;
 /// A longer output is hashed in this many parts, which tells roughly where it went wrong.
@@ -28,6 +29,9 @@ pub struct Golden {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Record {
+    /// The flags that the command line added, if any applied.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub suite: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub flags: String,
     pub exit_code: u8,
@@ -40,6 +44,12 @@ pub struct Record {
     pub timing: Option<Timing>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub snapshots: BTreeMap<String, String>,
+}
+
+impl Record {
+    pub fn cycles(&self) -> Option<u64> {
+        self.timing.as_ref().map(|timing| timing.cycles)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,7 +130,8 @@ fn first_difference<'a>(a: &'a str, b: &'a str) -> Option<(u64, &'a str, &'a str
 
 impl Golden {
     pub fn new(runs: Vec<Record>) -> Self {
-        Self { format: FORMAT, runs }
+        let is_plain = runs.iter().all(|record| record.suite.is_empty());
+        Self { format: if is_plain { 1 } else { FORMAT }, runs }
     }
 
     pub fn path_for(case: &Path) -> PathBuf {
@@ -134,7 +145,13 @@ impl Golden {
         (path.extension()? == "golden").then(|| path.with_extension(""))
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
+    /// The golden of `case`, if it has one.
+    pub fn of(case: &Path) -> Result<Option<Self>> {
+        let path = Self::path_for(case);
+        path.exists().then(|| Self::read(&path)).transpose()
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
             format: u64,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::golden::{Record, Timing};
 use super::observe::Observation;
-use super::{Remark, Verdict};
+use super::verdict::{Remark, Verdict};
 
 /// How many of the layers that slowed down are listed.
 const MAX_LAYERS: usize = 5;
@@ -38,6 +38,7 @@ fn outputs(observed: &Observation, golden: &Record) -> Vec<String> {
         gone.map(|name| format!("the golden's output `{name}` is gone")).collect();
     let changed =
         observed.outputs.iter().filter_map(|(name, tensor)| match golden.outputs.get(name) {
+            Some(_) if observed.excused.contains(name) => None,
             Some(digest) => digest.mismatch(name, &tensor.0),
             None => Some(format!("the golden has no output `{name}`")),
         });

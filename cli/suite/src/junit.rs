@@ -1,4 +1,4 @@
-//! The outcomes of a suite as JUnit XML.
+//! The outcomes of a suite as JUnit XML, with a test case for each run.
 
 use super::{Outcome, Verdict};
 
@@ -21,14 +21,16 @@ pub fn junit(outcomes: &[Outcome]) -> String {
 fn element(outcome: &Outcome) -> Option<&'static str> {
     match outcome.verdict() {
         Verdict::Passed => None,
-        Verdict::Skipped => Some("skipped"),
-        Verdict::Slower | Verdict::Wrong => Some("failure"),
+        Verdict::Skipped | Verdict::ExpectedFailure => Some("skipped"),
+        Verdict::Slower | Verdict::UnexpectedPass | Verdict::NotCompiled | Verdict::Wrong => {
+            Some("failure")
+        }
         Verdict::Refused | Verdict::Faulted => Some("error"),
     }
 }
 
 fn case(outcome: &Outcome) -> String {
-    let (name, seconds) = (escape(&outcome.case.to_string_lossy()), outcome.time.as_secs_f64());
+    let (name, seconds) = (attribute(&outcome.job.name), outcome.time.as_secs_f64());
     let body = element(outcome).map_or(String::new(), |tag| {
         let (message, details) = (outcome.verdict().label(), escape(&outcome.details()));
         format!(r#"<{tag} message="{message}">{details}</{tag}>"#)
@@ -36,6 +38,11 @@ fn case(outcome: &Outcome) -> String {
     format!(
         "<testcase classname=\"tensim\" name=\"{name}\" time=\"{seconds:.3}\">{body}</testcase>\n"
     )
+}
+
+/// A reader would turn white space in an attribute into plain spaces.
+fn attribute(text: &str) -> String {
+    escape(text).replace('\n', "&#10;").replace('\t', "&#9;")
 }
 
 fn escape(text: &str) -> String {

@@ -7,9 +7,11 @@ use tensim::sweep::Row;
 
 use super::{Folder, assert_has};
 
-fn version_1() -> Folder {
+fn version(number: u32) -> Folder {
     let folder = Folder::with(&[]);
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1")).unwrap() {
+    for entry in
+        fs::read_dir(format!("{}/tests/stored/{number}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    {
         let entry = entry.unwrap();
         fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
     }
@@ -18,7 +20,7 @@ fn version_1() -> Folder {
 
 #[test]
 fn a_program_gives_the_bits_of_its_source() {
-    let folder = version_1();
+    let folder = version(1);
     folder.exits(0, "run layer.tbin --out stored.npz");
     folder.exits(0, "run layer.arr --out fresh.npz");
     assert_eq!(folder.bytes("stored.npz"), folder.bytes("fresh.npz"));
@@ -26,36 +28,55 @@ fn a_program_gives_the_bits_of_its_source() {
 
 #[test]
 fn a_machine_keeps_every_key() {
-    let folder = version_1();
+    let folder = version(1);
     let printed = folder.exits(0, "machines machine.yaml").out;
     assert_has(&printed, &folder.text("machine.yaml").lines().collect::<Vec<_>>());
 }
 
 #[test]
 fn a_schedule_still_pins() {
-    let printed =
-        version_1().exits(0, "compile layer.arr --schedule schedule.yaml --emit schedule");
+    let printed = version(1).exits(0, "compile layer.arr --schedule schedule.yaml --emit schedule");
     assert_has(&printed.out, &["tile: { m: 3, n: 4, k: 8 }"]);
 }
 
 #[test]
 fn a_plan_gives_the_same_bits() {
-    let folder = version_1();
+    let folder = version(1);
     folder.exits(0, "run layer.arr --plan plan.json --out fresh.npy");
     assert_eq!(folder.bytes("planned.npy"), folder.bytes("fresh.npy"));
 }
 
 #[test]
 fn a_golden_still_passes() {
-    let folder = version_1();
+    let folder = version(1);
     fs::remove_file(folder.path("layer.tbin")).unwrap();
     fs::remove_file(folder.path("sweep.csv")).unwrap();
     assert_has(&folder.exits(0, "test . --max-slowdown 1000%").out, &["1 passed"]);
 }
 
 #[test]
+fn a_golden_of_several_configurations_still_passes() {
+    let folder = version(2);
+    for flags in ["", "-m tpu-v1 -O0"] {
+        folder.exits(0, &format!("test . --max-slowdown 1000% {flags}"));
+    }
+}
+
+#[test]
+fn a_suites_results_keep_their_keys() {
+    let folder = version(1);
+    let read = || serde_json::from_str::<serde_json::Value>(&folder.text("results.json")).unwrap();
+    let stored = read();
+    folder.exits(0, "test layer.arr --max-slowdown 1000% --json results.json");
+    let fresh = read();
+    for (stored, fresh) in [(&stored, &fresh), (&stored["results"][0], &fresh["results"][0])] {
+        assert!(stored.as_object().unwrap().keys().all(|key| fresh.get(key).is_some()), "{fresh}");
+    }
+}
+
+#[test]
 fn a_report_still_compares() {
-    let folder = version_1();
+    let folder = version(1);
     folder.exits(0, "run layer.arr --set matrix.rows=2 --json fresh.json");
     assert_has(&folder.exits(0, "diff report.json fresh.json").out, &["matrix.rows", "cycles"]);
 }
@@ -63,7 +84,7 @@ fn a_report_still_compares() {
 /// Rows of two versions are never mixed, so a later one may decline to go on. None is ever lost.
 #[test]
 fn a_sweep_keeps_its_rows() {
-    let folder = version_1();
+    let folder = version(1);
     let (table, journal) = (folder.text("sweep.csv"), folder.text("sweep.csv.journal"));
     let rows = journal.lines().skip(1).map(|line| Row::from_json(line).unwrap().values);
     assert!(rows.eq([["1"], ["2"]]));

@@ -136,6 +136,14 @@ impl Expectation {
         Ok(expected.iter().filter_map(compare).map(|it| Diagnostic::unlocated(&it)).collect())
     }
 
+    /// Whether it has something to compare with the output `name`.
+    pub fn covers(&self, name: &str) -> bool {
+        match &self.reference {
+            Reference::File(_) => true,
+            Reference::Oracle(oracle) => oracle.has_output(name),
+        }
+    }
+
     /// What to say if there are no differences.
     pub fn agreement(&self) -> String {
         let how = if self.tolerance.is_some() { "within the tolerance" } else { "bit for bit" };

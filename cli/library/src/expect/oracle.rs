@@ -66,11 +66,14 @@ impl Oracle {
         self.source.files().chain([self.source.path()])
     }
 
+    pub fn has_output(&self, name: &str) -> bool {
+        self.source.outputs().iter().any(|output| output.name == name)
+    }
+
     /// Those of its source, and one for the outputs of `program` that it cannot judge.
     pub fn warnings(&self, program: &Source) -> Vec<Diagnostic> {
-        let known = self.source.outputs();
         let names = program.outputs().into_iter().map(|it| it.name);
-        let others = Vec::from_iter(names.filter(|name| known.iter().all(|it| it.name != *name)));
+        let others = Vec::from_iter(names.filter(|name| !self.has_output(name)));
         let unjudged = (!others.is_empty()).then(|| {
             let oracle = &self.source.0.name;
             let message =

@@ -22,12 +22,22 @@ pub struct SourceKind {
     pub extension: &'static str,
     /// Completes "this file is".
     pub what: &'static str,
+    pub level: Level,
     /// What starts a comment.
     pub comment: Option<&'static str>,
     /// Whether the command computes values without being asked to.
     pub values_by_default: bool,
     takes_defines: bool,
     import: Frontend,
+}
+
+/// Where a kind of source enters the compiler, which decides the options that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Array,
+    Tensor,
+    /// It needs no compiling.
+    Program,
 }
 
 enum Frontend {
@@ -53,6 +63,7 @@ const KINDS: [&SourceKind; 7] = [&ARRAY, &C, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBL
 const ARRAY: SourceKind = SourceKind {
     extension: "arr",
     what: "an array program",
+    level: Level::Array,
     comment: Some("#"),
     values_by_default: true,
     takes_defines: true,
@@ -64,6 +75,7 @@ const ARRAY: SourceKind = SourceKind {
 const ONNX: SourceKind = SourceKind {
     extension: "onnx",
     what: "an ONNX model",
+    level: Level::Array,
     comment: None,
     values_by_default: true,
     takes_defines: true,
@@ -73,6 +85,7 @@ const ONNX: SourceKind = SourceKind {
 const C: SourceKind = SourceKind {
     extension: "c",
     what: "C",
+    level: Level::Array,
     comment: Some("//"),
     values_by_default: true,
     takes_defines: true,
@@ -82,6 +95,7 @@ const C: SourceKind = SourceKind {
 const TOPOLOGY: SourceKind = SourceKind {
     extension: "csv",
     what: "a SCALE-Sim topology",
+    level: Level::Array,
     comment: Some("#"),
     values_by_default: false,
     takes_defines: false,
@@ -95,6 +109,7 @@ const TOPOLOGY: SourceKind = SourceKind {
 const TENSOR: SourceKind = SourceKind {
     extension: "tir",
     what: "tensor IR",
+    level: Level::Tensor,
     comment: Some("#"),
     values_by_default: true,
     takes_defines: true,
@@ -108,6 +123,7 @@ const TENSOR: SourceKind = SourceKind {
 pub const ASSEMBLY: SourceKind = SourceKind {
     extension: "tasm",
     what: "assembly",
+    level: Level::Program,
     comment: Some(";"),
     values_by_default: true,
     takes_defines: true,
@@ -125,6 +141,7 @@ pub const ASSEMBLY: SourceKind = SourceKind {
 pub const BINARY: SourceKind = SourceKind {
     extension: "tbin",
     what: "a binary program",
+    level: Level::Program,
     comment: None,
     values_by_default: true,
     takes_defines: false,

@@ -23,13 +23,11 @@ impl SourceKind {
             let outcome = self.import(path, bytes.clone(), &options).map(|(source, _)| source);
             let Err(error) = &outcome else { return (outcome, foreign) };
             let unused = error.diagnostics().iter().find_map(|it| it.unused_define.as_deref());
-            let names = options.defines.iter().map(|(name, _)| name).chain(&options.switches);
-            let Some(name) = names.into_iter().find(|name| Some(name.as_str()) == unused).cloned()
-            else {
+            let is_given = |name: &&str| options.defines.iter().any(|(it, _)| it == name);
+            let Some(name) = unused.filter(is_given).map(String::from) else {
                 return (outcome, foreign);
             };
             options.defines.retain(|(other, _)| *other != name);
-            options.switches.retain(|other| *other != name);
             foreign.push((name, error.clone()));
         }
     }
@@ -43,7 +41,11 @@ impl Source {
         let open = |own: usize| -> Result<_> {
             let (kind, path, mut options) = (kinds[own], paths[own], options.clone());
             let mut switches = vec![];
-            if !kind.is_c() && kinds[1 - own].is_c() {
+            if kind.is_c() {
+                // With the value that C gives it, a switch can be left out like any other `-D`.
+                let valued = options.switches.drain(..).map(|name| (name, "1".into()));
+                options.defines.splice(..0, valued);
+            } else if kinds[1 - own].is_c() {
                 options.include_dirs.clear();
                 switches = std::mem::take(&mut options.switches);
             }

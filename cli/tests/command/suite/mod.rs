@@ -1,5 +1,10 @@
 //! `test`: how it tells wrong, unable to run and slower apart.
 
+#[cfg(unix)]
+mod compiler;
+mod configurations;
+mod verdicts;
+
 use crate::{DENSE, Folder, assert_has, copy};
 
 /// A blessed suite of one compiled case and one in assembly.
@@ -15,7 +20,7 @@ fn blessed() -> Folder {
     ]);
     assert_has(&folder.exits(1, "test cases").out, &["dense.arr.golden is missing", "--bless"]);
     assert_has(&folder.exits(0, "test cases --bless").out, &["2 goldens written"]);
-    assert_eq!(folder.exits(0, "test cases").out, "2 passed, 1 skipped\n");
+    assert_eq!(folder.exits(0, "test cases").out, "3 passed, 1 skipped\n");
     folder
 }
 
@@ -41,7 +46,7 @@ fn a_slowdown_is_shown_by_layer_unless_it_is_tolerated() {
     let folder = blessed();
     folder.edit("cases/slow.yaml", "100", "110");
     let parts = [
-        "dense.arr: slower",
+        "dense.arr [-m slow.yaml]: slower",
         "layer y",
         "the machine has changed",
         "(cd cases && tensim run dense.arr -m slow.yaml)",
@@ -63,7 +68,7 @@ fn a_wrong_output_is_shown_by_coordinate_and_outranks_the_rest() {
         &folder.exits(1, "test cases --junit r.xml").out,
         &["y[1, 0] is", "but the golden has"],
     );
-    let counts = r#"tests="4" failures="2" errors="1" skipped="1""#;
+    let counts = r#"tests="5" failures="2" errors="1" skipped="1""#;
     assert_has(&folder.text("r.xml"), &[counts, "y = &lt;"]);
 }
 
