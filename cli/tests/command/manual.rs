@@ -68,6 +68,12 @@ fn guarding_a_compiler_change() {
 }
 
 #[test]
+#[ignore = "needs python3"]
+fn testing_your_own_compiler() {
+    replay("docs/walk-throughs/own-compiler.md");
+}
+
+#[test]
 fn inside_the_tiler() {
     replay("docs/tiler.md");
 }
