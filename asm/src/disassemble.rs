@@ -2,13 +2,13 @@
 //!
 //! Nothing is left to inference: addresses, needs, layers and lines are all stated.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
 use tensim_isa::instr::{Address, Int, Spelling, Target};
-use tensim_isa::program::{Origin, Role, Symbol};
-use tensim_isa::{Instr, Memory, Number, Program, Tensor};
+use tensim_isa::program::{Buffer, Named, Origin, Role, Symbol};
+use tensim_isa::{Descriptor, Instr, Memory, Number, Program, Tensor, row_major};
 
 use crate::syntax::{quote, spell};
 
@@ -28,8 +28,7 @@ struct Disassembly<'a> {
     program: &'a Program,
     /// What a label's number follows. No symbol's name is that and a number.
     label_prefix: String,
-    /// The symbols that take up room, by address.
-    symbols: BTreeMap<u64, &'a Symbol>,
+    labels: HashMap<Named, String>,
     /// For each layer, how many earlier ones have its name.
     layer_ids: Vec<u64>,
 }
@@ -37,19 +36,18 @@ struct Disassembly<'a> {
 impl<'a> Disassembly<'a> {
     fn new(program: &'a Program) -> Self {
         let mut label_prefix = String::from("L");
-        let is_label = |symbol: &Symbol, prefix: &str| {
-            symbol.name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<u32>().is_ok())
+        let labels = labels(program);
+        let is_label = |name: &str, prefix: &str| {
+            name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<u32>().is_ok())
         };
-        while program.symbols.iter().any(|symbol| is_label(symbol, &label_prefix)) {
+        while labels.values().any(|name| is_label(name, &label_prefix)) {
             label_prefix.push('_');
         }
-        let symbols = program.symbols.iter().filter(|symbol| symbol.bytes() > 0);
-        let symbols = symbols.map(|symbol| (symbol.address, symbol)).collect();
         let mut seen = HashMap::new();
         let layers = program.layers.iter();
         let layer_ids =
             layers.map(|layer| *seen.entry(&layer.name).and_modify(|id| *id += 1).or_insert(0));
-        Self { program, label_prefix, symbols, layer_ids: layer_ids.collect() }
+        Self { program, label_prefix, labels, layer_ids: layer_ids.collect() }
     }
 
     fn header(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -71,7 +69,7 @@ impl<'a> Disassembly<'a> {
         let Program { code, origins, files, layers, .. } = self.program;
         let targets: BTreeSet<_> = code.iter().filter_map(Instr::target).map(|at| at.0).collect();
         let label = |f: &mut Formatter<'_>, index: usize| match targets.get(&(index as u32)) {
-            Some(&index) => writeln!(f, "{}:", self.target(Target(index))),
+            Some(index) => writeln!(f, "{}{index}:", self.label_prefix),
             None => Ok(()),
         };
         // How many files and layers the text has mentioned. The assembler numbers them as it meets
@@ -94,12 +92,22 @@ impl<'a> Disassembly<'a> {
             }
             last = Some(origin);
             label(f, index)?;
-            let line = format!("{:<11} {}", instr.mnemonic(), instr.operands(self));
+            let line =
+                format!("{:<11} {}", instr.mnemonic(), instr.operands(&self.operands(index)));
             writeln!(f, "{INDENT}{}", line.trim_end())?;
         }
         label(f, code.len())?;
         self.mention_files(f, known_files..files.len())?;
         self.mention_layers(f, known_layers..layers.len())
+    }
+
+    fn operands(&self, index: usize) -> Operands<'_> {
+        let anchor =
+            self.program.anchors.get(&index).and_then(|named| {
+                Some((&*self.labels[named], self.program.find(*named)?.1.address))
+            });
+        let is_bare = matches!(self.program.code[index], Instr::Move { .. } | Instr::Scalar { .. });
+        Operands { text: self, anchor, is_bare }
     }
 
     fn mention_files(&self, f: &mut Formatter<'_>, mut files: Range<usize>) -> fmt::Result {
@@ -122,17 +130,6 @@ impl<'a> Disassembly<'a> {
         Ok(())
     }
 
-    /// What the text calls a symbol. An output that has the name of an input needs another.
-    fn label(&self, symbol: &Symbol) -> String {
-        let symbols = &self.program.symbols;
-        let uses = |name: &str| symbols.iter().filter(|other| other.name == name).count();
-        if symbol.role != Role::Output || uses(&symbol.name) == 1 {
-            return symbol.name.clone();
-        }
-        let mut labels = (1..).map(|number| format!("{}_out{number}", symbol.name));
-        labels.find(|label| uses(label) == 0).expect("numbers do not run out")
-    }
-
     fn layer(&self, index: usize) -> String {
         let name = spell(&self.program.layers[index].name);
         match self.layer_ids[index] {
@@ -145,49 +142,110 @@ impl<'a> Disassembly<'a> {
 impl Display for Disassembly<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.header(f)?;
-        for symbol in &self.program.symbols {
-            writeln!(f, "{}", declaration(symbol, &self.label(symbol)))?;
+        for (symbol, index) in self.program.symbols.iter().zip(0..) {
+            writeln!(f, "{}", declaration(symbol, &self.labels[&Named::Symbol(index)]))?;
             data(f, symbol)?;
+        }
+        for (buffer, index) in self.program.buffers.iter().zip(0..) {
+            writeln!(f, "{}", buffer_declaration(buffer, &self.labels[&Named::Buffer(index)]))?;
         }
         self.code(f)
     }
 }
 
-impl Spelling for Disassembly<'_> {
-    fn target(&self, target: Target) -> String {
-        format!("{}{}", self.label_prefix, target.0)
-    }
+/// How one instruction is written.
+struct Operands<'a> {
+    text: &'a Disassembly<'a>,
+    /// The label and the address of what its address is counted from.
+    anchor: Option<(&'a str, u64)>,
+    /// Whether that address is a plain number, and not an operand in brackets.
+    is_bare: bool,
+}
 
-    /// An address within a symbol is written from the symbol's start.
-    fn address(&self, Address { memory, byte }: Address) -> String {
-        let within = u64::try_from(byte.offset).ok().and_then(|offset| {
-            let (start, symbol) = self.symbols.range(..=offset).next_back()?;
-            (memory == Memory::Dram && offset - start < symbol.bytes()).then_some(symbol)
-        });
-        let Some(symbol) = within else { return format!("{memory}[{}]", self.int(byte)) };
-        let rest = Int { offset: byte.offset - symbol.address as i64, ..byte };
-        match rest {
-            Int { reg: None, offset: 0 } => format!("{memory}[{}]", spell(&self.label(symbol))),
-            rest => format!("{memory}[{} + {}]", spell(&self.label(symbol)), self.int(rest)),
+impl Operands<'_> {
+    fn counted(&self, int: Int) -> String {
+        let Some((label, address)) = self.anchor else { return self.int(int) };
+        let register = int.reg.map(|reg| format!(" + {}", self.reg(reg))).unwrap_or_default();
+        match i128::from(int.offset) - i128::from(address) {
+            0 => format!("{}{register}", spell(label)),
+            rest @ 1.. => format!("{}{register} + {rest}", spell(label)),
+            rest => format!("{}{register} - {}", spell(label), -rest),
         }
     }
+}
+
+impl Spelling for Operands<'_> {
+    fn target(&self, target: Target) -> String {
+        format!("{}{}", self.text.label_prefix, target.0)
+    }
+
+    fn number(&self, number: Number) -> String {
+        match number {
+            Number::Int(value) if self.is_bare => self.counted(Int::constant(value)),
+            _ => number.to_string(),
+        }
+    }
+
+    fn address(&self, Address { memory, byte }: Address) -> String {
+        format!("{memory}[{}]", self.counted(byte))
+    }
+}
+
+/// What the text calls each symbol and buffer. Of those that share a name, only the first keeps
+/// it, and outputs and buffers come last because they can be given another.
+fn labels(program: &Program) -> HashMap<Named, String> {
+    let name = |named| program.find(named).expect("it is the program's").0;
+    let mut all: Vec<_> = program.named().collect();
+    all.sort_by_key(|&named| match named {
+        Named::Symbol(index) => u8::from(program.symbols[index as usize].role.is_output()),
+        Named::Buffer(_) => 2,
+    });
+    let names: HashSet<_> = all.iter().map(|&named| name(named)).collect();
+    let (mut labels, mut counts) = (HashMap::new(), HashMap::new());
+    for named in all {
+        let (mut label, count) = (name(named).to_owned(), counts.entry(name(named)).or_insert(0));
+        *count += 1;
+        while *count > 1 && names.contains(&*label) {
+            *count += usize::from(label != name(named));
+            label = format!("{}_{count}", name(named));
+        }
+        labels.insert(named, label);
+    }
+    labels
+}
+
+pub(crate) fn buffer_declaration(Buffer { name, place }: &Buffer, label: &str) -> String {
+    let Descriptor { memory, address, dtype, shape, strides } = place;
+    let mut text =
+        format!(".buffer {}: {dtype}{shape:?}, {memory}, at = {address:#x}", spell(label));
+    if *strides != row_major(shape) {
+        text += &format!(", strides = ({})", commas(strides));
+    }
+    if name != label {
+        text += &format!(", name = {}", spell(name));
+    }
+    text
 }
 
 pub(crate) fn declaration(symbol: &Symbol, label: &str) -> String {
     let Symbol { name, role, dtype, shape, address } = symbol;
     let directive = match role {
         Role::Input { .. } => ".input",
-        Role::Output => ".output",
+        Role::Output { .. } => ".output",
         Role::Constant(Some(_)) => ".const",
         Role::Constant(None) => ".absent",
         Role::Zeroed => ".var",
     };
-    let text = format!("{directive:<7} {}: {dtype}{shape:?}, at = {address:#x}", spell(label));
+    let mut text = format!("{directive:<7} {}: {dtype}{shape:?}, at = {address:#x}", spell(label));
     match role {
-        Role::Input { below: Some(below) } => format!("{text}, below = {below}"),
-        _ if name != label => format!("{text}, name = {}", spell(name)),
-        _ => text,
+        Role::Input { below: Some(below) } => text += &format!(", below = {below}"),
+        Role::Output { keeps_zeros: true } => text += ", init = 0",
+        _ => {}
     }
+    if name != label {
+        text += &format!(", name = {}", spell(name));
+    }
+    text
 }
 
 fn data(f: &mut Formatter<'_>, symbol: &Symbol) -> fmt::Result {

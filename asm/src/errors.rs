@@ -33,7 +33,11 @@ pub struct Errors(Vec<(usize, Diagnostic)>);
 
 impl Errors {
     pub fn push(&mut self, position: usize, error: Diagnostic) {
-        if !self.is_full() {
+        // Each trip of a `.rept` would say the same.
+        let places = |error: &Diagnostic| Vec::from_iter(error.labels.iter().map(|label| label.0));
+        let is_like =
+            |known: &Diagnostic| known.message == error.message && places(known) == places(&error);
+        if !self.is_full() && !self.0.iter().any(|known| is_like(&known.1)) {
             self.0.push((position, error));
         }
     }

@@ -1,16 +1,17 @@
 //! The listing: every line of source beside the words that it became.
 
 use tensim_diag::Sources;
+use tensim_isa::Program;
 
 use crate::Assembly;
-use crate::disassemble::declaration;
+use crate::disassemble::{buffer_declaration, declaration};
 use crate::syntax::text;
 
 /// How many characters of a line are shown. Data lines may have thousands.
 const MAX_WIDTH: usize = 120;
 
 /// Lists each line with its number, its instruction's index and words, and then the tensors with
-/// their addresses. Under a macro call come its instructions, each behind a `+` for every level.
+/// their addresses. Under a macro call or a `.rept` come its instructions, each behind a `+` for every level.
 pub fn listing(assembly: &Assembly, sources: &Sources) -> String {
     let mut rows = vec![row("line", "index", "words", "source")];
     let (mut code, mut file) = (assembly.program.code.iter().enumerate(), None);
@@ -30,10 +31,11 @@ pub fn listing(assembly: &Assembly, sources: &Sources) -> String {
         rows.push(row(&number, &index, &words.next().unwrap_or_default(), &shown));
         rows.extend(words.map(|word| row("", "", &word, "")));
     }
-    let symbols = &assembly.program.symbols;
-    if !symbols.is_empty() {
+    let Program { symbols, buffers, .. } = &assembly.program;
+    if !symbols.is_empty() || !buffers.is_empty() {
         rows.push(String::new());
         rows.extend(symbols.iter().map(|symbol| declaration(symbol, &symbol.name)));
+        rows.extend(buffers.iter().map(|buffer| buffer_declaration(buffer, &buffer.name)));
     }
     rows.join("\n") + "\n"
 }

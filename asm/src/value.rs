@@ -5,7 +5,9 @@
 use std::fmt;
 
 use tensim_isa::instr::{Address, DESCRIPTORS, REGISTERS, Reg, TReg};
-use tensim_isa::{DType, Memory, Round};
+use tensim_isa::num::Real;
+use tensim_isa::program::Named;
+use tensim_isa::{BinaryOp, CompareOp, DType, Memory, Round};
 
 use crate::syntax::{Binary, Unary};
 
@@ -21,6 +23,31 @@ pub enum Value {
     List(Vec<Value>),
     /// The name of a type, a memory or a rounding mode.
     Keyword(&'static str),
+}
+
+/// A value, with the tensor or buffer that it is counted from if it is such an address.
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub value: Value,
+    pub anchor: Option<Named>,
+}
+
+impl From<Value> for Term {
+    fn from(value: Value) -> Self {
+        Self { value, anchor: None }
+    }
+}
+
+impl Term {
+    /// Only an address plus or minus an offset is still that tensor's.
+    pub fn binary(self, op: Binary, other: Self) -> Result<Self, String> {
+        let anchor = match op {
+            Binary::Add => self.anchor.xor(other.anchor),
+            Binary::Sub if other.anchor.is_none() => self.anchor,
+            _ => None,
+        };
+        Ok(Self { value: self.value.binary(op, other.value)?, anchor })
+    }
 }
 
 const OVERFLOW: &str = "the result does not fit 128 bits";
@@ -72,6 +99,7 @@ impl Value {
             (Unary::Neg, Self::Int(value)) => Ok(Self::Int(value.checked_neg().ok_or(OVERFLOW)?)),
             (Unary::Neg, Self::Float(value)) => Ok(Self::Float(-value)),
             (Unary::Not, Self::Int(value)) => Ok(Self::Int(!value)),
+            (Unary::IsZero, Self::Int(value)) => Ok(Self::Int((value == 0).into())),
             (_, value) => Err(format!("this operator does not take {value}")),
         }
     }
@@ -91,6 +119,19 @@ impl Value {
                 .map(Self::Float)
                 .ok_or_else(|| format!("this operator does not take {a} and {b}")),
         }
+    }
+
+    /// Numbers have an order. Types, memories and rounding modes are only equal or not.
+    pub fn compare(self, op: CompareOp, other: Self) -> Result<Self, String> {
+        let holds = match (&self, &other, op) {
+            (Self::Int(a), Self::Int(b), _) => Some(op.holds(a, b)),
+            (Self::Keyword(a), Self::Keyword(b), CompareOp::Eq | CompareOp::Ne) => {
+                Some(op.holds(a, b))
+            }
+            _ => self.as_float().zip(other.as_float()).map(|(a, b)| op.holds(a, b)),
+        };
+        let holds = holds.ok_or_else(|| format!("this cannot compare {self} with {other}"))?;
+        Ok(Self::Int(holds.into()))
     }
 
     fn as_float(&self) -> Option<f64> {
@@ -118,6 +159,10 @@ fn integer(op: Binary, a: i128, b: i128) -> Result<i128, String> {
         Binary::And => Some(a & b),
         Binary::Xor => Some(a ^ b),
         Binary::Or => Some(a | b),
+        Binary::Both => Some((a != 0 && b != 0).into()),
+        Binary::Either => Some((a != 0 || b != 0).into()),
+        Binary::Min => Some(a.min(b)),
+        Binary::Max => Some(a.max(b)),
     };
     Ok(result.ok_or(OVERFLOW)?)
 }
@@ -128,6 +173,8 @@ fn float(op: Binary, a: f64, b: f64) -> Option<f64> {
         Binary::Sub => Some(a - b),
         Binary::Mul => Some(a * b),
         Binary::Div => Some(a / b),
+        Binary::Min => Some(f64::binary(BinaryOp::Min, a, b)),
+        Binary::Max => Some(f64::binary(BinaryOp::Max, a, b)),
         _ => None,
     }
 }

@@ -33,9 +33,9 @@
 pub use tensim_command::command;
 #[doc(inline)]
 pub use tensim_library::{
-    CompileOptions, DType, Declaration, Diagnostic, Distribution, Error, ErrorKind, ImportOptions,
-    Inputs, Machine, Plan, Precision, Program, Report, Result, Run, RunOptions, Source, Tensor,
-    TuneOptions, Tuning,
+    Check, CompileOptions, DType, Declaration, Diagnostic, Distribution, Error, ErrorKind,
+    ImportOptions, Inputs, Machine, Plan, Precision, Program, Report, Result, Run, RunOptions,
+    Source, Tensor, TuneOptions, Tuning,
 };
 // For the Python package and the project's own tests, and promised to nobody.
 #[doc(hidden)]

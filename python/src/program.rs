@@ -28,6 +28,7 @@ struct Settings {
     random: Option<u64>,
     timing_only: bool,
     check: bool,
+    allow: Vec<String>,
     max_instructions: Option<u64>,
     threads: Option<usize>,
 }
@@ -65,11 +66,21 @@ impl Program {
         let mut options = RunOptions::default();
         (options.timing_only, options.check) = (settings.timing_only, settings.check);
         options.record = true;
+        let check = |name: &String| {
+            tensim::Check::from_name(name).ok_or_else(|| {
+                let known = tensim::Check::ALL.map(tensim::Check::name).join(", ");
+                tensim::Error::advising(
+                    format!("there is no check `{name}`"),
+                    format!("the checks are {known}"),
+                )
+            })
+        };
+        let allow: tensim::Result<_> = settings.allow.iter().map(check).collect();
         options.max_instructions = settings.max_instructions.unwrap_or(options.max_instructions);
 
         let (program, machine) = (self.0.clone(), machine.0.clone());
         let run = work::spread(py, settings.threads, move |cancel| {
-            options.cancel = Some(cancel);
+            (options.cancel, options.allow) = (Some(cancel), allow?);
             program.run(&machine, &inputs, &options)
         })?;
         let outputs = run.outputs.into_iter().map(|(name, data)| (name, tensor::export(py, &data)));

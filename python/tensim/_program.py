@@ -46,6 +46,7 @@ class Settings:
     random: int | None
     timing_only: bool
     check: bool
+    allow: list[str]
     max_instructions: int | None
     threads: int | None
 
@@ -84,6 +85,7 @@ class Program:
         random: int | None = None,
         timing_only: bool = False,
         check: bool = False,
+        allow: str | Iterable[str] = (),
         max_instructions: int | None = None,
         threads: int | None = None,
     ) -> Run:
@@ -97,13 +99,15 @@ class Program:
             machine: Another machine that meets the program's needs.
             random: A seed for the inputs that are not given.
             timing_only: Count the same cycles without reading values or computing outputs.
-            check: Look for uninitialised reads, accumulator overflow, and outputs that differ
-                from the oracle's.
+            check: Look for likely mistakes, such as uninitialised reads, stray tiles and wrong
+                types, and for outputs that differ from the oracle's.
+            allow: The checks whose findings are meant, such as `"nonfinite"`.
             max_instructions: Fault after this many.
             threads: Host threads; the default is one for each core.
         """
         seed = 0 if inputs is None and random is None else random
-        settings = Settings(seed, timing_only, check, max_instructions, threads)
+        allowed = [allow] if isinstance(allow, str) else list(allow)
+        settings = Settings(seed, timing_only, check, allowed, max_instructions, threads)
         target = self._machine if machine is None else as_machine(machine)
         given = _arrays.given(inputs)
         report, outputs, findings, warnings = self._native.run(target._native, given, settings)

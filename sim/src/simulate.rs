@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tensim_isa::{DType, Instr, Machine, Program, Tensor};
 
 use crate::Step;
-use crate::exec::{self, Executed, Finding, Overflows, Watch};
+use crate::exec::{self, Finding, Log, Overflows, Probes, Watch};
 use crate::progress::{Listener, Meter};
 use crate::report::{Recorder, Report, TraceOptions, Tracks};
 use crate::timing::Timeline;
@@ -18,12 +18,13 @@ const MAX_CYCLES: u64 = 1 << 60;
 pub struct Options<'a> {
     /// The most instructions to execute.
     pub limit: u64,
-    /// Look for uninitialised reads and accumulator overflow. Needs values.
+    /// Make every [`Check`](exec::Check). Needs values.
     pub check: bool,
-    /// Hears of every executed instruction.
-    pub log: Option<&'a mut dyn FnMut(&Executed)>,
+    pub log: Option<Log<'a>>,
     /// Needs values.
     pub watch: Option<Watch<'a>>,
+    /// Needs values.
+    pub probes: Option<Probes<'a>>,
     /// Fill in [`Report::profile`].
     pub profile: bool,
     /// Fill in [`Run::tracks`].
@@ -40,6 +41,7 @@ impl Default for Options<'_> {
             check: false,
             log: None,
             watch: None,
+            probes: None,
             profile: false,
             tracks: false,
             trace: None,
@@ -99,7 +101,7 @@ fn in_step<'a>(
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options { limit, check, log, watch, profile, tracks, trace, progress } = options;
+    let Options { limit, check, log, watch, probes, profile, tracks, trace, progress } = options;
     let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
     let mut timeline = Timeline::new(machine);
     let mut meter = Meter::new(program, inputs.is_some(), progress);
@@ -108,7 +110,7 @@ fn in_step<'a>(
         timeline.step(pc, step, &mut |event| recorder.event(event));
         if recorder.failed() { ControlFlow::Break(()) } else { meter.step(step) }
     };
-    let options = exec::Options { inputs, limit, check, log, watch };
+    let options = exec::Options { inputs, limit, check, log, watch, probes };
     let outcome = exec::run(program, machine, options, &mut on_step);
 
     // The trace of a run that faulted is still closed, so that it opens.
@@ -140,7 +142,7 @@ fn side_by_side<'a>(
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options { limit, check, log, watch, profile, tracks, progress, .. } = options;
+    let Options { limit, check, log, watch, probes, profile, tracks, progress, .. } = options;
     let (is_futile, mut timed) = (AtomicBool::new(false), Err(Error::Cancelled));
     let outcome = rayon::in_place_scope(|scope| {
         scope.spawn(|_| {
@@ -153,7 +155,7 @@ fn side_by_side<'a>(
             timed = in_step(program, machine, None, options);
         });
         let mut meter = Meter::new(program, true, progress);
-        let options = exec::Options { inputs, limit, check, log, watch };
+        let options = exec::Options { inputs, limit, check, log, watch, probes };
         let outcome = exec::run(program, machine, options, &mut |_, step| meter.step(step));
         is_futile.store(!outcome.as_ref().is_ok_and(|it| !it.stopped), Ordering::Relaxed);
         outcome

@@ -91,7 +91,9 @@ impl Subject {
             }
             // Random integers may overflow, but no compiled program reads what nothing wrote.
             let mut problems = run.findings.iter().map(|finding| &finding.problem);
-            if let Some(problem) = problems.find(|it| !matches!(it, Problem::Overflow { .. })) {
+            if let Some(problem) = problems
+                .find(|it| !matches!(it, Problem::Overflow { .. } | Problem::Nonfinite { .. }))
+            {
                 return Err(problem.to_string());
             }
             let Report { cycles, lower_bound_cycles, matrix_utilization, .. } = run.report;

@@ -1,32 +1,42 @@
 //! Builds a program from expanded lines, in three passes: define every name, place the tensors,
 //! then assemble instructions and the remaining directives in order.
 
+mod assert;
 mod data;
 mod metadata;
 mod names;
 mod needs;
 pub(crate) mod operand;
+mod tensors;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
-use tensim_isa::instr::{Field, Row};
-use tensim_isa::program::{Part, Violation};
-use tensim_isa::{Instr, Program};
+use tensim_isa::instr::{Field, FieldKind, Row};
+use tensim_isa::program::{Named, Part, Violation};
+use tensim_isa::{Descriptor, Instr, Program};
 
+use self::tensors::Declaration;
 use crate::errors::{Errors, Failure, Result, error, fail};
 use crate::eval::Evaluator;
 use crate::expand::{self, Role};
-use crate::syntax::{self, Argument, ExprId, Statement};
+use crate::syntax::{Argument, ExprId, Statement};
 
-const DIRECTIVES: [&str; 16] = [
+const DIRECTIVES: [&str; 24] = [
     ".absent",
+    ".assert",
+    ".buffer",
     ".const",
     ".data",
+    ".elif",
+    ".else",
+    ".endif",
     ".endm",
+    ".endr",
     ".equ",
     ".hex",
+    ".if",
     ".incbin",
     ".include",
     ".input",
@@ -35,6 +45,7 @@ const DIRECTIVES: [&str; 16] = [
     ".macro",
     ".needs",
     ".output",
+    ".rept",
     ".var",
     ".workload",
 ];
@@ -49,7 +60,7 @@ pub struct Assembly {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ExpandedLine {
     pub span: Span,
-    /// How many macro calls led to it.
+    /// How many macro calls and repeats led to it.
     pub depth: usize,
     pub is_instruction: bool,
 }
@@ -62,26 +73,22 @@ pub fn assemble(
     defines: &[(String, String)],
 ) -> std::result::Result<Assembly, Vec<Diagnostic>> {
     let mut errors = Errors::default();
-    let Some(mut source) = expand::expand(sources, file, &mut errors) else {
+    let Some(source) = expand::expand(sources, file, defines, &mut errors) else {
         return Err(errors.into_sorted());
     };
-    let mut overrides = Vec::new();
-    for (name, value) in defines {
-        let value = sources.add(format!("-D {name}"), value);
-        overrides.push((&name[..], syntax::parse_expr(sources, value, &mut source.exprs)?));
-    }
     let assembler = Assembler {
         eval: Evaluator::new(sources, &source, errors),
         program: Program::default(),
         length: 0,
-        tensors: data::Tensors::default(),
+        tensors: Vec::new(),
+        data: data::Data::default(),
         metadata: metadata::Metadata::new(&sources.get(file).name),
     };
-    let (program, data_files) = assembler.run(&overrides)?;
+    let (program, data_files) = assembler.run()?;
     sources.paths.extend(data_files);
     let lines = source.items.iter().enumerate().map(|(index, item)| ExpandedLine {
         span: source.line(index).span,
-        depth: source.calls(index).count(),
+        depth: source.openers(index).count(),
         is_instruction: item.role == Role::Instruction,
     });
     Ok(Assembly { program, lines: lines.collect() })
@@ -92,17 +99,16 @@ struct Assembler<'a> {
     program: Program,
     /// How many instructions the whole program has.
     length: usize,
-    tensors: data::Tensors,
+    /// In the order of their items.
+    tensors: Vec<Declaration>,
+    data: data::Data,
     metadata: metadata::Metadata,
 }
 
 impl<'a> Assembler<'a> {
     /// The program, and the files of data that it holds.
-    fn run(
-        mut self,
-        defines: &[(&str, ExprId)],
-    ) -> std::result::Result<(Program, Vec<PathBuf>), Vec<Diagnostic>> {
-        let constants = self.define_names(defines);
+    fn run(mut self) -> std::result::Result<(Program, Vec<PathBuf>), Vec<Diagnostic>> {
+        let constants = self.define_names();
         self.place_tensors();
         for (definition, span) in constants {
             // An unused constant is checked too; `force` reports what is wrong with it.
@@ -119,7 +125,7 @@ impl<'a> Assembler<'a> {
         if self.eval.errors.is_empty() {
             self.program.needs = self.metadata.needs(needs::infer(&self.program));
             match self.program.validate() {
-                Ok(()) => return Ok((self.program, self.tensors.files)),
+                Ok(()) => return Ok((self.program, self.data.files)),
                 Err(violation) => self.report_violation(violation),
             }
         }
@@ -128,8 +134,11 @@ impl<'a> Assembler<'a> {
 
     /// Instructions and tensors have been checked singly, so this is about how they fit together.
     fn report_violation(&mut self, violation: Violation) {
-        if let Part::Symbol(index) = violation.part {
-            let (item, name) = self.tensors.declaration(index);
+        if let Part::Symbol(index) = violation.part
+            && let placed = Some(Named::Symbol(index as u32))
+            && let Some(&Declaration { item, name, .. }) =
+                self.tensors.iter().find(|it| it.placed == placed)
+        {
             self.eval.check::<()>(item, fail(name, violation.cause));
         } else {
             self.eval.errors.push(0, Diagnostic::error(violation.to_string()));
@@ -140,13 +149,15 @@ impl<'a> Assembler<'a> {
         let source = self.eval.source;
         match (source.items[item].role, &source.line(item).statement) {
             (Role::Instruction, Some(statement)) => {
-                let instr = self.instruction(statement, item)?;
+                let (instr, anchor) = self.instruction(statement, item)?;
+                self.program.anchors.extend(anchor.map(|it| (self.program.code.len(), it)));
                 let origin = self.origin(item);
                 self.program.code.push(instr);
                 self.program.origins.push(origin);
             }
             (Role::Directive, Some(statement)) => self.directive(statement, item)?,
-            (Role::Broken, _) => self.tensors.lose_track(),
+            (Role::Decided(value), Some(statement)) => self.confirm(statement, item, value)?,
+            (Role::Broken, _) => self.data.lose_track(),
             _ => {}
         }
         Ok(())
@@ -156,38 +167,62 @@ impl<'a> Assembler<'a> {
         match self.eval.text(statement.head) {
             ".equ" => Ok(()),
             ".data" | ".hex" | ".incbin" => self.data(statement, item),
+            ".assert" => self.assert(statement, item),
             ".loc" => self.loc(statement, item),
             ".layer" => self.layer(statement, item),
             ".needs" => self.needs(statement, item),
             ".workload" => self.workload(statement, item),
-            word if data::role(word).is_some() => {
+            word if tensors::kind(word).is_some() => {
                 self.enter_tensor(item);
                 Ok(())
             }
             word => {
-                self.tensors.lose_track();
+                self.data.lose_track();
                 let unknown = error(statement.head, format!("unknown directive `{word}`"));
                 Err(unknown.suggest(word, DIRECTIVES).into())
             }
         }
     }
 
-    fn instruction(&mut self, statement: &Statement, item: usize) -> Result<Instr> {
+    fn instruction(
+        &mut self,
+        statement: &Statement,
+        item: usize,
+    ) -> Result<(Instr, Option<Named>)> {
         let (row, suffixes) = self.mnemonic(statement.head, item)?;
         let arguments = self.eval.source.arguments(self.eval.sources, &statement.arguments)?;
         let mut fields: Vec<_> = suffixes.into_iter().map(Some).collect();
+        let mut anchors = Vec::new();
         for (param, operand) in row.operands.iter().zip(row.bind(arguments, statement.head)?) {
             fields.push(operand.map_or_else(param.default, |expr| {
                 let convert = |value: &_| operand::field(param.kind, value, self.length);
-                let field = self.eval.eval_as(expr, item, convert);
-                self.eval.check(item, field)
+                let field = self.eval.anchored(expr, item, convert);
+                let (field, anchor) = self.eval.check(item, field)?;
+                anchors.extend(anchor.map(|anchor| (field.clone(), anchor, expr)));
+                Some(field)
             }));
         }
         let fields = fields.into_iter().collect::<Option<_>>().ok_or(Failure::Reported)?;
         let instr = Instr::from_fields(row, fields).expect("each field has its operand's kind");
         let last = statement.arguments.last().map_or(statement.head, |a| self.eval.span(a.value));
         instr.validate().or_else(|cause| fail(Span { end: last.end, ..statement.head }, cause))?;
-        Ok(instr)
+        let anchor = self.anchor(&instr, &anchors)?;
+        Ok((instr, anchor))
+    }
+
+    /// What the instruction's address is counted from, given the operands that name a tensor.
+    fn anchor(&self, instr: &Instr, operands: &[(Field, Named, ExprId)]) -> Result<Option<Named>> {
+        let has_address = instr.row().operands.iter().any(|it| it.kind == FieldKind::Address);
+        let mut operands =
+            operands.iter().filter(|it| matches!(it.0, Field::Address(_)) == has_address);
+        let Some(&(_, anchor, expr)) = operands.next() else { return Ok(None) };
+        let (name, Descriptor { memory, .. }) = self.program.find(anchor).expect("it is placed");
+        match (instr.takes_anchor_in(memory), anchor) {
+            (false, Named::Buffer(_)) if has_address => {
+                fail(self.eval.span(expr), format!("`{name}` is a buffer in {memory}"))
+            }
+            (is_taken, _) => Ok(is_taken.then_some(anchor)),
+        }
     }
 
     fn mnemonic(&mut self, head: Span, item: usize) -> Result<(&'static Row, Vec<Field>)> {

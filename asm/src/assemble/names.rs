@@ -2,20 +2,20 @@
 
 use tensim_diag::{Diagnostic, Span};
 
-use super::{Assembler, DIRECTIVES, data};
+use super::{Assembler, DIRECTIVES, tensors};
 use crate::errors::{Result, error};
 use crate::eval::Meaning;
 use crate::expand::{Item, Role};
-use crate::syntax::{ExprId, Key, Statement, unquote};
+use crate::syntax::{Key, Statement, unquote};
 use crate::value::Value;
 
 impl Assembler<'_> {
     /// Returns the definition and the name of each `.equ`.
-    pub(super) fn define_names(&mut self, defines: &[(&str, ExprId)]) -> Vec<(usize, Span)> {
+    pub(super) fn define_names(&mut self) -> Vec<(usize, Span)> {
         let source = self.eval.source;
         for (index, scope) in source.scopes.iter().enumerate() {
-            for &(name, argument) in &scope.arguments {
-                let (word, meaning) = (self.eval.text(name), Meaning::Lazy(argument, scope.call));
+            for (name, meaning) in scope.names.iter().cloned() {
+                let word = self.eval.text(name);
                 let defined = self.eval.define(Some(index), word.into(), name, meaning);
                 self.eval.check(scope.call, defined);
             }
@@ -29,7 +29,7 @@ impl Assembler<'_> {
                 constants.extend(self.eval.check(item, defined).flatten());
             }
         }
-        self.apply_defines(defines, &constants);
+        self.apply_defines(&constants);
         constants.into_iter().map(|constant| (constant.definition, constant.name)).collect()
     }
 
@@ -44,7 +44,7 @@ impl Assembler<'_> {
                 Role::Inert => {}
                 Role::Broken => self.eval.excuse(label),
                 _ => {
-                    let here = Meaning::Known(Value::Int(self.length as i128));
+                    let here = Meaning::Known(Value::Int(self.length as i128).into());
                     let defined = self.define_local(label, item, here);
                     self.eval.check(item, defined);
                 }
@@ -55,16 +55,16 @@ impl Assembler<'_> {
     fn define_directive(&mut self, statement: &Statement, item: usize) -> Result<Option<Constant>> {
         let word = self.eval.text(statement.head);
         let first = statement.arguments.first().map(|argument| (argument.key, argument.value));
-        let form = match (word, data::role(word), first) {
+        let form = match (word, tensors::kind(word), first) {
             (".equ", _, Some((Key::Named(name), value))) if statement.arguments.len() == 1 => {
                 let definition = self.define_local(name, item, Meaning::Lazy(value, item))?;
                 return Ok(Some(Constant { definition, name, item }));
             }
-            (_, Some(role), Some((Key::Declared(name), _))) => {
-                return self.declare_tensor(role, name, item).map(|()| None);
+            (_, Some(kind), Some((Key::Declared(name), _))) => {
+                return self.declare_tensor(kind, name, item).map(|()| None);
             }
             (".equ", ..) => Some("NAME = VALUE"),
-            (_, role, _) => role.map(|_| "NAME: TYPE[SIZES]"),
+            (_, kind, _) => kind.map(|_| "NAME: TYPE[SIZES]"),
         };
         // Whether it is malformed or misspelt, the line may have been meant to define a name.
         let suspect = form.is_some() || !DIRECTIVES.contains(&word);
@@ -78,12 +78,12 @@ impl Assembler<'_> {
         })
     }
 
-    fn apply_defines(&mut self, defines: &[(&str, ExprId)], constants: &[Constant]) {
+    fn apply_defines(&mut self, constants: &[Constant]) {
         let items = &self.eval.source.items;
         let top_level = constants.iter().filter(|constant| items[constant.item].scope.is_none());
         let known: Vec<_> =
             top_level.map(|each| (unquote(self.eval.text(each.name)), each)).collect();
-        for &(name, value) in defines {
+        for &(ref name, value) in &self.eval.source.defines {
             if let Some((_, constant)) = known.iter().find(|(known, _)| known == name) {
                 self.eval.redefine(constant.definition, Meaning::Lazy(value, constant.item));
             } else {

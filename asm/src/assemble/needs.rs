@@ -9,7 +9,8 @@ use tensim_isa::{DType, Descriptor, Instr, Memory, Program};
 
 pub fn infer(program: &Program) -> Needs {
     let symbols = program.symbols.iter().map(|each| (Memory::Dram, each.address + each.bytes()));
-    let tensors = program.code.iter().filter_map(constant_descriptor);
+    let buffers = program.buffers.iter().map(|buffer| buffer.place.clone());
+    let tensors = program.code.iter().filter_map(constant_descriptor).chain(buffers);
     let mut bytes = [0; Memory::ALL.len()];
     for (memory, end) in symbols.chain(tensors.map(|each| (each.memory, each.span().end))) {
         bytes[memory as usize] = end.max(bytes[memory as usize]);

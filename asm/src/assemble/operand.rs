@@ -24,10 +24,23 @@ fn signed(value: i128) -> Result<i64> {
     in_range(value, i64::MIN.into()..=i64::MAX.into()).map(|value| value as i64)
 }
 
-pub fn up_to(max: u64, value: &Value) -> Result<u64> {
+pub fn integer(value: &Value) -> Result<i128> {
     match *value {
-        Value::Int(value) => in_range(value, 0..=max.into()).map(|value| value as u64),
+        Value::Int(value) => Ok(value),
         _ => expected("a constant integer", value),
+    }
+}
+
+pub fn up_to(max: u64, value: &Value) -> Result<u64> {
+    in_range(integer(value)?, 0..=max.into()).map(|value| value as u64)
+}
+
+pub fn strides(value: &Value) -> Result<Vec<i64>> {
+    let stride = |value| signed(integer(value)?);
+    if let Value::List(items) = value {
+        items.iter().map(stride).collect()
+    } else {
+        Ok(vec![stride(value)?])
     }
 }
 

@@ -2,6 +2,7 @@
 
 use logos::{Lexer, Logos};
 use tensim_diag::{quote, unescape};
+use tensim_isa::CompareOp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Logos)]
 #[logos(skip r"[ \t\x0c\u{a0}]+")]
@@ -58,6 +59,19 @@ pub enum Token {
     Bar,
     #[token("~")]
     Tilde,
+    #[token("!")]
+    Bang,
+    #[token("&&")]
+    AndAnd,
+    #[token("||")]
+    OrOr,
+    #[token("==", |_| CompareOp::Eq)]
+    #[token("!=", |_| CompareOp::Ne)]
+    #[token("<", |_| CompareOp::Lt)]
+    #[token("<=", |_| CompareOp::Le)]
+    #[token(">", |_| CompareOp::Gt)]
+    #[token(">=", |_| CompareOp::Ge)]
+    Compare(CompareOp),
 }
 
 /// Takes the rest of a quoted name. Constants are quoted too, so this searches and does not step.

@@ -11,6 +11,7 @@ use std::ops::Index;
 use lalrpop_util::ParseError;
 use logos::Logos;
 use tensim_diag::{Diagnostic, FileId, Sources, Span, check_decoded};
+use tensim_isa::CompareOp;
 
 use lexer::Token;
 pub use lexer::{is_reserved, spell};
@@ -58,6 +59,9 @@ pub enum ExprKind {
     Name,
     Unary(Unary, ExprId),
     Binary(Binary, ExprId, ExprId),
+    Compare(CompareOp, ExprId, ExprId),
+    /// `min(a, b)`
+    Call(ExprId, Vec<ExprId>),
     /// `(a, b)`
     List(Vec<ExprId>),
     /// `dram[a]` or `f16[a, b]`
@@ -69,6 +73,7 @@ pub enum Unary {
     Plus,
     Neg,
     Not,
+    IsZero,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +88,12 @@ pub enum Binary {
     And,
     Xor,
     Or,
+    /// `&&`
+    Both,
+    /// `||`
+    Either,
+    Min,
+    Max,
 }
 
 #[derive(Default)]

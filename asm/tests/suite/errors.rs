@@ -3,7 +3,7 @@
 use crate::{attempt, errors, program};
 
 #[track_caller]
-fn refused(text: &str, start: &str) {
+pub fn refused(text: &str, start: &str) {
     let errors = errors(text);
     assert!(errors.len() == 1 && errors[0].starts_with(start), "{errors:#?}");
 }

@@ -4,8 +4,8 @@ use fastrand::Rng;
 use tensim_isa::instr::{
     Address, Field, FieldKind, Int, Reg, Row, Source, TABLE, TReg, Target, Value,
 };
-use tensim_isa::program::{Layer, Needs, Origin, Role, Symbol, Workload};
-use tensim_isa::{DType, Instr, Memory, Number, Program, Round};
+use tensim_isa::program::{Buffer, Layer, Needs, Origin, Role, Symbol, Workload};
+use tensim_isa::{DType, Descriptor, Instr, Memory, Number, Program, Round};
 
 const NAMES: [&str; 12] =
     ["x", "", "r1", "inf", "f16", "sb", "L0", "L_1", "a.b::c", "\"; \\", "é\r\n\0", "\\u{41}"];
@@ -30,7 +30,25 @@ impl Random {
         let macs = (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.0.u64(..))).collect();
         let workload = self.0.bool().then(|| Workload { macs, bytes: self.0.u64(..) });
         let code = TABLE.iter().map(|row| self.instr(row)).collect();
-        Program { code, origins, files, layers, symbols: self.symbols(), needs, workload }
+        let (symbols, anchors) = (self.symbols(), Default::default());
+        let buffers = (0..self.0.u8(..12)).map(|_| self.buffer()).collect();
+        let mut program =
+            Program { code, origins, files, layers, symbols, buffers, anchors, needs, workload };
+        for (index, instr) in program.code.iter().enumerate() {
+            let fits = |&it: &_| instr.takes_anchor_in(program.find(it).unwrap().1.memory);
+            let choices: Vec<_> = program.named().filter(fits).map(Some).chain([None]).collect();
+            program.anchors.extend(self.pick(&choices).map(|anchor| (index, anchor)));
+        }
+        program
+    }
+
+    fn buffer(&mut self) -> Buffer {
+        let shape: Vec<_> = (0..self.0.u8(..3)).map(|_| self.0.u64(..30)).collect();
+        let (memory, dtype) = (self.pick(&Memory::ALL), self.pick(&DType::ALL));
+        let mut place = Descriptor::dense(memory, 8 * self.0.u64(..99), dtype, &shape);
+        place.strides.iter_mut().for_each(|stride| *stride += self.0.i64(0..2));
+        let name = self.pick(&NAMES).to_owned() + self.pick(&["", "", "_2"]);
+        Buffer { name, place }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -56,12 +74,12 @@ impl Random {
         let symbols = self.names(0).into_iter().map(|name| {
             let dtype = self.pick(&DType::ALL);
             let shape = (0..self.0.u8(..3)).map(|_| self.0.u64(..30)).collect();
-            let mut symbol = Symbol { name, role: Role::Output, dtype, shape, address: end };
+            let mut symbol = Symbol { name, role: Role::Zeroed, dtype, shape, address: end };
             let top = if dtype == DType::Bool { 1 } else { 255 };
             let data = (0..symbol.bytes()).map(|_| self.0.u8(..=top)).collect();
             symbol.role = match self.0.u8(..8) {
                 0 => Role::Input { below: self.0.bool().then(|| self.0.u64(1..)) },
-                1 => Role::Output,
+                1 => Role::Output { keeps_zeros: self.0.bool() },
                 2 => Role::Zeroed,
                 3 => Role::Constant(None),
                 _ => Role::Constant(Some(data)),

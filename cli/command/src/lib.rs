@@ -4,6 +4,7 @@ mod build;
 mod completions;
 mod console;
 mod diff;
+mod inspect;
 mod machines;
 mod narrator;
 mod run;

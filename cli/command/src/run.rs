@@ -9,12 +9,13 @@ use tensim_flags::{CompileFlags, ExpectFlags, MachineFlags, RunFlags};
 use tensim_library::expect::Subject;
 use tensim_library::program::Text;
 use tensim_library::run::{NamedTensor, Views};
-use tensim_library::{Inputs, Machine, Program, Result, Run, RunOptions};
+use tensim_library::{Error, Inputs, Machine, Program, Result, Run, RunOptions};
 use tensim_output::{Contents, Destination, Output, TensorWriter};
-use tensim_sim::exec::{Element, Watch};
+use tensim_sim::exec::{Log, Probes, Snapshot, Watch};
 use tensim_sim::report::TraceOptions;
 
 use super::console::{self, Progress};
+use super::inspect::{InspectFlags, window};
 use super::narrator::Narrator;
 use super::verify::verify;
 use super::{keep_apart, optional};
@@ -25,6 +26,7 @@ Examples:
   tensim run dense.arr --in inputs.npz --out outputs.npz --check
   tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
   tensim run kernel.tasm --oracle kernel.arr --rtol 1e-3
+  tensim run kernel.tasm --print 't4@47#3' --watch 'acc[0,0]'
   tensim run model.onnx -D batch_size=1 --timing-only --html report.html
   tensim run gemm.tasm --timing-only --json report.json --trace trace.json
   tensim run Resnet18.csv -m scale.cfg --all-layers";
@@ -52,6 +54,8 @@ pub struct RunCommand {
     expect: ExpectFlags,
     #[command(flatten)]
     show: ShowFlags,
+    #[command(flatten)]
+    inspect: InspectFlags,
 }
 
 #[derive(Args, Debug)]
@@ -75,24 +79,12 @@ struct ShowFlags {
     /// Trace only these cycles; either end may be left out
     #[arg(long, value_name = "FROM..TO", requires = "trace", value_parser = window)]
     trace_window: Option<Range<u64>>,
-    /// Print each instruction as it executes
-    #[arg(long)]
-    log: bool,
-    /// Print each instruction that writes an element, such as 'y[17,33]'
-    #[arg(long, value_name = "ELEMENT", conflicts_with = "timing_only")]
-    watch: Vec<Element>,
-}
-
-fn window(text: &str) -> Result<Range<u64>, &'static str> {
-    let cycle = |text: &str, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
-    let ends =
-        text.split_once("..").and_then(|(from, to)| Some(cycle(from, 0)?..cycle(to, u64::MAX)?));
-    ends.filter(|window| !window.is_empty()).ok_or("expected rising cycles, as in 1000..2000")
 }
 
 /// Everything that a run writes to, checked before it starts.
 struct Destinations {
     tensors: Option<TensorWriter>,
+    snapshots: Vec<TensorWriter>,
     json: Option<Destination>,
     html: Option<Destination>,
     trace: Option<Destination>,
@@ -103,7 +95,12 @@ impl Destinations {
     /// All but the text for people.
     fn files(&self) -> Vec<&Destination> {
         let reports = [&self.json, &self.html, &self.trace].into_iter().flatten();
-        self.tensors.iter().map(|it| &it.destination).chain(reports).collect()
+        self.tensors
+            .iter()
+            .chain(&self.snapshots)
+            .map(|it| &it.destination)
+            .chain(reports)
+            .collect()
     }
 }
 
@@ -118,7 +115,7 @@ impl RunCommand {
         console::show(&[machine.warnings(), &subject.warnings()].concat());
         let Subject { source, inputs, expectation } = subject;
         let needs_values = self.out.is_some() || expectation.is_some();
-        let mut options = self.run.options(&source, needs_values || !self.show.watch.is_empty());
+        let mut options = self.run.options(&source, needs_values || self.inspect.needs_values());
         options.record = to.html.is_some();
         let source = if options.timing_only { source.without_weights() } else { source };
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
@@ -149,6 +146,7 @@ impl RunCommand {
         if options.check && run.findings.is_empty() {
             console::note(match source.has_oracle() {
                 true => "the checks found nothing, and the outputs are the oracle's bit for bit",
+                false if expectation.is_some() => "the checks found nothing",
                 false => "the checks found nothing; without an array program, there is no oracle",
             });
         }
@@ -161,7 +159,8 @@ impl RunCommand {
         let json = optional(Contents::Report, &self.show.json)?;
         let html = optional(Contents::Text, &self.show.html)?;
         let trace = optional(Contents::Trace, &self.show.trace)?;
-        let to = Destinations { tensors, json, html, trace, text: Destination::stdout() };
+        let (snapshots, text) = (self.inspect.writers()?, Destination::stdout());
+        let to = Destinations { tensors, snapshots, json, html, trace, text };
         keep_apart(&to.files(), inputs.paths().chain([&*self.file]).chain(self.compile.files()))?;
         Ok(Destinations { text: Destination::for_people(to.files()), ..to })
     }
@@ -175,16 +174,28 @@ impl RunCommand {
         options: &RunOptions,
         to: &Destinations,
     ) -> Result<Option<Run>> {
-        let show = &self.show;
+        let (show, inspect) = (&self.show, &self.inspect);
+        let (chosen, probes) = (inspect.chosen(program.code())?, inspect.probes());
         let mut trace = to.trace.as_ref().map(Destination::open).transpose()?;
         let narrator = Narrator::new(program, &to.text)?;
         // A bar would tear the lines that are printed meanwhile.
-        let bar = (!show.log && show.watch.is_empty()).then(Progress::new);
-        let has_reports = [&to.json, &to.html, &to.trace].into_iter().any(Option::is_some);
+        let bar = (!inspect.logs() && !inspect.needs_values()).then(Progress::new);
         let is_judged = options.check || self.expect.file().is_some();
-        let only_text = to.tensors.is_none() && !has_reports && !is_judged;
+        let only_text = to.files().is_empty() && !is_judged;
         let unheard = || only_text && narrator.is_unheard();
         let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
+        let mut saved = Ok(());
+        let on_snapshot = &mut |snapshot: Snapshot| {
+            let probe = &probes[snapshot.probe];
+            let outcome = match (to.snapshots.get(snapshot.probe), &snapshot.seen) {
+                (None, _) => return narrator.saw(&probe.what, &snapshot),
+                (Some(file), Ok((values, _))) => file.write(&[(&probe.what, values)]),
+                (Some(_), Err(cause)) => {
+                    Err(Error::input(format!("cannot save `{probe}`: {cause}")))
+                }
+            };
+            saved = saved.clone().and(outcome);
+        };
         let run = program.run_with(
             machine,
             values,
@@ -192,9 +203,15 @@ impl RunCommand {
             Views {
                 profile: show.profile,
                 trace: trace.as_mut().map(|out| TraceOptions { out, window }),
-                log: show.log.then_some(&mut |executed| narrator.executed(executed)),
-                watch: (!show.watch.is_empty()).then_some(Watch {
-                    elements: &show.watch,
+                log: inspect.logs().then_some(Log {
+                    window: inspect.log_window.clone().unwrap_or(0..u64::MAX),
+                    chosen: &chosen,
+                    values: inspect.log_values,
+                    on_line: &mut |count, executed| narrator.executed(count, executed),
+                }),
+                probes: (!probes.is_empty()).then_some(Probes { probes: &probes, on_snapshot }),
+                watch: (!inspect.watch.is_empty()).then_some(Watch {
+                    elements: &inspect.watch,
                     on_write: &mut |write| narrator.wrote(write),
                 }),
                 progress: Some(&mut |progress| {
@@ -214,7 +231,7 @@ impl RunCommand {
         }
         let run = run?;
         trace.map_or(Ok(()), Output::commit)?;
-        Ok(Some(run))
+        saved.map(|()| Some(run))
     }
 
     fn present(&self, program: &Program, run: &Run, to: &Destinations) -> Result<()> {

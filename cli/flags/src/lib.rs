@@ -13,8 +13,8 @@ use tensim_isa::machine::PRESETS;
 use tensim_library::source::c::{self, Translated};
 use tensim_library::tensor::split_key;
 use tensim_library::{
-    CompileOptions, Error, ImportOptions, Inputs, Machine, Plan, Precision, Result, RunOptions,
-    Source,
+    Check, CompileOptions, Error, ImportOptions, Inputs, Machine, Plan, Precision, Result,
+    RunOptions, Source,
 };
 
 pub use self::expect::{ExpectFlags, non_negative, tolerance};
@@ -199,9 +199,13 @@ pub struct RunFlags {
     /// Count the same cycles without computing values
     #[arg(long)]
     pub timing_only: bool,
-    /// Also report uninitialised reads, accumulator overflow, and outputs that differ from the oracle
+    /// Also report likely mistakes, such as uninitialised reads, stray tiles and wrong types, and outputs that differ from the oracle
     #[arg(long, conflicts_with = "timing_only")]
     check: bool,
+    /// Leave out the findings of these checks
+    #[arg(long, value_name = "CHECK,...", value_delimiter = ',')]
+    #[arg(value_parser = one_of(Check::ALL.map(|check| (check.name(), check))))]
+    allow: Vec<Check>,
     /// Fault after this many instructions
     #[arg(long, value_name = "N", default_value_t = RunOptions::default().max_instructions)]
     max_instructions: u64,
@@ -217,6 +221,7 @@ impl RunFlags {
         let mut options = RunOptions::default();
         options.timing_only = self.timing_only || !values;
         options.check = self.check;
+        options.allow.clone_from(&self.allow);
         options.max_instructions = self.max_instructions;
         options
     }

@@ -6,6 +6,7 @@
 mod diagnostic;
 mod error;
 pub mod expect;
+mod findings;
 pub mod html;
 pub mod inputs;
 mod machine;
@@ -31,5 +32,6 @@ pub use source::{ImportOptions, Source};
 pub use tensim_compiler::precision::Precision;
 pub use tensim_compiler::precision::tune::Distribution;
 pub use tensim_isa::DType;
+pub use tensim_sim::exec::Check;
 pub use tensor::Tensor;
 pub use tune::{TuneOptions, Tuning};

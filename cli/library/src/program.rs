@@ -182,7 +182,7 @@ impl Program {
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = Declaration<'_>> {
-        self.declarations(|role| *role == Role::Output)
+        self.declarations(Role::is_output)
     }
 
     /// The contents of its `.tbin` file.
@@ -279,18 +279,42 @@ impl Program {
     pub(crate) fn blame(
         &self,
         pc: usize,
-        mut raw: tensim_diag::Diagnostic,
+        raw: tensim_diag::Diagnostic,
         operands: &[String],
     ) -> Diagnostic {
+        self.blame_with(pc, raw, operands, &[])
+    }
+
+    /// [`Self::blame`], with a remark on each of some `related` instructions.
+    pub(crate) fn blame_with(
+        &self,
+        pc: usize,
+        mut raw: tensim_diag::Diagnostic,
+        operands: &[String],
+        related: &[(usize, &str)],
+    ) -> Diagnostic {
         let (code, origin) = (self.code(), self.origin(pc));
-        let found = origin.and_then(|(file, line)| self.find_line(file, line));
-        raw.labels.extend(found.map(|(file, bytes)| (Span::new(file, bytes), String::new())));
+        let span = |pc| {
+            let (file, line) = self.origin(pc)?;
+            self.find_line(file, line).map(|(file, bytes)| Span::new(file, bytes))
+        };
+        raw.labels.extend(span(pc).map(|span| (span, String::new())));
+        let mut notes = operands.to_vec();
+        for &(other, remark) in related {
+            match span(pc).zip(span(other)) {
+                Some((own, span)) if own == span => {}
+                Some((_, span)) => raw.labels.push((span, remark.into())),
+                None => {
+                    notes.push(format!("instruction {other}: {}  ; {remark}", code.code[other]))
+                }
+            }
+        }
         let layer = code.origins.get(pc).and_then(|origin| code.layers.get(origin.layer as usize));
         let layer =
             layer.filter(|_| origin.is_none()).map(|layer| format!(" of layer `{}`", layer.name));
         let instruction =
             format!("instruction {pc}{}: {}", layer.unwrap_or_default(), code.code[pc]);
-        let note = [&[instruction], operands].concat().join("\n");
+        let note = [vec![instruction], notes].concat().join("\n");
         Diagnostic::detailed(&raw, &self.source.0.sources, origin, Some(&note))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_compiler::array::interpret;
 use tensim_compiler::precision::tune::Measured;
-use tensim_sim::exec::{self, Cause, Fault, Refusal};
+use tensim_sim::exec::{self, Cause, Check, Fault, Refusal};
 
 use crate::html::RunContext;
 use crate::source::Content;
@@ -20,9 +20,11 @@ use crate::{Diagnostic, Error, ErrorKind, Inputs, Machine, Program, Report, Resu
 pub struct RunOptions {
     /// Count the same cycles without reading values or computing outputs.
     pub timing_only: bool,
-    /// Look for uninitialised reads, accumulator overflow and, if the program was compiled here,
-    /// outputs that differ from the oracle's.
+    /// Make every [`Check`] and, if the program was compiled here, look for outputs that differ
+    /// from the oracle's.
     pub check: bool,
+    /// The checks whose findings are meant, and are left out.
+    pub allow: Vec<Check>,
     /// A program that would execute more faults.
     pub max_instructions: u64,
     /// Keep the timeline and the cost of each source line for [`Report::to_html`], in memory that
@@ -37,6 +39,7 @@ impl Default for RunOptions {
         Self {
             timing_only: false,
             check: false,
+            allow: vec![],
             max_instructions: exec::DEFAULT_LIMIT,
             record: false,
             cancel: None,
@@ -54,7 +57,7 @@ pub struct Run {
     /// What [`RunOptions::check`] found wrong.
     pub findings: Vec<Diagnostic>,
     /// Names the first layer, if any, in which finite operands gave an infinity or NaN in a float
-    /// narrower than f32.
+    /// narrower than f32; and with [`RunOptions::check`], a wider one that reached no output.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -95,9 +98,9 @@ impl Program {
         let views =
             Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
         let mut run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
-            .map_err(|error| self.explain(error))?;
+            .map_err(|error| self.explain(error, &options.allow))?;
         let overflow = values.map(|values| self.judge_overflows(run.overflows, machine, values));
-        let warnings = overflow.transpose()?.flatten().into_iter().collect();
+        let overflow = overflow.transpose()?.flatten();
         run.report.overrides = machine.overrides.clone();
         let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());
         let context = RunContext::new(self, run.operand_types, recorded);
@@ -106,11 +109,8 @@ impl Program {
         let outputs: BTreeMap<_, _> =
             run.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect();
         let error = tensim_diag::Diagnostic::error;
-        let findings = run
-            .findings
-            .iter()
-            .map(|found| self.blame(found.pc, error(found.problem.to_string()), &[]));
-        let mut findings: Vec<_> = findings.collect();
+        let [mut findings, harmless] = self.judge_findings(&run.findings, &options.allow, &outputs);
+        let warnings = overflow.into_iter().chain(harmless).collect();
         if let Some(values) = values.filter(|_| options.check) {
             let wrong = self.disagreements(values, &outputs)?;
             findings.extend(wrong.into_iter().map(|text| Diagnostic::unlocated(&error(text))));
@@ -121,7 +121,7 @@ impl Program {
     /// A plain run, in which an overflow is no error.
     pub(crate) fn measure(&self, machine: &Machine, values: &[NamedTensor]) -> Result<Measured> {
         let run = tensim_sim::simulate(self.code(), &machine.inner, Some(values), Views::default());
-        let run = run.map_err(|error| self.explain(error))?;
+        let run = run.map_err(|error| self.explain(error, &[]))?;
         let (outputs, overflowed) = (run.outputs.into_iter().collect(), run.overflows.narrowing);
         Ok(Measured { outputs, cycles: run.report.cycles, overflowed: overflowed.is_some() })
     }
@@ -144,11 +144,16 @@ impl Program {
         Ok(expected.iter().filter_map(compare).collect())
     }
 
-    fn explain(&self, error: tensim_sim::Error) -> Error {
+    fn explain(&self, error: tensim_sim::Error, allowed: &[Check]) -> Error {
         let name = &self.source.0.name;
         let message = format!("cannot run {name}: {error}");
         match error {
-            tensim_sim::Error::Exec(exec::Error::Fault(fault)) => self.explain_fault(*fault),
+            tensim_sim::Error::Exec(exec::Error::Fault(fault)) => {
+                let findings = self.early_findings(&fault.findings, allowed).into_iter();
+                let fault = self.explain_fault(*fault);
+                let kind = fault.kind();
+                findings.rfold(fault, |later, finding| Error::new(kind, finding).followed_by(later))
+            }
             tensim_sim::Error::Exec(exec::Error::Refused(Refusal::NoConstant(_))) => {
                 Error::advising(message, "run it with `--timing-only`")
             }
@@ -160,11 +165,18 @@ impl Program {
         }
     }
 
-    fn explain_fault(&self, Fault { cause, at }: Fault) -> Error {
+    fn explain_fault(&self, Fault { cause, at, .. }: Fault) -> Error {
         let mut error = tensim_diag::Diagnostic::error(cause.to_string());
-        error.help.extend(match cause {
+        error.help.extend(match &cause {
             Cause::Limit(_) => Some("`--max-instructions` sets the limit".into()),
             Cause::DependsOnData(_) => Some("run it without `--timing-only`".into()),
+            Cause::Invalid(invalid) => invalid.broadcast().map(|(shape, strides)| {
+                let lists = format!("{shape:?}, {strides:?}").replace('[', "(").replace(']', ")");
+                format!(
+                    "operands do not broadcast, but a stride of 0 repeats elements: \
+                     for a dense tensor, write `{lists}`"
+                )
+            }),
             _ => None,
         });
         let kind = if cause.blames_program() { ErrorKind::Fault } else { ErrorKind::Input };

@@ -7,8 +7,8 @@ use tensim_library::expect::Subject;
 use tensim_library::run::{NamedTensor, Views};
 use tensim_library::source::Level;
 use tensim_library::text::hash;
+use tensim_library::{Check, Run, RunOptions, Source, Tensor};
 use tensim_library::{CompileOptions, Diagnostic, Error, Machine, Program, Report, Result};
-use tensim_library::{Run, RunOptions, Source, Tensor};
 
 use crate::compiler::{Compilation, NoProgram};
 use crate::directive::Snapshot;
@@ -37,6 +37,8 @@ pub struct Failure {
     pub remarks: Vec<Remark>,
     /// Whether `tensim run` fails alike. If not, only the test does.
     pub is_the_runs: bool,
+    /// What the run was given beyond its directive.
+    pub added_flags: Vec<String>,
 }
 
 /// What ends a run early.
@@ -72,6 +74,7 @@ struct Observer<'a> {
     compilation: Option<Compilation<'a>>,
     files: &'a mut Vec<PathBuf>,
     observed: Observation,
+    added_flags: Vec<String>,
 }
 
 /// Adds the files that the run reads to `files`. It is an error if the run cannot be tried.
@@ -83,10 +86,10 @@ pub fn observe(
     let (case, directive) = (&trial.case.path, &trial.directive);
     let (folder, compilation) =
         (case.parent().unwrap_or(Path::new("")), suite.compiler.begin(case)?);
-    let mut observer =
-        Observer { suite, trial, folder, compilation, files, observed: Default::default() };
+    let (observed, added_flags) = Default::default();
+    let mut observer = Observer { suite, trial, folder, compilation, files, observed, added_flags };
     let stop = observer.run().err();
-    let Observer { mut observed, compilation, .. } = observer;
+    let Observer { mut observed, compilation, added_flags, .. } = observer;
     let failure = match (stop, &directive.error) {
         (Some(Stop::Untried(error)), _) => return Err(error),
         (Some(Stop::Unmet(remark)), _) => Some((remark, false)),
@@ -115,7 +118,7 @@ pub fn observe(
     let kept = kept.map(|it| format!("the compiler's files are in {}", it.folder().display()));
     if let Some((Remark(verdict, text), is_the_runs)) = failure {
         let remarks = [Remark(verdict, unplaced(&text))].into_iter().chain(kept.map(Remark::note));
-        return Ok(Err(Failure { remarks: remarks.collect(), is_the_runs }));
+        return Ok(Err(Failure { remarks: remarks.collect(), is_the_runs, added_flags }));
     }
     observed.notes = observed.notes.iter().map(|it| unplaced(it)).chain(kept).collect();
     let record = &mut observed.record;
@@ -162,9 +165,22 @@ impl Observer<'_> {
         Ok(())
     }
 
-    /// The options of every run of a suite, whether or not it blesses.
-    fn options(&self, source: &Source, needs_values: bool) -> RunOptions {
-        self.trial.directive.run.options(source, needs_values)
+    /// A run that no golden judges gets the checks, unless it is about an error. Infinities and
+    /// sums that wrap are meant where an oracle or an expected output has them too.
+    fn options(&mut self, source: &Source, is_expected: bool) -> RunOptions {
+        let Trial { directive, configuration, .. } = self.trial;
+        let mut options = directive.run.options(source, is_expected);
+        let is_first_sight =
+            self.suite.bless || configuration.expected_failure(directive).is_some();
+        if is_first_sight && !options.check && !options.timing_only && directive.error.is_none() {
+            options.check = true;
+            self.added_flags.push("--check".into());
+            if is_expected || source.has_oracle() {
+                options.allow.extend([Check::Nonfinite, Check::Overflow]);
+                self.added_flags.push(format!("--allow={},{}", Check::Nonfinite, Check::Overflow));
+            }
+        }
+        options
     }
 
     /// The case; or what the user's compiler makes of it, with the case as its oracle.

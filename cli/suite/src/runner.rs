@@ -104,7 +104,8 @@ impl Suite {
                 self.conclude(trial, observed, golden, outcome);
                 oracle_objects
             }
-            Err(Failure { remarks, is_the_runs }) => {
+            Err(Failure { remarks, is_the_runs, added_flags }) => {
+                flags.extend(added_flags);
                 outcome.remarks = remarks;
                 is_the_runs
             }

@@ -2,9 +2,11 @@
 
 mod build;
 mod c;
+mod check;
 mod diff;
 mod expect;
 mod html;
+mod inspect;
 #[cfg(target_os = "linux")]
 mod limits;
 mod machines;
@@ -32,6 +34,8 @@ input  w: f16[3, 2]
 output y: f32[m, 2]
 y = matmul(x, w)
 ";
+
+const FLASH: &str = include_str!("../../../examples/flash.tasm");
 
 /// Assembly that copies the input `x` to the output `y`.
 fn copy(dtype: &str) -> String {

@@ -63,6 +63,11 @@ fn tuning_a_gemm() {
 }
 
 #[test]
+fn debugging_a_kernel() {
+    replay("docs/walk-throughs/debugging.md");
+}
+
+#[test]
 fn guarding_a_compiler_change() {
     replay("docs/walk-throughs/guarding.md");
 }

@@ -9,6 +9,7 @@ mod field;
 #[macro_use]
 mod row;
 mod print;
+mod registers;
 mod signature;
 mod syntax;
 mod table;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Address, Field, FieldKind, Instr, Int, Param, Reg, Source, TReg, Target, Value};
+use crate::Number;
 
 /// How the things that an instruction refers to are written. The defaults give plain assembly.
 pub trait Spelling {
@@ -16,6 +17,10 @@ pub trait Spelling {
 
     fn target(&self, target: Target) -> String {
         target.0.to_string()
+    }
+
+    fn number(&self, number: Number) -> String {
+        number.to_string()
     }
 
     fn int(&self, int: Int) -> String {
@@ -41,7 +46,7 @@ impl Field {
     pub fn spelled(&self, spelling: &dyn Spelling) -> String {
         let value = |value: &Value| match value {
             Value::Reg(reg) => spelling.reg(*reg),
-            Value::Imm(number) => number.to_string(),
+            Value::Imm(number) => spelling.number(*number),
         };
         let list = |ints: &[Int]| {
             let ints: Vec<_> = ints.iter().map(|&int| spelling.int(int)).collect();

@@ -1,6 +1,6 @@
 //! The rules that one instruction must keep, whatever its registers hold when it runs.
 
-use super::{DESCRIPTORS, Field, Instr, Int, REGISTERS, Reg, Source, TReg, Value};
+use super::{DESCRIPTORS, Field, Instr, REGISTERS, Reg, TReg, Value};
 use crate::op::check_bitcast;
 use crate::{DType, MAX_RANK, Memory, Number};
 
@@ -54,26 +54,17 @@ pub fn immediate_bits(number: Number, dtype: DType) -> Result<u64, String> {
 
 impl Field {
     fn validate(&self) -> Result<(), String> {
-        let register = |Reg(index)| match usize::from(index) {
-            ..REGISTERS => Ok(()),
-            _ => Err(format!("there is no register r{index}")),
-        };
-        let ints = |ints: &[Int]| ints.iter().filter_map(|int| int.reg).try_for_each(register);
-        match self {
-            Self::Flag(_) | Self::Type(_) | Self::Round(_) | Self::Memory(_) => Ok(()),
-            Self::Target(_) | Self::Value(Value::Imm(_)) | Self::MaybeSource(None) => Ok(()),
-            Self::Reg(reg) | Self::Value(Value::Reg(reg)) => register(*reg),
-            Self::Tensor(TReg(index)) if usize::from(*index) < DESCRIPTORS => Ok(()),
-            Self::Tensor(TReg(index)) => Err(format!("there is no descriptor t{index}")),
-            Self::Source(source) | Self::MaybeSource(Some(source)) => match *source {
-                Source::Tensor(tensor) => Self::Tensor(tensor).validate(),
-                Source::Scalar(value) => Self::Value(value).validate(),
-            },
-            Self::Address(address) => ints(&[address.byte]),
-            Self::Int(int) => ints(&[*int]),
-            Self::Pair(pair) => ints(pair),
-            Self::Sides(sides) => ints(sides),
-            Self::List(list) => validate_rank(list.len()).and_then(|()| ints(list)),
+        if let Some(Reg(index)) =
+            self.registers().into_iter().find(|it| usize::from(it.0) >= REGISTERS)
+        {
+            return Err(format!("there is no register r{index}"));
+        }
+        match (self, self.tensor()) {
+            (Self::List(list), _) => validate_rank(list.len()),
+            (_, Some(TReg(index))) if usize::from(index) >= DESCRIPTORS => {
+                Err(format!("there is no descriptor t{index}"))
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -20,4 +20,4 @@ pub use dot::{Dot, fma_to_odd};
 pub use element::{all_finite, canonical, canonicalize, is_finite, push, to_f64, to_i64, wrap};
 pub use float::{Format, Specials};
 pub use functions::{ArgOp, BinaryOp, CompareOp, ReduceOp, UnaryOp};
-pub use number::Number;
+pub use number::{Number, text};

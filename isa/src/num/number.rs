@@ -61,6 +61,20 @@ impl Number {
     }
 }
 
+/// An element in the fewest digits that tell it from the others of its type.
+pub fn text(bits: u64, dtype: DType) -> String {
+    let exact = Number::from_bits(bits, dtype);
+    let Number::Float(value) = exact else { return exact.to_string() };
+    // A whole number keeps all its digits: 65504 does not become 65500.
+    let least = if value.abs() < 1e6 { value.abs().log10().max(0.0) as usize } else { 0 };
+    let rounded = (least..17).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
+    rounded
+        .map(Number::Float)
+        .find(|it| it.to_bits(dtype) == Some(bits))
+        .unwrap_or(exact)
+        .to_string()
+}
+
 impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::GemmShape;
 use crate::instr::{Reg, TReg};
-use crate::{DType, Memory, MemorySet, Number};
+use crate::{DType, Memory, MemorySet, Number, row_major};
 
 type Name = &'static str;
 
@@ -69,6 +69,24 @@ pub enum Invalid {
         .0.m, .0.n, .0.k
     )]
     MatrixShape(GemmShape),
+}
+
+impl Invalid {
+    /// If an operand's shape would broadcast to the one expected, the strides that do so to a dense
+    /// tensor, with that shape.
+    pub fn broadcast(&self) -> Option<(&[u64], Vec<i64>)> {
+        let Self::Shape { operand, found, expected } = self else { return None };
+        let missing = expected.len().checked_sub(found.len()).filter(|_| *operand != "dst")?;
+        let dims = found.iter().zip(row_major(found)).zip(&expected[missing..]);
+        let strides = dims.map(|((&len, stride), &wanted)| match len {
+            _ if len == wanted => Some(stride),
+            1 => Some(0),
+            _ => None,
+        });
+        let strides =
+            std::iter::repeat_n(Some(0), missing).chain(strides).collect::<Option<_>>()?;
+        Some((expected, strides))
+    }
 }
 
 fn holding(float: Option<DType>) -> String {

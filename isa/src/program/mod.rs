@@ -1,16 +1,19 @@
 //! A program for the machine: its code, its data, and what reports need to know about its source.
 
+mod anchor;
 mod tbin;
 #[cfg(test)]
 mod tests;
 mod validate;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
 
-use crate::{DType, Instr, Memory};
+use crate::{DType, Descriptor, Instr, Memory};
 
+pub use anchor::Named;
 pub use tbin::{MAGIC, TbinError};
 pub use validate::{Part, Violation};
 
@@ -25,6 +28,10 @@ pub struct Program {
     pub layers: Vec<Layer>,
     /// The named tensors in DRAM. No two overlap.
     pub symbols: Vec<Symbol>,
+    /// Named working space, in any memory. Buffers that are never live together may overlap.
+    pub buffers: Vec<Buffer>,
+    /// What an instruction's address is counted from, by its index in `code`.
+    pub anchors: BTreeMap<usize, Named>,
     pub needs: Needs,
     /// What a compiled program's source asks for. Assembly has none: what it executes counts.
     pub workload: Option<Workload>,
@@ -71,18 +78,37 @@ impl Symbol {
     pub fn bytes(&self) -> u64 {
         self.dtype.bytes_of(&self.shape)
     }
+
+    pub fn place(&self) -> Descriptor {
+        Descriptor::dense(Memory::Dram, self.address, self.dtype, &self.shape)
+    }
+}
+
+/// Working space that starts undefined. Only checks and debugging know of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// Another buffer may have it too, as one in another block of the tensor IR.
+    pub name: String,
+    pub place: Descriptor,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Given by the user. If it holds indices, random values are drawn from `0..below`.
     Input { below: Option<u64> },
-    /// Starts at zero, and is returned to the user.
-    Output,
+    /// Starts at zero, and is returned to the user. Unless it `keeps_zeros`, the program means to
+    /// write all of it.
+    Output { keeps_zeros: bool },
     /// Starts as these bytes. Without them, the program can only be timed.
     Constant(Option<Bytes>),
     /// Working space that starts at zero.
     Zeroed,
+}
+
+impl Role {
+    pub fn is_output(&self) -> bool {
+        matches!(self, Self::Output { .. })
+    }
 }
 
 /// What a machine must have. It is checked before the program starts.

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
-use super::{Layer, Origin, Part, Program, Role, Symbol, TbinError};
-use crate::instr::{Reg, Target};
-use crate::{DType, Instr};
+use super::{Buffer, Layer, Named, Origin, Part, Program, Role, Symbol, TbinError};
+use crate::instr::{Reg, Target, Value};
+use crate::{DType, Descriptor, Instr, Memory, Number};
 
 fn sample() -> Program {
     let constant = |name: &str, address| Symbol {
@@ -15,7 +15,12 @@ fn sample() -> Program {
         address,
     };
     Program {
-        code: vec![Instr::Branch { cond: Reg(1), target: Target(1) }],
+        code: vec![Instr::Move { ty: DType::I64, dst: Reg(1), src: Value::Imm(Number::ZERO) }],
+        buffers: vec![Buffer {
+            name: "a".into(),
+            place: Descriptor::dense(Memory::Sb, 8, DType::F16, &[2, 3]),
+        }],
+        anchors: [(0, Named::Buffer(0))].into(),
         origins: vec![Origin::default()],
         files: vec!["f".into()],
         layers: vec![Layer::default()],
@@ -34,11 +39,17 @@ fn each_broken_rule_is_placed() {
     };
     assert_eq!(broken(|p| p.origins.clear()), Part::Tables);
     assert_eq!(broken(|p| p.layers.clear()), Part::Instruction(0));
-    assert_eq!(broken(|p| p.code[0] = Instr::Jump { target: Target(2) }), Part::Instruction(0));
+    fn only(program: &mut Program, instr: Instr) {
+        (program.code, program.anchors) = (vec![instr], Default::default());
+    }
+    assert_eq!(broken(|p| only(p, Instr::Jump { target: Target(2) })), Part::Instruction(0));
     assert_eq!(
-        broken(|p| p.code[0] = Instr::Branch { cond: Reg(64), target: Target(0) }),
+        broken(|p| only(p, Instr::Branch { cond: Reg(64), target: Target(0) })),
         Part::Instruction(0)
     );
+    assert_eq!(broken(|p| p.code[0] = Instr::Halt {}), Part::Instruction(0));
+    assert_eq!(broken(|p| p.buffers.clear()), Part::Instruction(0));
+    assert_eq!(broken(|p| p.buffers[0].place.address = 1), Part::Buffer(0));
     assert_eq!(broken(|p| p.symbols[1].name = "a".into()), Part::Symbol(1));
     assert_eq!(broken(|p| p.symbols[1].address = 2), Part::Symbol(1));
     assert_eq!(broken(|p| p.symbols[0].shape = vec![3]), Part::Symbol(0));
@@ -54,6 +65,23 @@ fn constants_are_aligned_slices_of_the_file() {
     }
 }
 
+/// Gives each section of `damaged`, which lies as in `whole`, its checksum.
+fn mend(damaged: &mut [u8], whole: &[u8]) {
+    let number = |at: usize| u64::from_le_bytes(whole[at..at + 8].try_into().unwrap()) as usize;
+    let end = 32 + 16 * number(24);
+    let mut start = end;
+    for entry in (32..end).step_by(16) {
+        if whole[entry..].starts_with(b"DATA") {
+            start = start.next_multiple_of(64);
+        }
+        let checksum = crc32fast::hash(&damaged[start..][..number(entry + 8)]);
+        damaged[entry + 4..entry + 8].copy_from_slice(&checksum.to_le_bytes());
+        start += number(entry + 8);
+    }
+    let checksum = crc32fast::hash(&damaged[24..end]);
+    damaged[12..16].copy_from_slice(&checksum.to_le_bytes());
+}
+
 #[test]
 fn damage_is_refused() {
     let file = sample().to_bytes();
@@ -62,13 +90,12 @@ fn damage_is_refused() {
         let mut damaged = file.clone();
         damaged[at] ^= 0x81;
         assert!(Program::from_bytes(damaged.clone().into()).is_err());
-        // With the checksum mended, what opens must be the very file that its program has.
-        let checksum = crc32fast::hash(&damaged[24..]);
-        damaged[12..16].copy_from_slice(&checksum.to_le_bytes());
+        // With the checksums mended, what opens must be the very file that its program has.
+        mend(&mut damaged, &file);
         if let Ok(program) = Program::from_bytes(damaged.clone().into()) {
             assert_eq!(program.to_bytes(), damaged);
         }
     }
-    let newer = [&file[..8], &[2], &file[9..]].concat();
-    assert_eq!(Program::from_bytes(newer.into()), Err(TbinError::Version(2)));
+    let newer = [&file[..8], &[3], &file[9..]].concat();
+    assert_eq!(Program::from_bytes(newer.into()), Err(TbinError::Version(3)));
 }

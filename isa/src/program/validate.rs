@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::{Program, Role, Symbol};
+use super::{Buffer, Program, Role, Symbol};
 use crate::instr::{Target, validate_rank};
-use crate::{DType, Descriptor, Instr, Memory};
+use crate::{DType, Descriptor, Instr};
 
 /// A rule that a program breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +23,8 @@ pub enum Part {
     Instruction(usize),
     /// An index into [`Program::symbols`].
     Symbol(usize),
+    /// An index into [`Program::buffers`].
+    Buffer(usize),
     Tables,
 }
 
@@ -31,6 +33,7 @@ impl fmt::Display for Part {
         match self {
             Self::Instruction(index) => write!(f, "instruction {index}"),
             Self::Symbol(index) => write!(f, "symbol {index}"),
+            Self::Buffer(index) => write!(f, "buffer {index}"),
             Self::Tables => f.write_str("the program's tables"),
         }
     }
@@ -48,7 +51,7 @@ impl Program {
             // An input and an output may share a name: an array before the run, and after it.
             let sides = match symbol.role {
                 Role::Input { .. } => &["in"][..],
-                Role::Output => &["out"],
+                Role::Output { .. } => &["out"],
                 _ => &["in", "out"],
             };
             if !sides.iter().all(|side| names.insert((&symbol.name, *side))) {
@@ -56,6 +59,15 @@ impl Program {
             }
         }
         self.validate_placement()?;
+        for (index, buffer) in self.buffers.iter().enumerate() {
+            buffer.validate().map_err(at(Part::Buffer(index)))?;
+        }
+        for (&index, &anchor) in &self.anchors {
+            let anchored = self.code.get(index).zip(self.find(anchor));
+            if !anchored.is_some_and(|(instr, (_, place))| instr.takes_anchor_in(place.memory)) {
+                return Err(at(Part::Instruction(index))("it cannot have this anchor".into()));
+            }
+        }
         (0..self.code.len()).try_for_each(|index| {
             self.validate_instruction(index).map_err(at(Part::Instruction(index)))
         })
@@ -125,16 +137,9 @@ impl Instr {
 impl Symbol {
     /// Says which rule the symbol breaks by itself, if any.
     pub fn validate(&self) -> Result<(), String> {
-        let Self { name, role, dtype, shape, address } = self;
+        let Self { name, role, dtype, shape, .. } = self;
         validate_rank(shape.len())?;
-        let tensor = Descriptor::dense(Memory::Dram, *address, *dtype, shape);
-        if !tensor.is_addressable() || *address >= 1 << 62 {
-            return Err(format!("`{name}` does not end below address 2^62"));
-        }
-        let size = dtype.alignment();
-        if !address.is_multiple_of(size) {
-            return Err(format!("`{name}` is at {address:#x}, which is not a multiple of {size}"));
-        }
+        validate_place(name, &self.place())?;
         match role {
             Role::Input { below: Some(0) } => Err(format!("`{name}` holds indices below 0")),
             Role::Constant(Some(data)) if data.len() as u64 != self.bytes() => {
@@ -145,5 +150,27 @@ impl Symbol {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl Buffer {
+    /// Says which rule the buffer breaks, if any.
+    pub fn validate(&self) -> Result<(), String> {
+        let Self { name, place: place @ Descriptor { shape, strides, .. } } = self;
+        if shape.len() != strides.len() || strides.iter().any(|&stride| stride < 0) {
+            return Err(format!("`{name}` needs {} strides, none negative", shape.len()));
+        }
+        validate_place(name, place)
+    }
+}
+
+fn validate_place(name: &str, place: &Descriptor) -> Result<(), String> {
+    let (address, size) = (place.address, place.dtype.alignment());
+    if !place.is_addressable() || address >= 1 << 62 {
+        Err(format!("`{name}` does not end below address 2^62"))
+    } else if !address.is_multiple_of(size) {
+        Err(format!("`{name}` is at {address:#x}, which is not a multiple of {size}"))
+    } else {
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::fence::Fences;
 use super::registers::RegisterFile;
 use super::spin::SpinDetector;
 use super::values::Values;
-use super::{Cause, Error, Executed, Fault, Outcome};
+use super::{Cause, Error, Executed, Fault, Log, Outcome};
 use crate::Step;
 
 type OnStep<'a> = dyn FnMut(usize, Step<'_>) -> ControlFlow<()> + 'a;
@@ -22,14 +22,14 @@ pub struct Core<'a, 'w> {
     machine: &'a Machine,
     fences: Fences<'a>,
     registers: RegisterFile,
-    values: Option<Values<'w>>,
+    values: Option<Values<'a, 'w>>,
     /// The instruction to execute next.
     next: usize,
     spins: SpinDetector,
 }
 
 impl<'a, 'w> Core<'a, 'w> {
-    pub fn new(program: &'a Program, machine: &'a Machine, values: Option<Values<'w>>) -> Self {
+    pub fn new(program: &'a Program, machine: &'a Machine, values: Option<Values<'a, 'w>>) -> Self {
         let (registers, spins) = (RegisterFile::new(), SpinDetector::default());
         let fences = Fences::new(&program.symbols);
         Self { program, machine, fences, registers, values, next: 0, spins }
@@ -38,47 +38,64 @@ impl<'a, 'w> Core<'a, 'w> {
     pub fn run(
         mut self,
         limit: u64,
-        mut log: Option<&mut dyn FnMut(&Executed)>,
+        mut log: Option<Log<'_>>,
         on_step: &mut OnStep<'_>,
     ) -> Result<Outcome, Error> {
+        let is_observed = log.is_some() || self.values.as_ref().is_some_and(Values::is_observed);
         let (mut executed, mut stopped) = (0, false);
         while !stopped && let Some(instr) = self.program.code.get(self.next) {
             let pc = self.next;
             if executed == limit {
                 return Err(self.fault(pc, Cause::Limit(limit)));
             }
-            executed += 1;
             self.next += 1;
-            let flow = match &mut log {
-                None => self.execute(pc, instr, on_step),
-                Some(log) => self.execute_and_log(pc, instr, on_step, log),
+            let flow = match is_observed {
+                false => self.execute(pc, instr, on_step),
+                true => self.execute_observed(executed, pc, instr, on_step, log.as_mut()),
             };
-            stopped = flow.map_err(|cause| self.fault(pc, cause))?.is_break();
+            executed += 1;
+            match flow {
+                Ok(flow) => stopped = flow.is_break(),
+                Err(cause) => return Err(self.fault(pc, cause)),
+            }
         }
         let (outputs, findings, overflows) = match self.values {
-            Some(values) if !stopped => values.finish(self.program)?,
+            Some(values) if !stopped => values.finish()?,
             _ => Default::default(),
         };
         Ok(Outcome { outputs, executed, findings, overflows, stopped })
     }
 
     #[cold]
-    fn fault(&self, pc: usize, cause: Cause) -> Error {
-        let at = Executed::new(pc, &self.program.code[pc], &self.registers);
-        Error::Fault(Box::new(Fault { cause, at }))
+    fn fault(self, pc: usize, cause: Cause) -> Error {
+        let at = Executed::new(pc, &self.program.code[pc], &self.registers, &mut |_| None);
+        let findings = self.values.map(Values::abandon).unwrap_or_default();
+        Error::Fault(Box::new(Fault { cause, at, findings }))
     }
 
+    /// `count` instructions have come before this one.
     #[inline(never)]
-    fn execute_and_log(
+    fn execute_observed(
         &mut self,
+        count: u64,
         pc: usize,
         instr: &Instr,
         on_step: &mut OnStep<'_>,
-        log: &mut dyn FnMut(&Executed),
+        log: Option<&mut Log<'_>>,
     ) -> Result<ControlFlow<()>, Cause> {
-        let executed = Executed::new(pc, instr, &self.registers);
+        let line = log.filter(|log| log.wants(count, pc)).map(|log| {
+            let mut values = self.values.as_mut().filter(|_| log.values);
+            let peek = &mut |tensor: &_| values.as_mut().map(|values| values.glimpse(tensor));
+            (Executed::new(pc, instr, &self.registers, peek), log)
+        });
+        self.values.iter_mut().for_each(|values| values.before(pc, instr, &self.registers));
         let flow = self.execute(pc, instr, on_step)?;
-        log(&executed.with_result(instr, &self.registers));
+        if let Some((line, log)) = line {
+            let mut values = self.values.as_mut().filter(|_| log.values);
+            let peek = &mut |tensor: &_| values.as_mut().map(|values| values.glimpse(tensor));
+            (log.on_line)(count, &line.with_result(instr, &self.registers, peek));
+        }
+        self.values.iter_mut().for_each(|values| values.after(pc, instr, &self.registers));
         Ok(flow)
     }
 

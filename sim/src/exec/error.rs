@@ -6,7 +6,7 @@ use tensim_isa::instr::Reg;
 use tensim_isa::op::Invalid;
 use tensim_isa::{DType, Memory};
 
-use super::Executed;
+use super::{Executed, Finding};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -33,10 +33,12 @@ pub enum Refusal {
     InputMismatch { name: String, expected: (DType, Vec<u64>), found: (DType, Vec<u64>) },
     #[error("constant `{0}` has no values, so the program can only be timed")]
     NoConstant(String),
-    #[error("checks and watches need a run with values")]
+    #[error("checks, watches and probes need a run with values")]
     NeedsValues,
     #[error("cannot watch `{element}`: {reason}")]
     Watch { element: String, reason: String },
+    #[error("cannot look at `{probe}`: {reason}")]
+    Probe { probe: String, reason: String },
     #[error("cannot return output `{name}`: {cause}")]
     Output { name: String, cause: Cause },
 }
@@ -48,6 +50,8 @@ pub struct Fault {
     pub cause: Cause,
     /// The instruction's index, its text and what its operands held.
     pub at: Executed,
+    /// What the checks had found by then, which may be the fault's cause.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -11,16 +11,24 @@ use tensim_isa::{Descriptor, Memory, Op};
 use super::Cause;
 
 pub struct Fences<'a> {
-    /// The tensors that have bytes, by address.
-    tensors: Vec<(Range<u64>, &'a Symbol)>,
+    symbols: &'a [Symbol],
+    /// The bytes and the index of each tensor that has any, by address.
+    tensors: Vec<(Range<u64>, usize)>,
 }
 
 impl<'a> Fences<'a> {
     pub fn new(symbols: &'a [Symbol]) -> Self {
-        let placed = symbols.iter().map(|it| (it.address..it.address + it.bytes(), it));
+        let placed = symbols.iter().map(|it| it.address..it.address + it.bytes()).zip(0..);
         let mut tensors: Vec<_> = placed.filter(|(extent, _)| !extent.is_empty()).collect();
         tensors.sort_by_key(|(extent, _)| extent.start);
-        Self { tensors }
+        Self { symbols, tensors }
+    }
+
+    /// The index of the tensor that holds an access which has been let through.
+    pub fn symbol_at(&self, place: &Descriptor) -> Option<usize> {
+        let at = self.tensors.partition_point(|(extent, _)| extent.end <= place.address);
+        let (extent, index) = self.tensors.get(at).filter(|_| place.memory == Memory::Dram)?;
+        extent.contains(&place.address).then_some(*index)
     }
 
     #[inline]
@@ -35,15 +43,20 @@ impl<'a> Fences<'a> {
         }
         let span = place.span();
         let first = self.tensors.partition_point(|(extent, _)| extent.end <= span.start);
-        let Some((extent, symbol)) = self.tensors.get(first).filter(|it| it.0.start < span.end)
+        let Some((extent, index)) = self.tensors.get(first).filter(|it| it.0.start < span.end)
         else {
             return Ok(());
         };
+        let symbol = &self.symbols[*index];
         if span.start < extent.start || span.end > extent.end {
             // Blame the tensor that the transfer was aimed at, also if it runs backwards out of it.
             let aimed_at = self.tensors[first..].iter().find(|it| it.0.contains(&place.address));
-            let (extent, symbol) = aimed_at.unwrap_or(&self.tensors[first]);
-            Err(Cause::Overrun { name: symbol.name.clone(), extent: extent.clone(), span })
+            let (extent, index) = aimed_at.unwrap_or(&self.tensors[first]);
+            Err(Cause::Overrun {
+                name: self.symbols[*index].name.clone(),
+                extent: extent.clone(),
+                span,
+            })
         } else if write && matches!(symbol.role, Role::Constant(_)) {
             Err(Cause::StoreToConstant(symbol.name.clone()))
         } else {

@@ -10,6 +10,7 @@ mod error;
 mod fence;
 mod host;
 mod kernels;
+mod lineage;
 mod memory;
 mod nest;
 mod observe;
@@ -26,9 +27,9 @@ use std::ops::ControlFlow;
 
 use tensim_isa::{Machine, Program, Tensor};
 
-pub use check::{Finding, Problem};
+pub use check::{Check, Finding, Problem};
 pub use error::{Cause, Error, Fault, Refusal};
-pub use observe::{Element, Executed, Watch, Write};
+pub use observe::{Element, Executed, Log, Probe, Probes, Snapshot, Trip, Watch, Write};
 pub use overflow::{Overflow, Overflows};
 
 use crate::Step;
@@ -41,18 +42,26 @@ pub struct Options<'a> {
     pub inputs: Option<&'a [(String, Tensor)]>,
     /// The most instructions to execute.
     pub limit: u64,
-    /// Look for uninitialised reads and accumulator overflow. Needs values.
+    /// Make every [`Check`]. Needs values.
     pub check: bool,
-    /// Hears of every executed instruction.
-    pub log: Option<&'a mut dyn FnMut(&Executed)>,
+    pub log: Option<Log<'a>>,
     /// Needs values.
     pub watch: Option<Watch<'a>>,
+    /// Needs values.
+    pub probes: Option<Probes<'a>>,
 }
 
 /// A run without values.
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { inputs: None, limit: DEFAULT_LIMIT, check: false, log: None, watch: None }
+        Self {
+            inputs: None,
+            limit: DEFAULT_LIMIT,
+            check: false,
+            log: None,
+            watch: None,
+            probes: None,
+        }
     }
 }
 
@@ -63,7 +72,7 @@ pub struct Outcome {
     pub outputs: Vec<(String, Tensor)>,
     /// How many instructions were executed.
     pub executed: u64,
-    /// What [`Options::check`] found, each kind at most once per instruction of the program.
+    /// What [`Options::check`] found, in order, and of each kind at most once for an instruction.
     pub findings: Vec<Finding>,
     pub overflows: Overflows,
     /// Whether the caller stopped the run.
@@ -78,11 +87,15 @@ pub fn run(
     options: Options<'_>,
     on_step: &mut dyn FnMut(usize, Step<'_>) -> ControlFlow<()>,
 ) -> Result<Outcome, Error> {
-    let Options { inputs, limit, check, log, watch } = options;
+    let Options { inputs, limit, check, log, watch, probes } = options;
     symbols::check_needs(program, machine)?;
     let values = match inputs {
-        Some(inputs) => Some(values::Values::new(program, machine, inputs, check, watch)?),
-        None if check || watch.is_some() => return Err(Refusal::NeedsValues.into()),
+        Some(inputs) => {
+            Some(values::Values::new(program, machine, inputs, (check, watch, probes))?)
+        }
+        None if check || watch.is_some() || probes.is_some() => {
+            return Err(Refusal::NeedsValues.into());
+        }
         None => None,
     };
     core::Core::new(program, machine, values).run(limit, log, on_step)

@@ -2,8 +2,9 @@
 
 use std::array;
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use tensim_isa::{Dims, MAX_RANK};
+use tensim_isa::{Descriptor, Dims, MAX_RANK};
 
 use super::view::{Layout, advance};
 
@@ -79,6 +80,31 @@ impl<const N: usize> Nest<N> {
     #[inline]
     pub fn offsets(&self) -> Offsets<'_, N> {
         Offsets { axes: &self.axes, index: [0; MAX_RANK], at: self.start, left: self.count() }
+    }
+}
+
+/// The runs of consecutive bytes that a tensor's elements take in its memory.
+pub struct Runs {
+    starts: Nest<1>,
+    len: usize,
+}
+
+impl Runs {
+    pub fn of(tensor: &Descriptor) -> Self {
+        let layout = Layout::new(tensor, 0);
+        let (mut starts, mut len) = (Nest::unordered([&layout]), layout.size());
+        if tensor.is_empty() {
+            starts.axes = [Axis { len: 0, steps: [0] }].into_iter().collect();
+        } else if starts.axes.last().is_some_and(|row| row.steps[0].unsigned_abs() == len) {
+            let row = starts.pop();
+            starts.start[0] = advance(starts.start[0], row.len - 1, row.steps[0].min(0));
+            len *= row.len;
+        }
+        Self { starts, len }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
+        self.starts.offsets().map(|[at]| at as u64..(at + self.len) as u64)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds where finite operands give an infinity or NaN in a narrow float.
+//! Finds where finite operands give an infinity or NaN: in a narrow float, or under `--check` in any.
 //!
 //! Later steps can hide that: a clamp makes it finite again, and so does an integer type. So every
 //! run with values looks. A result is scanned at the speed of memory, and its operands only if it
@@ -12,7 +12,7 @@ use tensim_isa::{DType, Instr, Op, ReduceOp};
 use super::copy::copy;
 use super::nest::Nest;
 use super::view::{Bound, View, ViewMut, indices};
-use super::{Cause, reference};
+use super::{Cause, Problem, reference};
 
 /// An instruction that made an infinity or NaN from finite operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,18 +43,21 @@ pub(super) struct Lookout {
 }
 
 impl Lookout {
-    /// Calls `run`, and notes whether it overflowed.
+    /// Calls `run`, and notes whether it overflowed. If `is_checked`, that is also returned, and
+    /// holds for floats of any width.
     pub fn around(
         &mut self,
         pc: usize,
         op: &Op<'_>,
         mut bound: Bound<'_>,
+        is_checked: bool,
         run: impl FnOnce(&mut Bound<'_>),
-    ) -> Result<(), Cause> {
-        let Some((first @ None, dtype)) = self.found.kind_of(op) else {
+    ) -> Result<Option<Problem>, Cause> {
+        let wanted = self.found.kind_of(op).filter(|(first, _)| first.is_none());
+        if wanted.is_none() && !(is_checked && op.dst.dtype.is_float() && computes(op)) {
             run(&mut bound);
-            return Ok(());
-        };
+            return Ok(None);
+        }
         let (layout, len) = bound.dst.layout.packed();
         if op.accumulates || bound.sources.iter().any(Option::is_none) {
             let growth = len.saturating_sub(self.before.len());
@@ -65,17 +68,26 @@ impl Lookout {
         run(&mut bound);
         let before = View { layout: &layout, bytes: &self.before };
         if all_finite(bound.dst.view()) {
-            return Ok(());
+            return Ok(None);
         }
-        if overflowed(op, &bound, before) {
-            *first = Some(Overflow { pc, dtype });
-        } else if matches!(op.instr, Instr::Narrow { .. })
-            && self.found.infinity.is_none()
-            && has_infinity(bound.sources[0].unwrap_or(before))
-        {
-            self.found.infinity = Some(Overflow { pc, dtype });
+        // Going through a product's terms is slow, and NaNs that came in are the likely cause.
+        let is_tainted =
+            || op.product().is_some() && !(0..2).all(|it| all_finite(bound.source(it)));
+        if wanted.is_none() && is_tainted() {
+            return Ok(None);
         }
-        Ok(())
+        let found = overflowed(op, &bound, before);
+        if let Some((first, dtype)) = wanted {
+            if found.is_some() {
+                *first = Some(Overflow { pc, dtype });
+            } else if matches!(op.instr, Instr::Narrow { .. })
+                && self.found.infinity.is_none()
+                && has_infinity(bound.sources[0].unwrap_or(before))
+            {
+                self.found.infinity = Some(Overflow { pc, dtype });
+            }
+        }
+        Ok(found.filter(|_| is_checked))
     }
 }
 
@@ -96,43 +108,49 @@ impl Overflows {
         {
             return Some((&mut self.product, product.a.dtype));
         }
-        let only_chooses = || {
-            use Arithmetic::{Move, Reduce, Select};
-            matches!(Work::of(op).arithmetic, Move | Select | Reduce(ReduceOp::Max | ReduceOp::Min))
-        };
-        (dtype.is_narrow_float() && !only_chooses()).then_some((&mut self.result, dtype))
+        (dtype.is_narrow_float() && computes(op)).then_some((&mut self.result, dtype))
     }
 }
 
-/// Whether an element of the result is not finite, although all that it came from was.
-fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> bool {
-    let dst = bound.dst.view();
+/// Whether it makes new values, and does not only choose among its operands.
+fn computes(op: &Op<'_>) -> bool {
+    use Arithmetic::{Move, Reduce, Select};
+    !matches!(Work::of(op).arithmetic, Move | Select | Reduce(ReduceOp::Max | ReduceOp::Min))
+}
+
+/// The first element of the result that is not finite, although all that it came from was.
+fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> Option<Problem> {
+    let (dst, dtype) = (bound.dst.view(), op.dst.dtype);
     let is_finite_at = |view: View<'_>, at| is_finite(view.read(at), view.layout.dtype);
+    let source = |index: usize| bound.sources[index % bound.sources.len()].unwrap_or(before);
+    let operands = (0..if op.is_elementwise() { bound.sources.len() } else { 0 }).map(source);
     if op.is_elementwise() {
-        let source = |index: usize| bound.sources[index % bound.sources.len()].unwrap_or(before);
+        // In the order of memory, this is many times quicker than the search below.
         let views: [_; MAX_OPERANDS] =
             std::array::from_fn(|at| at.checked_sub(1).map_or(dst, source));
-        return Nest::unordered(views.map(|view| view.layout)).offsets().any(|at| {
+        Nest::unordered(views.map(|view| view.layout)).offsets().find(|&at| {
             let mut finite = views.into_iter().zip(at).map(|(view, at)| is_finite_at(view, at));
             finite.next() == Some(false) && finite.all(|is_finite| is_finite)
-        });
+        })?;
     }
-    indices(&dst.layout.shape).any(|index| {
-        let is_finite_in = |view: View<'_>| is_finite_at(view, view.layout.at(&index));
+    let index = indices(&dst.layout.shape).find(|index| {
+        let is_finite_in = |view: View<'_>| is_finite_at(view, view.layout.at(index));
         if is_finite_in(dst) || op.accumulates && !is_finite_in(before) {
             return false;
         }
         let mut finite = true;
         match op.product() {
-            Some(product) => reference::factors(op, bound, &index, &mut |a, b| {
+            Some(product) => reference::factors(op, bound, index, &mut |a, b| {
                 finite &= is_finite(a, product.a.dtype) && is_finite(b, product.b.dtype);
             }),
-            None => {
-                reference::terms(op, bound, &index, &mut |x| finite &= is_finite(x, op.dst.dtype))
-            }
+            None if op.is_elementwise() => finite = operands.clone().all(is_finite_in),
+            None => reference::terms(op, bound, index, &mut |x| finite &= is_finite(x, dtype)),
         }
         finite
-    })
+    })?;
+    let number = |view: View<'_>| num::text(view.get(&index), view.layout.dtype);
+    let (value, operands) = (number(dst), operands.map(number).collect());
+    Some(Problem::Nonfinite { dtype, index: index.to_vec(), value, operands })
 }
 
 fn has_infinity(view: View<'_>) -> bool {

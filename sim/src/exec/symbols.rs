@@ -37,7 +37,7 @@ pub fn load(
             Role::Constant(None) => return Err(Refusal::NoConstant(symbol.name.clone())),
             Role::Constant(data) => data.clone(),
             Role::Zeroed if symbol.bytes() > LARGEST_WORKSPACE => continue,
-            Role::Output | Role::Zeroed => None,
+            Role::Output { .. } | Role::Zeroed => None,
         };
         memories.reserve(symbol.address as usize, symbol.bytes() as usize, data);
     }
@@ -82,7 +82,7 @@ pub fn outputs(
     program: &Program,
     mut memories: Memories,
 ) -> Result<Vec<(String, Tensor)>, Refusal> {
-    let symbols = program.symbols.iter().filter(|symbol| symbol.role == Role::Output);
+    let symbols = program.symbols.iter().filter(|symbol| symbol.role.is_output());
     let output = |symbol: &Symbol| {
         let name = symbol.name.clone();
         let data = memories.take(symbol.address as usize, symbol.bytes() as usize);

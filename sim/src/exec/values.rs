@@ -1,13 +1,18 @@
 //! All that a run with values has beyond one without: the memories, and what looks on.
 
 use tensim_isa::cost::{Arithmetic, Work};
-use tensim_isa::{Descriptor, Machine, Memory, Number, Op, Program, Tensor};
+use tensim_isa::instr::Access;
+use tensim_isa::{DType, Descriptor, Instr, Machine, Memory, Op, Program, Tensor};
 
 use super::check::Checker;
 use super::kernels::Kernels;
+use super::lineage::Lineage;
 use super::memory::{BLOCK, Memories};
+use super::observe::{Prober, Watcher, glimpse};
 use super::overflow::Lookout;
-use super::{Cause, Finding, Overflows, Refusal, Watch, Write, observe, picks, symbols};
+use super::registers::RegisterFile;
+use super::view::Bound;
+use super::{Cause, Finding, Overflows, Probes, Refusal, Watch, picks, symbols};
 
 /// The most multiply-adds in one instruction: an 8192³ product is half of it.
 const MOST_MACS: u64 = 1 << 40;
@@ -16,50 +21,82 @@ const MOST_TERMS: u64 = 1 << 34;
 
 type Outputs = Vec<(String, Tensor)>;
 
-pub struct Values<'a> {
+pub struct Values<'a, 'w> {
+    program: &'a Program,
+    machine: &'a Machine,
     memories: Memories,
     kernels: Kernels,
     lookout: Lookout,
-    checker: Option<Checker>,
-    watch: Option<Watch<'a>>,
-    /// Where each of the watch's elements lies.
-    watched: Vec<Descriptor>,
+    onlookers: Option<Onlookers<'a, 'w>>,
 }
 
-impl<'a> Values<'a> {
+/// What a plain run does without.
+struct Onlookers<'a, 'w> {
+    lineage: Lineage,
+    checker: Option<Checker<'a>>,
+    watcher: Option<Watcher<'a, 'w>>,
+    prober: Option<Prober<'a, 'w>>,
+}
+
+impl<'a, 'w> Values<'a, 'w> {
     pub fn new(
-        program: &Program,
-        machine: &Machine,
+        program: &'a Program,
+        machine: &'a Machine,
         inputs: &[(String, Tensor)],
-        check: bool,
-        watch: Option<Watch<'a>>,
+        (check, watch, probes): (bool, Option<Watch<'w>>, Option<Probes<'w>>),
     ) -> Result<Self, Refusal> {
         let mut memories = Memories::new(Memory::ALL.map(|memory| machine.size(memory)), BLOCK);
         symbols::load(program, inputs, &mut memories)?;
-        let elements = watch.iter().flat_map(|watch| watch.elements);
-        let watched = elements.map(|element| element.locate(program)).collect::<Result<_, _>>()?;
-        let kernels = Kernels::new(pulp::Arch::new());
-        Ok(Self {
-            memories,
-            kernels,
-            lookout: Lookout::default(),
-            checker: check.then(|| Checker::new(program)),
-            watch,
-            watched,
-        })
+        let checker = check.then(|| Checker::new(program));
+        let watcher = watch.map(|watch| Watcher::new(program, machine, watch)).transpose()?;
+        let prober = probes.map(|probes| Prober::new(program, machine, probes)).transpose()?;
+        let onlookers = (check || watcher.is_some() || prober.is_some()).then(|| Onlookers {
+            lineage: Lineage::new(program),
+            checker,
+            watcher,
+            prober,
+        });
+        let (kernels, lookout) = (Kernels::new(pulp::Arch::new()), Lookout::default());
+        Ok(Self { program, machine, memories, kernels, lookout, onlookers })
+    }
+
+    /// Whether [`Self::before`] and [`Self::after`] must hear of every instruction.
+    pub fn is_observed(&self) -> bool {
+        self.onlookers.is_some()
+    }
+
+    #[inline]
+    pub fn before(&mut self, pc: usize, instr: &Instr, registers: &RegisterFile) {
+        if let Some(Onlookers { checker: Some(checker), .. }) = &mut self.onlookers {
+            checker.issue(pc, instr, registers);
+        }
+    }
+
+    #[inline]
+    pub fn after(&mut self, pc: usize, instr: &Instr, registers: &RegisterFile) {
+        if let Some(Onlookers { lineage, prober, .. }) = &mut self.onlookers {
+            lineage.follow(pc, instr);
+            prober.iter_mut().for_each(|it| it.after(pc, registers, &mut self.memories, lineage));
+        }
+    }
+
+    pub fn glimpse(&mut self, tensor: &Descriptor) -> String {
+        glimpse(&mut self.memories, self.machine, tensor)
     }
 
     pub fn load(&mut self, pc: usize, place: &Descriptor) -> Result<u64, Cause> {
-        if let Some(checker) = &mut self.checker {
-            checker.note(pc, checker.unwritten("address", place));
-        }
+        self.check(pc, ("address", place), Access::Read);
         self.memories.get(place)
     }
 
     pub fn store(&mut self, pc: usize, place: &Descriptor, bits: u64) -> Result<(), Cause> {
         self.memories.set(place, bits)?;
-        self.checker.iter_mut().for_each(|checker| checker.wrote(place));
-        self.report(pc, self.watched.iter().map(|it| observe::writes(place, it)).collect())
+        self.check(pc, ("address", place), Access::Write);
+        if let Some(Onlookers { watcher: Some(watcher), .. }) = &mut self.onlookers {
+            watcher.writes(place);
+        }
+        self.report(pc, place.dtype);
+        Ok(())
     }
 
     /// `op` is valid.
@@ -67,44 +104,57 @@ impl<'a> Values<'a> {
         if op.dst.is_empty() {
             return Ok(());
         }
-        check_work(op, self.checker.is_some())?;
-        let Self { memories, kernels, lookout, checker, watched, .. } = self;
-        let indices = checker.as_ref().zip(op.indices());
-        let unwritten_indices = indices.and_then(|(checker, it)| checker.unwritten("indices", it));
-        let mut written = vec![false; watched.len()];
+        check_work(op, self.onlookers.as_ref().is_some_and(|it| it.checker.is_some()))?;
+        if let Some(indices) = op.indices() {
+            self.check(pc, ("indices", indices), Access::Read);
+        }
+        let Self { memories, kernels, lookout, onlookers, .. } = self;
         memories.bind(op, |bound| {
             picks::each_row(op, bound, |op, bound, row| {
-                if let Some(checker) = checker {
-                    checker.inspect(pc, op, &bound, row);
+                let checker = onlookers.as_mut().and_then(|it| {
+                    it.watcher.iter_mut().for_each(|watcher| watcher.writes(op.dst));
+                    it.checker.as_mut()?.inspect(pc, op, &bound, row, &it.lineage);
+                    it.checker.as_mut().filter(|checker| checker.is_finite)
+                });
+                let run = |bound: &mut Bound<'_>| kernels.run(op, bound);
+                let first = lookout.around(pc, op, bound, checker.is_some(), run)?;
+                if let Some((checker, first)) = checker.zip(first) {
+                    checker.lose_finiteness(pc, first.in_row(row));
                 }
-                for (written, place) in written.iter_mut().zip(&*watched) {
-                    *written |= observe::writes(op.dst, place);
-                }
-                lookout.around(pc, op, bound, |bound| kernels.run(op, bound))
+                Ok(())
             })
         })?;
-        // Where the table is unwritten too, it is blamed first.
-        if let Some(checker) = checker {
-            checker.note(pc, unwritten_indices);
-        }
-        self.report(pc, written)
+        self.report(pc, op.dst.dtype);
+        Ok(())
     }
 
-    pub fn finish(self, program: &Program) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
-        let findings = self.checker.map(Checker::findings).unwrap_or_default();
-        Ok((symbols::outputs(program, self.memories)?, findings, self.lookout.found))
+    /// What the checks had found when the run faulted.
+    pub fn abandon(self) -> Vec<Finding> {
+        let Some(Onlookers { checker, prober, .. }) = self.onlookers else { return vec![] };
+        // The fault is why a probe's trip never came.
+        let _unreached = prober.map(Prober::finish);
+        checker.map(|checker| checker.findings(false)).unwrap_or_default()
+    }
+
+    pub fn finish(self) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
+        let (checker, prober) = self.onlookers.map_or((None, None), |it| (it.checker, it.prober));
+        prober.map(Prober::finish).transpose()?;
+        let findings = checker.map(|checker| checker.findings(true)).unwrap_or_default();
+        Ok((symbols::outputs(self.program, self.memories)?, findings, self.lookout.found))
+    }
+
+    fn check(&mut self, pc: usize, operand: (&'static str, &Descriptor), access: Access) {
+        if let Some(Onlookers { checker: Some(checker), lineage, .. }) = &mut self.onlookers {
+            checker.access(pc, &self.program.code[pc], operand, access, lineage);
+        }
     }
 
     /// Tells the watch of those of its elements that an instruction has written.
-    fn report(&mut self, pc: usize, written: Vec<bool>) -> Result<(), Cause> {
-        let Some(watch) = &mut self.watch else { return Ok(()) };
-        for ((element, place), written) in watch.elements.iter().zip(&self.watched).zip(written) {
-            if written {
-                let value = Number::from_bits(self.memories.get(place)?, place.dtype);
-                (watch.on_write)(Write { pc, element, value });
-            }
+    fn report(&mut self, pc: usize, dtype: DType) {
+        if let Some(Onlookers { watcher: Some(watcher), lineage, .. }) = &mut self.onlookers {
+            let anchor = lineage.aim(pc, &self.program.code[pc], "dst").anchor;
+            watcher.report(pc, (dtype, anchor), &mut self.memories, self.machine);
         }
-        Ok(())
     }
 }
 

@@ -37,7 +37,7 @@ impl Footprint {
         let mut tensors: Vec<_> = counted
             .map(|symbol| Touched {
                 extent: symbol.address..symbol.address.saturating_add(symbol.bytes()),
-                is_output: symbol.role == Role::Output,
+                is_output: symbol.role.is_output(),
                 hull: None,
                 moved: 0,
             })

@@ -179,13 +179,13 @@ fn checks_report_each_instruction_once() {
     let text = "tensor.i8 t0, nbin[0], (1, 2) | fill t0, 127 | tensor.i8 t1, sb[0], (2, 1)
         tensor.i8 t3, nbin[0], (2, 1) | movev t1, t3 | tensor.i16 t2, nbout[0], (1, 1)
         gemm t2, t0, t1 | gemm.acc t2, t0, t1 | tensor.i8 t0, nbin[0], (3) | tensor.i8 t1, sb[8], (3)
-        again: movev t1, t0 | add.i64 r1, r1, 1 | less.i64 r2, r1, 3 | branch r2, again";
+        move.i64 r1, 0 | again: movev t1, t0 | add.i64 r1, r1, 1 | less.i64 r2, r1, 3 | branch r2, again";
     let findings = run(text, Options { check: true, ..given(&[]) }).unwrap().findings;
     let findings: Vec<_> =
-        findings.iter().map(|found| format!("{}: {}", found.pc, found.problem)).collect();
+        findings.iter().map(|found| format!("{}: {}", found.pc.unwrap(), found.problem)).collect();
     let expected = [
         "7: accumulator overflow: element [0, 0] of `dst` is beyond i16, and wraps",
-        "10: uninitialised read: `src` includes nbin[0x2], which nothing wrote",
+        "11: uninitialised read: `src` includes nbin[0x2], which nothing wrote",
     ];
     assert_eq!(findings, expected);
 }
@@ -198,9 +198,11 @@ fn the_log_and_the_watch_follow_a_run() {
     let (mut lines, mut writes) = (Vec::new(), Vec::new());
     let elements: &[Element] = &["y[1, 1]".parse().unwrap()];
     let watch = Watch { elements, on_write: &mut |write| writes.push((write.pc, write.value)) };
-    let log = &mut |executed: &exec::Executed| lines.push(executed.to_string());
+    let on_line = &mut |_, executed: &exec::Executed| lines.push(executed.to_string());
+    let log = exec::Log { window: 0..4, chosen: &[], values: false, on_line };
     run(text, Options { log: Some(log), watch: Some(watch), ..given(&[]) }).unwrap();
-    assert_eq!(writes, [(1, Number::Int(5)), (7, Number::Int(8))]);
+    assert_eq!(writes, [(1, "5".into()), (7, "8".into())]);
+    assert_eq!(lines.len(), 4);
     assert!(lines[0].ends_with("; r1 = 0  -> r1 = 16"), "{}", lines[0]);
     assert!(lines[3].ends_with("dst: t0 = i32[2] at nbout[0x0]"), "{}", lines[3]);
 }

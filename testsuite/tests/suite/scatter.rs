@@ -85,7 +85,8 @@ fn checks_and_watches_see_only_the_picked_rows() {
     let watch = Watch { elements, on_write: &mut |it| writes.push((it.pc, it.element.index[0])) };
     let options = Options { check: true, watch: Some(watch), ..given(&inputs) };
     let findings = run(&program(DType::I8, 2, 4, body), options).unwrap().findings;
-    let findings: Vec<_> = findings.iter().map(|it| format!("{}: {}", it.pc, it.problem)).collect();
+    let findings: Vec<_> =
+        findings.iter().map(|it| format!("{}: {}", it.pc.unwrap(), it.problem)).collect();
     let expected = [
         "9: accumulator overflow: element [2, 1] of `dst` is beyond i8, and wraps",
         "10: uninitialised read: `src` includes nbout[0x2], which nothing wrote",

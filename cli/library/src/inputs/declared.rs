@@ -31,7 +31,7 @@ impl Source {
     fn declarations(&self, side: Side) -> Vec<Declaration<'_>> {
         let is_wanted = |role: &Role| match role {
             Role::Input { .. } => side == Side::Input,
-            role => side == Side::Output && *role == Role::Output,
+            role => side == Side::Output && role.is_output(),
         };
         let declare = |name, dtype, shape| Declaration { name, dtype, shape };
         match &self.0.content {

@@ -6,6 +6,7 @@ mod file;
 mod npy;
 mod npz;
 mod pb;
+pub mod print;
 mod random;
 mod safetensors;
 mod shards;

@@ -60,7 +60,7 @@ fn check_lines_are_matched_under_each_runs_prefixes() {
     assert!(!folder.text("a.arr.golden").contains("gemm"));
     folder.edit("a.arr", "ASM: storev", "ASM-NOT: storev");
     let parts =
-        ["`ASM-NOT` finds a match", "a.arr:5", "<asm>", "tensim run a.arr)", "1 passed, 1 wrong"];
+        ["`ASM-NOT` finds a match", "a.arr:5", "<asm>", "tensim run a.arr", "1 passed, 1 wrong"];
     for command in ["test .", "test . --bless"] {
         assert_has(&folder.exits(1, command).out, &parts);
     }

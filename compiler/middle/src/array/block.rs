@@ -47,7 +47,7 @@ pub fn blocks(body: &[Item]) -> Vec<Block> {
 pub struct Exposure {
     /// Outputs, and arrays with a read that no one earlier write in the same block supplies.
     pub escaping: EntitySet<ArrayId>,
-    /// Arrays whose initial zeros may be read.
+    /// Arrays whose initial zeros may be read, or returned.
     pub zeroed: EntitySet<ArrayId>,
 }
 
@@ -72,8 +72,13 @@ impl Exposure {
                 writes[statement.dst.array].push((index, &statement.dst));
             }
         }
-        let outputs = arrays.iter().filter(|(_, array)| array.role == Role::Output);
-        exposure.escaping.extend(outputs.map(|(id, _)| id));
+        for (id, Array { shape, .. }) in arrays.iter().filter(|it| it.1.role == Role::Output) {
+            exposure.escaping.insert(id);
+            let writes = || writes[id].iter().map(|write| write.1);
+            if !fill(writes(), shape) && !writes().any(|write| fill([write].into_iter(), shape)) {
+                exposure.zeroed.insert(id);
+            }
+        }
         exposure
     }
 }

@@ -75,7 +75,9 @@ impl Printer<'_, '_> {
         let (kind, rest) = match storage {
             Storage::Symbol(Role::Input { below: Some(n) }) => ("input", format!(" below {n}")),
             Storage::Symbol(Role::Input { below: None }) => ("input", String::new()),
-            Storage::Symbol(Role::Output) => ("output", String::new()),
+            Storage::Symbol(Role::Output { keeps_zeros }) => {
+                ("output", if *keeps_zeros { " = 0" } else { "" }.into())
+            }
             Storage::Symbol(Role::Zeroed) => ("var", String::new()),
             Storage::Symbol(Role::Constant(data)) => {
                 let values = data

@@ -5,9 +5,9 @@
 
 use tensim_isa::Instr;
 use tensim_isa::instr::{Reg, Target};
-use tensim_isa::program::Origin;
+use tensim_isa::program::{self, Named, Origin};
 
-pub(super) type Block = Vec<(Instr, Origin)>;
+pub(super) type Block = Vec<(Instr, Origin, Option<Named>)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ScopeKind {
@@ -67,8 +67,13 @@ impl Code {
     }
 
     pub fn add(&mut self, depth: usize, instr: Instr) {
-        self.scopes[depth].block.push((instr, self.origin));
+        self.scopes[depth].block.push((instr, self.origin, None));
         self.clock += 1;
+    }
+
+    /// Says what the address of the instruction last added at `depth` is counted from.
+    pub fn anchor(&mut self, depth: usize, anchor: Option<Named>) {
+        self.scopes[depth].block.last_mut().expect("one was added").2 = anchor;
     }
 
     pub fn push(&mut self, instr: Instr) {
@@ -81,9 +86,10 @@ impl Code {
     }
 
     /// Skips the next `count` instructions if `cond` is not zero, or without one always.
-    pub fn skip(&self, cond: Option<Reg>, count: usize) -> (Instr, Origin) {
+    pub fn skip(&self, cond: Option<Reg>, count: usize) -> Block {
         let target = Target(count as u32 + 1);
-        (cond.map_or(Instr::Jump { target }, |cond| Instr::Branch { cond, target }), self.origin)
+        let instr = cond.map_or(Instr::Jump { target }, |cond| Instr::Branch { cond, target });
+        vec![(instr, self.origin, None)]
     }
 
     /// Goes back to the start of the innermost scope if `cond` is not zero.
@@ -92,13 +98,17 @@ impl Code {
         self.push(Instr::Branch { cond, target: Target(length.wrapping_neg()) });
     }
 
-    pub fn finish(&mut self) -> (Vec<Instr>, Vec<Origin>) {
-        let mut block = self.close();
-        for (index, (instr, _)) in block.iter_mut().enumerate() {
-            if let Instr::Jump { target } | Instr::Branch { target, .. } = instr {
+    /// A program with only its code, origins and anchors.
+    pub fn finish(&mut self) -> program::Program {
+        let mut program = program::Program::default();
+        for (index, (mut instr, origin, anchor)) in self.close().into_iter().enumerate() {
+            if let Instr::Jump { target } | Instr::Branch { target, .. } = &mut instr {
                 target.0 = target.0.wrapping_add(index as u32);
             }
+            program.code.push(instr);
+            program.origins.push(origin);
+            program.anchors.extend(anchor.map(|anchor| (index, anchor)));
         }
-        block.into_iter().unzip()
+        program
     }
 }

@@ -159,9 +159,9 @@ impl Emitter<'_> {
 
     fn join(&mut self, skip: Reg, mut then: Block, otherwise: Block) {
         if !otherwise.is_empty() {
-            then.push(self.code.skip(None, otherwise.len()));
+            then.extend(self.code.skip(None, otherwise.len()));
         }
-        self.code.append(vec![self.code.skip(Some(skip), then.len())]);
+        self.code.append(self.code.skip(Some(skip), then.len()));
         self.code.append(then);
         self.code.append(otherwise);
     }

@@ -1,6 +1,7 @@
 //! Tiles in descriptors, and the operations on them.
 
 use tensim_isa::instr::{Address, Field, Int, Reg, Source, TReg, Value};
+use tensim_isa::program::Named;
 use tensim_isa::{DType, Descriptor, Dims, Instr, Memory, row_major};
 
 use super::Emitter;
@@ -15,6 +16,9 @@ pub(super) struct Described {
     address: Expr,
     shape: Vec<Expr>,
     strides: Dims<i64>,
+    /// A buffer that takes a dead one's place does not take over its descriptors.
+    anchor: Option<Named>,
+    reinterprets: bool,
 }
 
 impl Described {
@@ -87,12 +91,15 @@ impl Emitter<'_> {
 
     /// Returns it locked.
     fn descriptor(&mut self, tile: &Tile) -> TReg {
+        let (tensors, (root, _)) = (&self.program.tensors, self.program.root(tile.tensor));
         let described = Described {
             memory: self.program.memory(tile.tensor),
-            dtype: self.program.tensors[tile.tensor].dtype,
+            dtype: tensors[tile.tensor].dtype,
             address: self.address(tile),
             shape: tile.dims.iter().map(|dim| self.simplify(&dim.len)).collect(),
             strides: self.program.strides(tile),
+            anchor: self.names.anchors[root],
+            reinterprets: tensors[tile.tensor].dtype != tensors[root].dtype,
         };
         if let Some(found) = self.descriptors.find(&described, &self.code) {
             return TReg(found);
@@ -102,10 +109,13 @@ impl Emitter<'_> {
         let strides = described.strides.iter().filter(|_| !described.is_dense());
         let strides = strides.copied().map(Int::constant).collect();
         let reads: Vec<_> = shape.iter().chain([&address.byte]).filter_map(|int| int.reg).collect();
-        let (ty, least) = (described.dtype, self.earliest(&reads, described.may_fault()));
+        let Described { dtype: ty, anchor, reinterprets, .. } = described;
+        let least = self.earliest(&reads, described.may_fault());
         let dst = TReg(self.descriptors.claim(Some(described), least, &self.code));
-        let instr = Instr::Tensor { reinterprets: false, ty, dst, address, shape, strides };
-        self.issue(self.descriptors.depth(dst.0), instr, &reads);
+        let instr = Instr::Tensor { reinterprets, ty, dst, address, shape, strides };
+        let depth = self.descriptors.depth(dst.0);
+        self.issue(depth, instr, &reads);
+        self.code.anchor(depth, anchor);
         dst
     }
 }

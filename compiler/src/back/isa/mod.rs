@@ -9,6 +9,7 @@ mod cache;
 mod code;
 mod control;
 mod descriptor;
+mod names;
 mod place;
 mod scalar;
 
@@ -17,13 +18,14 @@ use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::Instr;
 use tensim_isa::instr::{DESCRIPTORS, MAX_OPERANDS, REGISTERS};
 use tensim_isa::machine::Machine;
-use tensim_isa::program::{Layer, Needs, Origin, Symbol};
+use tensim_isa::program::{Layer, Needs, Origin};
 
 use self::cache::Cache;
 use self::code::Code;
 use self::descriptor::Described;
+use self::names::Names;
 pub use self::place::place;
-use crate::tensor::{Expr, Operation, Program, Stmt, Storage, TensorId, Var, walk};
+use crate::tensor::{Expr, Operation, Program, Stmt, TensorId, Var, walk};
 
 /// Registers that nothing keeps for long: the eleven of a `pool`, and thirteen to work out an
 /// expression of up to 2¹² atoms.
@@ -39,6 +41,7 @@ pub fn emit(
     let mut emitter = Emitter {
         program,
         sources,
+        names: Names::of(program),
         code: Code::new(),
         registers: Cache::new(REGISTERS, control::free_registers(program)?),
         descriptors: Cache::new(DESCRIPTORS, DESCRIPTORS - MAX_OPERANDS),
@@ -50,8 +53,8 @@ pub fn emit(
     };
     emitter.block(&program.body);
     emitter.code.push(Instr::Halt {});
-    let (code, origins) = emitter.code.finish();
-    let Emitter { mut files, .. } = emitter;
+    let code = emitter.code.finish();
+    let Emitter { mut files, names: Names { symbols, buffers, .. }, .. } = emitter;
     if files.is_empty() {
         files.push(String::new());
     }
@@ -59,13 +62,14 @@ pub fn emit(
     if layers.is_empty() {
         layers.push(Layer { name: "main".into(), ..Layer::default() });
     }
-    let (symbols, workload) = (symbols(program), program.workload.clone());
-    Ok(tensim_isa::Program { code, origins, files, layers, symbols, needs, workload })
+    let workload = program.workload.clone();
+    Ok(tensim_isa::Program { files, layers, symbols, buffers, needs, workload, ..code })
 }
 
 struct Emitter<'a> {
     program: &'a Program,
     sources: &'a Sources,
+    names: Names,
     code: Code,
     registers: Cache<Expr>,
     descriptors: Cache<Described>,
@@ -93,15 +97,6 @@ impl Emitter<'_> {
         }
         self.code.origin = origin;
     }
-}
-
-fn symbols(program: &Program) -> Vec<Symbol> {
-    let symbols = program.tensors.iter().filter_map(|(id, tensor)| {
-        let Storage::Symbol(role) = &tensor.storage else { return None };
-        let (name, role, shape) = (tensor.name.clone(), role.clone(), tensor.shape.to_vec());
-        Some(Symbol { name, role, dtype: tensor.dtype, shape, address: program.address(id)? })
-    });
-    symbols.collect()
 }
 
 fn needs(program: &Program, machine: &Machine) -> Result<Needs, Diagnostic> {

@@ -52,8 +52,11 @@ impl<'a> Lowering<'a> {
         let Declaration { kind, name, ty, attributes, value } = line;
         if !KINDS.contains(&&*kind.text) {
             return unknown(kind, "a kind of tensor", &KINDS);
-        } else if let Some(value) = value.filter(|_| kind.text != "const") {
-            return fail(self.span(value), "only a `const` is given values");
+        } else if let Some(value) = value.filter(|_| kind.text != "const")
+            && !(kind.text == "output" && matches!(self.constant(value), Ok(0)))
+        {
+            let message = "only a `const` is given values, and an `output` may say `= 0`";
+            return fail(self.span(value), message);
         }
         let (dtype, shape) = self.ty(ty)?;
         let (storage, strides) = match &*kind.text {
@@ -157,7 +160,7 @@ impl<'a> Lowering<'a> {
         }
         choose(attributes, [], &format!("`{}`", kind.text))?;
         Ok(match (&*kind.text, value) {
-            ("output", _) => Role::Output,
+            ("output", _) => Role::Output { keeps_zeros: value.is_some() },
             ("var", _) => Role::Zeroed,
             (_, None) => Role::Constant(None),
             (_, Some(value)) => Role::Constant(Some(self.contents(*value, dtype, shape)?.into())),

@@ -1,175 +1,129 @@
-//! Reads a `.tbin`. No count in the file is trusted: memory grows only as bytes are consumed.
+//! Reads a `.tbin`, of any version.
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use crc32fast::Hasher;
-use rayon::prelude::*;
 
-use super::{MAGIC, TbinError, VERSION, padding, role};
-use crate::program::{Layer, Origin, Program, Role, Symbol, Workload};
-use crate::{DType, Instr};
-
-type Result<T> = std::result::Result<T, TbinError>;
+use super::cursor::{Cursor, Result, malformed};
+use super::{role, tag};
+use crate::program::{Buffer, Layer, Named, Origin, Program, Role, Symbol, Workload};
+use crate::{Descriptor, Instr, MAX_RANK, Memory};
 
 impl Program {
     /// Opens a `.tbin` and validates its program, whose constants share `file`'s memory.
     pub fn from_bytes(file: Bytes) -> Result<Self> {
-        let mut reader = Reader { file: &file, offset: 0 };
-        reader.header()?;
-        let mut program = reader.tables()?;
+        let mut cursor = Cursor::open(&file)?;
+        let mut program = tables(&mut cursor)?;
+        let may_keep_zeros = cursor.is_version_1() && program.workload.is_some();
         for symbol in &mut program.symbols {
             let bytes = symbol.bytes();
-            if let Role::Constant(Some(data)) = &mut symbol.role {
-                *data = file.slice_ref(reader.constant(bytes)?);
+            match &mut symbol.role {
+                Role::Constant(Some(data)) => {
+                    cursor.align()?;
+                    *data = file.slice_ref(cursor.section(tag::CONSTANT, |it| it.take(bytes))?);
+                }
+                // Version 1 does not say which outputs the compiler meant to leave partly at zero.
+                Role::Output { keeps_zeros } => *keeps_zeros |= may_keep_zeros,
+                _ => {}
             }
         }
-        if reader.offset < file.len() {
-            return Err(malformed(reader.offset, "bytes follow the program"));
-        }
+        cursor.finish()?;
         program.validate()?;
         Ok(program)
     }
 }
 
-/// A model's weights are many enough to share among threads.
-fn crc32(bytes: &[u8]) -> u32 {
-    let hash = |part| {
-        let mut hasher = Hasher::new();
-        hasher.update(part);
-        hasher
-    };
-    let join = |mut first: Hasher, second| {
-        first.combine(&second);
-        first
-    };
-    bytes.par_chunks(4 << 20).map(hash).reduce(Hasher::new, join).finalize()
-}
-
-fn malformed(offset: usize, cause: &'static str) -> TbinError {
-    TbinError::Malformed { offset, cause }
-}
-
-struct Reader<'a> {
-    file: &'a [u8],
-    offset: usize,
-}
-
-impl<'a> Reader<'a> {
-    fn header(&mut self) -> Result<()> {
-        if self.array() != Ok(MAGIC) {
-            return Err(TbinError::Magic);
+fn tables(cursor: &mut Cursor<'_>) -> Result<Program> {
+    let (mut program, is_version_1) = (Program::default(), cursor.is_version_1());
+    cursor.section(tag::NEEDS, |it| {
+        let start = it.offset;
+        if !is_version_1 && it.u64()? != Memory::ALL.len() as u64 {
+            return Err(malformed(start, "the count of memories is not this tensim's"));
         }
-        let version = self.u32()?;
-        if version != VERSION {
-            return Err(TbinError::Version(version));
-        }
-        let (checksum, expected, found) = (self.u32()?, self.u64()?, self.file.len() as u64);
-        if expected != found {
-            return Err(TbinError::Length { expected, found });
-        }
-        if checksum != crc32(&self.file[self.offset..]) {
-            return Err(TbinError::Checksum);
-        }
-        Ok(())
-    }
-
-    fn tables(&mut self) -> Result<Program> {
-        let mut program = Program::default();
         for bytes in &mut program.needs.bytes {
-            *bytes = self.u64()?;
+            *bytes = it.u64()?;
         }
-        program.needs.matrix_types = self.list(Self::dtype)?;
-        if self.one_of(&[false, true], "a flag is neither 0 nor 1")? {
-            let bytes = self.u64()?;
-            let macs = self.list(|reader| Ok((reader.dtype()?, reader.u64()?)))?;
-            program.workload = Some(Workload { macs, bytes });
-        }
-        program.symbols = self.list(Self::symbol)?;
-        program.files = self.list(Self::text)?;
-        program.layers = self.list(|reader| {
-            let (name, sources) = (reader.text()?, reader.list(Self::text)?);
-            Ok(Layer { name, sources, macs: reader.u64()? })
-        })?;
-        program.code = self.code()?;
-        program.origins = self.list(|reader| {
-            Ok(Origin { file: reader.u32()?, line: reader.u32()?, layer: reader.u32()? })
-        })?;
-        Ok(program)
+        program.needs.matrix_types = it.list(Cursor::dtype)?;
+        Ok(())
+    })?;
+    program.workload = cursor.section(tag::WORKLOAD, workload)?;
+    program.symbols = cursor.section(tag::SYMBOLS, |it| it.list(symbol))?;
+    (program.files, program.layers) =
+        cursor.section(tag::SOURCES, |it| Ok((it.list(Cursor::text)?, it.list(layer)?)))?;
+    program.code = cursor.section(tag::CODE, code)?;
+    program.origins = cursor.section(tag::ORIGINS, |it| {
+        it.list(|it| Ok(Origin { file: it.u32()?, line: it.u32()?, layer: it.u32()? }))
+    })?;
+    if !is_version_1 {
+        (program.buffers, program.anchors) =
+            cursor.section(tag::BUFFERS, |it| Ok((it.list(buffer)?, anchors(it)?)))?;
     }
+    Ok(program)
+}
 
-    /// A constant comes back empty: its bytes follow the tables.
-    fn symbol(&mut self) -> Result<Symbol> {
-        let name = self.text()?;
-        let role = match self.array()? {
-            [role::INPUT] => Role::Input { below: None },
-            [role::INDICES] => Role::Input { below: Some(self.u64()?) },
-            [role::OUTPUT] => Role::Output,
-            [role::CONSTANT] => Role::Constant(Some(Bytes::new())),
-            [role::ABSENT] => Role::Constant(None),
-            [role::ZEROED] => Role::Zeroed,
-            _ => return Err(malformed(self.offset - 1, "a symbol's role is unknown")),
-        };
-        let (dtype, shape) = (self.dtype()?, self.list(Self::u64)?);
-        Ok(Symbol { name, role, dtype, shape, address: self.u64()? })
+fn workload(cursor: &mut Cursor<'_>) -> Result<Option<Workload>> {
+    if !cursor.one_of(&[false, true], "a flag is neither 0 nor 1")? {
+        return Ok(None);
     }
+    let (bytes, macs) = (cursor.u64()?, cursor.list(|it| Ok((it.dtype()?, it.u64()?)))?);
+    Ok(Some(Workload { macs, bytes }))
+}
 
-    fn code(&mut self) -> Result<Vec<Instr>> {
-        let words = self.list(Self::u64)?;
-        let (mut code, mut rest) = (Vec::new(), &words[..]);
-        while !rest.is_empty() {
-            let offset = self.offset - size_of_val(rest);
-            let (instr, length) =
-                Instr::decode(rest).ok_or(malformed(offset, "this is not an instruction"))?;
-            code.push(instr);
-            rest = &rest[length..];
-        }
-        Ok(code)
-    }
+/// A constant comes back empty: its bytes follow the tables.
+fn symbol(cursor: &mut Cursor<'_>) -> Result<Symbol> {
+    let name = cursor.text()?;
+    let role = match cursor.array()? {
+        [role::INPUT] => Role::Input { below: None },
+        [role::INDICES] => Role::Input { below: Some(cursor.u64()?) },
+        [role::OUTPUT] => Role::Output { keeps_zeros: false },
+        [role::OUTPUT_WITH_ZEROS] => Role::Output { keeps_zeros: true },
+        [role::CONSTANT] => Role::Constant(Some(Bytes::new())),
+        [role::ABSENT] => Role::Constant(None),
+        [role::ZEROED] => Role::Zeroed,
+        _ => return Err(malformed(cursor.offset - 1, "a symbol's role is unknown")),
+    };
+    let (dtype, shape) = (cursor.dtype()?, cursor.list(Cursor::u64)?);
+    Ok(Symbol { name, role, dtype, shape, address: cursor.u64()? })
+}
 
-    fn constant(&mut self, bytes: u64) -> Result<&'a [u8]> {
-        let start = self.offset;
-        if self.take(padding(start) as u64)?.iter().any(|&byte| byte != 0) {
-            return Err(malformed(start, "the padding before a constant is not zero"));
-        }
-        self.take(bytes)
-    }
+fn layer(cursor: &mut Cursor<'_>) -> Result<Layer> {
+    let (name, sources) = (cursor.text()?, cursor.list(Cursor::text)?);
+    Ok(Layer { name, sources, macs: cursor.u64()? })
+}
 
-    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        (0..self.u64()?).map(|_| item(self)).collect()
+fn code(cursor: &mut Cursor<'_>) -> Result<Vec<Instr>> {
+    let words = cursor.list(Cursor::u64)?;
+    let (mut code, mut rest) = (Vec::new(), &words[..]);
+    while !rest.is_empty() {
+        let offset = cursor.offset - size_of_val(rest);
+        let (instr, length) =
+            Instr::decode(rest).ok_or(malformed(offset, "this is not an instruction"))?;
+        code.push(instr);
+        rest = &rest[length..];
     }
+    Ok(code)
+}
 
-    fn text(&mut self) -> Result<String> {
-        let (length, start) = (self.u64()?, self.offset);
-        let text = str::from_utf8(self.take(length)?);
-        text.map(str::to_owned).map_err(|_| malformed(start, "a name is not UTF-8"))
+fn buffer(cursor: &mut Cursor<'_>) -> Result<Buffer> {
+    let (name, memory) = (cursor.text()?, cursor.one_of(&Memory::ALL, "a memory is unknown")?);
+    let (dtype, start) = (cursor.dtype()?, cursor.offset);
+    let dims = cursor.list(|it| Ok((it.u64()?, it.u64()? as i64)))?;
+    if dims.len() > MAX_RANK {
+        return Err(malformed(start, "a buffer has too many dimensions"));
     }
+    let (shape, strides) = dims.into_iter().unzip();
+    Ok(Buffer { name, place: Descriptor { memory, address: cursor.u64()?, dtype, shape, strides } })
+}
 
-    fn dtype(&mut self) -> Result<DType> {
-        self.one_of(&DType::ALL, "a type is unknown")
+fn anchors(cursor: &mut Cursor<'_>) -> Result<BTreeMap<usize, Named>> {
+    let start = cursor.offset;
+    let anchors = cursor.list(|it| {
+        let pc = it.u32()? as usize;
+        let kind = it.one_of(&[Named::Symbol, Named::Buffer], "an anchor's kind is unknown")?;
+        Ok((pc, kind(it.u32()?)))
+    })?;
+    if !anchors.is_sorted_by(|a, b| a.0 < b.0) {
+        return Err(malformed(start, "the anchors are out of order"));
     }
-
-    fn one_of<T: Copy>(&mut self, choices: &[T], cause: &'static str) -> Result<T> {
-        let [index] = self.array()?;
-        choices.get(usize::from(index)).copied().ok_or(malformed(self.offset - 1, cause))
-    }
-
-    fn u32(&mut self) -> Result<u32> {
-        self.array().map(u32::from_le_bytes)
-    }
-
-    fn u64(&mut self) -> Result<u64> {
-        self.array().map(u64::from_le_bytes)
-    }
-
-    fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let bytes = self.take(N as u64)?;
-        Ok(std::array::from_fn(|index| bytes[index]))
-    }
-
-    fn take(&mut self, length: u64) -> Result<&'a [u8]> {
-        let rest = &self.file[self.offset..];
-        let bytes = usize::try_from(length).ok().and_then(|length| rest.get(..length));
-        let bytes = bytes.ok_or(malformed(self.offset, "the file ends too soon"))?;
-        self.offset += bytes.len();
-        Ok(bytes)
-    }
+    Ok(anchors.into_iter().collect())
 }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use bytes::BufMut;
 
-use super::{ALIGNMENT, HEADER, MAGIC, VERSION, padding, role};
-use crate::program::{Program, Role, Symbol};
+use super::{ALIGNMENT, HEADER, MAGIC, Tag, VERSION, crc32, padding, role, tag};
+use crate::program::{Buffer, Named, Program, Role, Symbol};
 
 impl Program {
     /// The program's `.tbin`.
@@ -22,51 +22,92 @@ impl Program {
     pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
         self.validate().map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
         let tables = self.tables();
-        let mut length = HEADER + tables.len();
-        let mut body = vec![&tables[..]];
-        for symbol in &self.symbols {
-            if let Role::Constant(Some(data)) = &symbol.role {
-                body.extend([&[0; ALIGNMENT][..padding(length)], data]);
-                length += padding(length) + data.len();
-            }
+        let tables = tables.iter().map(|(tag, bytes)| (*tag, &bytes[..]));
+        let constants = self.symbols.iter().filter_map(|symbol| match &symbol.role {
+            Role::Constant(Some(data)) => Some((tag::CONSTANT, &data[..])),
+            _ => None,
+        });
+        let sections: Vec<_> = tables.chain(constants).collect();
+        let mut directory = Vec::new();
+        list(&mut directory, &sections, |out, (tag, bytes)| {
+            out.put_slice(tag);
+            out.put_u32_le(crc32(bytes));
+            out.put_u64_le(bytes.len() as u64);
+        });
+        let (mut body, mut length) = (vec![&directory[..]], HEADER + directory.len());
+        for (tag, bytes) in sections {
+            let gap = if tag == tag::CONSTANT { padding(length) } else { 0 };
+            body.extend([&[0; ALIGNMENT][..gap], bytes]);
+            length += gap + bytes.len();
         }
-        let mut checksum = crc32fast::Hasher::new();
-        body.iter().for_each(|part| checksum.update(part));
 
         let mut header = MAGIC.to_vec();
         header.put_u32_le(VERSION);
-        header.put_u32_le(checksum.finalize());
+        header.put_u32_le(crc32(&directory));
         header.put_u64_le(length as u64);
         out.write_all(&header)?;
         body.iter().try_for_each(|part| out.write_all(part))
     }
 
-    fn tables(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        self.needs.bytes.iter().for_each(|&bytes| out.put_u64_le(bytes));
-        list(&mut out, &self.needs.matrix_types, |out, &dtype| out.put_u8(dtype as u8));
-        out.put_u8(self.workload.is_some().into());
-        if let Some(workload) = &self.workload {
-            out.put_u64_le(workload.bytes);
-            list(&mut out, &workload.macs, |out, &(dtype, macs)| {
-                out.put_u8(dtype as u8);
-                out.put_u64_le(macs);
+    /// Every section but those of the constants.
+    fn tables(&self) -> Vec<(Tag, Vec<u8>)> {
+        let mut sections = Vec::new();
+        let mut section = |tag, write: &dyn Fn(&mut Vec<u8>)| {
+            let mut out = Vec::new();
+            write(&mut out);
+            sections.push((tag, out));
+        };
+        section(tag::NEEDS, &|out| {
+            list(out, &self.needs.bytes, |out, &bytes| out.put_u64_le(bytes));
+            list(out, &self.needs.matrix_types, |out, &dtype| out.put_u8(dtype as u8));
+        });
+        section(tag::WORKLOAD, &|out| {
+            out.put_u8(self.workload.is_some().into());
+            if let Some(workload) = &self.workload {
+                out.put_u64_le(workload.bytes);
+                list(out, &workload.macs, |out, &(dtype, macs)| {
+                    out.put_u8(dtype as u8);
+                    out.put_u64_le(macs);
+                });
+            }
+        });
+        section(tag::SYMBOLS, &|out| list(out, &self.symbols, symbol));
+        section(tag::SOURCES, &|out| {
+            list(out, &self.files, |out, file| text(out, file));
+            list(out, &self.layers, |out, layer| {
+                text(out, &layer.name);
+                list(out, &layer.sources, |out, source| text(out, source));
+                out.put_u64_le(layer.macs);
             });
-        }
-        list(&mut out, &self.symbols, symbol);
-        list(&mut out, &self.files, |out, file| text(out, file));
-        list(&mut out, &self.layers, |out, layer| {
-            text(out, &layer.name);
-            list(out, &layer.sources, |out, source| text(out, source));
-            out.put_u64_le(layer.macs);
         });
         let words: Vec<_> = self.code.iter().flat_map(|instr| instr.encode()).collect();
-        list(&mut out, &words, |out, &word| out.put_u64_le(word));
-        list(&mut out, &self.origins, |out, origin| {
-            [origin.file, origin.line, origin.layer].into_iter().for_each(|n| out.put_u32_le(n));
+        section(tag::CODE, &|out| list(out, &words, |out, &word| out.put_u64_le(word)));
+        section(tag::ORIGINS, &|out| {
+            list(out, &self.origins, |out, it| {
+                [it.file, it.line, it.layer].into_iter().for_each(|n| out.put_u32_le(n));
+            });
         });
-        out
+        section(tag::BUFFERS, &|out| {
+            list(out, &self.buffers, buffer);
+            list(out, &self.anchors, |out, (&pc, &anchor)| {
+                let (Named::Symbol(index) | Named::Buffer(index)) = anchor;
+                out.put_u32_le(pc as u32);
+                out.put_u8(matches!(anchor, Named::Buffer(_)).into());
+                out.put_u32_le(index);
+            });
+        });
+        sections
     }
+}
+
+fn buffer(out: &mut Vec<u8>, Buffer { name, place }: &Buffer) {
+    text(out, name);
+    out.put_slice(&[place.memory as u8, place.dtype as u8]);
+    list(out, place.shape.iter().zip(&place.strides), |out, (&len, &stride)| {
+        out.put_u64_le(len);
+        out.put_i64_le(stride);
+    });
+    out.put_u64_le(place.address);
 }
 
 fn symbol(out: &mut Vec<u8>, symbol: &Symbol) {
@@ -74,7 +115,8 @@ fn symbol(out: &mut Vec<u8>, symbol: &Symbol) {
     out.put_u8(match symbol.role {
         Role::Input { below: None } => role::INPUT,
         Role::Input { below: Some(_) } => role::INDICES,
-        Role::Output => role::OUTPUT,
+        Role::Output { keeps_zeros: false } => role::OUTPUT,
+        Role::Output { keeps_zeros: true } => role::OUTPUT_WITH_ZEROS,
         Role::Constant(Some(_)) => role::CONSTANT,
         Role::Constant(None) => role::ABSENT,
         Role::Zeroed => role::ZEROED,
@@ -87,9 +129,14 @@ fn symbol(out: &mut Vec<u8>, symbol: &Symbol) {
     out.put_u64_le(symbol.address);
 }
 
-fn list<T>(out: &mut Vec<u8>, items: &[T], item: impl Fn(&mut Vec<u8>, &T)) {
+fn list<T>(
+    out: &mut Vec<u8>,
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    item: impl Fn(&mut Vec<u8>, T),
+) {
+    let items = items.into_iter();
     out.put_u64_le(items.len() as u64);
-    items.iter().for_each(|each| item(out, each));
+    items.for_each(|each| item(out, each));
 }
 
 fn text(out: &mut Vec<u8>, text: &str) {

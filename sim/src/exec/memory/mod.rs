@@ -12,7 +12,7 @@ use arrayvec::ArrayVec;
 use bytes::Bytes;
 use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
 use tensim_isa::op::Operand;
-use tensim_isa::{Descriptor, Memory, Op};
+use tensim_isa::{Descriptor, Memory, Op, Tensor};
 
 use self::bank::{Bank, Data, Extent};
 use super::Cause;
@@ -63,6 +63,18 @@ impl Memories {
         let layout = &Layout::broadcast(place.dtype, &ArrayVec::new());
         self.read(place, &mut ViewMut { layout, bytes: &mut bytes })?;
         Ok(u64::from_le_bytes(bytes))
+    }
+
+    /// All the elements of a tensor that lies within its memory, in row-major order.
+    pub fn copy_out(&mut self, tensor: &Descriptor) -> Result<Tensor, Cause> {
+        let dense = Descriptor::dense(tensor.memory, 0, tensor.dtype, &tensor.shape);
+        let (len, mut bytes) = (dense.bytes() as usize, Vec::new());
+        bytes.try_reserve_exact(len).map_err(|_| Cause::HostMemory(len))?;
+        bytes.resize(len, 0);
+        if len > 0 {
+            self.read(tensor, &mut ViewMut { layout: &Layout::new(&dense, 0), bytes: &mut bytes })?;
+        }
+        Ok(Tensor::new(tensor.dtype, tensor.shape.to_vec(), bytes).expect("the bytes are dense"))
     }
 
     pub fn set(&mut self, place: &Descriptor, bits: u64) -> Result<(), Cause> {

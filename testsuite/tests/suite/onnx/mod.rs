@@ -46,6 +46,7 @@ fn open(model: &[u8], inputs: &Inputs, defines: &[(&str, &str)]) -> Result<Sourc
 fn simulate(source: &Source, inputs: Option<&Inputs>) -> Result<Run> {
     let (machine, mut options) = (Machine::default(), RunOptions::default());
     (options.check, options.timing_only) = (inputs.is_some(), inputs.is_none());
+    options.allow.push(tensim::Check::Nonfinite);
     let program = source.compile(&machine, &Default::default())?;
     let run = program.run(&machine, inputs.unwrap_or(&Inputs::new()), &options)?;
     assert!(run.findings.is_empty(), "{:?}", run.findings);

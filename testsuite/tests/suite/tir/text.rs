@@ -11,6 +11,8 @@ use super::examples::{CONV, GEMM};
 
 fn without_lines(mut program: Program) -> Program {
     program.origins.iter_mut().for_each(|origin| (origin.file, origin.line) = (0, 0));
+    // The text gives each buffer a name of its own.
+    program.buffers.iter_mut().for_each(|buffer| buffer.name.clear());
     Program { files: vec![], ..program }
 }
 

@@ -1,7 +1,7 @@
 //! Checks a statement on one trip of its loops, as the machine will.
 
 use tensim_isa::instr::{Source, Value};
-use tensim_isa::op::{Numbered, Operand};
+use tensim_isa::op::{Invalid, Numbered, Operand};
 use tensim_isa::program::Role;
 use tensim_isa::{Descriptor, Machine, Op};
 
@@ -61,7 +61,10 @@ fn descriptor(
 
 fn operation(program: &Program, machine: &Machine, op: &Operation, operands: &Numbered) -> Checked {
     let mnemonic = op.instr.row().mnemonic;
-    let invalid = |invalid| format!("in `{mnemonic}`, {invalid}");
+    let invalid = |invalid: Invalid| {
+        let hint = "; operands do not broadcast, but a tile can, as `x[c] for (r: 8, c: 4)` does";
+        format!("in `{mnemonic}`, {invalid}{}", invalid.broadcast().map_or("", |_| hint))
+    };
     let resolved = Op::resolve(&op.instr, operands).map_err(invalid)?;
     let resolved = resolved.ok_or_else(|| format!("`{mnemonic}` does not work on tiles"))?;
     resolved.check_anywhere_on(machine).map_err(invalid)?;

@@ -83,7 +83,9 @@ impl Lowering<'_> {
         let array = &self.source.arrays[id];
         let storage = match (&array.role, self.residents[id]) {
             (&array::Role::Input { below }, _) => Storage::Symbol(Role::Input { below }),
-            (array::Role::Output, _) => Storage::Symbol(Role::Output),
+            (array::Role::Output, _) => {
+                Storage::Symbol(Role::Output { keeps_zeros: self.exposure.zeroed.contains(id) })
+            }
             (array::Role::Constant(data), _) => Storage::Symbol(Role::Constant(data.clone())),
             _ if self.exposure.zeroed.contains(id) => Storage::Symbol(Role::Zeroed),
             (_, None) => Storage::Buffer { memory: Memory::Dram, address: None },

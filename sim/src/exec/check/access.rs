@@ -1,0 +1,187 @@
+//! Judges each read and write: by where it was aimed, and by what last wrote its bytes.
+//!
+//! The bytes of a symbol have its declared type, and count as written from the start. All others
+//! have a [`Mark`] once they are written.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensim_isa::program::{Named, Role};
+use tensim_isa::{DType, Descriptor, Memory, Program};
+
+use super::finding::Findings;
+use super::shadow::Shadow;
+use super::{Check, Finding, Problem};
+use crate::exec::fence::Fences;
+use crate::exec::lineage::Aim;
+
+/// One operand of the instruction at `pc`, which is not empty.
+#[derive(Clone, Copy)]
+pub struct Touch<'a> {
+    pub pc: usize,
+    pub operand: &'static str,
+    pub tensor: &'a Descriptor,
+    pub aim: Aim,
+}
+
+/// The last write to a byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Mark {
+    pc: usize,
+    /// `None` if it was reinterpreted, and may be read as anything.
+    dtype: Option<DType>,
+    /// The buffer that it was written as part of.
+    owner: Option<Named>,
+}
+
+pub struct Accesses<'a> {
+    program: &'a Program,
+    fences: Fences<'a>,
+    /// In the order of [`Memory::ALL`].
+    shadows: [Shadow<Mark>; Memory::ALL.len()],
+    /// The buffers that anything has been written to.
+    used: FxHashSet<Named>,
+    /// For each output by its index: the bytes written, and the last store with its descriptor.
+    outputs: FxHashMap<usize, (Shadow<()>, [usize; 2])>,
+}
+
+const DESCRIBED: &str = "its descriptor is set here";
+const USED: &str = "used here";
+
+impl<'a> Accesses<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        let (shadows, used, outputs) = Default::default();
+        Self { program, fences: Fences::new(&program.symbols), shadows, used, outputs }
+    }
+
+    pub fn read(&mut self, touch: Touch<'_>, findings: &mut Findings) {
+        let Touch { pc, operand, tensor, aim } = touch;
+        let (None, Some(Mark { dtype, owner, .. })) = self.judge_aim(touch, findings) else {
+            return;
+        };
+        fn clash<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+            a.zip(b).is_some_and(|(a, b)| a != b)
+        }
+        let is_wrong = |mark: Option<Mark>| {
+            mark.is_none_or(|it| clash(it.dtype, dtype) || clash(it.owner, owner))
+        };
+        let memory = tensor.memory;
+        let Some((address, mark)) = self.shadows[memory as usize].find(tensor, is_wrong) else {
+            return;
+        };
+        match (mark, owner) {
+            (Some(Mark { pc: writer, owner: Some(other), .. }), Some(own))
+                if other != own && self.used.contains(&own) =>
+            {
+                let [written, read] = [other, own].map(|named| self.name(named).into());
+                let overlap = Problem::Overlap { written, read, memory, address };
+                findings.add(writer, overlap, &[(pc, "read here")]);
+            }
+            (Some(Mark { pc: writer, dtype: Some(written), owner: other }), _)
+                if !clash(other, owner) =>
+            {
+                let problem =
+                    Problem::Written { operand, memory, address, written, read: tensor.dtype };
+                findings.add(pc, problem, &[(aim.pc, DESCRIBED), (writer, "written here")]);
+            }
+            (other, _) => {
+                let other = other.map(|it| (it.pc, "this wrote there, but to another buffer"));
+                findings.add(
+                    pc,
+                    Problem::Uninitialised { operand, memory, address },
+                    other.as_slice(),
+                );
+            }
+        }
+    }
+
+    pub fn write(&mut self, touch: Touch<'_>, findings: &mut Findings) {
+        let Touch { pc, tensor, aim, .. } = touch;
+        let (symbol, mark) = self.judge_aim(touch, findings);
+        let Some(index) = symbol else {
+            // A stray write has been reported, so what it damages is not.
+            let mark = mark.unwrap_or(Mark { pc, dtype: None, owner: None });
+            self.used.extend(mark.owner);
+            return self.shadows[tensor.memory as usize].mark(tensor, mark);
+        };
+        let symbol = &self.program.symbols[index];
+        match symbol.role {
+            Role::Input { .. } if mark.is_some() && !findings.has(pc, Check::Input) => {
+                findings.add(
+                    pc,
+                    Problem::StoreToInput(symbol.name.clone()),
+                    &[(aim.pc, DESCRIBED)],
+                );
+            }
+            Role::Output { keeps_zeros: false } => {
+                let (written, last) = self.outputs.entry(index).or_default();
+                written.mark(tensor, ());
+                *last = [pc, aim.pc];
+            }
+            _ => {}
+        }
+    }
+
+    pub fn unwritten_outputs(&self) -> impl Iterator<Item = Finding> {
+        let symbols = self.program.symbols.iter().enumerate();
+        let whole =
+            symbols.filter(|(_, symbol)| symbol.role == Role::Output { keeps_zeros: false });
+        whole.filter_map(|(index, symbol)| {
+            let (nothing, place) = (Shadow::default(), symbol.place());
+            let stores = self.outputs.get(&index);
+            let written = stores.map_or(&nothing, |it| &it.0);
+            let (gap, _) = written.find(&place, |mark| mark.is_none())?;
+            let (elements, bits) = (place.elements(), u64::from(symbol.dtype.bits()));
+            let position = (gap - symbol.address) * 8 / bits;
+            let dims = place.strides.iter().zip(&place.shape);
+            let first = dims.map(|(&stride, len)| position / stride as u64 % len).collect();
+            let (name, missing) = (symbol.name.clone(), elements - written.marked() * 8 / bits);
+            let related = stores.filter(|it| it.1[0] != it.1[1]).map(|it| (it.1[1], DESCRIBED));
+            Some(Finding {
+                pc: stores.map(|it| it.1[0]),
+                problem: Problem::Unwritten { name, missing, elements, first },
+                related: related.into_iter().collect(),
+            })
+        })
+    }
+
+    /// Holds an access against what is declared. Returns the symbol that it lands in, and unless it
+    /// strays, the mark that it stands for.
+    fn judge_aim(
+        &self,
+        touch: Touch<'_>,
+        findings: &mut Findings,
+    ) -> (Option<usize>, Option<Mark>) {
+        let Touch { pc, tensor, aim, .. } = touch;
+        let symbol = self.fences.symbol_at(tensor);
+        let mut mark =
+            Mark { pc, dtype: (!aim.reinterprets).then_some(tensor.dtype), owner: aim.anchor };
+        let meant = aim.anchor.or(symbol.map(|index| Named::Symbol(index as u32)));
+        let Some((name, declared)) = meant.and_then(|named| self.program.find(named)) else {
+            return (symbol, Some(mark));
+        };
+        let (span, extent) = (tensor.span(), declared.span());
+        if span.start < extent.start || span.end > extent.end {
+            if !findings.has(aim.pc, Check::Stray) {
+                let [start, end] =
+                    [span.start, span.end].map(|at| at as i64 - declared.address as i64);
+                let (name, bytes) = (name.into(), extent.end - extent.start);
+                findings.add(
+                    aim.pc,
+                    Problem::Stray { name, span: start..end, bytes },
+                    &[(pc, USED)],
+                );
+            }
+            return (symbol, None);
+        }
+        if let Some(used) = mark.dtype.take_if(|used| *used != declared.dtype)
+            && !findings.has(aim.pc, Check::Type)
+        {
+            let problem = Problem::Declared { name: name.into(), declared: declared.dtype, used };
+            findings.add(aim.pc, problem, &[(pc, USED)]);
+        }
+        (symbol, Some(mark))
+    }
+
+    fn name(&self, named: Named) -> &str {
+        self.program.find(named).expect("an anchor is the program's").0
+    }
+}

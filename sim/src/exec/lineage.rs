@@ -1,0 +1,80 @@
+//! Follows anchors through a run: which tensor or buffer each access means.
+//!
+//! An address keeps its anchor while offsets are added to it, as a pointer keeps its object in C.
+//! Any other arithmetic drops it, and what has none may go anywhere.
+
+use tensim_isa::instr::{Address, DESCRIPTORS, REGISTERS, Value};
+use tensim_isa::program::Named;
+use tensim_isa::{BinaryOp, Instr, Memory, Program};
+
+/// Where an access's address came from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Aim {
+    /// The instruction that set the descriptor, or the scalar `load` or `store` itself.
+    pub pc: usize,
+    pub anchor: Option<Named>,
+    pub reinterprets: bool,
+}
+
+pub struct Lineage {
+    /// Of each instruction, with the memory that it lies in.
+    anchors: Vec<Option<(Named, Memory)>>,
+    scalars: [Option<(Named, Memory)>; REGISTERS],
+    descriptors: [Aim; DESCRIPTORS],
+    /// The scalar register that each instruction sets.
+    results: Vec<Option<u8>>,
+}
+
+impl Lineage {
+    pub fn new(program: &Program) -> Self {
+        let anchor = |pc| {
+            let named = *program.anchors.get(&pc)?;
+            Some((named, program.find(named)?.1.memory))
+        };
+        Self {
+            anchors: (0..program.code.len()).map(anchor).collect(),
+            scalars: [None; REGISTERS],
+            descriptors: [Aim::default(); DESCRIPTORS],
+            results: program.code.iter().map(|instr| instr.result().map(|reg| reg.0)).collect(),
+        }
+    }
+
+    /// Of the operand that `instr` calls `operand`, or of a scalar access's address.
+    pub fn aim(&self, pc: usize, instr: &Instr, operand: &str) -> Aim {
+        match *instr {
+            Instr::Load { address, .. } | Instr::Store { address, .. } => {
+                self.of(pc, address, false)
+            }
+            _ => {
+                let tensor = instr.tensors().find(|(signature, _)| signature.name == operand);
+                self.descriptors[usize::from(tensor.expect("it has that operand").1.0)]
+            }
+        }
+    }
+
+    /// Takes note of an instruction that has executed.
+    pub fn follow(&mut self, pc: usize, instr: &Instr) {
+        let anchor = |value| match value {
+            Value::Reg(reg) => self.scalars[usize::from(reg.0)],
+            Value::Imm(_) => self.anchors[pc],
+        };
+        let anchor = match *instr {
+            Instr::Tensor { reinterprets, dst, address, .. } => {
+                self.descriptors[usize::from(dst.0)] = self.of(pc, address, reinterprets);
+                None
+            }
+            Instr::Move { src, .. } => anchor(src),
+            Instr::Scalar { op: BinaryOp::Add, a, b, .. } => anchor(a).xor(anchor(b)),
+            Instr::Scalar { op: BinaryOp::Sub, a, b, .. } if anchor(b).is_none() => anchor(a),
+            _ => None,
+        };
+        if let Some(result) = self.results[pc] {
+            self.scalars[usize::from(result)] = anchor;
+        }
+    }
+
+    fn of(&self, pc: usize, Address { memory, byte }: Address, reinterprets: bool) -> Aim {
+        let anchor = self.anchors[pc].or_else(|| self.scalars[usize::from(byte.reg?.0)]);
+        Aim { pc, anchor: anchor.filter(|it| it.1 == memory).map(|it| it.0), reinterprets }
+    }
+}
