@@ -143,6 +143,14 @@ def timing(bench: Bench) -> Iterator[Row]:
     yield cpu("ResNet-18, compile and timing", ours, "onnxruntime", peer, 2.5)
 
 
+def check(bench: Bench) -> Iterator[Row]:
+    kernel = HERE.parents[1] / "examples/flash.tasm"
+    for length in (1024, 4096):
+        command: measure.Command = ["run", kernel, "-D", f"N={length}"]
+        checked, plain = bench.cost(*command, "--check"), bench.cost(*command)
+        yield cpu(f"flash attention, N = {length}", checked, "without --check", plain, 3)
+
+
 def scaling(bench: Bench) -> Iterator[Row]:
     def layers(count: int) -> str:
         rows = (f"layer{index},{64 + index},96,128,\n" for index in range(count))
@@ -198,6 +206,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "minilm": partial(network, "minilm", 5),
     "resnet18-qdq": partial(network, "resnet18-qdq", 5),
     "timing": timing,
+    "check": check,
     "sweep": sweep,
     "scaling": scaling,
     "scalesim": scalesim,

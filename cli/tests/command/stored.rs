@@ -20,10 +20,12 @@ fn version(number: u32) -> Folder {
 
 #[test]
 fn a_program_gives_the_bits_of_its_source() {
-    let folder = version(1);
-    folder.exits(0, "run layer.tbin --out stored.npz");
-    folder.exits(0, "run layer.arr --out fresh.npz");
-    assert_eq!(folder.bytes("stored.npz"), folder.bytes("fresh.npz"));
+    let source = version(1);
+    source.exits(0, "run layer.arr --out fresh.npz");
+    for folder in [1, 2].map(version) {
+        folder.exits(0, "run layer.tbin --check --out stored.npz");
+        assert_eq!(folder.bytes("stored.npz"), source.bytes("fresh.npz"));
+    }
 }
 
 #[test]
@@ -58,7 +60,7 @@ fn a_golden_still_passes() {
 fn a_golden_of_several_configurations_still_passes() {
     let folder = version(2);
     for flags in ["", "-m tpu-v1 -O0"] {
-        folder.exits(0, &format!("test . --max-slowdown 1000% {flags}"));
+        folder.exits(0, &format!("test product.arr --max-slowdown 1000% {flags}"));
     }
 }
 

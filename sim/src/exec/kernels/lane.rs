@@ -139,6 +139,19 @@ pub fn fold<L: Lane>(arch: Arch, op: BinaryOp, lanes: &mut [L], rows: &[L]) {
     );
 }
 
+/// Combines into each row of `rows` the one before it, and `first` into the first.
+pub fn scan<L: Lane>(arch: Arch, op: BinaryOp, first: &[L], rows: &mut [L]) {
+    specialise!(arch, BinaryOp op in [Add, Mul, Min, Max], {
+        let mut before = first;
+        for row in rows.chunks_exact_mut(first.len()) {
+            for (lane, &so_far) in row.iter_mut().zip(before) {
+                *lane = L::binary(op, so_far, *lane);
+            }
+            before = row;
+        }
+    });
+}
+
 /// Working space that starts on a cache line.
 #[derive(Default)]
 pub struct Buffer(Vec<u64>);

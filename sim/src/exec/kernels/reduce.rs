@@ -32,9 +32,25 @@ impl Fold {
         }
     }
 
+    /// Whether each step must be rounded to a float that is narrower than the lanes.
+    fn rounds<L: Lane>(self) -> bool {
+        L::FLOAT && self.dtype != L::DTYPE && !matches!(self.op, ReduceOp::Max | ReduceOp::Min)
+    }
+
+    /// [`Self::step`], which leaves each row as `lanes` were after it.
+    fn keep_steps<L: Lane>(self, lanes: &mut [L], rows: &mut [L]) {
+        if !self.rounds::<L>() {
+            lane::scan(self.arch, self.op.combiner(), lanes, rows);
+            return lanes.copy_from_slice(&rows[rows.len() - lanes.len()..]);
+        }
+        for row in rows.chunks_exact_mut(lanes.len()) {
+            self.step(lanes, row);
+            row.copy_from_slice(lanes);
+        }
+    }
+
     fn step<L: Lane>(self, lanes: &mut [L], rows: &[L]) {
-        let is_exact = matches!(self.op, ReduceOp::Max | ReduceOp::Min) || !L::FLOAT;
-        if is_exact || self.dtype == L::DTYPE {
+        if !self.rounds::<L>() {
             return lane::fold(self.arch, self.op.combiner(), lanes, rows);
         }
         for row in rows.chunks_exact(lanes.len()) {
@@ -117,10 +133,7 @@ impl Kernels {
                             .part([step, 0], [TERMS / width, width])
                     });
                     load(fold.arch, src.layout.dtype, src.bytes, from, (terms, width));
-                    for row in terms[..from.rows * width].chunks_exact_mut(width) {
-                        fold.step(results, row);
-                        row.copy_from_slice(results);
-                    }
+                    fold.keep_steps(results, &mut terms[..from.rows * width]);
                     store(fold.arch, fold.dtype, dst.bytes, to, (terms, width));
                 }
             }
