@@ -45,7 +45,7 @@ impl Assembler<'_> {
     /// An instruction from a macro is charged to the call, which tells one expansion from another.
     pub(super) fn origin(&mut self, item: usize) -> Origin {
         let (file, line) = self.metadata.loc.unwrap_or_else(|| {
-            let span = self.eval.source.charged(item).span;
+            let span = self.eval.source.line(self.eval.source.charged(item)).span;
             let file = self.eval.sources.get(span.file);
             (self.file(&file.name), file.line_at(span.start))
         });

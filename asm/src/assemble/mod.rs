@@ -21,7 +21,7 @@ use self::tensors::Declaration;
 use crate::errors::{Errors, Failure, Result, error, fail};
 use crate::eval::Evaluator;
 use crate::expand::{self, Role};
-use crate::syntax::{Argument, ExprId, Statement};
+use crate::syntax::{self, Argument, ExprId, Statement};
 
 const DIRECTIVES: [&str; 24] = [
     ".absent",
@@ -54,6 +54,9 @@ const DIRECTIVES: [&str; 24] = [
 #[derive(Clone, Debug)]
 pub struct Assembly {
     pub program: Program,
+    /// A number for each instruction, which those of one macro call share. Empty if `.loc` charges
+    /// them to other lines.
+    pub statements: Vec<usize>,
     pub(crate) lines: Vec<ExpandedLine>,
 }
 
@@ -91,7 +94,16 @@ pub fn assemble(
         depth: source.openers(index).count(),
         is_instruction: item.role == Role::Instruction,
     });
-    Ok(Assembly { program, lines: lines.collect() })
+    let is_loc = |item: usize| {
+        source.items[item].role == Role::Directive
+            && syntax::text(sources, source.statement(item).head) == ".loc"
+    };
+    let (items, mut statements) = (0..source.items.len(), Vec::new());
+    if !items.clone().any(is_loc) {
+        let instructions = items.filter(|&item| source.items[item].role == Role::Instruction);
+        statements.extend(instructions.map(|item| source.charged(item)));
+    }
+    Ok(Assembly { program, statements, lines: lines.collect() })
 }
 
 struct Assembler<'a> {
@@ -217,11 +229,11 @@ impl<'a> Assembler<'a> {
             operands.iter().filter(|it| matches!(it.0, Field::Address(_)) == has_address);
         let Some(&(_, anchor, expr)) = operands.next() else { return Ok(None) };
         let (name, Descriptor { memory, .. }) = self.program.find(anchor).expect("it is placed");
-        match (instr.takes_anchor_in(memory), anchor) {
-            (false, Named::Buffer(_)) if has_address => {
+        match instr.takes_anchor(anchor, memory) {
+            false if has_address => {
                 fail(self.eval.span(expr), format!("`{name}` is a buffer in {memory}"))
             }
-            (is_taken, _) => Ok(is_taken.then_some(anchor)),
+            is_taken => Ok(is_taken.then_some(anchor)),
         }
     }
 

@@ -90,10 +90,10 @@ impl Expansion {
         std::iter::successors(around(item), move |scope| around(scope.call))
     }
 
-    /// The line that an item is charged to: the outermost macro call that led to it, or its own.
-    pub fn charged(&self, item: usize) -> &Line {
+    /// The item that another is charged to: the outermost macro call that led to it, or itself.
+    pub fn charged(&self, item: usize) -> usize {
         let calls = self.openers(item).filter(|scope| scope.trip.is_none());
-        self.line(calls.last().map_or(item, |scope| scope.call))
+        calls.last().map_or(item, |scope| scope.call)
     }
 
     /// The scopes whose names an item sees, innermost first.

@@ -58,7 +58,7 @@ fn an_address_is_anchored_to_the_one_name_that_it_adds_to() {
     for line in ["load.i8 r1, dram[r2 + MID - 1]", "move.i64 r1, y", "store.i8 dram[y], x"] {
         assert_eq!(anchor(line), Some(Named::Symbol(1)), "{line}");
     }
-    for line in ["move.i64 r1, y - x", "load.i8 r1, nbin[y]", "store.i8 dram[64], y"] {
+    for line in ["move.i64 r1, y - x", "move.i64 r1, 2 * y", "store.i8 dram[64], y"] {
         assert_eq!(anchor(line), None, "{line}");
     }
 }

@@ -35,7 +35,7 @@ impl Random {
         let mut program =
             Program { code, origins, files, layers, symbols, buffers, anchors, needs, workload };
         for (index, instr) in program.code.iter().enumerate() {
-            let fits = |&it: &_| instr.takes_anchor_in(program.find(it).unwrap().1.memory);
+            let fits = |&it: &_| instr.takes_anchor(it, program.find(it).unwrap().1.memory);
             let choices: Vec<_> = program.named().filter(fits).map(Some).chain([None]).collect();
             program.anchors.extend(self.pick(&choices).map(|anchor| (index, anchor)));
         }

@@ -79,8 +79,15 @@ impl InspectFlags {
         let mut chosen =
             vec![false; if self.log_filter.is_empty() { 0 } else { program.code.len() }];
         for term in &self.log_filter {
-            let matching = (0..chosen.len()).filter(|&pc| matches(term.trim(), program, pc));
-            if matching.map(|pc| chosen[pc] = true).count() == 0 {
+            let (term, all) = (term.trim(), || 0..program.code.len());
+            let layer = |pc: usize| &program.layers[program.origins[pc].layer as usize].name;
+            // A layer is named after its file, which may well be named after an instruction.
+            let mut matching: Vec<_> = all().filter(|&pc| matches(term, program, pc)).collect();
+            if matching.is_empty() {
+                matching.extend(all().filter(|&pc| layer(pc) == term));
+            }
+            matching.iter().for_each(|&pc| chosen[pc] = true);
+            if matching.is_empty() {
                 let help = "a term is a mnemonic, a register, a unit, a layer, a line or lines such as 40..50";
                 return Err(Error::advising(format!("no instruction matches `{term}`"), help));
             }
@@ -96,10 +103,9 @@ fn matches(term: &str, program: &Program, pc: usize) -> bool {
     let is_mnemonic = format!("{mnemonic}.").starts_with(&format!("{term}."));
     let is_operand = || operands.split(|c: char| !c.is_alphanumeric()).any(|word| word == term);
     let unit = instr.row().unit.map_or("scalar", |unit| unit.name());
-    let is_layer = program.layers[origin.layer as usize].name == term;
     match (term.parse::<u32>(), window(term)) {
-        (Ok(line), _) => is_layer || line == origin.line,
+        (Ok(line), _) => line == origin.line,
         (_, Ok(lines)) => lines.contains(&origin.line.into()),
-        _ => is_mnemonic || unit == term || is_layer || !term.is_empty() && is_operand(),
+        _ => is_mnemonic || unit == term || !term.is_empty() && is_operand(),
     }
 }

@@ -11,7 +11,7 @@ use tensim_library::program::Text;
 use tensim_library::run::{NamedTensor, Views};
 use tensim_library::{Error, Inputs, Machine, Program, Result, Run, RunOptions};
 use tensim_output::{Contents, Destination, Output, TensorWriter};
-use tensim_sim::exec::{Log, Probes, Snapshot, Watch};
+use tensim_sim::exec::{Log, Probes, Refusal, Snapshot, Watch};
 use tensim_sim::report::TraceOptions;
 
 use super::console::{self, Progress};
@@ -116,6 +116,9 @@ impl RunCommand {
         let Subject { source, inputs, expectation } = subject;
         let needs_values = self.out.is_some() || expectation.is_some();
         let mut options = self.run.options(&source, needs_values || self.inspect.needs_values());
+        if !options.check && !options.allow.is_empty() {
+            return Err(Error::input("`--allow` has no use without `--check`"));
+        }
         options.record = to.html.is_some();
         let source = if options.timing_only { source.without_weights() } else { source };
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
@@ -137,7 +140,9 @@ impl RunCommand {
             _ => {}
         }
         let values = offers.values(&program, &options)?;
-        let Some(run) = self.simulate(&program, &machine, values.as_deref(), &options, &to)? else {
+        let Some((run, unseen)) =
+            self.simulate(&program, &machine, values.as_deref(), &options, &to)?
+        else {
             return Ok(0);
         };
         self.present(&program, &run, &to)?;
@@ -151,7 +156,7 @@ impl RunCommand {
             });
         }
         let agrees = verify(expectation.as_ref(), &run, &machine, values.as_deref(), &options)?;
-        Ok(u8::from(!run.findings.is_empty() || !agrees))
+        unseen.map_or(Ok(u8::from(!run.findings.is_empty() || !agrees)), Err)
     }
 
     fn destinations(&self, inputs: &Inputs) -> Result<Destinations> {
@@ -165,6 +170,7 @@ impl RunCommand {
         Ok(Destinations { text: Destination::for_people(to.files()), ..to })
     }
 
+    /// The run, and why a probe saw nothing, which must not hide the findings.
     /// `None` if the run was cut short because nobody was left to see its results.
     fn simulate(
         &self,
@@ -173,7 +179,7 @@ impl RunCommand {
         values: Option<&[NamedTensor]>,
         options: &RunOptions,
         to: &Destinations,
-    ) -> Result<Option<Run>> {
+    ) -> Result<Option<(Run, Option<Error>)>> {
         let (show, inspect) = (&self.show, &self.inspect);
         let (chosen, probes) = (inspect.chosen(program.code())?, inspect.probes());
         let mut trace = to.trace.as_ref().map(Destination::open).transpose()?;
@@ -184,17 +190,20 @@ impl RunCommand {
         let only_text = to.files().is_empty() && !is_judged;
         let unheard = || only_text && narrator.is_unheard();
         let window = show.trace_window.clone().unwrap_or(0..u64::MAX);
-        let mut saved = Ok(());
-        let on_snapshot = &mut |snapshot: Snapshot| {
-            let probe = &probes[snapshot.probe];
-            let outcome = match (to.snapshots.get(snapshot.probe), &snapshot.seen) {
-                (None, _) => return narrator.saw(&probe.what, &snapshot),
-                (Some(file), Ok((values, _))) => file.write(&[(&probe.what, values)]),
-                (Some(_), Err(cause)) => {
-                    Err(Error::input(format!("cannot save `{probe}`: {cause}")))
+        let mut unseen = None;
+        let on_snapshot = &mut |snapshot: Result<Snapshot, Refusal>| {
+            let shown = snapshot.map_err(|cause| Error::input(cause.to_string())).and_then(|it| {
+                let probe = &probes[it.probe];
+                match (to.snapshots.get(it.probe), &it.seen) {
+                    (None, _) => narrator.saw(&probe.what, &it),
+                    (Some(file), Ok((values, _))) => file.write(&[(&probe.what, values)])?,
+                    (Some(_), Err(why)) => {
+                        Err(Error::input(format!("cannot save `{probe}`: {why}")))?
+                    }
                 }
-            };
-            saved = saved.clone().and(outcome);
+                Ok(())
+            });
+            unseen = unseen.take().or(shown.err());
         };
         let run = program.run_with(
             machine,
@@ -209,7 +218,11 @@ impl RunCommand {
                     values: inspect.log_values,
                     on_line: &mut |count, executed| narrator.executed(count, executed),
                 }),
-                probes: (!probes.is_empty()).then_some(Probes { probes: &probes, on_snapshot }),
+                probes: (!probes.is_empty()).then_some(Probes {
+                    probes: &probes,
+                    statements: program.statements(),
+                    on_snapshot,
+                }),
                 watch: (!inspect.watch.is_empty()).then_some(Watch {
                     elements: &inspect.watch,
                     on_write: &mut |write| narrator.wrote(write),
@@ -231,7 +244,7 @@ impl RunCommand {
         }
         let run = run?;
         trace.map_or(Ok(()), Output::commit)?;
-        saved.map(|()| Some(run))
+        Ok(Some((run, unseen)))
     }
 
     fn present(&self, program: &Program, run: &Run, to: &Destinations) -> Result<()> {

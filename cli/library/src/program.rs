@@ -254,6 +254,16 @@ impl Program {
         })
     }
 
+    /// See [`tensim_asm::Assembly::statements`].
+    #[doc(hidden)]
+    pub fn statements(&self) -> &[usize] {
+        if let Content::Assembly(assembly) = &self.source.0.content {
+            &assembly.statements
+        } else {
+            &[]
+        }
+    }
+
     /// The file and the line that an instruction came from, if its source has lines.
     #[doc(hidden)]
     pub fn origin(&self, pc: usize) -> Option<(&str, u32)> {

@@ -57,7 +57,7 @@ pub struct Run {
     /// What [`RunOptions::check`] found wrong.
     pub findings: Vec<Diagnostic>,
     /// Names the first layer, if any, in which finite operands gave an infinity or NaN in a float
-    /// narrower than f32; and with [`RunOptions::check`], a wider one that reached no output.
+    /// narrower than f32; and with [`RunOptions::check`], any that reached no output.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -109,7 +109,7 @@ impl Program {
         let outputs: BTreeMap<_, _> =
             run.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect();
         let error = tensim_diag::Diagnostic::error;
-        let [mut findings, harmless] = self.judge_findings(&run.findings, &options.allow, &outputs);
+        let [mut findings, harmless] = self.describe(&run.findings, &options.allow);
         let warnings = overflow.into_iter().chain(harmless).collect();
         if let Some(values) = values.filter(|_| options.check) {
             let wrong = self.disagreements(values, &outputs)?;
@@ -149,7 +149,7 @@ impl Program {
         let message = format!("cannot run {name}: {error}");
         match error {
             tensim_sim::Error::Exec(exec::Error::Fault(fault)) => {
-                let findings = self.early_findings(&fault.findings, allowed).into_iter();
+                let findings = self.describe(&fault.findings, allowed).concat().into_iter();
                 let fault = self.explain_fault(*fault);
                 let kind = fault.kind();
                 findings.rfold(fault, |later, finding| Error::new(kind, finding).followed_by(later))

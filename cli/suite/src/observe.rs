@@ -165,14 +165,15 @@ impl Observer<'_> {
         Ok(())
     }
 
-    /// A run that no golden judges gets the checks, unless it is about an error. Infinities and
+    /// A run that no golden judges gets the checks unasked, unless it is about an error. Infinities and
     /// sums that wrap are meant where an oracle or an expected output has them too.
     fn options(&mut self, source: &Source, is_expected: bool) -> RunOptions {
         let Trial { directive, configuration, .. } = self.trial;
         let mut options = directive.run.options(source, is_expected);
-        let is_first_sight =
-            self.suite.bless || configuration.expected_failure(directive).is_some();
-        if is_first_sight && !options.check && !options.timing_only && directive.error.is_none() {
+        let is_checked = self.suite.check
+            || self.suite.bless
+            || configuration.expected_failure(directive).is_some();
+        if is_checked && !options.check && !options.timing_only && directive.error.is_none() {
             options.check = true;
             self.added_flags.push("--check".into());
             if is_expected || source.has_oracle() {

@@ -23,6 +23,9 @@ pub struct Suite {
     /// Record each run whose outputs agree with the oracle, in a golden beside its case
     #[arg(long)]
     pub bless: bool,
+    /// Make the checks that blessing makes, on every run that has values
+    #[arg(long)]
+    pub(crate) check: bool,
     /// How far cycles may rise, in the runs that do not say
     #[arg(long, value_name = "PERCENT", default_value = "0%", value_parser = percent)]
     #[arg(conflicts_with = "bless")]
@@ -169,6 +172,9 @@ impl Suite {
         let folder = shell::join([shell::operand(case.folder()).to_string_lossy()]);
         let run = format!("(cd {folder} && {run})");
         let mut flags = [trial.configuration.words(), self.compiler.words()].concat();
+        // With a user's compiler, only a test can repeat what the checks found.
+        let was_checked = (self.check || self.bless) && trial.configuration.compiler.is_some();
+        flags.extend(was_checked.then(|| "--check".into()));
         if self.max_slowdown > 0.0 {
             flags.extend(["--max-slowdown".into(), format!("{}%", self.max_slowdown)]);
         }

@@ -127,9 +127,45 @@ fn an_address_keeps_its_tensor_through_registers_and_files() {
 }
 
 #[test]
+fn in_a_compiled_program_the_first_that_reaches_an_output_is_blamed() {
+    for (body, blamed) in [
+        ("y = sigmoid(x * 1000)\nz = sqrt(y - 2)", Some(4)),
+        ("y = exp(x * 1000)\nz = matmul(sqrt(x), x)", Some(3)),
+        ("y = where(x > 0, log(x), -inf)", None),
+        ("y = where(x > -0.5, sigmoid(x * 1000), -inf)", None),
+        ("let h = convert(x, f16)\ny = convert(where(h > 0, sqrt(h), 0), f32)", None),
+    ] {
+        let text = format!("input x: f32[8, 8]\noutput y, z: f32[8, 8]\n{body}");
+        for flags in ["", "-O0", "--set nbout.size=128 --set nbin.size=256"] {
+            let run = format!("run a.arr --check {flags}");
+            let printed =
+                Folder::with(&[("a.arr", &text)]).exits(blamed.is_some().into(), &run).err;
+            assert_has(
+                &printed,
+                &[&blamed.map_or("reaches no output".into(), |it| format!("a.arr:{it}"))],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_tensor_in_dram_is_no_address_on_chip() {
+    catches(&[("nbin[queries]", "nbin[q]")], "its address names `q`, which is in dram", "nbin[q]");
+}
+
+#[test]
+fn a_suite_checks_when_it_is_asked_to() {
+    let folder = Folder::with(&[("k.tasm", "xor.i64 r1, r1, r1\nadd.i64 r1, r1, 1\n")]);
+    folder.exits(0, "test . --bless");
+    folder.edit("k.tasm", "r1, 1", "r2, 1");
+    folder.exits(0, "test .");
+    assert_has(&folder.exits(1, "test . --check").out, &["unset register: r2"]);
+}
+
+#[test]
 fn findings_are_shown_before_the_fault_that_they_lead_to() {
     let folder = Folder::with(&[("k.tasm", "div.i64 r2, 1, r1")]);
-    let printed = folder.exits(3, "run k.tasm --check").err;
+    let printed = folder.exits(3, "run k.tasm --check --print r1@1#9").err;
     assert!(printed.find("unset register").unwrap() < printed.find("division by zero").unwrap());
 }
 

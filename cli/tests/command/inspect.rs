@@ -52,6 +52,18 @@ fn a_probe_prints_what_a_line_leaves_on_its_trip() {
 }
 
 #[test]
+fn a_trip_is_a_whole_macro_call_or_one_repeat() {
+    let text = ".macro count to\nagain: add.i64 r1, r1, 1\nblt.i64 r1, to, again\njump end\nhalt\nend:\n.endm\n\
+                .rept 2, i\ncount 5 * i + 5\n.endr\n.rept 2\nadd.i64 r1, r1, r1\n.endr";
+    let folder = Folder::with(&[("add.tasm", text)]);
+    let printed = lines(&folder, "add.tasm --print r1@9#all --print r1@12#all");
+    let ends = printed.iter().map(|line| line.split_once(", ").unwrap().1);
+    assert!(ends.eq(["trip 0: 5", "trip 1: 10", "trip 0: 20", "trip 1: 40"]), "{printed:?}");
+    assert_eq!(lines(&folder, "add.tasm --log-filter add").len(), 12);
+    folder.refuses("run add.tasm --check --print r1@9#2", &["unset register", "trips 0 to 1"]);
+}
+
+#[test]
 fn a_saved_tensor_is_whole_also_if_the_run_faults_later() {
     let folder = rows();
     folder.exits(0, "run k.tasm --out y.npy");

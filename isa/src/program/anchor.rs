@@ -33,13 +33,17 @@ impl Program {
 }
 
 impl Instr {
-    /// Whether it has one constant that could be an address in `memory`: in its address operand,
-    /// or as the only number that it moves, adds or subtracts.
-    pub fn takes_anchor_in(&self, memory: Memory) -> bool {
+    /// Whether it has one constant that could be counted from `anchor`, which lies in `memory`: in
+    /// its address operand, or as the only number that it moves, adds or subtracts.
+    ///
+    /// A symbol's name in an address of another memory assembles, and is left to the checks.
+    pub fn takes_anchor(&self, anchor: Named, memory: Memory) -> bool {
         match *self {
             Self::Tensor { address, .. }
             | Self::Load { address, .. }
-            | Self::Store { address, .. } => address.memory == memory,
+            | Self::Store { address, .. } => {
+                address.memory == memory || matches!(anchor, Named::Symbol(_))
+            }
             Self::Move { ty, src: Value::Imm(Number::Int(_)), .. } => ty.is_integer(),
             Self::Scalar { op: BinaryOp::Add | BinaryOp::Sub, ty, a, b, .. } => {
                 let is_one_number = matches!(

@@ -64,7 +64,8 @@ impl Program {
         }
         for (&index, &anchor) in &self.anchors {
             let anchored = self.code.get(index).zip(self.find(anchor));
-            if !anchored.is_some_and(|(instr, (_, place))| instr.takes_anchor_in(place.memory)) {
+            if !anchored.is_some_and(|(instr, (_, place))| instr.takes_anchor(anchor, place.memory))
+            {
                 return Err(at(Part::Instruction(index))("it cannot have this anchor".into()));
             }
         }
@@ -158,7 +159,7 @@ impl Buffer {
     pub fn validate(&self) -> Result<(), String> {
         let Self { name, place: place @ Descriptor { shape, strides, .. } } = self;
         if shape.len() != strides.len() || strides.iter().any(|&stride| stride < 0) {
-            return Err(format!("`{name}` needs {} strides, none negative", shape.len()));
+            return Err(format!("`{name}` needs a stride for each dimension, none negative"));
         }
         validate_place(name, place)
     }

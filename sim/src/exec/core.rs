@@ -69,7 +69,7 @@ impl<'a, 'w> Core<'a, 'w> {
     #[cold]
     fn fault(self, pc: usize, cause: Cause) -> Error {
         let at = Executed::new(pc, &self.program.code[pc], &self.registers, &mut |_| None);
-        let findings = self.values.map(Values::abandon).unwrap_or_default();
+        let findings = self.values.map(|mut values| values.findings(false)).unwrap_or_default();
         Error::Fault(Box::new(Fault { cause, at, findings }))
     }
 
@@ -95,7 +95,9 @@ impl<'a, 'w> Core<'a, 'w> {
             let peek = &mut |tensor: &_| values.as_mut().map(|values| values.glimpse(tensor));
             (log.on_line)(count, &line.with_result(instr, &self.registers, peek));
         }
-        self.values.iter_mut().for_each(|values| values.after(pc, instr, &self.registers));
+        self.values
+            .iter_mut()
+            .for_each(|values| values.after([pc, self.next], instr, &self.registers));
         Ok(flow)
     }
 

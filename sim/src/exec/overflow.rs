@@ -49,13 +49,13 @@ impl Lookout {
         &mut self,
         pc: usize,
         op: &Op<'_>,
-        mut bound: Bound<'_>,
+        bound: &mut Bound<'_>,
         is_checked: bool,
         run: impl FnOnce(&mut Bound<'_>),
     ) -> Result<Option<Problem>, Cause> {
         let wanted = self.found.kind_of(op).filter(|(first, _)| first.is_none());
         if wanted.is_none() && !(is_checked && op.dst.dtype.is_float() && computes(op)) {
-            run(&mut bound);
+            run(bound);
             return Ok(None);
         }
         let (layout, len) = bound.dst.layout.packed();
@@ -65,7 +65,7 @@ impl Lookout {
             self.before.resize(self.before.len() + growth, 0);
             copy(&mut ViewMut { layout: &layout, bytes: &mut self.before }, bound.dst.view());
         }
-        run(&mut bound);
+        run(bound);
         let before = View { layout: &layout, bytes: &self.before };
         if all_finite(bound.dst.view()) {
             return Ok(None);
@@ -76,13 +76,13 @@ impl Lookout {
         if wanted.is_none() && is_tainted() {
             return Ok(None);
         }
-        let found = overflowed(op, &bound, before);
+        let found = overflowed(op, bound, before);
         if let Some((first, dtype)) = wanted {
             if found.is_some() {
                 *first = Some(Overflow { pc, dtype });
             } else if matches!(op.instr, Instr::Narrow { .. })
                 && self.found.infinity.is_none()
-                && has_infinity(bound.sources[0].unwrap_or(before))
+                && holds(bound.sources[0].unwrap_or(before), f64::is_infinite)
             {
                 self.found.infinity = Some(Overflow { pc, dtype });
             }
@@ -153,13 +153,12 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> Option<Proble
     Some(Problem::Nonfinite { dtype, index: index.to_vec(), value, operands })
 }
 
-fn has_infinity(view: View<'_>) -> bool {
-    let is_infinite =
-        |[at]: [usize; 1]| num::to_f64(view.read(at), view.layout.dtype).is_infinite();
-    Nest::unordered([view.layout]).offsets().any(is_infinite)
+pub(super) fn holds(view: View<'_>, is_wanted: fn(f64) -> bool) -> bool {
+    let value = |[at]: [usize; 1]| num::to_f64(view.read(at), view.layout.dtype);
+    Nest::unordered([view.layout]).offsets().map(value).any(is_wanted)
 }
 
-fn all_finite(view: View<'_>) -> bool {
+pub(super) fn all_finite(view: View<'_>) -> bool {
     let (dtype, mut nest) = (view.layout.dtype, Nest::unordered([view.layout]));
     let is_dense = nest.axes.last().is_some_and(|row| row.steps[0] == view.layout.size() as isize);
     let len = view.layout.size() * if is_dense { nest.pop().len } else { 1 };

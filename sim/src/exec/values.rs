@@ -6,10 +6,10 @@ use tensim_isa::{DType, Descriptor, Instr, Machine, Memory, Op, Program, Tensor}
 
 use super::check::Checker;
 use super::kernels::Kernels;
-use super::lineage::Lineage;
 use super::memory::{BLOCK, Memories};
 use super::observe::{Prober, Watcher, glimpse};
 use super::overflow::Lookout;
+use super::provenance::Provenance;
 use super::registers::RegisterFile;
 use super::view::Bound;
 use super::{Cause, Finding, Overflows, Probes, Refusal, Watch, picks, symbols};
@@ -32,7 +32,7 @@ pub struct Values<'a, 'w> {
 
 /// What a plain run does without.
 struct Onlookers<'a, 'w> {
-    lineage: Lineage,
+    provenance: Provenance,
     checker: Option<Checker<'a>>,
     watcher: Option<Watcher<'a, 'w>>,
     prober: Option<Prober<'a, 'w>>,
@@ -51,7 +51,7 @@ impl<'a, 'w> Values<'a, 'w> {
         let watcher = watch.map(|watch| Watcher::new(program, machine, watch)).transpose()?;
         let prober = probes.map(|probes| Prober::new(program, machine, probes)).transpose()?;
         let onlookers = (check || watcher.is_some() || prober.is_some()).then(|| Onlookers {
-            lineage: Lineage::new(program),
+            provenance: Provenance::new(program),
             checker,
             watcher,
             prober,
@@ -73,10 +73,12 @@ impl<'a, 'w> Values<'a, 'w> {
     }
 
     #[inline]
-    pub fn after(&mut self, pc: usize, instr: &Instr, registers: &RegisterFile) {
-        if let Some(Onlookers { lineage, prober, .. }) = &mut self.onlookers {
-            lineage.follow(pc, instr);
-            prober.iter_mut().for_each(|it| it.after(pc, registers, &mut self.memories, lineage));
+    pub fn after(&mut self, [pc, next]: [usize; 2], instr: &Instr, registers: &RegisterFile) {
+        if let Some(Onlookers { provenance, prober, .. }) = &mut self.onlookers {
+            provenance.follow(pc, instr);
+            prober
+                .iter_mut()
+                .for_each(|it| it.after([pc, next], registers, &mut self.memories, provenance));
         }
     }
 
@@ -110,16 +112,16 @@ impl<'a, 'w> Values<'a, 'w> {
         }
         let Self { memories, kernels, lookout, onlookers, .. } = self;
         memories.bind(op, |bound| {
-            picks::each_row(op, bound, |op, bound, row| {
+            picks::each_row(op, bound, |op, mut bound, row| {
                 let checker = onlookers.as_mut().and_then(|it| {
                     it.watcher.iter_mut().for_each(|watcher| watcher.writes(op.dst));
-                    it.checker.as_mut()?.inspect(pc, op, &bound, row, &it.lineage);
-                    it.checker.as_mut().filter(|checker| checker.is_finite)
+                    it.checker.as_mut()?.inspect(pc, op, &bound, row, &it.provenance);
+                    it.checker.as_mut().filter(|checker| checker.wants_nonfinite())
                 });
                 let run = |bound: &mut Bound<'_>| kernels.run(op, bound);
-                let first = lookout.around(pc, op, bound, checker.is_some(), run)?;
-                if let Some((checker, first)) = checker.zip(first) {
-                    checker.lose_finiteness(pc, first.in_row(row));
+                let made = lookout.around(pc, op, &mut bound, checker.is_some(), run)?;
+                if let Some(checker) = checker {
+                    checker.computed(pc, op, bound.dst.view(), made.map(|it| it.in_row(row)));
                 }
                 Ok(())
             })
@@ -128,31 +130,29 @@ impl<'a, 'w> Values<'a, 'w> {
         Ok(())
     }
 
-    /// What the checks had found when the run faulted.
-    pub fn abandon(self) -> Vec<Finding> {
-        let Some(Onlookers { checker, prober, .. }) = self.onlookers else { return vec![] };
-        // The fault is why a probe's trip never came.
-        let _unreached = prober.map(Prober::finish);
-        checker.map(|checker| checker.findings(false)).unwrap_or_default()
+    /// Dismisses what looks on, and returns what the checks found: at a fault, or once the run
+    /// `has_ended`.
+    pub fn findings(&mut self, has_ended: bool) -> Vec<Finding> {
+        let Some(Onlookers { checker, prober, .. }) = self.onlookers.take() else { return vec![] };
+        prober.into_iter().for_each(Prober::finish);
+        checker.map(|checker| checker.findings(has_ended)).unwrap_or_default()
     }
 
-    pub fn finish(self) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
-        let (checker, prober) = self.onlookers.map_or((None, None), |it| (it.checker, it.prober));
-        prober.map(Prober::finish).transpose()?;
-        let findings = checker.map(|checker| checker.findings(true)).unwrap_or_default();
+    pub fn finish(mut self) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
+        let findings = self.findings(true);
         Ok((symbols::outputs(self.program, self.memories)?, findings, self.lookout.found))
     }
 
     fn check(&mut self, pc: usize, operand: (&'static str, &Descriptor), access: Access) {
-        if let Some(Onlookers { checker: Some(checker), lineage, .. }) = &mut self.onlookers {
-            checker.access(pc, &self.program.code[pc], operand, access, lineage);
+        if let Some(Onlookers { checker: Some(checker), provenance, .. }) = &mut self.onlookers {
+            checker.access(pc, &self.program.code[pc], operand, access, provenance);
         }
     }
 
     /// Tells the watch of those of its elements that an instruction has written.
     fn report(&mut self, pc: usize, dtype: DType) {
-        if let Some(Onlookers { watcher: Some(watcher), lineage, .. }) = &mut self.onlookers {
-            let anchor = lineage.aim(pc, &self.program.code[pc], "dst").anchor;
+        if let Some(Onlookers { watcher: Some(watcher), provenance, .. }) = &mut self.onlookers {
+            let anchor = provenance.pointer(pc, &self.program.code[pc], "dst").anchor;
             watcher.report(pc, (dtype, anchor), &mut self.memories, self.machine);
         }
     }

@@ -1,4 +1,4 @@
-//! Judges each read and write: by where it was aimed, and by what last wrote its bytes.
+//! Judges each read and write: by what its address names, and by what last wrote its bytes.
 //!
 //! The bytes of a symbol have its declared type, and count as written from the start. All others
 //! have a [`Mark`] once they are written.
@@ -11,7 +11,7 @@ use super::finding::Findings;
 use super::shadow::Shadow;
 use super::{Check, Finding, Problem};
 use crate::exec::fence::Fences;
-use crate::exec::lineage::Aim;
+use crate::exec::provenance::Pointer;
 
 /// One operand of the instruction at `pc`, which is not empty.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Touch<'a> {
     pub pc: usize,
     pub operand: &'static str,
     pub tensor: &'a Descriptor,
-    pub aim: Aim,
+    pub pointer: Pointer,
 }
 
 /// The last write to a byte.
@@ -39,8 +39,16 @@ pub struct Accesses<'a> {
     shadows: [Shadow<Mark>; Memory::ALL.len()],
     /// The buffers that anything has been written to.
     used: FxHashSet<Named>,
-    /// For each output by its index: the bytes written, and the last store with its descriptor.
-    outputs: FxHashMap<usize, (Shadow<()>, [usize; 2])>,
+    /// By the symbol's index.
+    outputs: FxHashMap<usize, Stores>,
+}
+
+/// Those into one output.
+#[derive(Default)]
+struct Stores {
+    written: Shadow<()>,
+    last: usize,
+    last_descriptor: usize,
 }
 
 const DESCRIBED: &str = "its descriptor is set here";
@@ -53,10 +61,11 @@ impl<'a> Accesses<'a> {
     }
 
     pub fn read(&mut self, touch: Touch<'_>, findings: &mut Findings) {
-        let Touch { pc, operand, tensor, aim } = touch;
-        let (None, Some(Mark { dtype, owner, .. })) = self.judge_aim(touch, findings) else {
+        let Touch { pc, operand, tensor, pointer } = touch;
+        let Some(Mark { dtype, owner, .. }) = self.judge_pointer(touch, findings) else { return };
+        if self.fences.symbol_at(tensor).is_some() {
             return;
-        };
+        }
         fn clash<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
             a.zip(b).is_some_and(|(a, b)| a != b)
         }
@@ -80,7 +89,7 @@ impl<'a> Accesses<'a> {
             {
                 let problem =
                     Problem::Written { operand, memory, address, written, read: tensor.dtype };
-                findings.add(pc, problem, &[(aim.pc, DESCRIBED), (writer, "written here")]);
+                findings.add(pc, problem, &[(pointer.pc, DESCRIBED), (writer, "written here")]);
             }
             (other, _) => {
                 let other = other.map(|it| (it.pc, "this wrote there, but to another buffer"));
@@ -94,9 +103,9 @@ impl<'a> Accesses<'a> {
     }
 
     pub fn write(&mut self, touch: Touch<'_>, findings: &mut Findings) {
-        let Touch { pc, tensor, aim, .. } = touch;
-        let (symbol, mark) = self.judge_aim(touch, findings);
-        let Some(index) = symbol else {
+        let Touch { pc, tensor, pointer, .. } = touch;
+        let mark = self.judge_pointer(touch, findings);
+        let Some(index) = self.fences.symbol_at(tensor) else {
             // A stray write has been reported, so what it damages is not.
             let mark = mark.unwrap_or(Mark { pc, dtype: None, owner: None });
             self.used.extend(mark.owner);
@@ -108,77 +117,80 @@ impl<'a> Accesses<'a> {
                 findings.add(
                     pc,
                     Problem::StoreToInput(symbol.name.clone()),
-                    &[(aim.pc, DESCRIBED)],
+                    &[(pointer.pc, DESCRIBED)],
                 );
             }
             Role::Output { keeps_zeros: false } => {
-                let (written, last) = self.outputs.entry(index).or_default();
-                written.mark(tensor, ());
-                *last = [pc, aim.pc];
+                let stores = self.outputs.entry(index).or_default();
+                stores.written.mark(tensor, ());
+                (stores.last, stores.last_descriptor) = (pc, pointer.pc);
             }
             _ => {}
         }
     }
 
-    pub fn unwritten_outputs(&self) -> impl Iterator<Item = Finding> {
+    /// One without any store is blamed on the instruction at which the program `ended`.
+    pub fn unwritten_outputs(&self, ended: Option<usize>) -> impl Iterator<Item = Finding> {
         let symbols = self.program.symbols.iter().enumerate();
         let whole =
             symbols.filter(|(_, symbol)| symbol.role == Role::Output { keeps_zeros: false });
-        whole.filter_map(|(index, symbol)| {
+        whole.filter_map(move |(index, symbol)| {
             let (nothing, place) = (Shadow::default(), symbol.place());
             let stores = self.outputs.get(&index);
-            let written = stores.map_or(&nothing, |it| &it.0);
+            let written = stores.map_or(&nothing, |it| &it.written);
             let (gap, _) = written.find(&place, |mark| mark.is_none())?;
             let (elements, bits) = (place.elements(), u64::from(symbol.dtype.bits()));
             let position = (gap - symbol.address) * 8 / bits;
             let dims = place.strides.iter().zip(&place.shape);
             let first = dims.map(|(&stride, len)| position / stride as u64 % len).collect();
             let (name, missing) = (symbol.name.clone(), elements - written.marked() * 8 / bits);
-            let related = stores.filter(|it| it.1[0] != it.1[1]).map(|it| (it.1[1], DESCRIBED));
-            Some(Finding {
-                pc: stores.map(|it| it.1[0]),
-                problem: Problem::Unwritten { name, missing, elements, first },
-                related: related.into_iter().collect(),
+            let problem = Problem::Unwritten { name, missing, elements, first };
+            Some(match stores {
+                Some(it) => Finding::new(it.last, problem, &[(it.last_descriptor, DESCRIBED)]),
+                None => Finding { pc: ended, problem, related: vec![], is_harmless: false },
             })
         })
     }
 
-    /// Holds an access against what is declared. Returns the symbol that it lands in, and unless it
-    /// strays, the mark that it stands for.
-    fn judge_aim(
-        &self,
-        touch: Touch<'_>,
-        findings: &mut Findings,
-    ) -> (Option<usize>, Option<Mark>) {
-        let Touch { pc, tensor, aim, .. } = touch;
+    /// Holds an access against what is declared. Unless it strays, returns the mark that it leaves
+    /// or expects.
+    fn judge_pointer(&self, touch: Touch<'_>, findings: &mut Findings) -> Option<Mark> {
+        let Touch { pc, tensor, pointer, .. } = touch;
         let symbol = self.fences.symbol_at(tensor);
-        let mut mark =
-            Mark { pc, dtype: (!aim.reinterprets).then_some(tensor.dtype), owner: aim.anchor };
-        let meant = aim.anchor.or(symbol.map(|index| Named::Symbol(index as u32)));
-        let Some((name, declared)) = meant.and_then(|named| self.program.find(named)) else {
-            return (symbol, Some(mark));
+        let mut mark = Mark {
+            pc,
+            dtype: (!pointer.reinterprets).then_some(tensor.dtype),
+            owner: pointer.anchor,
         };
+        let meant = pointer.anchor.or(symbol.map(|index| Named::Symbol(index as u32)));
+        let Some((name, declared)) = meant.and_then(|named| self.program.find(named)) else {
+            return Some(mark);
+        };
+        if declared.memory != tensor.memory {
+            findings.add(pointer.pc, Problem::Elsewhere(tensor.memory, name.into()), &[(pc, USED)]);
+            return None;
+        }
         let (span, extent) = (tensor.span(), declared.span());
         if span.start < extent.start || span.end > extent.end {
-            if !findings.has(aim.pc, Check::Stray) {
+            if !findings.has(pointer.pc, Check::Stray) {
                 let [start, end] =
                     [span.start, span.end].map(|at| at as i64 - declared.address as i64);
                 let (name, bytes) = (name.into(), extent.end - extent.start);
                 findings.add(
-                    aim.pc,
+                    pointer.pc,
                     Problem::Stray { name, span: start..end, bytes },
                     &[(pc, USED)],
                 );
             }
-            return (symbol, None);
+            return None;
         }
         if let Some(used) = mark.dtype.take_if(|used| *used != declared.dtype)
-            && !findings.has(aim.pc, Check::Type)
+            && !findings.has(pointer.pc, Check::Type)
         {
             let problem = Problem::Declared { name: name.into(), declared: declared.dtype, used };
-            findings.add(aim.pc, problem, &[(pc, USED)]);
+            findings.add(pointer.pc, problem, &[(pc, USED)]);
         }
-        (symbol, Some(mark))
+        Some(mark)
     }
 
     fn name(&self, named: Named) -> &str {

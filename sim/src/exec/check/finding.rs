@@ -32,11 +32,20 @@ keywords! {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
-    /// The instruction to blame. No instruction is, for an output that none writes.
+    /// The instruction to blame, unless the program has none.
     pub pc: Option<usize>,
     pub problem: Problem,
     /// Other instructions that took part, each with a remark.
     pub related: Vec<(usize, &'static str)>,
+    /// It is a compiled program's infinity or NaN, which reached no output.
+    pub is_harmless: bool,
+}
+
+impl Finding {
+    pub(super) fn new(pc: usize, problem: Problem, related: &[(usize, &'static str)]) -> Self {
+        let related = related.iter().copied().filter(|other| other.0 != pc).collect();
+        Self { pc: Some(pc), problem, related, is_harmless: false }
+    }
 }
 
 type Operand = &'static str;
@@ -49,6 +58,8 @@ pub enum Problem {
     Unset(Reg),
     #[error("stray tile: it takes bytes {span:?} from the start of `{name}`, which has {bytes}")]
     Stray { name: String, span: Range<i64>, bytes: u64 },
+    #[error("stray tile: it lies in {0}, but its address names `{1}`, which is in dram")]
+    Elsewhere(Memory, String),
     #[error(
         "overlapping buffers: this write to `{written}` covers {memory}[{address:#x}], which is later read as part of `{read}`"
     )]
@@ -98,7 +109,7 @@ impl Problem {
         match self {
             Self::Uninitialised { .. } => Check::Uninitialised,
             Self::Unset(_) => Check::Unset,
-            Self::Stray { .. } => Check::Stray,
+            Self::Stray { .. } | Self::Elsewhere(..) => Check::Stray,
             Self::Overlap { .. } => Check::Overlap,
             Self::Declared { .. } | Self::Written { .. } => Check::Type,
             Self::StoreToInput(_) => Check::Input,
@@ -119,6 +130,9 @@ impl Problem {
     /// How to say that it is meant, where that is likely.
     pub fn help(&self) -> Option<&'static str> {
         match self.check() {
+            Check::Stray if matches!(self, Self::Stray { .. }) => {
+                Some("to step from one buffer into another on purpose, declare them as one")
+            }
             Check::Type => Some("if that is meant, use `reinterpret` or `bitcast`"),
             Check::Output => Some(
                 "if they are meant to stay zero, add `init = 0` to its `.output`, or `= 0` in the tensor IR",
@@ -144,8 +158,7 @@ impl Findings {
 
     pub fn add(&mut self, pc: usize, problem: Problem, related: &[(usize, &'static str)]) {
         if self.seen.insert((pc, problem.check())) {
-            let related = related.iter().copied().filter(|other| other.0 != pc).collect();
-            self.all.push(Finding { pc: Some(pc), problem, related });
+            self.all.push(Finding::new(pc, problem, related));
         }
     }
 }

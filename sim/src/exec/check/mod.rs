@@ -1,11 +1,12 @@
 //! Finds what is legal but probably wrong, as a run goes.
 //!
 //! `access` judges what is read and written, with a `shadow` of each memory; `scalar` judges the
-//! scalar core; `wrap` finds integer sums that wrap. Infinities and NaNs in tensors are found by the
-//! [lookout](super::overflow) that every run has.
+//! scalar core; `wrap` finds integer sums that wrap; and `nonfinite` chooses among the infinities
+//! and NaNs that the [lookout](super::overflow) finds.
 
 mod access;
 mod finding;
+mod nonfinite;
 mod scalar;
 mod shadow;
 mod wrap;
@@ -16,34 +17,39 @@ use tensim_isa::{Descriptor, Instr, Op, Program};
 use self::access::{Accesses, Touch};
 use self::finding::Findings;
 pub use self::finding::{Check, Finding, Problem};
+use self::nonfinite::Nonfinites;
 use self::scalar::Scalars;
-use super::lineage::Lineage;
+use super::provenance::Provenance;
 use super::registers::RegisterFile;
-use super::view::Bound;
+use super::view::{Bound, View};
 
 pub(super) struct Checker<'a> {
     accesses: Accesses<'a>,
     scalars: Scalars,
     findings: Findings,
-    /// Whether the first infinity or NaN is still to come.
-    pub is_finite: bool,
+    nonfinites: Nonfinites,
+    program: &'a Program,
+    /// The instruction that was issued last.
+    latest: Option<usize>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(program: &'a Program) -> Self {
         let (accesses, scalars) = (Accesses::new(program), Scalars::new(program));
-        Self { accesses, scalars, findings: Findings::default(), is_finite: true }
+        let (findings, nonfinites) = (Findings::default(), Nonfinites::new(program));
+        Self { accesses, scalars, findings, nonfinites, program, latest: None }
     }
 
     /// Looks at any instruction's registers before it runs.
     pub fn issue(&mut self, pc: usize, instr: &Instr, registers: &RegisterFile) {
+        self.latest = Some(pc);
         if let Some(unset) = self.scalars.first_unset(pc) {
             self.findings.add(pc, Problem::Unset(unset), &[]);
         }
-        if self.is_finite
+        if self.nonfinites.is_looking()
             && let Some(first) = scalar::nonfinite(instr, registers)
         {
-            self.lose_finiteness(pc, first);
+            self.nonfinites.note(pc, first, self.findings.all.len());
         }
     }
 
@@ -54,10 +60,10 @@ impl<'a> Checker<'a> {
         op: &Op<'_>,
         bound: &Bound<'_>,
         row: &[usize],
-        lineage: &Lineage,
+        provenance: &Provenance,
     ) {
         for operand in op.uses().filter(|it| it.access.reads()) {
-            self.access(pc, op.instr, (operand.name, operand.tensor), Access::Read, lineage);
+            self.access(pc, op.instr, (operand.name, operand.tensor), Access::Read, provenance);
         }
         if !self.findings.has(pc, Check::Overflow)
             && let Some(index) = wrap::first_wrap(op, bound)
@@ -65,7 +71,7 @@ impl<'a> Checker<'a> {
             let wraps = Problem::Overflow { dtype: op.dst.dtype, index: index.to_vec() };
             self.findings.add(pc, wraps.in_row(row), &[]);
         }
-        self.access(pc, op.instr, ("dst", op.dst), Access::Write, lineage);
+        self.access(pc, op.instr, ("dst", op.dst), Access::Write, provenance);
     }
 
     /// Looks at one read or write of the operand so named.
@@ -75,10 +81,11 @@ impl<'a> Checker<'a> {
         instr: &Instr,
         (operand, tensor): (&'static str, &Descriptor),
         access: Access,
-        lineage: &Lineage,
+        provenance: &Provenance,
     ) {
         if !tensor.is_empty() {
-            let touch = Touch { pc, operand, tensor, aim: lineage.aim(pc, instr, operand) };
+            let touch =
+                Touch { pc, operand, tensor, pointer: provenance.pointer(pc, instr, operand) };
             match access.writes() {
                 true => self.accesses.write(touch, &mut self.findings),
                 false => self.accesses.read(touch, &mut self.findings),
@@ -86,14 +93,24 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn lose_finiteness(&mut self, pc: usize, first: Problem) {
-        self.findings.add(pc, first, &[]);
-        self.is_finite = false;
+    /// Whether the lookout should search an operation's result for [`Self::computed`].
+    pub fn wants_nonfinite(&self) -> bool {
+        self.nonfinites.is_looking()
+    }
+
+    /// Looks at an operation's `result`, with the first infinity or NaN that it `made`.
+    pub fn computed(&mut self, pc: usize, op: &Op<'_>, result: View<'_>, made: Option<Problem>) {
+        let made = made.map(|problem| self.nonfinites.note(pc, problem, self.findings.all.len()));
+        self.nonfinites.follow(op, result, made);
     }
 
     /// Only a run that `has_ended` can have left an output unwritten.
     pub fn findings(self, has_ended: bool) -> Vec<Finding> {
-        let unwritten = self.accesses.unwritten_outputs().filter(|_| has_ended);
-        self.findings.all.into_iter().chain(unwritten).collect()
+        let mut all = self.findings.all;
+        if let Some((position, finding)) = self.nonfinites.finding(self.program) {
+            all.insert(position, finding);
+        }
+        all.extend(self.accesses.unwritten_outputs(self.latest).filter(|_| has_ended));
+        all
     }
 }

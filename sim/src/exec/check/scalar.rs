@@ -1,5 +1,6 @@
 //! The checks of the scalar core: registers that nothing set, and floats that stop being finite.
 
+use tensim_isa::BinaryOp::{Sub, Xor};
 use tensim_isa::instr::Reg;
 use tensim_isa::op::Registers;
 use tensim_isa::{Instr, Program, num};
@@ -17,7 +18,9 @@ impl Scalars {
     pub fn new(program: &Program) -> Self {
         let add = |set, reg: Reg| set | 1 << reg.0;
         let uses = program.code.iter().map(|instr| {
-            let reads = instr.inputs().flat_map(|(_, field)| field.registers());
+            // `xor r1, r1, r1` only clears.
+            let clears = matches!(instr, Instr::Scalar { op: Xor | Sub, ty, a, b, .. } if a == b && ty.is_integer());
+            let reads = instr.inputs().filter(|_| !clears).flat_map(|(_, field)| field.registers());
             (reads.fold(0, add), instr.result().into_iter().fold(0, add))
         });
         Self { uses: uses.collect(), set: 0 }

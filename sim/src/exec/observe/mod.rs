@@ -48,7 +48,9 @@ fn called(program: &Program, name: &str) -> Result<Vec<(Named, Descriptor)>, Str
     }
     let names: BTreeSet<_> = all().map(|(_, (name, _))| name).collect();
     Err(match tensim_diag::nearest(name, names.iter().copied()) {
-        Some(near) => format!("the program has no such tensor; did you mean `{near}`?"),
-        None => format!("the program has no such tensor, only {}", tensim_diag::list(names)),
+        Some(near) => format!("the program has no such tensor or buffer; did you mean `{near}`?"),
+        None => {
+            format!("the program has no such tensor or buffer, only {}", tensim_diag::list(names))
+        }
     })
 }

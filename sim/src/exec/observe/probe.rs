@@ -11,8 +11,8 @@ use tensim_isa::program::Named;
 use tensim_isa::{DType, Descriptor, Machine, Program, Tensor, num};
 
 use crate::exec::Refusal;
-use crate::exec::lineage::Lineage;
 use crate::exec::memory::Memories;
+use crate::exec::provenance::Provenance;
 
 /// The most bytes in one snapshot. Broadcasting can ask for any number.
 const MOST_BYTES: u64 = 1 << 32;
@@ -44,7 +44,11 @@ pub enum Trip {
 
 pub struct Probes<'a> {
     pub probes: &'a [Probe],
-    pub on_snapshot: &'a mut dyn FnMut(Snapshot),
+    /// For assembly, a number for each instruction, which those of one macro call share. Without
+    /// them, lines are taken to be a compiler's.
+    pub statements: &'a [usize],
+    /// Gets each snapshot; and in the end, for each probe whose trip never came, why not.
+    pub on_snapshot: &'a mut dyn FnMut(Result<Snapshot, Refusal>),
 }
 
 /// What a probe saw.
@@ -67,7 +71,7 @@ enum Subject {
 
 struct Armed {
     subject: Subject,
-    /// The instructions that end the line.
+    /// The instructions that may end the line.
     points: Vec<usize>,
     trips: u64,
     latest: Option<Snapshot>,
@@ -87,7 +91,7 @@ impl<'a, 'w> Prober<'a, 'w> {
         probes: Probes<'w>,
     ) -> Result<Self, Refusal> {
         let arm = |probe: &Probe| {
-            let points = probe.place.points(program);
+            let points = probe.place.points(program, probes.statements.is_empty());
             let found =
                 Subject::of(&probe.what, program).and_then(|subject| Ok((subject, points?)));
             let (subject, points) = found.map_err(|reason| probe.refusal(reason))?;
@@ -97,26 +101,30 @@ impl<'a, 'w> Prober<'a, 'w> {
         Ok(Self { program, machine, probes, armed })
     }
 
-    /// Looks once the instruction at `pc` has executed.
+    /// Looks once the instruction at `pc` has executed, and before the one at `next` does.
     pub fn after(
         &mut self,
-        pc: usize,
+        [pc, next]: [usize; 2],
         registers: &impl Registers,
         memories: &mut Memories,
-        lineage: &Lineage,
+        provenance: &Provenance,
     ) {
         let instr = &self.program.code[pc];
+        let statement = |pc| self.probes.statements.get(pc);
+        let goes_on = next != pc && statement(pc).is_some() && statement(pc) == statement(next);
         for (index, (armed, probe)) in self.armed.iter_mut().zip(self.probes.probes).enumerate() {
             if let Subject::Named(all) = &mut armed.subject
                 && all.len() > 1
             {
-                let anchors =
-                    instr.tensors().filter_map(|it| lineage.aim(pc, instr, it.0.name).anchor);
+                let anchors = instr
+                    .tensors()
+                    .filter_map(|it| provenance.pointer(pc, instr, it.0.name).anchor);
                 let used =
                     anchors.filter_map(|anchor| all.iter().position(|it| it.0 == anchor)).next();
                 all.swap(0, used.unwrap_or(0));
             }
-            if armed.points.binary_search(&pc).is_err() {
+            let is_in_mid_line = goes_on && matches!(probe.place, Place::Line(..));
+            if is_in_mid_line || armed.points.binary_search(&pc).is_err() {
                 continue;
             }
             let trip = armed.trips;
@@ -128,26 +136,24 @@ impl<'a, 'w> Prober<'a, 'w> {
             let snapshot = Snapshot { probe: index, pc, trip, seen };
             match probe.trip {
                 Trip::Last => armed.latest = Some(snapshot),
-                Trip::Nth(_) | Trip::All => (self.probes.on_snapshot)(snapshot),
+                Trip::Nth(_) | Trip::All => (self.probes.on_snapshot)(Ok(snapshot)),
             }
         }
     }
 
-    /// Hands over the last trips, and names a probe whose trip never came.
-    pub fn finish(mut self) -> Result<(), Refusal> {
-        self.armed
-            .iter_mut()
-            .filter_map(|armed| armed.latest.take())
-            .for_each(self.probes.on_snapshot);
-        self.armed.iter().zip(self.probes.probes).try_for_each(|(armed, probe)| {
-            match (armed.trips, probe.trip) {
-                (0, _) => Err(probe.refusal("that line never ran".into())),
-                (trips, Trip::Nth(wanted)) if wanted >= trips => {
-                    Err(probe.refusal(format!("that line has only the trips 0 to {}", trips - 1)))
+    /// Hands over the last trips, and names each probe whose trip never came.
+    pub fn finish(self) {
+        for (Armed { trips, latest, .. }, probe) in self.armed.into_iter().zip(self.probes.probes) {
+            let missed = match (trips, probe.trip) {
+                (0, _) => Some("that line never ran".into()),
+                (_, Trip::Nth(wanted)) if wanted >= trips => {
+                    Some(format!("that line has only the trips 0 to {}", trips - 1))
                 }
-                _ => Ok(()),
-            }
-        })
+                _ => None,
+            };
+            let missed = missed.map(|reason| Err(probe.refusal(reason)));
+            latest.map(Ok).or(missed).into_iter().for_each(&mut *self.probes.on_snapshot);
+        }
     }
 }
 
@@ -199,9 +205,9 @@ impl Subject {
 }
 
 impl Place {
-    /// In each run of instructions from the line, the last. If the line has tensor operations, only
-    /// those count, since the compiler sets their descriptors ahead of loops.
-    fn points(&self, program: &Program) -> Result<Vec<usize>, String> {
+    /// The line's instructions. If it `is_compiled`, only the last tensor operation in each run of
+    /// them, since the compiler moves the others ahead of loops.
+    fn points(&self, program: &Program, is_compiled: bool) -> Result<Vec<usize>, String> {
         let Program { code, origins, files, .. } = program;
         let (file, line) = match self {
             Self::Instruction(pc) if *pc < code.len() => return Ok(vec![*pc]),
@@ -226,7 +232,7 @@ impl Place {
         let runs = here.chunk_by(|a, b| a + 1 == *b);
         let last =
             |run: &[usize]| run.iter().copied().rfind(|&pc| is_operation(pc) == has_operations);
-        let points: Vec<_> = runs.filter_map(last).collect();
+        let points = if is_compiled { runs.filter_map(last).collect() } else { here.clone() };
         if points.is_empty() {
             Err("no instruction comes from that line".into())
         } else {

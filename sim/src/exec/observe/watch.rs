@@ -1,6 +1,7 @@
 //! Tells of each write to an element, an address or a whole buffer.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use tensim_isa::program::Named;
@@ -73,11 +74,15 @@ impl<'a, 'w> Watcher<'a, 'w> {
     /// Takes note of what an instruction writes, or of one row of that.
     pub fn writes(&mut self, dst: &Descriptor) {
         for (index, Target { place, .. }) in self.targets.iter().enumerate() {
-            let extent = place.span();
-            let meets =
-                |run: std::ops::Range<u64>| run.start < extent.end && extent.start < run.end;
-            let is_near = dst.memory == place.memory && meets(dst.span());
-            if is_near && !self.written.contains(&index) && Runs::of(dst).iter().any(meets) {
+            let meet = |a: &Range<u64>, b: &Range<u64>| a.start < b.end && b.start < a.end;
+            if dst.memory != place.memory
+                || !meet(&dst.span(), &place.span())
+                || self.written.contains(&index)
+            {
+                continue;
+            }
+            let (written, watched) = (Runs::of(dst), Runs::of(place));
+            if written.iter().any(|run| watched.iter().any(|other| meet(&run, &other))) {
                 self.written.push(index);
             }
         }

@@ -9,23 +9,23 @@ use tensim_isa::{BinaryOp, Instr, Memory, Program};
 
 /// Where an access's address came from.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Aim {
+pub struct Pointer {
     /// The instruction that set the descriptor, or the scalar `load` or `store` itself.
     pub pc: usize,
     pub anchor: Option<Named>,
     pub reinterprets: bool,
 }
 
-pub struct Lineage {
+pub struct Provenance {
     /// Of each instruction, with the memory that it lies in.
     anchors: Vec<Option<(Named, Memory)>>,
     scalars: [Option<(Named, Memory)>; REGISTERS],
-    descriptors: [Aim; DESCRIPTORS],
+    descriptors: [Pointer; DESCRIPTORS],
     /// The scalar register that each instruction sets.
     results: Vec<Option<u8>>,
 }
 
-impl Lineage {
+impl Provenance {
     pub fn new(program: &Program) -> Self {
         let anchor = |pc| {
             let named = *program.anchors.get(&pc)?;
@@ -34,13 +34,13 @@ impl Lineage {
         Self {
             anchors: (0..program.code.len()).map(anchor).collect(),
             scalars: [None; REGISTERS],
-            descriptors: [Aim::default(); DESCRIPTORS],
+            descriptors: [Pointer::default(); DESCRIPTORS],
             results: program.code.iter().map(|instr| instr.result().map(|reg| reg.0)).collect(),
         }
     }
 
     /// Of the operand that `instr` calls `operand`, or of a scalar access's address.
-    pub fn aim(&self, pc: usize, instr: &Instr, operand: &str) -> Aim {
+    pub fn pointer(&self, pc: usize, instr: &Instr, operand: &str) -> Pointer {
         match *instr {
             Instr::Load { address, .. } | Instr::Store { address, .. } => {
                 self.of(pc, address, false)
@@ -73,8 +73,9 @@ impl Lineage {
         }
     }
 
-    fn of(&self, pc: usize, Address { memory, byte }: Address, reinterprets: bool) -> Aim {
-        let anchor = self.anchors[pc].or_else(|| self.scalars[usize::from(byte.reg?.0)]);
-        Aim { pc, anchor: anchor.filter(|it| it.1 == memory).map(|it| it.0), reinterprets }
+    fn of(&self, pc: usize, Address { memory, byte }: Address, reinterprets: bool) -> Pointer {
+        // A register may well serve as an offset in another memory than its own.
+        let in_register = || self.scalars[usize::from(byte.reg?.0)].filter(|it| it.1 == memory);
+        Pointer { pc, anchor: self.anchors[pc].or_else(in_register).map(|it| it.0), reinterprets }
     }
 }
