@@ -6,6 +6,7 @@ mod check;
 mod diff;
 mod expect;
 mod html;
+mod import;
 mod inspect;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -14,3 +14,7 @@ pub mod tensor;
 pub mod tile;
 
 pub use self::options::{Observer, Options, Pass};
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

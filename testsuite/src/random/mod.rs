@@ -4,6 +4,7 @@
 //! result before them, so that there are chains to fuse. Values are kept moderate, because a NaN
 //! hides a wrong answer; one program in four has a few infinities and NaNs among its inputs.
 
+mod indexing;
 mod operands;
 mod steps;
 

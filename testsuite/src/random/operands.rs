@@ -106,6 +106,7 @@ impl Generator {
             (0, true) => &["tanh(A)", "sqrt(abs(A))", "log(abs(A) + 1)", "exp(-abs(A))", "erf(A)"],
             (1, true) => &["sin(A)", "cos(A)", "atan(A)", "floor(A)", "ceil(A)", "round(A)"],
             (2, true) => &["gelu(A)", "sigmoid(A)", "relu(A)", "(-A)", "(A / (abs(B) + 1))"],
+            (4, true) if self.one_in(4) => &["rsqrt(abs(A) + 1)", "where(isnan(A), B, A)"],
             (0 | 1, false) => &["abs(A)", "(~A)", "(A / B)", "(A % B)", "(A >> 1)", "(A << 2)"],
             (2, false) => &["(A & B)", "(A | B)", "(A ^ B)", "relu(A)"],
             (3, _) => &["max(A, B)", "min(B, A)", "where(A ? B, B, B)", "where(not B ? A, A, 0)"],

@@ -1,12 +1,12 @@
 //! The kinds of step that a random program takes, each a statement or a few.
 
-use tensim_isa::{DType, Number, Window};
+use tensim_isa::{DType, Window};
 
 use super::{Array, Generator};
 
 impl Generator {
     pub(super) fn step(&mut self) {
-        match self.rng.u8(..24) {
+        match self.rng.u8(..32) {
             0..=2 => self.map(),
             3..=6 => self.stencils(),
             7 | 8 => self.recurrence(),
@@ -20,6 +20,11 @@ impl Generator {
             20 => self.convert(),
             21 => self.normalise(),
             22 => [Self::conv, Self::conv].into_iter().for_each(|step| step(self)),
+            23..=25 => self.scatter(),
+            26 => self.pick_elements(),
+            27 => self.search(),
+            28 | 29 => self.cumsum(),
+            30 => self.branch(),
             _ => [Self::matmul, Self::normalise, Self::matmul]
                 .into_iter()
                 .for_each(|step| step(self)),
@@ -27,7 +32,7 @@ impl Generator {
     }
 
     /// Names a result, often after some element-wise work on it.
-    fn result(&mut self, dtype: DType, shape: &[u64], expr: String) {
+    pub(super) fn result(&mut self, dtype: DType, shape: &[u64], expr: String) {
         let expr = if self.one_in(3) { self.around(expr, dtype, shape) } else { expr };
         self.define(dtype, shape, expr);
     }
@@ -36,6 +41,17 @@ impl Generator {
         let Array { name, dtype, shape, .. } = self.subject(0..=4);
         let expr = self.around(name, dtype, &shape);
         self.define(dtype, &shape, expr);
+    }
+
+    /// Both results of a function that chooses by a param.
+    fn branch(&mut self) {
+        let Array { name, dtype, shape, .. } = self.subject(0..=4);
+        let [a, b] = [0, 1].map(|_| self.tree(dtype, 2, &mut |_| "x".into()));
+        let [first, second] = [0, 1].map(|_| self.add('t', dtype, &shape, false).name);
+        self.declarations += &format!("param p_{first} = {}\n", self.rng.u8(..3));
+        self.line(format!("fn f_{first}(x) {{\nif p_{first} == 0 {{ return x, {a} }}"));
+        self.line(format!("if p_{first} == 1 {{ let y = {a} }} else {{ let y = {b} }}"));
+        self.line(format!("return y, x\n}}\nlet {first}, {second} = f_{first}({name})"));
     }
 
     /// A few arrays that read one another, and themselves, at offsets; perhaps in a loop.
@@ -200,17 +216,19 @@ impl Generator {
         let Array { name, dtype, mut shape, .. } = self.subject(1..=3);
         let axis = if self.one_in(2) { 0 } else { self.rng.usize(..shape.len()) };
         let picks = if self.one_in(3) { vec![2, self.rng.u64(1..=5)] } else { vec![self.len()] };
-        let rows = shape[axis] as i64;
-        let numbers = (0..picks.iter().product()).map(|_| Number::Int(self.rng.i64(-rows..rows)));
-        let (numbers, index_type) = (numbers.collect(), self.pick(&[DType::I32, DType::I64]));
-        let indices = self.input_of(index_type, &picks, numbers).name;
+        let indices = self.indices(shape[axis], &picks);
         shape.splice(axis..=axis, picks);
         self.result(dtype, &shape, format!("gather({name}, {indices}, axis = {axis})"));
     }
 
     fn join(&mut self) {
         let Array { name, dtype, mut shape, .. } = self.subject(1..=4);
-        let expr = if self.one_in(2) {
+        let expr = if shape.len() < 4 && self.one_in(4) {
+            let (axis, other) = (self.rng.usize(..=shape.len()), self.operand(dtype, &shape));
+            let zeros = format!("zeros({shape:?}, {dtype})");
+            shape.insert(axis, 3);
+            format!("stack([{other}, {zeros}, {name}], axis = {axis})")
+        } else if self.one_in(2) {
             let (axis, mut other) = (self.rng.usize(..shape.len()), shape.clone());
             other[axis] = self.rng.u64(1..=5);
             shape[axis] += other[axis];
@@ -232,7 +250,10 @@ impl Generator {
         self.rng.shuffle(&mut order);
         let mut shape: Vec<u64> = order.iter().map(|&axis| x.shape[axis]).collect();
         let mut expr = format!("transpose({}, {order:?})", x.name);
-        match self.rng.u8(..4) {
+        match self.rng.u8(..5) {
+            4 if shape.len() > 1 => {
+                expr = format!("{}({expr}, {})", self.pick(&["tril", "triu"]), self.rng.i8(-2..3));
+            }
             0 => {}
             1 => {
                 self.rng.shuffle(&mut shape);
@@ -258,7 +279,14 @@ impl Generator {
             true => "0.125".to_owned(),
             false => format!("abs({}) + 0.125", self.smaller(float, &shape)),
         };
-        let (to, expr) = match self.rng.u8(..3) {
+        let (to, expr) = match self.rng.u8(..4) {
+            3 => {
+                let is_alike = |to: &DType| to.bits() == from.bits() && *to != DType::Bool;
+                let to = self.pick(&Vec::from_iter(DType::ALL.into_iter().filter(is_alike)));
+                // The other steps take no unsigned type that is wider than a byte.
+                let kept = if matches!(to, DType::U16 | DType::U32) { DType::I64 } else { to };
+                (kept, self.converted(format!("bitcast({name}, {to})"), to, kept))
+            }
             0 => (to, format!("convert({name}, {to}, scale = {scale}, bias = -0.5)")),
             1 if from.is_float() => (to, format!("quantize({name}, {to}, {scale}, 3)")),
             1 => (to, format!("dequantize({name}, convert({scale}, {to}), 3)")),

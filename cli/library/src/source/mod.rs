@@ -215,7 +215,7 @@ impl Source {
 
 #[doc(hidden)]
 impl Source {
-    /// The other files that it reads: includes, headers and data.
+    /// The other files that it reads: imports, includes, headers and data.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.sources.paths.iter().map(PathBuf::as_path)
     }
@@ -246,6 +246,12 @@ impl Source {
     /// What the import made of the file and all that it includes. A `.tbin` includes nothing.
     pub fn meaning(&self) -> Vec<u8> {
         match &self.0.content {
+            // The array IR's text leaves out long constants, which an imported file may hold.
+            Content::Array(array) if self.kind().extension == ARRAY.extension => {
+                let sources = &self.0.sources;
+                let imports = self.files().filter_map(|it| sources.find(&it.display().to_string()));
+                imports.fold(array.to_string(), |all, file| all + &sources.get(file).text).into()
+            }
             Content::Array(array) => array.to_string().into_bytes(),
             Content::Tensor(tensor) => tensor.to_string().into_bytes(),
             Content::Assembly(assembly) => assembly.program.to_bytes(),

@@ -88,6 +88,14 @@ pub enum Op {
     Pool { op: ReduceOp, src: View, window: Window, fill: u64 },
     /// `dst[i.., j.., k..] = table[i.., indices[j..], k..]`, with `axis` dimensions in `i..`.
     Gather { table: View, indices: View, axis: usize },
+    /// `dst[indices[i], j..] = src[i, j..]` in ascending `i`, or `+=` with `acc`. The other rows
+    /// stay, so `table` repeats `dst`: to every analysis, all of it is read and written again.
+    /// `src` and `indices` are of other arrays.
+    Scatter { table: View, src: View, indices: View, acc: bool },
+    /// Each step of a reduction along `axis`, the first of which is the first element itself.
+    Scan { op: ReduceOp, src: View, axis: usize },
+    /// 0, 1, 2 and so on, in an integer `dst` of one dimension.
+    Iota,
 }
 
 /// What `matmul` and `conv` share.
@@ -130,6 +138,10 @@ pub enum Func {
     },
     /// Of a float, which the float type `to` must be able to hold.
     Narrow {
+        to: DType,
+    },
+    /// Of a value whose type is as wide as `to`. The bits of a NaN are not defined.
+    Bitcast {
         to: DType,
     },
     /// Of a value, a scale and a zero point, whose type the result has.
@@ -210,6 +222,18 @@ impl Op {
         }
     }
 
+    /// The first operand, if indices pick its rows. It stays in memory.
+    pub fn table(&self) -> Option<&View> {
+        match self {
+            Self::Gather { table, .. } | Self::Scatter { table, .. } => Some(table),
+            _ => None,
+        }
+    }
+
+    pub fn is_scatter(&self) -> bool {
+        matches!(self, Self::Scatter { .. })
+    }
+
     pub fn window(&self) -> Option<&Window> {
         match self {
             Self::Conv { window, .. } | Self::Pool { window, .. } => Some(window),
@@ -225,7 +249,7 @@ impl Func {
             Self::Unary(_) | Self::Binary(_) => argument(0),
             Self::Compare(_) => DType::Bool,
             Self::Select | Self::Dequantize => argument(1),
-            Self::Convert { to, .. } | Self::Narrow { to } => to,
+            Self::Convert { to, .. } | Self::Narrow { to } | Self::Bitcast { to } => to,
             Self::Quantize => argument(2),
         }
     }
@@ -265,8 +289,10 @@ macro_rules! reads {
                     | Self::Conv { product: Product { a, b, init, .. }, .. } => {
                         [a, b].into_iter().chain(init).collect()
                     }
-                    Self::Pool { src, .. } => vec![src],
+                    Self::Pool { src, .. } | Self::Scan { src, .. } => vec![src],
                     Self::Gather { table, indices, .. } => vec![table, indices],
+                    Self::Scatter { table, src, indices, .. } => vec![table, src, indices],
+                    Self::Iota => vec![],
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! Puts statements in the form that dependence analysis and tiling assume:
 //!
-//! - none reads what it writes (the temporary that this takes may be contracted again);
+//! - none reads what it writes (the temporary that this takes may be contracted again), except
+//!   that a scatter keeps the rest of its table;
 //! - none reads an empty view;
 //! - a window's input holds no row that the window never reaches.
 
@@ -73,7 +74,7 @@ fn tighten(src: &mut View, window: &mut Window, outputs: &[u64]) {
 fn split_self_read(statement: &mut Statement, arrays: &mut Arrays) -> Option<Statement> {
     let (dst, array) = (&statement.dst, &arrays[statement.dst.array]);
     let clashes = |read: &View| read.array == dst.array && read.may_overlap(dst, &array.shape);
-    if !statement.op.reads().into_iter().any(clashes) {
+    if statement.op.is_scatter() || !statement.op.reads().into_iter().any(clashes) {
         return None;
     }
     let name = format!("{}'{}", array.name, arrays.len());

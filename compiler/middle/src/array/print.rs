@@ -104,6 +104,9 @@ impl Program {
             Op::Conv { .. } => "conv".into(),
             Op::Pool { op, .. } => format!("pool.{op}"),
             Op::Gather { .. } => "gather".into(),
+            Op::Scatter { acc, .. } => if *acc { "scatter.acc" } else { "scatter" }.into(),
+            Op::Scan { op, .. } => format!("scan.{op}"),
+            Op::Iota => "iota".into(),
         };
         let mut arguments: Vec<_> = op.reads().into_iter().map(|it| self.view_text(it)).collect();
         if let (Some(_), Some(last)) = (op.init(), arguments.last_mut()) {
@@ -122,8 +125,10 @@ impl Program {
                 arguments.extend((*bits != 0).then(|| fill(&product.a, *bits)));
             }
             Op::Pool { fill: bits, .. } => arguments.push(fill(dst, *bits)),
-            Op::Gather { axis, .. } => arguments.push(format!("axis = {axis}")),
-            Op::Map(_) | Op::Reduce { .. } | Op::Matmul(_) => {}
+            Op::Gather { axis, .. } | Op::Scan { axis, .. } => {
+                arguments.push(format!("axis = {axis}"))
+            }
+            Op::Map(_) | Op::Reduce { .. } | Op::Matmul(_) | Op::Scatter { .. } | Op::Iota => {}
         }
         format!("{function}({})", list(arguments))
     }
@@ -144,6 +149,7 @@ impl Program {
             Func::Compare(op) => op.to_string(),
             Func::Select => "select".into(),
             Func::Narrow { to } => format!("narrow.{to}"),
+            Func::Bitcast { to } => format!("bitcast.{to}"),
             Func::Quantize => "quantize".into(),
             Func::Dequantize => "dequantize".into(),
             Func::Convert { to, round, saturate } => {

@@ -1,7 +1,7 @@
 //! Checks what the IR's definitions promise, so that a faulty pass is caught where it ran.
 
 use rustc_hash::FxHashSet;
-use tensim_isa::{DType, Descriptor, Dims, Memory, Window, num};
+use tensim_isa::{BinaryOp, DType, Dims, Window, num};
 
 use super::build::checked_shape;
 use super::{Expr, Func, Item, Op, Product, Program, Role, Statement, View};
@@ -81,9 +81,7 @@ impl Verifier<'_> {
         op.reads().into_iter().chain([dst]).try_for_each(|view| self.view(view))?;
         let role = &self.program.arrays[dst.array].role;
         check(matches!(role, Role::Output | Role::Temporary), "the destination is read-only")?;
-        let dense = Descriptor::dense(Memory::Dram, 0, DType::U8, &dst.shape);
-        let overlaps = Descriptor { strides: dst.strides.clone(), ..dense }.overlaps_itself();
-        check(!overlaps, "the destination must not name an element twice")?;
+        check(!dst.overlaps_itself(), "the destination must not name an element twice")?;
         let dtype = self.dtype(dst);
         let shape = match op {
             Op::Map(expr) => {
@@ -122,8 +120,38 @@ impl Verifier<'_> {
                 checked_shape(&[&table.shape[..*axis], &indices.shape, after].concat())
                     .or(Err("the gather is too large"))?
             }
+            Op::Scatter { table, src, indices, acc } => {
+                check(table == dst, "a scatter's table must be its destination")?;
+                check(!*acc || BinaryOp::Add.accepts(dtype), "the scatter must add its type")?;
+                self.scatter(table, src, indices)?;
+                dst.shape.clone()
+            }
+            Op::Scan { op, src, axis } => {
+                check(op.combiner().accepts(dtype), "the scan must take its type")?;
+                check(*axis < src.shape.len(), "no such axis")?;
+                self.sum(dst, src, &None)?;
+                src.shape.clone()
+            }
+            Op::Iota => {
+                let last = dst.elements() as i64 - 1;
+                let holds = dtype.range().is_some_and(|range| range.contains(&last));
+                check(dtype.is_integer() && holds, "an iota's type must hold its numbers")?;
+                [dst.elements()].into_iter().collect()
+            }
         };
         check(shape == dst.shape, "the destination must have the result's shape")
+    }
+
+    fn scatter(&self, table: &View, src: &View, indices: &View) -> Check {
+        check(self.dtype(src) == self.dtype(table), "a scatter must have its table's type")?;
+        check(self.dtype(indices).is_integer(), "indices must be integers")?;
+        let is_apart = src.array != table.array && indices.array != table.array;
+        check(is_apart, "a scatter must take its rows and indices from other arrays")?;
+        let fits = matches!(
+            (&indices.shape[..], &table.shape[..]),
+            (&[count], [_, row @ ..]) if *src.shape == [&[count], row].concat()
+        );
+        check(fits, "a scatter needs a list of indices, and a row for each")
     }
 
     fn sum(&self, dst: &View, term: &View, init: &Option<View>) -> Check {
@@ -156,6 +184,9 @@ impl Verifier<'_> {
             (Func::Convert { .. }, [_]) => true,
             (Func::Convert { .. }, [_, scale, bias]) => scale.is_float() && bias.is_float(),
             (Func::Narrow { to }, [x]) => to.is_float() && x.is_float(),
+            (Func::Bitcast { to }, [x]) => {
+                to.bits() == x.bits() && ![x, to].contains(&&DType::Bool)
+            }
             (Func::Quantize, [x, scale, zero]) => x == scale && x.is_float() && zero.is_integer(),
             (Func::Dequantize, [q, scale, zero]) => q == zero && q.is_integer() && scale.is_float(),
             _ => false,

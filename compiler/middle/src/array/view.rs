@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use tensim_isa::{Dims, row_major};
+use tensim_isa::{DType, Descriptor, Dims, Memory, row_major};
 
 use super::ArrayId;
 
@@ -107,6 +107,12 @@ impl View {
             }
         }
         runs
+    }
+
+    /// Whether it may name an element twice, by the machine's own test.
+    pub fn overlaps_itself(&self) -> bool {
+        let dense = Descriptor::dense(Memory::Dram, 0, DType::U8, &self.shape);
+        Descriptor { strides: self.strides.clone(), ..dense }.overlaps_itself()
     }
 
     /// The first and last element that a view which is not empty names on any trip of the

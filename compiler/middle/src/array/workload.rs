@@ -25,8 +25,13 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
                 let total = by_type.entry(arrays[product.a.array].dtype).or_default();
                 *total = total.saturating_add(macs(statement, &block.loops));
             }
-            if arrays[statement.dst.array].role == Role::Output {
-                reach(&statement.dst);
+            let Statement { dst, op, .. } = statement;
+            match arrays[dst.array].role {
+                Role::Output if op.is_scatter() => {
+                    needed[dst.array].push((dst, used(statement, dst, &trips).distinct_elements()));
+                }
+                Role::Output => reach(dst),
+                _ => {}
             }
             for (index, read) in statement.op.reads().into_iter().enumerate() {
                 if matches!(arrays[read.array].role, Role::Input { .. } | Role::Constant(_)) {
@@ -67,6 +72,9 @@ pub fn macs(statement: &Statement, loops: &[Enclosing]) -> u64 {
 /// A view with as many elements as the statement needs of its first operand.
 fn used(statement: &Statement, operand: &View, trips: &[u64]) -> View {
     let mut used = operand.clone();
+    let pick = |rows: &mut u64, indices| {
+        *rows = covered(vec![Lattice::of(indices, trips)]).min(*rows);
+    };
     match &statement.op {
         Op::Conv { window, .. } | Op::Pool { window, .. } => {
             for axis in 0..2 {
@@ -74,10 +82,8 @@ fn used(statement: &Statement, operand: &View, trips: &[u64]) -> View {
                 *len = reached(window, axis, *len, statement.dst.shape[2 + axis]);
             }
         }
-        Op::Gather { indices, axis, .. } => {
-            let picked = covered(vec![Lattice::of(indices, trips)]);
-            used.shape[*axis] = used.shape[*axis].min(picked);
-        }
+        Op::Gather { indices, axis, .. } => pick(&mut used.shape[*axis], indices),
+        Op::Scatter { indices, .. } => pick(&mut used.shape[0], indices),
         _ => {}
     }
     used

@@ -49,7 +49,7 @@ impl<'a> Access<'a> {
         let is_map = matches!(statement.op, Op::Map(_));
         let reads = statement.op.reads().into_iter();
         let reads = reads.map(move |view| access(view, false, is_map || is_init(view)));
-        reads.chain([access(&statement.dst, true, true)])
+        reads.chain([access(&statement.dst, true, !statement.op.is_scatter())])
     }
 
     /// The dependence of `later` on this access to an array of `shape`, if there is one.

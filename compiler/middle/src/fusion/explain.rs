@@ -105,6 +105,9 @@ impl Obstacle {
             Self::PartlyRead(array) => {
                 format!("only scattered parts of `{}` are read", name(array))
             }
+            Self::Scatters(array) => {
+                format!("the rows that are scattered into `{}` must keep their order", name(array))
+            }
             Self::NotContractible(array) => {
                 let name = name(array);
                 format!("`{name}` is read beyond the region written, or out of step with it")

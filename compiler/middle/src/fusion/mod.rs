@@ -56,6 +56,8 @@ pub enum Obstacle {
     NoLoopStructure(Vec<Vector>),
     /// They use only part of this array.
     PartlyRead(ArrayId),
+    /// One scatters into this array, and its rows would not go once each and in order.
+    Scatters(ArrayId),
     /// They could, but this array would still be read from memory.
     NotContractible(ArrayId),
     /// The [`Judge`] finds no way to run them, for this reason.

@@ -120,7 +120,7 @@ impl Layer {
         self.tiling.estimate.score() * self.cluster.trips()
     }
 
-    /// The arrays that it loads, stores or gathers from.
+    /// The arrays that it loads, stores, gathers from or scatters to.
     fn arrays(&self) -> impl Iterator<Item = ArrayId> + '_ {
         self.sites.values().filter_map(|site| Some(site.view.as_ref()?.array))
     }

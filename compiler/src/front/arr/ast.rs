@@ -67,13 +67,44 @@ pub struct Stmt<'a> {
 pub enum StmtKind<'a> {
     Params(Vec<(Name<'a>, ExprId)>),
     Declare(Declaration<'a>),
-    Let(Name<'a>, ExprId),
+    /// One name, or one for each item of a list.
+    Let(Vec<Name<'a>>, ExprId),
     Region(Name<'a>, Vec<Subscript>),
     Function(Function<'a>),
-    /// A name, perhaps with subscripts, and what it is given.
-    Assign(Name<'a>, ExprId, ExprId),
+    Import(Name<'a>),
+    Assign(Assignment<'a>),
+    /// The first branch whose condition holds, or else the last statements.
+    If(Vec<(ExprId, Vec<Stmt<'a>>)>, Vec<Stmt<'a>>),
+    Return(ExprId),
     For(Name<'a>, Range, Vec<Stmt<'a>>),
     Under(Vec<Subscript>, Span, Vec<Stmt<'a>>),
+}
+
+impl<'a> Stmt<'a> {
+    /// The blocks that it runs. A function's is run by its calls.
+    pub fn blocks(&self) -> Vec<&[Stmt<'a>]> {
+        match &self.kind {
+            StmtKind::For(.., body) | StmtKind::Under(.., body) => vec![body],
+            StmtKind::If(branches, otherwise) => {
+                branches.iter().map(|branch| &branch.1[..]).chain([&otherwise[..]]).collect()
+            }
+            _ => vec![],
+        }
+    }
+
+    /// Whether `test` holds for it, or for any statement in its blocks.
+    pub fn any(&self, test: &dyn Fn(&StmtKind<'a>) -> bool) -> bool {
+        test(&self.kind) || self.blocks().into_iter().flatten().any(|inner| inner.any(test))
+    }
+}
+
+pub struct Assignment<'a> {
+    pub name: Name<'a>,
+    /// The name, perhaps with subscripts.
+    pub target: ExprId,
+    /// The `+` of `+=`.
+    pub update: Option<BinaryOp>,
+    pub value: ExprId,
 }
 
 pub struct Declaration<'a> {
@@ -97,5 +128,6 @@ pub struct Function<'a> {
     /// Each with its default.
     pub parameters: Vec<(Name<'a>, Option<ExprId>)>,
     pub body: Vec<Stmt<'a>>,
-    pub result: ExprId,
+    /// Where its own expressions lie in the arena.
+    pub exprs: std::ops::Range<usize>,
 }

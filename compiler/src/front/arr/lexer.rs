@@ -38,11 +38,46 @@ pub fn parse_number(text: &str) -> Option<Number> {
     text.parse().ok().filter(|float: &f64| is_word || float.is_finite()).map(Number::Float)
 }
 
-/// Each token between its first and last byte, or every fault.
-pub type Lexed<'a> = Result<Vec<(usize, Token<'a>, usize)>, Vec<Diagnostic>>;
+/// A token between its first and last byte.
+type Spanned<'a> = (usize, Token<'a>, usize);
+
+/// Every token, or every fault.
+pub type Lexed<'a> = Result<Vec<Spanned<'a>>, Vec<Diagnostic>>;
 
 pub fn lex(file: FileId, text: &str) -> Lexed<'_> {
-    group(file, text, &mut Token::lexer(text).spanned())
+    Ok(mark_keywords(text, &group(file, text, &mut Token::lexer(text).spanned())?))
+}
+
+/// `if`, `else` and `import` are keywords only where a name cannot stand: at the start of a
+/// statement that does not assign them. So programs may use them as names.
+fn mark_keywords<'a>(text: &str, found: &[Spanned<'a>]) -> Vec<Spanned<'a>> {
+    let mut tokens: Vec<Spanned<'a>> = Vec::with_capacity(found.len());
+    for (at, &(start, mut token, end)) in found.iter().enumerate() {
+        let is_first = matches!(
+            tokens.last(),
+            None | Some((_, Token::End | Token::Word("{" | "}" | "]" | "else"), _))
+        );
+        let is_assigned = matches!(
+            found.get(at + 1),
+            Some((_, Token::Word("=" | "+=" | "-=" | "*=" | "/=" | "["), _))
+        );
+        if let Token::Name(word @ ("if" | "else" | "import")) = token
+            && is_first
+            && !is_assigned
+            && !text[start..].starts_with('"')
+        {
+            token = Token::Word(word);
+        }
+        // `else` may start a line of its own.
+        if token == Token::Word("else")
+            && let Some(last) = tokens.iter().rposition(|earlier| earlier.1 != Token::End)
+            && tokens[last].1 == Token::Word("}")
+        {
+            tokens.truncate(last + 1);
+        }
+        tokens.push((start, token, end));
+    }
+    tokens
 }
 
 /// Matches brackets, and drops the newlines inside them.

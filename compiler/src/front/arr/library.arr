@@ -5,6 +5,8 @@ fn relu(x) = max(x, 0)
 
 fn clip(x, low, high) = min(max(x, low), high)
 
+fn isnan(x) = x != x
+
 fn sigmoid(x) = convert(1 / (1 + exp(-_widen(x))), x.dtype)
 
 fn silu(x) {

@@ -4,8 +4,10 @@
 //! and the builder refuses what does not fit.
 
 mod ast;
+mod import;
 mod lexer;
 mod lower;
+mod returns;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -20,7 +22,7 @@ use crate::array::{Program, Role};
 
 const LIBRARY: &str = include_str!("library.arr");
 
-/// Reads a program. Each of `defines` gives a `param` another value.
+/// Reads a program, and adds the files that it imports to `sources`. Each of `defines` gives a `param` another value.
 pub fn parse(
     sources: &mut Sources,
     file: FileId,
@@ -28,10 +30,11 @@ pub fn parse(
 ) -> Result<Program, Vec<Diagnostic>> {
     let name = "<standard library>";
     let library = sources.find(name).unwrap_or_else(|| sources.add(name, LIBRARY));
+    let imports = import::Imports::read(sources, file)?;
     let mut exprs = ast::Exprs::new();
     let library = syntax::parse(sources, library, &mut exprs)?;
-    let program = syntax::parse(sources, file, &mut exprs)?;
-    let program = lower::lower(&exprs, &library, &program, file, defines)?;
+    let program = imports.parse(sources, file, &mut exprs)?;
+    let program = lower::lower(&exprs, &library, &program, defines)?;
     if program.arrays.values().all(|array| array.role != Role::Output) {
         let error = Diagnostic::error("the program has no `output`").at(Span::new(file, 0..0));
         return Err(error.help("declare one, as in `output y: f32[8]`").into());

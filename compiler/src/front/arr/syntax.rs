@@ -1,10 +1,13 @@
 //! Runs the parser, and words its errors. After one, it goes on from the next statement.
 
+use std::ops::Range;
+
 use lalrpop_util::{ParseError, lalrpop_mod};
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
 
 use super::ast::{Expr, ExprId, ExprKind, Exprs, Stmt};
 use super::lexer::{Token, lex};
+use super::returns;
 
 lalrpop_mod!(
     #[allow(clippy::all)]
@@ -35,7 +38,9 @@ pub fn parse<'a>(
     })?;
     let mut context = Context { file, exprs, errors: vec![] };
     match grammar::ProgramParser::new().parse(&mut context, tokens.into_iter().map(Ok)) {
-        Ok(program) if context.errors.is_empty() => return Ok(program),
+        Ok(program) if context.errors.is_empty() => {
+            return returns::check(&program).map(|()| program).map_err(Vec::from);
+        }
         Ok(_) => {}
         Err(error) => context.report(error),
     }
@@ -49,6 +54,12 @@ impl<'a> Context<'a, '_> {
 
     pub fn expr(&mut self, start: usize, kind: ExprKind<'a>, end: usize) -> ExprId {
         self.exprs.push(Expr { kind, span: self.span(start, end) })
+    }
+
+    /// Where in the arena the expressions lie that have followed `start` so far.
+    pub fn since(&self, start: Span) -> Range<usize> {
+        let follows = |expr: &&Expr<'_>| expr.span.file == start.file && expr.span > start;
+        self.exprs.len() - self.exprs.values().rev().take_while(follows).count()..self.exprs.len()
     }
 
     pub fn report(&mut self, error: Error<'_>) {

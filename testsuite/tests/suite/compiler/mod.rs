@@ -1,6 +1,7 @@
 //! Array programs through the whole compiler and the simulator.
 
 mod fusion;
+mod indexing;
 mod speed;
 mod stages;
 mod tiling;

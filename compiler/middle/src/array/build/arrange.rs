@@ -16,7 +16,7 @@ impl Value {
         Ok(axis.rem_euclid(rank) as usize)
     }
 
-    fn len(&self, axis: usize) -> Result<u64> {
+    pub(super) fn len(&self, axis: usize) -> Result<u64> {
         Ok(self.shape[self.axis(axis as i64)?])
     }
 }
@@ -164,19 +164,6 @@ impl Builder {
             value = self.concat(vec![before?, value, after?], axis)?;
         }
         Ok(value)
-    }
-
-    /// Replaces `axis` of `table` by the axes of `indices`, as NumPy's `take` does.
-    pub fn gather(&mut self, table: Value, indices: Value, axis: usize) -> Result<Value> {
-        let rows = table.len(axis)?;
-        let (dtype, table) = self.settle(table)?;
-        let (index_type, indices) = self.settle(indices)?;
-        require!(index_type.is_integer(), Type, "indices must be integers, not {index_type}");
-        let shape = [&table.shape[..axis], &indices.shape, &table.shape[axis + 1..]].concat();
-        let shape = checked_shape(&shape)?;
-        require!(rows > 0 || shape.contains(&0), Shape, "cannot gather from an empty axis");
-        let op = Op::Gather { table: self.view(table)?, indices: self.view(indices)?, axis };
-        Ok(Value::op(dtype, shape, op))
     }
 
     /// Changes every view that an element-wise value reads to one of `shape`.

@@ -63,7 +63,7 @@ fn make_names_unique(program: &mut Program) {
     }
 }
 
-/// Follows each gather's indices back to the inputs that they are copied or computed from.
+/// Follows the indices of each gather and scatter back to the inputs that they are copied or computed from.
 fn bound_indices(program: &mut Program) {
     let mut sources = SecondaryMap::<ArrayId, Vec<ArrayId>>::new();
     let mut pending = vec![];
@@ -73,6 +73,10 @@ fn bound_indices(program: &mut Program) {
             Op::Gather { table, indices, axis } => {
                 pending.push((table.shape[*axis], indices.array));
                 vec![table]
+            }
+            Op::Scatter { table, src, indices, .. } => {
+                pending.push((table.shape[0], indices.array));
+                vec![src]
             }
             _ => vec![],
         };

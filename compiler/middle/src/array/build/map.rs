@@ -1,5 +1,6 @@
 //! Element-wise operations: types for literals, broadcasting and folding.
 
+use tensim_isa::num::{Format, canonical};
 use tensim_isa::{BinaryOp, CompareOp, DType, Dims, Number, Round, UnaryOp};
 
 use super::value::{Form, ValueKind};
@@ -79,6 +80,25 @@ impl Builder {
         self.convert(value, to, Round::Even, false, None)
     }
 
+    /// Takes the bits of each element for another type of the same width. Which NaN an operation
+    /// leaves is not defined, so every NaN counts as the one that an output would hold.
+    pub fn bitcast(&mut self, value: Value, to: DType) -> Result<Value> {
+        let (from, value) = self.settle(value)?;
+        require!(from != DType::Bool && to != DType::Bool, Type, "`bitcast` does not take bool");
+        let (old, new) = (from.bits(), to.bits());
+        require!(old == new, Type, "{from} has {old} bits, but {to} has {new}");
+        if from == to {
+            return Ok(value);
+        }
+        let Some(format) = Format::of(from) else {
+            return self.combine(Func::Bitcast { to }, vec![value]);
+        };
+        let value = self.keep(value, "");
+        let is_nan = self.compare(CompareOp::Ne, value.clone(), value.clone())?;
+        let bits = self.combine(Func::Bitcast { to }, vec![value])?;
+        self.select(is_nan, Value::literal(to, canonical(format.nan(), to)), bits)
+    }
+
     /// `saturate(round(value / scale) + zero)`, in the type of `zero`.
     pub fn quantize(&mut self, value: Value, scale: Value, zero: Value) -> Result<Value> {
         let (from, value) = self.settle(value)?;
@@ -115,6 +135,12 @@ impl Builder {
     pub fn settle(&mut self, value: Value) -> Result<(DType, Value)> {
         let dtype = common_type(std::slice::from_ref(&value));
         Ok((dtype, self.typed(value, dtype)?))
+    }
+
+    /// Gives values the one type that they must share.
+    pub fn alike(&mut self, values: Vec<Value>) -> Result<Vec<Value>> {
+        let dtype = common_type(&values);
+        self.all_typed(values, dtype)
     }
 
     pub(super) fn all_typed(&mut self, values: Vec<Value>, dtype: DType) -> Result<Vec<Value>> {

@@ -12,15 +12,18 @@ mod finish;
 mod fold;
 mod graph;
 mod map;
+mod pick;
 mod product;
 mod reduce;
 mod scalar;
+mod search;
 mod value;
 
 use bytes::Bytes;
 use tensim_isa::{DType, Dims, MAX_RANK, Number, num};
 
 pub use self::map::common_shape;
+pub use self::pick::Picks;
 pub use self::product::Accumulate;
 pub use self::scalar::Index;
 use self::scalar::Scalar;
@@ -153,15 +156,19 @@ impl Builder {
 
     /// Writes `value`, broadcast if need be, to `dst`: a view of an output or a temporary.
     pub fn assign(&mut self, dst: &Value, value: Value) -> Result<()> {
-        let scatter =
-            || BuildError::Argument("only a slice can be assigned: there is no scatter".into());
-        let view = dst.view().ok_or_else(scatter)?;
+        let (dtype, view) = self.writable(dst)?;
+        let value = self.typed(value, dtype)?;
+        let value = self.broadcast(value, &view.shape)?;
+        self.write(view, value);
+        Ok(())
+    }
+
+    fn writable(&self, dst: &Value) -> Result<(DType, View)> {
+        let computed = || BuildError::Argument("only a part of an array can be assigned".into());
+        let view = dst.view().ok_or_else(computed)?;
         let Array { name, dtype, role, .. } = &self.program.arrays[view.array];
         require!(matches!(role, Role::Output | Role::Temporary), Argument, "`{name}` is read-only");
-        let value = self.typed(value, *dtype)?;
-        let value = self.broadcast(value, &view.shape)?;
-        self.write(view.clone(), value);
-        Ok(())
+        Ok((*dtype, view.clone()))
     }
 
     /// Opens a loop, and returns its trip counter, which counts from 0. Like a literal, the counter
@@ -182,6 +189,18 @@ impl Builder {
                 self.program.body.push(Item::Loop { trips, body });
             }
         }
+    }
+
+    /// A loop of the builder's own, which is closed even if its body fails.
+    fn repeat(
+        &mut self,
+        trips: u64,
+        body: impl FnOnce(&mut Self, &Index) -> Result<()>,
+    ) -> Result<()> {
+        let trip = self.begin_loop(trips)?.index().expect("a counter is an index");
+        let result = body(self, &trip);
+        self.end_loop();
+        result
     }
 
     fn add_array(&mut self, name: &str, dtype: DType, shape: &[u64], role: Role) -> View {

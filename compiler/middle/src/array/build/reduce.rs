@@ -1,4 +1,4 @@
-//! Reductions along axes, and over windows.
+//! Reductions along axes and over windows, and scans.
 
 use tensim_isa::{DType, Dims, Number, ReduceOp, Window};
 
@@ -38,6 +38,22 @@ impl Builder {
         let (shape, value) = (init.shape.clone(), self.typed(value, dtype)?);
         let op = Op::Reduce { op, src: self.view(value)?, init: Some(self.view(init)?) };
         Ok(Value::op(dtype, shape, op))
+    }
+
+    /// Keeps each step of a reduction along `axis`, in the type that [`reduce`](Self::reduce) would.
+    pub fn scan(
+        &mut self,
+        op: ReduceOp,
+        value: Value,
+        axis: usize,
+        acc: Option<DType>,
+    ) -> Result<Value> {
+        let (len, shape) = (value.len(axis)?, value.shape.clone());
+        let (dtype, value) = self.accumulator(op, value, acc)?;
+        if len == 1 || value.elements() == 0 {
+            return self.cast(value, dtype);
+        }
+        Ok(Value::op(dtype, shape, Op::Scan { op, src: self.view(value)?, axis }))
     }
 
     /// Reduces each window of `value (N, C, H, W)`, in the type that [`reduce`](Self::reduce) would.

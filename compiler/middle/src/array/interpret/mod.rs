@@ -4,6 +4,7 @@
 //! checked by eye.
 
 mod ops;
+mod pick;
 mod product;
 
 use std::borrow::Cow;
@@ -27,7 +28,9 @@ pub enum InterpretError {
     #[error("`{0}` is too large for the oracle, which takes 2^30 elements at a time")]
     TooLarge(String),
     #[error("`{}` gathers index {index} from an axis of length {len}", origin.name)]
-    Index { origin: Origin, index: i64, len: u64 },
+    Gather { origin: Origin, index: i64, len: u64 },
+    #[error("`{}` scatters to index {index} of an axis of length {len}", origin.name)]
+    Scatter { origin: Origin, index: i64, len: u64 },
 }
 
 /// Runs a [valid](super::verify) program, and returns its outputs by name.
@@ -117,12 +120,12 @@ impl State<'_> {
     fn run(&mut self, item: &Item) -> Result<(), InterpretError> {
         match item {
             _ if !item.statements().any(|it| self.needed.contains(it.dst.array)) => {}
-            Item::Statement(statement @ Statement { dst, op, origin }) => {
-                if op.reads().iter().any(|view| view.elements() > MAX_ELEMENTS) {
+            Item::Statement(statement @ Statement { op, origin, .. }) => {
+                let mut read_whole = op.reads().into_iter().skip(op.table().iter().len());
+                if read_whole.any(|view| view.elements() > MAX_ELEMENTS) {
                     return Err(InterpretError::TooLarge(origin.name.to_string()));
                 }
-                let elements = self.evaluate(statement)?;
-                self.write(dst, &elements);
+                self.statement(statement)?;
             }
             Item::Loop { trips, body } => {
                 for trip in 0..*trips {
@@ -148,11 +151,15 @@ impl State<'_> {
 
     /// The bits of a view's elements, in row-major order.
     fn read(&self, view: &View) -> Vec<u64> {
-        let (data, dtype) = (&self.data[view.array], self.dtype(view));
+        self.read_at(view.array, positions(view, &self.counters))
+    }
+
+    fn read_at(&self, array: ArrayId, mut elements: Vec<u64>) -> Vec<u64> {
+        let (data, dtype) = (&self.data[array], self.program.arrays[array].dtype);
         if data.is_empty() {
-            return vec![0; view.elements() as usize];
+            return vec![0; elements.len()];
         }
-        let (size, mut elements) = (dtype.bytes_for(1) as usize, positions(view, &self.counters));
+        let size = dtype.bytes_for(1) as usize;
         for element in &mut elements {
             let bytes = data[*element as usize * size..][..size].iter();
             let bits = bytes.rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
@@ -161,11 +168,10 @@ impl State<'_> {
         elements
     }
 
-    fn write(&mut self, view: &View, elements: &[u64]) {
-        let (size, positions) =
-            (self.dtype(view).bytes_for(1) as usize, positions(view, &self.counters));
-        let data = self.allocated(view.array);
-        for (position, bits) in positions.into_iter().zip(elements) {
+    fn write_at(&mut self, array: ArrayId, positions: &[u64], elements: &[u64]) {
+        let size = self.program.arrays[array].dtype.bytes_for(1) as usize;
+        let data = self.allocated(array);
+        for (&position, bits) in positions.iter().zip(elements) {
             data[position as usize * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
         }
     }

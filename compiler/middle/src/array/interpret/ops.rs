@@ -22,6 +22,7 @@ impl Func {
                 num::convert_affine(x, from, to, round, saturate, scale, bias)
             }
             (Self::Narrow { to }, &[x]) => num::convert(x, from, to, Round::Even, false),
+            (Self::Bitcast { .. }, &[x]) => x,
             (Self::Quantize, &[x, scale, zero]) => num::quantize(x, from, types[2], scale, zero),
             (Self::Dequantize, &[q, scale, zero]) => {
                 num::dequantize(q, from, types[1], scale, zero)
@@ -32,9 +33,9 @@ impl Func {
 }
 
 impl State<'_> {
-    pub(super) fn evaluate(&self, statement: &Statement) -> Result<Vec<u64>, InterpretError> {
+    pub(super) fn statement(&mut self, statement: &Statement) -> Result<(), InterpretError> {
         let Statement { dst, op, origin } = statement;
-        Ok(match op {
+        let elements = match op {
             Op::Map(expr) => self.map(expr, dst.elements() as usize),
             Op::Reduce { op, src, init } => self.reduce(*op, dst, src, init),
             Op::Matmul(product) => self.matmul(dst, product),
@@ -42,12 +43,15 @@ impl State<'_> {
                 self.conv(dst, product, window, *groups as usize, *fill)
             }
             Op::Pool { op, src, window, fill } => self.pool(*op, dst, src, window, *fill),
-            Op::Gather { table, indices, axis } => {
-                let len = table.shape[*axis];
-                let outside = |index| InterpretError::Index { origin: origin.clone(), index, len };
-                self.gather(table, indices, *axis).map_err(outside)?
+            Op::Scan { op, src, axis } => self.scan(*op, dst, src, *axis),
+            Op::Iota => (0..dst.elements()).collect(),
+            Op::Gather { table, indices, axis } => self.gather(table, indices, *axis, origin)?,
+            Op::Scatter { table, src, indices, acc } => {
+                return self.scatter(table, src, indices, *acc, origin);
             }
-        })
+        };
+        self.write_at(dst.array, &positions(dst, &self.counters), &elements);
+        Ok(())
     }
 
     /// Where the sums of `dst` start.
@@ -106,20 +110,16 @@ impl State<'_> {
         results
     }
 
-    /// Fails with the first index that is out of range.
-    fn gather(&self, table: &View, indices: &View, axis: usize) -> Result<Vec<u64>, i64> {
-        let rows = table.shape[axis] as i64;
-        let row_len = table.shape[axis + 1..].iter().product::<u64>() as usize;
-        let (bits, mut results) = (self.read(indices), vec![]);
-        for block in self.read(table).chunks(rows as usize * row_len) {
-            for index in bits.iter().map(|&bits| num::to_i64(bits, self.dtype(indices))) {
-                if !(-rows..rows).contains(&index) {
-                    return Err(index);
-                }
-                results.extend(&block[index.rem_euclid(rows) as usize * row_len..][..row_len]);
+    fn scan(&self, op: ReduceOp, dst: &View, src: &View, axis: usize) -> Vec<u64> {
+        let dtype = self.dtype(dst);
+        let mut results = self.widened(src, dtype);
+        let step = src.shape[axis + 1..].iter().product::<u64>() as usize;
+        for block in results.chunks_mut(src.shape[axis] as usize * step) {
+            for at in step..block.len() {
+                block[at] = op.combiner().apply(dtype, block[at - step], block[at]);
             }
         }
-        Ok(results)
+        results
     }
 }
 

@@ -31,8 +31,8 @@ pub struct Built {
 pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     let statements = &cluster.statements[..];
     let (stored, loads) = trace(cluster, arrays.program)?;
-    let roots = || statements.iter().zip(&stored).filter(|root| *root.1).map(|root| &root.0.dst);
-    let domain = roots().max_by_key(|dst| dst.elements()).map_or(Dims::new(), |v| v.shape.clone());
+    let roots = statements.iter().zip(&stored).filter(|root| *root.1).map(|root| computed(root.0));
+    let domain = roots.max_by_key(|view| view.elements()).map_or(Dims::new(), |v| v.shape.clone());
 
     // Loads and stores of one array keep their order only if the nest respects their distance.
     let mut accesses = loads;
@@ -53,6 +53,11 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     vectors.retain(|vector| vector.iter().any(|&distance| distance != 0));
     vectors.sort();
     vectors.dedup();
+    // A larger domain would repeat a scatter's rows, and a dependence might reverse them.
+    let mut scatters = statements.iter().filter(|statement| statement.op.is_scatter());
+    if let Some(scatter) = scatters.find(|it| computed(it).shape != domain || !vectors.is_empty()) {
+        return Err(Obstacle::Scatters(scatter.dst.array));
+    }
     let structure = LoopStructure::find(domain.len(), &vectors);
     let skews_stores = structure.is_none() && only_anti;
     let structure = structure
@@ -71,7 +76,7 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     for (index, statement) in statements.iter().enumerate() {
         let first = builder.graph.nodes.len();
         let value = builder.statement(statement, in_step[index]);
-        if stored[index] {
+        if stored[index] && !statement.op.is_scatter() {
             builder.store(&statement.dst, value.clone())?;
         }
         for node in builder.graph.nodes.values_mut().skip(first) {
@@ -84,10 +89,15 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     Ok(Built { graph: builder.graph, sites: builder.sites, stored })
 }
 
+/// A view with the shape that a statement's tiles are cut from.
+fn computed(statement: &Statement) -> &View {
+    if let Op::Scatter { src, .. } = &statement.op { src } else { &statement.dst }
+}
+
 /// The statement among `earlier` whose result holds all of `read`, and where.
 fn supplier(earlier: &[Statement], read: &View, shape: &[u64]) -> Option<(usize, Projection)> {
     let writes = |s: &Statement| s.dst.array == read.array && s.dst.may_overlap(read, shape);
-    let index = earlier.iter().rposition(writes)?;
+    let index = earlier.iter().rposition(writes).filter(|&at| !earlier[at].op.is_scatter())?;
     Some((index, read.project(&earlier[index].dst)?))
 }
 
@@ -100,10 +110,11 @@ fn trace<'a>(
     let (mut stored, mut loads) = (cluster.live_out.clone(), Vec::new());
     let mut taken: Vec<Vec<Dims<(u64, u64)>>> = vec![vec![]; statements.len()];
     for (index, statement) in statements.iter().enumerate() {
+        stored[index] |= statement.op.is_scatter();
         for (position, read) in Access::all(index, statement).filter(|a| !a.write).enumerate() {
             let shape = &program.arrays[read.view.array].shape;
             let from = supplier(&statements[..index], read.view, shape);
-            match from.filter(|_| position > 0 || !matches!(statement.op, Op::Gather { .. })) {
+            match from.filter(|_| position > 0 || statement.op.table().is_none()) {
                 Some((from, _)) if position == 0 && statement.op.window().is_some_and(has_gaps) => {
                     return Err(Obstacle::PartlyRead(statements[from].dst.array));
                 }
@@ -165,13 +176,13 @@ impl Builder<'_> {
         self.graph.push(Node::new(op, dtype, shape, args, site))
     }
 
-    /// Notes the view that a load, a store or a gather names.
+    /// Notes the view that a load, a store, a gather or a scatter names.
     fn name(&mut self, node: NodeId, view: &View) {
         self.sites[self.graph.nodes[node].site].view = Some(view.clone());
     }
 
     fn statement(&mut self, statement: &Statement, in_step: bool) -> Use {
-        let (dtype, shape) = (self.dtype(&statement.dst), &statement.dst.shape);
+        let (dtype, shape) = (self.dtype(&statement.dst), &computed(statement).shape);
         let product = |product: &array::Product| Product {
             fused: product.fused,
             as_written: product.as_written,
@@ -200,12 +211,18 @@ impl Builder<'_> {
                 let (table, shape) = (self.layout(table), table.shape.clone());
                 (Operator::Gather { table, shape, axis: *axis }, vec![indices])
             }
+            Op::Scatter { table, src, indices, acc } => {
+                let (table, shape) = (self.layout(table), table.shape.clone());
+                (Operator::Scatter { table, shape, acc: *acc }, vec![src, indices])
+            }
+            &Op::Scan { op, ref src, axis } => (Operator::Scan { op, axis }, vec![src]),
+            Op::Iota => (Operator::Iota, vec![]),
         };
         let args = operands.into_iter().map(|view| Arg::Value(self.read(view))).collect();
         let init = statement.op.init().map(|view| self.read(view));
         let value = self.push(op, dtype, shape, args);
         self.graph.nodes[value.node].init = init;
-        if let Op::Gather { table, .. } = &statement.op {
+        if let Some(table) = statement.op.table() {
             self.name(value.node, table);
         }
         value

@@ -17,7 +17,7 @@ pub use self::axes::{Axes, Axis, AxisId, Sizes, Split};
 pub use self::build::{Arrays, Built, build};
 pub use self::mapping::{Form, Mapping, mappings};
 pub use self::route::Routed;
-pub use self::select::{DST, MOVE, immediate, select, with_memories};
+pub use self::select::{DST, MOVE, immediate, neutral, select, with_memories};
 use crate::array::{Func, Projection, View};
 use crate::fusion::{LoopStructure, Vector};
 
@@ -89,6 +89,18 @@ pub enum Operator {
         shape: Dims<u64>,
         axis: usize,
     },
+    /// Writes its first argument to the rows of a table that its second picks. The node has the
+    /// shape of what is written, which is the domain.
+    Scatter {
+        table: Layout,
+        shape: Dims<u64>,
+        acc: bool,
+    },
+    Scan {
+        op: ReduceOp,
+        axis: usize,
+    },
+    Iota,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,7 +140,7 @@ pub struct Use {
 #[derive(Clone, Debug)]
 pub struct Site {
     pub statement: usize,
-    /// What it loads, stores or gathers from.
+    /// What it loads, stores, gathers from or scatters to.
     pub view: Option<View>,
 }
 
@@ -173,11 +185,11 @@ impl Node {
         self.args[index].value().expect("only maps take scalars")
     }
 
-    /// How the array lies that a load, a store or a gather names.
+    /// How the array lies that a load, a store, a gather or a scatter names.
     pub fn layout(&self) -> Option<&Layout> {
         match &self.op {
             Operator::Load(layout) | Operator::Store { layout, .. } => Some(layout),
-            Operator::Gather { table, .. } => Some(table),
+            Operator::Gather { table, .. } | Operator::Scatter { table, .. } => Some(table),
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 //! Chooses the instruction for each kind of node.
 
 use tensim_isa::instr::{Int, Reg, Source, TReg, Value};
-use tensim_isa::{DType, Instr, Memory, Number, Unit};
+use tensim_isa::{DType, Instr, Memory, Number, ReduceOp, Unit};
 
 use super::{Arg, Graph, Mapping, Node, Operator};
 use crate::array::Func;
@@ -21,6 +21,14 @@ pub fn immediate(dtype: DType, bits: u64) -> Value {
     Value::Imm(Number::from_bits(bits, dtype))
 }
 
+/// Where a scan starts, so that its first result is its first element. For a sum that is -0.
+pub fn neutral(op: ReduceOp, dtype: DType) -> Value {
+    match op {
+        ReduceOp::Sum if dtype.is_float() => Value::Imm(Number::Float(-0.0)),
+        _ => immediate(dtype, op.identity(dtype)),
+    }
+}
+
 /// The instruction, whose operands are the destination and then the arguments that are values.
 /// The scratchpad that a load or a store names is settled later, by [`with_memories`].
 pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
@@ -37,6 +45,13 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
         }
         Operator::Load(_) | Operator::Store { .. } | Operator::Move | Operator::Unfold(_) => MOVE,
         Operator::Gather { .. } => Instr::Gather { dst, table: FIRST, indices: SECOND },
+        Operator::Scatter { acc, .. } => Instr::Scatter { acc, dst, src, indices: SECOND },
+        Operator::Scan { op, .. } => {
+            Instr::Scan { op, dst, src, init: Some(Source::Scalar(neutral(op, node.dtype))) }
+        }
+        Operator::Iota => {
+            Instr::Iota { dst, start: Value::Reg(Reg(0)), step: Value::Imm(Number::Int(1)) }
+        }
         Operator::Literal(bits) => Instr::Fill { dst, value: immediate(node.dtype, bits) },
         Operator::Map(func) => map(graph, node, func),
         Operator::Reduce(op) => Instr::Reduce { op, acc, dst, src },
@@ -94,6 +109,7 @@ fn map(graph: &Graph, node: &Node, func: Func) -> Instr {
             Instr::Convert { to, from, round, sat, dst, src, scale: source(1), bias: source(2) }
         }
         Func::Narrow { .. } => Instr::Narrow { dst, src },
+        Func::Bitcast { .. } => Instr::BitcastV { dst, src },
         Func::Quantize => Instr::Quantize { dst, src, scale: given(1), zero: given(2) },
         Func::Dequantize => Instr::Dequantize { dst, src, scale: given(1), zero: given(2) },
     }

@@ -2,9 +2,9 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
-use tensim_isa::instr::{Field, Int, Reg};
+use tensim_isa::instr::{Field, Int, Reg, Value};
 use tensim_isa::program::Role;
-use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK};
+use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK, Number};
 
 use super::pack::{Source, blocked_shape, pack, tile_counts};
 use super::{Lowering, repeat};
@@ -173,6 +173,7 @@ impl Kernel<'_, '_> {
         };
         match scalar {
             Scalar::Len(span) => self.ranges[span].len.clone(),
+            Scalar::First(span) => self.ranges[span].first.clone(),
             Scalar::Before { frame, inside } if frame == inside => 0.into(),
             Scalar::Before { frame, .. } => before(frame),
             Scalar::After { frame, padded, inside } => {
@@ -221,10 +222,13 @@ impl Kernel<'_, '_> {
         Tile { tensor, start: [leading, start].concat(), dims }
     }
 
-    /// The view that a load, a store or a gather names, in the node's own dimensions.
+    /// The view that a load, a store, a gather or a scatter names, in the node's own dimensions.
     fn named(&self, id: NodeId) -> View {
         let node = &self.sized.graph.nodes[id];
-        let shape = if let Operator::Gather { shape, .. } = &node.op { shape } else { &node.shape };
+        let shape = match &node.op {
+            Operator::Gather { shape, .. } | Operator::Scatter { shape, .. } => shape,
+            _ => &node.shape,
+        };
         let site = self.layer.sites[node.site].view.clone().zip(node.layout());
         let (view, layout) = site.expect("only nodes that name an array hold one");
         View { shape: shape.clone(), strides: layout.strides.clone(), ..view }
@@ -309,19 +313,27 @@ impl Kernel<'_, '_> {
 /// Writes the scalars that are constant into the instruction, and renumbers the rest.
 fn inline_constants(instr: &Instr, scalars: &[Expr]) -> (Instr, Vec<Expr>) {
     let (mut fields, mut kept) = (instr.fields(), Vec::new());
+    let mut inline = |reg: Reg| {
+        let scalar = &scalars[usize::from(reg.0)];
+        scalar.constant().map(Int::constant).unwrap_or_else(|| {
+            kept.push(scalar.clone());
+            Int { reg: Some(Reg(kept.len() as u8 - 1)), offset: 0 }
+        })
+    };
     for field in &mut fields {
         let ints = match field {
             Field::Int(int) => std::slice::from_mut(int),
             Field::Pair(ints) => ints,
             Field::Sides(ints) => ints,
+            Field::Value(Value::Reg(reg)) => {
+                let Int { reg, offset } = inline(*reg);
+                *field = Field::Value(reg.map_or(Value::Imm(Number::Int(offset)), Value::Reg));
+                continue;
+            }
             _ => continue,
         };
         for int in ints {
-            let Some(scalar) = int.reg.map(|reg| &scalars[usize::from(reg.0)]) else { continue };
-            *int = scalar.constant().map(Int::constant).unwrap_or_else(|| {
-                kept.push(scalar.clone());
-                Int { reg: Some(Reg(kept.len() as u8 - 1)), offset: 0 }
-            });
+            *int = int.reg.map_or(*int, &mut inline);
         }
     }
     (Instr::from_fields(instr.row(), fields).expect("the fields keep their kinds"), kept)

@@ -114,6 +114,9 @@ impl Bounds {
                     true,
                 );
             }
+            if let Operator::Scatter { .. } = node.op {
+                walk.instance(id, domain.clone(), true);
+            }
             for instance in walk.bounds.of_node[id].clone() {
                 let Bounds { instances, spans, .. } = &mut walk.bounds;
                 let own = &mut instances[instance];
@@ -238,6 +241,10 @@ impl Walk<'_> {
             Operator::Gather { axis, .. } => {
                 [list(&own[axis..axis + node.operand(0).shape.len()]), Dims::new(), Dims::new()]
             }
+            Operator::Scatter { .. } => [own.clone(), list(&own[..1]), Dims::new()],
+            Operator::Scan { axis, .. } if !self.can_scan(id, axis, node.shape[axis]) => {
+                return None;
+            }
             _ => [own.clone(), own.clone(), own.clone()],
         };
         let padded = node.product().is_some_and(|product| product.mapping.pads());
@@ -248,6 +255,17 @@ impl Walk<'_> {
         let instance = &mut self.bounds.instances[id];
         (instance.args, instance.init) = (args, init);
         Some(())
+    }
+
+    /// A scan starts at the start of its axis. It takes all of it at once, or else goes on from
+    /// the tile that it made on the trip before.
+    fn can_scan(&self, id: InstanceId, axis: usize, extent: u64) -> bool {
+        let Bounds { instances, loops, spans, .. } = &self.bounds;
+        let (span, scope) = (instances[id].spans[axis], instances[id].scope);
+        match *spans.get(span) {
+            Span::Loop(id) => scope == Some(id) && !loops[id].backwards,
+            _ => spans.constant(span) == Some((0, extent as i64 - 1)),
+        }
     }
 
     /// Opens a loop for each split dimension of a sum, and returns the span of each.

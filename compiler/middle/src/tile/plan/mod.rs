@@ -22,6 +22,7 @@ pub use self::span::{Lens, LoopId, Range, SpanId};
 use self::span::{Span, Spans};
 use super::Setting;
 use super::graph::{Axes, NodeId, Routed, Split};
+use crate::gcd;
 
 id!(SlotId, "b");
 id!(StepId, "step");
@@ -99,13 +100,14 @@ pub struct Operand {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
     Slot(SlotId),
-    /// The array that a load, store or gather names.
+    /// The array that a load, store, gather or scatter names.
     Array(NodeId),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scalar {
     Len(SpanId),
+    First(SpanId),
     /// How much of a window's frame lies before the input.
     Before {
         frame: SpanId,
@@ -144,8 +146,4 @@ impl Slot {
     pub fn can_overlap(&self) -> bool {
         self.scope.is_some() && self.units.count_ones() > 1
     }
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -10,7 +10,7 @@ use crate::array::list;
 use crate::tile::graph::{Arg, Form, Node, Operator, select, with_memories};
 
 impl SizedPlan<'_> {
-    /// `name` gives the array that a load, a store or a gather names.
+    /// `name` gives the array that a load, a store, a gather or a scatter names.
     pub fn print(&self, f: &mut Formatter<'_>, name: &dyn Fn(&Node) -> String) -> fmt::Result {
         for (id, node) in &self.graph.nodes {
             let number = |dtype, bits| Number::from_bits(bits, dtype).to_string();
@@ -79,6 +79,7 @@ impl SizedPlan<'_> {
             Span::Groups { of, size } => format!("groups({}, {size})", self.span(of)),
             Span::Padded { of, multiple } => format!("pad({}, {multiple})", self.span(of)),
             Span::Tail { of, multiple } => format!("tail({}, {multiple})", self.span(of)),
+            Span::Last { of } => format!("last({})", self.span(of)),
         }
     }
 }
@@ -93,6 +94,7 @@ impl Spelling for Speller<'_> {
     fn reg(&self, reg: Reg) -> String {
         match self.step.scalars[usize::from(reg.0)] {
             Scalar::Len(span) => format!("len({})", self.sized.span(span)),
+            Scalar::First(span) => format!("first({})", self.sized.span(span)),
             Scalar::Before { .. } => "before".into(),
             Scalar::After { .. } => "after".into(),
         }

@@ -34,6 +34,8 @@ pub enum Span {
     Padded { of: SpanId, multiple: i64 },
     /// What [`Span::Padded`] adds.
     Tail { of: SpanId, multiple: i64 },
+    /// The last index of a span.
+    Last { of: SpanId },
 }
 
 /// Spans, each held once and after those that it is made of.
@@ -67,7 +69,8 @@ impl Spans {
             Span::Clip { of, .. }
             | Span::Groups { of, .. }
             | Span::Padded { of, .. }
-            | Span::Tail { of, .. } => self.mentions(*of, of_loop),
+            | Span::Tail { of, .. }
+            | Span::Last { of } => self.mentions(*of, of_loop),
         }
     }
 
@@ -81,7 +84,8 @@ impl Spans {
             Span::Clip { of, .. }
             | Span::Groups { of, .. }
             | Span::Padded { of, .. }
-            | Span::Tail { of, .. } => self.scopes[*of],
+            | Span::Tail { of, .. }
+            | Span::Last { of } => self.scopes[*of],
         });
         self.spans.push(span)
     }
@@ -166,6 +170,7 @@ impl Spans {
                 Span::Tail { of, multiple } => {
                     lens[of].next_multiple_of(multiple as u64) - lens[of]
                 }
+                Span::Last { .. } => 1,
             });
         }
     }
@@ -211,6 +216,10 @@ impl Spans {
                 Span::Tail { of, multiple } => {
                     let Range { first, len } = ranges[of].clone();
                     Range { first: first + len.clone(), len: padded(&ranges, of, multiple) - len }
+                }
+                Span::Last { of } => {
+                    let Range { first, len } = ranges[of].clone();
+                    Range { first: first + len - 1, len: 1.into() }
                 }
             });
         }

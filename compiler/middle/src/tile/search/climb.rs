@@ -9,7 +9,7 @@ use tensim_isa::Dims;
 use super::estimate::Estimate;
 use super::memo::Memo;
 use super::space::{Floor, Infeasible, Space, Tiling};
-use crate::tile::graph::{AxisId, Sizes};
+use crate::tile::graph::{AxisId, Node, Operator, Sizes};
 use crate::tile::plan::Rule;
 use crate::tile::schedule::Pins;
 
@@ -206,7 +206,13 @@ impl<'s, 'a> Climb<'s, 'a> {
 /// on it stays on chip.
 fn orders(space: &Space) -> Vec<Vec<AxisId>> {
     let graph = &space.routed.graph;
-    let natural: Vec<_> = graph.structure.loops().map(|(dim, _)| AxisId::new(dim)).collect();
+    let mut natural: Vec<_> = graph.structure.loops().map(|(dim, _)| AxisId::new(dim)).collect();
+    // A scan's tile goes on from the one just before it.
+    natural.sort_by_key(|it| {
+        let scans =
+            |node: &Node| matches!(node.op, Operator::Scan { axis, .. } if axis == it.index());
+        graph.nodes.values().any(|node| node.shape == graph.domain && scans(node))
+    });
     let mut orders = vec![natural.clone()];
     let shared = graph.nodes.values().any(|node| {
         node.product().is_some()

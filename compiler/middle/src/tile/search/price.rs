@@ -142,7 +142,7 @@ impl Scalar {
     fn for_pricing(self, lens: &Lens) -> u64 {
         match self {
             Self::Len(span) => lens[span],
-            Self::Before { .. } | Self::After { .. } => 0,
+            Self::First(_) | Self::Before { .. } | Self::After { .. } => 0,
         }
     }
 }

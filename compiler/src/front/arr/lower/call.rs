@@ -19,7 +19,7 @@ impl<'a> Lowering<'a> {
         given: &[Argument<'_>],
         span: Span,
     ) -> Result<Item> {
-        let is_users = name.span.file == self.file;
+        let is_users = self.is_users(name.span);
         let is_visible = |name: &str| !(is_users && name.starts_with('_'));
         let own = self.functions.get(name.text).filter(|_| is_users);
         let provided = self.library.get(name.text).filter(|_| is_visible(name.text));
@@ -108,15 +108,13 @@ impl<'a> Lowering<'a> {
             }
             self.define(name, Ok(meaning))?;
         }
-        self.block(&function.body)?;
-        Ok(self.operand(function.result)?.item)
+        self.block(&function.body, &[])?;
+        Ok(self.frame().result.take().expect("every way through a function returns"))
     }
 
-    /// Whether a function may read a parameter's elements more than once. Its expressions lie
-    /// together in the arena, up to its result.
+    /// Whether a function may read a parameter's elements more than once.
     fn is_reused(&self, function: &Function<'_>, parameter: Name<'_>) -> bool {
-        let exprs = &self.exprs.values().as_slice()[..=function.result.as_u32() as usize];
-        let is_inside = |span: Span| span.file == parameter.span.file && span > function.name.span;
+        let exprs = &self.exprs.values().as_slice()[function.exprs.clone()];
         let names_it = |kind: &ExprKind<'_>| matches!(kind, ExprKind::Name(name) if name.text == parameter.text);
         let count = |expr: &Expr<'_>| match &expr.kind {
             ExprKind::Attribute(base, name) if name.text != "T" => {
@@ -124,10 +122,8 @@ impl<'a> Lowering<'a> {
             }
             kind => i64::from(names_it(kind)),
         };
-        let uses = exprs.iter().rev().take_while(|expr| is_inside(expr.span)).map(count);
-        let mut kinds = function.body.iter().map(|statement| &statement.kind);
-        uses.sum::<i64>() > 1
-            || kinds.any(|kind| matches!(kind, StmtKind::For(..) | StmtKind::Under(..)))
+        let repeats = |kind: &StmtKind<'_>| matches!(kind, StmtKind::For(..) | StmtKind::Under(..));
+        exprs.iter().map(count).sum::<i64>() > 1 || function.body.iter().any(|it| it.any(&repeats))
     }
 
     /// Adds the call to an error inside a function. One inside the library starts at the user's
@@ -139,8 +135,8 @@ impl<'a> Lowering<'a> {
         call: Span,
         arguments: Vec<Label>,
     ) -> Failure {
-        if let Some(error) = failure.0.as_mut().filter(|_| call.file == self.file) {
-            if function.name.span.file != self.file {
+        if let Some(error) = failure.0.as_mut().filter(|_| self.is_users(call)) {
+            if !self.is_users(function.name.span) {
                 error.message = format!("in `{}`: {}", function.name.text, error.message);
                 error.labels = arguments;
             } else if error.labels.len() < 8 {

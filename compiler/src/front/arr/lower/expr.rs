@@ -1,13 +1,13 @@
 //! Expressions. Under a region, a name with any subscripts is first taken whole, then placed.
 
 use tensim_diag::Span;
+use tensim_isa::CompareOp::{Eq, Ne};
 use tensim_isa::{BinaryOp, UnaryOp};
 
 use super::item::{Item, Operand, refusal};
-use super::region::wrapped;
 use super::scope::Meaning;
 use super::{Lowering, Result, error, fail};
-use crate::front::arr::ast::{Expr, ExprId, ExprKind, Infix, Name, Subscript};
+use crate::front::arr::ast::{Expr, ExprId, ExprKind, Infix, Name};
 
 const MAX_DEPTH: usize = 200;
 const MAX_INLINED: usize = 1_000_000;
@@ -125,7 +125,12 @@ impl Lowering<'_> {
         Ok(a.item)
     }
 
-    fn infix(&mut self, op: Infix, a: Operand, b: Operand, span: Span) -> Result<Item> {
+    pub(super) fn infix(&mut self, op: Infix, a: Operand, b: Operand, span: Span) -> Result<Item> {
+        if let (Infix::Compare(op @ (Eq | Ne)), Item::Type(a), Item::Type(b)) =
+            (op, &a.item, &b.item)
+        {
+            return Ok(((a == b) == (op == Eq)).into());
+        }
         let labels = [a.label(), b.label()];
         let (a, b, builder) = (a.value()?, b.value()?, &mut self.builder);
         let dtype = a.dtype().or(b.dtype());
@@ -164,6 +169,7 @@ impl Lowering<'_> {
         let (span, value) = (base.span, base.value()?);
         let result = match name.text {
             "shape" => Ok(Item::list(value.shape().iter().map(|&len| len as i64))),
+            "ndim" => Ok((value.rank() as i64).into()),
             "dtype" => self.builder.settle(value).map(|(dtype, _)| Item::Type(dtype)),
             "T" => {
                 let reversed: Vec<usize> = (0..value.rank()).rev().collect();
@@ -171,50 +177,9 @@ impl Lowering<'_> {
             }
             other => {
                 let error = error(name.span, format!("an array has no `.{other}`"));
-                return Err(error.help("it has `.shape`, `.dtype` and `.T`").into());
+                return Err(error.help("it has `.shape`, `.ndim`, `.dtype` and `.T`").into());
             }
         };
         result.map_err(|cause| refusal(cause, span, &[]))
-    }
-
-    fn index(&mut self, base: Operand, subscripts: &[Subscript], span: Span) -> Result<Item> {
-        if let (Item::List(values), [Subscript::One(index)]) = (&base.item, subscripts) {
-            let index = self.position(*index, Some(values.len() as u64))?.fixed();
-            return match index.and_then(|index| values.get(usize::try_from(index).ok()?)) {
-                Some(value) => Ok(value.clone().into()),
-                None => fail(span, format!("this is not a fixed index into {}", base.item)),
-            };
-        }
-        let label = base.label();
-        let mut value = base.value()?;
-        if subscripts.len() > value.rank() {
-            return fail(span, format!("{} subscripts are too many for {value}", subscripts.len()));
-        }
-        let mut gathered = false;
-        // From the last, so that the axes still to do keep their numbers.
-        for (axis, subscript) in subscripts.iter().enumerate().rev() {
-            let size = Some(value.shape()[axis]);
-            let (result, place) = match subscript {
-                Subscript::Range(range) => {
-                    let run = self.run(range, size)?;
-                    let cut = self.builder.slice(value, axis, &run.start, run.len, run.step);
-                    (cut, (range.span, String::new()))
-                }
-                Subscript::One(index) => {
-                    let index = self.whole(*index)?;
-                    let place = index.label();
-                    if index.item.values().iter().all(|index| index.dtype().is_none()) {
-                        (self.builder.pick(value, axis, &wrapped(index.index()?, size)), place)
-                    } else if std::mem::replace(&mut gathered, true) {
-                        return fail(span, "only one subscript can be an array");
-                    } else {
-                        self.outside_region(span, "a gather")?;
-                        (self.builder.gather(value, index.value()?, axis), place)
-                    }
-                }
-            };
-            value = result.map_err(|cause| refusal(cause, span, &[place, label.clone()]))?;
-        }
-        Ok(value.into())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use tensim_diag::{FileId, Sources};
+use tensim_diag::Sources;
 
 use super::item::Item;
 use super::scope::Meaning;
@@ -15,19 +15,17 @@ use crate::front::arr::{LIBRARY, syntax};
 pub struct Library {
     exprs: Exprs<'static>,
     statements: Vec<Stmt<'static>>,
-    /// Stands for the user's file, to which none of the functions belongs.
-    caller: FileId,
 }
 
 impl Library {
     /// `text` is part of tensim, and must parse. It is never freed, so keep the result in a static.
     pub fn new(text: &str) -> Self {
         let sources = Box::leak(Box::<Sources>::default());
-        let [caller, files @ ..] = ["", LIBRARY, text].map(|text| sources.add("<library>", text));
+        let files = [LIBRARY, text].map(|text| sources.add("<library>", text));
         let (sources, mut exprs) = (&*sources, Exprs::new());
         let parse = |file| syntax::parse(sources, file, &mut exprs).expect("the library parses");
         let statements = files.into_iter().flat_map(parse).collect();
-        Self { exprs, statements, caller }
+        Self { exprs, statements }
     }
 
     fn function(&self, name: &str) -> &Function<'static> {
@@ -56,7 +54,7 @@ impl Library {
                 return Err(format!("`{}` is missing", parameter.text));
             }
         }
-        let mut lowering = Lowering::new(&self.exprs, &self.statements, self.caller, take(builder));
+        let mut lowering = Lowering::new(&self.exprs, &self.statements, take(builder));
         let arguments = given.into_iter().map(|item| item.map(Meaning::Fixed)).collect();
         let result = lowering.enter(function, arguments);
         *builder = lowering.builder;

@@ -4,17 +4,20 @@
 //! an expression that is half evaluated. A statement that fails leaves its name [`Meaning::Broken`],
 //! and later uses of that name fail without a word.
 
+mod assign;
 mod builtins;
 mod call;
+mod control;
 mod expr;
 mod item;
 mod library;
 mod region;
 mod scope;
 mod statement;
+mod subscript;
 
-use rustc_hash::FxHashMap;
-use tensim_diag::{Diagnostic, FileId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensim_diag::{Diagnostic, FileId, Span};
 
 pub use self::item::Item;
 pub use self::library::Library;
@@ -27,8 +30,8 @@ use crate::front::failure::{Failure, Result, error, fail};
 
 struct Lowering<'a> {
     exprs: &'a Exprs<'a>,
-    /// The user's file, as against the library's.
-    file: FileId,
+    /// The library's files, as against the user's.
+    provided: FxHashSet<FileId>,
     defines: &'a [(String, String)],
     builder: Builder,
     library: FxHashMap<&'a str, &'a Function<'a>>,
@@ -39,16 +42,18 @@ struct Lowering<'a> {
     region: Option<Region>,
     /// How many expressions and blocks are being evaluated, one inside another.
     depth: usize,
+    /// How many of those are branches of an `if`.
+    branches: usize,
     /// How many expressions have been evaluated inside functions.
     inlined: usize,
     errors: Vec<Diagnostic>,
 }
 
 impl<'a> Lowering<'a> {
-    fn new(exprs: &'a Exprs<'a>, library: &'a [Stmt<'a>], file: FileId, builder: Builder) -> Self {
+    fn new(exprs: &'a Exprs<'a>, library: &'a [Stmt<'a>], builder: Builder) -> Self {
         Self {
             exprs,
-            file,
+            provided: library.iter().map(|statement| statement.span.file).collect(),
             defines: &[],
             builder,
             library: functions(library, &mut vec![]),
@@ -56,9 +61,14 @@ impl<'a> Lowering<'a> {
             frames: vec![Frame::default()],
             region: None,
             depth: 0,
+            branches: 0,
             inlined: 0,
             errors: vec![],
         }
+    }
+
+    fn is_users(&self, span: Span) -> bool {
+        !self.provided.contains(&span.file)
     }
 }
 
@@ -66,14 +76,13 @@ pub fn lower<'a>(
     exprs: &'a Exprs<'a>,
     library: &'a [Stmt<'a>],
     program: &'a [Stmt<'a>],
-    file: FileId,
     defines: &'a [(String, String)],
 ) -> std::result::Result<Program, Vec<Diagnostic>> {
-    let mut lowering = Lowering::new(exprs, library, file, Builder::default());
+    let mut lowering = Lowering::new(exprs, library, Builder::default());
     lowering.defines = defines;
     lowering.errors = unused_defines(program, defines);
     lowering.functions = functions(program, &mut lowering.errors);
-    if let Err(Failure(Some(error))) = lowering.block(program) {
+    if let Err(Failure(Some(error))) = lowering.block(program, &[]) {
         lowering.errors.push(*error);
     }
     lowering.errors.truncate(MAX_ERRORS);

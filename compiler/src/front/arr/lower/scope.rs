@@ -14,6 +14,8 @@ pub struct Frame<'a> {
     /// `None` for the program itself.
     pub function: Option<&'a Function<'a>>,
     pub names: FxHashMap<&'a str, Binding>,
+    /// What the function has returned. No statement runs once it is set.
+    pub result: Option<Item>,
 }
 
 #[derive(Clone)]
@@ -61,7 +63,7 @@ impl<'a> Lowering<'a> {
 
     /// The frames that a name can see, innermost first.
     fn visible(&self, name: Name<'_>) -> impl Iterator<Item = &Frame<'a>> {
-        let program = self.frames.first().filter(|_| name.span.file == self.file);
+        let program = self.frames.first().filter(|_| self.is_users(name.span));
         self.frames.last().into_iter().chain(program)
     }
 

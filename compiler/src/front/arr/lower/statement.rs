@@ -1,24 +1,28 @@
 //! Statements and blocks.
 
 use tensim_diag::Span;
-use tensim_isa::{BinaryOp, Number};
+use tensim_isa::Number;
 
-use super::item::{Item, Operand, refusal};
+use super::item::{Item, refusal};
 use super::scope::{Meaning, predefined};
 use super::{Failure, Lowering, MAX_ERRORS, Result, error, fail};
 use crate::array::{Origin, Role, Value};
-use crate::front::arr::ast::{Class, Declaration, ExprId, ExprKind, Name, Range, Stmt, StmtKind};
+use crate::front::arr::ast::{Class, Declaration, ExprId, ExprKind, Name, Stmt, StmtKind};
 use crate::front::arr::lexer::parse_number;
+
+/// The statements that are still to run in the current scope: the rest of each open block.
+pub type Later<'l, 'a> = &'l [&'a [Stmt<'a>]];
 
 impl<'a> Lowering<'a> {
     /// Runs statements in the current scope. An error ends a function, but not the program.
-    pub(super) fn block(&mut self, statements: &'a [Stmt<'a>]) -> Result<()> {
+    pub(super) fn block(&mut self, statements: &'a [Stmt<'a>], later: Later<'_, 'a>) -> Result<()> {
         for (position, statement) in statements.iter().enumerate() {
-            match self.statement(statement, &statements[position + 1..]) {
+            match self.statement(statement, &[later, &[&statements[position + 1..]]].concat()) {
                 Err(failure) if self.in_function() || self.errors.len() >= MAX_ERRORS => {
                     return Err(failure);
                 }
                 Err(Failure(error)) => self.errors.extend(error.map(|error| *error)),
+                Ok(()) if self.frame().result.is_some() => break,
                 Ok(()) => {}
             }
         }
@@ -26,22 +30,26 @@ impl<'a> Lowering<'a> {
     }
 
     /// Runs a block whose names end with it.
-    fn scoped(&mut self, span: Span, statements: &'a [Stmt<'a>]) -> Result<()> {
-        let result = self.nested(span, |this| this.block(statements));
-        self.frame().names.retain(|_, binding| binding.span.start < span.start);
+    pub(super) fn scoped(&mut self, span: Span, statements: &'a [Stmt<'a>]) -> Result<()> {
+        let result = self.nested(span, |this| this.block(statements, &[]));
+        let is_outer = |at: Span| at.file != span.file || at.start < span.start;
+        self.frame().names.retain(|_, binding| is_outer(binding.span));
         result
     }
 
-    fn statement(&mut self, statement: &'a Stmt<'a>, later: &[Stmt<'_>]) -> Result<()> {
+    fn statement(&mut self, statement: &'a Stmt<'a>, later: Later<'_, 'a>) -> Result<()> {
         let Stmt { kind, span } = statement;
-        let is_global = match kind {
-            StmtKind::Declare(array) => matches!(array.class, Class::Input | Class::Output),
-            _ => matches!(kind, StmtKind::Params(_) | StmtKind::Function(_)),
-        };
-        if is_global && self.depth > 0 {
-            return fail(*span, "this must be declared outside every block");
-        }
         match kind {
+            StmtKind::Declare(Declaration { class: Class::Input | Class::Output, .. })
+                if self.depth > self.branches =>
+            {
+                fail(*span, "this must be declared outside every block, or under `if` alone")
+            }
+            StmtKind::Params(_) | StmtKind::Function(_) if self.depth > 0 => {
+                fail(*span, "this must be declared outside every block")
+            }
+            // The others have been replaced by their files.
+            StmtKind::Import(_) => fail(*span, "`import` must stand outside every block"),
             StmtKind::Function(_) => Ok(()),
             StmtKind::Params(params) => all(params.iter().map(|&(name, default)| {
                 let meaning = self.param(name, default).map(Meaning::Fixed);
@@ -52,18 +60,19 @@ impl<'a> Lowering<'a> {
                 let meaning = self.declare(name, array);
                 self.define(name, meaning)
             })),
-            StmtKind::Let(name, value) => {
-                self.begin(*name, *span);
-                let meaning = self.name_value(*name, *value, later);
-                self.define(*name, meaning)
-            }
+            StmtKind::Let(names, value) => self.bind(names, *value, *span, later),
             StmtKind::Region(name, subscripts) => {
                 let meaning = self.region(subscripts, *span).map(Meaning::Region);
                 self.define(*name, meaning)
             }
-            StmtKind::Assign(name, target, value) => {
-                self.begin(*name, *span);
-                self.assign(*name, *target, *value)
+            StmtKind::Assign(assignment) => {
+                self.begin(assignment.name, *span);
+                self.assign(assignment, *span)
+            }
+            StmtKind::If(branches, otherwise) => self.branch(statement, branches, otherwise, later),
+            StmtKind::Return(value) => {
+                self.frame().result = Some(self.operand(*value)?.item);
+                Ok(())
             }
             StmtKind::For(name, range, body) => self.repeat(*name, range, body, *span),
             StmtKind::Under(subscripts, at, body) => {
@@ -157,12 +166,40 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
+    /// A `let`. Among several names, `_` drops its item.
+    fn bind(
+        &mut self,
+        names: &[Name<'a>],
+        value: ExprId,
+        span: Span,
+        later: Later<'_, 'a>,
+    ) -> Result<()> {
+        let is_kept = |name: &&Name<'_>| names.len() == 1 || name.text != "_";
+        self.begin(*names.iter().find(is_kept).unwrap_or(&names[0]), span);
+        let meanings = self.reference(value).and_then(|meaning| match names.len() {
+            1 => Ok(vec![meaning]),
+            count => unpack(meaning, count, self.exprs[value].span),
+        });
+        let kept = names.iter().enumerate().filter(|(_, name)| is_kept(name));
+        let defined = all(kept.map(|(at, &name)| {
+            let meaning = meanings.as_ref().map(|all| all[at].clone()).map_err(Failure::clone);
+            let meaning = meaning.and_then(|meaning| self.name_value(name, meaning, later));
+            self.define(name, meaning)
+        }));
+        defined.and(meanings.map(drop))
+    }
+
     /// A `let` keeps its value, so a view is copied if a later statement writes its array.
-    fn name_value(&mut self, name: Name<'_>, value: ExprId, later: &[Stmt<'_>]) -> Result<Meaning> {
-        let (meaning, id) = (self.reference(value)?, self.qualified(name));
+    fn name_value(
+        &mut self,
+        name: Name<'_>,
+        meaning: Meaning,
+        later: Later<'_, 'a>,
+    ) -> Result<Meaning> {
+        let id = self.qualified(name);
         self.change(meaning, |this, value| {
             let value = this.builder.keep(value, &id);
-            if !this.overwrites(later, &value) {
+            if !later.iter().copied().flatten().any(|it| this.overwrites(it, &value)) {
                 return Ok(value);
             }
             this.builder.copy(value, &id).map_err(|cause| refusal(cause, name.span, &[]))
@@ -182,68 +219,24 @@ impl<'a> Lowering<'a> {
             other => other,
         })
     }
+}
 
-    fn variable(&self, name: Name<'_>) -> Option<&Value> {
-        match &self.frames.last()?.names.get(name.text)?.meaning {
-            Meaning::Variable(Item::Value(array)) => Some(array),
-            _ => None,
-        }
-    }
-
-    fn overwrites(&self, statements: &[Stmt<'_>], value: &Value) -> bool {
-        statements.iter().any(|statement| match &statement.kind {
-            StmtKind::Assign(name, ..) => self
-                .variable(*name)
-                .and_then(Value::view)
-                .is_some_and(|view| value.reads(view.array)),
-            StmtKind::For(.., body) | StmtKind::Under(.., body) => self.overwrites(body, value),
-            _ => false,
-        })
-    }
-
-    fn assign(&mut self, name: Name<'_>, target: ExprId, value: ExprId) -> Result<()> {
-        if self.variable(name).is_none() {
-            self.lookup(name)?;
-            let mut error = error(name.span, format!("`{}` cannot be assigned", name.text));
-            error.labels.extend(self.find(name).map(|found| (found.span, "defined here".into())));
-            let help = match self.in_function() {
-                true => "a function assigns only its own `var` arrays",
-                false => "only `output` and `var` arrays can",
-            };
-            return Err(error.help(help).into());
-        }
-        let target = self.whole(target)?;
-        let span = target.span;
-        let target = self.place(target.value()?, span, false)?;
-        let value = self.operand(value)?;
-        self.store(&target, span, value)
-    }
-
-    fn store(&mut self, target: &Value, span: Span, value: Operand) -> Result<()> {
-        let labels = [value.label(), (span, target.to_string())];
-        self.builder.assign(target, value.value()?).map_err(|cause| refusal(cause, span, &labels))
-    }
-
-    fn repeat(
-        &mut self,
-        name: Name<'a>,
-        range: &Range,
-        body: &'a [Stmt<'a>],
-        span: Span,
-    ) -> Result<()> {
-        let run = self.run(range, None)?;
-        let Some(start) = range.start.filter(|_| run.len > 0) else { return Ok(()) };
-        let start = self.operand(start)?.value()?;
-        let refuse = |cause| refusal(cause, range.span, &[]);
-        let trip = self.builder.begin_loop(run.len).map_err(refuse)?;
-        let variable = self.builder.binary(BinaryOp::Mul, trip, run.step.into());
-        let variable =
-            variable.and_then(|offset| self.builder.binary(BinaryOp::Add, start, offset));
-        let meaning = variable.map(|variable| Meaning::Fixed(variable.into())).map_err(refuse);
-        let result = self.define(name, meaning).and_then(|()| self.scoped(span, body));
-        self.builder.end_loop();
-        result
-    }
+/// The items of a list that must have `count` of them.
+fn unpack(meaning: Meaning, count: usize, span: Span) -> Result<Vec<Meaning>> {
+    let (item, region) = match meaning {
+        Meaning::Fixed(item) => (item, None),
+        Meaning::Placed(item, region) => (item, Some(region)),
+        _ => unreachable!("a reference is whole or placed"),
+    };
+    let values = match item {
+        Item::List(values) if values.len() == count => values,
+        other => return fail(span, format!("expected {count} results to name, found {other}")),
+    };
+    let each = |value: Value| match &region {
+        Some(region) if value.rank() > 0 => Meaning::Placed(value.into(), region.clone()),
+        _ => Meaning::Fixed(value.into()),
+    };
+    Ok(values.into_iter().map(each).collect())
 }
 
 /// Does every step, so that each name gets bound, and fails as the first one did.

@@ -1,6 +1,8 @@
 //! The language's tests: the IR that it makes, the values that the oracle gives it, and its errors.
 
+mod control;
 mod errors;
+mod indexing;
 mod statements;
 mod values;
 

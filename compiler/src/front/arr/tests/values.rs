@@ -18,7 +18,7 @@ fn run(dtype_and_shape: &str, source: &str) -> Vec<f64> {
 
 /// Checks rows of `y`'s type, a source, and `y`'s elements as they print.
 #[track_caller]
-fn assert_exact(rows: &[(&str, &str, &str)]) {
+pub fn assert_exact(rows: &[(&str, &str, &str)]) {
     for (dtype_and_shape, source, expected) in rows {
         let elements: Vec<_> = run(dtype_and_shape, source).iter().map(f64::to_string).collect();
         assert_eq!(elements.join(" "), *expected, "{source}");
@@ -87,6 +87,21 @@ fn views_and_reductions() {
         ("i32", "y = sum(v > 1 and not v == 3)", "2"),
         ("f16[4]", "y = where(v > 2, 1, -0.5)", "-0.5 -0.5 1 1"),
         ("f32", "y = max(v[0..0])", "-inf"),
+    ]);
+}
+
+#[test]
+fn small_builders_and_bits() {
+    let payload = "const a: i32[2] = [-1, 1 << 30]; y = bitcast(bitcast(a, f32), u32)";
+    assert_exact(&[
+        ("f32[2, 3]", "y = stack([v[..2], zeros(2), v[2..]], axis = -1)", "1 0 3 2 0 4"),
+        ("f16[2]", "y = stack([1, convert(v[1], f16)])", "1 2"),
+        ("f32[2, 2]", "y = tril(m) + 10 * triu(m, 1)", "1 20 3 4"),
+        ("f32[2, 2]", "for i in 0..2 { y += tril(m, i - 1) }", "1 0 6 4"),
+        ("f16[2]", "y = rsqrt(convert(v[..:3], f16)) * rsqrt(16)", "0.25 0.125"),
+        ("bool[4]", "y = isnan(sqrt(v - 3))", "1 1 0 0"),
+        ("u16[2]", "y = bitcast(convert(-v[..2], f16), u16)", "48128 49152"),
+        ("u32[2]", payload, "2143289344 1073741824"),
     ]);
 }
 
@@ -171,4 +186,6 @@ fn the_oracle_refuses_what_it_cannot_run() {
     assert_eq!(error("output y: f32[1 << 40]"), InterpretError::TooLarge("y".into()));
     let outside = error("output y: i32[3]; y = arange(2)[arange(3)]");
     assert_eq!(outside.to_string(), "`y` gathers index 2 from an axis of length 2");
+    let outside = error("output y: i32[2, 3]; y[0, arange(4)] = 1");
+    assert_eq!(outside.to_string(), "`y` scatters to index 3 of an axis of length 3");
 }

@@ -1,0 +1,162 @@
+//! The functions that the language cannot define for itself, in one table.
+
+mod each;
+mod search;
+mod shapes;
+mod sums;
+
+use tensim_diag::Span;
+
+use super::call::missing;
+use super::item::{Item, Operand, refusal};
+use super::{Failure, Result};
+use crate::array::{BuildError, Builder, Value};
+use crate::front::arr::ast::Argument;
+
+pub struct Builtin {
+    names: &'static [&'static str],
+    pub parameters: &'static [&'static str],
+    pub is_element_wise: bool,
+    build: fn(&mut Call<'_>) -> Built<Item>,
+}
+
+macro_rules! builtins {
+    ($($($name:literal)|+ ($($parameter:ident),*) $kind:ident $build:path,)*) => {
+        &[$(Builtin {
+            names: &[$($name),+],
+            parameters: &[$(stringify!($parameter)),*],
+            is_element_wise: $kind,
+            build: |call| $build(call).map(Item::from),
+        }),*]
+    };
+}
+
+const EACH: bool = true;
+const WHOLE: bool = false;
+
+const BUILTINS: &[Builtin] = builtins! {
+    "abs" | "floor" | "ceil" | "round" | "sqrt" | "exp" | "log" (x) EACH each::unary,
+    "tanh" | "erf" | "sin" | "cos" | "atan" (x) EACH each::unary,
+    "rsqrt" (x) EACH each::rsqrt,
+    "max" | "min" | "pow" (a, b) EACH each::binary,
+    "where" (condition, a, b) EACH each::select,
+    "convert" (x, dtype, round, saturate, scale, bias, axis) EACH each::convert,
+    "bitcast" (x, dtype) EACH each::bitcast,
+    "quantize" (x, dtype, scale, zero, axis) EACH each::quantize,
+    "dequantize" (x, scale, zero, axis) EACH each::dequantize,
+    "_widen" (x) EACH each::widen,
+    "sum" | "prod" | "mean" (x, axis, keepdims, acc) WHOLE sums::reduce,
+    "max" | "min" (x, axis, keepdims) WHOLE sums::reduce,
+    "cumsum" (x, axis, acc) WHOLE sums::cumsum,
+    "argmax" | "argmin" (x, axis, keepdims, dtype) WHOLE search::extreme,
+    "topk" (x, k, axis, largest, dtype) WHOLE search::top,
+    "matmul" (a, b, acc, init, fused) WHOLE sums::matmul,
+    "conv" (x, w, stride, pad, dilation, groups, acc, init, fused) WHOLE sums::conv,
+    "maxpool" | "avgpool" (x, size, stride, pad, dilation) WHOLE sums::pool,
+    "transpose" (x, axes, other) WHOLE shapes::transpose,
+    "reshape" (x, shape) WHOLE shapes::reshape,
+    "broadcast_to" (x, shape) WHOLE shapes::broadcast,
+    "flip" (x, axis) WHOLE shapes::flip,
+    "concat" (arrays, axis) WHOLE shapes::concat,
+    "stack" (arrays, axis) WHOLE shapes::stack,
+    "tril" | "triu" (x, k) WHOLE shapes::triangle,
+    "pad" (x, before, after, value) WHOLE shapes::pad,
+    "gather" (table, indices, axis) WHOLE shapes::gather,
+    "zeros" (shape, dtype) WHOLE shapes::zeros,
+    "arange" (n, dtype) WHOLE shapes::arange,
+    "_past" (queries, keys, causal) WHOLE shapes::past,
+};
+
+pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+    BUILTINS.iter().flat_map(|builtin| builtin.names).copied()
+}
+
+/// `max` and `min` are element-wise with two plain arguments, and otherwise reduce.
+pub fn find(name: &str, given: &[Argument<'_>]) -> Option<&'static Builtin> {
+    let mut rows = BUILTINS.iter().filter(|builtin| builtin.names.contains(&name));
+    if matches!(given, [_, Argument { keyword: None, .. }, ..]) {
+        rows.next()
+    } else {
+        rows.next_back()
+    }
+}
+
+impl Builtin {
+    pub(super) fn run(&self, mut call: Call<'_>) -> Result<Item> {
+        let given = call.arguments.iter().flat_map(|(_, argument)| argument);
+        let is_array = |argument: &&Operand| {
+            argument.item.values().iter().any(|value| value.number().is_none())
+        };
+        let labels: Vec<_> = given.filter(is_array).map(Operand::label).collect();
+        (self.build)(&mut call).map_err(|fault| match fault {
+            Fault::Argument(failure) => failure,
+            Fault::Refused(cause) => refusal(cause, call.span, &labels),
+        })
+    }
+}
+
+enum Fault {
+    Argument(Failure),
+    Refused(BuildError),
+}
+
+type Built<T = Value> = std::result::Result<T, Fault>;
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self::Argument(failure)
+    }
+}
+
+impl From<BuildError> for Fault {
+    fn from(cause: BuildError) -> Self {
+        Self::Refused(cause)
+    }
+}
+
+fn refuse<T>(message: impl Into<String>) -> Built<T> {
+    Err(BuildError::Argument(message.into()).into())
+}
+
+pub struct Call<'a> {
+    pub builder: &'a mut Builder,
+    pub name: &'a str,
+    pub span: Span,
+    pub arguments: Vec<(&'static str, Option<Operand>)>,
+}
+
+impl Call<'_> {
+    fn optional<T>(&mut self, name: &str, read: fn(Operand) -> Result<T>) -> Result<Option<T>> {
+        let argument = self.arguments.iter_mut().find(|(parameter, _)| *parameter == name);
+        argument.and_then(|(_, argument)| argument.take()).map(read).transpose()
+    }
+
+    fn required<T>(&mut self, name: &str, read: fn(Operand) -> Result<T>) -> Result<T> {
+        self.optional(name, read)?.ok_or_else(|| missing(self.name, name, self.span))
+    }
+
+    fn value(&mut self, name: &str) -> Result<Value> {
+        self.required(name, Operand::value)
+    }
+
+    /// The axes named, or else all of them.
+    fn axes(&mut self, name: &str, x: &Value) -> Built<Vec<usize>> {
+        let axes = self.optional(name, Operand::integers)?;
+        let axes = axes.unwrap_or_else(|| (0..x.rank() as i64).collect());
+        Ok(axes.into_iter().map(|axis| x.axis(axis)).collect::<std::result::Result<_, _>>()?)
+    }
+
+    /// `x` and the axis that is named, or else all of `x` as one axis.
+    fn along(&mut self, x: Value) -> Built<(Value, usize)> {
+        let Some(axis) = self.optional("axis", Operand::integer)? else {
+            let elements = x.elements();
+            return Ok((self.builder.reshape(x, &[elements])?, 0));
+        };
+        let axis = x.axis(axis)?;
+        Ok((x, axis))
+    }
+
+    fn axis(&mut self, x: &Value) -> Built<usize> {
+        Ok(x.axis(self.optional("axis", Operand::integer)?.unwrap_or(0))?)
+    }
+}
