@@ -3,6 +3,7 @@
 mod attention;
 mod files;
 mod functions;
+mod indexing;
 mod interface;
 mod operators;
 mod program;

@@ -83,6 +83,7 @@ pub const ROWS: &[Row] = &[
     ("GreaterOrEqual", 12, |n| compare(n, CompareOp::Ge)),
     ("Where", 9, |n| Ok(n.b.select(n.input(0)?, n.input(1)?, n.input(2)?)?)),
     ("Cast", 6, |n| cast(n, required("to", n.dtype("to")?)?)),
+    ("BitCast", 26, bit_cast),
     ("CastLike", 15, |n| cast(n, dtype(&n.input(1)?))),
 ];
 
@@ -212,6 +213,15 @@ fn power(n: &mut Node) -> Result {
 }
 
 /// Floats are truncated to integers, and integers lose their high bits.
+/// A `bool` is a byte that holds 0 or 1.
+fn bit_cast(n: &mut Node) -> Result {
+    let (x, to) = (n.input(0)?, required("to", n.dtype("to")?)?);
+    let [old, new] = [dtype(&x), to].map(|it| if it == DType::Bool { DType::U8 } else { it });
+    let x = n.cast(x, old)?;
+    let y = n.b.bitcast(x, new)?;
+    n.cast(y, to)
+}
+
 fn cast(n: &mut Node, to: DType) -> Result {
     // It applies only to a type that is refused.
     n.ignore(&["round_mode"]);

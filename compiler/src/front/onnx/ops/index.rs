@@ -1,25 +1,21 @@
 //! Operators that choose elements by indices or by position.
 
-use tensim_isa::BinaryOp::{Add, Max, Min, Mul, Sub};
+use tensim_isa::BinaryOp::{Add, Mul, Sub};
 use tensim_isa::{CompareOp, DType, row_major};
 
 use super::Row;
 use super::common::dtype;
-use crate::array::{Role, Value};
+use crate::array::{Picks, Value};
 use crate::front::onnx::node::{Failure, Node, Result, ensure};
 
 pub const ROWS: &[Row] = &[
     ("Gather", 1, gather),
     ("GatherElements", 11, gather_elements),
     ("GatherND", 11, gather_nd),
-    ("ScatterND", 11, scatter_nd),
     ("ReverseSequence", 10, reverse_sequence),
     ("OneHot", 9, one_hot),
     ("Trilu", 14, trilu),
 ];
-
-/// The most slices that a scatter writes, each with a statement of its own.
-const MAX_SCATTERED: usize = 4096;
 
 fn inside(index: i64, len: u64) -> Result<i64> {
     let len = len as i64;
@@ -66,17 +62,35 @@ pub fn gather_axes(n: &mut Node, x: Value, indices: Vec<Value>) -> Result {
     Ok(n.b.gather(table, flat, 0)?)
 }
 
-fn gather_elements(n: &mut Node) -> Result {
-    let (x, chosen) = (n.input(0)?, n.input(1)?);
-    let axis = n.axis(&x, 0)?;
+/// The second input: tuples of indices into axes of `lens`. They are checked now if they are known.
+fn indices(n: &Node, lens: &[u64]) -> Result {
+    let indices = n.input(1)?;
+    if n.b.known(&indices).is_some() {
+        for (index, &len) in n.known_ints(1)?.into_iter().zip(lens.iter().cycle()) {
+            inside(index, len)?;
+        }
+    }
+    Ok(indices)
+}
+
+/// For each of its indices, the element of `x` that lies there along `axis`, and at the index's own
+/// place along the other axes.
+pub fn element_picks(n: &mut Node, x: &Value) -> Result<Picks> {
+    let axis = n.axis(x, 0)?;
+    let chosen = indices(n, &[x.shape()[axis]])?;
     let fits = |other| other == axis || chosen.shape()[other] <= x.shape()[other];
     ensure!(chosen.rank() == x.rank() && (0..x.rank()).all(fits), "{chosen} cannot index {x}");
     let indices = (0..x.rank()).map(|other| match other == axis {
-        true => from_start(n, chosen.clone(), x.shape()[axis]),
-        false => n.positions(DType::I64, chosen.shape(), other),
+        true => Ok((other, chosen.clone())),
+        false => Ok((other, n.positions(DType::I32, chosen.shape(), other)?)),
     });
-    let indices = indices.collect::<Result<_>>()?;
-    gather_axes(n, x, indices)
+    Ok(Picks { indices: indices.collect::<Result<_>>()?, at: 0 })
+}
+
+fn gather_elements(n: &mut Node) -> Result {
+    let x = n.input(0)?;
+    let picks = element_picks(n, &x)?;
+    Ok(n.b.gather_axes(x, picks)?)
 }
 
 /// An input with the length, at most `steps`, of each sequence of a batch, as i32.
@@ -109,58 +123,26 @@ fn reverse_sequence(n: &mut Node) -> Result {
     gather_axes(n, x, indices)
 }
 
-/// The shape of the list of index tuples in `tuples`, and the length of each.
-fn tuple_shape<'a>(tuples: &'a Value, x: &Value, batch: usize) -> Result<(&'a [u64], usize)> {
-    match tuples.shape() {
-        [list @ .., depth] if batch <= list.len() && batch + *depth as usize <= x.rank() => {
-            Ok((list, *depth as usize))
-        }
-        _ => Err(format!("{tuples} cannot index {x}").into()),
-    }
+/// The slices of `x` that a list of index tuples names, within each of its first `batch` axes.
+pub fn tuple_picks(n: &mut Node, x: &Value, batch: usize) -> Result<Picks> {
+    let tuples = n.input(1)?;
+    let misfit = || format!("{tuples} cannot index {x}");
+    let (&depth, list) = tuples.shape().split_last().ok_or_else(misfit)?;
+    let lens = x.shape().get(batch..).and_then(|rest| rest.get(..depth as usize));
+    let is_batched = |_: &&[u64]| depth > 0 && list.starts_with(&x.shape()[..batch]);
+    let lens = lens.filter(is_batched).ok_or_else(misfit)?;
+    let tuples = indices(n, lens)?;
+    let indices = (0..batch + lens.len()).map(|axis| match axis.checked_sub(batch) {
+        Some(part) => Ok((axis, n.pick(tuples.clone(), list.len(), part as i64)?)),
+        None => Ok((axis, n.positions(DType::I32, list, axis)?)),
+    });
+    Ok(Picks { indices: indices.collect::<Result<_>>()?, at: 0 })
 }
 
 fn gather_nd(n: &mut Node) -> Result {
-    let (x, tuples, batch) = (n.input(0)?, n.input(1)?, n.int("batch_dims")?.unwrap_or(0) as usize);
-    let (list, depth) = tuple_shape(&tuples, &x, batch)?;
-    ensure!(depth > 0 && list[..batch] == x.shape()[..batch], "{tuples} cannot index {x}");
-    let indices = (0..batch + depth).map(|axis| {
-        let Some(part) = axis.checked_sub(batch) else {
-            return n.positions(DType::I64, list, axis);
-        };
-        let index = n.pick(tuples.clone(), list.len(), part as i64)?;
-        from_start(n, index, x.shape()[axis])
-    });
-    let indices = indices.collect::<Result<_>>()?;
-    gather_axes(n, x, indices)
-}
-
-/// The machine has no scatter, so the indices must be known at import.
-fn scatter_nd(n: &mut Node) -> Result {
-    let (x, tuples, updates) = (n.input(0)?, n.input(1)?, n.input(2)?);
-    let reduction = n.word("reduction", &["none", "add", "mul", "max", "min"])?;
-    let op = [Add, Mul, Max, Min].into_iter().find(|op| op.name() == reduction);
-    let (list, depth) = tuple_shape(&tuples, &x, 0)?;
-    let (count, rest) = (list.iter().product::<u64>(), &x.shape()[depth..]);
-    ensure!(depth > 0 && updates.shape() == [list, rest].concat(), "{updates} cannot update {x}");
-    ensure!(count <= MAX_SCATTERED as u64, "it scatters more than {MAX_SCATTERED} slices");
-    let known = n.known_ints(1)?;
-    let updates = n.reshape(updates, &[&[count], rest].concat())?;
-    let updates = n.keep(updates);
-    let y = n.b.declare(&n.proto.name, dtype(&x), x.shape(), Role::Temporary)?;
-    n.b.assign(&y, x)?;
-    for (position, tuple) in known.chunks(depth).enumerate() {
-        let mut target = y.clone();
-        for &index in tuple {
-            let index = inside(index, target.shape()[0])?;
-            target = n.pick(target, 0, index)?;
-        }
-        let mut update = n.pick(updates.clone(), 0, position as i64)?;
-        if let Some(op) = op {
-            update = n.binary(op, target.clone(), update)?;
-        }
-        n.b.assign(&target, update)?;
-    }
-    Ok(y)
+    let (x, batch) = (n.input(0)?, n.int("batch_dims")?.unwrap_or(0) as usize);
+    let picks = tuple_picks(n, &x, batch)?;
+    Ok(n.b.gather_axes(x, picks)?)
 }
 
 fn one_hot(n: &mut Node) -> Result {

@@ -15,6 +15,7 @@ mod recurrent;
 mod reduce;
 mod resize;
 mod sample;
+mod scatter;
 mod source;
 mod window;
 
@@ -39,7 +40,7 @@ const FAMILIES: [(&str, &[&[Row]]); 10] = [
     ("Normalisations", &[normalize::ROWS]),
     ("Attention and recurrence", &[attention::ROWS, linear_attention::ROWS, recurrent::ROWS]),
     ("Quantisation", &[quantize::ROWS]),
-    ("Shapes and indexing", &[arrange::ROWS, index::ROWS]),
+    ("Shapes and indexing", &[arrange::ROWS, index::ROWS, scatter::ROWS]),
     ("Constants", &[source::ROWS]),
 ];
 

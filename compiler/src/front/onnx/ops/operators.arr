@@ -156,6 +156,16 @@ fn local_response(x, size, alpha, beta, bias) {
 # Indexing
 
 fn bounded(index, len, other) = where(index >= 0 and index < len, index, other)
+
+# Moves a negative index so far down that it faults, where it would count from the end.
+fn not_negative(index, len) = where(index < 0, index - len, index)
+
+# `(high * 2^32 + low) / count`, rounded down, by long division. `low` is not negative.
+fn floored_mean(high, low, count) {
+  let rest = floored_mod(high, count)
+  return ((high - rest) / count << 32) + ((rest << 32) + low) / count
+}
+
 fn reversed(position, len) = where(position < len, len - 1 - position, position)
 
 # Sampling. A `place` is a coordinate in pixels, and an axis ends `margin` past its outer centres.

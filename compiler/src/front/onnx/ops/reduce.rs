@@ -1,4 +1,4 @@
-//! Reductions, scans, and the softmax family.
+//! Reductions, searches, scans, and the softmax family.
 
 use tensim_isa::{BinaryOp, CompareOp, DType, ReduceOp};
 
@@ -6,7 +6,7 @@ use super::Row;
 use super::arrange::flatten;
 use super::common::{axis_list, axis_set, dtype, widened};
 use crate::array::{Index, Role, Value};
-use crate::front::onnx::node::{Node, Result, ensure};
+use crate::front::onnx::node::{Node, Result, ensure, required};
 
 pub const ROWS: &[Row] = &[
     ("ReduceSum", 1, |n| reduce(n, 13)),
@@ -21,6 +21,7 @@ pub const ROWS: &[Row] = &[
     ("ReduceLogSumExp", 1, |n| reduce(n, 18)),
     ("ArgMax", 1, |n| arg_extreme(n, ReduceOp::Max)),
     ("ArgMin", 1, |n| arg_extreme(n, ReduceOp::Min)),
+    ("TopK", 1, top_k),
     ("CumSum", 11, |n| cumulate(n, ReduceOp::Sum)),
     ("CumProd", 26, |n| cumulate(n, ReduceOp::Prod)),
     ("LogCumSumExp", 29, log_cumulate),
@@ -63,28 +64,30 @@ fn drop_axes(n: &mut Node, y: Value, reduced: &[usize]) -> Result {
     n.reshape(y, &shape)
 }
 
-/// Where along `axis` the first or the last extreme lies, as i32. The axis stays.
-fn locate(n: &mut Node, x: Value, op: ReduceOp, axis: usize, last: bool) -> Result {
-    let len = x.shape()[axis] as i64;
-    ensure!(len > 0, "an empty axis has no extreme");
-    let positions = n.positions(DType::I32, x.shape(), axis)?;
-    let best = n.b.reduce(op, x.clone(), &[axis], true, None)?;
-    let (pick, other) = if last { (ReduceOp::Max, 0) } else { (ReduceOp::Min, len) };
-    let found = n.call("where_best", [x.into(), best.into(), positions.into(), other.into()])?;
-    Ok(n.b.reduce(pick, found, &[axis], true, None)?)
-}
-
 fn arg_extreme(n: &mut Node, op: ReduceOp) -> Result {
     let x = n.input(0)?;
     let (axis, last) = (n.axis(&x, 0)?, n.flag("select_last_index", false)?);
-    let found = locate(n, x, op, axis, last)?;
+    let found = n.b.locate(op, x, axis, last)?;
     let found = n.cast(found, DType::I64)?;
     drop_axes(n, found, &[axis])
 }
 
+/// The result is sorted whether or not that is asked for.
+fn top_k(n: &mut Node) -> Result {
+    let x = n.input(0)?;
+    let k = if n.opset < 10 { required("k", n.int("k")?)? } else { n.known_int(1)? };
+    ensure!(k >= 0, "`k` cannot be {k}");
+    let (axis, largest) = (n.axis(&x, -1)?, n.flag("largest", true)?);
+    n.flag("sorted", true)?;
+    let [values, indices] = n.b.top_k(x, k as u64, axis, largest)?;
+    let indices = n.cast(indices, DType::I64)?;
+    n.others.push(indices);
+    Ok(values)
+}
+
 fn hardmax(n: &mut Node, x: Value, axis: usize) -> Result {
     let (to, positions) = (dtype(&x), n.positions(DType::I32, x.shape(), axis)?);
-    let found = locate(n, x, ReduceOp::Max, axis, false)?;
+    let found = n.b.locate(ReduceOp::Max, x, axis, false)?;
     let is_found = n.b.compare(CompareOp::Eq, positions, found)?;
     n.cast(is_found, to)
 }
@@ -103,50 +106,45 @@ fn by_rows(n: &mut Node, apply: fn(&mut Node, Value, usize) -> Result) -> Result
 }
 
 fn cumulate(n: &mut Node, op: ReduceOp) -> Result {
-    let x = n.input(0)?;
-    let (axis, within) = (x.axis(n.known_int(1)?)?, widened(dtype(&x)));
-    let start = n.flag("exclusive", false)?.then(|| Value::literal(within, op.identity(within)));
-    let is_backward = n.flag("reverse", false)?;
-    scan(n, x, axis, is_backward, start, |n, so_far, term| n.binary(op.combiner(), so_far, term))
-}
-
-fn log_cumulate(n: &mut Node) -> Result {
-    let x = n.input(0)?;
-    let axis = n.axis(&x, 0)?;
-    scan(n, x, axis, false, None, |n, a, b| n.call("log_add_exp", [a.into(), b.into()]))
-}
-
-/// A loop along the axis, each trip of which extends the result by one index. Given a `start`,
-/// each result leaves its own element out.
-fn scan(
-    n: &mut Node,
-    x: Value,
-    axis: usize,
-    is_backward: bool,
-    start: Option<Value>,
-    combine: impl FnOnce(&mut Node, Value, Value) -> Result,
-) -> Result {
-    let (len, to, within) = (x.shape()[axis] as i64, dtype(&x), widened(dtype(&x)));
-    let (first, step) = if is_backward { (len - 1, -1) } else { (0, 1) };
-    let is_exclusive = start.is_some();
+    let mut x = n.input(0)?;
+    let (axis, to) = (x.axis(n.known_int(1)?)?, dtype(&x));
+    let (is_exclusive, is_backward) = (n.flag("exclusive", false)?, n.flag("reverse", false)?);
     if x.elements() == 0 {
         return Ok(x);
     }
-    let x = n.cast(x, within)?;
+    let len = x.shape()[axis];
+    let (first, step) = if is_backward { (len as i64 - 1, -1) } else { (0, 1) };
+    x = n.b.slice(x, axis, &first.into(), len - u64::from(is_exclusive), step)?;
+    if is_exclusive {
+        let mut widths = vec![[0; 2]; x.rank()];
+        widths[axis][0] = 1;
+        x = n.b.pad(x, &widths, Value::literal(to, op.identity(to)))?;
+    }
+    let y = n.b.scan(op, x, axis, None)?;
+    let y = n.b.slice(y, axis, &first.into(), len, step)?;
+    n.narrow_sums(y, to)
+}
+
+/// No instruction scans by this function, so each trip of a loop extends the result by one index.
+fn log_cumulate(n: &mut Node) -> Result {
+    let x = n.input(0)?;
+    let (axis, to) = (n.axis(&x, 0)?, dtype(&x));
+    if x.elements() == 0 {
+        return Ok(x);
+    }
+    let x = n.cast(x, widened(to))?;
     let x = n.keep(x);
-    let y = n.b.declare(&n.proto.name, within, x.shape(), Role::Temporary)?;
-    let start = start.map_or_else(|| n.pick(x.clone(), axis, first), Ok)?;
-    let target = n.pick(y.clone(), axis, first)?;
+    let y = n.b.declare(&n.proto.name, widened(to), x.shape(), Role::Temporary)?;
+    let (target, start) = (n.pick(y.clone(), axis, 0)?, n.pick(x.clone(), axis, 0)?);
     n.b.assign(&target, start)?;
-    if len > 1 {
-        n.b.begin_loop(len as u64 - 1)?;
-        let [before, here] = [first, first + step].map(|first| Index { first, steps: vec![step] });
-        let term = n.b.pick(x, axis, if is_exclusive { &before } else { &here })?;
-        let (so_far, target) =
-            (n.b.pick(y.clone(), axis, &before)?, n.b.pick(y.clone(), axis, &here)?);
-        let next = combine(n, so_far, term)?;
+    if x.shape()[axis] > 1 {
+        n.b.begin_loop(x.shape()[axis] - 1)?;
+        let [before, here] = [0, 1].map(|first| Index { first, steps: vec![1] });
+        let (so_far, term) = (n.b.pick(y.clone(), axis, &before)?, n.b.pick(x, axis, &here)?);
+        let next = n.call("log_add_exp", [so_far.into(), term.into()])?;
+        let target = n.b.pick(y.clone(), axis, &here)?;
         n.b.assign(&target, next)?;
         n.b.end_loop();
     }
-    n.narrow_sums(y, to)
+    n.cast(y, to)
 }
