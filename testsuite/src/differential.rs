@@ -1,13 +1,14 @@
 //! Compiles array programs, runs them, and holds the results against the oracle's, bit for bit.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use tensim_compiler::array::{self, Role, interpret};
+use tensim_compiler::array::{self, Role, interpret_observed};
 use tensim_compiler::{Compiled, Options, Pass, compile, front};
 use tensim_diag::Sources;
 use tensim_isa::machine::PRESETS;
-use tensim_isa::{Machine, Number, Tensor};
+use tensim_isa::{Machine, Number, Tensor, num};
 use tensim_sim::exec::Problem;
 use tensim_sim::report::Report;
 use tensim_sim::simulate;
@@ -78,7 +79,14 @@ impl Subject {
         inputs: &BTreeMap<String, Tensor>,
         builds: &[(&Machine, &[Pass])],
     ) -> Result<Vec<Report>, (usize, String)> {
-        let expected = interpret(&self.program, inputs).map_err(|error| (0, error.to_string()))?;
+        let nonfinite = RefCell::new(BTreeSet::new());
+        let observe = |dtype, results: &[u64]| {
+            if results.iter().any(|&bits| !num::is_finite(bits, dtype)) {
+                nonfinite.borrow_mut().insert(dtype);
+            }
+        };
+        let expected = interpret_observed(&self.program, inputs, &observe)
+            .map_err(|error| (0, error.to_string()))?;
         let inputs: Vec<_> = inputs.clone().into_iter().collect();
         let check = |machine, disabled| {
             let compiled = self.compile(machine, disabled)?;
@@ -89,10 +97,12 @@ impl Subject {
             if let Some((name, _)) = run.outputs.iter().find(|(name, got)| expected[name] != *got) {
                 return Err(format!("`{name}` differs from the oracle"));
             }
-            // Random integers may overflow, but no compiled program reads what nothing wrote.
-            let mut problems = run.findings.iter().map(|finding| &finding.problem);
-            if let Some(problem) = problems
-                .find(|it| !matches!(it, Problem::Overflow { .. } | Problem::Nonfinite { .. }))
+            // Random numbers may overflow, but only where the program's own do.
+            let is_own = |problem: &&Problem| match problem {
+                Problem::Nonfinite { dtype, .. } => nonfinite.borrow().contains(dtype),
+                _ => matches!(problem, Problem::Overflow { .. }),
+            };
+            if let Some(problem) = run.findings.iter().map(|it| &it.problem).find(|it| !is_own(it))
             {
                 return Err(problem.to_string());
             }

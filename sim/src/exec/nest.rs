@@ -45,7 +45,8 @@ impl<const N: usize> Nest<N> {
     /// An element that all the layouts broadcast is visited once.
     #[inline]
     pub fn unordered(layouts: [&Layout; N]) -> Self {
-        Self::over(layouts, |dim| layouts.iter().any(|layout| layout.steps[dim] != 0)).sorted()
+        let is_walked = |dim| layouts.iter().any(|it| it.steps[dim] != 0 || it.shape[dim] == 0);
+        Self::over(layouts, is_walked).sorted()
     }
 
     /// Puts the loops in the order of the first layout's memory, and merges them.
@@ -93,9 +94,7 @@ impl Runs {
     pub fn of(tensor: &Descriptor) -> Self {
         let layout = Layout::new(tensor, 0);
         let (mut starts, mut len) = (Nest::unordered([&layout]), layout.size());
-        if tensor.is_empty() {
-            starts.axes = [Axis { len: 0, steps: [0] }].into_iter().collect();
-        } else if starts.axes.last().is_some_and(|row| row.steps[0].unsigned_abs() == len) {
+        if starts.axes.last().is_some_and(|row| row.steps[0].unsigned_abs() == len) {
             let row = starts.pop();
             starts.start[0] = advance(starts.start[0], row.len - 1, row.steps[0].min(0));
             len *= row.len;

@@ -191,6 +191,14 @@ fn checks_report_each_instruction_once() {
 }
 
 #[test]
+fn a_product_of_nothing_but_padding_is_checked_too() {
+    let text = "tensor.f32 t0, nbin[0], (1, 1, 0, 1) | tensor.f32 t1, nbin[0], (1, 1, 1, 1) | fill t1, 3e38
+        tensor.f32 t2, nbout[0], (1, 1, 1, 1) | convv t2, t0, t1, pad = (1, 0, 0, 0), fill = 2";
+    let findings = run(text, Options { check: true, ..given(&[]) }).unwrap().findings;
+    assert!(findings[0].problem.to_string().ends_with("is inf in f32, from finite terms"));
+}
+
+#[test]
 fn the_log_and_the_watch_follow_a_run() {
     let text = ".output y: i32[2, 3] | add.i64 r1, r1, 16 | store.i32 dram[y + r1], 5
         tensor.i32 t0, nbout[0], (2) | fill t0, 8 | tensor.i32 t1, dram[y + 12], (2), (2)

@@ -17,7 +17,7 @@ pub mod zeros;
 pub use build::{Accumulate, BuildError, Builder, Index, Picks, Value, common_shape};
 pub(crate) use footprint::Projection;
 pub(crate) use interpret::evaluate;
-pub use interpret::{InterpretError, interpret};
+pub use interpret::{InterpretError, interpret, interpret_observed};
 pub use ir::{Array, ArrayId, Expr, Func, Item, Op, Origin, Product, Program, Role, Statement};
 pub(crate) use print::list;
 pub use verify::{VerifyError, verify};

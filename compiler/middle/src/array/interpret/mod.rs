@@ -38,8 +38,17 @@ pub fn interpret(
     program: &Program,
     inputs: &BTreeMap<String, Tensor>,
 ) -> Result<BTreeMap<String, Tensor>, InterpretError> {
-    let mut state =
-        State { program, needed: program.needed(), data: SecondaryMap::new(), counters: vec![] };
+    interpret_observed(program, inputs, &|_, _| {})
+}
+
+/// [`interpret`], which shows `observer` the result of each function, sum and scatter.
+pub fn interpret_observed(
+    program: &Program,
+    inputs: &BTreeMap<String, Tensor>,
+    observer: &dyn Fn(DType, &[u64]),
+) -> Result<BTreeMap<String, Tensor>, InterpretError> {
+    let (needed, data, counters) = (program.needed(), SecondaryMap::new(), vec![]);
+    let mut state = State { program, needed, data, counters, observer };
     for (id, array) in &program.arrays {
         state.data[id] = Cow::Borrowed(initial_data(array, inputs)?);
     }
@@ -114,6 +123,7 @@ struct State<'a> {
     /// Each array's bytes: none for one that is still all zeros, or no longer needed.
     data: SecondaryMap<ArrayId, Cow<'a, [u8]>>,
     counters: Vec<u64>,
+    observer: &'a dyn Fn(DType, &[u64]),
 }
 
 impl State<'_> {

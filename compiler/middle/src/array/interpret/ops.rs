@@ -50,6 +50,9 @@ impl State<'_> {
                 return self.scatter(table, src, indices, *acc, origin);
             }
         };
+        if !matches!(op, Op::Map(_) | Op::Gather { .. }) {
+            (self.observer)(self.dtype(dst), &elements);
+        }
         self.write_at(dst.array, &positions(dst, &self.counters), &elements);
         Ok(())
     }
@@ -72,7 +75,9 @@ impl State<'_> {
             bits.iter_mut().zip(&operands).for_each(|(bits, operand)| *bits = operand[index]);
             func.apply(&types, &bits)
         };
-        (0..len).map(element).collect()
+        let results: Vec<_> = (0..len).map(element).collect();
+        (self.observer)(func.result(|index| types[index]), &results);
+        results
     }
 
     fn widened(&self, src: &View, to: DType) -> Vec<u64> {

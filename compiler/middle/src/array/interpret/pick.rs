@@ -34,6 +34,7 @@ impl State<'_> {
             if acc {
                 let held = self.read_at(table.array, vec![position])[0];
                 bits = BinaryOp::Add.apply(dtype, held, bits);
+                (self.observer)(dtype, &[bits]);
             }
             self.write_at(table.array, &[position], &[bits]);
         }
