@@ -149,6 +149,12 @@ fn in_a_compiled_program_the_first_that_reaches_an_output_is_blamed() {
 }
 
 #[test]
+fn subtracting_the_least_integer_by_indices_is_no_overflow() {
+    let text = "output y: i8[1]\nconst i: i32[1] = [0]\ny = -1\ny[i] -= -128";
+    Folder::with(&[("a.arr", text)]).exits(0, "run a.arr --check");
+}
+
+#[test]
 fn a_tensor_in_dram_is_no_address_on_chip() {
     catches(&[("nbin[queries]", "nbin[q]")], "its address names `q`, which is in dram", "nbin[q]");
 }

@@ -34,13 +34,13 @@ pub fn explain<'a>(
                 Some(_) => "stays whole on chip".into(),
             };
             if members.len() > 1 {
-                let places = places(members.iter().map(|&at| &statements[at]), sources);
+                let places = places(members.iter().map(|&at| &statements[at]), statement, sources);
                 let (layer, loops) = (outcome.layer, Tuple(&outcome.structure.0));
                 text += &format!("; layer `{layer}` fuses {places} with loops {loops}");
             }
             let readers = fusion.asdg.readers[index].iter().filter(|at| !members.contains(at));
             if let (Some(obstacle), Some(_)) = (&fusion.obstacles[index], readers.clone().next()) {
-                let places = places(readers.map(|&at| &statements[at]), sources);
+                let places = places(readers.map(|&at| &statements[at]), statement, sources);
                 text += &format!("; not fused with {places}: {}", obstacle.describe(program));
             }
             let place = statement.origin.span.map_or(statement.origin.name.to_string(), |span| {
@@ -73,12 +73,21 @@ fn why_stored(fusion: &Fusion, index: usize, program: &Program) -> &'static str 
 }
 
 /// As in `lines 3, 4`; or names, where the source has no lines.
-fn places<'a>(statements: impl Iterator<Item = &'a Statement>, sources: &Sources) -> String {
+fn places<'a>(
+    statements: impl Iterator<Item = &'a Statement>,
+    beside: &Statement,
+    sources: &Sources,
+) -> String {
     let (mut places, mut lines) = (Vec::new(), true);
     for origin in statements.map(|statement| &statement.origin) {
         lines &= origin.span.is_some();
         let place = match origin.span {
-            Some(span) => sources.get(span.file).line_at(span.start).to_string(),
+            Some(span) => {
+                let (file, own) = (sources.get(span.file), beside.origin.span.map(|it| it.file));
+                let name =
+                    if own == Some(span.file) { String::new() } else { format!("{}:", file.name) };
+                format!("{name}{}", file.line_at(span.start))
+            }
             None => format!("`{}`", origin.name),
         };
         if !places.contains(&place) {

@@ -92,6 +92,7 @@ pub fn unexpected(file: FileId, error: Error<'_>) -> Diagnostic {
     let message = format!("expected {}, found {found}", describe(&expected));
     let error = Diagnostic::error(message).at(Span::new(file, start..end));
     match token {
+        Token::Word("else") => error.help("`else` follows only the `}` of an `if`"),
         Token::Word(word) if word.starts_with(char::is_alphabetic) => {
             error.help(format!("`{word}` is a keyword; as a name it is written \"{word}\""))
         }

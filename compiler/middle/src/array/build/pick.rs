@@ -64,7 +64,7 @@ impl Builder {
             &[(axis, _)] if axis == picks.at => self.gather(table, picks.indices.remove(0).1, axis),
             _ if shape.contains(&0) => Ok(Value::filled(dtype, shape, 0)),
             _ => {
-                let picks = self.checked(&table.shape, picks)?;
+                let picks = self.bounds_checked(&table.shape, picks)?;
                 self.gather_inside(table, picks)
             }
         }
@@ -121,7 +121,7 @@ impl Builder {
     /// Merges the leading axes that `picks` name into one whose rows share no element, as a
     /// destination's must not. In `y[rows, .., columns]` that takes the axis between them too.
     fn separate_rows(&mut self, table: &View, picks: Picks) -> Result<(View, Value)> {
-        let mut picks = self.checked(&table.shape, picks)?;
+        let mut picks = self.bounds_checked(&table.shape, picks)?;
         while merged(table, &picks).overlaps_itself() {
             for (_, indices) in &mut picks.indices {
                 *indices = self.reshape(indices.clone(), &[indices.shape(), &[1]].concat())?;
@@ -140,14 +140,15 @@ impl Builder {
         update: Option<BinaryOp>,
     ) -> Result<()> {
         let (dtype, view) = self.writable(&table)?;
-        let is_signed = dtype.range().is_none_or(|range| *range.start() < 0);
         let (rows, acc) = match update {
             None => (rows, false),
             Some(BinaryOp::Add) => (rows, true),
-            Some(BinaryOp::Sub) if is_signed => (self.unary(UnaryOp::Neg, rows)?, true),
+            // An integer's negation may wrap, and `--check` would then judge another sum.
+            Some(BinaryOp::Sub) if dtype.is_float() => (self.unary(UnaryOp::Neg, rows)?, true),
             Some(op) => return self.update_in_turn(table, indices, rows, op),
         };
-        let (indices, src) = (self.apart(indices, view.array)?, self.apart(rows, view.array)?);
+        let (indices, src) =
+            (self.unaliased(indices, view.array)?, self.unaliased(rows, view.array)?);
         let (indices, src) = (self.view(indices)?, self.view(src)?);
         self.emit(view.clone(), Op::Scatter { table: view, src, indices, acc });
         Ok(())
@@ -163,7 +164,7 @@ impl Builder {
         op: BinaryOp,
     ) -> Result<()> {
         let array = self.writable(&table)?.1.array;
-        let (indices, rows) = (self.apart(indices, array)?, self.apart(rows, array)?);
+        let (indices, rows) = (self.unaliased(indices, array)?, self.unaliased(rows, array)?);
         self.repeat(indices.elements(), |this, trip| {
             let index = this.slice(indices, 0, trip, 1, 1)?;
             let row = this.slice(rows, 0, trip, 1, 1)?;
@@ -174,13 +175,13 @@ impl Builder {
     }
 
     /// A kept value that no write to `array` changes.
-    fn apart(&mut self, value: Value, array: ArrayId) -> Result<Value> {
+    fn unaliased(&mut self, value: Value, array: ArrayId) -> Result<Value> {
         if value.reads(array) { self.copy(value, "") } else { Ok(self.keep(value, "")) }
     }
 
     /// Counts every index from the start of its axis, and makes the run fault at one that lies
     /// outside, which would otherwise land in the next row of a merged axis.
-    fn checked(&mut self, lens: &[u64], Picks { indices, at }: Picks) -> Result<Picks> {
+    fn bounds_checked(&mut self, lens: &[u64], Picks { indices, at }: Picks) -> Result<Picks> {
         let mut checked = vec![];
         for (axis, indices) in indices {
             let (dtype, indices) = self.settle(indices)?;
@@ -191,7 +192,7 @@ impl Builder {
                 continue;
             }
             // A lookup in one zero, repeated along the axis, faults with the source's own numbers.
-            let within = counter(len);
+            let within = index_type_for(len);
             let zeros = Value::filled(within, checked_shape(&[len])?, 0);
             let zero = self.gather(zeros, indices.clone(), 0)?;
             let indices = self.cast(indices, within)?;
@@ -207,7 +208,7 @@ impl Builder {
     fn merge_axes(&mut self, table: &View, picks: Picks) -> Result<(View, Value)> {
         let view = merged(table, &picks);
         checked_shape(&view.shape)?;
-        let (within, step) = (counter(view.shape[picks.at]), view.strides[picks.at]);
+        let (within, step) = (index_type_for(view.shape[picks.at]), view.strides[picks.at]);
         let mut rows = Value::from((table.offset - view.offset) / step);
         for (axis, indices) in picks.indices {
             let indices = self.cast(indices, within)?;
@@ -220,7 +221,7 @@ impl Builder {
 }
 
 /// The usual integer type, or a wider one if that cannot count to `len`.
-pub(super) fn counter(len: u64) -> DType {
+pub(super) fn index_type_for(len: u64) -> DType {
     if i32::try_from(len).is_ok() { DType::I32 } else { DType::I64 }
 }
 

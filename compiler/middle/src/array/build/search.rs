@@ -8,7 +8,7 @@ use tensim_isa::BinaryOp::{Add, And, Mul, Or};
 use tensim_isa::CompareOp::{Eq, Gt, Lt, Ne};
 use tensim_isa::{DType, ReduceOp, UnaryOp};
 
-use super::pick::counter;
+use super::pick::index_type_for;
 use super::{Builder, Index, Picks, Result, Value, checked_shape, require};
 use crate::array::{Op, Role};
 
@@ -20,7 +20,7 @@ const SHORTEST_BLOCK: u64 = 4;
 impl Builder {
     /// 0, 1, ..., `len` - 1, made on the machine. They are i32 unless they need i64.
     pub fn positions(&mut self, len: u64) -> Result<Value> {
-        let positions = Value::op(counter(len), checked_shape(&[len])?, Op::Iota);
+        let positions = Value::op(index_type_for(len), checked_shape(&[len])?, Op::Iota);
         Ok(self.keep(positions, ""))
     }
 
@@ -60,7 +60,9 @@ impl Builder {
         let mut shape = x.shape.clone();
         shape[axis] = k;
         if shape.contains(&0) {
-            return Ok([dtype, counter(len)].map(|dtype| Value::filled(dtype, shape.clone(), 0)));
+            return Ok(
+                [dtype, index_type_for(len)].map(|dtype| Value::filled(dtype, shape.clone(), 0))
+            );
         }
         let (rank, rows) = (x.rank(), x.elements() / len);
         let mut order: Vec<_> = (0..rank).collect();
@@ -77,7 +79,8 @@ impl Builder {
         let values = self.of_each_row(x, places.clone())?;
 
         shape[axis..].rotate_left(1);
-        order[axis..].rotate_right(2 % (rank - axis));
+        order.sort_unstable();
+        order[axis..].rotate_right(1);
         let [values, places] = [values, places].map(|result| {
             let result = self.reshape(result, &shape)?;
             self.transpose(result, &order)
@@ -112,7 +115,7 @@ impl Builder {
         let block = (len / k).isqrt().next_power_of_two();
         let blocks = len.div_ceil(block);
         // Padding must not take the places past what their type can count.
-        let is_countable = counter(blocks * block) == counter(len);
+        let is_countable = index_type_for(blocks * block) == index_type_for(len);
         if k == 1 || len < LONG_ROW || block < SHORTEST_BLOCK || !is_countable {
             let places = self.positions(len)?;
             return self.one_by_one(keys, places, k);
@@ -127,9 +130,9 @@ impl Builder {
         let keys = self.of_each_row(keys, chosen.clone())?;
         let keys = self.reshape(keys, &[rows, k * block])?;
         let chosen = self.reshape(chosen, &[rows, k, 1])?;
-        let (chosen, inner) = (self.cast(chosen, counter(len))?, self.positions(block)?);
+        let (chosen, inner) = (self.cast(chosen, index_type_for(len))?, self.positions(block)?);
         let firsts = self.binary(Mul, chosen, (block as i64).into())?;
-        let inner = self.cast(inner, counter(len))?;
+        let inner = self.cast(inner, index_type_for(len))?;
         let places = self.binary(Add, firsts, inner)?;
         let places = self.reshape(places, &[rows, k * block])?;
         self.one_by_one(keys, places, k)

@@ -1,13 +1,15 @@
 //! `if`, which is decided at compile time, and `for`, which runs on the machine.
 
 use tensim_diag::Span;
-use tensim_isa::{BinaryOp, DType};
+use tensim_isa::{BinaryOp, DType, UnaryOp};
 
 use super::item::{Item, refusal};
 use super::scope::{Binding, Meaning};
 use super::statement::Later;
 use super::{Lowering, Result, error};
-use crate::front::arr::ast::{Declaration, ExprId, Name, Range, Stmt, StmtKind};
+use crate::front::arr::ast::{
+    Declaration, Expr, ExprId, ExprKind, Infix, Name, Range, Stmt, StmtKind,
+};
 
 impl<'a> Lowering<'a> {
     /// The branch that is taken stands in place of the `if`, so its names outlast it.
@@ -31,7 +33,22 @@ impl<'a> Lowering<'a> {
         result
     }
 
+    /// `and` and `or` read their right side only if it matters, so the left can guard it.
     fn holds(&mut self, condition: ExprId) -> Result<bool> {
+        let Expr { kind, span } = &self.exprs[condition];
+        self.nested(*span, |this| match *kind {
+            ExprKind::Infix(Infix::Binary(BinaryOp::And), a, b) => {
+                Ok(this.holds(a)? && this.holds(b)?)
+            }
+            ExprKind::Infix(Infix::Binary(BinaryOp::Or), a, b) => {
+                Ok(this.holds(a)? || this.holds(b)?)
+            }
+            ExprKind::Unary(UnaryOp::Not, a) => Ok(!this.holds(a)?),
+            _ => this.truth(condition),
+        })
+    }
+
+    fn truth(&mut self, condition: ExprId) -> Result<bool> {
         let condition = self.operand(condition)?;
         match &condition.item {
             Item::Value(it) if it.dtype() == Some(DType::Bool) && it.number().is_none() => {

@@ -126,10 +126,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn infix(&mut self, op: Infix, a: Operand, b: Operand, span: Span) -> Result<Item> {
-        if let (Infix::Compare(op @ (Eq | Ne)), Item::Type(a), Item::Type(b)) =
-            (op, &a.item, &b.item)
-        {
-            return Ok(((a == b) == (op == Eq)).into());
+        if let Infix::Compare(op @ (Eq | Ne)) = op {
+            match (&a.item, &b.item) {
+                (Item::Type(a), Item::Type(b)) => return Ok(op.holds(a, b).into()),
+                (Item::List(_), Item::List(_)) => {
+                    return Ok(op.holds(a.integers()?, b.integers()?).into());
+                }
+                _ => {}
+            }
         }
         let labels = [a.label(), b.label()];
         let (a, b, builder) = (a.value()?, b.value()?, &mut self.builder);

@@ -114,7 +114,7 @@ impl Lowering<'_> {
         let Some(region) = &self.region else { return Ok(()) };
         let error = error(span, format!("{what} is not element-wise"))
             .label(region.span, "under this region")
-            .help("name its result with `let` before the region");
+            .help("do it outside the region, and name any result with `let`");
         Err(error.into())
     }
 }

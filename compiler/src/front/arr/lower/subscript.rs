@@ -1,10 +1,11 @@
 //! Subscripts. Ranges and whole numbers make a view, from which arrays of indices then pick.
 
 use tensim_diag::Span;
+use tensim_isa::DType;
 
 use super::item::{Item, Label, Operand, refusal};
 use super::region::wrapped;
-use super::{Lowering, Result, fail};
+use super::{Lowering, Result, error, fail};
 use crate::array::{Picks, Value};
 use crate::front::arr::ast::Subscript;
 
@@ -27,7 +28,7 @@ impl Lowering<'_> {
             let index = self.position(*index, Some(values.len() as u64))?.fixed();
             return match index.and_then(|index| values.get(usize::try_from(index).ok()?)) {
                 Some(value) => Ok(value.clone().into()),
-                None => fail(span, format!("this is not a fixed index into {}", base.item)),
+                None => fail(span, format!("this is not a fixed index within {}", base.item)),
             };
         }
         let Selection { view, picks, labels } = self.select(base, subscripts, span)?;
@@ -60,6 +61,7 @@ impl Lowering<'_> {
                 Subscript::One(index) => {
                     let index = self.whole(*index)?;
                     let place = index.label();
+                    check_subscript(&index)?;
                     let is_array = |index: &Value| index.dtype().is_some() || index.rank() > 0;
                     if index.item.values().iter().any(is_array) {
                         indices.insert(0, (axis, index.value()?));
@@ -80,6 +82,18 @@ impl Lowering<'_> {
         };
         Ok(Selection { view, picks: at.map(|at| Picks { indices, at }), labels })
     }
+}
+
+/// Refuses what NumPy takes as a subscript, and this language does not.
+fn check_subscript(index: &Operand) -> Result<()> {
+    let (message, help) = match &index.item {
+        Item::List(_) => ("a list is no subscript", "declare the indices as a `const` array"),
+        Item::Value(mask) if mask.dtype() == Some(DType::Bool) => {
+            ("indices must be integers, not bool", "`where(mask, a, b)` chooses by a mask")
+        }
+        _ => return Ok(()),
+    };
+    Err(error(index.span, message).help(help).into())
 }
 
 /// Whether a range stands between two other subscripts. NumPy then puts the indices' axes first.

@@ -19,6 +19,9 @@ fn only_the_branch_that_is_taken_is_read() {
         ("f32", &chain(2), "3"),
         ("f32", &chain(7), "9"),
         ("f32", "if v.dtype != f32 or m.ndim > 2 { y = nothing }", "0"),
+        ("f32", "if v.ndim > 1 and v.shape[1] > 1 { y = 1 }", "0"),
+        ("f32", "param n = 0; if not (n != 0 and 4 // n > 1) or 1 // n > 1 { y = 1 }", "1"),
+        ("f32", "if v.shape == (4,) and v.shape != m.shape { y = 1 }", "1"),
         ("f32[4]", "[1..3] if true { y = v@(1) }", "0 3 4 0"),
     ]);
 }

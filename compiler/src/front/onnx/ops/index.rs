@@ -45,7 +45,7 @@ fn from_start(n: &mut Node, indices: Value, len: u64) -> Result {
 }
 
 /// Gathers from the first axes of `x`, each by its own indices. They broadcast together.
-pub fn gather_axes(n: &mut Node, x: Value, indices: Vec<Value>) -> Result {
+pub fn gather_leading(n: &mut Node, x: Value, indices: Vec<Value>) -> Result {
     let (lens, rest) = x.shape().split_at(indices.len());
     let rows: u64 = lens.iter().product();
     let mut flat = Value::literal(DType::I64, 0);
@@ -103,7 +103,7 @@ pub fn sequence_lengths(n: &mut Node, index: usize, batch: u64, steps: u64) -> R
     }
     // Looking each up among the possible ones makes the run fault at any other.
     let (possible, lens) = (n.positions(DType::I32, &[steps + 1], 0)?, n.cast(lens, DType::I64)?);
-    let lens = gather_axes(n, possible, vec![lens])?;
+    let lens = gather_leading(n, possible, vec![lens])?;
     Ok(n.keep(lens))
 }
 
@@ -120,7 +120,7 @@ fn reverse_sequence(n: &mut Node) -> Result {
     }
     let lens = n.along(lens, batch, 2)?;
     indices[time] = n.call("reversed", [indices[time].clone().into(), lens.into()])?;
-    gather_axes(n, x, indices)
+    gather_leading(n, x, indices)
 }
 
 /// The slices of `x` that a list of index tuples names, within each of its first `batch` axes.

@@ -5,7 +5,7 @@ use tensim_isa::{CompareOp, DType, ReduceOp, UnaryOp};
 
 use super::Row;
 use super::common::{axis_list, dtype};
-use super::index::gather_axes;
+use super::index::gather_leading;
 use crate::array::Value;
 use crate::front::onnx::node::{Node, Result, ensure};
 
@@ -42,7 +42,7 @@ fn loss(n: &mut Node, logs: Value) -> Result {
     let weights = match n.optional(2) {
         Some(all) => {
             ensure!(all.shape() == [classes], "{classes} classes cannot take {all}");
-            gather_axes(n, all, vec![labels.clone()])?
+            gather_leading(n, all, vec![labels.clone()])?
         }
         None => 1.into(),
     };
@@ -54,7 +54,7 @@ fn loss(n: &mut Node, logs: Value) -> Result {
     let indices = (0..shape.len()).map(|axis| n.positions(DType::I64, &shape, axis));
     let mut indices = indices.collect::<Result<Vec<_>>>()?;
     indices.insert(1, labels);
-    let chosen = gather_axes(n, logs, indices)?;
+    let chosen = gather_leading(n, logs, indices)?;
     let losses = n.b.unary(UnaryOp::Neg, chosen)?;
     let losses = n.binary(Mul, losses, weights.clone())?;
     let losses = n.b.select(counts, losses, 0.into())?;

@@ -6,7 +6,7 @@ use tensim_isa::{CompareOp, DType, ReduceOp, UnaryOp};
 
 use super::Row;
 use super::common::{dtype, lengths};
-use super::index::gather_axes;
+use super::index::gather_leading;
 use crate::array::{Accumulate, Value};
 use crate::front::arr::Item;
 use crate::front::onnx::node::{Node, Result, ensure};
@@ -55,7 +55,7 @@ fn sample(n: &mut Node, x: Value) -> Result {
         indices.push(n.cast(nearest, DType::I64)?);
     }
     let pixels = n.move_axis(x, 1, axes + 1)?;
-    let terms = gather_axes(n, pixels, indices)?;
+    let terms = gather_leading(n, pixels, indices)?;
     let [weights, is_inside] = [weights, is_inside].map(|x| n.insert_axis(x.clone(), x.rank()));
     let terms = n.b.select(is_inside?, terms, 0.into())?;
     let terms = n.binary(Mul, terms, weights?)?;
