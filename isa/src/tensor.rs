@@ -45,17 +45,12 @@ impl Tensor {
 
     /// The bits of each element, zero-extended.
     pub fn bits(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
-        self.data.chunks_exact(self.dtype.bytes_for(1) as usize).map(little_endian)
+        self.data.chunks_exact(self.dtype.bytes_for(1) as usize).map(num::bits_of)
     }
 
     /// The bits of the element at a row-major position that the tensor has.
     pub fn element(&self, position: u64) -> u64 {
         let [start, end] = [position, position + 1].map(|at| self.dtype.bytes_for(at) as usize);
-        little_endian(&self.data[start..end])
+        num::bits_of(&self.data[start..end])
     }
-}
-
-#[inline]
-fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }

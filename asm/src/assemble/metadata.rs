@@ -31,6 +31,11 @@ impl Metadata {
         Self { stem, ..Self::default() }
     }
 
+    /// Whether any `.loc` has been met.
+    pub fn has_loc(&self) -> bool {
+        self.loc.is_some()
+    }
+
     /// What `.needs` has stated, and for the rest what was `inferred`.
     pub fn needs(&self, inferred: Needs) -> Needs {
         let stated = self.matrix_types.clone().map(Vec::from_iter);

@@ -21,7 +21,7 @@ use self::tensors::Declaration;
 use crate::errors::{Errors, Failure, Result, error, fail};
 use crate::eval::Evaluator;
 use crate::expand::{self, Role};
-use crate::syntax::{self, Argument, ExprId, Statement};
+use crate::syntax::{Argument, ExprId, Statement};
 
 const DIRECTIVES: [&str; 24] = [
     ".absent",
@@ -82,33 +82,27 @@ pub fn assemble(
     let assembler = Assembler {
         eval: Evaluator::new(sources, &source, errors),
         program: Program::default(),
+        statements: Vec::new(),
         length: 0,
         tensors: Vec::new(),
         data: data::Data::default(),
         metadata: metadata::Metadata::new(&sources.get(file).name),
     };
-    let (program, data_files) = assembler.run()?;
+    let (program, statements, data_files) = assembler.run()?;
     sources.paths.extend(data_files);
     let lines = source.items.iter().enumerate().map(|(index, item)| ExpandedLine {
         span: source.line(index).span,
         depth: source.openers(index).count(),
         is_instruction: item.role == Role::Instruction,
     });
-    let is_loc = |item: usize| {
-        source.items[item].role == Role::Directive
-            && syntax::text(sources, source.statement(item).head) == ".loc"
-    };
-    let (items, mut statements) = (0..source.items.len(), Vec::new());
-    if !items.clone().any(is_loc) {
-        let instructions = items.filter(|&item| source.items[item].role == Role::Instruction);
-        statements.extend(instructions.map(|item| source.charged(item)));
-    }
     Ok(Assembly { program, statements, lines: lines.collect() })
 }
 
 struct Assembler<'a> {
     eval: Evaluator<'a>,
     program: Program,
+    /// See [`Assembly::statements`].
+    statements: Vec<usize>,
     /// How many instructions the whole program has.
     length: usize,
     /// In the order of their items.
@@ -118,8 +112,8 @@ struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    /// The program, and the files of data that it holds.
-    fn run(mut self) -> std::result::Result<(Program, Vec<PathBuf>), Vec<Diagnostic>> {
+    /// The program, its [statements](Assembly::statements), and the files of data that it holds.
+    fn run(mut self) -> std::result::Result<(Program, Vec<usize>, Vec<PathBuf>), Vec<Diagnostic>> {
         let constants = self.define_names();
         self.place_tensors();
         for (definition, span) in constants {
@@ -136,8 +130,11 @@ impl<'a> Assembler<'a> {
         self.close_constant();
         if self.eval.errors.is_empty() {
             self.program.needs = self.metadata.needs(needs::infer(&self.program));
+            if self.metadata.has_loc() {
+                self.statements.clear();
+            }
             match self.program.validate() {
-                Ok(()) => return Ok((self.program, self.data.files)),
+                Ok(()) => return Ok((self.program, self.statements, self.data.files)),
                 Err(violation) => self.report_violation(violation),
             }
         }
@@ -166,6 +163,7 @@ impl<'a> Assembler<'a> {
                 let origin = self.origin(item);
                 self.program.code.push(instr);
                 self.program.origins.push(origin);
+                self.statements.push(source.charged(item));
             }
             (Role::Directive, Some(statement)) => self.directive(statement, item)?,
             (Role::Decided(value), Some(statement)) => self.confirm(statement, item, value)?,
@@ -204,13 +202,17 @@ impl<'a> Assembler<'a> {
         let (row, suffixes) = self.mnemonic(statement.head, item)?;
         let arguments = self.eval.source.arguments(self.eval.sources, &statement.arguments)?;
         let mut fields: Vec<_> = suffixes.into_iter().map(Some).collect();
-        let mut anchors = Vec::new();
+        // Beside an address, a name in another operand is only a value.
+        let has_address = row.operands.iter().any(|it| it.kind == FieldKind::Address);
+        let mut named = None;
         for (param, operand) in row.operands.iter().zip(row.bind(arguments, statement.head)?) {
             fields.push(operand.map_or_else(param.default, |expr| {
                 let convert = |value: &_| operand::field(param.kind, value, self.length);
                 let field = self.eval.anchored(expr, item, convert);
                 let (field, anchor) = self.eval.check(item, field)?;
-                anchors.extend(anchor.map(|anchor| (field.clone(), anchor, expr)));
+                if has_address == (param.kind == FieldKind::Address) {
+                    named = named.or(anchor.map(|anchor| (anchor, expr)));
+                }
                 Some(field)
             }));
         }
@@ -218,22 +220,13 @@ impl<'a> Assembler<'a> {
         let instr = Instr::from_fields(row, fields).expect("each field has its operand's kind");
         let last = statement.arguments.last().map_or(statement.head, |a| self.eval.span(a.value));
         instr.validate().or_else(|cause| fail(Span { end: last.end, ..statement.head }, cause))?;
-        let anchor = self.anchor(&instr, &anchors)?;
-        Ok((instr, anchor))
-    }
-
-    /// What the instruction's address is counted from, given the operands that name a tensor.
-    fn anchor(&self, instr: &Instr, operands: &[(Field, Named, ExprId)]) -> Result<Option<Named>> {
-        let has_address = instr.row().operands.iter().any(|it| it.kind == FieldKind::Address);
-        let mut operands =
-            operands.iter().filter(|it| matches!(it.0, Field::Address(_)) == has_address);
-        let Some(&(_, anchor, expr)) = operands.next() else { return Ok(None) };
+        let Some((anchor, expr)) = named else { return Ok((instr, None)) };
         let (name, Descriptor { memory, .. }) = self.program.find(anchor).expect("it is placed");
         match instr.takes_anchor(anchor, memory) {
             false if has_address => {
                 fail(self.eval.span(expr), format!("`{name}` is a buffer in {memory}"))
             }
-            is_taken => Ok(is_taken.then_some(anchor)),
+            is_taken => Ok((instr, is_taken.then_some(anchor))),
         }
     }
 

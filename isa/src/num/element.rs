@@ -35,6 +35,12 @@ pub fn push(data: &mut Vec<u8>, bits: u64, dtype: DType) {
     data.extend_from_slice(&bits.to_le_bytes()[..dtype.bytes_for(1) as usize]);
 }
 
+/// The bits of one little-endian element: the inverse of [`push`].
+#[inline]
+pub fn bits_of(element: &[u8]) -> u64 {
+    element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
 /// The value of an element. Only an `i64` may be rounded.
 #[inline]
 pub fn to_f64(bits: u64, dtype: DType) -> f64 {

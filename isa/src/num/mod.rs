@@ -17,7 +17,9 @@ mod number;
 pub use arithmetic::Real;
 pub use convert::{convert, convert_affine, dequantize, quantize, widen};
 pub use dot::{Dot, fma_to_odd};
-pub use element::{all_finite, canonical, canonicalize, is_finite, push, to_f64, to_i64, wrap};
+pub use element::{
+    all_finite, bits_of, canonical, canonicalize, is_finite, push, to_f64, to_i64, wrap,
+};
 pub use float::{Format, Specials};
 pub use functions::{ArgOp, BinaryOp, CompareOp, ReduceOp, UnaryOp};
 pub use number::{Number, text};

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use tensim_isa::instr::MAX_SOURCES;
-use tensim_isa::{DType, Descriptor, Dims};
+use tensim_isa::{DType, Descriptor, Dims, num};
 
 // Simulated addresses are used as host offsets.
 const _: () = assert!(usize::BITS == 64, "tensim needs a 64-bit host");
@@ -97,8 +97,7 @@ impl View<'_> {
     /// The bits of the element at an offset.
     #[inline]
     pub fn read(&self, at: usize) -> u64 {
-        let element = &self.bytes[at..at + self.layout.size()];
-        element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        num::bits_of(&self.bytes[at..at + self.layout.size()])
     }
 }
 

@@ -19,7 +19,10 @@ impl Scalars {
         let add = |set, reg: Reg| set | 1 << reg.0;
         let uses = program.code.iter().map(|instr| {
             // `xor r1, r1, r1` only clears.
-            let clears = matches!(instr, Instr::Scalar { op: Xor | Sub, ty, a, b, .. } if a == b && ty.is_integer());
+            let clears = match instr {
+                Instr::Scalar { op: Xor | Sub, ty, a, b, .. } => a == b && ty.is_integer(),
+                _ => false,
+            };
             let reads = instr.inputs().filter(|_| !clears).flat_map(|(_, field)| field.registers());
             (reads.fold(0, add), instr.result().into_iter().fold(0, add))
         });

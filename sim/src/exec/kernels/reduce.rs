@@ -8,7 +8,7 @@ use super::codec::{load, round_to, store};
 use super::lane::{self, Lane};
 use super::{Kernels, planes};
 use crate::exec::nest::Nest;
-use crate::exec::view::{Bound, View, ViewMut};
+use crate::exec::view::{Bound, Layout, View, ViewMut};
 
 /// The most outputs that advance together.
 pub const OUTPUTS: usize = 64;
@@ -60,6 +60,56 @@ impl Fold {
     }
 }
 
+/// Outputs of a reduction that advance together.
+pub struct Group<'a> {
+    /// One row, of at most [`OUTPUTS`].
+    pub output: Block,
+    /// Where each run of their terms starts in the source.
+    runs: &'a Nest<1>,
+    /// One such run, with a column for each output.
+    run: Block,
+}
+
+impl Group<'_> {
+    /// Hands `step` all the terms in order, some rows at a time. `lanes` has room for [`TERMS`].
+    #[inline]
+    pub fn load_terms<L: Lane>(
+        &self,
+        arch: Arch,
+        src: View<'_>,
+        lanes: &mut [L],
+        mut step: impl FnMut(&[L]),
+    ) {
+        let (width, rows) = (self.run.columns, TERMS / self.run.columns);
+        for [at] in self.runs.offsets() {
+            for row in (0..self.run.rows).step_by(rows) {
+                let block = Block { at, ..self.run }.part([row, 0], [rows, width]);
+                load(arch, src.layout.dtype, src.bytes, block, (lanes, width));
+                step(&lanes[..block.rows * width]);
+            }
+        }
+    }
+}
+
+/// Visits the outputs of a reduction along the dimensions that are 1 in `dst`.
+#[inline]
+pub fn each_group(dst: &Layout, src: &Layout, mut visit: impl FnMut(Group<'_>)) {
+    let mut kept = Nest::over([dst, src], |_| true).sorted();
+    let mut runs = Nest::over([src], |dim| dst.shape[dim] == 1).merged();
+    let (across, along) = (kept.pop(), runs.pop());
+    for at in kept.offsets() {
+        for first in (0..across.len).step_by(OUTPUTS) {
+            let ([to, from], width) = (across.advance(at, first), OUTPUTS.min(across.len - first));
+            runs.start = [from];
+            visit(Group {
+                output: Block::new(to, (1, 0), (width, across.steps[0])),
+                runs: &runs,
+                run: Block::new(from, (along.len, along.steps[0]), (width, across.steps[1])),
+            });
+        }
+    }
+}
+
 impl Kernels {
     pub(super) fn reduction<L: Lane>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
         let (src, init) = (bound.apart(0), bound.sources.get(1).copied().flatten());
@@ -87,30 +137,14 @@ impl Kernels {
     }
 
     fn reduce<L: Lane>(&mut self, fold: Fold, dst: &mut ViewMut<'_>, src: View<'_>) {
-        let mut kept = Nest::over([dst.layout, src.layout], |_| true).sorted();
-        let mut reduced = Nest::over([src.layout], |dim| dst.layout.shape[dim] == 1).merged();
-        let (across, along) = (kept.pop(), reduced.pop());
         let [results, terms, _] = &mut self.buffers;
         let (results, terms) = (results.lanes::<L>(OUTPUTS), terms.lanes::<L>(TERMS));
-        for at in kept.offsets() {
-            for first in (0..across.len).step_by(OUTPUTS) {
-                let ([to, from], width) =
-                    (across.advance(at, first), OUTPUTS.min(across.len - first));
-                let (output, results) =
-                    (Block::new(to, (1, 0), (width, across.steps[0])), &mut results[..width]);
-                fold.start(dst, output, (results, 0));
-                reduced.start = [from];
-                for [at] in reduced.offsets() {
-                    let all = Block::new(at, (along.len, along.steps[0]), (width, across.steps[1]));
-                    for row in (0..along.len).step_by(TERMS / width) {
-                        let block = all.part([row, 0], [TERMS / width, width]);
-                        load(fold.arch, src.layout.dtype, src.bytes, block, (terms, width));
-                        fold.step(results, &terms[..block.rows * width]);
-                    }
-                }
-                store(fold.arch, fold.dtype, dst.bytes, output, (results, 0));
-            }
-        }
+        each_group(dst.layout, src.layout, |group| {
+            let results = &mut results[..group.output.columns];
+            fold.start(dst, group.output, (results, 0));
+            group.load_terms(fold.arch, src, terms, |rows| fold.step(results, rows));
+            store(fold.arch, fold.dtype, dst.bytes, group.output, (results, 0));
+        });
     }
 
     fn scan<L: Lane>(&mut self, fold: Fold, dst: &mut ViewMut<'_>, src: View<'_>, init: View<'_>) {

@@ -40,7 +40,10 @@ pub(super) fn glimpse(memories: &mut Memories, machine: &Machine, tensor: &Descr
 fn called(program: &Program, name: &str) -> Result<Vec<(Named, Descriptor)>, String> {
     let all = || program.named().filter_map(|named| Some((named, program.find(named)?)));
     let has_output = program.symbols.iter().any(|it| it.name == name && it.role.is_output());
-    let is_hidden = |named| matches!(named, Named::Symbol(at) if has_output && !program.symbols[at as usize].role.is_output());
+    let is_hidden = |named| match named {
+        Named::Symbol(at) => has_output && !program.symbols[at as usize].role.is_output(),
+        Named::Buffer(_) => false,
+    };
     let found = all().filter(|&(named, (known, _))| known == name && !is_hidden(named));
     let found: Vec<_> = found.map(|(named, (_, place))| (named, place)).collect();
     if !found.is_empty() {

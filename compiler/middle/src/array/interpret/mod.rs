@@ -171,8 +171,7 @@ impl State<'_> {
         }
         let size = dtype.bytes_for(1) as usize;
         for element in &mut elements {
-            let bytes = data[*element as usize * size..][..size].iter();
-            let bits = bytes.rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let bits = num::bits_of(&data[*element as usize * size..][..size]);
             *element = num::canonical(bits, dtype);
         }
         elements
