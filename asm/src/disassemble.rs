@@ -118,7 +118,7 @@ impl<'a> Disassembly<'a> {
         for index in layers {
             let layer = &self.program.layers[index];
             f.write_str(&self.layer(index))?;
-            if layer.macs > 0 {
+            if !layer.macs.is_zero() {
                 write!(f, ", macs = {}", layer.macs)?;
             }
             if !layer.sources.is_empty() {
@@ -234,11 +234,12 @@ pub(crate) fn declaration(symbol: &Symbol, label: &str) -> String {
         Role::Output { .. } => ".output",
         Role::Constant(Some(_)) => ".const",
         Role::Constant(None) => ".absent",
+        Role::State => ".state",
         Role::Zeroed => ".var",
     };
     let mut text = format!("{directive:<7} {}: {dtype}{shape:?}, at = {address:#x}", spell(label));
     match role {
-        Role::Input { below: Some(below) } => text += &format!(", below = {below}"),
+        Role::Input { below: Some(below), .. } => text += &format!(", below = {below}"),
         Role::Output { keeps_zeros: true } => text += ", init = 0",
         _ => {}
     }

@@ -9,6 +9,7 @@ mod keyword;
 pub mod cost;
 mod descriptor;
 mod dtype;
+mod formula;
 pub mod instr;
 pub mod machine;
 pub mod num;
@@ -20,6 +21,7 @@ pub mod yaml;
 
 pub use descriptor::{Descriptor, Dims, MAX_RANK, Window, row_major};
 pub use dtype::{DType, Round};
+pub use formula::Formula;
 pub use instr::Instr;
 pub use machine::Machine;
 pub use num::{ArgOp, BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};

@@ -30,9 +30,14 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(program: &Program, has_values: bool, listener: Option<Listener<'a>>) -> Self {
+    pub fn new(
+        program: &Program,
+        arguments: &[i64],
+        has_values: bool,
+        listener: Option<Listener<'a>>,
+    ) -> Self {
         let products = program.workload.iter().flat_map(|workload| &workload.macs);
-        let all_macs = products.map(|&(_, macs)| macs as f64).sum();
+        let all_macs = products.map(|(_, macs)| macs.eval(arguments) as f64).sum();
         let tensor_effort = if has_values { EFFORT / 4 } else { EFFORT / 256 };
         Self { listener, executed: 0, macs: 0.0, all_macs, effort: 0, tensor_effort }
     }

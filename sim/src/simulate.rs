@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tensim_isa::{DType, Instr, Machine, Program, Tensor};
 
 use crate::Step;
-use crate::exec::{self, Finding, Log, Overflows, Probes, Watch};
+use crate::exec::{self, Finding, Log, Overflows, Probes, States, Watch};
 use crate::progress::{Listener, Meter};
 use crate::report::{Recorder, Report, TraceOptions, Tracks};
 use crate::timing::Timeline;
@@ -16,6 +16,10 @@ use crate::timing::Timeline;
 const MAX_CYCLES: u64 = 1 << 60;
 
 pub struct Options<'a> {
+    /// A value for each of the program's arguments, by name.
+    pub arguments: &'a [(String, i64)],
+    /// Where the states are kept between runs. With it, none is among the inputs or the outputs.
+    pub states: Option<&'a mut States>,
     /// The most instructions to execute.
     pub limit: u64,
     /// Make every [`Check`](exec::Check). Needs values.
@@ -37,6 +41,8 @@ pub struct Options<'a> {
 impl Default for Options<'_> {
     fn default() -> Self {
         Self {
+            arguments: &[],
+            states: None,
             limit: exec::DEFAULT_LIMIT,
             check: false,
             log: None,
@@ -53,7 +59,7 @@ impl Default for Options<'_> {
 /// What a finished run leaves.
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// In the program's order. Empty without values.
+    /// Outputs and states, in the program's order. Empty without values.
     pub outputs: Vec<(String, Tensor)>,
     pub report: Report,
     pub tracks: Option<Tracks>,
@@ -95,22 +101,39 @@ pub fn simulate<'a>(
     }
 }
 
+fn argument_values(program: &Program, given: &[(String, i64)]) -> Result<Vec<i64>, exec::Error> {
+    Ok(program.argument_values(given).map_err(exec::Refusal::from)?)
+}
+
 fn in_step<'a>(
     program: &'a Program,
     machine: &'a Machine,
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options { limit, check, log, watch, probes, profile, tracks, trace, progress } = options;
+    let Options {
+        states,
+        arguments,
+        limit,
+        check,
+        log,
+        watch,
+        probes,
+        profile,
+        tracks,
+        trace,
+        progress,
+    } = options;
+    let values = &argument_values(program, arguments)?;
     let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
     let mut timeline = Timeline::new(machine);
-    let mut meter = Meter::new(program, inputs.is_some(), progress);
+    let mut meter = Meter::new(program, values, inputs.is_some(), progress);
     let mut on_step = |pc, step: Step| {
         recorder.step(pc, &step);
         timeline.step(pc, step, &mut |event| recorder.event(event));
         if recorder.failed() { ControlFlow::Break(()) } else { meter.step(step) }
     };
-    let options = exec::Options { inputs, limit, check, log, watch, probes };
+    let options = exec::Options { inputs, states, arguments, limit, check, log, watch, probes };
     let outcome = exec::run(program, machine, options, &mut on_step);
 
     // The trace of a run that faulted is still closed, so that it opens.
@@ -128,7 +151,7 @@ fn in_step<'a>(
         outputs: outcome.outputs,
         tracks: recorder.take_tracks(),
         operand_types: recorder.operand_types(),
-        report: recorder.finish(cycles),
+        report: recorder.finish(cycles, values),
         findings: outcome.findings,
         overflows: outcome.overflows,
     })
@@ -142,7 +165,20 @@ fn side_by_side<'a>(
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options { limit, check, log, watch, probes, profile, tracks, progress, .. } = options;
+    let Options {
+        states,
+        arguments,
+        limit,
+        check,
+        log,
+        watch,
+        probes,
+        profile,
+        tracks,
+        progress,
+        ..
+    } = options;
+    let values = &argument_values(program, arguments)?;
     let (is_futile, mut timed) = (AtomicBool::new(false), Err(Error::Cancelled));
     let outcome = rayon::in_place_scope(|scope| {
         scope.spawn(|_| {
@@ -151,11 +187,12 @@ fn side_by_side<'a>(
                 false => ControlFlow::Continue(()),
             };
             let progress = Some(heed as Listener);
-            let options = Options { limit, profile, tracks, progress, ..Options::default() };
+            let options =
+                Options { arguments, limit, profile, tracks, progress, ..Options::default() };
             timed = in_step(program, machine, None, options);
         });
-        let mut meter = Meter::new(program, true, progress);
-        let options = exec::Options { inputs, limit, check, log, watch, probes };
+        let mut meter = Meter::new(program, values, true, progress);
+        let options = exec::Options { inputs, states, arguments, limit, check, log, watch, probes };
         let outcome = exec::run(program, machine, options, &mut |_, step| meter.step(step));
         is_futile.store(!outcome.as_ref().is_ok_and(|it| !it.stopped), Ordering::Relaxed);
         outcome

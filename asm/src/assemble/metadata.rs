@@ -95,7 +95,10 @@ impl Assembler<'_> {
         let sources = sources.into_iter().map(|source| Ok(self.name(source, item)?.into_owned()));
         let sources = sources.collect::<Result<_>>()?;
         let macs = self.optional(macs, item)?.unwrap_or(0);
-        self.enter_layer(Layer { name: key.0, sources, macs }, key.1);
+        self.enter_layer(
+            Layer { name: key.0, sources, macs: macs.into(), ..Layer::default() },
+            key.1,
+        );
         Ok(())
     }
 
@@ -124,9 +127,9 @@ impl Assembler<'_> {
     pub(super) fn workload(&mut self, statement: &Statement, item: usize) -> Result<()> {
         let (first, rest) = statement.arguments.split_at(statement.arguments.len().min(1));
         let ([bytes], []) = self.operands(statement.head, first, ["bytes"], [])?;
-        let bytes = self.unsigned(bytes, item)?;
+        let bytes = self.unsigned(bytes, item)?.into();
         let macs = rest.iter().map(|&Argument { key, value }| match key {
-            Key::Named(dtype) => Ok((self.dtype(dtype, item)?, self.unsigned(value, item)?)),
+            Key::Named(dtype) => Ok((self.dtype(dtype, item)?, self.unsigned(value, item)?.into())),
             _ => fail(self.eval.span(value), "expected `TYPE = MACS`"),
         });
         let macs = macs.collect::<Result<_>>()?;

@@ -20,7 +20,7 @@ pub enum Kind {
 /// What a directive declares, if anything.
 pub fn kind(directive: &str) -> Option<Kind> {
     Some(Kind::Symbol(match directive {
-        ".input" => Role::Input { below: None },
+        ".input" => Role::INPUT,
         ".output" => Role::Output { keeps_zeros: false },
         ".const" | ".absent" => Role::Constant(None),
         ".var" => Role::Zeroed,
@@ -86,7 +86,9 @@ impl Assembler<'_> {
             return fail(self.eval.span(stray), format!("only an output takes `{key}`"));
         }
         let role = match (role, below, init) {
-            (Role::Input { .. }, ..) => Role::Input { below: self.optional(below, item)? },
+            (Role::Input { .. }, ..) => {
+                Role::Input { below: self.optional(below, item)?, within: None }
+            }
             (_, Some(below), _) => {
                 return fail(self.eval.span(below), "only an input takes `below`");
             }

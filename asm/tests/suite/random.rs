@@ -27,13 +27,24 @@ impl Random {
             bytes,
             matrix_types: DType::ALL.into_iter().filter(|_| self.0.bool()).collect(),
         };
-        let macs = (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.0.u64(..))).collect();
-        let workload = self.0.bool().then(|| Workload { macs, bytes: self.0.u64(..) });
+        let macs =
+            (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.0.u64(..).into())).collect();
+        let workload = self.0.bool().then(|| Workload { macs, bytes: self.0.u64(..).into() });
         let code = TABLE.iter().map(|row| self.instr(row)).collect();
         let (symbols, anchors) = (self.symbols(), Default::default());
         let buffers = (0..self.0.u8(..12)).map(|_| self.buffer()).collect();
-        let mut program =
-            Program { code, origins, files, layers, symbols, buffers, anchors, needs, workload };
+        let mut program = Program {
+            code,
+            origins,
+            files,
+            layers,
+            symbols,
+            buffers,
+            anchors,
+            needs,
+            workload,
+            arguments: vec![],
+        };
         for (index, instr) in program.code.iter().enumerate() {
             let fits = |&it: &_| instr.takes_anchor(it, program.find(it).unwrap().1.memory);
             let choices: Vec<_> = program.named().filter(fits).map(Some).chain([None]).collect();
@@ -65,7 +76,8 @@ impl Random {
         Layer {
             name: self.pick(&NAMES).into(),
             sources: self.names(0),
-            macs: self.integer() as u64,
+            macs: (self.integer() as u64).into(),
+            ..Layer::default()
         }
     }
 
@@ -78,7 +90,7 @@ impl Random {
             let top = if dtype == DType::Bool { 1 } else { 255 };
             let data = (0..symbol.bytes()).map(|_| self.0.u8(..=top)).collect();
             symbol.role = match self.0.u8(..8) {
-                0 => Role::Input { below: self.0.bool().then(|| self.0.u64(1..)) },
+                0 => Role::Input { below: self.0.bool().then(|| self.0.u64(1..)), within: None },
                 1 => Role::Output { keeps_zeros: self.0.bool() },
                 2 => Role::Zeroed,
                 3 => Role::Constant(None),

@@ -18,7 +18,9 @@ impl Program {
     /// The name and the place of a symbol or a buffer, if the program has it.
     pub fn find(&self, named: Named) -> Option<(&str, Descriptor)> {
         match named {
-            Named::Symbol(at) => self.symbols.get(at as usize).map(|it| (&*it.name, it.place())),
+            Named::Symbol(at) => {
+                self.symbols.get(at as usize).map(|it| (&*it.name, self.place(it)))
+            }
             Named::Buffer(at) => {
                 self.buffers.get(at as usize).map(|it| (&*it.name, it.place.clone()))
             }

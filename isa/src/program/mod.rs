@@ -1,6 +1,7 @@
 //! A program for the machine: its code, its data, and what reports need to know about its source.
 
 mod anchor;
+mod argument;
 mod tbin;
 #[cfg(test)]
 mod tests;
@@ -11,9 +12,10 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::{DType, Descriptor, Instr, Memory};
+use crate::{DType, Descriptor, Formula, Instr, Memory};
 
 pub use anchor::Named;
+pub use argument::{Argument, ArgumentError};
 pub use tbin::{MAGIC, TbinError};
 pub use validate::{Part, Violation};
 
@@ -26,7 +28,9 @@ pub struct Program {
     pub files: Vec<String>,
     /// The layers that `origins` refer to.
     pub layers: Vec<Layer>,
-    /// The named tensors in DRAM. No two overlap.
+    /// What each run chooses. A [`Formula`] names one by its index here.
+    pub arguments: Vec<Argument>,
+    /// The named tensors in DRAM. No two overlap, but for an input that lies within an output.
     pub symbols: Vec<Symbol>,
     /// Named working space, in any memory. Buffers that are never live together may overlap.
     pub buffers: Vec<Buffer>,
@@ -61,7 +65,26 @@ pub struct Layer {
     /// The names of the statements or nodes that were fused into it.
     pub sources: Vec<String>,
     /// Its share of [`Workload::macs`]; unused without a workload.
-    pub macs: u64,
+    pub macs: Formula,
+    pub kind: LayerKind,
+}
+
+keywords! {
+    /// What a layer mainly does. Reports add up the layers of each kind.
+    #[derive(Default)]
+    pub enum LayerKind {
+        /// Nothing is known, as of assembly.
+        #[default]
+        Other = "other",
+        Product = "product",
+        Convolution = "convolution",
+        Attention = "attention",
+        Pool = "pool",
+        Reduction = "reduction",
+        Indexing = "indexing",
+        Elementwise = "elementwise",
+        Copy = "copy",
+    }
 }
 
 /// A dense row-major tensor in DRAM.
@@ -79,8 +102,24 @@ impl Symbol {
         self.dtype.bytes_of(&self.shape)
     }
 
-    pub fn place(&self) -> Descriptor {
-        Descriptor::dense(Memory::Dram, self.address, self.dtype, &self.shape)
+    /// The DRAM that it takes: none, if it lies within another.
+    pub fn own_bytes(&self) -> u64 {
+        if self.role.within().is_some() { 0 } else { self.bytes() }
+    }
+}
+
+impl Program {
+    /// Where the elements of one of its symbols lie.
+    pub fn place(&self, symbol: &Symbol) -> Descriptor {
+        let outer = self.host_of(symbol).unwrap_or(symbol);
+        let dense = Descriptor::dense(Memory::Dram, symbol.address, symbol.dtype, &outer.shape);
+        Descriptor { shape: symbol.shape.iter().copied().collect(), ..dense }
+    }
+
+    /// The output that an input lies within.
+    pub fn host_of(&self, input: &Symbol) -> Option<&Symbol> {
+        let name = input.role.within()?;
+        self.symbols.iter().find(|it| it.role.is_output() && it.name == name)
     }
 }
 
@@ -95,7 +134,14 @@ pub struct Buffer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Given by the user. If it holds indices, random values are drawn from `0..below`.
-    Input { below: Option<u64> },
+    ///
+    /// One that lies `within` the output of that name takes no DRAM of its own. It has the output's
+    /// address, type and strides, and is no longer in any dimension. The output starts as the input
+    /// there, and the program need not write that part.
+    Input { below: Option<u64>, within: Option<String> },
+    /// Read and written in place, and kept from run to run. The user may give its first values,
+    /// which are otherwise zero, and may ask for its last.
+    State,
     /// Starts at zero, and is returned to the user. Unless it `keeps_zeros`, the program means to
     /// write all of it.
     Output { keeps_zeros: bool },
@@ -106,6 +152,28 @@ pub enum Role {
 }
 
 impl Role {
+    /// An input of any values, with bytes of its own.
+    pub const INPUT: Self = Self::Input { below: None, within: None };
+
+    pub fn is_input(&self) -> bool {
+        matches!(self, Self::Input { .. })
+    }
+
+    /// Whether a user may give its values: an input, or a state.
+    pub fn is_given(&self) -> bool {
+        matches!(self, Self::Input { .. } | Self::State)
+    }
+
+    /// Whether a user may ask for its values: an output, or a state.
+    pub fn is_returned(&self) -> bool {
+        matches!(self, Self::Output { .. } | Self::State)
+    }
+
+    /// The name of the output that an input lies within.
+    pub fn within(&self) -> Option<&str> {
+        if let Self::Input { within, .. } = self { within.as_deref() } else { None }
+    }
+
     pub fn is_output(&self) -> bool {
         matches!(self, Self::Output { .. })
     }
@@ -124,7 +192,7 @@ pub struct Needs {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Workload {
     /// The live multiply-adds of the source's products, by operand type.
-    pub macs: Vec<(DType, u64)>,
-    /// The input, constant and output bytes that must be touched.
-    pub bytes: u64,
+    pub macs: Vec<(DType, Formula)>,
+    /// The input, constant, state and output bytes that must be touched.
+    pub bytes: Formula,
 }

@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::{Buffer, Program, Role, Symbol};
 use crate::instr::{Target, validate_rank};
-use crate::{DType, Descriptor, Instr};
+use crate::{DType, Descriptor, Instr, Memory};
 
 /// A rule that a program breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +25,8 @@ pub enum Part {
     Symbol(usize),
     /// An index into [`Program::buffers`].
     Buffer(usize),
+    /// An index into [`Program::arguments`].
+    Argument(usize),
     Tables,
 }
 
@@ -34,6 +36,7 @@ impl fmt::Display for Part {
             Self::Instruction(index) => write!(f, "instruction {index}"),
             Self::Symbol(index) => write!(f, "symbol {index}"),
             Self::Buffer(index) => write!(f, "buffer {index}"),
+            Self::Argument(index) => write!(f, "argument {index}"),
             Self::Tables => f.write_str("the program's tables"),
         }
     }
@@ -44,6 +47,9 @@ impl Program {
     pub fn validate(&self) -> Result<(), Violation> {
         let at = |part| move |cause| Violation { part, cause };
         self.validate_tables().map_err(at(Part::Tables))?;
+        for (index, argument) in self.arguments.iter().enumerate() {
+            argument.validate(&self.arguments[..index]).map_err(at(Part::Argument(index)))?;
+        }
         let mut names = HashSet::new();
         for (index, symbol) in self.symbols.iter().enumerate() {
             let at = at(Part::Symbol(index));
@@ -52,12 +58,13 @@ impl Program {
             let sides = match symbol.role {
                 Role::Input { .. } => &["in"][..],
                 Role::Output { .. } => &["out"],
-                _ => &["in", "out"],
+                Role::State | Role::Constant(_) | Role::Zeroed => &["in", "out"],
             };
             if !sides.iter().all(|side| names.insert((&symbol.name, *side))) {
                 return Err(at(format!("two symbols are named `{}`", symbol.name)));
             }
         }
+        self.validate_guests()?;
         self.validate_placement()?;
         for (index, buffer) in self.buffers.iter().enumerate() {
             buffer.validate().map_err(at(Part::Buffer(index)))?;
@@ -86,12 +93,37 @@ impl Program {
         if !self.needs.matrix_types.is_sorted_by(|a, b| a < b) {
             return Err("the matrix unit's types are not in order and each listed once".into());
         }
+        let workload = self.workload.iter();
+        let workload = workload.flat_map(|it| it.macs.iter().map(|it| &it.1).chain([&it.bytes]));
+        let mut formulas = workload.chain(self.layers.iter().map(|layer| &layer.macs));
+        formulas.try_for_each(|formula| formula.validate(self.arguments.len()))
+    }
+
+    /// The inputs that lie within outputs.
+    fn validate_guests(&self) -> Result<(), Violation> {
+        let mut hosts = HashSet::new();
+        for (index, input) in self.symbols.iter().enumerate() {
+            let (name, Some(within)) = (&input.name, input.role.within()) else { continue };
+            let cause = match self.host_of(input) {
+                None => format!("`{name}` lies within `{within}`, which is not an output"),
+                Some(_) if !hosts.insert(within) => format!("two inputs lie within `{within}`"),
+                Some(host) if !input.fits_within(host.dtype, &host.shape) => format!(
+                    "`{name}` ({}{:?}) does not fit within `{within}` ({}{:?})",
+                    input.dtype, input.shape, host.dtype, host.shape
+                ),
+                Some(host) if host.address != input.address => {
+                    format!("`{name}` lies within `{within}`, and must have its address")
+                }
+                Some(_) => continue,
+            };
+            return Err(Violation { part: Part::Symbol(index), cause });
+        }
         Ok(())
     }
 
     fn validate_placement(&self) -> Result<(), Violation> {
         let symbols = self.symbols.iter().enumerate();
-        let mut placed: Vec<_> = symbols.filter(|(_, symbol)| symbol.bytes() > 0).collect();
+        let mut placed: Vec<_> = symbols.filter(|(_, symbol)| symbol.own_bytes() > 0).collect();
         placed.sort_by_key(|(_, symbol)| symbol.address);
         for (&(i, low), &(j, high)) in placed.iter().zip(placed.iter().skip(1)) {
             let end = low.address + low.bytes();
@@ -136,13 +168,18 @@ impl Instr {
 }
 
 impl Symbol {
+    fn fits_within(&self, dtype: DType, shape: &[u64]) -> bool {
+        (self.dtype, self.shape.len()) == (dtype, shape.len())
+            && self.shape.iter().zip(shape).all(|(own, outer)| own <= outer)
+    }
+
     /// Says which rule the symbol breaks by itself, if any.
     pub fn validate(&self) -> Result<(), String> {
         let Self { name, role, dtype, shape, .. } = self;
         validate_rank(shape.len())?;
-        validate_place(name, &self.place())?;
+        validate_place(name, &Descriptor::dense(Memory::Dram, self.address, *dtype, shape))?;
         match role {
-            Role::Input { below: Some(0) } => Err(format!("`{name}` holds indices below 0")),
+            Role::Input { below: Some(0), .. } => Err(format!("`{name}` holds indices below 0")),
             Role::Constant(Some(data)) if data.len() as u64 != self.bytes() => {
                 Err(format!("`{name}` takes {} bytes, and is given {}", self.bytes(), data.len()))
             }

@@ -29,8 +29,16 @@ pub struct Core<'a, 'w> {
 }
 
 impl<'a, 'w> Core<'a, 'w> {
-    pub fn new(program: &'a Program, machine: &'a Machine, values: Option<Values<'a, 'w>>) -> Self {
-        let (registers, spins) = (RegisterFile::new(), SpinDetector::default());
+    pub fn new(
+        program: &'a Program,
+        machine: &'a Machine,
+        arguments: &[i64],
+        values: Option<Values<'a, 'w>>,
+    ) -> Self {
+        let (mut registers, spins) = (RegisterFile::new(), SpinDetector::default());
+        for (argument, &value) in program.arguments.iter().zip(arguments) {
+            registers.set(argument.register, DType::I64, Some(value as u64));
+        }
         let fences = Fences::new(&program.symbols);
         Self { program, machine, fences, registers, values, next: 0, spins }
     }
@@ -61,7 +69,10 @@ impl<'a, 'w> Core<'a, 'w> {
         }
         let (outputs, findings, overflows) = match self.values {
             Some(values) if !stopped => values.finish()?,
-            _ => Default::default(),
+            values => {
+                values.map(Values::abandon);
+                Default::default()
+            }
         };
         Ok(Outcome { outputs, executed, findings, overflows, stopped })
     }
@@ -69,7 +80,7 @@ impl<'a, 'w> Core<'a, 'w> {
     #[cold]
     fn fault(self, pc: usize, cause: Cause) -> Error {
         let at = Executed::new(pc, &self.program.code[pc], &self.registers, &mut |_| None);
-        let findings = self.values.map(|mut values| values.findings(false)).unwrap_or_default();
+        let findings = self.values.map(Values::abandon).unwrap_or_default();
         Error::Fault(Box::new(Fault { cause, at, findings }))
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tensim_isa::instr::Reg;
 use tensim_isa::op::Invalid;
+use tensim_isa::program::ArgumentError;
 use tensim_isa::{DType, Memory};
 
 use super::{Executed, Finding};
@@ -19,6 +20,8 @@ pub enum Error {
 /// What is wrong with the machine, the inputs or the options.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
+    #[error(transparent)]
+    Argument(#[from] ArgumentError),
     #[error("the program needs {needed} bytes of {memory}, but the machine has {size}")]
     Memory { memory: Memory, needed: u64, size: u64 },
     #[error("the program needs a matrix unit that takes {0}, and the machine's does not")]
@@ -39,6 +42,8 @@ pub enum Refusal {
     Watch { element: String, reason: String },
     #[error("cannot look at `{probe}`: {reason}")]
     Probe { probe: String, reason: String },
+    #[error("cannot load input `{name}`: {cause}")]
+    Input { name: String, cause: Cause },
     #[error("cannot return output `{name}`: {cause}")]
     Output { name: String, cause: Cause },
 }

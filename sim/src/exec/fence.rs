@@ -18,7 +18,7 @@ pub struct Fences<'a> {
 
 impl<'a> Fences<'a> {
     pub fn new(symbols: &'a [Symbol]) -> Self {
-        let placed = symbols.iter().map(|it| it.address..it.address + it.bytes()).zip(0..);
+        let placed = symbols.iter().map(|it| it.address..it.address + it.own_bytes()).zip(0..);
         let mut tensors: Vec<_> = placed.filter(|(extent, _)| !extent.is_empty()).collect();
         tensors.sort_by_key(|(extent, _)| extent.start);
         Self { symbols, tensors }

@@ -19,6 +19,7 @@ mod provenance;
 mod reference;
 mod registers;
 mod spin;
+mod states;
 mod symbols;
 mod values;
 mod view;
@@ -31,6 +32,7 @@ pub use check::{Check, Finding, Problem};
 pub use error::{Cause, Error, Fault, Refusal};
 pub use observe::{Element, Executed, Log, Probe, Probes, Snapshot, Trip, Watch, Write};
 pub use overflow::{Overflow, Overflows};
+pub use states::States;
 
 use crate::Step;
 
@@ -38,8 +40,12 @@ use crate::Step;
 pub const DEFAULT_LIMIT: u64 = 1_000_000_000;
 
 pub struct Options<'a> {
-    /// Every input, by name. `None` runs the program without values.
+    /// Every input and any of the states, by name. `None` runs the program without values.
     pub inputs: Option<&'a [(String, Tensor)]>,
+    /// Where the states are kept between runs. With it, none is among the inputs or the outputs.
+    pub states: Option<&'a mut States>,
+    /// A value for each of the program's arguments, by name.
+    pub arguments: &'a [(String, i64)],
     /// The most instructions to execute.
     pub limit: u64,
     /// Make every [`Check`]. Needs values.
@@ -56,6 +62,8 @@ impl Default for Options<'_> {
     fn default() -> Self {
         Self {
             inputs: None,
+            states: None,
+            arguments: &[],
             limit: DEFAULT_LIMIT,
             check: false,
             log: None,
@@ -68,7 +76,7 @@ impl Default for Options<'_> {
 /// What a run leaves behind.
 #[derive(Clone, Debug)]
 pub struct Outcome {
-    /// In the program's order. Empty without values, or if the caller stopped the run.
+    /// Outputs and states, in the program's order. Empty without values, or if the caller stopped the run.
     pub outputs: Vec<(String, Tensor)>,
     /// How many instructions were executed.
     pub executed: u64,
@@ -87,16 +95,17 @@ pub fn run(
     options: Options<'_>,
     on_step: &mut dyn FnMut(usize, Step<'_>) -> ControlFlow<()>,
 ) -> Result<Outcome, Error> {
-    let Options { inputs, limit, check, log, watch, probes } = options;
+    let Options { inputs, states, arguments, limit, check, log, watch, probes } = options;
+    let arguments = &program.argument_values(arguments).map_err(Refusal::from)?;
     symbols::check_needs(program, machine)?;
     let values = match inputs {
         Some(inputs) => {
-            Some(values::Values::new(program, machine, inputs, (check, watch, probes))?)
+            Some(values::Values::new(program, machine, inputs, states, (check, watch, probes))?)
         }
         None if check || watch.is_some() || probes.is_some() => {
             return Err(Refusal::NeedsValues.into());
         }
         None => None,
     };
-    core::Core::new(program, machine, values).run(limit, log, on_step)
+    core::Core::new(program, machine, arguments, values).run(limit, log, on_step)
 }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use tensim_isa::program::{Role, Symbol};
 use tensim_isa::{Machine, Memory, Program, Tensor, num};
 
-use super::Refusal;
-use super::memory::Memories;
+use super::memory::{Data, Memories};
+use super::{Refusal, States};
 
 /// Working space larger than this is left to be allocated a block at a time.
 const LARGEST_WORKSPACE: u64 = 256 << 20;
@@ -31,24 +31,38 @@ pub fn load(
     memories: &mut Memories,
 ) -> Result<(), Refusal> {
     let given = by_name(program, inputs)?;
-    for symbol in &program.symbols {
+    for symbol in program.symbols.iter().filter(|symbol| symbol.role.within().is_none()) {
         let data = match &symbol.role {
-            Role::Input { .. } => Some(input(symbol, &given)?.data().clone()),
+            Role::State if given[symbol.name.as_str()].is_none() => None,
+            Role::Input { .. } | Role::State => Some(input(symbol, &given)?.data().clone()),
             Role::Constant(None) => return Err(Refusal::NoConstant(symbol.name.clone())),
             Role::Constant(data) => data.clone(),
             Role::Zeroed if symbol.bytes() > LARGEST_WORKSPACE => continue,
             Role::Output { .. } | Role::Zeroed => None,
         };
+        let data = data.map_or(Data::Untouched, Data::Shared);
         memories.reserve(symbol.address as usize, symbol.bytes() as usize, data);
     }
+    for symbol in program.symbols.iter().filter(|symbol| symbol.role.within().is_some()) {
+        let written = memories.copy_in(&program.place(symbol), input(symbol, &given)?);
+        written.map_err(|cause| Refusal::Input { name: symbol.name.clone(), cause })?;
+    }
     Ok(())
+}
+
+/// Swaps the states in DRAM with those that are kept: before a run, and again after it.
+pub fn exchange(program: &Program, states: &mut States, memories: &mut Memories) {
+    for symbol in program.symbols.iter().filter(|symbol| symbol.role == Role::State) {
+        let kept = states.0.entry(symbol.name.clone()).or_default();
+        memories.exchange(symbol.address as usize, symbol.bytes() as usize, kept);
+    }
 }
 
 fn by_name<'a>(
     program: &'a Program,
     inputs: &'a [(String, Tensor)],
 ) -> Result<HashMap<&'a str, Option<&'a Tensor>>, Refusal> {
-    let symbols = program.symbols.iter().filter(|symbol| matches!(symbol.role, Role::Input { .. }));
+    let symbols = program.symbols.iter().filter(|symbol| symbol.role.is_given());
     let names = symbols.map(|symbol| symbol.name.as_str());
     let mut given: HashMap<_, _> = names.clone().map(|name| (name, None)).collect();
     for (name, tensor) in inputs {
@@ -78,11 +92,14 @@ fn input<'a>(
     }
 }
 
+/// The outputs, and the states too if they are not kept.
 pub fn outputs(
     program: &Program,
+    keeps_states: bool,
     mut memories: Memories,
 ) -> Result<Vec<(String, Tensor)>, Refusal> {
-    let symbols = program.symbols.iter().filter(|symbol| symbol.role.is_output());
+    let is_wanted = if keeps_states { Role::is_output } else { Role::is_returned };
+    let symbols = program.symbols.iter().filter(|symbol| is_wanted(&symbol.role));
     let output = |symbol: &Symbol| {
         let name = symbol.name.clone();
         let data = memories.take(symbol.address as usize, symbol.bytes() as usize);

@@ -12,7 +12,7 @@ use super::overflow::Lookout;
 use super::provenance::Provenance;
 use super::registers::RegisterFile;
 use super::view::Bound;
-use super::{Cause, Finding, Overflows, Probes, Refusal, Watch, picks, symbols};
+use super::{Cause, Finding, Overflows, Probes, Refusal, States, Watch, picks, symbols};
 
 /// The most multiply-adds in one instruction: an 8192³ product is half of it.
 const MOST_MACS: u64 = 1 << 40;
@@ -25,6 +25,8 @@ pub struct Values<'a, 'w> {
     program: &'a Program,
     machine: &'a Machine,
     memories: Memories,
+    /// Where the states go back to, however the run ends.
+    states: Option<&'w mut States>,
     kernels: Kernels,
     lookout: Lookout,
     onlookers: Option<Onlookers<'a, 'w>>,
@@ -43,6 +45,7 @@ impl<'a, 'w> Values<'a, 'w> {
         program: &'a Program,
         machine: &'a Machine,
         inputs: &[(String, Tensor)],
+        mut states: Option<&'w mut States>,
         (check, watch, probes): (bool, Option<Watch<'w>>, Option<Probes<'w>>),
     ) -> Result<Self, Refusal> {
         let mut memories = Memories::new(Memory::ALL.map(|memory| machine.size(memory)), BLOCK);
@@ -57,7 +60,10 @@ impl<'a, 'w> Values<'a, 'w> {
             prober,
         });
         let (kernels, lookout) = (Kernels::new(pulp::Arch::new()), Lookout::default());
-        Ok(Self { program, machine, memories, kernels, lookout, onlookers })
+        if let Some(states) = &mut states {
+            symbols::exchange(program, states, &mut memories);
+        }
+        Ok(Self { program, machine, memories, states, kernels, lookout, onlookers })
     }
 
     /// Whether [`Self::before`] and [`Self::after`] must hear of every instruction.
@@ -132,7 +138,7 @@ impl<'a, 'w> Values<'a, 'w> {
 
     /// Dismisses what looks on, and returns what the checks found: at a fault, or once the run
     /// `has_ended`.
-    pub fn findings(&mut self, has_ended: bool) -> Vec<Finding> {
+    fn findings(&mut self, has_ended: bool) -> Vec<Finding> {
         let Some(Onlookers { checker, prober, .. }) = self.onlookers.take() else { return vec![] };
         prober.into_iter().for_each(Prober::finish);
         checker.map(|checker| checker.findings(has_ended)).unwrap_or_default()
@@ -140,7 +146,21 @@ impl<'a, 'w> Values<'a, 'w> {
 
     pub fn finish(mut self) -> Result<(Outputs, Vec<Finding>, Overflows), Refusal> {
         let findings = self.findings(true);
-        Ok((symbols::outputs(self.program, self.memories)?, findings, self.lookout.found))
+        self.return_states();
+        let outputs = symbols::outputs(self.program, self.states.is_some(), self.memories)?;
+        Ok((outputs, findings, self.lookout.found))
+    }
+
+    /// Ends a run that faulted or was stopped, and returns what the checks had found.
+    pub fn abandon(mut self) -> Vec<Finding> {
+        self.return_states();
+        self.findings(false)
+    }
+
+    fn return_states(&mut self) {
+        if let Some(states) = &mut self.states {
+            symbols::exchange(self.program, states, &mut self.memories);
+        }
     }
 
     fn check(&mut self, pc: usize, operand: (&'static str, &Descriptor), access: Access) {

@@ -1,10 +1,15 @@
 //! The lower bound: the work that cannot be avoided, at rates that cannot be exceeded.
 
 use tensim_isa::cost::peak_macs;
-use tensim_isa::program::Workload;
-use tensim_isa::{Machine, Unit};
+use tensim_isa::{DType, Machine, Unit};
 
 use super::Bounds;
+
+/// A program's workload, at one run's arguments.
+pub(super) struct Workload {
+    pub macs: Vec<(DType, u64)>,
+    pub bytes: u64,
+}
 
 /// `both_units` says whether the program multiplies on both the matrix and the vector unit.
 pub(super) fn bounds(machine: &Machine, workload: &Workload, both_units: bool) -> Bounds {
@@ -46,7 +51,7 @@ fn whole_cycles(cycles: f64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use tensim_isa::DType::{self, F16, F32, I8, I64};
+    use tensim_isa::DType::{F16, F32, I8, I64};
 
     use super::*;
 

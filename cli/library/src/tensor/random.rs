@@ -10,7 +10,7 @@ use tensim_isa::{DType, Round, Tensor};
 /// Values for an input, which lie below its bound if it holds indices.
 pub(crate) fn random(seed: u64, input: &Symbol) -> Result<Tensor, Diagnostic> {
     let Symbol { name, dtype, shape, .. } = input;
-    let below = if let Role::Input { below } = input.role { below } else { None };
+    let below = if let Role::Input { below, .. } = input.role { below } else { None };
     let mut data = Vec::new();
     let bytes = usize::try_from(input.bytes()).ok();
     let bytes = bytes.filter(|&bytes| data.try_reserve_exact(bytes).is_ok()).ok_or_else(|| {
@@ -92,7 +92,7 @@ mod tests {
     use super::*;
 
     fn values(seed: u64, name: &str, dtype: DType, below: Option<u64>) -> Vec<f64> {
-        let role = Role::Input { below };
+        let role = Role::Input { below, within: None };
         let input = Symbol { name: name.into(), role, dtype, shape: vec![5000], address: 0 };
         crate::Tensor(random(seed, &input).unwrap()).to_f64()
     }

@@ -54,7 +54,8 @@ pub fn workload(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Worklo
         let elements = covered(std::mem::take(&mut reached[id])).max(apart);
         bytes = bytes.saturating_add(array.dtype.bytes_for(elements));
     }
-    Workload { macs: by_type.into_iter().collect(), bytes }
+    let macs = by_type.into_iter().map(|(dtype, macs)| (dtype, macs.into()));
+    Workload { macs: macs.collect(), bytes: bytes.into() }
 }
 
 /// The multiply-adds of a statement over all trips of its loops.

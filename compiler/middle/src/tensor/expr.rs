@@ -1,4 +1,4 @@
-//! Integer expressions over loop variables.
+//! Integer expressions over arguments and loop variables.
 //!
 //! They are kept as sums in one canonical order, so that equal sums compare equal and differences
 //! cancel. Arithmetic wraps, as the scalar core's does.
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cranelift_entity::entity_impl;
 use tensim_isa::{BinaryOp, CompareOp};
 
-/// A loop's variable.
+/// An argument, or a loop's variable.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Var(u32);
 entity_impl!(Var, "var");

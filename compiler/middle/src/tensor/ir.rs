@@ -1,5 +1,7 @@
 //! Tensors with a type, a layout and a memory, and statements over tiles of them.
 
+use std::ops::Range;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::Span;
 use tensim_isa::program::{Layer, Role, Symbol, Workload};
@@ -14,8 +16,10 @@ entity_impl!(TensorId, "tensor");
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub tensors: PrimaryMap<TensorId, Tensor>,
-    /// A name for each loop variable. Names of tensors and variables may repeat.
+    /// A name for each variable. Names of tensors and of loops' variables may repeat.
     pub vars: PrimaryMap<Var, String>,
+    /// A [`Formula`](tensim_isa::Formula) names one by its index here.
+    pub arguments: Vec<Argument>,
     pub layers: Vec<Layer>,
     pub workload: Option<Workload>,
     pub body: Vec<Stmt>,
@@ -25,7 +29,21 @@ pub struct Program {
     pub symbols: SecondaryMap<TensorId, Option<u64>>,
 }
 
+/// A variable that each run sets, and that is in scope throughout. Its name is in [`Program::vars`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Argument {
+    pub var: Var,
+    pub range: Range<i64>,
+}
+
 impl Program {
+    /// Adds an argument.
+    pub fn argument(&mut self, name: impl Into<String>, range: Range<i64>) -> Var {
+        let var = self.vars.push(name.into());
+        self.arguments.push(Argument { var, range });
+        var
+    }
+
     /// Adds a symbol that no statement uses.
     pub fn declare(&mut self, Symbol { name, role, dtype, shape, .. }: Symbol) {
         let (strides, shape) = (row_major(&shape), shape.into_iter().collect());
@@ -45,7 +63,8 @@ pub struct Tensor {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Storage {
-    /// A row-major tensor in DRAM that the program names, and that lives throughout.
+    /// A row-major tensor in DRAM that the program names, and that lives throughout. No statement
+    /// may use an input that lies within an output: it uses the output.
     Symbol(Role),
     /// Working space in any memory, which lives from its [`Stmt::Declare`] to its last use, or to
     /// the end of a loop that uses it and does not declare it. It starts undefined.

@@ -13,7 +13,9 @@ mod spell;
 mod verify;
 
 pub use expr::{Atom, Expr, Var};
-pub use ir::{Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
+pub use ir::{
+    Argument, Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile,
+};
 pub use life::{Life, lives};
 pub use query::{error_at, walk};
 pub use rle::{Alias, remove_redundant_loads};

@@ -32,10 +32,14 @@ impl Names {
         for (id, tensor) in order {
             tensors[id] = spelled(&taken.fresh(&tensor.name));
         }
+        let mut vars = SecondaryMap::new();
+        for argument in &program.arguments {
+            vars[argument.var] = spelled(&taken.fresh(&program.vars[argument.var]));
+        }
         let axes = (0..MAX_RANK).map(|axis| taken.fresh(&format!("u{axis}"))).collect();
         let mut others = Taken::default();
         let layers = program.layers.iter().map(|layer| quote(&others.fresh(&layer.name))).collect();
-        Self { tensors, vars: SecondaryMap::new(), layers, axes, taken }
+        Self { tensors, vars, layers, axes, taken }
     }
 
     /// Names a loop's variable until the result is given to [`Names::leave`].

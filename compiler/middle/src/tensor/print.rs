@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 
 use cranelift_entity::SecondaryMap;
 use tensim_diag::quote;
-use tensim_isa::program::{Role, Workload};
+use tensim_isa::program::{LayerKind, Role, Workload};
 use tensim_isa::{Number, row_major};
 
 use super::names::Names;
@@ -50,19 +50,29 @@ impl Printer<'_, '_> {
 
     fn header(&mut self) -> fmt::Result {
         let program = self.speller.program;
+        let arguments = program.arguments.iter();
+        let names: Vec<_> = arguments.map(|it| self.speller.names.vars[it.var].clone()).collect();
+        for (name, argument) in names.iter().zip(&program.arguments) {
+            self.line(&format!("arg {name} in {:?}", argument.range))?;
+        }
         for (id, tensor) in &program.tensors {
             if matches!(tensor.storage, Storage::Symbol(_)) {
                 self.declare(id)?;
             }
         }
         if let Some(Workload { macs, bytes }) = &program.workload {
-            let macs: String =
-                macs.iter().map(|(dtype, macs)| format!(" {dtype} {macs}")).collect();
-            self.line(&format!("workload bytes {bytes}{macs}"))?;
+            let macs: String = macs
+                .iter()
+                .map(|(dtype, macs)| format!(" {dtype} {}", macs.spelled(&names)))
+                .collect();
+            self.line(&format!("workload bytes {}{macs}", bytes.spelled(&names)))?;
         }
         for (index, layer) in program.layers.iter().enumerate() {
             let mut text = format!("layer {}", self.speller.names.layers[index]);
-            text.extend((layer.macs > 0).then(|| format!(" macs {}", layer.macs)));
+            text.extend((layer.kind != LayerKind::Other).then(|| format!(" kind {}", layer.kind)));
+            if !layer.macs.is_zero() {
+                text += &format!(" macs {}", layer.macs.spelled(&names));
+            }
             text.extend(layer.sources.iter().map(|source| format!(" from {}", quote(source))));
             self.line(&text)?;
         }
@@ -73,8 +83,12 @@ impl Printer<'_, '_> {
         let Tensor { dtype, shape, strides, storage, .. } = &self.speller.program.tensors[id];
         let names = &self.speller.names.tensors;
         let (kind, rest) = match storage {
-            Storage::Symbol(Role::Input { below: Some(n) }) => ("input", format!(" below {n}")),
-            Storage::Symbol(Role::Input { below: None }) => ("input", String::new()),
+            Storage::Symbol(Role::Input { below, .. }) => {
+                let host = self.speller.program.host_of(id);
+                let within = host.map(|host| format!(" within {}", names[host]));
+                ("input", below.map(|n| format!(" below {n}")).into_iter().chain(within).collect())
+            }
+            Storage::Symbol(Role::State) => ("state", String::new()),
             Storage::Symbol(Role::Output { keeps_zeros }) => {
                 ("output", if *keeps_zeros { " = 0" } else { "" }.into())
             }

@@ -60,6 +60,11 @@ impl Operation {
 }
 
 impl Tensor {
+    /// The name of the output that it lies within, if it is such an input.
+    pub fn within(&self) -> Option<&str> {
+        if let Storage::Symbol(role) = &self.storage { role.within() } else { None }
+    }
+
     /// The whole tensor, at an address that leaves room for strides of either sign.
     pub(super) fn layout(&self) -> Descriptor {
         let (dtype, shape, strides) = (self.dtype, self.shape.clone(), self.strides.clone());
@@ -125,6 +130,14 @@ impl Program {
 
     pub fn is_symbol(&self, tensor: TensorId) -> bool {
         matches!(self.tensors[tensor].storage, Storage::Symbol(_))
+    }
+
+    /// The output that an input lies within.
+    pub fn host_of(&self, input: TensorId) -> Option<TensorId> {
+        let name = self.tensors[input].within()?;
+        let is_output =
+            |it: &Tensor| matches!(&it.storage, Storage::Symbol(role) if role.is_output());
+        self.tensors.iter().find(|(_, it)| is_output(it) && it.name == name).map(|(id, _)| id)
     }
 
     pub fn is_reference(&self, tensor: TensorId) -> bool {

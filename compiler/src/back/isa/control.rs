@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
 use tensim_isa::CompareOp;
 use tensim_isa::instr::{REGISTERS, Reg};
+use tensim_isa::program::Argument;
 
 use super::code::{Block, ScopeKind};
 use super::{Emitter, SPARE_REGISTERS};
@@ -12,10 +13,11 @@ use crate::tensor::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Var, walk};
 
 /// How many registers are neither spare nor ever needed for variables.
 pub(super) fn free_registers(program: &Program) -> Result<usize, Diagnostic> {
-    let (limit, held) =
-        (REGISTERS - SPARE_REGISTERS, held(&program.body, &mut FxHashSet::default()));
+    let limit = REGISTERS - SPARE_REGISTERS;
+    let held = program.arguments.len() + held(&program.body, &mut FxHashSet::default());
+    let what = if program.arguments.is_empty() { "loops" } else { "arguments, loops" };
     limit.checked_sub(held).ok_or_else(|| {
-        Diagnostic::error(format!("{held} loops and references are in use at once, above {limit}"))
+        Diagnostic::error(format!("{held} {what} and references are in use at once, above {limit}"))
     })
 }
 
@@ -83,6 +85,17 @@ fn negation(cond: &Expr) -> Expr {
 }
 
 impl Emitter<'_> {
+    /// Gives each argument a register for the whole program.
+    pub(super) fn arguments(&mut self) -> Vec<Argument> {
+        let program = self.program;
+        let arguments = program.arguments.iter().map(|argument| {
+            let (name, register) = (&program.vars[argument.var], self.registers.hold(&self.code));
+            self.variables.insert(argument.var, (register, 0));
+            Argument { name: name.clone(), range: argument.range.clone(), register: Reg(register) }
+        });
+        arguments.collect()
+    }
+
     pub(super) fn block(&mut self, body: &[Stmt]) {
         let ends = last_uses(body, |reference| !self.references.contains_key(&reference));
         for (stmt, (_, dead)) in body.iter().zip(ends) {

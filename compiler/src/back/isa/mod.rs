@@ -51,6 +51,7 @@ pub fn emit(
         next_var: program.vars.len(),
         files: vec![],
     };
+    let arguments = emitter.arguments();
     emitter.block(&program.body);
     emitter.code.push(Instr::Halt {});
     let code = emitter.code.finish();
@@ -63,7 +64,7 @@ pub fn emit(
         layers.push(Layer { name: "main".into(), ..Layer::default() });
     }
     let workload = program.workload.clone();
-    Ok(tensim_isa::Program { files, layers, symbols, buffers, needs, workload, ..code })
+    Ok(tensim_isa::Program { files, layers, arguments, symbols, buffers, needs, workload, ..code })
 }
 
 struct Emitter<'a> {

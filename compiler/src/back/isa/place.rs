@@ -28,6 +28,11 @@ pub fn place(
             _ => program.symbols[tensor] = Some(address),
         }
     }
+    for input in program.tensors.keys() {
+        if let Some(host) = program.host_of(input) {
+            program.symbols[input] = program.symbols[host];
+        }
+    }
     Ok(program)
 }
 
@@ -37,6 +42,7 @@ fn addresses(
     stagger: bool,
 ) -> Result<Vec<(TensorId, u64)>, Diagnostic> {
     let symbols = program.tensors.keys().filter(|&tensor| program.is_symbol(tensor));
+    let symbols = symbols.filter(|&tensor| program.tensors[tensor].within().is_none());
     let forever = symbols.map(|buffer| Life { buffer, first: 0, last: usize::MAX, kernel: 0 });
     let lives: Vec<_> = forever.chain(lives(program)).collect();
     let mut addresses = Vec::new();

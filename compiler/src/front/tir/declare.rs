@@ -156,7 +156,7 @@ impl<'a> Lowering<'a> {
         if kind.text == "input" {
             let [below] = choose(attributes, ["below"], "an input")?;
             let below = below.map(|below| self.at_least(1, below)).transpose()?;
-            return Ok(Role::Input { below });
+            return Ok(Role::Input { below, within: None });
         }
         choose(attributes, [], &format!("`{}`", kind.text))?;
         Ok(match (&*kind.text, value) {
@@ -204,7 +204,7 @@ impl<'a> Lowering<'a> {
         let layer = self.layer as usize;
         for (word, value) in attributes {
             match &*word.text {
-                "macs" => self.program.layers[layer].macs = self.at_least(0, *value)?,
+                "macs" => self.program.layers[layer].macs = self.at_least(0, *value)?.into(),
                 "from" => {
                     let source = self.name(*value)?.text.to_string();
                     self.program.layers[layer].sources.push(source);
@@ -219,7 +219,7 @@ impl<'a> Lowering<'a> {
         self.at_top(span, "workload")?;
         let mut workload = Workload::default();
         for (word, value) in attributes {
-            match (&*word.text, self.at_least(0, *value)?) {
+            match (&*word.text, self.at_least(0, *value)?.into()) {
                 ("bytes", bytes) => workload.bytes = bytes,
                 (_, macs) => workload.macs.push((dtype(word)?, macs)),
             }

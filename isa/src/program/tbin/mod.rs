@@ -4,6 +4,7 @@
 //! unless it is of version 1.
 
 mod cursor;
+mod formula;
 mod read;
 mod write;
 
@@ -30,6 +31,9 @@ mod role {
     pub const ABSENT: u8 = 4;
     pub const ZEROED: u8 = 5;
     pub const OUTPUT_WITH_ZEROS: u8 = 6;
+    pub const STATE: u8 = 7;
+    pub const INPUT_WITHIN: u8 = 8;
+    pub const INDICES_WITHIN: u8 = 9;
 }
 
 type Tag = [u8; 4];
@@ -39,6 +43,7 @@ mod tag {
     use super::Tag;
 
     pub const NEEDS: Tag = *b"NEED";
+    pub const ARGUMENTS: Tag = *b"ARGS";
     pub const WORKLOAD: Tag = *b"WORK";
     pub const SYMBOLS: Tag = *b"SYMS";
     pub const SOURCES: Tag = *b"SRCS";

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::cursor::{Cursor, Result, malformed};
-use super::{role, tag};
-use crate::program::{Buffer, Layer, Named, Origin, Program, Role, Symbol, Workload};
-use crate::{Descriptor, Instr, MAX_RANK, Memory};
+use super::{formula, role, tag};
+use crate::instr::Reg;
+use crate::program::{
+    Argument, Buffer, Layer, LayerKind, Named, Origin, Program, Role, Symbol, Workload,
+};
+use crate::{Descriptor, Formula, Instr, MAX_RANK, Memory};
 
 impl Program {
     /// Opens a `.tbin` and validates its program, whose constants share `file`'s memory.
@@ -46,7 +49,11 @@ fn tables(cursor: &mut Cursor<'_>) -> Result<Program> {
         program.needs.matrix_types = it.list(Cursor::dtype)?;
         Ok(())
     })?;
-    program.workload = cursor.section(tag::WORKLOAD, workload)?;
+    if !is_version_1 {
+        program.arguments = cursor.section(tag::ARGUMENTS, |it| it.list(argument))?;
+    }
+    let layer = |it: &mut Cursor<'_>| layer(it, is_version_1);
+    program.workload = cursor.section(tag::WORKLOAD, |it| workload(it, is_version_1))?;
     program.symbols = cursor.section(tag::SYMBOLS, |it| it.list(symbol))?;
     (program.files, program.layers) =
         cursor.section(tag::SOURCES, |it| Ok((it.list(Cursor::text)?, it.list(layer)?)))?;
@@ -61,11 +68,23 @@ fn tables(cursor: &mut Cursor<'_>) -> Result<Program> {
     Ok(program)
 }
 
-fn workload(cursor: &mut Cursor<'_>) -> Result<Option<Workload>> {
+fn argument(cursor: &mut Cursor<'_>) -> Result<Argument> {
+    let (name, range) = (cursor.text()?, cursor.u64()? as i64..cursor.u64()? as i64);
+    let [register] = cursor.array()?;
+    Ok(Argument { name, range, register: Reg(register) })
+}
+
+/// Version 1 has no arguments, so its counts are plain numbers.
+fn count(cursor: &mut Cursor<'_>, is_version_1: bool) -> Result<Formula> {
+    if is_version_1 { cursor.u64().map(Formula::from) } else { formula::read(cursor) }
+}
+
+fn workload(cursor: &mut Cursor<'_>, is_version_1: bool) -> Result<Option<Workload>> {
     if !cursor.one_of(&[false, true], "a flag is neither 0 nor 1")? {
         return Ok(None);
     }
-    let (bytes, macs) = (cursor.u64()?, cursor.list(|it| Ok((it.dtype()?, it.u64()?)))?);
+    let bytes = count(cursor, is_version_1)?;
+    let macs = cursor.list(|it| Ok((it.dtype()?, count(it, is_version_1)?)))?;
     Ok(Some(Workload { macs, bytes }))
 }
 
@@ -73,8 +92,13 @@ fn workload(cursor: &mut Cursor<'_>) -> Result<Option<Workload>> {
 fn symbol(cursor: &mut Cursor<'_>) -> Result<Symbol> {
     let name = cursor.text()?;
     let role = match cursor.array()? {
-        [role::INPUT] => Role::Input { below: None },
-        [role::INDICES] => Role::Input { below: Some(cursor.u64()?) },
+        [role::INPUT] => Role::INPUT,
+        [role::INDICES] => Role::Input { below: Some(cursor.u64()?), within: None },
+        [role::INPUT_WITHIN] => Role::Input { below: None, within: Some(cursor.text()?) },
+        [role::INDICES_WITHIN] => {
+            Role::Input { below: Some(cursor.u64()?), within: Some(cursor.text()?) }
+        }
+        [role::STATE] => Role::State,
         [role::OUTPUT] => Role::Output { keeps_zeros: false },
         [role::OUTPUT_WITH_ZEROS] => Role::Output { keeps_zeros: true },
         [role::CONSTANT] => Role::Constant(Some(Bytes::new())),
@@ -86,9 +110,14 @@ fn symbol(cursor: &mut Cursor<'_>) -> Result<Symbol> {
     Ok(Symbol { name, role, dtype, shape, address: cursor.u64()? })
 }
 
-fn layer(cursor: &mut Cursor<'_>) -> Result<Layer> {
+fn layer(cursor: &mut Cursor<'_>, is_version_1: bool) -> Result<Layer> {
     let (name, sources) = (cursor.text()?, cursor.list(Cursor::text)?);
-    Ok(Layer { name, sources, macs: cursor.u64()? })
+    let macs = count(cursor, is_version_1)?;
+    let kind = match is_version_1 {
+        true => LayerKind::Other,
+        false => cursor.one_of(&LayerKind::ALL, "a layer's kind is unknown")?,
+    };
+    Ok(Layer { name, sources, macs, kind })
 }
 
 fn code(cursor: &mut Cursor<'_>) -> Result<Vec<Instr>> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use bytes::BufMut;
 
-use super::{ALIGNMENT, HEADER, MAGIC, Tag, VERSION, crc32, padding, role, tag};
+use super::{ALIGNMENT, HEADER, MAGIC, Tag, VERSION, crc32, formula, padding, role, tag};
 use crate::program::{Buffer, Named, Program, Role, Symbol};
 
 impl Program {
@@ -61,13 +61,21 @@ impl Program {
             list(out, &self.needs.bytes, |out, &bytes| out.put_u64_le(bytes));
             list(out, &self.needs.matrix_types, |out, &dtype| out.put_u8(dtype as u8));
         });
+        section(tag::ARGUMENTS, &|out| {
+            list(out, &self.arguments, |out, argument| {
+                text(out, &argument.name);
+                out.put_i64_le(argument.range.start);
+                out.put_i64_le(argument.range.end);
+                out.put_u8(argument.register.0);
+            });
+        });
         section(tag::WORKLOAD, &|out| {
             out.put_u8(self.workload.is_some().into());
             if let Some(workload) = &self.workload {
-                out.put_u64_le(workload.bytes);
-                list(out, &workload.macs, |out, &(dtype, macs)| {
-                    out.put_u8(dtype as u8);
-                    out.put_u64_le(macs);
+                formula::write(out, &workload.bytes);
+                list(out, &workload.macs, |out, (dtype, macs)| {
+                    out.put_u8(*dtype as u8);
+                    formula::write(out, macs);
                 });
             }
         });
@@ -77,7 +85,8 @@ impl Program {
             list(out, &self.layers, |out, layer| {
                 text(out, &layer.name);
                 list(out, &layer.sources, |out, source| text(out, source));
-                out.put_u64_le(layer.macs);
+                formula::write(out, &layer.macs);
+                out.put_u8(layer.kind as u8);
             });
         });
         let words: Vec<_> = self.code.iter().flat_map(|instr| instr.encode()).collect();
@@ -113,16 +122,22 @@ fn buffer(out: &mut Vec<u8>, Buffer { name, place }: &Buffer) {
 fn symbol(out: &mut Vec<u8>, symbol: &Symbol) {
     text(out, &symbol.name);
     out.put_u8(match symbol.role {
-        Role::Input { below: None } => role::INPUT,
-        Role::Input { below: Some(_) } => role::INDICES,
+        Role::Input { below: None, within: None } => role::INPUT,
+        Role::Input { below: Some(_), within: None } => role::INDICES,
+        Role::Input { below: None, within: Some(_) } => role::INPUT_WITHIN,
+        Role::Input { below: Some(_), within: Some(_) } => role::INDICES_WITHIN,
+        Role::State => role::STATE,
         Role::Output { keeps_zeros: false } => role::OUTPUT,
         Role::Output { keeps_zeros: true } => role::OUTPUT_WITH_ZEROS,
         Role::Constant(Some(_)) => role::CONSTANT,
         Role::Constant(None) => role::ABSENT,
         Role::Zeroed => role::ZEROED,
     });
-    if let Role::Input { below: Some(below) } = symbol.role {
+    if let Role::Input { below: Some(below), .. } = symbol.role {
         out.put_u64_le(below);
+    }
+    if let Some(output) = symbol.role.within() {
+        text(out, output);
     }
     out.put_u8(symbol.dtype as u8);
     list(out, &symbol.shape, |out, &dim| out.put_u64_le(dim));

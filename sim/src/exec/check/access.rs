@@ -47,8 +47,8 @@ pub struct Accesses<'a> {
 #[derive(Default)]
 struct Stores {
     written: Shadow<()>,
-    last: usize,
-    last_descriptor: usize,
+    /// The last of them, and the instruction that set its descriptor.
+    last: Option<(usize, usize)>,
 }
 
 const DESCRIBED: &str = "its descriptor is set here";
@@ -56,8 +56,15 @@ const USED: &str = "used here";
 
 impl<'a> Accesses<'a> {
     pub fn new(program: &'a Program) -> Self {
-        let (shadows, used, outputs) = Default::default();
-        Self { program, fences: Fences::new(&program.symbols), shadows, used, outputs }
+        let (shadows, used, mut outputs): (_, _, FxHashMap<_, Stores>) = Default::default();
+        let fences = Fences::new(&program.symbols);
+        // An input within an output has written its part of that.
+        let guests = program.symbols.iter().filter(|it| it.role.within().is_some());
+        for place in guests.map(|it| program.place(it)).filter(|place| !place.is_empty()) {
+            let host = fences.symbol_at(&place).expect("it lies within an output");
+            outputs.entry(host).or_default().written.mark(&place, ());
+        }
+        Self { program, fences, shadows, used, outputs }
     }
 
     pub fn read(&mut self, touch: Touch<'_>, findings: &mut Findings) {
@@ -123,7 +130,7 @@ impl<'a> Accesses<'a> {
             Role::Output { keeps_zeros: false } => {
                 let stores = self.outputs.entry(index).or_default();
                 stores.written.mark(tensor, ());
-                (stores.last, stores.last_descriptor) = (pc, pointer.pc);
+                stores.last = Some((pc, pointer.pc));
             }
             _ => {}
         }
@@ -135,7 +142,7 @@ impl<'a> Accesses<'a> {
         let whole =
             symbols.filter(|(_, symbol)| symbol.role == Role::Output { keeps_zeros: false });
         whole.filter_map(move |(index, symbol)| {
-            let (nothing, place) = (Shadow::default(), symbol.place());
+            let (nothing, place) = (Shadow::default(), self.program.place(symbol));
             let stores = self.outputs.get(&index);
             let written = stores.map_or(&nothing, |it| &it.written);
             let (gap, _) = written.find(&place, |mark| mark.is_none())?;
@@ -145,8 +152,8 @@ impl<'a> Accesses<'a> {
             let first = dims.map(|(&stride, len)| position / stride as u64 % len).collect();
             let (name, missing) = (symbol.name.clone(), elements - written.marked() * 8 / bits);
             let problem = Problem::Unwritten { name, missing, elements, first };
-            Some(match stores {
-                Some(it) => Finding::new(it.last, problem, &[(it.last_descriptor, DESCRIBED)]),
+            Some(match stores.and_then(|it| it.last) {
+                Some((pc, descriptor)) => Finding::new(pc, problem, &[(descriptor, DESCRIBED)]),
                 None => Finding { pc: ended, problem, related: vec![], is_harmless: false },
             })
         })

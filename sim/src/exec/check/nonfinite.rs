@@ -69,7 +69,8 @@ impl Nonfinites {
 
     /// The finding, and how many others came before it.
     pub fn finding(mut self, program: &Program) -> Option<(usize, Finding)> {
-        let outputs = program.symbols.iter().filter(|it| it.role.is_output()).map(|it| it.place());
+        let outputs =
+            program.symbols.iter().filter(|it| it.role.is_returned()).map(|it| program.place(it));
         let outputs: Vec<_> = outputs.collect();
         let reaches = |source| {
             let is_its =

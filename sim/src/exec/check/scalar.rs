@@ -26,7 +26,8 @@ impl Scalars {
             let reads = instr.inputs().filter(|_| !clears).flat_map(|(_, field)| field.registers());
             (reads.fold(0, add), instr.result().into_iter().fold(0, add))
         });
-        Self { uses: uses.collect(), set: 0 }
+        let preset = program.arguments.iter().map(|argument| argument.register);
+        Self { uses: uses.collect(), set: preset.fold(0, add) }
     }
 
     /// Takes note of an instruction. A register is reported once, at its first read.

@@ -48,11 +48,7 @@ impl Extent {
 
     /// Empty until the extent is prepared.
     pub fn bytes(&self) -> &[u8] {
-        match &self.data {
-            Data::Untouched => &[],
-            Data::Shared(bytes) => bytes,
-            Data::Owned(bytes) => bytes,
-        }
+        self.data.bytes()
     }
 
     pub fn take(&mut self) -> Result<Bytes, Cause> {
@@ -66,6 +62,15 @@ impl Extent {
 }
 
 impl Data {
+    /// Empty if it is untouched.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Untouched => &[],
+            Self::Shared(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+
     /// Empty until the extent is prepared for writing.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         match self {

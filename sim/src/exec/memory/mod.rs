@@ -14,7 +14,8 @@ use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
 use tensim_isa::op::Operand;
 use tensim_isa::{Descriptor, Memory, Op, Tensor};
 
-use self::bank::{Bank, Data, Extent};
+pub use self::bank::Data;
+use self::bank::{Bank, Extent};
 use super::Cause;
 use super::copy::copy;
 use super::view::{Bound, Layout, View, ViewMut};
@@ -44,10 +45,9 @@ impl Memories {
         }
     }
 
-    /// Gives a symbol a free range of DRAM as one extent, which starts as `data` or as zeros.
-    pub fn reserve(&mut self, address: usize, len: usize, data: Option<Bytes>) {
+    /// Gives a symbol a free range of DRAM as one extent, which starts as `data`.
+    pub fn reserve(&mut self, address: usize, len: usize, data: Data) {
         if len > 0 {
-            let data = data.map_or(Data::Untouched, Data::Shared);
             self.bank(Memory::Dram).insert(Extent { range: address..address + len, data });
         }
     }
@@ -55,6 +55,22 @@ impl Memories {
     /// Takes what a [reserved](Self::reserve) range holds, without copying it.
     pub fn take(&mut self, address: usize, len: usize) -> Result<Bytes, Cause> {
         if len == 0 { Ok(Bytes::new()) } else { self.bank(Memory::Dram).open(address).take() }
+    }
+
+    /// Swaps `data` with what a [reserved](Self::reserve) range holds.
+    pub fn exchange(&mut self, address: usize, len: usize, data: &mut Data) {
+        if len > 0 {
+            mem::swap(&mut self.bank(Memory::Dram).open(address).data, data);
+        }
+    }
+
+    /// Writes `values`, which have the type and shape of `place`.
+    pub fn copy_in(&mut self, place: &Descriptor, values: &Tensor) -> Result<(), Cause> {
+        if place.is_empty() {
+            return Ok(());
+        }
+        let dense = Descriptor::dense(place.memory, 0, place.dtype, &place.shape);
+        self.write(place, View { layout: &Layout::new(&dense, 0), bytes: values.data() })
     }
 
     /// The one element at `place`.

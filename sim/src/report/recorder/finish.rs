@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tensim_isa::program::Workload;
 use tensim_isa::{DType, Memory, Unit};
 
 use super::{Recorder, layer_name, layer_of};
-use crate::report::bound::bounds;
+use crate::report::bound::{Workload, bounds};
 use crate::report::charge::core_busy;
 use crate::report::critical::CriticalPath;
 use crate::report::format::share;
@@ -30,14 +29,14 @@ impl Recorder<'_> {
         self.macs_by_type.keys().copied().collect()
     }
 
-    /// Ends a run that took `cycles`.
-    pub fn finish(self, cycles: u64) -> Report {
+    /// Ends a run that took `cycles`, with these values of the program's arguments.
+    pub fn finish(self, cycles: u64, arguments: &[i64]) -> Report {
         let (program, machine) = (self.program, self.machine);
-        let by_layer = self.by_layer();
+        let by_layer = self.by_layer(arguments);
         let mut total = Tally::default();
         by_layer.iter().for_each(|layer| total += layer);
 
-        let workload = self.workload();
+        let workload = self.workload(arguments);
         let macs_on = |unit: Unit| self.macs_by_unit[unit as usize];
         let bounds =
             bounds(machine, &workload, macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0);
@@ -88,7 +87,7 @@ impl Recorder<'_> {
     }
 
     /// Each layer's counters, without the MACs that the compiler added to the source's.
-    fn by_layer(&self) -> Vec<Tally> {
+    fn by_layer(&self, arguments: &[i64]) -> Vec<Tally> {
         let program = self.program;
         let mut by_layer = vec![Tally::default(); program.layers.len().max(1)];
         for (pc, tally) in self.by_pc.iter().enumerate() {
@@ -96,8 +95,9 @@ impl Recorder<'_> {
         }
         if program.workload.is_some() {
             for (tally, layer) in by_layer.iter_mut().zip(&program.layers) {
-                tally.matrix_cycles_at_peak *= share(layer.macs, tally.macs).min(1.0);
-                tally.macs = layer.macs;
+                let macs = layer.macs.eval(arguments);
+                tally.matrix_cycles_at_peak *= share(macs, tally.macs).min(1.0);
+                tally.macs = macs;
             }
         }
         by_layer
@@ -119,8 +119,12 @@ impl Recorder<'_> {
         by_layer.iter().enumerate().map(layer).collect()
     }
 
-    fn workload(&self) -> Workload {
-        self.program.workload.clone().unwrap_or_else(|| Workload {
+    fn workload(&self, arguments: &[i64]) -> Workload {
+        let stated = self.program.workload.as_ref().map(|it| Workload {
+            macs: it.macs.iter().map(|(dtype, macs)| (*dtype, macs.eval(arguments))).collect(),
+            bytes: it.bytes.eval(arguments),
+        });
+        stated.unwrap_or_else(|| Workload {
             macs: self.macs_by_type.iter().map(|(&dtype, &macs)| (dtype, macs)).collect(),
             bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes()),
         })

@@ -57,8 +57,9 @@ fn scalar_accesses_are_traffic_too() {
 fn the_compilers_padding_is_not_work() {
     let mut case = Case::new(&gemm("f16", [64; 3]), machine(&[]));
     let live = 64 * 64 * 48;
-    case.program.workload = Some(Workload { macs: vec![(DType::F16, live)], bytes: 0 });
-    case.program.layers[0].macs = live;
+    case.program.workload =
+        Some(Workload { macs: vec![(DType::F16, live.into())], bytes: 0.into() });
+    case.program.layers[0].macs = live.into();
     let report = case.time();
     assert_eq!((report.macs, report.lower_bound_cycles), (live, 192));
     assert_eq!(report.matrix_utilization, 192.0 / report.cycles as f64);

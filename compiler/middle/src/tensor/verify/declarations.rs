@@ -19,6 +19,22 @@ fn problem(program: &Program, id: TensorId) -> Option<String> {
     let tensor = &program.tensors[id];
     let layout = tensor.layout();
     let varying = || tensor.shape.iter().zip(&tensor.strides).filter(|dim| *dim.0 > 1);
+    if let Some(within) = tensor.within() {
+        let Some(host) = program.host_of(id).map(|host| &program.tensors[host]) else {
+            return Some(format!("lies within `{within}`, which is not an output"));
+        };
+        let mut earlier = program.tensors.iter().take_while(|(other, _)| *other != id);
+        if (tensor.dtype, tensor.shape.len()) != (host.dtype, host.shape.len())
+            || tensor.shape.iter().zip(&host.shape).any(|(own, outer)| own > outer)
+        {
+            return Some(format!(
+                "does not fit within `{within}` ({}{:?})",
+                host.dtype, host.shape
+            ));
+        } else if let Some((_, other)) = earlier.find(|(_, other)| other.within() == Some(within)) {
+            return Some(format!("cannot lie within `{within}`, where `{}` does", other.name));
+        }
+    }
     let problem = match tensor.storage {
         _ if tensor.shape.len() != tensor.strides.len() => "needs a stride for each dimension",
         _ if !layout.is_addressable() => "reaches too far",

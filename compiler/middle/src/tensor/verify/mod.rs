@@ -13,7 +13,7 @@ use tensim_isa::{BinaryOp, CompareOp, Machine};
 
 use super::query::error_at;
 use super::search::Context;
-use super::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile};
+use super::{Argument, Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile};
 
 const MAX_ERRORS: usize = 20;
 /// The steps of one search, and the further ones that a program's searches for stray tiles share.
@@ -24,8 +24,17 @@ type Checked = Result<(), String>;
 
 pub fn verify(program: &Program, machine: &Machine) -> Result<(), Vec<Diagnostic>> {
     verify_declarations(program)?;
-    let (context, depths, errors, spare_steps) =
-        (Context::default(), SecondaryMap::new(), vec![], SPARE_STEPS);
+    // A program must be right for all values of its arguments, as if in loops over them.
+    let over = |Argument { var, range }: &Argument| Loop {
+        var: *var,
+        start: range.start.into(),
+        end: range.end.into(),
+        step: 1,
+        body: vec![],
+    };
+    let outermost: Vec<_> = program.arguments.iter().map(over).collect();
+    let context = Context { loops: outermost.iter().collect(), ..Context::default() };
+    let (depths, errors, spare_steps) = (SecondaryMap::new(), vec![], SPARE_STEPS);
     let mut verifier =
         Verifier { program, machine, context, depths, depth: 0, spare_steps, errors };
     verifier.block(&program.body);
@@ -120,6 +129,8 @@ impl<'a> Verifier<'a> {
         let mut along = tile.dims.iter().filter_map(|dim| dim.along);
         if self.depths[root].is_none() && !self.program.is_symbol(root) {
             Err(format!("`{name}` is used where it is not declared"))
+        } else if let Some(host) = self.program.tensors[root].within() {
+            Err(format!("`{name}` lies within `{host}`, and can only be used as a part of that"))
         } else if tile.start.len() != rank || along.any(|along| along.0 >= rank) {
             Err(format!("a tile of `{name}` does not match its {rank} dimensions"))
         } else if tile.dims.len() > tensim_isa::MAX_RANK {

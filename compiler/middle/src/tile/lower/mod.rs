@@ -82,7 +82,9 @@ impl Lowering<'_> {
         }
         let array = &self.source.arrays[id];
         let storage = match (&array.role, self.residents[id]) {
-            (&array::Role::Input { below }, _) => Storage::Symbol(Role::Input { below }),
+            (&array::Role::Input { below }, _) => {
+                Storage::Symbol(Role::Input { below, within: None })
+            }
             (array::Role::Output, _) => {
                 Storage::Symbol(Role::Output { keeps_zeros: self.exposure.zeroed.contains(id) })
             }
@@ -125,5 +127,10 @@ fn describe(layer: &Layer) -> program::Layer {
             sources.push(statement.origin.name.to_string());
         }
     }
-    program::Layer { name: layer.name.clone(), sources, macs }
+    program::Layer {
+        name: layer.name.clone(),
+        sources,
+        macs: macs.into(),
+        kind: program::LayerKind::Other,
+    }
 }
