@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
 use tensim_isa::instr::{Address, Int, Spelling, Target};
-use tensim_isa::program::{Buffer, Named, Origin, Role, Symbol};
+use tensim_isa::program::{Argument, Buffer, LayerKind, Named, Origin, Role, Symbol};
 use tensim_isa::{Descriptor, Instr, Memory, Number, Program, Tensor, row_major};
 
 use crate::syntax::{quote, spell};
@@ -29,6 +29,8 @@ struct Disassembly<'a> {
     /// What a label's number follows. No symbol's name is that and a number.
     label_prefix: String,
     labels: HashMap<Named, String>,
+    /// What the text calls each argument, ready to print.
+    arguments: Vec<String>,
     /// For each layer, how many earlier ones have its name.
     layer_ids: Vec<u64>,
 }
@@ -37,17 +39,26 @@ impl<'a> Disassembly<'a> {
     fn new(program: &'a Program) -> Self {
         let mut label_prefix = String::from("L");
         let labels = labels(program);
+        let mut taken: HashSet<_> = labels.values().cloned().collect();
+        let mut arguments = Vec::new();
+        for Argument { name, .. } in &program.arguments {
+            let mut label = name.clone();
+            while !taken.insert(label.clone()) {
+                label.push('_');
+            }
+            arguments.push(spell(&label).to_string());
+        }
         let is_label = |name: &str, prefix: &str| {
             name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<u32>().is_ok())
         };
-        while labels.values().any(|name| is_label(name, &label_prefix)) {
+        while taken.iter().any(|name| is_label(name, &label_prefix)) {
             label_prefix.push('_');
         }
         let mut seen = HashMap::new();
         let layers = program.layers.iter();
         let layer_ids =
             layers.map(|layer| *seen.entry(&layer.name).and_modify(|id| *id += 1).or_insert(0));
-        Self { program, label_prefix, labels, layer_ids: layer_ids.collect() }
+        Self { program, label_prefix, labels, arguments, layer_ids: layer_ids.collect() }
     }
 
     fn header(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -57,9 +68,14 @@ impl<'a> Disassembly<'a> {
             write!(f, "{memory} = {bytes}, ")?;
         }
         writeln!(f, "matrix = ({})", commas(&needs.matrix_types))?;
+        for (argument, label) in self.program.arguments.iter().zip(&self.arguments) {
+            writeln!(f, "{}", argument_declaration(argument, label))?;
+        }
         if let Some(workload) = workload {
-            write!(f, ".workload bytes = {}", workload.bytes)?;
-            workload.macs.iter().try_for_each(|(dtype, macs)| write!(f, ", {dtype} = {macs}"))?;
+            write!(f, ".workload bytes = {}", workload.bytes.spelled(&self.arguments))?;
+            for (dtype, macs) in &workload.macs {
+                write!(f, ", {dtype} = {}", macs.spelled(&self.arguments))?;
+            }
             writeln!(f)?;
         }
         Ok(())
@@ -118,8 +134,11 @@ impl<'a> Disassembly<'a> {
         for index in layers {
             let layer = &self.program.layers[index];
             f.write_str(&self.layer(index))?;
+            if layer.kind != LayerKind::Other {
+                write!(f, ", kind = {}", layer.kind)?;
+            }
             if !layer.macs.is_zero() {
-                write!(f, ", macs = {}", layer.macs)?;
+                write!(f, ", macs = {}", layer.macs.spelled(&self.arguments))?;
             }
             if !layer.sources.is_empty() {
                 let sources = commas(layer.sources.iter().map(|name| spell(name)));
@@ -214,6 +233,18 @@ fn labels(program: &Program) -> HashMap<Named, String> {
     labels
 }
 
+/// `label` is ready to print.
+fn argument_declaration(Argument { name, range, register }: &Argument, label: &str) -> String {
+    let mut text = format!(".arg    {label}: r{}, below = {}", register.0, range.end);
+    if range.start != 0 {
+        text += &format!(", from = {}", range.start);
+    }
+    if spell(name) != label {
+        text += &format!(", name = {}", spell(name));
+    }
+    text
+}
+
 pub(crate) fn buffer_declaration(Buffer { name, place }: &Buffer, label: &str) -> String {
     let Descriptor { memory, address, dtype, shape, strides } = place;
     let mut text =
@@ -237,7 +268,11 @@ pub(crate) fn declaration(symbol: &Symbol, label: &str) -> String {
         Role::State => ".state",
         Role::Zeroed => ".var",
     };
-    let mut text = format!("{directive:<7} {}: {dtype}{shape:?}, at = {address:#x}", spell(label));
+    let place = match role.within() {
+        Some(output) => format!("within = {}", spell(output)),
+        None => format!("at = {address:#x}"),
+    };
+    let mut text = format!("{directive:<7} {}: {dtype}{shape:?}, {place}", spell(label));
     match role {
         Role::Input { below: Some(below), .. } => text += &format!(", below = {below}"),
         Role::Output { keeps_zeros: true } => text += ", init = 0",

@@ -27,15 +27,39 @@
 //! # Ok::<(), tensim::Error>(())
 //! ```
 //!
+//! A [`Session`] runs a program step by step, and keeps its states in between.
+//!
+//! ```
+//! use tensim::{DType, Inputs, Machine, RunOptions, Session, Source, Tensor};
+//!
+//! let text = "
+//!     arg   past in 0..4
+//!     input row: i32[2]
+//!     state cache: i32[4, 2]
+//!     buffer b: i32[2] in nbin
+//!     loadv  b, row
+//!     storev cache[past], b
+//! ";
+//! let machine = Machine::default();
+//! let source = Source::from_text("append.tir", text, &Default::default())?;
+//! let mut session = Session::new(&source.compile(&machine, &Default::default())?, &machine);
+//! for (past, row) in [(0, [1., 2.]), (1, [3., 4.])] {
+//!     let inputs = Inputs::new().tensor("row", Tensor::from_f64(DType::I32, &[2], &row)?);
+//!     session.run(&inputs, &RunOptions::default().argument("past", past))?;
+//! }
+//! assert_eq!(session.state("cache")?.to_f64(), [1., 2., 3., 4., 0., 0., 0., 0.]);
+//! # Ok::<(), tensim::Error>(())
+//! ```
+//!
 //! Work is spread over the current rayon thread pool. No result depends on it.
 
 #[doc(inline)]
 pub use tensim_command::command;
 #[doc(inline)]
 pub use tensim_library::{
-    Check, CompileOptions, DType, Declaration, Diagnostic, Distribution, Error, ErrorKind,
-    ImportOptions, Inputs, Machine, Plan, Precision, Program, Report, Result, Run, RunOptions,
-    Source, Tensor, TuneOptions, Tuning,
+    Argument, Check, CompileOptions, DType, Declaration, Diagnostic, Distribution, Error,
+    ErrorKind, ImportOptions, Inputs, Machine, Plan, Precision, Program, Report, Result, Run,
+    RunOptions, Session, Source, Tensor, TuneOptions, Tuning,
 };
 // For the Python package and the project's own tests, and promised to nobody.
 #[doc(hidden)]

@@ -98,7 +98,19 @@ impl Formula {
 
     /// Says why a program with this many arguments cannot hold it, if it cannot.
     pub fn validate(&self, arguments: usize) -> Result<(), String> {
+        if self.terms.is_empty() && self.constant < 0 {
+            return Err(format!("a count must be at least 0, not {}", self.constant));
+        }
         self.validate_within(arguments, Self::MAX_DEPTH)
+    }
+
+    /// How deeply it nests products, quotients, `min` and `max`.
+    pub fn depth(&self) -> usize {
+        let depth = |(term, _): &(Term, i128)| match term {
+            Term::Argument(_) => 0,
+            Term::Binary(_, x) => 1 + x[0].depth().max(x[1].depth()),
+        };
+        self.terms.iter().map(depth).max().unwrap_or(0)
     }
 
     fn validate_within(&self, arguments: usize, depth: usize) -> Result<(), String> {

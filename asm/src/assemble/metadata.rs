@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use tensim_diag::Span;
-use tensim_isa::program::{Layer, Needs, Origin, Workload};
+use tensim_isa::program::{Layer, LayerKind, Needs, Origin, Workload};
 use tensim_isa::{DType, Memory};
 
 use super::{Assembler, operand};
-use crate::errors::{Result, fail};
+use crate::errors::{Result, error, fail};
 use crate::syntax::{Argument, ExprId, ExprKind, Key, Statement};
 
 #[derive(Default)]
@@ -85,21 +85,30 @@ impl Assembler<'_> {
 
     pub(super) fn layer(&mut self, statement: &Statement, item: usize) -> Result<()> {
         let Statement { head, arguments } = statement;
-        let ([name], [macs, sources, id]) =
-            self.operands(*head, arguments, ["name"], ["macs", "sources", "id"])?;
+        let ([name], [macs, sources, id, kind]) =
+            self.operands(*head, arguments, ["name"], ["macs", "sources", "id", "kind"])?;
         let key = (self.name(name, item)?.into_owned(), self.optional(id, item)?.unwrap_or(0));
-        if let Some(detail) = macs.or(sources).filter(|_| self.metadata.layers.contains_key(&key)) {
+        if let Some(detail) =
+            macs.or(sources).or(kind).filter(|_| self.metadata.layers.contains_key(&key))
+        {
             return fail(self.eval.span(detail), "only a layer's first `.layer` may describe it");
         }
         let sources = sources.map_or(Vec::new(), |sources| self.items(sources));
         let sources = sources.into_iter().map(|source| Ok(self.name(source, item)?.into_owned()));
         let sources = sources.collect::<Result<_>>()?;
-        let macs = self.optional(macs, item)?.unwrap_or(0);
-        self.enter_layer(
-            Layer { name: key.0, sources, macs: macs.into(), ..Layer::default() },
-            key.1,
-        );
+        let macs = macs.map(|macs| self.count(macs, item)).transpose()?.unwrap_or_default();
+        let kind = kind.map(|kind| self.layer_kind(kind, item)).transpose()?.unwrap_or_default();
+        self.enter_layer(Layer { name: key.0, sources, macs, kind }, key.1);
         Ok(())
+    }
+
+    fn layer_kind(&self, expr: ExprId, item: usize) -> Result<LayerKind> {
+        let word = self.name(expr, item)?;
+        LayerKind::from_name(&word).ok_or_else(|| {
+            let known = LayerKind::ALL.map(LayerKind::name);
+            let unknown = error(self.eval.span(expr), format!("unknown kind of layer `{word}`"));
+            unknown.help(format!("the kinds are {}", known.join(", "))).into()
+        })
     }
 
     pub(super) fn needs(&mut self, statement: &Statement, item: usize) -> Result<()> {
@@ -127,9 +136,9 @@ impl Assembler<'_> {
     pub(super) fn workload(&mut self, statement: &Statement, item: usize) -> Result<()> {
         let (first, rest) = statement.arguments.split_at(statement.arguments.len().min(1));
         let ([bytes], []) = self.operands(statement.head, first, ["bytes"], [])?;
-        let bytes = self.unsigned(bytes, item)?.into();
+        let bytes = self.count(bytes, item)?;
         let macs = rest.iter().map(|&Argument { key, value }| match key {
-            Key::Named(dtype) => Ok((self.dtype(dtype, item)?, self.unsigned(value, item)?.into())),
+            Key::Named(dtype) => Ok((self.dtype(dtype, item)?, self.count(value, item)?)),
             _ => fail(self.eval.span(value), "expected `TYPE = MACS`"),
         });
         let macs = macs.collect::<Result<_>>()?;

@@ -1,6 +1,7 @@
 //! Builds a program from expanded lines, in three passes: define every name, place the tensors,
 //! then assemble instructions and the remaining directives in order.
 
+mod arguments;
 mod assert;
 mod data;
 mod metadata;
@@ -23,8 +24,9 @@ use crate::eval::Evaluator;
 use crate::expand::{self, Role};
 use crate::syntax::{Argument, ExprId, Statement};
 
-const DIRECTIVES: [&str; 24] = [
+const DIRECTIVES: [&str; 26] = [
     ".absent",
+    ".arg",
     ".assert",
     ".buffer",
     ".const",
@@ -46,6 +48,7 @@ const DIRECTIVES: [&str; 24] = [
     ".needs",
     ".output",
     ".rept",
+    ".state",
     ".var",
     ".workload",
 ];
@@ -85,6 +88,7 @@ pub fn assemble(
         statements: Vec::new(),
         length: 0,
         tensors: Vec::new(),
+        arguments: Vec::new(),
         data: data::Data::default(),
         metadata: metadata::Metadata::new(&sources.get(file).name),
     };
@@ -107,6 +111,8 @@ struct Assembler<'a> {
     length: usize,
     /// In the order of their items.
     tensors: Vec<Declaration>,
+    /// The items that are `.arg`.
+    arguments: Vec<usize>,
     data: data::Data,
     metadata: metadata::Metadata,
 }
@@ -116,6 +122,7 @@ impl<'a> Assembler<'a> {
     fn run(mut self) -> std::result::Result<(Program, Vec<usize>, Vec<PathBuf>), Vec<Diagnostic>> {
         let constants = self.define_names();
         self.place_tensors();
+        self.declare_arguments();
         for (definition, span) in constants {
             // An unused constant is checked too; `force` reports what is wrong with it.
             self.eval.force(definition, span).ok();
@@ -175,7 +182,7 @@ impl<'a> Assembler<'a> {
 
     fn directive(&mut self, statement: &Statement, item: usize) -> Result<()> {
         match self.eval.text(statement.head) {
-            ".equ" => Ok(()),
+            ".equ" | ".arg" => Ok(()),
             ".data" | ".hex" | ".incbin" => self.data(statement, item),
             ".assert" => self.assert(statement, item),
             ".loc" => self.loc(statement, item),

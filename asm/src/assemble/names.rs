@@ -1,4 +1,4 @@
-//! The first pass: defines labels, constants, macro parameters and tensors, evaluating nothing.
+//! The first pass: defines labels, constants, macro parameters, arguments and tensors, evaluating nothing.
 
 use tensim_diag::{Diagnostic, Span};
 
@@ -60,6 +60,14 @@ impl Assembler<'_> {
                 let definition = self.define_local(name, item, Meaning::Lazy(value, item))?;
                 return Ok(Some(Constant { definition, name, item }));
             }
+            // An argument is the program's own, so its name is global even inside a macro.
+            (".arg", _, Some((Key::Declared(name), register))) => {
+                let word = unquote(self.eval.text(name));
+                self.eval.define(None, word, name, Meaning::Lazy(register, item))?;
+                self.arguments.push(item);
+                return Ok(None);
+            }
+            (".arg", ..) => Some("NAME: REGISTER, below = END"),
             (_, Some(kind), Some((Key::Declared(name), _))) => {
                 return self.declare_tensor(kind, name, item).map(|()| None);
             }

@@ -23,6 +23,7 @@ pub fn kind(directive: &str) -> Option<Kind> {
         ".input" => Role::INPUT,
         ".output" => Role::Output { keeps_zeros: false },
         ".const" | ".absent" => Role::Constant(None),
+        ".state" => Role::State,
         ".var" => Role::Zeroed,
         ".buffer" => return Some(Kind::Buffer),
         _ => return None,
@@ -56,7 +57,7 @@ impl Assembler<'_> {
     }
 
     pub(super) fn place_tensors(&mut self) {
-        let mut ends = Ends::default();
+        let (mut ends, mut guests) = (Ends::default(), Vec::new());
         for (index, declaration) in self.tensors.clone().into_iter().enumerate() {
             let placed = match &declaration.kind {
                 Kind::Symbol(role) => self.symbol(&declaration, role, &ends),
@@ -67,11 +68,26 @@ impl Assembler<'_> {
                 self.eval.redefine(declaration.definition, Meaning::Failed);
                 continue;
             };
+            self.tensors[index].placed = placed;
+            if let Some(Named::Symbol(symbol)) = placed
+                && self.program.symbols[symbol as usize].role.within().is_some()
+            {
+                guests.push((declaration.definition, symbol));
+                continue;
+            }
             let end = &mut ends[place.memory as usize];
             *end = place.span().end.max(place.address).max(*end);
             let address = Term { value: Value::Int(place.address.into()), anchor: placed };
             self.eval.redefine(declaration.definition, Meaning::Known(address));
-            self.tensors[index].placed = placed;
+        }
+        // An input may come before the output that it lies within. Validation finds one without any.
+        for (definition, index) in guests {
+            let guest = &self.program.symbols[index as usize];
+            let address = self.program.host_of(guest).unwrap_or(guest).address;
+            self.program.symbols[index as usize].address = address;
+            let term =
+                Term { value: Value::Int(address.into()), anchor: Some(Named::Symbol(index)) };
+            self.eval.redefine(definition, Meaning::Known(term));
         }
     }
 
@@ -79,16 +95,21 @@ impl Assembler<'_> {
         let &Declaration { item, name, .. } = declaration;
         let Statement { head, arguments } = self.eval.source.statement(item);
         let (dtype, shape) = self.tensor_type(arguments[0].value, item)?;
-        let ([], [at, below, known_as, init]) =
-            self.operands(*head, &arguments[1..], [], ["at", "below", "name", "init"])?;
+        let ([], [at, below, known_as, init, within]) =
+            self.operands(*head, &arguments[1..], [], ["at", "below", "name", "init", "within"])?;
+        if let Some(stray) = within.filter(|_| !role.is_input()) {
+            return fail(self.eval.span(stray), "only an input takes `within`");
+        }
+        if let Some(at) = at.filter(|_| within.is_some()) {
+            return fail(self.eval.span(at), "an input within an output has that one's address");
+        }
+        let within = within.map(|output| self.name(output, item).map(String::from)).transpose()?;
         if let Some(stray) = known_as.or(init).filter(|_| !role.is_output()) {
             let key = if known_as.is_some() { "name" } else { "init" };
             return fail(self.eval.span(stray), format!("only an output takes `{key}`"));
         }
         let role = match (role, below, init) {
-            (Role::Input { .. }, ..) => {
-                Role::Input { below: self.optional(below, item)?, within: None }
-            }
+            (Role::Input { .. }, ..) => Role::Input { below: self.optional(below, item)?, within },
             (_, Some(below), _) => {
                 return fail(self.eval.span(below), "only an input takes `below`");
             }

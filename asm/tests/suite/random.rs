@@ -4,8 +4,10 @@ use fastrand::Rng;
 use tensim_isa::instr::{
     Address, Field, FieldKind, Int, Reg, Row, Source, TABLE, TReg, Target, Value,
 };
-use tensim_isa::program::{Buffer, Layer, Needs, Origin, Role, Symbol, Workload};
-use tensim_isa::{DType, Descriptor, Instr, Memory, Number, Program, Round};
+use tensim_isa::program::{
+    Argument, Buffer, Layer, LayerKind, Needs, Origin, Role, Symbol, Workload,
+};
+use tensim_isa::{DType, Descriptor, Formula, Instr, Memory, Number, Program, Round};
 
 const NAMES: [&str; 12] =
     ["x", "", "r1", "inf", "f16", "sb", "L0", "L_1", "a.b::c", "\"; \\", "é\r\n\0", "\\u{41}"];
@@ -15,7 +17,9 @@ pub struct Random(pub Rng);
 impl Random {
     pub fn program(&mut self) -> Program {
         let files = self.names(1);
-        let layers: Vec<_> = (0..self.0.usize(1..6)).map(|_| self.layer()).collect();
+        let arguments = self.arguments();
+        let count = arguments.len();
+        let layers: Vec<_> = (0..self.0.usize(1..6)).map(|_| self.layer(count)).collect();
         let origins = TABLE.iter().map(|_| Origin {
             file: self.0.u32(..files.len() as u32),
             line: self.integer() as u32,
@@ -28,8 +32,8 @@ impl Random {
             matrix_types: DType::ALL.into_iter().filter(|_| self.0.bool()).collect(),
         };
         let macs =
-            (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.0.u64(..).into())).collect();
-        let workload = self.0.bool().then(|| Workload { macs, bytes: self.0.u64(..).into() });
+            (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.count(count))).collect();
+        let workload = self.0.bool().then(|| Workload { macs, bytes: self.count(count) });
         let code = TABLE.iter().map(|row| self.instr(row)).collect();
         let (symbols, anchors) = (self.symbols(), Default::default());
         let buffers = (0..self.0.u8(..12)).map(|_| self.buffer()).collect();
@@ -43,7 +47,7 @@ impl Random {
             anchors,
             needs,
             workload,
-            arguments: vec![],
+            arguments,
         };
         for (index, instr) in program.code.iter().enumerate() {
             let fits = |&it: &_| instr.takes_anchor(it, program.find(it).unwrap().1.memory);
@@ -72,12 +76,45 @@ impl Random {
         names.split_off(self.0.usize(..=NAMES.len() - at_least))
     }
 
-    fn layer(&mut self) -> Layer {
+    fn arguments(&mut self) -> Vec<Argument> {
+        let argument = |(name, index): (String, u8)| {
+            let start = self.0.i64(-2..3);
+            let register = Reg(3 * index + self.0.u8(..3));
+            Argument { name, range: start..self.0.i64(start + 1..), register }
+        };
+        let names = NAMES.map(String::from).into_iter().filter(|name| name.len() % 2 == 1);
+        names.zip(0..4).map(argument).collect()
+    }
+
+    fn count(&mut self, arguments: usize) -> Formula {
+        let formula = self.formula(arguments, 4);
+        formula.constant().map_or(formula, |_| self.0.u64(..).into())
+    }
+
+    fn formula(&mut self, arguments: usize, depth: u32) -> Formula {
+        if depth == 0 || self.0.u8(..5) == 0 {
+            return match self.0.usize(..=arguments) {
+                0 => Formula::signed(self.0.i64(-9..99)),
+                index => Formula::argument(index - 1),
+            };
+        }
+        let [a, b] = [(); 2].map(|()| self.formula(arguments, depth - 1));
+        match self.0.u8(..6) {
+            0 => a + b,
+            1 => a - b,
+            2 => a * b,
+            3 => a / b,
+            4 => a.at_most(b),
+            _ => a.at_least(b),
+        }
+    }
+
+    fn layer(&mut self, arguments: usize) -> Layer {
         Layer {
             name: self.pick(&NAMES).into(),
             sources: self.names(0),
-            macs: (self.integer() as u64).into(),
-            ..Layer::default()
+            macs: self.count(arguments),
+            kind: self.pick(&LayerKind::ALL),
         }
     }
 
@@ -94,12 +131,21 @@ impl Random {
                 1 => Role::Output { keeps_zeros: self.0.bool() },
                 2 => Role::Zeroed,
                 3 => Role::Constant(None),
+                4 => Role::State,
                 _ => Role::Constant(Some(data)),
             };
             end += symbol.bytes().next_multiple_of(8);
             symbol
         });
         let mut symbols: Vec<_> = symbols.collect();
+        // Some outputs hold an input, which may have their name.
+        let hosts = Vec::from_iter(symbols.iter().filter(|it| it.role.is_output()).cloned());
+        for mut guest in hosts.into_iter().step_by(2) {
+            let below = self.0.bool().then_some(5);
+            guest.role = Role::Input { below, within: Some(guest.name.clone()) };
+            guest.shape.iter_mut().for_each(|len| *len = self.0.u64(..=*len));
+            symbols.push(guest);
+        }
         self.0.shuffle(&mut symbols);
         symbols
     }

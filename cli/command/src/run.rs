@@ -1,5 +1,6 @@
 //! `tensim run`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ Examples:
   tensim run dense.arr --set nbin.size=64KiB --profile
   tensim run dense.arr --in inputs.npz --out outputs.npz --check
   tensim run dense.arr --in w=model.safetensors:fc1.weight --random 1
+  tensim run decode.arr --arg past=700 --in cache=before.npy --random 1 --out after.npz
   tensim run kernel.tasm --oracle kernel.arr --rtol 1e-3
   tensim run kernel.tasm --print 't4@47#3' --watch 'acc[0,0]'
   tensim run model.onnx -D batch_size=1 --timing-only --html report.html
@@ -47,7 +49,7 @@ pub struct RunCommand {
     explain: bool,
     #[command(flatten)]
     run: RunFlags,
-    /// Write all outputs by name, as .npz or .safetensors; or the only one as .npy
+    /// Write all outputs and states by name, as .npz or .safetensors; or the only output as .npy
     #[arg(long, value_name = "FILE", conflicts_with = "timing_only")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -122,8 +124,9 @@ impl RunCommand {
         options.record = to.html.is_some();
         let source = if options.timing_only { source.without_weights() } else { source };
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
+        program.check_arguments(&options.arguments)?;
         if let Some(tensors) = &to.tensors {
-            tensors.check(program.outputs().map(|output| output.name))?;
+            tensors.check(saved(&program, tensors).into_iter())?;
         }
         if self.explain {
             to.text.write(program.text(Text::Explain)? + "\n")?;
@@ -249,9 +252,8 @@ impl RunCommand {
 
     fn present(&self, program: &Program, run: &Run, to: &Destinations) -> Result<()> {
         if let Some(tensors) = &to.tensors {
-            let outputs: Vec<_> =
-                run.outputs.iter().map(|(name, tensor)| (name.as_str(), &tensor.0)).collect();
-            tensors.write(&outputs)?;
+            let saved = saved(program, tensors).into_iter();
+            tensors.write(&Vec::from_iter(saved.map(|name| (name, &run.outputs[name].0))))?;
         }
         if let Some(json) = &to.json {
             json.write(run.report.to_json())?;
@@ -266,6 +268,12 @@ impl RunCommand {
         }
         to.text.write(text)
     }
+}
+
+/// What `--out` writes, by name. A file of one tensor takes the output, and leaves the states out.
+fn saved<'a>(program: &'a Program, file: &TensorWriter) -> BTreeSet<&'a str> {
+    let has_room = file.holds_several() || program.outputs().next().is_none();
+    program.outputs().chain(program.states().filter(|_| has_room)).map(|it| it.name).collect()
 }
 
 fn advance(bar: &Progress, progress: tensim_sim::Progress) {

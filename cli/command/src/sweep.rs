@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use tensim_flags::{CompileFlags, MachineFlags, given_inputs};
+use tensim_flags::{ArgumentFlags, CompileFlags, MachineFlags, given_inputs};
 use tensim_library::{Result, RunOptions};
 use tensim_output::{Contents, Destination};
 use tensim_sweep::{Spec, Sweep, Table, Workload, journal_of};
@@ -29,7 +29,7 @@ pub struct SweepCommand {
     /// The workloads: anything that `tensim run` takes
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The values of a machine key, a -D name or `precision`; every combination is a point
+    /// The values of a machine key, a -D name, an argument or `precision`; every combination is a point
     #[arg(long, required = true, value_name = "KEY=V1,V2")]
     vary: Vec<String>,
     /// Write a row for each point, and keep FILE.journal to resume from
@@ -44,6 +44,8 @@ pub struct SweepCommand {
     /// Tensors that decide a model's shapes, as for `tensim run`
     #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
     inputs: Vec<String>,
+    #[command(flatten)]
+    arguments: ArgumentFlags,
     /// Count a point as infeasible after this many instructions
     #[arg(long, value_name = "N", default_value_t = RunOptions::default().max_instructions)]
     max_instructions: u64,
@@ -83,6 +85,7 @@ impl SweepCommand {
         let here = Path::new("");
         let workload = |path: &PathBuf| Workload { path: path.clone(), text: None };
         let mut run = RunOptions::default();
+        run.arguments.clone_from(&self.arguments.values);
         run.max_instructions = self.max_instructions;
         Ok(Spec {
             workloads: self.files.iter().map(workload).collect(),

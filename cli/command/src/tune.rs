@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Args, ValueEnum};
-use tensim_flags::{ImportFlags, InputFlags, MachineFlags, one_of, precision};
+use tensim_flags::{ArgumentFlags, ImportFlags, InputFlags, MachineFlags, one_of, precision};
 use tensim_library::{Distribution, Error, Precision, Result, Source, TuneOptions};
 use tensim_output::{Contents, Destination};
 
@@ -47,6 +47,8 @@ pub struct Tune {
     import: ImportFlags,
     #[command(flatten)]
     inputs: InputFlags,
+    #[command(flatten)]
+    arguments: ArgumentFlags,
     /// Where random floats come from [default: signed, or unit for points]
     #[arg(long, value_parser = distribution())]
     distribution: Option<Distribution>,
@@ -142,6 +144,7 @@ impl Tune {
             _ => return Err(Error::input("give either `--max-error E` or `--method points`")),
         };
         options.distribution = self.distribution.unwrap_or(options.distribution);
+        options.arguments.clone_from(&self.arguments.values);
         Ok(options)
     }
 }

@@ -168,7 +168,7 @@ impl CompileFlags {
 
 #[derive(Args, Clone, Debug)]
 pub struct InputFlags {
-    /// Inputs by name from a .npz, .safetensors or .index.json FILE; or one input, also from a .npy or .pb
+    /// Inputs and states by name from a .npz, .safetensors or .index.json FILE; or one input, also from a .npy or .pb
     #[arg(long = "in", value_name = "FILE|NAME=FILE[:KEY]")]
     inputs: Vec<String>,
     /// Fill the inputs that are not given with random values [default without --in: 0]
@@ -192,10 +192,27 @@ impl InputFlags {
 }
 
 #[derive(Args, Clone, Debug)]
+pub struct ArgumentFlags {
+    /// Give one of the program's arguments its value for this run, as in past=700
+    #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = argument)]
+    pub values: Vec<(String, i64)>,
+}
+
+fn argument(text: &str) -> Result<(String, i64), String> {
+    let (name, value) = text.rsplit_once('=').ok_or("expected NAME=VALUE, as in past=700")?;
+    match value.trim().parse() {
+        Ok(value) => Ok((name.trim().into(), value)),
+        Err(_) => Err(format!("`{value}` is not a whole number of 64 bits")),
+    }
+}
+
+#[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Simulation")]
 pub struct RunFlags {
     #[command(flatten)]
     pub inputs: InputFlags,
+    #[command(flatten)]
+    arguments: ArgumentFlags,
     /// Count the same cycles without computing values
     #[arg(long)]
     pub timing_only: bool,
@@ -220,6 +237,7 @@ impl RunFlags {
             || self.inputs.are_given();
         let mut options = RunOptions::default();
         options.timing_only = self.timing_only || !values;
+        options.arguments.clone_from(&self.arguments.values);
         options.check = self.check;
         options.allow.clone_from(&self.allow);
         options.max_instructions = self.max_instructions;

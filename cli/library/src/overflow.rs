@@ -22,6 +22,7 @@ impl Program {
         found: Overflows,
         machine: &Machine,
         values: &[NamedTensor],
+        arguments: &[(String, i64)],
     ) -> Result<Option<Diagnostic>> {
         let lost =
             found.infinity.filter(|it| Format::of(it.dtype).is_some_and(|it| !it.has_infinity()));
@@ -37,7 +38,7 @@ impl Program {
             (Some(lowered), _) => {
                 let sign = found.narrowing.or(found.infinity).or(found.product);
                 if sign.is_some() || self.check_constants().is_err() {
-                    self.check_products(lowered, machine, values)?;
+                    self.check_products(lowered, machine, values, arguments)?;
                 }
             }
         }
@@ -69,11 +70,14 @@ impl Program {
         lowered: &Lowered,
         machine: &Machine,
         values: &[NamedTensor],
+        arguments: &[(String, i64)],
     ) -> Result<()> {
         let peaks = Peaks::of(self.source.array()?, &lowered.plan.0);
         let probe = self.source.follow(&peaks.program, &lowered.plan)?;
         let probe = self.source.compile_variant(&probe, machine, &Options::default())?;
-        self.refuse(peaks.overflows(&probe.measure(machine, values)?.outputs, &lowered.plan.0))
+        self.refuse(
+            peaks.overflows(&probe.measure(machine, values, arguments)?.outputs, &lowered.plan.0),
+        )
     }
 
     fn refuse(&self, errors: Vec<Raw>) -> Result<()> {

@@ -146,13 +146,21 @@ pub struct Program {
     pub(crate) recipe: Option<Arc<(Machine, CompileOptions)>>,
 }
 
-/// An input or an output of a program.
+/// An input, an output or a state of a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Declaration<'a> {
     pub name: &'a str,
     pub dtype: DType,
     pub shape: &'a [u64],
+}
+
+/// A whole number that each run of a program [chooses](crate::RunOptions::arguments).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Argument<'a> {
+    pub name: &'a str,
+    pub range: Range<i64>,
 }
 
 /// The texts that show a program, or how it came about.
@@ -178,11 +186,20 @@ impl Program {
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = Declaration<'_>> {
-        self.declarations(|role| matches!(role, Role::Input { .. }))
+        self.declarations(Role::is_input)
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = Declaration<'_>> {
         self.declarations(Role::is_output)
+    }
+
+    /// What it reads and writes in place, and a [`Session`](crate::Session) keeps between runs.
+    pub fn states(&self) -> impl Iterator<Item = Declaration<'_>> {
+        self.declarations(|role| *role == Role::State)
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+        self.code().arguments.iter().map(|it| Argument { name: &it.name, range: it.range.clone() })
     }
 
     /// The contents of its `.tbin` file.
@@ -200,8 +217,17 @@ impl Program {
         self.text(Text::Schedule)
     }
 
+    /// This program, with the values that `offers` give for any of its initialisers.
+    pub(crate) fn with_all_initializers(&self, offers: &Offers) -> Result<Self> {
+        let mut program = self.clone();
+        while let Some(recompiled) = program.with_initializers(offers)? {
+            program = recompiled;
+        }
+        Ok(program)
+    }
+
     /// This program compiled again, if `offers` give other values than its initialisers have.
-    pub(crate) fn with_initializers(&self, offers: &Offers) -> Result<Option<Self>> {
+    fn with_initializers(&self, offers: &Offers) -> Result<Option<Self>> {
         let Some((machine, options)) = self.recipe.as_deref() else { return Ok(None) };
         let replacements = self.source.0.built_in.replacements(offers)?;
         replacements.map(|it| self.source.reimport(it)?.compile(machine, options)).transpose()

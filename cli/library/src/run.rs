@@ -7,17 +7,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_compiler::array::interpret;
 use tensim_compiler::precision::tune::Measured;
-use tensim_sim::exec::{self, Cause, Check, Fault, Refusal};
+use tensim_isa::program::ArgumentError;
+use tensim_sim::exec::{self, Cause, Check, Fault, Refusal, States};
 
 use crate::html::RunContext;
 use crate::source::Content;
 use crate::tensor::mismatch;
+use crate::text::list;
 use crate::{Diagnostic, Error, ErrorKind, Inputs, Machine, Program, Report, Result, Tensor};
 
 /// How a program is run. The default computes values, without checks.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RunOptions {
+    /// A value for each of the program's [arguments](Program::arguments), by name.
+    pub arguments: Vec<(String, i64)>,
     /// Count the same cycles without reading values or computing outputs.
     pub timing_only: bool,
     /// Make every [`Check`] and, if the program was compiled here, look for outputs that differ
@@ -37,6 +41,7 @@ pub struct RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         Self {
+            arguments: vec![],
             timing_only: false,
             check: false,
             allow: vec![],
@@ -47,12 +52,22 @@ impl Default for RunOptions {
     }
 }
 
+impl RunOptions {
+    /// Gives an argument a value, in place of any that it had.
+    pub fn argument(mut self, name: &str, value: i64) -> Self {
+        self.arguments.retain(|(other, _)| other != name);
+        self.arguments.push((name.into(), value));
+        self
+    }
+}
+
 /// What came of running a program.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Run {
     pub report: Report,
-    /// By name. There are none after a run for timing only.
+    /// By name, with the states unless a [`Session`](crate::Session) keeps them. There are none
+    /// after a run for timing only.
     pub outputs: BTreeMap<String, Tensor>,
     /// What [`RunOptions::check`] found wrong.
     pub findings: Vec<Diagnostic>,
@@ -61,7 +76,8 @@ pub struct Run {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// The simulator's options, of which [`RunOptions`] sets the limit, the check and the tracks.
+/// The simulator's options, of which [`RunOptions`] sets the arguments, the limit, the check and
+/// the tracks.
 pub type Views<'a> = tensim_sim::Options<'a>;
 
 /// An input by name.
@@ -72,17 +88,44 @@ impl Program {
     /// initialisers, the model is first compiled again with them.
     pub fn run(&self, machine: &Machine, inputs: &Inputs, options: &RunOptions) -> Result<Run> {
         let offers = inputs.open()?;
-        let mut program = self.clone();
-        while let Some(recompiled) = program.with_initializers(&offers)? {
-            program = recompiled;
-        }
+        let program = self.with_all_initializers(&offers)?;
         let values = offers.values(&program, options)?;
+        program.run_cancellably(machine, values.as_deref(), None, options)
+    }
+
+    pub(crate) fn run_cancellably(
+        &self,
+        machine: &Machine,
+        values: Option<&[NamedTensor]>,
+        states: Option<&mut States>,
+        options: &RunOptions,
+    ) -> Result<Run> {
         let progress = &mut |_| match &options.cancel {
             Some(cancel) if cancel.load(Ordering::Relaxed) => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         };
-        let views = Views { progress: Some(progress), ..Views::default() };
-        program.run_with(machine, values.as_deref(), options, views)
+        let views = Views { states, progress: Some(progress), ..Views::default() };
+        self.run_with(machine, values, options, views)
+    }
+
+    /// Refuses a missing, unknown or repeated argument, and one outside its range.
+    #[doc(hidden)]
+    pub fn check_arguments(&self, given: &[(String, i64)]) -> Result<()> {
+        let Err(cause) = self.code().argument_values(given) else { return Ok(()) };
+        let message = format!("cannot run {}: {cause}", self.source.0.name);
+        let error = tensim_diag::Diagnostic::error(message);
+        Err(Error::unlocated(match &cause {
+            ArgumentError::Missing { name, range } => {
+                error.help(format!("give it a value, as in `--arg {name}={}`", range.end - 1))
+            }
+            ArgumentError::Unknown { known, .. } if known.is_empty() => {
+                error.help("it has no arguments; `-D` sets a value that is fixed when compiling")
+            }
+            ArgumentError::Unknown { name, known } => error
+                .suggest(name, known.iter().map(String::as_str))
+                .help(format!("its arguments are {}", list(known))),
+            ArgumentError::Repeated(_) | ArgumentError::OutOfRange { .. } => error,
+        }))
     }
 
     #[doc(hidden)]
@@ -90,16 +133,24 @@ impl Program {
         &'a self,
         machine: &'a Machine,
         values: Option<&'a [NamedTensor]>,
-        options: &RunOptions,
+        options: &'a RunOptions,
         views: Views<'a>,
     ) -> Result<Run> {
-        let &RunOptions { max_instructions: limit, check, record, .. } = options;
+        let &RunOptions { ref arguments, max_instructions: limit, check, record, .. } = options;
+        self.check_arguments(arguments)?;
         let shows_profile = views.profile;
-        let views =
-            Views { limit, check, tracks: record, profile: shows_profile || record, ..views };
+        let views = Views {
+            arguments,
+            limit,
+            check,
+            tracks: record,
+            profile: shows_profile || record,
+            ..views
+        };
         let mut run = tensim_sim::simulate(self.code(), &machine.inner, values, views)
             .map_err(|error| self.explain(error, &options.allow))?;
-        let overflow = values.map(|values| self.judge_overflows(run.overflows, machine, values));
+        let overflow =
+            values.map(|values| self.judge_overflows(run.overflows, machine, values, arguments));
         let overflow = overflow.transpose()?.flatten();
         run.report.overrides = machine.overrides.clone();
         let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());
@@ -119,8 +170,14 @@ impl Program {
     }
 
     /// A plain run, in which an overflow is no error.
-    pub(crate) fn measure(&self, machine: &Machine, values: &[NamedTensor]) -> Result<Measured> {
-        let run = tensim_sim::simulate(self.code(), &machine.inner, Some(values), Views::default());
+    pub(crate) fn measure(
+        &self,
+        machine: &Machine,
+        values: &[NamedTensor],
+        arguments: &[(String, i64)],
+    ) -> Result<Measured> {
+        let views = Views { arguments, ..Views::default() };
+        let run = tensim_sim::simulate(self.code(), &machine.inner, Some(values), views);
         let run = run.map_err(|error| self.explain(error, &[]))?;
         let (outputs, overflowed) = (run.outputs.into_iter().collect(), run.overflows.narrowing);
         Ok(Measured { outputs, cycles: run.report.cycles, overflowed: overflowed.is_some() })

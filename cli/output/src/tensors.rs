@@ -20,6 +20,10 @@ impl TensorWriter {
         Ok(Self { destination: Destination::of(Contents::Tensors, path)?, encode })
     }
 
+    pub fn holds_several(&self) -> bool {
+        self.check(["a", "b"].into_iter()).is_ok()
+    }
+
     /// Finds out early whether the format can hold tensors with these names.
     pub fn check<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
         let sample = Tensor::new(DType::U8, vec![], vec![0]).expect("a u8 is one byte");

@@ -32,7 +32,18 @@ pub(super) enum Target {
     Precision,
 }
 
+/// A value of the argument `name`.
+pub(super) fn whole_number(name: &str, text: &str) -> Result<i64> {
+    text.parse()
+        .map_err(|_| refuse(name, format!("it is an argument, and `{text}` is no whole number")))
+}
+
 impl Axis {
+    /// Whether it varies `name`, which is a `-D` name or an argument.
+    pub(super) fn defines(&self, name: &str) -> bool {
+        matches!(&self.target, Target::Define(own) if own == name)
+    }
+
     /// Takes `values` literally: lists and ranges are for [`str::parse`].
     pub fn new(key: &str, mut values: Vec<String>) -> Result<Self> {
         let is_machine_key =

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use tensim_diag::nearest;
 use tensim_isa::machine::DECIDING_KEYS;
-use tensim_library::{Diagnostic, Error, Result};
+use tensim_library::{Argument, Diagnostic, Error, Result};
 
-use super::axis::{Axis, PRECISION, Target, refuse};
+use super::axis::{Axis, PRECISION, Target, refuse, whole_number};
 use super::workload::Import;
 use super::{MAX_POINTS, Point, Spec, Sweep};
 
@@ -78,6 +78,7 @@ pub(super) fn workloads(sweep: &Sweep) -> Result<Vec<Diagnostic>> {
         warnings.extend_from_slice(source.warnings());
     }
     macros(sweep, &samples)?;
+    arguments(sweep, &samples)?;
     inputs(sweep, &samples)?;
     Ok(warnings)
 }
@@ -98,6 +99,33 @@ fn inputs(sweep: &Sweep, samples: &[Point]) -> Result<()> {
     offers.check_use(&Vec::from_iter(samples.iter().filter_map(source)))
 }
 
+/// Refuses an argument that a workload lacks a value for, and a value that is for no workload.
+/// One outside its range makes an infeasible point, since a range may depend on a `-D`.
+fn arguments(sweep: &Sweep, samples: &[Point]) -> Result<()> {
+    let given = &sweep.spec.run.arguments;
+    for (index, (name, _)) in given.iter().enumerate() {
+        if given[..index].iter().any(|(other, _)| other == name) {
+            return Err(Error::input(format!("argument `{name}` was given twice")));
+        } else if !samples.iter().any(|point| sweep.import(point).has_argument(name)) {
+            return Err(Error::input(format!("no workload has the argument `{name}`")));
+        }
+    }
+    for point in samples {
+        for Argument { name, range, .. } in sweep.import(point).arguments() {
+            if let Some(axis) = sweep.axes().iter().find(|axis| axis.defines(name)) {
+                axis.values().iter().try_for_each(|text| whole_number(name, text).map(drop))?;
+            } else if sweep.argument(name, point)?.is_none() {
+                let workload = &sweep.workloads[point.workload].name;
+                return Err(Error::advising(
+                    format!("argument `{name}` (in {range:?}) of {workload} was not given"),
+                    format!("give it with `--arg {name}=N`, or vary it"),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// A workload's first point at which it can be imported, or else its first.
 fn sample(sweep: &Sweep, workload: usize) -> Point {
     let first = workload * sweep.points_each();
@@ -107,7 +135,11 @@ fn sample(sweep: &Sweep, workload: usize) -> Point {
 
 /// Refuses a `-D` name that no workload has.
 fn names(sweep: &Sweep, imports: &[&Import]) -> Result<()> {
-    let lacks = |import: &Import, name| import.foreign.iter().any(|(other, _)| other == name);
+    let lacks = |import: &Import, name: &str| {
+        let is_varied = sweep.axes().iter().any(|axis| axis.defines(name));
+        import.foreign.iter().any(|(other, _)| other == name)
+            && !(is_varied && import.has_argument(name))
+    };
     let mut foreign = imports[0].foreign.iter();
     let unknown = foreign.find(|(name, _)| imports.iter().all(|import| lacks(import, name)));
     match unknown {
@@ -133,7 +165,10 @@ fn macros(sweep: &Sweep, samples: &[Point]) -> Result<()> {
             let choices = axis.values().len();
             match workload.kind.is_c() {
                 true => workload.mentions(name) || choices == 1 || (0..choices).any(changes),
-                false => import.foreign.iter().all(|(other, _)| other != name),
+                false => {
+                    import.has_argument(name)
+                        || import.foreign.iter().all(|(other, _)| other != name)
+                }
             }
         };
         if !samples.iter().any(takes) {

@@ -22,7 +22,8 @@ use std::path::Path;
 
 use tensim_library::text::hash;
 use tensim_library::{
-    CompileOptions, Diagnostic, Error, ImportOptions, Machine, Plan, Result, RunOptions, Source,
+    Argument, CompileOptions, Diagnostic, Error, ImportOptions, Machine, Plan, Result, RunOptions,
+    Source,
 };
 
 pub use self::axis::Axis;
@@ -47,7 +48,7 @@ pub struct Spec {
     /// Each `-D` goes to the workloads that have its name.
     pub import: ImportOptions,
     pub compile: CompileOptions,
-    /// Only its limit counts.
+    /// Only its limit and its arguments count. Each argument goes to the workloads that have it.
     pub run: RunOptions,
 }
 
@@ -135,7 +136,18 @@ impl Sweep {
         let program = self.import(point).source.clone()?.compile(&machine, &options)?;
         let mut options = RunOptions::default();
         (options.timing_only, options.max_instructions) = (true, self.spec.run.max_instructions);
+        for Argument { name, .. } in program.arguments() {
+            options.arguments.extend(self.argument(name, point)?.map(|value| (name.into(), value)));
+        }
         Ok(Figures::of(program.run(&machine, &Default::default(), &options)?.report.0))
+    }
+
+    /// The value at `point` of the argument `name`, if it is varied or given.
+    fn argument(&self, name: &str, point: &Point) -> Result<Option<i64>> {
+        let Some((_, text)) = self.values(point).find(|(axis, _)| axis.defines(name)) else {
+            return Ok(self.spec.run.arguments.iter().find(|it| it.0 == name).map(|it| it.1));
+        };
+        axis::whole_number(name, text).map(Some)
     }
 
     /// Each `--set`, and then the point's value of each machine key.
@@ -233,5 +245,8 @@ fn settings(spec: &Spec) -> Result<Settings> {
         ("the precision or plan", plan.as_ref().map(Plan::to_json).map(digest).unwrap_or_default()),
         ("--max-instructions", spec.run.max_instructions.to_string()),
     ];
-    Ok(settings.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    // Journals from before there were arguments keep their fingerprints.
+    let arguments = spec.run.arguments.iter().map(|(name, value)| format!("{name}={value}"));
+    let arguments = arguments.reduce(|all, next| all + " " + &next).map(|all| ("--arg", all));
+    Ok(settings.into_iter().chain(arguments).map(|(name, value)| (name.into(), value)).collect())
 }

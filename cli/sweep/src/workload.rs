@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use tensim_library::source::{Foreign, SourceKind};
 use tensim_library::text::hash;
-use tensim_library::{ImportOptions, Result, Source};
+use tensim_library::{Argument, ImportOptions, Result, Source};
 
 /// A source to sweep.
 #[derive(Clone, Debug)]
@@ -32,6 +32,16 @@ pub(super) struct Import {
     /// Changes with the file, and with whatever else the import read.
     pub hash: String,
     pub foreign: Foreign,
+}
+
+impl Import {
+    pub fn arguments(&self) -> Vec<Argument<'_>> {
+        self.source.as_ref().map_or(vec![], Source::arguments)
+    }
+
+    pub fn has_argument(&self, name: &str) -> bool {
+        self.arguments().iter().any(|argument| argument.name == name)
+    }
 }
 
 impl Opened {

@@ -1,4 +1,4 @@
-//! The input, constant and output bytes that hand-written assembly touches.
+//! The input, constant, state and output bytes that hand-written assembly touches.
 //!
 //! An exact set of addresses could grow without limit. So each tensor counts the bytes of its
 //! distinct transfers, but no more than lie between the lowest and the highest address touched.
@@ -8,8 +8,8 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
-use tensim_isa::Descriptor;
-use tensim_isa::program::{Role, Symbol};
+use tensim_isa::program::Role;
+use tensim_isa::{Descriptor, Program};
 
 use super::tally::add;
 
@@ -20,6 +20,8 @@ struct Touched {
     extent: Range<u64>,
     /// Whether writes count, and not reads.
     is_output: bool,
+    /// The most bytes that count, which for an input within an output are fewer than its extent.
+    most: u64,
     hull: Option<Range<u64>>,
     moved: u64,
 }
@@ -31,17 +33,24 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
-    pub fn new(symbols: &[Symbol]) -> Self {
-        let counted =
-            symbols.iter().filter(|symbol| symbol.role != Role::Zeroed && symbol.bytes() > 0);
-        let mut tensors: Vec<_> = counted
-            .map(|symbol| Touched {
-                extent: symbol.address..symbol.address.saturating_add(symbol.bytes()),
-                is_output: symbol.role.is_output(),
+    pub fn new(program: &Program) -> Self {
+        let mut tensors = Vec::new();
+        for symbol in program.symbols.iter().filter(|symbol| symbol.bytes() > 0) {
+            let sides: &[bool] = match symbol.role {
+                Role::Input { .. } | Role::Constant(_) => &[false],
+                Role::Output { .. } => &[true],
+                Role::State => &[false, true],
+                Role::Zeroed => &[],
+            };
+            let outer = program.host_of(symbol).unwrap_or(symbol);
+            tensors.extend(sides.iter().map(|&is_output| Touched {
+                extent: outer.address..outer.address.saturating_add(outer.bytes()),
+                is_output,
+                most: symbol.bytes(),
                 hull: None,
                 moved: 0,
-            })
-            .collect();
+            }));
+        }
         tensors.sort_by_key(|tensor| tensor.extent.start);
         Self { tensors, seen: FxHashSet::default() }
     }
@@ -71,7 +80,10 @@ impl Footprint {
 
     pub fn bytes(&self) -> u64 {
         let touched = |tensor: &Touched| {
-            tensor.hull.as_ref().map_or(0, |hull| tensor.moved.min(hull.end - hull.start))
+            tensor
+                .hull
+                .as_ref()
+                .map_or(0, |hull| tensor.moved.min(hull.end - hull.start).min(tensor.most))
         };
         self.tensors.iter().map(touched).sum()
     }

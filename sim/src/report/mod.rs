@@ -3,13 +3,16 @@
 //! Memory grows with the program's text, never with how long it runs. `docs/report.md` defines
 //! every figure. The field names here are the JSON keys, so they never change.
 
+mod blocks;
 mod bound;
 mod charge;
 mod critical;
 mod footprint;
 pub mod format;
+mod group;
 mod profile;
 mod recorder;
+mod tables;
 mod tally;
 mod text;
 mod trace;
@@ -19,8 +22,10 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tensim_isa::program::LayerKind;
 use tensim_isa::{Machine, Memory, Unit};
 
+pub use group::Group;
 pub use profile::{Line, Profile};
 pub(crate) use recorder::Recorder;
 pub use trace::TraceOptions;
@@ -41,6 +46,9 @@ pub struct Report {
     /// The assignments, such as `nbin.size=64KiB`, that made it from the machine of that name.
     #[serde(default)]
     pub overrides: Vec<String>,
+    /// The value that the run gave each of the program's arguments.
+    #[serde(default)]
+    pub arguments: BTreeMap<String, i64>,
     /// From cycle 0 until the last instruction retires.
     pub cycles: u64,
     pub seconds: f64,
@@ -61,6 +69,12 @@ pub struct Report {
     pub scratchpads: BTreeMap<Memory, Occupancy>,
     /// Their cycles sum to `cycles`.
     pub layers: Vec<Layer>,
+    /// The layers added up by their `block`. Empty if none has one.
+    #[serde(default)]
+    pub blocks: Vec<Group>,
+    /// The layers added up by their `kind`.
+    #[serde(default)]
+    pub kinds: Vec<Group>,
     /// Only if it was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
@@ -87,7 +101,7 @@ pub struct Instructions {
 pub struct DramTraffic {
     pub read_bytes: u64,
     pub write_bytes: u64,
-    /// The input, constant and output bytes that must be touched.
+    /// The input, constant, state and output bytes that must be touched.
     pub minimum_bytes: u64,
 }
 
@@ -152,10 +166,24 @@ pub struct Layer {
     pub name: String,
     /// The statements or nodes that were fused into it.
     pub sources: Vec<String>,
+    #[serde(default)]
+    pub kind: LayerKind,
+    /// The part of the model that it belongs to, such as `model.layers.3`.
+    #[serde(default)]
+    pub block: Option<String>,
     /// How far its instructions advanced the latest completion time.
     pub cycles: u64,
     pub macs: u64,
+    /// The cycles that its live MACs on the matrix unit would take at the peak of their types.
+    #[serde(default)]
+    pub matrix_cycles_at_peak: f64,
+    /// That over `cycles`, from 0 to 1.
+    #[serde(default)]
+    pub matrix_utilization: f64,
     pub dram: LayerTraffic,
+    /// Its bytes against what DRAM could move in `cycles`, from 0 to 1.
+    #[serde(default)]
+    pub dram_utilization: f64,
     pub energy_pj: f64,
     /// The cycles for which its instructions kept each unit busy.
     pub busy: BTreeMap<Unit, u64>,
@@ -164,11 +192,17 @@ pub struct Layer {
 }
 
 /// Payload bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LayerTraffic {
     pub read_bytes: u64,
     pub write_bytes: u64,
+}
+
+impl LayerTraffic {
+    fn bytes(&self) -> u64 {
+        self.read_bytes.saturating_add(self.write_bytes)
+    }
 }
 
 impl Layer {

@@ -1,29 +1,21 @@
 //! The report as one screen of text.
 
-use std::cmp::Reverse;
-
-use super::format::{
-    bytes, cell, count, energy, percent, printable, share, shortened, table, time,
-};
-use super::{Activity, Layer, Report, Stalls};
-
-/// The layers that fit on the screen.
-const COSTLIEST: usize = 10;
-const NAME_WIDTH: usize = 36;
+use super::format::{bytes, cell, count, energy, percent, printable, share, table, time};
+use super::{Activity, Report, Stalls};
 
 impl Report {
     /// One screen: of many layers, only the costliest.
     pub fn to_text(&self) -> String {
-        self.text(COSTLIEST)
+        self.text(false)
     }
 
-    /// The same with every layer.
+    /// The same with every block and every layer.
     pub fn to_full_text(&self) -> String {
-        self.text(usize::MAX)
+        self.text(true)
     }
 
-    fn text(&self, layers: usize) -> String {
-        [self.summary(), self.unit_table(), self.layer_table(layers)].join("\n")
+    fn text(&self, is_full: bool) -> String {
+        [vec![self.summary(), self.unit_table()], self.tables(is_full)].concat().join("\n")
     }
 
     fn summary(&self) -> String {
@@ -32,6 +24,7 @@ impl Report {
             [self.instructions.executed, self.instructions.r#static].map(count);
         let lines = [
             ("machine", printable(&self.machine_line())),
+            ("arguments", printable(&self.arguments_line())),
             ("cycles", self.cycles_line()),
             ("bottleneck", self.verdict.clone()),
             ("MACs", format!("{macs}; matrix utilisation {utilisation}")),
@@ -40,7 +33,14 @@ impl Report {
             ("peak use", self.scratchpad_line()),
             ("energy", self.energy_line()),
         ];
-        lines.iter().map(|(label, line)| format!("{label:<12}  {line}\n")).collect()
+        let lines = lines.iter().filter(|(_, line)| !line.is_empty());
+        lines.map(|(label, line)| format!("{label:<12}  {line}\n")).collect()
+    }
+
+    /// Empty if the program has none.
+    pub fn arguments_line(&self) -> String {
+        Vec::from_iter(self.arguments.iter().map(|(name, value)| format!("{name}={value}")))
+            .join(", ")
     }
 
     /// The machine, and whatever its name does not tell.
@@ -108,37 +108,5 @@ impl Report {
         rows.extend(self.units.iter().map(|(unit, activity)| row(unit.name(), activity)));
         rows.push(row("core", &self.core));
         table(&rows, 0)
-    }
-
-    /// The costliest layers stay in program order.
-    fn layer_table(&self, limit: usize) -> String {
-        let mut order: Vec<usize> = (0..self.layers.len()).collect();
-        order.sort_by_key(|&index| Reverse(self.layers[index].cycles));
-        // A row for one other layer would save nothing.
-        let shown = if order.len().saturating_sub(1) > limit { limit } else { order.len() };
-        let others = order.split_off(shown);
-        order.sort_unstable();
-
-        let head = ["layer", "cycles", "", "MACs", "DRAM", "energy", "busiest"];
-        let mut rows = vec![head.map(String::from).to_vec()];
-        rows.extend(order.iter().map(|&index| self.layer_row(&self.layers[index])));
-        if !others.is_empty() {
-            let cycles = others.iter().map(|&index| self.layers[index].cycles).sum();
-            let name = format!("{} others (--all-layers)", others.len());
-            rows.push(vec![name, cell(cycles), percent(share(cycles, self.cycles))]);
-        }
-        table(&rows, 0)
-    }
-
-    fn layer_row(&self, layer: &Layer) -> Vec<String> {
-        vec![
-            shortened(&printable(&layer.name), NAME_WIDTH),
-            cell(layer.cycles),
-            percent(share(layer.cycles, self.cycles)),
-            cell(layer.macs),
-            bytes(layer.dram.read_bytes.saturating_add(layer.dram.write_bytes)),
-            energy(layer.energy_pj),
-            layer.busiest().to_string(),
-        ]
     }
 }

@@ -22,6 +22,8 @@ const CAUSES: [&str; 4] = ["data", "buffer", "queue", "dram"];
 pub struct Saved {
     timing_model: u32,
     machine: Value,
+    #[serde(default)]
+    arguments: BTreeMap<String, i64>,
     cycles: u64,
     bottleneck: String,
     macs: u64,
@@ -123,7 +125,19 @@ fn pair<T: Clone>(a: Vec<(String, T)>, b: Vec<(String, T)>) -> Vec<Pair<T>> {
 /// What changed from `a` to `b`, with at most `layers` of the layers.
 pub fn diff(a: &Saved, b: &Saved, layers: usize) -> String {
     let units = breakdown("unit (busy)", &pair(a.activity(), b.activity()));
-    [machines(a, b), totals(a, b), table(&units, 0), by_layer(a, b, layers)].join("\n")
+    let rest = [totals(a, b), table(&units, 0), by_layer(a, b, layers)];
+    Vec::from_iter([machines(a, b)].into_iter().chain(arguments(a, b)).chain(rest)).join("\n")
+}
+
+/// Those that differ, if any do.
+fn arguments(a: &Saved, b: &Saved) -> Option<String> {
+    let [a, b] = [a, b].map(|run| Vec::from_iter(run.arguments.clone()));
+    let mut rows = vec![["argument", "A", "B"].map(String::from).to_vec()];
+    for (name, a, b) in pair(a, b).into_iter().filter(|(_, a, b)| a != b) {
+        let [a, b] = [a, b].map(|value| value.map_or("absent".into(), |it| it.to_string()));
+        rows.push(vec![printable(&name), a, b]);
+    }
+    (rows.len() > 1).then(|| table(&rows, 0))
 }
 
 fn machines(a: &Saved, b: &Saved) -> String {

@@ -27,7 +27,8 @@ pub struct Expectation {
 }
 
 enum Reference {
-    File(TensorFile),
+    /// With the outputs and states to compare, and the key of each.
+    File(TensorFile, BTreeMap<String, Option<String>>),
     Oracle(Oracle),
 }
 
@@ -38,19 +39,29 @@ impl Subject {
         Ok(Self { source, inputs: options.inputs.clone(), expectation: None })
     }
 
-    /// A source whose outputs should be the tensors of their names in `file`.
+    /// A source whose outputs should be the tensors of their names in `file`. So should those
+    /// of its states that the file holds.
     pub fn expecting(path: &Path, options: &ImportOptions, file: &Path) -> Result<Self> {
         let subject = Self::open(path, options)?;
         let (name, file) = (file.display().to_string(), TensorFile::open(file)?);
         // A tensor that is missing should be told before a long run.
-        let outputs = subject.source.outputs();
-        for output in &outputs {
-            file.shape(output.name, key(output.name, outputs.len()))?;
+        let (mut compared, states) = (subject.source.outputs(), subject.source.states());
+        let is_held = |name| file.keys().is_some_and(|keys| keys.iter().any(|key| key == name));
+        compared.extend(states.iter().filter(|state| is_held(state.name)));
+        if compared.is_empty() {
+            compared = states;
         }
-        if outputs.is_empty() {
+        let mut keys = BTreeMap::new();
+        for tensor in &compared {
+            let key = key(tensor.name, compared.len());
+            file.shape(tensor.name, key)?;
+            keys.insert(tensor.name.into(), key.map(String::from));
+        }
+        if keys.is_empty() {
             return Err(Error::input(format!("{} has no outputs to compare", path.display())));
         }
-        let expectation = Expectation { reference: Reference::File(file), tolerance: None, name };
+        let reference = Reference::File(file, keys);
+        let expectation = Expectation { reference, tolerance: None, name };
         Ok(Self { expectation: Some(expectation), ..subject })
     }
 
@@ -93,7 +104,7 @@ fn key(name: &str, outputs: usize) -> Option<&str> {
 impl Expectation {
     fn files(&self) -> Vec<&Path> {
         match &self.reference {
-            Reference::File(file) => file.shards().chain([file.path()]).collect(),
+            Reference::File(file, _) => file.shards().chain([file.path()]).collect(),
             Reference::Oracle(oracle) => oracle.files().collect(),
         }
     }
@@ -115,11 +126,11 @@ impl Expectation {
     ) -> Result<Vec<Diagnostic>> {
         let expected = match &self.reference {
             Reference::Oracle(oracle) => oracle.compute(machine, values, options)?,
-            Reference::File(file) => {
+            Reference::File(file, keys) => {
                 let read = |(name, actual): (&String, &Tensor)| {
-                    Ok((name.clone(), file.read(name, key(name, outputs.len()), actual.dtype())?))
+                    Ok((name.clone(), file.read(name, keys[name].as_deref(), actual.dtype())?))
                 };
-                outputs.iter().map(read).collect::<Result<_>>()?
+                outputs.iter().filter(|it| self.covers(it.0)).map(read).collect::<Result<_>>()?
             }
         };
         let error = tensim_diag::Diagnostic::error;
@@ -139,7 +150,7 @@ impl Expectation {
     /// Whether it has something to compare with the output `name`.
     pub fn covers(&self, name: &str) -> bool {
         match &self.reference {
-            Reference::File(_) => true,
+            Reference::File(_, keys) => keys.contains_key(name),
             Reference::Oracle(oracle) => oracle.has_output(name),
         }
     }

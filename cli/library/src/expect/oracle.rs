@@ -28,12 +28,14 @@ impl Oracle {
         offers.check_agreement(program)?;
         offers.check_agreement(&source)?;
         offers.check_use(&[program, &source])?;
-        let (oracle, subject, shared) = (&source.0.name, &program.0.name, program.inputs());
-        if source.outputs().is_empty() {
+        let (oracle, subject, shared) =
+            (&source.0.name, &program.0.name, program.inputs_and_states());
+        if source.outputs().is_empty() && source.states().is_empty() {
             return Err(Error::input(format!("the oracle {oracle} has no outputs to compare")));
         }
         let mut own_values = vec![];
-        for Declaration { name, dtype, shape } in source.inputs() {
+        let is_state = |name| source.states().iter().any(|state| state.name == name);
+        for Declaration { name, dtype, shape } in source.inputs_and_states() {
             match (shared.iter().find(|it| it.name == name), offers.first(name)) {
                 (Some(theirs), _) if theirs.shape == shape => {}
                 (Some(Declaration { dtype: their_type, shape: their_shape, .. }), _) => {
@@ -46,6 +48,7 @@ impl Oracle {
                     ));
                 }
                 (None, Some(offer)) => own_values.push((name.to_owned(), offer.read(dtype)?)),
+                (None, None) if is_state(name) => {}
                 (None, None) => {
                     let names = shared.iter().map(|it| it.name);
                     let message = format!(
@@ -67,12 +70,12 @@ impl Oracle {
     }
 
     pub fn has_output(&self, name: &str) -> bool {
-        self.source.outputs().iter().any(|output| output.name == name)
+        [self.source.outputs(), self.source.states()].concat().iter().any(|it| it.name == name)
     }
 
     /// Those of its source, and one for the outputs of `program` that it cannot judge.
     pub fn warnings(&self, program: &Source) -> Vec<Diagnostic> {
-        let names = program.outputs().into_iter().map(|it| it.name);
+        let names = program.outputs().into_iter().chain(program.states()).map(|it| it.name);
         let others = Vec::from_iter(names.filter(|name| !self.has_output(name)));
         let unjudged = (!others.is_empty()).then(|| {
             let oracle = &self.source.0.name;
@@ -93,19 +96,22 @@ impl Oracle {
     ) -> Result<BTreeMap<String, Tensor>> {
         let failed = format!("the oracle {} cannot give its outputs", self.source.0.name);
         let mut given = BTreeMap::new();
-        for Declaration { name, dtype, .. } in self.source.inputs() {
+        for Declaration { name, dtype, .. } in self.source.inputs_and_states() {
             let mut all = values.iter().chain(&self.own_values);
             let Some((_, value)) = all.find(|(it, _)| it == name) else { continue };
             let value = retype(name, value, dtype).map_err(|it| format!("{failed}: {it}"));
             given.insert(name.to_owned(), value.map_err(Error::input)?);
         }
+        // An oracle may have fixed, with `-D`, what the program takes as an argument.
+        let (declared, mut arguments) = (self.source.arguments(), options.arguments.clone());
+        arguments.retain(|(name, _)| declared.iter().any(|it| it.name == name));
         if let Content::Array(array) = &self.source.0.content {
             return interpret(array, &given).map_err(|it| Error::input(format!("{failed}: {it}")));
         }
         let values = Vec::from_iter(given);
         let plain = RunOptions::default();
         let max_instructions = plain.max_instructions.max(options.max_instructions);
-        let options = RunOptions { max_instructions, ..plain };
+        let options = RunOptions { arguments, max_instructions, ..plain };
         let run = |machine: &Machine| {
             let program = self.source.compile(machine, &Default::default())?;
             program.run_with(machine, Some(&values), &options, Views::default())

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tensim_isa::cost::peak_macs;
 use tensim_isa::{DType, Unit};
-use tensim_sim::report::{Layer, Profile, Tracks};
+use tensim_sim::report::{Group, Layer, Profile, Tracks};
 
 use super::Page;
 use super::listing::{Listing, listings};
@@ -55,6 +55,8 @@ impl Report {
             "report": figures,
             "machine": report.machine_line(),
             "busiest": Vec::from_iter(report.layers.iter().map(Layer::busiest)),
+            "busiest_blocks": Vec::from_iter(report.blocks.iter().map(Group::busiest)),
+            "busiest_kinds": Vec::from_iter(report.kinds.iter().map(Group::busiest)),
             "peaks": {
                 "matrix": Vec::from_iter(context.types.iter().map(peak)),
                 "vector": machine.vector.lanes,

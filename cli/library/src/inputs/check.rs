@@ -18,7 +18,7 @@ impl Offers<'_> {
 
     /// Refuses a tensor that contradicts the source, or that has only nearly the name of an input.
     pub fn check_agreement(&self, source: &Source) -> Result<()> {
-        for Declaration { name, dtype, shape } in source.inputs() {
+        for Declaration { name, dtype, shape } in source.inputs_and_states() {
             for offer in self.all(name) {
                 let found = offer.shape()?;
                 if found != shape {

@@ -1,16 +1,17 @@
-//! The inputs and outputs that a source of any kind declares, before it is compiled.
+//! The inputs, outputs, states and arguments that a source of any kind declares, before it is compiled.
 
 use tensim_compiler::array;
 use tensim_compiler::tensor::Storage;
 use tensim_isa::program::Role;
 
 use crate::source::Content;
-use crate::{Declaration, Source};
+use crate::{Argument, Declaration, Source};
 
 #[derive(PartialEq)]
 enum Side {
     Input,
     Output,
+    State,
 }
 
 impl Source {
@@ -23,15 +24,45 @@ impl Source {
         self.declarations(Side::Output)
     }
 
-    /// Those of its program's inputs, and of the inputs that are built in.
+    pub(crate) fn states(&self) -> Vec<Declaration<'_>> {
+        self.declarations(Side::State)
+    }
+
+    /// All that a run may be given: its program's inputs, and then its states.
+    pub(crate) fn inputs_and_states(&self) -> Vec<Declaration<'_>> {
+        [self.inputs(), self.states()].concat()
+    }
+
+    #[doc(hidden)]
+    pub fn arguments(&self) -> Vec<Argument<'_>> {
+        let declare = |name, range: &std::ops::Range<i64>| Argument { name, range: range.clone() };
+        match &self.0.content {
+            Content::Array(_) => vec![],
+            Content::Tensor(program) => {
+                let arguments = program.arguments.iter();
+                arguments.map(|it| declare(&program.vars[it.var], &it.range)).collect()
+            }
+            Content::Assembly(tensim_asm::Assembly { program, .. }) | Content::Binary(program) => {
+                program.arguments.iter().map(|it| declare(&it.name, &it.range)).collect()
+            }
+        }
+    }
+
+    /// Those of its program's inputs and states, and of the inputs that are built in.
     pub(super) fn input_names(&self) -> Vec<&str> {
-        self.inputs().into_iter().map(|it| it.name).chain(self.0.built_in.names()).collect()
+        self.inputs_and_states()
+            .into_iter()
+            .map(|it| it.name)
+            .chain(self.0.built_in.names())
+            .collect()
     }
 
     fn declarations(&self, side: Side) -> Vec<Declaration<'_>> {
         let is_wanted = |role: &Role| match role {
             Role::Input { .. } => side == Side::Input,
-            role => side == Side::Output && role.is_output(),
+            Role::Output { .. } => side == Side::Output,
+            Role::State => side == Side::State,
+            Role::Constant(_) | Role::Zeroed => false,
         };
         let declare = |name, dtype, shape| Declaration { name, dtype, shape };
         match &self.0.content {

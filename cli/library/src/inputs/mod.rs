@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::built_in::{Binding, BuiltIn};
 pub use self::offers::Offers;
+use crate::run::NamedTensor;
 use crate::{Result, Source, Tensor};
 
 /// The inputs for a run. Files are read when it starts, and only for the tensors that it needs.
@@ -35,7 +36,7 @@ impl Inputs {
         Self::default()
     }
 
-    /// Gives one input.
+    /// Gives one input, or the values that a state starts from.
     pub fn tensor(mut self, name: impl Into<String>, tensor: Tensor) -> Self {
         self.given.push(Given::Tensor { name: name.into(), tensor });
         self
@@ -86,6 +87,18 @@ impl Inputs {
     pub(crate) fn before(mut self, others: &Self) -> Self {
         self.given.extend(others.given.iter().cloned());
         self
+    }
+
+    /// These, and those of `defaults` that they do not give.
+    pub(crate) fn or(self, defaults: &[NamedTensor]) -> Result<Self> {
+        if defaults.is_empty() {
+            return Ok(self);
+        }
+        let offers = self.open()?;
+        let lacking = Vec::from_iter(defaults.iter().filter(|it| offers.first(&it.0).is_none()));
+        let add =
+            |inputs: Self, (name, value): &NamedTensor| inputs.tensor(name, Tensor(value.clone()));
+        Ok(lacking.into_iter().fold(self, add))
     }
 
     /// Those of these that give `source` an input.

@@ -2,7 +2,7 @@
 
 use tensim_compiler::precision::tune::{Distribution, Samples};
 use tensim_isa::Tensor;
-use tensim_isa::program::{Role, Symbol};
+use tensim_isa::program::Symbol;
 
 use super::Offers;
 use crate::run::NamedTensor;
@@ -11,27 +11,42 @@ use crate::text::list;
 use crate::{Error, Program, Result, RunOptions, Source};
 
 impl Offers<'_> {
-    /// A value for each of the program's inputs, in the order of their names; or `None` if the run
-    /// is for timing only.
+    /// A value for each of the program's inputs and for the states that are given, in the order of
+    /// their names; or `None` if the run is for timing only.
     pub fn values(&self, program: &Program, run: &RunOptions) -> Result<Option<Vec<NamedTensor>>> {
         if run.timing_only {
             return self.check(&program.source).map(|()| None);
         }
         let mut values = vec![];
-        for input @ Symbol { name, dtype, .. } in self.inputs_of(program)? {
-            let value = match Vec::from_iter(self.all(name))[..] {
-                [] => random(self.seed.unwrap_or(0), input).map_err(Error::unlocated)?,
-                [only] => only.read(*dtype)?,
-                [first, second, ..] => {
-                    let message =
-                        format!("input `{name}` is given twice: by {first} and by {second}");
-                    return Err(Error::input(message));
-                }
-            };
-            values.push((name.clone(), value));
+        for input in self.inputs_of(program)? {
+            values.push((input.name.clone(), self.value(input)?));
         }
         values.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Some(values))
+    }
+
+    /// A value for each input and state that is given. With a seed, the other inputs have one too.
+    pub(crate) fn given(&self, program: &Program) -> Result<Vec<NamedTensor>> {
+        self.check(&program.source)?;
+        let value = |input: &Symbol| Ok((input.name.clone(), self.value(input)?));
+        self.provided(program).map(value).collect()
+    }
+
+    fn value(&self, input @ Symbol { name, dtype, .. }: &Symbol) -> Result<Tensor> {
+        match Vec::from_iter(self.all(name))[..] {
+            [] => random(self.seed.unwrap_or(0), input).map_err(Error::unlocated),
+            [only] => only.read(*dtype),
+            [first, second, ..] => Err(Error::input(format!(
+                "input `{name}` is given twice: by {first} and by {second}"
+            ))),
+        }
+    }
+
+    /// A state is never random: without a value it starts at zero.
+    fn provided<'a>(&self, program: &'a Program) -> impl Iterator<Item = &'a Symbol> {
+        program.code().symbols.iter().filter(|Symbol { name, role, .. }| {
+            role.is_input() && self.seed.is_some() || role.is_given() && self.first(name).is_some()
+        })
     }
 
     /// An input that is given several times makes as many samples.
@@ -53,7 +68,7 @@ impl Offers<'_> {
         (!missing.is_empty()).then_some(note)
     }
 
-    /// Checks that each of them is given, or may be random.
+    /// The inputs, each of which must be given or may be random, and the states that are given.
     fn inputs_of<'a>(&self, program: &'a Program) -> Result<impl Iterator<Item = &'a Symbol>> {
         self.check(&program.source)?;
         let missing = self.missing(&program.source);
@@ -61,7 +76,7 @@ impl Offers<'_> {
             let help = "give each input with `--in`, or fill the rest with `--random SEED`";
             return Err(Error::advising(format!("no value is given for {}", list(missing)), help));
         }
-        Ok(program.code().symbols.iter().filter(|it| matches!(it.role, Role::Input { .. })))
+        Ok(self.provided(program))
     }
 
     fn missing<'a>(&self, source: &'a Source) -> Vec<&'a str> {

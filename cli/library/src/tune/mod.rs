@@ -24,6 +24,8 @@ pub struct TuneOptions {
     method: Method,
     /// Where the floats that are not given are drawn from.
     pub distribution: Distribution,
+    /// The values of the source's arguments at which it is tuned.
+    pub arguments: Vec<(String, i64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +37,11 @@ enum Method {
 impl TuneOptions {
     /// The fewest cycles at which no output's relative Frobenius error is above `max_error`.
     pub fn budget(max_error: f64) -> Self {
-        Self { method: Method::Budget(max_error), distribution: Distribution::Signed }
+        Self {
+            method: Method::Budget(max_error),
+            distribution: Distribution::Signed,
+            arguments: vec![],
+        }
     }
 
     /// Keeps the source's precision for each element whose absolute error is above
@@ -49,7 +55,11 @@ impl TuneOptions {
     ) -> Self {
         let thresholds =
             Thresholds { precision, trials, error: error_threshold, record: record_threshold };
-        Self { method: Method::Points(thresholds), distribution: Distribution::Unit }
+        Self {
+            method: Method::Points(thresholds),
+            distribution: Distribution::Unit,
+            arguments: vec![],
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -140,9 +150,11 @@ impl Source {
         options.check()?;
         let array = self.array()?;
         let program = self.compile(machine, &Default::default())?;
+        let arguments = &options.arguments;
+        program.check_arguments(arguments)?;
         let samples = offers.samples(&program, options.distribution)?;
         let (counts, held_out) = (samples.counts(), samples.held_out());
-        let bench = Simulator { source: self, machine, samples, on_run };
+        let bench = Simulator { source: self, machine, samples, arguments, on_run };
         let (plan, found) = match options.method {
             Method::Budget(max_error) => {
                 let (plan, report) =
@@ -163,6 +175,7 @@ struct Simulator<'a> {
     source: &'a Source,
     machine: &'a Machine,
     samples: Samples,
+    arguments: &'a [(String, i64)],
     on_run: &'a dyn Fn(),
 }
 
@@ -176,7 +189,8 @@ impl Bench for Simulator<'_> {
 
     fn run(&self, program: &Program, sample: Sample) -> Result<Measured> {
         (self.on_run)();
-        program.measure(self.machine, &self.samples.get(sample).map_err(Error::unlocated)?)
+        let values = self.samples.get(sample).map_err(Error::unlocated)?;
+        program.measure(self.machine, &values, self.arguments)
     }
 
     fn error(&self, diagnostic: tensim_diag::Diagnostic) -> Error {

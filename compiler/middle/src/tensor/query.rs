@@ -2,9 +2,9 @@
 
 use tensim_diag::{Diagnostic, Span};
 use tensim_isa::instr::Signature;
-use tensim_isa::{Descriptor, Dims, Memory};
+use tensim_isa::{BinaryOp, Descriptor, Dims, Formula, Memory};
 
-use super::{Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
+use super::{Atom, Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
 
 /// Visits every statement, each before those inside it.
 pub fn walk<'a>(body: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
@@ -142,6 +142,28 @@ impl Program {
 
     pub fn is_reference(&self, tensor: TensorId) -> bool {
         matches!(self.tensors[tensor].storage, Storage::Reference { .. })
+    }
+
+    /// An expression as a formula, if it names only arguments and a formula has its operators.
+    /// Its quotients then round down, which differs only where they are negative.
+    pub fn formula(&self, expr: &Expr) -> Option<Formula> {
+        let term = |(atom, factor): &(Atom, i64)| {
+            let term = match atom {
+                Atom::Var(var) => {
+                    Formula::argument(self.arguments.iter().position(|it| it.var == *var)?)
+                }
+                Atom::Binary(op, x) => match (op, self.formula(&x[0])?, self.formula(&x[1])?) {
+                    (BinaryOp::Mul, a, b) => a * b,
+                    (BinaryOp::Div, a, b) => a / b,
+                    (BinaryOp::Min, a, b) => a.at_most(b),
+                    (BinaryOp::Max, a, b) => a.at_least(b),
+                    _ => return None,
+                },
+                Atom::Compare(..) => return None,
+            };
+            Some(term * Formula::signed(*factor))
+        };
+        expr.terms().iter().map(term).chain([Some(Formula::signed(expr.offset()))]).sum()
     }
 
     /// All of a tensor.

@@ -75,6 +75,8 @@ pub enum Line<'a> {
     Params(Vec<(Name<'a>, NodeId)>),
     Let(Vec<(Name<'a>, NodeId)>),
     Declare(Declaration<'a>),
+    /// `arg past in 0..4096`. Its first word is not reserved.
+    Argument(Name<'a>, Name<'a>, [NodeId; 2]),
     /// With `ref`, or without.
     Bind(bool, Vec<Name<'a>>, Vec<NodeId>),
     Proc(Proc<'a>),

@@ -1,16 +1,16 @@
-//! Declarations of tensors, references, layers and the workload.
+//! Declarations of tensors, arguments, references, layers and the workload.
 
 use tensim_diag::Span;
 use tensim_isa::instr::immediate_bits;
-use tensim_isa::program::{Role, Workload};
-use tensim_isa::{DType, Descriptor, Dims, MAX_RANK, Memory, Number, num, row_major};
+use tensim_isa::program::{LayerKind, Role, Workload};
+use tensim_isa::{DType, Descriptor, Dims, Formula, MAX_RANK, Memory, Number, num, row_major};
 
 use super::ast::{Attribute, Declaration, Name, Node, NodeId, Type};
 use super::lower::{Lowering, Meaning};
 use crate::front::failure::{Result, error, fail};
-use crate::tensor::{Stmt, Storage, Tensor, TensorId, Tile};
+use crate::tensor::{Stmt, Storage, Tensor, TensorId, Tile, Var};
 
-const KINDS: [&str; 6] = ["input", "output", "const", "var", "buffer", "view"];
+const KINDS: [&str; 7] = ["input", "output", "state", "const", "var", "buffer", "view"];
 
 /// Where a tensor lies, and its strides if they are given.
 type Placement = (Storage, Option<NodeId>);
@@ -70,6 +70,26 @@ impl<'a> Lowering<'a> {
             self.add(name, Tensor { name: name.text.to_string(), dtype, shape, strides, storage });
         body.extend(is_buffer.then_some(Stmt::Declare(id)));
         Ok(id)
+    }
+
+    pub fn run_time_argument(
+        &mut self,
+        word: &Name<'_>,
+        name: &Name<'_>,
+        [start, end]: [NodeId; 2],
+    ) -> Result<Var> {
+        if word.text != "arg" {
+            return fail(word.span, "expected `arg` or `for` before a name and its range");
+        }
+        self.at_top(word.span, "arg")?;
+        let range = self.constant(start)?..self.constant(end)?;
+        if range.is_empty() {
+            return fail(
+                name.span,
+                format!("`{}` can have no value: {range:?} is empty", name.text),
+            );
+        }
+        Ok(self.program.argument(&*name.text, range))
     }
 
     /// A reference that can stand for `tile`.
@@ -154,13 +174,16 @@ impl<'a> Lowering<'a> {
         let Declaration { kind, attributes, value, .. } = line;
         self.at_top(kind.span, &kind.text)?;
         if kind.text == "input" {
-            let [below] = choose(attributes, ["below"], "an input")?;
+            let [below, within] = choose(attributes, ["below", "within"], "an input")?;
             let below = below.map(|below| self.at_least(1, below)).transpose()?;
-            return Ok(Role::Input { below, within: None });
+            // The output may be declared later, so the verifier looks for it.
+            let within = within.map(|output| self.name(output)).transpose()?;
+            return Ok(Role::Input { below, within: within.map(|it| it.text.to_string()) });
         }
         choose(attributes, [], &format!("`{}`", kind.text))?;
         Ok(match (&*kind.text, value) {
             ("output", _) => Role::Output { keeps_zeros: value.is_some() },
+            ("state", _) => Role::State,
             ("var", _) => Role::Zeroed,
             (_, None) => Role::Constant(None),
             (_, Some(value)) => Role::Constant(Some(self.contents(*value, dtype, shape)?.into())),
@@ -200,16 +223,40 @@ impl<'a> Lowering<'a> {
         Ok(data)
     }
 
+    /// A number of MACs or bytes, which may depend on the arguments.
+    fn count(&mut self, node: NodeId) -> Result<Formula> {
+        let (expr, span) = (self.int(node)?, self.span(node));
+        if expr.constant().is_some() {
+            return self.at_least(0, node).map(Formula::from);
+        }
+        let Some(formula) = self.program.formula(&expr) else {
+            return fail(span, "a count is made of numbers, arguments, `+ - * /`, `min` and `max`");
+        };
+        formula.validate(self.program.arguments.len()).or_else(|cause| fail(span, cause))?;
+        Ok(formula)
+    }
+
     pub fn describe_layer(&mut self, attributes: &[Attribute<'_>]) -> Result<()> {
         let layer = self.layer as usize;
         for (word, value) in attributes {
             match &*word.text {
-                "macs" => self.program.layers[layer].macs = self.at_least(0, *value)?.into(),
+                "macs" => self.program.layers[layer].macs = self.count(*value)?,
+                "kind" => {
+                    let kind = self.name(*value)?;
+                    let Some(kind) = LayerKind::from_name(&kind.text) else {
+                        return unknown(
+                            kind,
+                            "a kind of layer",
+                            &LayerKind::ALL.map(LayerKind::name),
+                        );
+                    };
+                    self.program.layers[layer].kind = kind;
+                }
                 "from" => {
                     let source = self.name(*value)?.text.to_string();
                     self.program.layers[layer].sources.push(source);
                 }
-                _ => return unknown(word, "an attribute of a layer", &["macs", "from"]),
+                _ => return unknown(word, "an attribute of a layer", &["macs", "kind", "from"]),
             }
         }
         Ok(())
@@ -219,7 +266,7 @@ impl<'a> Lowering<'a> {
         self.at_top(span, "workload")?;
         let mut workload = Workload::default();
         for (word, value) in attributes {
-            match (&*word.text, self.at_least(0, *value)?.into()) {
+            match (&*word.text, self.count(*value)?) {
                 ("bytes", bytes) => workload.bytes = bytes,
                 (_, macs) => workload.macs.push((dtype(word)?, macs)),
             }

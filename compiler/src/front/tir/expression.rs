@@ -1,4 +1,4 @@
-//! Numbers: integers, which may depend on loop variables, and constant floats.
+//! Numbers: integers, which may depend on arguments and loop variables, and constant floats.
 
 use tensim_diag::Span;
 use tensim_isa::num::Real;
@@ -40,7 +40,9 @@ impl<'a> Lowering<'a> {
     pub fn constant(&mut self, node: NodeId) -> Result<i64> {
         match self.int(node)?.constant() {
             Some(value) => Ok(value),
-            None => fail(self.span(node), "this must not depend on a loop's variable"),
+            None => {
+                fail(self.span(node), "this must not depend on a loop's variable or an argument")
+            }
         }
     }
 
@@ -117,7 +119,7 @@ fn arithmetic<'a>(op: BinaryOp, a: Meaning<'a>, b: Meaning<'a>, span: Span) -> R
         _ if !op.accepts(tensim_isa::DType::F64) => fail(span, "this operator takes integers"),
         (a, b) => match (float(a), float(b)) {
             (Some(a), Some(b)) => Ok(Meaning::Float(f64::binary(op, a, b))),
-            _ => fail(span, "a float must not depend on a loop's variable"),
+            _ => fail(span, "a float must not depend on a loop's variable or an argument"),
         },
     }
 }

@@ -177,6 +177,10 @@ impl<'a> Lowering<'a> {
                 let tensor = self.declare(declaration, body);
                 self.define(&declaration.name, tensor.map(Meaning::Tensor))?;
             }
+            Line::Argument(word, name, bounds) => {
+                let var = self.run_time_argument(word, name, *bounds);
+                self.define(name, var.map(|var| Meaning::Int(var.into())))?;
+            }
             Line::Bind(is_new, names, tiles) => body.push(self.bind(*is_new, names, tiles, span)?),
             Line::Proc(proc) => {
                 let meaning = self.at_top(proc.name.span, "proc").map(|()| Meaning::Proc(proc));

@@ -9,11 +9,12 @@ use crate::report::bound::{Workload, bounds};
 use crate::report::charge::core_busy;
 use crate::report::critical::CriticalPath;
 use crate::report::format::share;
+use crate::report::group::{by_block, by_kind, utilizations};
 use crate::report::tally::Tally;
 use crate::report::verdict::{Bottleneck, Clues, Narrow, verdict};
 use crate::report::{
     Activity, DramTraffic, Energy, FORMAT, Instructions, Layer, LayerTraffic, Occupancy, Profile,
-    Report, Stalls, Tracks,
+    Report, Stalls, Tracks, blocks,
 };
 use crate::timing;
 
@@ -58,6 +59,12 @@ impl Recorder<'_> {
             timing_model: timing::VERSION,
             machine: machine.clone(),
             overrides: Vec::new(),
+            arguments: program
+                .arguments
+                .iter()
+                .map(|it| it.name.clone())
+                .zip(arguments.iter().copied())
+                .collect(),
             cycles,
             seconds: share(cycles, machine.clock.0),
             lower_bound_cycles: bounds.compute.max(bounds.dram),
@@ -77,11 +84,18 @@ impl Recorder<'_> {
             units: Unit::ALL.into_iter().map(|name| (name, unit(name))).collect(),
             scratchpads: Memory::SCRATCHPADS.map(|name| (name, occupancy(name))).into(),
             layers: self.layers(&by_layer),
+            blocks: Vec::new(),
+            kinds: Vec::new(),
             profile: self.path.map(profile),
         };
         for (layer, cycles) in report.layers.iter_mut().zip(self.charges.finish(cycles)) {
             layer.cycles = cycles;
+            [layer.matrix_utilization, layer.dram_utilization] =
+                utilizations(machine, layer.matrix_cycles_at_peak, layer.dram, cycles);
         }
+        blocks::assign(&mut report.layers);
+        report.blocks = by_block(&report.layers, machine);
+        report.kinds = by_kind(&report.layers, machine);
         report.verdict = verdict(&report, &clues);
         report
     }
@@ -103,14 +117,19 @@ impl Recorder<'_> {
         by_layer
     }
 
-    /// The layers, as yet without their cycles.
+    /// The layers, as yet without their cycles, their utilisation and their blocks.
     fn layers(&self, by_layer: &[Tally]) -> Vec<Layer> {
         let program = self.program;
         let layer = |(index, tally): (usize, &Tally)| Layer {
             name: layer_name(program, index).into(),
             sources: program.layers.get(index).map_or(Vec::new(), |layer| layer.sources.clone()),
+            kind: program.layers.get(index).map(|layer| layer.kind).unwrap_or_default(),
+            block: None,
             cycles: 0,
             macs: tally.macs,
+            matrix_cycles_at_peak: tally.matrix_cycles_at_peak,
+            matrix_utilization: 0.0,
+            dram_utilization: 0.0,
             dram: LayerTraffic { read_bytes: tally.read_bytes, write_bytes: tally.write_bytes },
             energy_pj: tally.picojoules + tally.executed as f64 * self.machine.energy.instruction,
             busy: Unit::ALL.into_iter().zip(tally.busy).collect(),

@@ -74,7 +74,7 @@ impl<'a> Recorder<'a> {
             memory_energy: Default::default(),
             peak_bytes: Default::default(),
             charges: Charges::new(&machine.core, program.layers.len().max(1)),
-            footprint: program.workload.is_none().then(|| Footprint::new(&program.symbols)),
+            footprint: program.workload.is_none().then(|| Footprint::new(program)),
             path: profile.then(|| CriticalPath::new(program.code.len(), WINDOW)),
             trace: trace.map(|options| Trace::new(program, machine, options)),
             tracker: tracks.then(Tracker::default),

@@ -11,7 +11,8 @@ function summarise(name, machineLine, report) {
   });
   const array = `${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
   const executed = counted(instructions.executed, "instruction");
-  heading(name, [machineLine, array, uses.join(", "), executed].join(" · "), [
+  const given = Object.entries(report.arguments).map(([argument, value]) => `${argument}=${value}`);
+  heading(name, [machineLine, ...given, array, uses.join(", "), executed].join(" · "), [
     ["Cycles", count(cycles), duration(report.seconds)],
     [
       "Over the lower bound",
@@ -72,8 +73,28 @@ function drawEnergy({ total, ...parts }) {
   });
 }
 
+// The columns that layers and their sums share.
+function costColumns(rows, cycles) {
+  const longest = most(rows.map((row) => row.cycles));
+  const used = (fraction) => (fraction ? percent(fraction) : "–");
+  return [
+    { name: "cycles", value: (row) => row.cycles, show: cell },
+    {
+      name: "share",
+      value: (row) => share(row.cycles, cycles),
+      show: percent,
+      bar: (row) => share(row.cycles, longest),
+    },
+    { name: "MACs", value: (row) => row.macs, show: cell },
+    { name: "utilisation", value: (row) => row.matrix_utilization, show: used },
+    { name: "DRAM", value: ({ dram }) => dram.read_bytes + dram.write_bytes, show: bytes },
+    { name: "bandwidth", value: (row) => row.dram_utilization, show: used },
+    { name: "energy", value: (row) => row.energy_pj, show: energy },
+    { name: "busiest", value: (row) => row.busiest, style: "text" },
+  ];
+}
+
 function listLayers(layers, cycles) {
-  const longest = most(layers.map((layer) => layer.cycles));
   const name = (text, { zoom }) => {
     const shown = shortened(text, 52);
     return zoom ? element("button", { onclick: zoom }, shown) : shown;
@@ -82,17 +103,17 @@ function listLayers(layers, cycles) {
   byId("layers").append(table(layers, [
     { name: "#", value: (layer) => layer.index + 1, style: "faint" },
     { name: "layer", value: (layer) => layer.name, show: name, style: "text", hint },
-    { name: "cycles", value: (layer) => layer.cycles, show: cell },
-    {
-      name: "share",
-      value: (layer) => share(layer.cycles, cycles),
-      show: percent,
-      bar: (layer) => share(layer.cycles, longest),
-    },
-    { name: "MACs", value: (layer) => layer.macs, show: cell },
-    { name: "DRAM", value: (layer) => layer.traffic, show: bytes },
-    { name: "energy", value: (layer) => layer.energy_pj, show: energy },
-    { name: "busiest", value: (layer) => layer.busiest, style: "text" },
+    ...costColumns(layers, cycles),
+  ]));
+}
+
+function listGroups(title, groups, busiest, cycles) {
+  const rows = groups.map((group, index) => ({ ...group, busiest: busiest[index] }));
+  byId(`${title}s`).hidden = false;
+  byId(`${title}s`).append(table(rows, [
+    { name: title, value: (group) => group.name, show: (text) => shortened(text, 52), style: "text" },
+    { name: "layers", value: (group) => group.layers, show: cell },
+    ...costColumns(rows, cycles),
   ]));
 }
 
@@ -119,7 +140,7 @@ function listSource({ file, rows, abridged }, cycles) {
   section(byId("listings"), file || "Source", caption, table(rows, columns.filter(Boolean)));
 }
 
-async function draw({ name, machine, report, busiest, peaks, timeline: tracks, listings }) {
+async function draw({ name, machine, report, busiest, peaks, timeline: tracks, listings, busiest_blocks, busiest_kinds }) {
   const timeline = tracks && new Timeline(tracks, report);
   const layers = report.layers.map((layer, index) => ({
     ...layer,
@@ -129,6 +150,8 @@ async function draw({ name, machine, report, busiest, peaks, timeline: tracks, l
     zoom: timeline?.zoomTo(index),
   }));
   summarise(name, machine, report);
+  if (report.blocks.length > 0) listGroups("block", report.blocks, busiest_blocks, report.cycles);
+  if (report.kinds.length > 1) listGroups("kind", report.kinds, busiest_kinds, report.cycles);
   listLayers(layers, report.cycles);
   listings.forEach((listing) => listSource(listing, report.cycles));
   await timeline?.draw();

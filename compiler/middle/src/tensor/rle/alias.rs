@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::tensor::range::{Range, Ranges};
-use crate::tensor::{Dim, Program, Stmt, TensorId, Tile, Var, walk};
+use crate::tensor::{Argument, Dim, Program, Stmt, TensorId, Tile, Var, walk};
 
 tensim_isa::keywords! {
     /// How much is known about which tiles are distinct. Each level adds to the one before.
@@ -47,6 +47,10 @@ impl<'a> Aliases<'a> {
     pub fn new(program: &'a Program, body: &[Stmt], level: Alias) -> Self {
         let (fixed, class) = (SecondaryMap::new(), SecondaryMap::new());
         let mut aliases = Self { program, level, ranges: Ranges::default(), fixed, class };
+        for Argument { var, range } in &program.arguments {
+            let (low, high) = (range.start.into(), i128::from(range.end) - 1);
+            aliases.ranges.0[*var] = Range { low, high };
+        }
         let (mut bindings, mut seen) = (vec![], SecondaryMap::<Var, Option<Range>>::new());
         let mut count = SecondaryMap::<TensorId, usize>::new();
         walk(body, &mut |stmt| match stmt {

@@ -81,7 +81,9 @@ fn operation(program: &Program, machine: &Machine, op: &Operation, operands: &Nu
             && dtype.is_float()
         {
             let name = signature.name;
-            return Err(format!("`{name}` is {dtype}, so it must not depend on a loop"));
+            return Err(format!(
+                "`{name}` is {dtype}, so it must not depend on a loop or an argument"
+            ));
         }
     }
     Ok(())
