@@ -30,17 +30,3 @@ fn layer_norm(x, weight = 1, bias = -0.0, eps = 1e-5, axis = -1) {
   let variance = mean(centred * centred, axis = axis, keepdims = true)
   return convert(centred * (1 / sqrt(variance + eps)) * _widen(weight) + _widen(bias), x.dtype)
 }
-
-fn attention(q, k, v, mask = -0.0, scale = 1 / sqrt(q.shape[-1]), causal = false) {
-  let scores = matmul(q, transpose(k, -2, -1)) * scale + _widen(mask)
-  let weights = softmax(_hide_future(scores, causal))
-  return convert(matmul(convert(weights, v.dtype), v), v.dtype)
-}
-
-# The queries belong to the last keys, as in a decode step.
-fn _hide_future(scores, causal) {
-  let queries = scores.shape[-2]
-  let keys = scores.shape[-1]
-  let last_seen = reshape(arange(queries) + _past(queries, keys, causal), (-1, 1))
-  return where(causal, where(arange(keys) > last_seen, -inf, scores), scores)
-}

@@ -8,6 +8,7 @@
 //! Values may be empty. Statements never are, and never read an empty view.
 
 mod arrange;
+mod attention;
 mod finish;
 mod fold;
 mod graph;
@@ -22,6 +23,7 @@ mod value;
 use bytes::Bytes;
 use tensim_isa::{DType, Dims, MAX_RANK, Number, num};
 
+pub use self::attention::Attend;
 pub use self::map::common_shape;
 pub use self::pick::Picks;
 pub use self::product::Accumulate;

@@ -6,6 +6,12 @@ use super::{Built, Call, Operand, refuse};
 use crate::array::Value;
 
 impl Call<'_> {
+    /// A narrow float in the type that it is worked on in, and anything else as it is.
+    pub(super) fn widened(&mut self, x: Value) -> Built {
+        let Some(dtype) = x.dtype().filter(|dtype| dtype.is_float()) else { return Ok(x) };
+        Ok(self.builder.cast(x, dtype.accumulator())?)
+    }
+
     /// Lays a quantisation's vectors along `axis` of `x`, if that is given.
     fn per_channel(&mut self, x: &Value, parameters: [Value; 2]) -> Built<[Value; 2]> {
         let Some(axis) = self.optional("axis", Operand::integer)? else { return Ok(parameters) };
@@ -69,8 +75,7 @@ pub fn dequantize(call: &mut Call<'_>) -> Built {
 
 pub fn widen(call: &mut Call<'_>) -> Built {
     let x = call.value("x")?;
-    let Some(dtype) = x.dtype().filter(|dtype| dtype.is_float()) else { return Ok(x) };
-    Ok(call.builder.cast(x, dtype.accumulator())?)
+    call.widened(x)
 }
 
 /// Narrow floats are worked on in f32, as in the standard library, but a bare number stays one.

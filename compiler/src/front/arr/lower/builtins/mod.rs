@@ -1,5 +1,6 @@
 //! The functions that the language cannot define for itself, in one table.
 
+mod attention;
 mod each;
 mod search;
 mod shapes;
@@ -52,6 +53,7 @@ const BUILTINS: &[Builtin] = builtins! {
     "topk" (x, k, axis, largest, dtype) WHOLE search::top,
     "matmul" (a, b, acc, init, fused) WHOLE sums::matmul,
     "conv" (x, w, stride, pad, dilation, groups, acc, init, fused) WHOLE sums::conv,
+    "attention" (q, k, v, mask, scale, causal, window, softcap) WHOLE attention::attend,
     "maxpool" | "avgpool" (x, size, stride, pad, dilation) WHOLE sums::pool,
     "transpose" (x, axes, other) WHOLE shapes::transpose,
     "reshape" (x, shape) WHOLE shapes::reshape,
@@ -64,7 +66,6 @@ const BUILTINS: &[Builtin] = builtins! {
     "gather" (table, indices, axis) WHOLE shapes::gather,
     "zeros" (shape, dtype) WHOLE shapes::zeros,
     "arange" (n, dtype) WHOLE shapes::arange,
-    "_past" (queries, keys, causal) WHOLE shapes::past,
 };
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {

@@ -137,14 +137,3 @@ pub fn arange(call: &mut Call<'_>) -> Built {
     }
     Ok(call.builder.constant("arange.", dtype, &[n], (0..n as i64).map(Number::Int))?)
 }
-
-/// How many keys come before that of the first query, under a mask that is aligned to the last key.
-pub fn past(call: &mut Call<'_>) -> Built {
-    let queries = call.required("queries", Operand::integer)?;
-    let keys = call.required("keys", Operand::integer)?;
-    if queries > keys && call.value("causal")?.number() != Some(Number::ZERO) {
-        let sizes = format!("has {queries} queries and {keys} keys");
-        return refuse(format!("causal attention needs a key for each query, but {sizes}"));
-    }
-    Ok((keys - queries).into())
-}

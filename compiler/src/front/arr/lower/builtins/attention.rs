@@ -1,0 +1,51 @@
+//! `attention`.
+
+use tensim_isa::{BinaryOp, Number};
+
+use super::{Built, Call, Operand, refuse};
+use crate::array::{Attend, Value};
+
+pub fn attend(call: &mut Call<'_>) -> Built {
+    let (mut q, mut k, v) = (call.value("q")?, call.value("k")?, call.value("v")?);
+    let (&[.., queries, depth], &[.., keys, _]) = (q.shape(), k.shape()) else {
+        return refuse("`attention` takes matrices");
+    };
+    let scale = call.optional("scale", Operand::value)?;
+    let scale = match scale.map(|scale| scale.number().ok_or(scale)) {
+        None => (depth as f64).sqrt().recip(),
+        Some(Ok(number)) => real(number),
+        // Scales that only the run knows go into the queries, which are widened to hold them.
+        Some(Err(scale)) => {
+            if scale.shape().last().is_some_and(|&len| len != 1) {
+                return refuse(format!("a scale is the same for every key, unlike {scale}"));
+            }
+            (q, k) = (call.widened(q)?, call.widened(k)?);
+            q = call.builder.binary(BinaryOp::Mul, q, scale)?;
+            1.0
+        }
+    };
+    let is_causal = call.optional("causal", Operand::truth)?.unwrap_or(false);
+    if is_causal && queries > keys {
+        let sizes = format!("has {queries} queries and {keys} keys");
+        return refuse(format!("causal attention needs a key for each query, but {sizes}"));
+    }
+    let window = call.optional("window", Operand::integer)?;
+    if window.is_some_and(|keys| keys < 1 || !is_causal) {
+        return refuse("a `window` is at least 1 key wide, and needs `causal = true`");
+    }
+    let softcap = call.optional("softcap", Operand::number)?.map(real);
+    if softcap.is_some_and(|cap| !(cap > 0.0 && cap.is_finite())) {
+        return refuse("a `softcap` must be finite and above 0");
+    }
+    let is_neutral = |mask: &Value| mask.dtype().is_none() && mask.number().map(real) == Some(0.0);
+    let mask = call.optional("mask", Operand::value)?.filter(|mask| !is_neutral(mask));
+    let (before, after) = (window.map(|keys| keys - 1), is_causal.then_some(0));
+    Ok(call.builder.attention(q, k, v, Attend { scale, mask, softcap, before, after })?)
+}
+
+fn real(number: Number) -> f64 {
+    match number {
+        Number::Int(whole) => whole as f64,
+        Number::Float(real) => real,
+    }
+}
