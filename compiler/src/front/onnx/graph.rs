@@ -55,7 +55,7 @@ impl<'a> Importer<'a> {
         inputs: &'a [Input],
         bound: &BTreeMap<String, Tensor>,
     ) -> Result<(Program, Vec<Diagnostic>)> {
-        for Input { name, dtype, shape } in inputs {
+        for Input { name, dtype, shape, .. } in inputs {
             let role = match bound.get(name) {
                 Some(tensor) => Role::Constant(Some(tensor.data().clone())),
                 None => Role::Input { below: None },

@@ -1,13 +1,15 @@
 //! The model's inputs: fixing their shapes, replacing their defaults, and binding those that
-//! decide other shapes.
+//! `-D` sets or that decide other shapes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 use tensim_diag::{Diagnostic, list};
-use tensim_isa::{DType, Tensor};
+use tensim_isa::{DType, Number, Tensor};
 
+use super::node::MAX_LIST;
 use super::proto::{self, Dimension, Graph, TensorType, ValueInfo};
+use super::sizes::{Dim, Sizes};
 use super::{Host, tensor};
 
 /// The most elements in a bound input. A larger one is data, which only the machine works on.
@@ -17,6 +19,8 @@ pub struct Input {
     pub name: String,
     pub dtype: DType,
     pub shape: Vec<u64>,
+    /// Its value, if `-D` gives one.
+    pub set: Option<Tensor>,
 }
 
 /// An input as the file declares it, and as the user gives it.
@@ -27,22 +31,11 @@ struct Declared<'a> {
     given: Option<Vec<u64>>,
 }
 
-enum Dim {
-    Fixed(u64),
-    Symbol(String),
-}
-
-/// The sizes of symbolic dimensions.
-struct Sizes {
-    defined: BTreeMap<String, u64>,
-    /// Those that given tensors have. Exporters reuse a name for axes that need not be equal.
-    given: BTreeMap<String, BTreeSet<u64>>,
-}
-
 /// Fixes the shapes of `inputs`. One that is not `needed` is left out if it cannot be declared.
 ///
 /// A symbolic dimension is taken from `defines`, or else from the input's own tensor, or else from
-/// another's. It is for the caller to compare the given tensors with the result.
+/// another's, or else from its parts. A define that names an input sets all its elements.
+/// It is for the caller to compare the given tensors with the result.
 pub fn resolve(
     inputs: &[&ValueInfo],
     needed: &FxHashSet<String>,
@@ -56,78 +49,31 @@ pub fn resolve(
             found => declared.push(found.map_err(Diagnostic::error)?),
         }
     }
-    let sizes = Sizes::new(&declared, defines)?;
-    let is_open = |input: &&Declared| needed.contains(input.name) && input.given.is_none();
-    let mut open = symbols(declared.iter().filter(is_open));
-    open.retain(|symbol| sizes.of(symbol).is_none());
-    if !open.is_empty() {
-        return Err(sizes.lacks(&open));
+    let mut sizes = Sizes::new(declared.iter().filter_map(|it| Some((it.dims.as_ref()?, &it.given))));
+    for (name, value) in defines {
+        let error = |cause| Diagnostic::error(format!("-D {name}={value}: {cause}"));
+        let (symbols, names) = (sizes.symbols(), declared.iter().map(|input| input.name));
+        if symbols.contains(&name.as_str()) {
+            sizes.define(name, value.parse().map_err(|_| error("expected a whole number"))?);
+        } else if !names.clone().any(|input| input == name) {
+            let error = error("the model has no such dimension or input")
+                .unused_define(name, symbols.iter().copied().chain(names));
+            return Err(match symbols.is_empty() {
+                true => error,
+                false => error.help(format!("its inputs have {}", list(&symbols))),
+            });
+        }
     }
+    let is_open = |input: &&Declared| needed.contains(input.name) && input.given.is_none();
+    sizes.check(declared.iter().filter(is_open).flat_map(|input| input.dims.iter().flatten()))?;
     let fix = |input: &Declared| match input.shape(&sizes) {
-        Some(shape) => Some(Ok(Input { name: input.name.into(), dtype: input.dtype, shape })),
+        Some(shape) => Some(input.fix(shape, defines)),
         None => needed.contains(input.name).then(|| {
             let error = Diagnostic::error(format!("input `{}` has no shape", input.name));
             Err(error.help("give it with `--in`"))
         }),
     };
     declared.iter().filter_map(fix).collect()
-}
-
-/// Each once, in order.
-fn symbols<'a>(inputs: impl IntoIterator<Item = &'a Declared<'a>>) -> Vec<&'a str> {
-    let mut seen = FxHashSet::default();
-    let dims = inputs.into_iter().flat_map(|input| input.dims.iter().flatten());
-    dims.filter_map(Dim::symbol).filter(|symbol| seen.insert(*symbol)).collect()
-}
-
-impl Dim {
-    fn symbol(&self) -> Option<&str> {
-        match self {
-            Self::Symbol(symbol) => Some(symbol),
-            Self::Fixed(_) => None,
-        }
-    }
-}
-
-impl Sizes {
-    fn new(inputs: &[Declared], defines: &[(String, String)]) -> Result<Self, Diagnostic> {
-        let symbols = symbols(inputs);
-        let read = |(name, value): &(String, String)| {
-            let error = |cause| Diagnostic::error(format!("-D {name}={value}: {cause}"));
-            if !symbols.contains(&name.as_str()) {
-                let error = error("the model's inputs have no such dimension")
-                    .unused_define(name, symbols.iter().copied());
-                return Err(error.help(format!("they have {}", list(&symbols))));
-            }
-            Ok((name.clone(), value.parse().map_err(|_| error("expected a whole number"))?))
-        };
-        let mut given = BTreeMap::<_, BTreeSet<_>>::new();
-        for input in inputs {
-            for (dim, &len) in input.dims.iter().flatten().zip(input.given.iter().flatten()) {
-                if let Some(symbol) = dim.symbol() {
-                    given.entry(symbol.to_owned()).or_default().insert(len);
-                }
-            }
-        }
-        Ok(Self { defined: defines.iter().map(read).collect::<Result<_, _>>()?, given })
-    }
-
-    /// The size for an input that is not given.
-    fn of(&self, symbol: &str) -> Option<u64> {
-        let agreed = || self.given.get(symbol).filter(|lens| lens.len() == 1)?.first();
-        self.defined.get(symbol).or_else(agreed).copied()
-    }
-
-    fn lacks(&self, symbols: &[&str]) -> Diagnostic {
-        if let Some((symbol, lens)) = symbols.iter().find_map(|it| self.given.get_key_value(*it)) {
-            let lens = list(lens.iter().map(u64::to_string));
-            let error = Diagnostic::error(format!("the given inputs make `{symbol}` {lens}"));
-            return error.help("give every input that has this dimension with `--in`");
-        }
-        let flags: Vec<_> = symbols.iter().map(|symbol| format!("-D {symbol}=N")).collect();
-        let error = Diagnostic::error(format!("no size is given for {}", list(symbols)));
-        error.help(format!("give `{}`, or the inputs with `--in`", flags.join(" ")))
-    }
 }
 
 impl ValueInfo {
@@ -165,11 +111,36 @@ impl<'a> Declared<'a> {
         let Some(dims) = &self.dims else { return self.given.clone() };
         let size = |(axis, dim): (usize, &Dim)| match (dim, &self.given) {
             (Dim::Fixed(len), _) => Some(*len),
-            (Dim::Symbol(it), Some(given)) => Some(*sizes.defined.get(it).unwrap_or(&given[axis])),
+            (Dim::Symbol(it), Some(given)) => Some(sizes.defined(it).unwrap_or(given[axis])),
             (Dim::Symbol(it), None) => sizes.of(it),
         };
         dims.iter().enumerate().map(size).collect()
     }
+
+    fn fix(&self, shape: Vec<u64>, defines: &[(String, String)]) -> Result<Input, Diagnostic> {
+        let Self { name, dtype, .. } = *self;
+        let set = defines.iter().rfind(|define| define.0 == name).map(|(_, value)| {
+            let error = |cause| Diagnostic::error(format!("-D {name}={value}: {cause}"));
+            filled(dtype, &shape, value).map_err(error)
+        });
+        Ok(Input { name: name.into(), dtype, set: set.transpose()?, shape })
+    }
+}
+
+/// A tensor whose every element is the number that `text` spells.
+fn filled(dtype: DType, shape: &[u64], text: &str) -> Result<Tensor, String> {
+    let number = match text {
+        "false" | "true" => Some(Number::Int((text == "true").into())),
+        _ => text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Float)).ok(),
+    };
+    let bits = number.and_then(|number| number.to_bits_in_range(dtype));
+    let bits = bits.ok_or_else(|| format!("the input takes a number that {dtype} holds"))?;
+    let elements = shape.iter().fold(1, |elements: u64, &len| elements.saturating_mul(len));
+    if elements > MAX_LIST {
+        return Err(format!("the input is {dtype}{shape:?}, and at most 2^24 elements can be set"));
+    }
+    let data = bits.to_le_bytes()[..dtype.bytes_for(1) as usize].repeat(elements as usize);
+    Tensor::new(dtype, shape.to_vec(), data).ok_or_else(|| format!("{shape:?} is too large"))
 }
 
 impl Input {
@@ -179,23 +150,29 @@ impl Input {
         let error = Diagnostic::error(format!(
             "{node} depends on the values of input `{name}` for its shape or its layout"
         ));
-        if self.shape.iter().product::<u64>() > MAX_BOUND {
+        let elements = self.shape.iter().product::<u64>();
+        if elements > MAX_BOUND {
             let help = "shapes are fixed at import, from inputs of at most";
             return Err(error.help(format!("{help} {MAX_BOUND} elements")));
         }
         let given = self.given(host).map_err(Diagnostic::error)?;
-        given.ok_or_else(|| error.help(format!("give it with `--in {name}=FILE`")))
+        let define = if elements == 1 { format!("`-D {name}=VALUE` or ") } else { String::new() };
+        given.ok_or_else(|| error.help(format!("give it with {define}`--in {name}=FILE`")))
     }
 
-    fn given(&self, host: &dyn Host) -> Result<Option<Tensor>, String> {
-        let Self { name, dtype, shape } = self;
+    /// The value that `-D` or the user's tensor gives it.
+    pub fn given(&self, host: &dyn Host) -> Result<Option<Tensor>, String> {
+        let Self { name, dtype, shape, set } = self;
         match host.input(name, *dtype)? {
             Some(given) if (given.dtype(), given.shape()) != (*dtype, shape) => Err(format!(
                 "input `{name}` is declared {dtype}{shape:?}, but is given as {}{:?}",
                 given.dtype(),
                 given.shape()
             )),
-            given => Ok(given),
+            Some(given) if set.as_ref().is_some_and(|set| *set != given) => {
+                Err(format!("input `{name}` is given other values than `-D` sets"))
+            }
+            given => Ok(given.or_else(|| set.clone())),
         }
     }
 }

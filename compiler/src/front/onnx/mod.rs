@@ -4,6 +4,7 @@
 //! shape arithmetic is known by the time that an operator asks for it. If what it asks for comes
 //! from an input, that input is bound to the user's tensor and the import starts again.
 
+mod dimension;
 mod functions;
 mod graph;
 mod inputs;
@@ -12,6 +13,7 @@ mod ops;
 mod opset;
 mod order;
 mod proto;
+mod sizes;
 mod tensor;
 mod unused;
 
@@ -44,8 +46,8 @@ pub trait Host {
 #[derive(Debug)]
 pub struct Model {
     pub program: Program,
-    /// The model's inputs that decide shapes. They are not inputs of the program, which is right
-    /// only for these values.
+    /// The model's inputs that `-D` sets or that decide shapes. They are not inputs of the program,
+    /// which is right only for these values.
     pub bound: BTreeMap<String, Tensor>,
     /// The inputs that have initialisers, with the values that the program has as constants.
     pub defaults: BTreeMap<String, Tensor>,
@@ -54,7 +56,8 @@ pub struct Model {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// Imports a model, whose weights stay slices of `file`. `defines` fix symbolic dimensions.
+/// Imports a model, whose weights stay slices of `file`. `defines` fix symbolic dimensions, and
+/// set inputs.
 pub fn import(
     file: Bytes,
     defines: &[(String, String)],
@@ -74,7 +77,10 @@ pub fn import(
     let mut open = vec![];
     for input in &graph.input {
         let is_given = || host.shape(&input.name).map(|it| it.is_some()).map_err(Diagnostic::error);
-        if !initialized.contains(&input.name) || (needed.contains(&input.name) && is_given()?) {
+        let is_set = defines.iter().any(|define| define.0 == input.name);
+        if !initialized.contains(&input.name)
+            || (needed.contains(&input.name) && (is_set || is_given()?))
+        {
             open.push(input);
         }
     }
@@ -85,6 +91,10 @@ pub fn import(
     let unread = graph.input.iter().map(|it| it.name.clone()).filter(|it| !is_read(it)).collect();
 
     let mut bound = BTreeMap::new();
+    for input in inputs.iter().filter(|input| input.set.is_some()) {
+        let value = input.given(host).map_err(Diagnostic::error)?;
+        bound.extend(value.map(|value| (input.name.clone(), value)));
+    }
     loop {
         match Importer::new(host).import(&graph, &inputs, &bound) {
             Ok((program, mut warnings)) => {
