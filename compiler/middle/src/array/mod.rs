@@ -14,7 +14,9 @@ mod view;
 pub(crate) mod workload;
 pub mod zeros;
 
-pub use build::{Accumulate, Attend, BuildError, Builder, Index, Picks, Value, common_shape};
+pub use build::{
+    Accumulate, Attend, BuildError, Builder, Index, Picks, Recipe, Value, common_shape,
+};
 pub(crate) use footprint::Projection;
 pub(crate) use interpret::evaluate;
 pub use interpret::{InterpretError, interpret, interpret_observed};

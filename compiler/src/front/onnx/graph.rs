@@ -12,6 +12,7 @@ use tensim_isa::Tensor;
 
 use super::inputs::Input;
 use super::node::{Failure, Node, Operand};
+use super::raise::{Links, Trace};
 use super::{Host, ops, order, proto};
 use crate::array::{Builder, Origin, Program, Role, Value};
 
@@ -40,13 +41,14 @@ pub struct Importer<'a> {
     builder: Builder,
     /// Each tensor in scope, and the name of the node that made it.
     tensors: FxHashMap<&'a str, (Operand, Arc<str>)>,
+    bands: ops::Bands,
     warnings: Vec<Diagnostic>,
 }
 
 impl<'a> Importer<'a> {
     pub fn new(host: &'a dyn Host) -> Self {
         let (builder, tensors) = (Builder::folding(), FxHashMap::default());
-        Self { host, builder, tensors, warnings: vec![] }
+        Self { host, builder, tensors, bands: ops::Bands::default(), warnings: vec![] }
     }
 
     pub fn import(
@@ -92,7 +94,8 @@ impl<'a> Importer<'a> {
             self.define(name, value.into(), name.into())?;
         }
         let nodes = order::sorted(&graph.node).map_err(Diagnostic::error)?;
-        nodes.into_iter().try_for_each(|node| self.node(node))
+        let links = Links::new(graph);
+        nodes.into_iter().try_for_each(|node| self.node(node, &links))
     }
 
     fn define(&mut self, name: &'a str, mut tensor: Operand, maker: Arc<str>) -> Result<()> {
@@ -109,7 +112,7 @@ impl<'a> Importer<'a> {
         Ok(self.tensors.get(name).ok_or_else(|| Diagnostic::error(missing()))?.0.clone())
     }
 
-    fn node(&mut self, proto: &'a proto::Node) -> Result<()> {
+    fn node(&mut self, proto: &'a proto::Node, links: &Links) -> Result<()> {
         let described = format!("node `{}` ({})", proto.name, proto.op_type);
         let find = |name: &String| (!name.is_empty()).then(|| self.find(name, &described));
         let inputs = proto.input.iter().map(|name| find(name).transpose());
@@ -117,8 +120,16 @@ impl<'a> Importer<'a> {
         let origin = Origin { name: proto.name.as_str().into(), span: None };
         self.builder.set_origin(origin.clone());
 
-        let node = Node::new(proto, &inputs, &mut self.builder, self.host);
-        let outputs = match ops::build(node) {
+        let tensor = |name: &str| self.tensors.get(name).map(|found| found.0.clone());
+        let raised = Trace { links, tensor: &tensor, builder: &self.builder }.attention(proto);
+        let mut node = Node::new(proto, &inputs, &mut self.builder, self.host, &mut self.bands);
+        let built = match raised {
+            Some(attention) => {
+                attention.build(&mut node).map(|y| ops::Built::Outputs(vec![y.into()]))
+            }
+            None => ops::build(node),
+        };
+        let outputs = match built {
             Ok(ops::Built::Outputs(outputs)) => outputs,
             Ok(ops::Built::Graph(graph)) => self.inline(graph, &described)?,
             Err(failure) => return Err(self.explain(failure, described, &inputs)),

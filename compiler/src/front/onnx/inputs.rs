@@ -49,7 +49,8 @@ pub fn resolve(
             found => declared.push(found.map_err(Diagnostic::error)?),
         }
     }
-    let mut sizes = Sizes::new(declared.iter().filter_map(|it| Some((it.dims.as_ref()?, &it.given))));
+    let mut sizes =
+        Sizes::new(declared.iter().filter_map(|it| Some((it.dims.as_ref()?, &it.given))));
     for (name, value) in defines {
         let error = |cause| Diagnostic::error(format!("-D {name}={value}: {cause}"));
         let (symbols, names) = (sizes.symbols(), declared.iter().map(|input| input.name));

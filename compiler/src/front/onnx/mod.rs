@@ -13,6 +13,7 @@ mod ops;
 mod opset;
 mod order;
 mod proto;
+mod raise;
 mod sizes;
 mod tensor;
 mod unused;

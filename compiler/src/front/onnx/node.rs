@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use tensim_isa::{DType, Number, Tensor, num};
 
+use super::ops::Bands;
 use super::proto::{self, Attribute, AttributeKind};
 use super::{Host, tensor};
 use crate::array::{BuildError, Builder, Value};
@@ -77,6 +78,7 @@ pub struct Node<'n, 'g> {
     pub opset: i64,
     pub b: &'n mut Builder,
     pub host: &'n dyn Host,
+    pub bands: &'n mut Bands,
     /// The outputs after the first.
     pub others: Vec<Value>,
     /// What the first output is the dequantised form of.
@@ -92,13 +94,25 @@ impl<'n, 'g> Node<'n, 'g> {
         inputs: &'n [Option<Operand>],
         b: &'n mut Builder,
         host: &'n dyn Host,
+        bands: &'n mut Bands,
     ) -> Self {
         let read_inputs = inputs.iter().map(|input| input.is_none().into()).collect();
         // ONNX leaves names that start with `__` to tools, for notes of their own.
         let is_note = |attribute: &Attribute| attribute.name.starts_with("__").into();
         let read_attributes = proto.attribute.iter().map(is_note).collect();
         let (opset, others, quantized) = (proto.opset, vec![], None);
-        Self { proto, opset, b, host, others, quantized, inputs, read_inputs, read_attributes }
+        Self {
+            proto,
+            opset,
+            b,
+            host,
+            bands,
+            others,
+            quantized,
+            inputs,
+            read_inputs,
+            read_attributes,
+        }
     }
 
     pub fn check_all_read(&self) -> Result<()> {
@@ -204,6 +218,13 @@ impl<'n, 'g> Node<'n, 'g> {
         let count = required(name, self.int(name)?)?;
         ensure!((1..=MAX_LIST as i64).contains(&count), "`{name}` cannot be {count}");
         Ok(count as u64)
+    }
+
+    /// Accepts an attribute only with the value at which it has no effect.
+    pub fn only_int(&self, name: &str, neutral: i64) -> Result<()> {
+        let given = self.int(name)?.unwrap_or(neutral);
+        ensure!(given == neutral, "`{name}` = {given} is not supported");
+        Ok(())
     }
 
     pub fn flag(&self, name: &str, default: bool) -> Result<bool> {

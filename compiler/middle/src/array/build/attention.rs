@@ -63,7 +63,8 @@ impl Builder {
         let batch = common_shape(operands.iter().map(|it| &it.shape[..it.rank().max(2) - 2]))?;
         let sides = [[queries, depth], [keys, depth], [keys, width], [queries, keys]];
         let operands = operands.into_iter().zip(sides);
-        let operands = operands.map(|(it, sides)| self.broadcast(it, &[&batch, &sides[..]].concat()));
+        let operands =
+            operands.map(|(it, sides)| self.broadcast(it, &[&batch, &sides[..]].concat()));
         let operands = operands.collect::<Result<Vec<_>>>()?;
 
         let result = self.attend(operands, &how)?;

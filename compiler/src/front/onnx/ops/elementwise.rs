@@ -87,6 +87,13 @@ pub const ROWS: &[Row] = &[
     ("CastLike", 15, |n| cast(n, dtype(&n.input(1)?))),
 ];
 
+pub const MICROSOFT_ROWS: &[Row] = &[
+    ("Gelu", 1, |n| n.call("gelu", [n.input(0)?.into()])),
+    ("BiasGelu", 1, |n| biased(n, "gelu", Some(n.input(1)?))),
+    ("FastGelu", 1, |n| biased(n, "gelu_tanh", n.optional(1))),
+    ("QuickGelu", 1, of_one),
+];
+
 fn of_one(n: &mut Node) -> Result {
     n.formula(1)
 }
@@ -163,6 +170,19 @@ fn clip(n: &mut Node) -> Result {
 fn gelu(n: &mut Node, x: Value) -> Result {
     let is_exact = n.word("approximate", &["none", "tanh"])? == "none";
     n.call(if is_exact { "gelu" } else { "gelu_tanh" }, [x.into()])
+}
+
+/// An activation of the first input plus a number for each of its columns.
+fn biased(n: &mut Node, activation: &str, bias: Option<Value>) -> Result {
+    let x = n.input(0)?;
+    let Some(bias) = bias else { return n.call(activation, [x.into()]) };
+    let fits = bias.shape() == [x.shape()[x.axis(-1)?]] && dtype(&bias) == dtype(&x);
+    ensure!(fits, "the rows of {x} cannot take {bias}");
+    n.in_floats(x, |n, x| {
+        let bias = n.widen(bias)?;
+        let sum = n.binary(Add, x, bias)?;
+        n.call(activation, [sum.into()])
+    })
 }
 
 fn gated_gelu(n: &mut Node) -> Result {

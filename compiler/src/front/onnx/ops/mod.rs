@@ -2,6 +2,7 @@
 
 mod arrange;
 mod attention;
+mod cache;
 mod common;
 mod einsum;
 mod elementwise;
@@ -23,6 +24,7 @@ use std::collections::BTreeMap;
 
 use tensim_diag::{Diagnostic, list};
 
+pub use self::attention::{Bands, HIDDEN, NEGLIGIBLE, Sight};
 use super::node::{Node, Operand, Result, required};
 use super::opset::{LATEST, has_known_meaning};
 use super::proto::{self, AttributeKind, Graph};
@@ -40,9 +42,14 @@ const FAMILIES: [(&str, &[&[Row]]); 10] = [
     ("Normalisations", &[normalize::ROWS]),
     ("Attention and recurrence", &[attention::ROWS, linear_attention::ROWS, recurrent::ROWS]),
     ("Quantisation", &[quantize::ROWS]),
-    ("Shapes and indexing", &[arrange::ROWS, index::ROWS, scatter::ROWS]),
+    ("Shapes and indexing", &[arrange::ROWS, index::ROWS, scatter::ROWS, cache::ROWS]),
     ("Constants", &[source::ROWS]),
 ];
+
+/// The domain of onnxruntime's own operators, which has only one version.
+const MICROSOFT: &str = "com.microsoft";
+const MICROSOFT_ROWS: &[&[Row]] =
+    &[elementwise::MICROSOFT_ROWS, normalize::MICROSOFT_ROWS, attention::MICROSOFT_ROWS];
 
 /// The one operator that is no row, since it stands for other nodes.
 const IF: &str = "If";
@@ -52,18 +59,27 @@ pub fn operators() -> impl Iterator<Item = (&'static str, BTreeMap<&'static str,
     let family = |(title, rows): (_, &[&[Row]])| {
         (title, rows.concat().into_iter().map(|(name, since, _)| (name, since)).collect())
     };
-    FAMILIES.into_iter().map(family).chain([("Control", [(IF, 1)].into())])
+    let others = [("Control", [(IF, 1)].into()), family((MICROSOFT, MICROSOFT_ROWS))];
+    FAMILIES.into_iter().map(family).chain(others)
 }
 
-fn find(name: &str) -> Option<&'static Row> {
-    FAMILIES.iter().flat_map(|(_, rows)| *rows).flat_map(|rows| *rows).find(|row| row.0 == name)
+fn find(node: &proto::Node) -> Option<&'static Row> {
+    let among = |rows: &[&'static [Row]]| {
+        rows.iter().flat_map(|rows| *rows).find(|row| row.0 == node.op_type)
+    };
+    match &*node.domain {
+        MICROSOFT => among(MICROSOFT_ROWS),
+        domain if proto::is_standard(domain) => FAMILIES.iter().find_map(|(_, rows)| among(rows)),
+        _ => None,
+    }
 }
 
 /// Reports every operator that is not supported, with its nodes. A branch is checked if it is taken.
 pub fn check_support(graph: &Graph) -> std::result::Result<(), Vec<Diagnostic>> {
     let mut lacking = BTreeMap::<String, Vec<&str>>::new();
-    for proto::Node { name, op_type, domain, opset, .. } in &graph.node {
-        let what = match find(op_type) {
+    for node @ proto::Node { name, op_type, domain, opset, .. } in &graph.node {
+        let what = match find(node) {
+            Some(_) if domain == MICROSOFT => continue,
             _ if !proto::is_standard(domain) => format!("`{domain}.{op_type}` is not supported"),
             None if op_type != IF => format!("`{op_type}` is not supported"),
             Some((_, since, _)) if opset < since => {
@@ -90,7 +106,7 @@ pub enum Built<'g> {
 
 /// Builds a node whose operator is [supported](check_support).
 pub fn build<'g>(mut n: Node<'_, 'g>) -> Result<Built<'g>> {
-    let Some((.., build)) = find(&n.proto.op_type) else { return branch(&n).map(Built::Graph) };
+    let Some((.., build)) = find(n.proto) else { return branch(&n).map(Built::Graph) };
     let value = build(&mut n)?;
     n.check_all_read()?;
     let first = Operand { value, quantized: n.quantized };

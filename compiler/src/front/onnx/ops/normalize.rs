@@ -1,12 +1,13 @@
 //! Normalisations. Their statistics are always kept in f32 or wider.
 
+use tensim_isa::BinaryOp::Add;
 use tensim_isa::DType;
 
 use super::Row;
 use super::common::{axis_list, axis_set, dtype};
 use crate::array::Value;
 use crate::front::arr::Item;
-use crate::front::onnx::node::{Node, Result, ensure};
+use crate::front::onnx::node::{Node, Result, ensure, required};
 
 pub const ROWS: &[Row] = &[
     ("BatchNormalization", 7, batch),
@@ -14,10 +15,15 @@ pub const ROWS: &[Row] = &[
     ("GroupNormalization", 18, group),
     ("LayerNormalization", 17, layer),
     ("RMSNormalization", 23, rms),
+    // onnxruntime's own, although it has the standard domain.
+    ("SimplifiedLayerNormalization", 1, rms),
     ("LpNormalization", 1, lp),
     ("MeanVarianceNormalization", 9, mean_variance),
     ("LRN", 1, local_response),
 ];
+
+pub const MICROSOFT_ROWS: &[Row] =
+    &[("SkipLayerNormalization", 1, skip_layer), ("SkipSimplifiedLayerNormalization", 1, skip_rms)];
 
 fn epsilon(n: &Node) -> Result<Item> {
     Ok(n.float("epsilon")?.unwrap_or(1e-5).into())
@@ -117,6 +123,44 @@ fn rms(n: &mut Node) -> Result {
     let x = stashed(n, n.input(0)?)?;
     let axes = axis_list(n.axis(&x, -1)?..x.rank());
     n.call("rms_norm", [x.into(), n.input(1)?.into(), axes, epsilon(n)?])
+}
+
+/// An input with a number for each element of a row of `x`.
+fn per_column(n: &Node, index: usize, x: &Value) -> Result<Option<Value>> {
+    let Some(numbers) = n.optional(index) else { return Ok(None) };
+    let fits = numbers.shape() == [x.shape()[x.axis(-1)?]] && dtype(&numbers) == dtype(x);
+    ensure!(fits, "the rows of {x} cannot take {numbers}");
+    Ok(Some(numbers))
+}
+
+/// The sum of the first two inputs and a bias, which is the fourth output; the gains; and epsilon.
+/// The sum is rounded before it is normalised, as it is where the addition is a node of its own.
+fn skip(n: &mut Node, bias: usize) -> Result<(Value, Value, Item)> {
+    ensure!(!n.wants(1) && !n.wants(2), "its statistics for training are not supported");
+    let (x, skipped) = (n.input(0)?, n.input(1)?);
+    let (gains, to) = (required("gamma", per_column(n, 2, &x)?)?, dtype(&x));
+    let mut sum = n.widen(x.clone())?;
+    for term in [skipped].into_iter().chain(per_column(n, bias, &x)?) {
+        let wide = n.widen(term.clone())?;
+        sum = n.binary(Add, sum, wide)?;
+        ensure!(sum.shape() == x.shape() && dtype(&term) == to, "{term} cannot be added to {x}");
+    }
+    let sum = n.cast(sum, to)?;
+    let sum = n.keep(sum);
+    n.others = vec![sum.clone(); 3];
+    Ok((sum, gains, n.float("epsilon")?.unwrap_or(1e-12).into()))
+}
+
+fn skip_layer(n: &mut Node) -> Result {
+    let (x, gains, epsilon) = skip(n, 4)?;
+    let offsets = per_column(n, 3, &x)?.unwrap_or((-0.0).into());
+    n.call("layer_norm", [x.into(), gains.into(), offsets.into(), epsilon])
+}
+
+fn skip_rms(n: &mut Node) -> Result {
+    let (x, gains, epsilon) = skip(n, 3)?;
+    let axes = axis_list([x.rank() - 1]);
+    n.call("rms_norm", [x.into(), gains.into(), axes, epsilon])
 }
 
 fn mean_variance(n: &mut Node) -> Result {

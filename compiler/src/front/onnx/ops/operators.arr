@@ -67,6 +67,7 @@ fn Sigmoid(x) = sigmoid(x)
 fn HardSigmoid(x, alpha = 0.2, beta = 0.5) = clip(alpha * x + beta, 0, 1)
 fn HardSwish(x) = x * HardSigmoid(x, 1 / 6)
 fn Swish(x, alpha = 1) = x / (1 + exp(-(x * alpha)))
+fn QuickGelu(x, alpha = 1.702) = Swish(x, alpha)
 fn SwiGLU(gate, x, alpha = 1) = Swish(gate, alpha) * x
 fn Softplus(x) = max(x, 0) + Log1p(exp(-abs(x)))
 fn Softsign(x) = x / (1 + abs(x))

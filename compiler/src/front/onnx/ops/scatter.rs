@@ -3,17 +3,16 @@
 use tensim_isa::BinaryOp::{Add, And, Div, Max, Min, Mul, Or, Shr};
 use tensim_isa::{BinaryOp, DType};
 
-use super::Row;
 use super::common::dtype;
 use super::index::{element_picks, tuple_picks};
-use crate::array::{Picks, Role, Value};
+use super::{Row, cache};
+use crate::array::{Picks, Value};
 use crate::front::onnx::node::{Node, Result, ensure};
 
 pub const ROWS: &[Row] = &[
     ("Scatter", 9, scatter_elements),
     ("ScatterElements", 11, scatter_elements),
     ("ScatterND", 11, scatter_nd),
-    ("TensorScatter", 24, tensor_scatter),
 ];
 
 fn scatter_elements(n: &mut Node) -> Result {
@@ -44,8 +43,7 @@ fn reduce_into(n: &mut Node, x: Value, picks: Picks, updates: Value) -> Result {
 }
 
 fn scattered(n: &mut Node, x: Value, picks: Picks, rows: Value, op: Option<BinaryOp>) -> Result {
-    let y = n.b.declare(&n.proto.name, dtype(&x), x.shape(), Role::Temporary)?;
-    n.b.assign(&y, x)?;
+    let y = cache::copy(n, x)?;
     n.b.scatter(&y, picks, rows, op)?;
     Ok(y)
 }
@@ -73,36 +71,4 @@ fn mean(n: &mut Node, x: Value, picks: Picks, updates: Value) -> Result {
         n.call("floored_mean", [high.into(), low.into(), counts.into()])?
     };
     n.cast(mean, to)
-}
-
-/// Writes each sequence's new positions into a cache, from its own start.
-fn tensor_scatter(n: &mut Node) -> Result {
-    let (cache, update) = (n.input(0)?, n.input(1)?);
-    let axis = n.axis(&cache, -2)?;
-    ensure!(axis > 0, "the sequence cannot be axis 0, which is the batch");
-    let fits = |(at, (new, old))| new == old || (at == axis && new < old);
-    let mut lens = update.shape().iter().zip(cache.shape()).enumerate();
-    ensure!(update.rank() == cache.rank() && lens.all(fits), "{update} cannot update {cache}");
-    let (batch, room) = (cache.shape()[0], cache.shape()[axis] as i64);
-    let function = match n.word("mode", &["linear", "circular"])? {
-        "circular" => "floored_mod",
-        _ => "not_negative",
-    };
-    let Some(starts) = n.optional(2) else {
-        let y = n.b.declare(&n.proto.name, dtype(&cache), cache.shape(), Role::Temporary)?;
-        let first = n.slice(y.clone(), axis, 0, update.shape()[axis])?;
-        n.b.assign(&y, cache)?;
-        n.b.assign(&first, update)?;
-        return Ok(y);
-    };
-    let is_list = starts.shape() == [batch] && dtype(&starts).is_integer();
-    ensure!(is_list, "{batch} sequences cannot start at {starts}");
-    let shape = [batch, update.shape()[axis]];
-    let (starts, steps) = (n.along(starts, 0, 2)?, n.positions(DType::I64, &shape, 1)?);
-    let starts = n.cast(starts, DType::I64)?;
-    let places = n.binary(Add, starts, steps)?;
-    let places = n.call(function, [places.into(), room.into()])?;
-    let indices = vec![(0, n.positions(DType::I32, &shape, 0)?), (axis, places)];
-    let rows = n.move_axis(update, axis, 1)?;
-    scattered(n, cache, Picks { indices, at: 0 }, rows, None)
 }

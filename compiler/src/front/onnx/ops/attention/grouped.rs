@@ -1,0 +1,178 @@
+//! Microsoft's `GroupQueryAttention`, which also turns its queries and keys and keeps their cache.
+//!
+//! `total_sequence_length` counts the positions of the longest sequence, new ones included, and
+//! must be known at import. The cache grows to that length if it is shorter. `seqlens_k` has each
+//! sequence's own count less one, and may be data. If the new positions are all that there are, the
+//! step is a prompt, whose shorter sequences are padded at their ends.
+
+use super::{Sight, join_heads, microsoft_scale, rotary, score_shape, softcap, split_heads};
+use crate::array::Value;
+use crate::front::onnx::node::{Node, Result, ensure};
+use crate::front::onnx::ops::cache::{self, PerSequence};
+use crate::front::onnx::ops::common::{axis_list, dims, dtype};
+
+const PAST_KEYS: usize = 3;
+const PAST_VALUES: usize = 4;
+const LAST_POSITIONS: usize = 5;
+const TOTAL: usize = 6;
+const COSINES: usize = 7;
+const POSITIONS: usize = 9;
+const BIAS: usize = 10;
+const QUERY_GAINS: usize = 14;
+const KEY_GAINS: usize = 15;
+
+pub fn attention(n: &mut Node) -> Result {
+    refuse_variants(n)?;
+    let [q, k, v] = operands(n)?;
+    let [batch, count, rows, new] = score_shape([&q, &k, &v])?;
+    ensure!(new == rows, "{rows} queries need as many new keys, not {new}");
+    let total = n.known_int(TOTAL)?;
+    ensure!(total >= rows as i64, "a total of {total} positions is less than the {rows} new ones");
+    let is_prompt = total == rows as i64;
+    let lens = lengths(n, batch, if is_prompt { 1 } else { rows as i64 }, total)?;
+    let first = if is_prompt { PerSequence::Same(0) } else { lens.plus(n, -(rows as i64))? };
+
+    let [q, k] = normalize(n, [q, k])?;
+    let [q, k] = turn(n, [q, k], &first, is_prompt)?;
+    let total = total as u64;
+    let (k, v) = (store(n, k, PAST_KEYS, &first, total)?, store(n, v, PAST_VALUES, &first, total)?);
+    n.others = vec![k.clone(), v.clone()];
+
+    let mut sight = Sight::new(&[batch, count, rows, total]);
+    if let Some(bias) = n.optional(BIAS) {
+        let [.., len] = dims::<4>(&bias)?;
+        ensure!(
+            dtype(&bias).is_float() && len >= total,
+            "{total} keys cannot take the bias {bias}"
+        );
+        let bias = n.slice(bias, 3, 0, total)?;
+        sight.mask(n, bias)?;
+    }
+    let is_causal = n.flag("causal", true)?;
+    // The window counts the query's own position.
+    let window = n.int("local_window_size")?.filter(|&size| size != -1);
+    if let Some(size) = window {
+        ensure!(size > 0, "`local_window_size` cannot be {size}");
+        ensure!(is_causal, "`local_window_size` needs `causal`");
+    }
+    // A causal mask that moves with each sequence's length already hides what lies past it.
+    if !(is_causal && matches!(first, PerSequence::Each(_))) {
+        sight.lengths(n, &lens)?;
+    }
+    sight.window(n, &first, window.map(|size| size - 1), is_causal.then_some(0))?;
+    let (scale, cap) = (microsoft_scale(n, &q)?, softcap(n)?);
+    let y = sight.attend(n, [q, k, v], scale, cap)?;
+    join_heads(n, y)
+}
+
+/// Exporters write some attributes out even where they ask for nothing.
+fn refuse_variants(n: &Node) -> Result<()> {
+    for name in ["qk_output", "sliding_window_cache", "kv_cache_bit_width"] {
+        n.only_int(name, 0)?;
+    }
+    n.word("k_quant_type", &["NONE"])?;
+    n.word("v_quant_type", &["NONE"])?;
+    let smooth = n.int("smooth_softmax")?.unwrap_or(0);
+    ensure!(matches!(smooth, -1 | 0), "`smooth_softmax` = {smooth} is not supported");
+    Ok(())
+}
+
+/// The queries, the new keys and the new values, by heads. The first input may hold all three.
+fn operands(n: &mut Node) -> Result<[Value; 3]> {
+    let (count, groups, x) = (n.count("num_heads")?, n.count("kv_num_heads")?, n.input(0)?);
+    let [q, k, v] = match n.optional(1) {
+        Some(k) => [(x, count), (k, groups), (n.input(2)?, groups)]
+            .map(|(x, count)| split_heads(n, x, count)),
+        None => {
+            let all = split_heads(n, x, count + 2 * groups)?;
+            [(0, count), (count, groups), (count + groups, groups)]
+                .map(|(start, len)| n.slice(all.clone(), 1, start, len))
+        }
+    };
+    Ok([q?, k?, v?])
+}
+
+/// How many positions each sequence has after this step.
+fn lengths(n: &mut Node, batch: u64, least: i64, total: i64) -> Result<PerSequence> {
+    let lasts = PerSequence::of_input(n, LAST_POSITIONS, batch)?;
+    if let Ok(known) = n.known_ints(LAST_POSITIONS)
+        && let Some(last) = known.iter().find(|last| !(least - 1..total).contains(last))
+    {
+        let range = format!("{} to {}", least - 1, total - 1);
+        return Err(format!("`seqlens_k` has {last}, and may have only {range}").into());
+    }
+    lasts.plus(n, 1)
+}
+
+/// Divides each head by its root mean square, if the node has gains for that.
+fn normalize(n: &mut Node, operands: [Value; 2]) -> Result<[Value; 2]> {
+    let shared = n.float("qk_norm_epsilon")?.unwrap_or(1e-6);
+    let epsilons = [n.float("q_norm_epsilon")?, n.float("k_norm_epsilon")?];
+    if n.optional(QUERY_GAINS).or(n.optional(KEY_GAINS)).is_none() {
+        return Ok(operands);
+    }
+    let [q, k] = [0, 1].map(|side| {
+        let (x, gains) = (operands[side].clone(), n.input([QUERY_GAINS, KEY_GAINS][side])?);
+        let fits = gains.shape() == &x.shape()[3..] && dtype(&gains) == dtype(&x);
+        ensure!(fits, "the heads {x} cannot take the gains {gains}");
+        let epsilon = epsilons[side].unwrap_or(shared);
+        let y = n.call("rms_norm", [x.into(), gains.into(), axis_list([3]), epsilon.into()])?;
+        Result::Ok(n.keep(y))
+    });
+    Ok([q?, k?])
+}
+
+fn turn(
+    n: &mut Node,
+    operands: [Value; 2],
+    first: &PerSequence,
+    is_prompt: bool,
+) -> Result<[Value; 2]> {
+    let is_interleaved = n.flag("rotary_interleaved", false)?;
+    if !n.flag("do_rotary", false)? {
+        return Ok(operands);
+    }
+    let [batch, _, rows, _] = dims(&operands[0])?;
+    let ids = match n.optional(POSITIONS) {
+        Some(ids) if is_prompt => {
+            let ids = n.along(ids, 0, 1)?;
+            let first = n.slice(ids, 0, 0, 1)?;
+            rotary::counting_from(n, first, rows)?
+        }
+        Some(ids) => {
+            ensure!(ids.shape() == [batch, rows], "the positions {ids} must be [{batch}, {rows}]");
+            ids
+        }
+        None => {
+            let first = first.along(n, 1)?;
+            rotary::counting_from(n, first, rows)?
+        }
+    };
+    let angles = rotary::look_up(n, COSINES, ids)?;
+    let pairs = angles[0].shape()[2];
+    let [q, k] = operands.map(|x| rotary::turn(n, x, angles.clone(), pairs, is_interleaved));
+    Ok([q?, k?])
+}
+
+/// The cache of the input `past`, with the `new` positions from each sequence's `first` on.
+fn store(n: &mut Node, new: Value, past: usize, first: &PerSequence, total: u64) -> Result {
+    let [batch, groups, rows, size] = dims(&new)?;
+    let past = match n.optional(past) {
+        Some(past) => past,
+        None => n.b.broadcast(Value::literal(dtype(&new), 0), &[batch, groups, 0, size])?,
+    };
+    let [.., held, _] = dims::<4>(&past)?;
+    let fits = past.shape() == [batch, groups, held, size] && dtype(&past) == dtype(&new);
+    ensure!(fits, "the cache {past} cannot take the heads {new}");
+    ensure!(total <= held + rows, "{held} past and {rows} new positions are no total of {total}");
+    if matches!(first, &PerSequence::Same(first) if first as u64 == held) {
+        let all = n.b.concat(vec![past, new], 2)?;
+        return Ok(n.keep(all));
+    }
+    let room = [[0, 0], [0, 0], [0, total.saturating_sub(held)], [0, 0]];
+    let past = n.b.pad(past, &room, 0.into())?;
+    let present = cache::copy(n, past)?;
+    let in_use = n.slice(present.clone(), 2, 0, total)?;
+    cache::write(n, &in_use, 2, first, new, false)?;
+    Ok(present)
+}
