@@ -78,13 +78,17 @@ pub enum StmtKind<'a> {
     Return(ExprId),
     For(Name<'a>, Range, Vec<Stmt<'a>>),
     Under(Vec<Subscript>, Span, Vec<Stmt<'a>>),
+    /// A named block, or with a variable and its range, a numbered copy for each value.
+    Module(Name<'a>, Option<(Name<'a>, Range)>, Vec<Stmt<'a>>),
 }
 
 impl<'a> Stmt<'a> {
     /// The blocks that it runs. A function's is run by its calls.
     pub fn blocks(&self) -> Vec<&[Stmt<'a>]> {
         match &self.kind {
-            StmtKind::For(.., body) | StmtKind::Under(.., body) => vec![body],
+            StmtKind::For(.., body) | StmtKind::Under(.., body) | StmtKind::Module(.., body) => {
+                vec![body]
+            }
             StmtKind::If(branches, otherwise) => {
                 branches.iter().map(|branch| &branch.1[..]).chain([&otherwise[..]]).collect()
             }
@@ -121,6 +125,7 @@ pub enum Class {
     Output,
     Var,
     Const,
+    Learned,
 }
 
 pub struct Function<'a> {

@@ -68,6 +68,14 @@ fn mark_keywords<'a>(text: &str, found: &[Spanned<'a>]) -> Vec<Spanned<'a>> {
         {
             token = Token::Word(word);
         }
+        // These two must also be followed by the name that they declare.
+        if let Token::Name(word @ ("module" | "learned")) = token
+            && is_first
+            && matches!(found.get(at + 1), Some((_, Token::Name(_), _)))
+            && !text[start..].starts_with('"')
+        {
+            token = Token::Word(word);
+        }
         // `else` may start a line of its own.
         if token == Token::Word("else")
             && let Some(last) = tokens.iter().rposition(|earlier| earlier.1 != Token::End)

@@ -33,6 +33,9 @@ fn returns(block: &[Stmt<'_>], objection: Option<&str>) -> Result<bool, Diagnost
             StmtKind::For(.., body) | StmtKind::Under(.., body) => {
                 returns(body, objection.or(Some("`return` cannot leave a loop or a region")))?
             }
+            StmtKind::Module(.., body) => {
+                returns(body, objection.or(Some("`return` cannot leave a module")))?
+            }
             _ => false,
         };
         returned = is_last.then_some(statement.span);

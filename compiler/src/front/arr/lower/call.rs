@@ -90,8 +90,9 @@ impl<'a> Lowering<'a> {
 
     /// Runs a function in a frame of its own.
     pub(super) fn enter(&mut self, function: &'a Function<'a>, given: Meanings) -> Result<Item> {
+        let subject = self.frame().subject;
         self.frames.push(Frame { function: Some(function), ..Frame::default() });
-        let result = self.body(function, given);
+        let result = self.within(subject, |this| this.body(function, given));
         self.frames.pop();
         result
     }
@@ -122,7 +123,9 @@ impl<'a> Lowering<'a> {
             }
             kind => i64::from(names_it(kind)),
         };
-        let repeats = |kind: &StmtKind<'_>| matches!(kind, StmtKind::For(..) | StmtKind::Under(..));
+        let repeats = |kind: &StmtKind<'_>| {
+            matches!(kind, StmtKind::For(..) | StmtKind::Under(..) | StmtKind::Module(..))
+        };
         exprs.iter().map(count).sum::<i64>() > 1 || function.body.iter().any(|it| it.any(&repeats))
     }
 

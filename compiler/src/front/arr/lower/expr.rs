@@ -25,11 +25,13 @@ impl Lowering<'_> {
         span: Span,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.inlined += usize::from(self.in_function());
+        let expands = self.in_function() || self.modules.is_open();
+        self.inlined += usize::from(expands);
         if self.depth == MAX_DEPTH {
             return fail(span, format!("expressions and calls nest more than {MAX_DEPTH} deep"));
-        } else if self.in_function() && self.inlined > MAX_INLINED {
-            return fail(span, format!("calls expand to more than {MAX_INLINED} expressions"));
+        } else if expands && self.inlined > MAX_INLINED {
+            let what = if self.in_function() { "calls" } else { "modules" };
+            return fail(span, format!("{what} expand to more than {MAX_INLINED} expressions"));
         }
         self.depth += 1;
         let result = work(self);

@@ -11,6 +11,7 @@ mod control;
 mod expr;
 mod item;
 mod library;
+mod module;
 mod region;
 mod scope;
 mod statement;
@@ -21,18 +22,22 @@ use tensim_diag::{Diagnostic, FileId, Span};
 
 pub use self::item::Item;
 pub use self::library::Library;
+use self::module::Modules;
 use self::region::Region;
 use self::scope::Frame;
+use super::Architecture;
 use super::ast::{Exprs, Function, Stmt, StmtKind};
 use super::syntax::MAX_ERRORS;
-use crate::array::{Builder, Program};
+use crate::array::Builder;
 use crate::front::failure::{Failure, Result, error, fail};
 
 struct Lowering<'a> {
     exprs: &'a Exprs<'a>,
     /// The library's files, as against the user's.
     provided: FxHashSet<FileId>,
-    defines: &'a [(String, String)],
+    /// Of several for one name, the last counts.
+    defines: Vec<&'a (String, String)>,
+    modules: Modules,
     builder: Builder,
     library: FxHashMap<&'a str, &'a Function<'a>>,
     functions: FxHashMap<&'a str, &'a Function<'a>>,
@@ -42,9 +47,9 @@ struct Lowering<'a> {
     region: Option<Region>,
     /// How many expressions and blocks are being evaluated, one inside another.
     depth: usize,
-    /// How many of those are branches of an `if`.
+    /// How many of those are branches of an `if`, or modules.
     branches: usize,
-    /// How many expressions have been evaluated inside functions.
+    /// How many expressions have been evaluated inside functions and modules.
     inlined: usize,
     errors: Vec<Diagnostic>,
 }
@@ -54,7 +59,8 @@ impl<'a> Lowering<'a> {
         Self {
             exprs,
             provided: library.iter().map(|statement| statement.span.file).collect(),
-            defines: &[],
+            defines: vec![],
+            modules: Modules::default(),
             builder,
             library: functions(library, &mut vec![]),
             functions: FxHashMap::default(),
@@ -77,16 +83,20 @@ pub fn lower<'a>(
     library: &'a [Stmt<'a>],
     program: &'a [Stmt<'a>],
     defines: &'a [(String, String)],
-) -> std::result::Result<Program, Vec<Diagnostic>> {
+    settings: &'a [(String, String)],
+) -> std::result::Result<Architecture, Vec<Diagnostic>> {
     let mut lowering = Lowering::new(exprs, library, Builder::default());
-    lowering.defines = defines;
+    lowering.defines = settings.iter().chain(defines).collect();
     lowering.errors = unused_defines(program, defines);
     lowering.functions = functions(program, &mut lowering.errors);
     if let Err(Failure(Some(error))) = lowering.block(program, &[]) {
         lowering.errors.push(*error);
     }
     lowering.errors.truncate(MAX_ERRORS);
-    if lowering.errors.is_empty() { Ok(lowering.builder.finish()) } else { Err(lowering.errors) }
+    if !lowering.errors.is_empty() {
+        return Err(lowering.errors);
+    }
+    Ok(Architecture { program: lowering.builder.finish(), learned: lowering.modules.learned })
 }
 
 fn functions<'a>(

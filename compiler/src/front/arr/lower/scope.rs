@@ -14,6 +14,8 @@ pub struct Frame<'a> {
     /// `None` for the program itself.
     pub function: Option<&'a Function<'a>>,
     pub names: FxHashMap<&'a str, Binding>,
+    /// The name that the statement in progress defines or assigns.
+    pub subject: Option<&'a str>,
     /// What the function has returned. No statement runs once it is set.
     pub result: Option<Item>,
 }

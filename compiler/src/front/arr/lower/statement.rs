@@ -39,11 +39,12 @@ impl<'a> Lowering<'a> {
 
     fn statement(&mut self, statement: &'a Stmt<'a>, later: Later<'_, 'a>) -> Result<()> {
         let Stmt { kind, span } = statement;
+        self.frame().subject = None;
         match kind {
             StmtKind::Declare(Declaration { class: Class::Input | Class::Output, .. })
                 if self.depth > self.branches =>
             {
-                fail(*span, "this must be declared outside every block, or under `if` alone")
+                fail(*span, "this must be declared outside every block, or under `if` or `module` alone")
             }
             StmtKind::Params(_) | StmtKind::Function(_) if self.depth > 0 => {
                 fail(*span, "this must be declared outside every block")
@@ -75,6 +76,9 @@ impl<'a> Lowering<'a> {
                 Ok(())
             }
             StmtKind::For(name, range, body) => self.repeat(*name, range, body, *span),
+            StmtKind::Module(name, copies, body) => {
+                self.module(*name, copies.as_ref(), body, *span)
+            }
             StmtKind::Under(subscripts, at, body) => {
                 let region = self.region(subscripts, *at)?;
                 let outer = self.region.replace(region);
@@ -86,9 +90,11 @@ impl<'a> Lowering<'a> {
     }
 
     /// What a function computes is charged to the statement that calls it.
-    fn begin(&mut self, name: Name<'_>, span: Span) {
+    fn begin(&mut self, name: Name<'a>, span: Span) {
+        self.frame().subject = Some(name.text);
         if !self.in_function() {
-            self.builder.set_origin(Origin { name: name.text.into(), span: Some(span) });
+            let name = self.full_name(name).into();
+            self.builder.set_origin(Origin { name, span: Some(span) });
         }
     }
 
@@ -97,7 +103,7 @@ impl<'a> Lowering<'a> {
         if self.in_function() {
             format!("{}.{}", self.builder.origin().name, name.text)
         } else {
-            name.text.to_owned()
+            self.full_name(name)
         }
     }
 
@@ -109,8 +115,13 @@ impl<'a> Lowering<'a> {
             }
             return Ok(default.item);
         };
-        let number = parse_number(text.trim()).map(Item::from);
-        number.or_else(|| predefined(text.trim())).ok_or_else(|| {
+        let text = text.trim();
+        let list = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).and_then(|items| {
+            let numbers = items.split(',').map(|item| parse_number(item.trim()).map(Value::from));
+            numbers.collect::<Option<_>>().map(Item::List)
+        });
+        let number = parse_number(text).map(Item::from);
+        number.or(list).or_else(|| predefined(text)).ok_or_else(|| {
             let message = format!("-D {}={text}: expected a number or a type", name.text);
             error(name.span, message).into()
         })
@@ -120,9 +131,12 @@ impl<'a> Lowering<'a> {
         let dtype = self.operand(array.dtype)?.dtype()?;
         let shape = array.shape.iter().map(|&len| self.operand(len)?.count());
         let shape = shape.collect::<Result<Vec<_>>>()?;
-        let (id, refuse) = (self.qualified(name), |cause| refusal(cause, name.span, &[]));
+        let (id, refuse) = (self.array_name(name, array)?, |cause| refusal(cause, name.span, &[]));
         let role = match (array.class, array.value) {
             (Class::Input, Some(_)) => return fail(name.span, "an input cannot be given a value"),
+            (Class::Learned, Some(_)) => {
+                return fail(name.span, "a learned array cannot be given a value");
+            }
             (Class::Const, None) => return fail(name.span, "a constant needs its values"),
             (Class::Const, Some(value)) => {
                 let mut numbers = vec![];
@@ -131,7 +145,7 @@ impl<'a> Lowering<'a> {
                     self.builder.constant(&id, dtype, &shape, numbers).map_err(refuse)?;
                 return Ok(Meaning::Fixed(constant.into()));
             }
-            (Class::Input, None) => Role::Input { below: None },
+            (Class::Input | Class::Learned, None) => Role::Input { below: None },
             (Class::Output, _) => Role::Output,
             (Class::Var, _) => Role::Temporary,
         };
@@ -144,7 +158,8 @@ impl<'a> Lowering<'a> {
             }
             self.store(&target, name.span, value)?;
         }
-        let meaning = if array.class == Class::Input { Meaning::Fixed } else { Meaning::Variable };
+        let is_given = matches!(array.class, Class::Input | Class::Learned);
+        let meaning = if is_given { Meaning::Fixed } else { Meaning::Variable };
         Ok(meaning(declared.into()))
     }
 

@@ -3,6 +3,7 @@
 mod control;
 mod errors;
 mod indexing;
+mod modules;
 mod statements;
 mod values;
 

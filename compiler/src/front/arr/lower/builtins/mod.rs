@@ -2,6 +2,7 @@
 
 mod attention;
 mod each;
+mod routing;
 mod search;
 mod shapes;
 mod sums;
@@ -65,6 +66,7 @@ const BUILTINS: &[Builtin] = builtins! {
     "pad" (x, before, after, value) WHOLE shapes::pad,
     "gather" (table, indices, axis) WHOLE shapes::gather,
     "zeros" (shape, dtype) WHOLE shapes::zeros,
+    "uniform_loads" (tokens, experts, chosen, seed) EACH routing::uniform_loads,
     "arange" (n, dtype) WHOLE shapes::arange,
 };
 
