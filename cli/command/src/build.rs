@@ -30,7 +30,7 @@ Examples:
 
 #[derive(Args, Debug)]
 pub struct Compile {
-    /// An array program (.arr), C, an ONNX model, a SCALE-Sim topology (.csv) or tensor IR (.tir)
+    /// An array program (.arr), C, an ONNX or Hugging Face model, a SCALE-Sim topology (.csv) or tensor IR (.tir)
     source: PathBuf,
     /// Where to write [default: text is printed, and a program goes to STEM.tbin]
     #[arg(short, value_name = "OUT")]
@@ -59,6 +59,7 @@ enum Product {
     Text(Text),
     C,
     ScheduleTree,
+    Architecture,
 }
 
 /// A value of `--emit`: its name, the extensions that imply it, and what kind of file it gives.
@@ -66,7 +67,7 @@ enum Product {
 struct Emit(&'static str, &'static [&'static str], Contents, Product);
 
 /// The first is the default.
-const EMITS: [Emit; 8] = [
+const EMITS: [Emit; 9] = [
     Emit("bin", &[], Contents::Source("tbin"), Product::Binary),
     Emit("asm", &["tasm"], Contents::Source("tasm"), Product::Text(Text::Asm)),
     Emit("tensor", &["tir"], Contents::Source("tir"), Product::Text(Text::Tensor)),
@@ -75,6 +76,7 @@ const EMITS: [Emit; 8] = [
     Emit("schedule", &["yaml", "yml"], Contents::Schedule, Product::Text(Text::Schedule)),
     Emit("c", &["c"], Contents::Source("c"), Product::C),
     Emit("schedule-tree", &[], Contents::Text, Product::ScheduleTree),
+    Emit("architecture", &[], Contents::Source("arr"), Product::Architecture),
 ];
 
 impl Compile {
@@ -88,6 +90,7 @@ impl Compile {
         let log = self.stages.log().map(Arc::new);
         let destination = match (product, output) {
             (Product::C | Product::ScheduleTree, _) => return self.translate(contents, product),
+            (Product::Architecture, _) => return self.copy_architecture(contents),
             (_, None) if (self.explain || log.is_some()) && self.emit.is_none() => None,
             (Product::Text(_), None) => Some(Destination::stdout()),
             _ => Some(destination(output, contents, &self.source)?),
@@ -118,6 +121,16 @@ impl Compile {
             (Some(destination), _) => destination.write(program.to_bytes()),
             (None, _) => Ok(()),
         }
+    }
+
+    fn copy_architecture(&self, contents: Contents) -> Result<()> {
+        let output = self.output.as_deref().unwrap_or(Path::new("-"));
+        let destination = destination(Some(output), contents, &self.source)?;
+        let mut options = self.compile.import.options(Path::new(""), &Inputs::new());
+        options.timing_only = true;
+        let source = Source::open(&self.source, &options)?;
+        keep_apart(&[&destination], source.files())?;
+        destination.write(source.architecture()?)
     }
 
     /// From C to C, where no machine has a part.

@@ -30,6 +30,7 @@ Examples:
   tensim run kernel.tasm --oracle kernel.arr --rtol 1e-3
   tensim run kernel.tasm --print 't4@47#3' --watch 'acc[0,0]'
   tensim run model.onnx -D batch_size=1 --timing-only --html report.html
+  tensim run Llama-3-8B/config.json -D batch=32 -D past=4095 --timing-only
   tensim run gemm.tasm --timing-only --json report.json --trace trace.json
   tensim run Resnet18.csv -m scale.cfg --all-layers";
 
@@ -38,7 +39,7 @@ const STEPS: u64 = 1000;
 
 #[derive(Args, Debug)]
 pub struct RunCommand {
-    /// An array program (.arr), C, an ONNX model, a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
+    /// An array program (.arr), C, an ONNX or Hugging Face model, a SCALE-Sim topology (.csv), tensor IR (.tir), assembly (.tasm) or a .tbin
     file: PathBuf,
     #[command(flatten)]
     machine: MachineFlags,
@@ -111,7 +112,8 @@ impl RunCommand {
         let inputs = self.run.inputs.load(Path::new(""));
         let to = self.destinations(&inputs)?;
         let machine = self.machine.load(Path::new(""))?;
-        let import = self.compile.import.options(Path::new(""), &inputs);
+        let mut import = self.compile.import.options(Path::new(""), &inputs);
+        import.timing_only = self.run.timing_only;
         let subject = self.expect.open(&self.file, Path::new(""), &import)?;
         keep_apart(&to.files(), machine.files().chain(subject.files()))?;
         console::show(&[machine.warnings(), &subject.warnings()].concat());

@@ -231,10 +231,8 @@ pub struct RunFlags {
 impl RunFlags {
     /// `needs_values` says whether some other flag does.
     pub fn options(&self, source: &Source, needs_values: bool) -> RunOptions {
-        let values = source.kind().values_by_default
-            || needs_values
-            || self.check
-            || self.inputs.are_given();
+        let values =
+            source.values_by_default() || needs_values || self.check || self.inputs.are_given();
         let mut options = RunOptions::default();
         options.timing_only = self.timing_only || !values;
         options.arguments.clone_from(&self.arguments.values);

@@ -31,7 +31,12 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
         let entry = entry.map_err(|cause| Error::reading(path, cause))?;
         let orphan = Golden::case_of(entry.path()).filter(|case| !case.exists());
         let case = orphan.as_deref().unwrap_or(entry.path());
-        if entry.file_type().is_file() && SourceKind::of(case).is_ok() {
+        // A file under any name is a case once it has a golden.
+        let is_named = || {
+            SourceKind::of(case).is_ok()
+                && (orphan.is_some() || Golden::of(case).is_ok_and(|it| it.is_some()))
+        };
+        if entry.file_type().is_file() && (SourceKind::is_source(case) || is_named()) {
             cases.push(case.to_owned());
         }
     }

@@ -192,7 +192,9 @@ impl Observer<'_> {
         self.files.extend(named.map(|path| folder.join(path)));
         self.files.extend(machine.files().chain(inputs.paths()).map(Into::into));
         let import = &directive.compile.import;
-        let mut subject = directive.expect.open(case, folder, &import.options(folder, &inputs))?;
+        let mut options = import.options(folder, &inputs);
+        options.timing_only = directive.run.timing_only;
+        let mut subject = directive.expect.open(case, folder, &options)?;
         self.files.extend(subject.files().map(Into::into));
         if let Some(compilation) = &self.compilation {
             let program = compilation.run(case, machine, &import.words(folder))?;

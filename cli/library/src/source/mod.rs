@@ -1,6 +1,7 @@
 //! Source files of every kind. Importing one does not depend on the machine, so a sweep does it once.
 
 pub mod c;
+pub mod hugging_face;
 mod onnx;
 mod several;
 
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use tensim_compiler::{array, front, tensor};
 use tensim_diag::{FileId, Sources};
 
+use self::hugging_face::Model;
 pub use self::several::Foreign;
 use crate::inputs::{BuiltIn, Offers};
 use crate::text::{has_extension, list};
@@ -26,7 +28,7 @@ pub struct SourceKind {
     /// What starts a comment.
     pub comment: Option<&'static str>,
     /// Whether the command computes values without being asked to.
-    pub values_by_default: bool,
+    values_by_default: bool,
     takes_defines: bool,
     import: Frontend,
 }
@@ -56,9 +58,10 @@ struct Importer<'a> {
     sources: Sources,
     warnings: Vec<tensim_diag::Diagnostic>,
     built_in: BuiltIn,
+    model: Option<Model>,
 }
 
-const KINDS: [&SourceKind; 7] = [&ARRAY, &C, &ONNX, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
+const KINDS: [&SourceKind; 8] = [&ARRAY, &C, &ONNX, &MODEL, &TOPOLOGY, &TENSOR, &ASSEMBLY, &BINARY];
 
 const ARRAY: SourceKind = SourceKind {
     extension: "arr",
@@ -80,6 +83,16 @@ const ONNX: SourceKind = SourceKind {
     values_by_default: true,
     takes_defines: true,
     import: Frontend::Binary(onnx::import),
+};
+
+const MODEL: SourceKind = SourceKind {
+    extension: "json",
+    what: "a Hugging Face model",
+    level: Level::Array,
+    comment: None,
+    values_by_default: true,
+    takes_defines: true,
+    import: Frontend::Binary(hugging_face::import),
 };
 
 const C: SourceKind = SourceKind {
@@ -176,10 +189,13 @@ pub struct ImportOptions {
     /// C's macros that `-D` names without a value.
     #[doc(hidden)]
     pub switches: Vec<String>,
+    /// No run will compute values, so a Hugging Face model is read as with `-D timing_only=true`.
+    #[doc(hidden)]
+    pub timing_only: bool,
 }
 
-/// An array program, C, an ONNX model, a SCALE-Sim topology, tensor IR, assembly or a `.tbin`,
-/// read and checked. Cloning shares it.
+/// An array program, C, an ONNX or Hugging Face model, a SCALE-Sim topology, tensor IR, assembly or
+/// a `.tbin`, read and checked. Cloning shares it.
 #[derive(Clone)]
 pub struct Source(pub(crate) Arc<Imported>);
 
@@ -189,6 +205,7 @@ pub(crate) struct Imported {
     pub sources: Sources,
     pub content: Content,
     pub built_in: BuiltIn,
+    pub model: Option<Model>,
     /// What it was imported from, and how.
     file: (PathBuf, Bytes),
     pub options: ImportOptions,
@@ -197,7 +214,7 @@ pub(crate) struct Imported {
 
 impl Source {
     /// Reads a file, whose extension gives its kind: `.arr`, `.c`, `.onnx`, `.csv`, `.tir`,
-    /// `.tasm` or `.tbin`.
+    /// `.tasm` or `.tbin`. A Hugging Face model is named by its folder or its `config.json`.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self> {
         SourceKind::of(path.as_ref())?.open(path.as_ref(), options)
     }
@@ -233,6 +250,17 @@ impl Source {
 
     pub fn kind(&self) -> &'static SourceKind {
         self.0.kind
+    }
+
+    /// Whether the command computes values without being asked to.
+    pub fn values_by_default(&self) -> bool {
+        self.kind().values_by_default && self.0.model.as_ref().is_none_or(|model| !model.is_bare)
+    }
+
+    /// The program in the array language that a Hugging Face model is read with.
+    pub fn architecture(&self) -> Result<&str> {
+        let model = self.0.model.as_ref().ok_or_else(|| self.cannot("has no architecture"))?;
+        Ok(&self.0.sources.get(model.architecture).text)
     }
 
     pub fn needs_compiling(&self) -> bool {
@@ -286,6 +314,11 @@ impl fmt::Debug for Source {
 
 impl SourceKind {
     pub fn of(path: &Path) -> Result<&'static Self> {
+        if path.is_dir() {
+            let message = format!("{} is a folder without a model's config.json", path.display());
+            let has_config = hugging_face::config_of(path).symlink_metadata().is_ok();
+            return if has_config { Ok(&MODEL) } else { Err(Error::input(message)) };
+        }
         KINDS.into_iter().find(|kind| has_extension(path, kind.extension)).ok_or_else(|| {
             Error::advising(
                 format!("{} is not named as a source file", path.display()),
@@ -294,14 +327,21 @@ impl SourceKind {
         })
     }
 
+    /// Whether a file that is met in a folder is a source. Most `.json` files are not.
+    pub fn is_source(path: &Path) -> bool {
+        let is_other = |kind: &Self| kind.extension != MODEL.extension;
+        Self::of(path).is_ok_and(is_other) || hugging_face::is_config(path)
+    }
+
     pub fn is_c(&self) -> bool {
         self.extension == C.extension
     }
 
     pub fn help() -> String {
+        let files = KINDS.into_iter().filter(|kind| kind.extension != MODEL.extension);
         format!(
-            "the kinds of source are {}",
-            list(KINDS.map(|kind| format!(".{}", kind.extension)))
+            "the kinds of source are {}, and a Hugging Face model's folder or config.json",
+            list(files.map(|kind| format!(".{}", kind.extension)))
         )
     }
 
@@ -310,6 +350,8 @@ impl SourceKind {
     }
 
     pub fn bytes(&self, path: &Path) -> Result<Bytes> {
+        let is_model = self.extension == MODEL.extension;
+        let path = &if is_model { hugging_face::config_of(path) } else { path.to_owned() };
         let bytes = match self.import {
             Frontend::Text(_) => tensim_diag::read_file(path).map(Bytes::from),
             Frontend::Binary(_) => crate::tensor::map(path),
@@ -354,8 +396,8 @@ impl SourceKind {
         }
         let opened = options.inputs.open()?;
         let offers = &opened;
-        let (sources, warnings, built_in) = Default::default();
-        let mut importer = Importer { path, options, offers, sources, warnings, built_in };
+        let (sources, warnings, built_in, model) = Default::default();
+        let mut importer = Importer { path, options, offers, sources, warnings, built_in, model };
         let unreadable = |cause| Error::reading(path, cause);
         let content = match self.import {
             Frontend::Binary(import) => import(&mut importer, bytes.clone())?,
@@ -366,11 +408,12 @@ impl SourceKind {
                     .map_err(|errors| Error::located(errors, &importer.sources))?
             }
         };
-        let Importer { mut sources, warnings, built_in, .. } = importer;
+        let Importer { mut sources, warnings, built_in, model, .. } = importer;
         sources.paths.extend(offers.shards());
         let warnings = Diagnostic::all(&warnings, &sources);
         let (kind, file, options) = (self, (path.to_owned(), bytes), options.clone());
-        let imported = Imported { name, kind, sources, content, built_in, file, options, warnings };
+        let imported =
+            Imported { name, kind, sources, content, built_in, model, file, options, warnings };
         Ok((Source(Arc::new(imported)), opened))
     }
 

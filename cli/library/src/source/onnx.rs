@@ -15,7 +15,7 @@ use crate::inputs::{Binding, Offers};
 use crate::{Error, Result, tensor};
 
 pub(super) fn import(importer: &mut Importer, bytes: Bytes) -> Result<Content> {
-    let Importer { path, options, offers, sources, warnings, built_in } = importer;
+    let Importer { path, options, offers, sources, warnings, built_in, .. } = importer;
     let (files, refusal) = Default::default();
     let folder = Folder { model: path, offers, files, refusal };
     let name_file = |found: &mut Diagnostic| {

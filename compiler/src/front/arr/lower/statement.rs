@@ -44,7 +44,10 @@ impl<'a> Lowering<'a> {
             StmtKind::Declare(Declaration { class: Class::Input | Class::Output, .. })
                 if self.depth > self.branches =>
             {
-                fail(*span, "this must be declared outside every block, or under `if` or `module` alone")
+                fail(
+                    *span,
+                    "this must be declared outside every block, or under `if` or `module` alone",
+                )
             }
             StmtKind::Params(_) | StmtKind::Function(_) if self.depth > 0 => {
                 fail(*span, "this must be declared outside every block")

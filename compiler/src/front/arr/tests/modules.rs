@@ -8,7 +8,11 @@ use crate::array::Role;
 fn each_copy_of_a_module_knows_its_number_at_compile_time() {
     assert_exact(&[
         ("f32", "module m for i in 1..4 { y += sum(v[..i]) }", "10"),
-        ("f32", "module m for i in 0..5:2 { if i > 0 { let t = [1, 0, 20, 0, 300][i]; y += t } }", "320"),
+        (
+            "f32",
+            "module m for i in 0..5:2 { if i > 0 { let t = [1, 0, 20, 0, 300][i]; y += t } }",
+            "320",
+        ),
         ("f32", "module a { let t = 1; y += t }; module b { let t = 2; y += t }", "3"),
         ("f32", "let module = 2; var learned: f32; learned = module; y = learned", "2"),
     ]);
@@ -24,7 +28,10 @@ fn full_names_follow_modules_and_calls() {
     );
     let inputs = program.arrays.values().filter(|it| matches!(it.role, Role::Input { .. }));
     let inputs: Vec<_> = inputs.map(|it| it.name.as_str()).collect();
-    assert_eq!(inputs[3..], ["layers.1.mlp.x", "layers.1.mlp.up.first.weight", "layers.1.mlp.up.weight"]);
+    assert_eq!(
+        inputs[3..],
+        ["layers.1.mlp.x", "layers.1.mlp.up.first.weight", "layers.1.mlp.up.weight"]
+    );
     assert_eq!(&*program.statements().next().unwrap().origin.name, "layers.0.mlp.up");
 }
 

@@ -1,0 +1,70 @@
+# One step of GPT-2: `tokens` new tokens follow `past` in the caches.
+# A model's config.json sets these params, and `-D` overrides any of them.
+
+param batch = 1, tokens = 1, capacity = 1024, dtype = f32, cache_dtype = dtype
+param vocab_size = 50257, n_positions = 1024, n_embd = 768, n_inner = 4 * n_embd, n_layer = 12, n_head = 12
+param layer_norm_epsilon = 1e-5, tie_word_embeddings = true, exact_gelu = false
+param scale_attn_weights = true, scale_attn_by_inverse_layer_idx = false
+
+arg    past in 0..capacity - tokens + 1
+input  input_ids: i32[batch, tokens]
+output logits:    f32[batch, vocab_size]
+
+# The checkpoints hold these weights with the inputs first. The result has the type of the sums.
+fn linear(x, width) {
+  learned weight: dtype[x.shape[-1], width]
+  learned bias: dtype[width]
+  let product = matmul(x, weight)
+  return product + convert(bias, product.dtype)
+}
+
+fn norm(x) {
+  learned weight, bias: dtype[n_embd]
+  return layer_norm(x, weight, bias, layer_norm_epsilon)
+}
+
+fn activate(x) {
+  if exact_gelu { return gelu(x) }
+  return 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
+}
+
+fn plus(h, x) = convert(convert(h, x.dtype) + x, dtype)
+
+learned "wte.weight": dtype[vocab_size, n_embd]
+learned "wpe.weight": dtype[n_positions, n_embd]
+var embedded: dtype[batch, tokens, n_embd] = "wte.weight"[input_ids] + "wpe.weight"[past..past + tokens]
+var hidden: dtype[batch * tokens, n_embd] = reshape(embedded, (-1, n_embd))
+
+module h for l in 0..n_layer {
+  let ln_1 = norm(hidden)
+  module attn {
+    state keys, values: cache_dtype[batch, n_head, capacity, n_embd // n_head]
+    let c_attn = convert(linear(ln_1, 3 * n_embd), dtype)
+    let qkv = transpose(reshape(c_attn, (batch, tokens, 3, n_head, -1)), (2, 0, 3, 1, 4))
+    keys[.., .., past..past + tokens] = convert(qkv[1], cache_dtype)
+    values[.., .., past..past + tokens] = convert(qkv[2], cache_dtype)
+
+    if scale_attn_weights { let by_width = 1 / sqrt(n_embd // n_head) } else { let by_width = 1 }
+    if scale_attn_by_inverse_layer_idx { let scale = by_width / (l + 1) } else { let scale = by_width }
+    let k, v = [keys[.., .., ..past + tokens], values[.., .., ..past + tokens]]
+    let heads = attention(qkv[0], k, v, scale = scale, causal = true)
+    let c_proj = linear(reshape(transpose(convert(heads, dtype), 1, 2), (-1, n_embd)), n_embd)
+    hidden = plus(hidden, c_proj)
+  }
+
+  let ln_2 = norm(hidden)
+  module mlp {
+    let c_fc = convert(activate(linear(ln_2, n_inner)), dtype)
+    let c_proj = linear(c_fc, n_embd)
+    hidden = plus(hidden, c_proj)
+  }
+}
+
+let ln_f = norm(reshape(hidden, (batch, tokens, -1))[.., -1])
+if tie_word_embeddings {
+  let lm_head = matmul(ln_f, "wte.weight".T)
+} else {
+  learned "lm_head.weight": dtype[vocab_size, n_embd]
+  let lm_head = matmul(ln_f, "lm_head.weight".T)
+}
+logits = convert(lm_head, f32)
