@@ -56,6 +56,8 @@
 #[doc(inline)]
 pub use tensim_command::command;
 #[doc(inline)]
+pub use tensim_library::generate::{GenerateOptions, Generation, Prompt, generate};
+#[doc(inline)]
 pub use tensim_library::{
     Argument, Check, CompileOptions, DType, Declaration, Diagnostic, Distribution, Error,
     ErrorKind, ImportOptions, Inputs, Machine, Plan, Precision, Program, Report, Result, Run,

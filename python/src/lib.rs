@@ -5,6 +5,7 @@
 #![cfg(feature = "extension")]
 
 mod error;
+mod generate;
 mod machine;
 mod program;
 mod source;
@@ -18,6 +19,8 @@ mod _native {
 
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::generate::generate;
     #[pymodule_export]
     use crate::machine::Machine;
     #[pymodule_export]

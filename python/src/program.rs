@@ -110,7 +110,7 @@ impl Program {
 }
 
 #[pyclass(frozen, module = "tensim._native")]
-pub struct Report(tensim::Report);
+pub struct Report(pub tensim::Report);
 
 #[pymethods]
 impl Report {

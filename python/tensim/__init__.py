@@ -14,6 +14,7 @@
 
 from . import _native
 from ._errors import Diagnostic, DiagnosticWarning, Error, Fault, InputError, Overflow
+from ._generate import Generation, generate
 from ._machine import Machine
 from ._program import Declaration, Program, Run, compile
 from ._report import Report
@@ -26,6 +27,7 @@ __all__ = [
     "DiagnosticWarning",
     "Error",
     "Fault",
+    "Generation",
     "InputError",
     "Machine",
     "Overflow",
@@ -34,6 +36,7 @@ __all__ = [
     "Run",
     "Table",
     "compile",
+    "generate",
     "sweep",
 ]
 

@@ -2,11 +2,12 @@ from collections.abc import Sequence
 from typing import TypeAlias, TypeVar, final
 
 from ._errors import Diagnostic
+from ._generate import Request
 from ._program import Settings
 from ._source import Options, Source, StrPath
 from ._sweep import Grid
 
-__all__ = ["VERSION", "Machine", "Program", "Report", "Sweep", "Table", "command"]
+__all__ = ["VERSION", "Machine", "Program", "Report", "Sweep", "Table", "command", "generate"]
 
 _Bytes = TypeVar("_Bytes")
 _Tensor: TypeAlias = tuple[str, list[int], _Bytes]
@@ -15,6 +16,9 @@ _Given: TypeAlias = StrPath | dict[str, _Tensor[memoryview]]
 VERSION: str
 
 def command(arguments: Sequence[str]) -> int: ...
+def generate(
+    request: Request, machine: Machine, options: Options
+) -> tuple[str, str, Report, Report | None, list[Diagnostic]]: ...
 
 @final
 class Machine:

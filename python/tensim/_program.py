@@ -153,8 +153,9 @@ def compile(
     """Makes a program for a machine.
 
     Args:
-        source: The path of an `.arr`, `.c`, `.onnx`, `.csv`, `.tir`, `.tasm` or `.tbin` file; or
-            source text, which is any string with a line break or a `name`.
+        source: The path of an `.arr`, `.c`, `.onnx`, `.csv`, `.tir`, `.tasm` or `.tbin` file, or
+            of a Hugging Face model; or source text, which is any string with a line break or a
+            `name`.
         machine: A `Machine`, a preset's name or a machine file.
         name: The file that a text stands for, whose extension gives its language. The default is
             `source.arr`.

@@ -11,6 +11,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 def spell(value: object) -> str:
     """A value as it is typed on the command line: `True` is `true`, and `None` is `null`."""
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
     return value if isinstance(value, str) else json.dumps(value, default=_plain)
 
 

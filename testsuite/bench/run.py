@@ -49,7 +49,7 @@ class Row:
 
 
 def ratio(value: float) -> str:
-    return f"1/{1 / value:.0f}" if value < 0.01 else f"{value:.2f}x"
+    return f"1/{1 / value:.0f}" if 0 < value < 0.01 else f"{value:.2f}x"
 
 
 def cpu(what: str, ours: Cost, against: str, theirs: Cost, most: float | None = None) -> Row:
@@ -198,6 +198,23 @@ def sweep(bench: Bench) -> Iterator[Row]:
     yield Row("rows that equal a separate run", len(rows), "points", 320, "")
 
 
+def generate(bench: Bench) -> Iterator[Row]:
+    examples = HERE.parents[1] / "examples"
+    model: measure.Command = [examples / "llama-3-8b", "-m", examples / "datacentre.yaml"]
+    model.append("--timing-only")
+    for batch in (1, 8):
+        step = bench.cost("run", *model, f"-Dbatch={batch}", "-Dpast=2175")
+        sizes = ["--prompt-length=2048", "--new-tokens=256", f"--batch={batch}"]
+        ours = bench.cost("generate", *model, *sizes)
+        yield cpu(f"2,048 + 256 tokens, batch {batch}", ours, "one decode step", step, 10)
+        yield memory(ours, "limit", 200 * MB, 1)
+        command: measure.Command = [bench.tensim, "generate", *model, *sizes, "--json=-"]
+        few, every = (json.loads(measure.once(command + it)[1]) for it in ([], ["--every-step"]))
+        for key in ("tokens_per_second", "joules_per_token"):
+            error = abs(few[key] / every[key] - 1) * 1e3
+            yield Row(f"error in {key}", error, "1% of every step's", 10, "‰", 1)
+
+
 CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "matmul": matmul,
     "resnet50": partial(network, "resnet50", 3, is_large=True),
@@ -206,6 +223,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "minilm": partial(network, "minilm", 5),
     "resnet18-qdq": partial(network, "resnet18-qdq", 5),
     "timing": timing,
+    "generate": generate,
     "check": check,
     "sweep": sweep,
     "scaling": scaling,

@@ -4,6 +4,7 @@ mod build;
 mod completions;
 mod console;
 mod diff;
+mod generate;
 mod inspect;
 mod machines;
 mod narrator;
@@ -26,6 +27,7 @@ Examples:
   tensim run dense.arr                       the cycle report, on random inputs
   tensim run dense.arr -m tpu-v1 -D m=1024   another machine and size
   tensim run Resnet18.csv -m scale.cfg       SCALE-Sim's files
+  tensim generate SmolLM2 --prompt 504,3575  a language model's tokens and speed
   tensim compile dense.arr --emit asm        what the compiler made of it
   tensim sweep dense.arr --vary m=64,128     a table of cycles and energy
   tensim test cases                          a regression suite
@@ -54,6 +56,9 @@ enum Command {
     /// Simulate a source, assembly or a .tbin, and print its cycle report
     #[command(after_help = run::EXAMPLES)]
     Run(Box<run::RunCommand>),
+    /// Decode with a Hugging Face language model, and tell its speed and energy
+    #[command(after_help = generate::EXAMPLES)]
+    Generate(Box<generate::Generate>),
     /// Compile a source to a .tbin, or print one of the compiler's stages
     #[command(after_help = build::COMPILE_EXAMPLES)]
     Compile(Box<build::Compile>),
@@ -109,6 +114,7 @@ impl Arguments {
             .map_err(|cause| Error::input(format!("cannot start the threads: {cause}")))?;
         pool.install(|| match self.command {
             Command::Run(run) => run.execute(),
+            Command::Generate(generate) => generate.execute().map(|()| 0),
             Command::Test(test) => test.execute(),
             Command::Compile(compile) => compile.execute().map(|()| 0),
             Command::Asm(asm) => asm.execute().map(|()| 0),

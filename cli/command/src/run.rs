@@ -113,7 +113,7 @@ impl RunCommand {
         let to = self.destinations(&inputs)?;
         let machine = self.machine.load(Path::new(""))?;
         let mut import = self.compile.import.options(Path::new(""), &inputs);
-        import.timing_only = self.run.timing_only;
+        self.run.prepare(&mut import);
         let subject = self.expect.open(&self.file, Path::new(""), &import)?;
         keep_apart(&to.files(), machine.files().chain(subject.files()))?;
         console::show(&[machine.warnings(), &subject.warnings()].concat());

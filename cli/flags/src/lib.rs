@@ -229,6 +229,12 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
+    /// Tells an import what the run will ask of it.
+    pub fn prepare(&self, import: &mut ImportOptions) {
+        import.timing_only = self.timing_only;
+        import.arguments.clone_from(&self.arguments.values);
+    }
+
     /// `needs_values` says whether some other flag does.
     pub fn options(&self, source: &Source, needs_values: bool) -> RunOptions {
         let values =

@@ -7,6 +7,7 @@ mod diagnostic;
 mod error;
 pub mod expect;
 mod findings;
+pub mod generate;
 pub mod html;
 pub mod inputs;
 mod machine;
@@ -23,6 +24,7 @@ mod tune;
 
 pub use diagnostic::Diagnostic;
 pub use error::{Error, ErrorKind, Result};
+pub use generate::{GenerateOptions, Generation, Prompt, generate};
 pub use inputs::Inputs;
 pub use machine::Machine;
 pub use precision::Plan;

@@ -63,3 +63,10 @@ impl fmt::Display for Report {
         f.write_str(&self.0.to_text())
     }
 }
+
+/// As [`Report::to_json`] writes it.
+impl serde::Serialize for Report {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}

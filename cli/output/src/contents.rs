@@ -25,6 +25,7 @@ pub enum Contents {
     /// Those of a suite.
     Results,
     Tuning,
+    Generation,
     Trace,
     Table,
     /// A page, a listing or the like, which has no extension to defend.
@@ -62,9 +63,12 @@ impl Contents {
         match self {
             Self::Source("tbin") => head.starts_with(&MAGIC),
             Self::Source(_) | Self::Text => !head.contains(&0),
-            Self::Plan | Self::Report | Self::Results | Self::Tuning | Self::Trace => {
-                Self::of_json(text) == self
-            }
+            Self::Plan
+            | Self::Report
+            | Self::Results
+            | Self::Tuning
+            | Self::Generation
+            | Self::Trace => Self::of_json(text) == self,
             Self::Schedule => Self::of_yaml(text) == self,
             Self::Table => Self::of_csv(text) == self,
             Self::Tensors | Self::Other(_) => false,
@@ -77,6 +81,9 @@ impl Contents {
             "timing_model" => Some(Self::Report),
             "results" if head.contains("\"blessed_cycles\"") => Some(Self::Results),
             "held_out" => Some(Self::Tuning),
+            "batch" if head.contains("\"prompt_length\"") && head.contains("\"format\"") => {
+                Some(Self::Generation)
+            }
             "traceEvents" => Some(Self::Trace),
             "precision" | "products" if head.contains("\"format\"") => Some(Self::Plan),
             _ => None,
@@ -115,6 +122,7 @@ impl Contents {
             Self::Report => "a run's report",
             Self::Results => "a suite's results",
             Self::Tuning => "a report of tuning",
+            Self::Generation => "a report of generating",
             Self::Trace => "a trace",
             Self::Table => "a sweep's table",
             Self::Text => "text",

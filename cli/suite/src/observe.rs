@@ -193,7 +193,7 @@ impl Observer<'_> {
         self.files.extend(machine.files().chain(inputs.paths()).map(Into::into));
         let import = &directive.compile.import;
         let mut options = import.options(folder, &inputs);
-        options.timing_only = directive.run.timing_only;
+        directive.run.prepare(&mut options);
         let mut subject = directive.expect.open(case, folder, &options)?;
         self.files.extend(subject.files().map(Into::into));
         if let Some(compilation) = &self.compilation {

@@ -169,6 +169,8 @@ impl Sweep {
         let workload = &self.workloads[point.workload];
         workload.import(self.define_set(point), || {
             let mut options = self.spec.import.clone();
+            options.timing_only = true;
+            options.arguments.clone_from(&self.spec.run.arguments);
             for (axis, value) in self.values(point) {
                 if let Target::Define(name) = &axis.target {
                     options.defines.retain(|(other, _)| other != name);

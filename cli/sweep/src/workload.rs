@@ -68,9 +68,7 @@ impl Opened {
 
     pub fn import(&self, set: usize, options: impl FnOnce() -> ImportOptions) -> &Import {
         self.imports[set].get_or_init(|| {
-            let mut options = options();
-            options.timing_only = true;
-            let (source, foreign) = self.kind.import_own(&self.path, &self.bytes, options);
+            let (source, foreign) = self.kind.import_own(&self.path, &self.bytes, options());
             let meaning = source.as_ref().map_or_else(|it| it.to_string().into(), Source::meaning);
             let hash = format!("{}{}", self.hash, hash(&meaning));
             Import { source: source.map(Source::without_weights), hash, foreign }

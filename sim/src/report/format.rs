@@ -27,15 +27,15 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-pub(super) fn bytes(bytes: u64) -> String {
+pub fn bytes(bytes: u64) -> String {
     scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
 }
 
-pub(super) fn time(seconds: f64) -> String {
+pub fn time(seconds: f64) -> String {
     scaled(seconds * 1e9, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
-pub(super) fn energy(picojoules: f64) -> String {
+pub fn energy(picojoules: f64) -> String {
     scaled(picojoules, 1000.0, &["pJ", "nJ", "µJ", "mJ", "J"])
 }
 

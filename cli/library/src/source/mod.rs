@@ -192,6 +192,9 @@ pub struct ImportOptions {
     /// No run will compute values, so a Hugging Face model is read as with `-D timing_only=true`.
     #[doc(hidden)]
     pub timing_only: bool,
+    /// What a run will be given, from which a Hugging Face model learns that `past` is one of them.
+    #[doc(hidden)]
+    pub arguments: Vec<(String, i64)>,
 }
 
 /// An array program, C, an ONNX or Hugging Face model, a SCALE-Sim topology, tensor IR, assembly or
@@ -329,8 +332,11 @@ impl SourceKind {
 
     /// Whether a file that is met in a folder is a source. Most `.json` files are not.
     pub fn is_source(path: &Path) -> bool {
-        let is_other = |kind: &Self| kind.extension != MODEL.extension;
-        Self::of(path).is_ok_and(is_other) || hugging_face::is_config(path)
+        Self::of(path).is_ok_and(|kind| !kind.is_model()) || hugging_face::is_config(path)
+    }
+
+    pub fn is_model(&self) -> bool {
+        self.extension == MODEL.extension
     }
 
     pub fn is_c(&self) -> bool {
@@ -338,7 +344,7 @@ impl SourceKind {
     }
 
     pub fn help() -> String {
-        let files = KINDS.into_iter().filter(|kind| kind.extension != MODEL.extension);
+        let files = KINDS.into_iter().filter(|kind| !kind.is_model());
         format!(
             "the kinds of source are {}, and a Hugging Face model's folder or config.json",
             list(files.map(|kind| format!(".{}", kind.extension)))
@@ -350,8 +356,7 @@ impl SourceKind {
     }
 
     pub fn bytes(&self, path: &Path) -> Result<Bytes> {
-        let is_model = self.extension == MODEL.extension;
-        let path = &if is_model { hugging_face::config_of(path) } else { path.to_owned() };
+        let path = &if self.is_model() { hugging_face::config_of(path) } else { path.to_owned() };
         let bytes = match self.import {
             Frontend::Text(_) => tensim_diag::read_file(path).map(Bytes::from),
             Frontend::Binary(_) => crate::tensor::map(path),

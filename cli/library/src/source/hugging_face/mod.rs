@@ -22,18 +22,20 @@ use super::{Content, Importer};
 use crate::text::list;
 use crate::{Error, Result};
 
-pub const CONFIG: &str = "config.json";
+const CONFIG: &str = "config.json";
 
 /// The `-D` that names a program to use in place of the model's own architecture.
 const ARCHITECTURE: &str = "architecture";
 /// The `-D` that leaves the weights unread. An architecture may have a `param` of this name.
-pub const TIMING_ONLY: &str = "timing_only";
+const TIMING_ONLY: &str = "timing_only";
 
 /// What a source keeps of the model that it is a step of.
 pub(crate) struct Model {
     pub architecture: FileId,
     pub has_weights: bool,
-    /// It is a configuration alone, with no weights to miss.
+    /// Its weights were not asked for.
+    pub is_for_timing: bool,
+    /// That, or it is a configuration alone, with no weights to miss.
     pub is_bare: bool,
 }
 
@@ -74,8 +76,7 @@ pub(super) fn import(importer: &mut Importer, bytes: Bytes) -> Result<Content> {
     };
     let weights = weights::find(&config).filter(|_| !timing_only);
     settings.set(TIMING_ONLY, weights.is_none());
-    let capacity = step::capacity(&options.defines, &settings.0).map_err(Error::unlocated)?;
-    settings.set("capacity", capacity);
+    step::complete(&mut settings, options).map_err(Error::unlocated)?;
 
     let mut defines = options.defines.clone();
     defines.retain(|(name, _)| ![ARCHITECTURE, TIMING_ONLY].contains(&name.as_str()));
@@ -89,6 +90,11 @@ pub(super) fn import(importer: &mut Importer, bytes: Bytes) -> Result<Content> {
     if let Some(checkpoint) = &checkpoint {
         sources.paths.extend(checkpoint.files());
         warnings.extend(checkpoint.unused());
+        if family.is_some_and(|family| family.model_type == "mixtral") {
+            let message = "with values, each expert has room for every token, and costs as if it got them all";
+            let help = "`--timing-only` counts only the tokens that each expert gets";
+            warnings.push(Diagnostic::warning(message).help(help));
+        }
     } else if is_folder && !timing_only {
         let message =
             format!("{} has no model.safetensors, so it can only be timed", path.display());
@@ -96,7 +102,7 @@ pub(super) fn import(importer: &mut Importer, bytes: Bytes) -> Result<Content> {
     }
     let has_weights = checkpoint.is_some();
     let is_bare = !has_weights && (timing_only || !is_folder);
-    importer.model = Some(Model { architecture, has_weights, is_bare });
+    importer.model = Some(Model { architecture, has_weights, is_for_timing: timing_only, is_bare });
     Ok(Content::Array(program))
 }
 

@@ -4,8 +4,10 @@ use tensim_diag::Diagnostic;
 use tensim_isa::DType;
 
 use super::config::Result;
+use super::families::Settings;
+use crate::ImportOptions;
 
-/// The longest context that the caches hold unasked.
+/// The longest context that the caches hold unasked, if each run chooses `past`.
 const DEFAULT_CAPACITY: u64 = 4096;
 
 /// The value that counts among several for one name.
@@ -22,8 +24,9 @@ fn count(defines: &[(String, String)], name: &str, least: u64) -> Result<Option<
     last(defines, name).map(read).transpose()
 }
 
-/// How many positions the caches hold. `settings` are the configuration's.
-pub fn capacity(defines: &[(String, String)], settings: &[(String, String)]) -> Result<u64> {
+/// Adds `capacity` to the configuration's `settings`, and `past` unless each run is to choose it.
+pub fn complete(settings: &mut Settings, options: &ImportOptions) -> Result<()> {
+    let defines = &options.defines;
     for name in ["dtype", "cache_dtype"] {
         if let Some(text) = last(defines, name)
             && !DType::parse(text).is_some_and(DType::is_float)
@@ -34,20 +37,29 @@ pub fn capacity(defines: &[(String, String)], settings: &[(String, String)]) -> 
     }
     count(defines, "batch", 1)?;
     let (tokens, past) = (count(defines, "tokens", 1)?.unwrap_or(1), count(defines, "past", 0)?);
+    let chosen = options.arguments.iter().rfind(|(name, _)| name == "past");
+    let chosen = chosen.map(|&(_, past)| past.clamp(0, 1 << 48) as u64);
     let needed = past.unwrap_or(0) + tokens;
     // Learned positions end with their table, and rotary ones go on.
-    let table = count(defines, "n_positions", 1)?.or(count(settings, "n_positions", 1)?);
-    let trained = table.or(count(settings, "max_position_embeddings", 1)?).unwrap_or(u64::MAX);
-    let default = if past.is_some() { needed } else { needed.max(trained.min(DEFAULT_CAPACITY)) };
-    let capacity = count(defines, "capacity", 1)?.unwrap_or(default);
+    let table = count(defines, "n_positions", 1)?.or(count(&settings.0, "n_positions", 1)?);
+    let trained = table.or(count(&settings.0, "max_position_embeddings", 1)?).unwrap_or(u64::MAX);
+    let capacity = match (count(defines, "capacity", 1)?, chosen) {
+        (Some(capacity), _) => capacity,
+        (None, Some(past)) => (past + tokens).max(trained.min(DEFAULT_CAPACITY)),
+        (None, None) => {
+            settings.set("past", 0);
+            needed
+        }
+    };
+    settings.set("capacity", capacity);
     let message = match table {
         _ if capacity < needed => {
-            format!("-D capacity={capacity}: `past` and `tokens` make {needed} positions")
+            format!("-D capacity={capacity}: the caches must hold {needed} positions")
         }
         Some(table) if capacity > table => {
             format!("{capacity} positions are more than the model's `n_positions` of {table}")
         }
-        _ => return Ok(capacity),
+        _ => return Ok(()),
     };
     Err(Diagnostic::error(message))
 }

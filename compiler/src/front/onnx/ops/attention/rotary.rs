@@ -44,7 +44,9 @@ pub fn microsoft(n: &mut Node) -> Result {
         [] | [1] => counting_from(n, ids, positions)?,
         shape if shape == [batch, positions] => ids,
         _ => {
-            return Err(format!("the positions {ids} must be one, or [{batch}, {positions}]").into());
+            return Err(
+                format!("the positions {ids} must be one, or [{batch}, {positions}]").into()
+            );
         }
     };
     let angles = look_up(n, 2, ids)?;

@@ -1,0 +1,31 @@
+"""The `tensim` command, as the checks of language models call it."""
+
+import argparse
+import json
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    default = ROOT / "target/release/tensim"
+    parser.add_argument("--tensim", type=Path, default=default, metavar="FILE")
+    return parser
+
+
+def call(tensim: Path, *arguments: str | Path) -> str:
+    return subprocess.run(
+        [tensim, *arguments], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def generate(tensim: Path, model: Path, prompts: list[list[int]], count: int) -> list[list[int]]:
+    """The new tokens of each prompt, in f32."""
+    flags = [f"--prompt={','.join(map(str, prompt))}" for prompt in prompts]
+    out = call(
+        tensim, "generate", model, *flags, f"--new-tokens={count}", "-Ddtype=f32", "--json=-"
+    )
+    tokens: list[list[int]] = json.loads(out)["tokens"]
+    return tokens
