@@ -1,12 +1,15 @@
 //! ONNX models that are built here. ONNX's own node tests are run by `validate onnx-nodes`.
 
 mod attention;
+mod decoders;
 mod files;
 mod functions;
 mod indexing;
 mod interface;
+mod microsoft;
 mod operators;
 mod program;
+mod raised;
 mod recurrent;
 mod windows;
 mod wire;

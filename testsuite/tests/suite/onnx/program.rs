@@ -24,11 +24,11 @@ impl Host for Alone {
     }
 }
 
-fn program(graph: Graph) -> Program {
-    import(graph.model(18).into(), &[], &Alone).unwrap().program
+pub fn program(graph: Graph) -> Program {
+    import(graph.model(24).into(), &[], &Alone).unwrap().program
 }
 
-fn names(program: &Program) -> Vec<&str> {
+pub fn names(program: &Program) -> Vec<&str> {
     program.statements().map(|statement| &*statement.origin.name).collect()
 }
 

@@ -112,7 +112,7 @@ fn node(text: &str, attributes: &[Message]) -> Message {
     let (outputs, call) = text.split_once(" = ").unwrap();
     let mut words = call.split(' ');
     let operator = words.next().unwrap();
-    let (domain, operator) = operator.split_once('.').unwrap_or(("", operator));
+    let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
     let (operator, overload) = operator.split_once(':').unwrap_or((operator, ""));
     let node = Message::default().bytes(3, format!("to_{outputs}")).bytes(4, operator);
     let node = node.bytes(7, domain).bytes(8, overload);
