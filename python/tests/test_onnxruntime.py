@@ -103,6 +103,32 @@ def test_group_query_attention(agree, step, variant, known):
     agree(*case, constants=known, part=in_use)
 
 
+@pytest.mark.parametrize("known", [["total"], ["total", "lasts"]], ids=["data", "constant"])
+@pytest.mark.parametrize("room", [4, 6])
+@pytest.mark.parametrize(
+    ("new", "lens"), [(9, [9, 5]), (1, [7, 7]), (1, [8, 8]), (1, [3, 10]), (2, [9]), (7, [12])]
+)
+def test_a_sliding_cache(agree, new, lens, room, known):
+    batch, window = len(lens), 4
+    tensors = {
+        **{name: normal(batch, new, 32) for name in "qkv"},
+        **{name: normal(batch, 2, room, 16) for name in ("past_k", "past_v")},
+        "lasts": np.array(lens, np.int32) - 1,
+        "total": np.array(max(lens), np.int32),
+        **{name: normal(12, 8) for name in ("cos", "sin")},
+    }
+
+    def in_use(name, x):
+        held = [n if n <= room else window + (n - room - 1) % (room - window + 1) for n in lens]
+        ends = lens if name == "y" else held
+        return np.concatenate([x[b, ..., :end, :] for b, end in enumerate(ends)], axis=-2)
+
+    how = {"sliding_window_cache": 1, "local_window_size": window, "do_rotary": 1}
+    outputs = ["y", "present_k", "present_v"]
+    case = alone("GroupQueryAttention", tensors, outputs, num_heads=2, kv_num_heads=2, **how)
+    agree(*case, constants=known, part=in_use)
+
+
 @pytest.mark.parametrize(
     "padding",
     [None, [7, 2], [[0, 0, 0, 0, 0, 1, 1], [1, 0, 1, 1, 1, 1, 0]], normal(2, 3, 7) > -0.5],

@@ -80,6 +80,27 @@ fn a_buffer_with_room_keeps_its_length() {
 }
 
 #[test]
+fn a_sliding_cache_evicts_all_but_its_window_when_it_is_full() {
+    let sliding = [int("sliding_window_cache", 1), int("local_window_size", 2)];
+    let kept = |step: Step, is_known| {
+        let outputs = step.run(is_known, "", &sliding).unwrap().outputs;
+        assert_eq!(outputs["values"].shape(), [2, 1, 3, 1]);
+        (outputs["y"].to_f64(), outputs["values"].to_f64())
+    };
+    for is_known in [false, true] {
+        // Room for 3 holds 2 positions after 4 or 6 in all, and 3 after 3 or 5.
+        let (y, values) = kept(Step { new: 1, held: 3, lens: [6, 6], total: 6 }, is_known);
+        assert_eq!((y, &values[..2]), (vec![3.5; 2], &[3.0, 4.0][..]));
+        let (y, values) = kept(Step { new: 1, held: 3, lens: [5, 4], total: 5 }, is_known);
+        assert_eq!((y, &values[..5]), (vec![3.0, 3.5], &[1.0, 2.0, 4.0, 3.0, 4.0][..]));
+        let (y, values) = kept(Step { new: 5, held: 3, lens: [5, 5], total: 5 }, is_known);
+        assert_eq!((&y[..5], &values[..3]), (&[4.0, 4.5, 5.5, 6.5, 7.5][..], &[6., 7., 8.][..]));
+    }
+    let small = Step { new: 1, held: 1, lens: [2, 2], total: 2 };
+    refuses(small.run(true, "", &sliding), &["cannot hold its window of 2"]);
+}
+
+#[test]
 fn a_length_outside_the_cache_is_refused_or_faults() {
     for lens in [[4, 5], [0, 4]] {
         let step = Step { new: 1, held: 3, lens, total: 4 };
@@ -94,7 +115,7 @@ fn a_length_outside_the_cache_is_refused_or_faults() {
 #[test]
 fn variants_that_are_not_implemented_are_refused() {
     let step = Step { new: 1, held: 3, lens: [4, 4], total: 4 };
-    for name in ["smooth_softmax", "qk_output", "sliding_window_cache", "unheard"] {
+    for name in ["smooth_softmax", "qk_output", "kv_cache_bit_width", "unheard"] {
         refuses(step.run(true, "", &[int(name, 1)]), &[name, "not supported"]);
     }
     refuses(step.run(true, "", &[int("local_window_size", 0)]), &["cannot be 0"]);

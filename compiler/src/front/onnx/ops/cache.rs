@@ -1,7 +1,7 @@
 //! Caches of keys and values: a copy of the old one, with each sequence's new positions written
 //! into it. The pass `inplace` recognises that, and drops the copy.
 
-use tensim_isa::BinaryOp::{Add, Max, Min};
+use tensim_isa::BinaryOp::{self, Add, Max, Min};
 use tensim_isa::DType;
 
 use super::Row;
@@ -15,6 +15,7 @@ pub const ROWS: &[Row] = &[("TensorScatter", 24, tensor_scatter)];
 const FAR: i64 = 1 << 30;
 
 /// A position or a length for each sequence of a batch.
+#[derive(Clone)]
 pub enum PerSequence {
     /// It is known at import, and one for all.
     Same(i64),
@@ -38,10 +39,15 @@ impl PerSequence {
     }
 
     pub fn plus(&self, n: &mut Node, more: i64) -> Result<Self> {
-        Ok(match self {
-            Self::Same(number) => Self::Same(number + more),
-            Self::Each(list) => Self::Each(n.binary(Add, list.clone(), more)?),
-        })
+        self.apply(n, Add, &Self::Same(more))
+    }
+
+    pub fn apply(&self, n: &mut Node, op: BinaryOp, other: &Self) -> Result<Self> {
+        if let (&Self::Same(a), &Self::Same(b)) = (self, other) {
+            return Ok(Self::Same(op.on_integers(a, b)));
+        }
+        let (a, b) = (self.exact(n)?, other.exact(n)?);
+        Ok(Self::Each(n.binary(op, a, b)?))
     }
 
     /// As i32, along the first of `rank` axes.

@@ -1,14 +1,15 @@
 //! Microsoft's `GroupQueryAttention`, which also turns its queries and keys and keeps their cache.
 //!
 //! `total_sequence_length` counts the positions of the longest sequence, new ones included, and
-//! must be known at import. The cache grows to that length if it is shorter. `seqlens_k` has each
-//! sequence's own count less one, and may be data. If the new positions are all that there are, the
-//! step is a prompt, whose shorter sequences are padded at their ends.
+//! must be known at import. `seqlens_k` has each sequence's own count less one, and may be data. If
+//! the new positions are all that there are, the step is a prompt, whose shorter sequences are
+//! padded at their ends.
 
+use super::step::Step;
 use super::{Sight, join_heads, microsoft_scale, rotary, score_shape, softcap, split_heads};
 use crate::array::Value;
-use crate::front::onnx::node::{Node, Result, ensure};
-use crate::front::onnx::ops::cache::{self, PerSequence};
+use crate::front::onnx::node::{Node, Result, ensure, required};
+use crate::front::onnx::ops::cache::PerSequence;
 use crate::front::onnx::ops::common::{axis_list, dims, dtype};
 
 const PAST_KEYS: usize = 3;
@@ -34,26 +35,38 @@ pub fn attention(n: &mut Node) -> Result {
 
     let [q, k] = normalize(n, [q, k])?;
     let [q, k] = turn(n, [q, k], &first, is_prompt)?;
-    let total = total as u64;
-    let (k, v) = (store(n, k, PAST_KEYS, &first, total)?, store(n, v, PAST_VALUES, &first, total)?);
-    n.others = vec![k.clone(), v.clone()];
-
-    let mut sight = Sight::new(&[batch, count, rows, total]);
-    if let Some(bias) = n.optional(BIAS) {
-        let [.., len] = dims::<4>(&bias)?;
-        ensure!(
-            dtype(&bias).is_float() && len >= total,
-            "{total} keys cannot take the bias {bias}"
-        );
-        let bias = n.slice(bias, 3, 0, total)?;
-        sight.mask(n, bias)?;
-    }
     let is_causal = n.flag("causal", true)?;
     // The window counts the query's own position.
     let window = n.int("local_window_size")?.filter(|&size| size != -1);
     if let Some(size) = window {
         ensure!(size > 0, "`local_window_size` cannot be {size}");
         ensure!(is_causal, "`local_window_size` needs `causal`");
+    }
+    let [old_keys, old_values] = [past(n, PAST_KEYS, &k)?, past(n, PAST_VALUES, &v)?];
+    let held = old_keys.shape()[2];
+    ensure!(old_values.shape()[2] == held, "the caches {old_keys} and {old_values} differ");
+    let mut step = Step::new(rows, first, lens, total as u64);
+    if n.flag("sliding_window_cache", false)? {
+        let window = required("local_window_size", window)? as u64;
+        ensure!(window <= held, "a sliding cache of {held} cannot hold its window of {window}");
+        step.slide(n, held, window)?;
+    }
+    let ([k, keys], [v, values]) = (step.store(n, old_keys, k)?, step.store(n, old_values, v)?);
+    n.others = vec![keys, values];
+
+    let Step { first, lens, keys, gone, .. } = step;
+    let mut sight = Sight::new(&[batch, count, rows, keys]);
+    if let Some(bias) = n.optional(BIAS) {
+        let [.., len] = dims::<4>(&bias)?;
+        let fits = dtype(&bias).is_float() && len >= total as u64;
+        ensure!(fits, "{total} keys cannot take the bias {bias}");
+        let PerSequence::Same(gone) = gone else {
+            let cause =
+                "a bias on a full sliding cache needs equal lengths that are known at import";
+            return Err(cause.to_owned().into());
+        };
+        let bias = n.slice(bias, 3, gone as u64, keys)?;
+        sight.mask(n, bias)?;
     }
     // A causal mask that moves with each sequence's length already hides what lies past it.
     if !(is_causal && matches!(first, PerSequence::Each(_))) {
@@ -67,7 +80,7 @@ pub fn attention(n: &mut Node) -> Result {
 
 /// Exporters write some attributes out even where they ask for nothing.
 fn refuse_variants(n: &Node) -> Result<()> {
-    for name in ["qk_output", "sliding_window_cache", "kv_cache_bit_width"] {
+    for name in ["qk_output", "kv_cache_bit_width"] {
         n.only_int(name, 0)?;
     }
     n.word("k_quant_type", &["NONE"])?;
@@ -154,25 +167,14 @@ fn turn(
     Ok([q?, k?])
 }
 
-/// The cache of the input `past`, with the `new` positions from each sequence's `first` on.
-fn store(n: &mut Node, new: Value, past: usize, first: &PerSequence, total: u64) -> Result {
-    let [batch, groups, rows, size] = dims(&new)?;
-    let past = match n.optional(past) {
-        Some(past) => past,
-        None => n.b.broadcast(Value::literal(dtype(&new), 0), &[batch, groups, 0, size])?,
+/// The cache in the input `index`, for the heads `new`. It is empty if there is no such input.
+fn past(n: &mut Node, index: usize, new: &Value) -> Result {
+    let [batch, groups, _, size] = dims(new)?;
+    let Some(past) = n.optional(index) else {
+        return Ok(n.b.broadcast(Value::literal(dtype(new), 0), &[batch, groups, 0, size])?);
     };
     let [.., held, _] = dims::<4>(&past)?;
-    let fits = past.shape() == [batch, groups, held, size] && dtype(&past) == dtype(&new);
+    let fits = past.shape() == [batch, groups, held, size] && dtype(&past) == dtype(new);
     ensure!(fits, "the cache {past} cannot take the heads {new}");
-    ensure!(total <= held + rows, "{held} past and {rows} new positions are no total of {total}");
-    if matches!(first, &PerSequence::Same(first) if first as u64 == held) {
-        let all = n.b.concat(vec![past, new], 2)?;
-        return Ok(n.keep(all));
-    }
-    let room = [[0, 0], [0, 0], [0, total.saturating_sub(held)], [0, 0]];
-    let past = n.b.pad(past, &room, 0.into())?;
-    let present = cache::copy(n, past)?;
-    let in_use = n.slice(present.clone(), 2, 0, total)?;
-    cache::write(n, &in_use, 2, first, new, false)?;
-    Ok(present)
+    Ok(past)
 }

@@ -6,6 +6,7 @@ mod grouped;
 mod multi_head;
 mod rotary;
 mod sight;
+mod step;
 
 use tensim_isa::DType;
 
