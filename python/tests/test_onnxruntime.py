@@ -106,7 +106,7 @@ def test_group_query_attention(agree, step, variant, known):
 @pytest.mark.parametrize("known", [["total"], ["total", "lasts"]], ids=["data", "constant"])
 @pytest.mark.parametrize("room", [4, 6])
 @pytest.mark.parametrize(
-    ("new", "lens"), [(9, [9, 5]), (1, [7, 7]), (1, [8, 8]), (1, [3, 10]), (2, [9]), (7, [12])]
+    ("new", "lens"), [(9, [9, 9]), (1, [7, 7]), (1, [8, 8]), (1, [3, 10]), (2, [9]), (7, [12])]
 )
 def test_a_sliding_cache(agree, new, lens, room, known):
     batch, window = len(lens), 4
