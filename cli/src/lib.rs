@@ -38,7 +38,7 @@
 //!     state cache: i32[4, 2]
 //!     buffer b: i32[2] in nbin
 //!     loadv  b, row
-//!     storev cache[past], b
+//!     storev cache[past, :], b
 //! ";
 //! let machine = Machine::default();
 //! let source = Source::from_text("append.tir", text, &Default::default())?;

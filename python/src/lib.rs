@@ -8,6 +8,7 @@ mod error;
 mod generate;
 mod machine;
 mod program;
+mod session;
 mod source;
 mod sweep;
 mod tensor;
@@ -25,6 +26,8 @@ mod _native {
     use crate::machine::Machine;
     #[pymodule_export]
     use crate::program::{Program, Report};
+    #[pymodule_export]
+    use crate::session::Session;
     #[pymodule_export]
     use crate::sweep::{Sweep, Table};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
-use tensim::{Declaration, RunOptions};
+use tensim::{Declaration, Inputs, RunOptions};
 
 use crate::error::{Diagnostic, exception};
 use crate::machine::Machine;
@@ -13,7 +13,7 @@ use crate::tensor::{self, Given, Raw};
 use crate::work;
 
 #[pyclass(frozen, module = "tensim._native")]
-pub struct Program(tensim::Program);
+pub struct Program(pub tensim::Program);
 
 /// A name, a type's name and a shape.
 type Declared = (String, String, Vec<u64>);
@@ -24,7 +24,8 @@ fn declared(Declaration { name, dtype, shape, .. }: Declaration<'_>) -> Declared
 
 /// From `tensim._program`.
 #[derive(FromPyObject)]
-struct Settings {
+pub struct Settings {
+    arguments: Vec<(String, i64)>,
     random: Option<u64>,
     timing_only: bool,
     check: bool,
@@ -34,8 +35,42 @@ struct Settings {
 }
 
 /// The report, the outputs, the findings and the warnings.
-type Run<'py> =
+pub type Run<'py> =
     (Report, BTreeMap<String, Raw<Bound<'py, PyByteArray>>>, Vec<Diagnostic>, Vec<Diagnostic>);
+
+impl Settings {
+    /// Does `run` on threads of its own, and converts what it gives.
+    pub fn run<'py>(
+        self,
+        py: Python<'py>,
+        inputs: Given,
+        run: impl FnOnce(&Inputs, &RunOptions) -> tensim::Result<tensim::Run> + Send + 'static,
+    ) -> PyResult<Run<'py>> {
+        let inputs = self.random.into_iter().fold(inputs.load(py)?, Inputs::random);
+        let mut options = RunOptions::default();
+        (options.timing_only, options.check) = (self.timing_only, self.check);
+        (options.arguments, options.record) = (self.arguments, true);
+        let check = |name: &String| {
+            tensim::Check::from_name(name).ok_or_else(|| {
+                let known = tensim::Check::ALL.map(tensim::Check::name).join(", ");
+                tensim::Error::advising(
+                    format!("there is no check `{name}`"),
+                    format!("the checks are {known}"),
+                )
+            })
+        };
+        let allow: tensim::Result<_> = self.allow.iter().map(check).collect();
+        options.max_instructions = self.max_instructions.unwrap_or(options.max_instructions);
+
+        let run = work::spread(py, self.threads, move |cancel| {
+            (options.cancel, options.allow) = (Some(cancel), allow?);
+            run(&inputs, &options)
+        })?;
+        let outputs = run.outputs.into_iter().map(|(name, data)| (name, tensor::export(py, &data)));
+        let (findings, warnings) = (Diagnostic::all(&run.findings), Diagnostic::all(&run.warnings));
+        Ok((Report(run.report), outputs.collect(), findings, warnings))
+    }
+}
 
 #[pymethods]
 impl Program {
@@ -62,30 +97,8 @@ impl Program {
         inputs: Given,
         settings: Settings,
     ) -> PyResult<Run<'py>> {
-        let inputs = settings.random.into_iter().fold(inputs.load(py)?, tensim::Inputs::random);
-        let mut options = RunOptions::default();
-        (options.timing_only, options.check) = (settings.timing_only, settings.check);
-        options.record = true;
-        let check = |name: &String| {
-            tensim::Check::from_name(name).ok_or_else(|| {
-                let known = tensim::Check::ALL.map(tensim::Check::name).join(", ");
-                tensim::Error::advising(
-                    format!("there is no check `{name}`"),
-                    format!("the checks are {known}"),
-                )
-            })
-        };
-        let allow: tensim::Result<_> = settings.allow.iter().map(check).collect();
-        options.max_instructions = settings.max_instructions.unwrap_or(options.max_instructions);
-
         let (program, machine) = (self.0.clone(), machine.0.clone());
-        let run = work::spread(py, settings.threads, move |cancel| {
-            (options.cancel, options.allow) = (Some(cancel), allow?);
-            program.run(&machine, &inputs, &options)
-        })?;
-        let outputs = run.outputs.into_iter().map(|(name, data)| (name, tensor::export(py, &data)));
-        let (findings, warnings) = (Diagnostic::all(&run.findings), Diagnostic::all(&run.warnings));
-        Ok((Report(run.report), outputs.collect(), findings, warnings))
+        settings.run(py, inputs, move |inputs, options| program.run(&machine, inputs, options))
     }
 
     fn inputs(&self) -> Vec<Declared> {
@@ -94,6 +107,15 @@ impl Program {
 
     fn outputs(&self) -> Vec<Declared> {
         self.0.outputs().map(declared).collect()
+    }
+
+    fn states(&self) -> Vec<Declared> {
+        self.0.states().map(declared).collect()
+    }
+
+    /// Each one's name, its least value and the end of its range.
+    fn arguments(&self) -> Vec<(String, i64, i64)> {
+        self.0.arguments().map(|it| (it.name.into(), it.range.start, it.range.end)).collect()
     }
 
     fn to_bytes(&self, py: Python<'_>) -> Vec<u8> {

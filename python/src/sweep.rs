@@ -27,6 +27,7 @@ struct Grid {
     workloads: Vec<Source>,
     axes: Vec<(String, Values)>,
     options: Options,
+    arguments: Vec<(String, i64)>,
     max_instructions: Option<u64>,
 }
 
@@ -49,6 +50,7 @@ impl Sweep {
             ..Spec::default()
         };
         (spec.import, spec.compile) = grid.options.resolve(Inputs::new())?;
+        spec.run.arguments = grid.arguments;
         spec.run.max_instructions = grid.max_instructions.unwrap_or(spec.run.max_instructions);
         work::alone(py, || sweep::Sweep::new(spec)).map(|sweep| Self(sweep.into()))
     }

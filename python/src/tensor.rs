@@ -23,17 +23,18 @@ pub enum Given {
 impl Given {
     /// Copies the tensors, since Python may change them while the work goes on.
     pub fn load(self, py: Python<'_>) -> PyResult<Inputs> {
-        let add = |inputs: Inputs, (name, (dtype, shape, bytes)): (_, Raw<PyBuffer<u8>>)| {
-            let unknown = || PyValueError::new_err(format!("there is no type `{dtype}`"));
-            let dtype = DType::parse(&dtype).ok_or_else(unknown)?;
-            let tensor = Tensor::from_bytes(dtype, &shape, bytes.to_vec(py)?);
-            Ok(inputs.tensor(name, tensor.map_err(exception)?))
-        };
+        let add = |inputs: Inputs, (name, raw)| Ok(inputs.tensor(name, import(py, raw)?));
         match self {
             Self::File(path) => Ok(Inputs::new().file(path)),
             Self::Tensors(tensors) => tensors.into_iter().try_fold(Inputs::new(), add),
         }
     }
+}
+
+pub fn import(py: Python<'_>, (dtype, shape, bytes): Raw<PyBuffer<u8>>) -> PyResult<Tensor> {
+    let unknown = || PyValueError::new_err(format!("there is no type `{dtype}`"));
+    let dtype = DType::parse(&dtype).ok_or_else(unknown)?;
+    Tensor::from_bytes(dtype, &shape, bytes.to_vec(py)?).map_err(exception)
 }
 
 /// A copy that NumPy can own and write to.

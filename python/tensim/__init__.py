@@ -18,6 +18,7 @@ from ._generate import Generation, generate
 from ._machine import Machine
 from ._program import Declaration, Program, Run, compile
 from ._report import Report
+from ._session import Session
 from ._sweep import Table, sweep
 
 __version__ = _native.VERSION
@@ -34,6 +35,7 @@ __all__ = [
     "Program",
     "Report",
     "Run",
+    "Session",
     "Table",
     "compile",
     "generate",

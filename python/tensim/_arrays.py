@@ -48,10 +48,10 @@ def given(inputs: Mapping[str, ArrayLike] | StrPath | None) -> _Given:
     if not isinstance(inputs, Mapping | None):
         kind = type(inputs).__name__
         raise TypeError(f"inputs are a dict of arrays by name, or a file's path, not {kind}")
-    return {name: _tensor(name, value) for name, value in (inputs or {}).items()}
+    return {name: tensor(name, value) for name, value in (inputs or {}).items()}
 
 
-def _tensor(name: str, value: ArrayLike) -> _Tensor[memoryview]:
+def tensor(name: str, value: ArrayLike) -> _Tensor[memoryview]:
     import numpy as np
 
     if np.ma.is_masked(value):
@@ -67,10 +67,10 @@ def _tensor(name: str, value: ArrayLike) -> _Tensor[memoryview]:
     return names[array.dtype.name], list(array.shape), words.reshape(-1).view(np.uint8).data
 
 
-def array(tensor: _Tensor[bytearray]) -> NDArray[Any]:
+def array(raw: _Tensor[bytearray]) -> NDArray[Any]:
     import numpy as np
 
-    name, shape, data = tensor
+    name, shape, data = raw
     dtype = dtypes()[name]
     words = np.frombuffer(data, f"<u{dtype.itemsize}").astype(f"=u{dtype.itemsize}", copy=False)
     return words.view(dtype).reshape(shape)

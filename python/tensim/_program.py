@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -16,10 +17,12 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
+    from ._native import _Run
+
 
 @dataclass(frozen=True)
 class Declaration:
-    """The type and the shape of an input or an output."""
+    """The type and the shape of an input, an output or a state."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -31,7 +34,7 @@ class Run:
 
     report: Report
     outputs: dict[str, NDArray[Any]]
-    """There are none after a run for timing only."""
+    """With the states, unless a `Session` keeps them. A run for timing only has none."""
     findings: tuple[Diagnostic, ...]
     """What `check` found wrong."""
 
@@ -39,10 +42,25 @@ class Run:
         return self.report._repr_html_()
 
 
+def finished(native: _Run) -> Run:
+    report, outputs, findings, _ = native
+    arrays = {name: _arrays.array(tensor) for name, tensor in outputs.items()}
+    return Run(Report(report), arrays, tuple(findings))
+
+
+def whole_numbers(arguments: Mapping[str, int] | None) -> list[tuple[str, int]]:
+    """NumPy's integers are taken too."""
+    values = [(name, operator.index(value)) for name, value in (arguments or {}).items()]
+    for name, value in values:
+        require(name, value, range(-(2**63), 2**63))
+    return values
+
+
 @dataclass(frozen=True)
 class Settings:
     """How a program is run."""
 
+    arguments: list[tuple[str, int]]
     random: int | None
     timing_only: bool
     check: bool
@@ -77,10 +95,21 @@ class Program:
     def outputs(self) -> dict[str, Declaration]:
         return _declarations(self._native.outputs())
 
+    @property
+    def states(self) -> dict[str, Declaration]:
+        """What it reads and writes in place, and a `Session` keeps from run to run."""
+        return _declarations(self._native.states())
+
+    @property
+    def arguments(self) -> dict[str, range]:
+        """The whole numbers that each run chooses, with the values that each may take."""
+        return {name: range(start, end) for name, start, end in self._native.arguments()}
+
     def run(
         self,
         inputs: Mapping[str, ArrayLike] | StrPath | None = None,
         *,
+        arguments: Mapping[str, int] | None = None,
         machine: Machine | StrPath | None = None,
         random: int | None = None,
         timing_only: bool = False,
@@ -95,7 +124,8 @@ class Program:
             inputs: Arrays by name, each of its declared shape and with values that its declared
                 type has; or a `.npz` or `.safetensors` file of them. Without any, all are random,
                 by default from seed 0. If they replace a model's initialisers, it is compiled
-                again for this run.
+                again for this run. A state that is not among them starts at zero.
+            arguments: A value for each of the program's `arguments`.
             machine: Another machine that meets the program's needs.
             random: A seed for the inputs that are not given.
             timing_only: Count the same cycles without reading values or computing outputs.
@@ -107,13 +137,12 @@ class Program:
         """
         seed = 0 if inputs is None and random is None else random
         allowed = [allow] if isinstance(allow, str) else list(allow)
-        settings = Settings(seed, timing_only, check, allowed, max_instructions, threads)
+        settings = Settings(whole_numbers(arguments), seed, timing_only, check, allowed, max_instructions, threads)
         target = self._machine if machine is None else as_machine(machine)
         given = _arrays.given(inputs)
-        report, outputs, findings, warnings = self._native.run(target._native, given, settings)
-        warn(warnings)
-        arrays = {name: _arrays.array(tensor) for name, tensor in outputs.items()}
-        return Run(Report(report), arrays, tuple(findings))
+        native = self._native.run(target._native, given, settings)
+        warn(native[-1])
+        return finished(native)
 
     def disassemble(self) -> str:
         """Text that assembles to the same bytes."""

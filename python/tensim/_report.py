@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _display, _native
+from ._errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,9 +55,11 @@ class Report:
         figures: dict[str, Any] = json.loads(self.to_json())
         return figures
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each layer. It needs pandas."""
-        return _display.frame(self.to_dict()["layers"])
+    def to_frame(self, by: Literal["layer", "block", "kind"] = "layer") -> pd.DataFrame:
+        """One row for each layer, each block or each kind of operation. It needs pandas."""
+        if by not in ("layer", "block", "kind"):
+            raise InputError(f"`by` is 'layer', 'block' or 'kind', not {by!r}")
+        return _display.frame(self.to_dict()[f"{by}s"])
 
     def to_json(self) -> str:
         """What `--json` writes."""

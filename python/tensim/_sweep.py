@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from . import _display, _native
 from ._errors import InputError, require, warn
 from ._machine import Machine, as_machine
+from ._program import whole_numbers
 from ._source import Options, Source, StrPath, pairs, several, spell
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Grid:
     axes: tuple[tuple[str, str | tuple[str, ...]], ...]
     machine: Machine
     options: Options
+    arguments: tuple[tuple[str, int], ...]
     max_instructions: int | None
     token: str
     """Differs for each sweep, so that no worker reuses a file that it read for another."""
@@ -85,6 +87,7 @@ def sweep(
     schedule: StrPath | None = None,
     precision: str | None = None,
     plan: StrPath | None = None,
+    arguments: Mapping[str, int] | None = None,
     max_instructions: int | None = None,
     csv: StrPath | None = None,
     restart: bool = False,
@@ -97,8 +100,8 @@ def sweep(
 
     Args:
         workloads: Paths, or one text in the array language.
-        vary: For each machine key, name of `defines` or `precision`: its values, or a string as
-            for `--vary`, such as `"64KiB..1MiB:x2"`.
+        vary: For each machine key, name of `defines`, argument or `precision`: its values, or a
+            string as for `--vary`, such as `"64KiB..1MiB:x2"`.
         csv: A file that takes each row as it comes, and from which the same call resumes.
         restart: Replace whatever results `csv` holds.
         executor: Runs the points in place of this process's threads. Its workers need the same
@@ -116,6 +119,7 @@ def sweep(
         tuple((key, _values(key, values)) for key, values in vary.items()),
         as_machine(machine),
         options,
+        tuple(whole_numbers(arguments)),
         max_instructions,
         uuid.uuid4().hex,
     )

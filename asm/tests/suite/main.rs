@@ -1,5 +1,6 @@
 //! The assembler and the disassembler, through their public functions.
 
+mod arguments;
 mod blocks;
 mod errors;
 mod language;

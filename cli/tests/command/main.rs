@@ -16,6 +16,8 @@ mod manual;
 mod overflow;
 mod precision;
 mod run;
+mod session;
+mod state;
 mod stored;
 mod suite;
 mod sweep;

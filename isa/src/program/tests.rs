@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
-use super::{Buffer, Layer, Named, Origin, Part, Program, Role, Symbol, TbinError};
+use super::{Argument, Buffer, Layer, Named, Origin, Part, Program, Role, Symbol, TbinError};
 use crate::instr::{Reg, Target, Value};
-use crate::{DType, Descriptor, Instr, Memory, Number};
+use crate::{DType, Descriptor, Formula, Instr, Memory, Number};
 
 fn sample() -> Program {
     let constant = |name: &str, address| Symbol {
@@ -23,8 +23,21 @@ fn sample() -> Program {
         anchors: [(0, Named::Buffer(0))].into(),
         origins: vec![Origin::default()],
         files: vec!["f".into()],
-        layers: vec![Layer::default()],
-        symbols: vec![constant("a", 0), constant("b", 4)],
+        layers: vec![Layer {
+            macs: (Formula::argument(0) * 3 + 1).at_most(20) / 2,
+            ..Layer::default()
+        }],
+        arguments: vec![Argument { name: "n".into(), range: 0..9, register: Reg(2) }],
+        symbols: vec![
+            constant("a", 0),
+            constant("b", 4),
+            Symbol { role: Role::State, ..constant("s", 8) },
+            Symbol { role: Role::Output { keeps_zeros: false }, ..constant("y", 12) },
+            Symbol {
+                role: Role::Input { below: None, within: Some("y".into()) },
+                ..constant("x", 12)
+            },
+        ],
         ..Program::default()
     }
 }
@@ -53,12 +66,17 @@ fn each_broken_rule_is_placed() {
     assert_eq!(broken(|p| p.symbols[1].name = "a".into()), Part::Symbol(1));
     assert_eq!(broken(|p| p.symbols[1].address = 2), Part::Symbol(1));
     assert_eq!(broken(|p| p.symbols[0].shape = vec![3]), Part::Symbol(0));
+    assert_eq!(broken(|p| p.arguments.clear()), Part::Tables);
+    assert_eq!(broken(|p| p.arguments[0].register = Reg(64)), Part::Argument(0));
+    assert_eq!(broken(|p| p.arguments.extend(p.arguments.clone())), Part::Argument(1));
+    assert_eq!(broken(|p| p.symbols[4].address = 16), Part::Symbol(4));
+    assert_eq!(broken(|p| p.symbols[4].role = Role::INPUT), Part::Symbol(4));
 }
 
 #[test]
 fn constants_are_aligned_slices_of_the_file() {
     let file = Bytes::from(sample().to_bytes());
-    for symbol in Program::from_bytes(file.clone()).unwrap().symbols {
+    for symbol in Program::from_bytes(file.clone()).unwrap().symbols.drain(..2) {
         let Role::Constant(Some(data)) = symbol.role else { panic!("the role changed") };
         let offset = data.as_ptr().addr() - file.as_ptr().addr();
         assert!(offset < file.len() && offset.is_multiple_of(64));

@@ -30,6 +30,19 @@ fn assert_clean(mut page: Browser) {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn layers_are_added_up() {
+    let layer = |name, kind| format!(".layer \"{name}\", kind = {kind}\nmove.i64 r1, 1\n");
+    let layers = [layer("h.0.a", "copy"), layer("h.0.b", "pool"), layer("h.1.a", "copy")];
+    let folder = Folder::with(&[("model.tasm", &layers.concat())]);
+    let mut page = open(&folder, "run model.tasm");
+    assert_eq!(page.texts("#blocks td:nth-child(-n+2)"), ["h.0", "2", "h.1", "1"]);
+    assert_eq!(page.texts("#kinds td:nth-child(-n+2)"), ["copy", "2", "pool", "1"]);
+    assert!(page.texts("#layers th").concat().contains("utilisation"));
+    assert_clean(page);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn a_small_run_is_drawn_exactly() {
     let folder = Folder::with(&[("tile.tasm", TILE)]);
     let ideal = "--set dram.device=ideal --set dram.bandwidth=64 --set dram.latency=20";

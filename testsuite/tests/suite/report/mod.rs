@@ -4,6 +4,7 @@ mod bound;
 mod golden;
 mod pitfalls;
 mod random;
+mod rollups;
 mod scalesim;
 mod streams;
 mod tracks;

@@ -22,7 +22,7 @@ fn errors(body: &str) -> Vec<(String, String)> {
 }
 
 #[track_caller]
-fn assert_refused(cases: &[(&str, &str, &str)]) {
+pub fn assert_refused(cases: &[(&str, &str, &str)]) {
     for (body, place, cause) in cases {
         let errors = errors(body);
         let is_right = errors.len() == 1 && errors[0].0.starts_with(place);

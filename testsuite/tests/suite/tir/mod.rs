@@ -1,5 +1,6 @@
 //! The tensor IR, from `.tir` text to the bits that come out.
 
+mod arguments;
 mod emit;
 mod errors;
 mod examples;
@@ -74,9 +75,16 @@ impl Tir {
 
     /// Runs on [`inputs`], and shows `watch` each step.
     fn trace(&self, watch: &mut dyn FnMut(Step<'_>)) -> Outcome {
+        self.trace_at(&[], watch)
+    }
+
+    fn trace_at(&self, arguments: &[(&str, i64)], watch: &mut dyn FnMut(Step<'_>)) -> Outcome {
+        let arguments =
+            &Vec::from_iter(arguments.iter().map(|&(name, value)| (name.into(), value)));
         let program = self.compile();
         let inputs = inputs(&program);
-        let options = exec::Options { inputs: Some(&inputs), ..exec::Options::default() };
+        let options =
+            exec::Options { inputs: Some(&inputs), arguments, ..exec::Options::default() };
         let outcome = exec::run(&program, &self.machine, options, &mut |_, step| {
             watch(step);
             ControlFlow::Continue(())
@@ -85,7 +93,11 @@ impl Tir {
     }
 
     fn outputs(&self) -> Vec<(String, Tensor)> {
-        self.trace(&mut |_| {}).outputs
+        self.outputs_at(&[])
+    }
+
+    fn outputs_at(&self, arguments: &[(&str, i64)]) -> Vec<(String, Tensor)> {
+        self.trace_at(arguments, &mut |_| {}).outputs
     }
 }
 

@@ -161,6 +161,27 @@ impl Writer {
     }
 }
 
+/// The arguments are the first variables that the writer may use.
+#[test]
+fn an_argument_gives_the_bits_of_a_constant() {
+    for seed in 0..100 {
+        let mut writer = Writer { rng: Rng::with_seed(seed), pairs: vec![], loops: 2 };
+        let body = format!("{HEAD}{}{}storev sum, acc", writer.block(0), writer.block(0));
+        let tir = Tir::new(&format!("arg i0 in 0..4; arg i1 in 0..4\n{body}"));
+        let optimised = tir.optimised(Alias::Merge);
+        for _ in 0..3 {
+            let [i, j] = [(); 2].map(|()| writer.rng.i64(0..4));
+            let expected = Tir::new(&format!("param i0 = {i}, i1 = {j}\n{body}")).outputs();
+            for tir in [&tir, &optimised] {
+                assert_eq!(tir.outputs_at(&[("i0", i), ("i1", j)]), expected, "{i}, {j}:\n{body}");
+            }
+        }
+        if seed % 10 == 0 {
+            assert_round_trips(&optimised);
+        }
+    }
+}
+
 #[test]
 fn bits_never_change() {
     let mut removed = [0; 3];
