@@ -79,6 +79,11 @@ fn testing_your_own_compiler() {
 }
 
 #[test]
+fn state_and_arguments() {
+    replay("docs/state.md");
+}
+
+#[test]
 fn inside_the_tiler() {
     replay("docs/tiler.md");
 }
