@@ -71,9 +71,7 @@ fn repeats(layers: &[Layer]) -> Option<Repeats> {
     if layers.len() < FEWEST_LAYERS {
         return None;
     }
-    let stem = |layer: &Layer| {
-        layer.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').to_owned()
-    };
+    let stem = |layer: &Layer| layer.name.replace(|c: char| c.is_ascii_digit() || c == '_', "");
     let looks = Vec::from_iter(layers.iter().map(|layer| (layer.macs, layer.kind, stem(layer))));
     let mut best = Repeats { start: 0, length: 0, count: 0 };
     for length in 1..=LONGEST_BLOCK.min(layers.len() / 2) {

@@ -56,7 +56,7 @@ fn every_form_matches_its_golden() {
 #[test]
 fn a_long_table_keeps_the_costliest_layers() {
     let layer = |index: u64| {
-        let name = format!("/encoder/block.{index}/attention/output/dense/MatMul");
+        let name = format!("/encoder/branch{index}/attention/output/dense/MatMul");
         format!(
             ".layer \"{name}\"\ntensor.f16 t0, nbin[0], ({})\nfill t0, 0\n",
             6400 * (1 + index * 7 % 13)

@@ -74,13 +74,16 @@ fn many_blocks_fit_on_one_screen() {
 
 #[test]
 fn unnamed_blocks_are_found_by_their_repeats() {
-    let report = model(16, |block, name| format!("Node{}", 10 * block + name.len()));
+    let report = model(16, |block, name| format!("Node{}#2", 10 * block + name.len()));
     assert_eq!(
         names(&report.blocks)[..3],
         [("(outside blocks)", 2), ("block 0", 3), ("block 1", 3)]
     );
     assert_eq!(report.blocks.len(), 17);
     let text = report.to_text();
-    assert_eq!(rows(&text)[7..], ["layer", "embed", "Node6 ×16", "Node6 ×16", "Node3 ×16", "head"]);
+    assert_eq!(
+        rows(&text)[7..],
+        ["layer", "embed", "Node6#2 ×16", "Node6#2 ×16", "Node3#2 ×16", "head"]
+    );
     assert_eq!(model(1, |_, name| name.into()).blocks, []);
 }
