@@ -13,7 +13,8 @@ use crate::tile::{self, Tiled, Tiler};
 use crate::{Compiled, Options, Pass, back, tensor};
 
 /// The name of every stage, in order.
-pub const STAGES: [&str; 15] = [
+pub const STAGES: [&str; 16] = [
+    "attention",
     "zeros",
     "normalise",
     "prune",
@@ -75,7 +76,9 @@ impl Job<'_> {
         let Self { sources, machine, options } = self;
         let tiler = &mut Tiler::new(machine, options);
 
-        let it = self.stage("zeros", || Ok(spell_zeros(source.clone())))?;
+        let it =
+            self.stage("attention", || array::expand_attention(source.clone(), &mut |_, _| true))?;
+        let it = self.stage("zeros", || Ok(spell_zeros(it)))?;
         // Windows are tightened first, so that pruning sees which rows they read.
         let it = self.stage("normalise", || normalise(it))?;
         let it = self.stage("prune", || Ok(prune(it)))?;

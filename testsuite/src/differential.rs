@@ -85,7 +85,7 @@ impl Subject {
                 nonfinite.borrow_mut().insert(dtype);
             }
         };
-        let expected = interpret_observed(&self.program, inputs, &observe)
+        let expected = interpret_observed(&self.program, inputs, &[], &observe)
             .map_err(|error| (0, error.to_string()))?;
         let inputs: Vec<_> = inputs.clone().into_iter().collect();
         let check = |machine, disabled| {

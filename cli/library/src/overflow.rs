@@ -4,7 +4,7 @@
 //! plan chose, it is an error: the outputs would be neither the source's nor close to them.
 
 use tensim_compiler::Options;
-use tensim_compiler::precision::{Peaks, overflowing_constants};
+use tensim_compiler::precision::{Peaks, overflowing_constants, with_plain_products};
 use tensim_diag::Diagnostic as Raw;
 use tensim_isa::num::Format;
 use tensim_isa::program::Layer;
@@ -72,7 +72,9 @@ impl Program {
         values: &[NamedTensor],
         arguments: &[(String, i64)],
     ) -> Result<()> {
-        let peaks = Peaks::of(self.source.array()?, &lowered.plan.0);
+        let plain = with_plain_products(self.source.array()?);
+        let plain = plain.map_err(|error| Error::located(error, &self.source.0.sources))?;
+        let peaks = Peaks::of(&plain, &lowered.plan.0);
         let probe = self.source.follow(&peaks.program, &lowered.plan)?;
         let probe = self.source.compile_variant(&probe, machine, &Options::default())?;
         self.refuse(

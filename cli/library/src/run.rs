@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tensim_compiler::array::interpret;
+use tensim_compiler::array::interpret_with;
 use tensim_compiler::precision::tune::Measured;
 use tensim_isa::program::ArgumentError;
 use tensim_sim::exec::{self, Cause, Check, Fault, Refusal, States};
@@ -163,7 +163,7 @@ impl Program {
         let [mut findings, harmless] = self.describe(&run.findings, &options.allow);
         let warnings = overflow.into_iter().chain(harmless).collect();
         if let Some(values) = values.filter(|_| options.check) {
-            let wrong = self.disagreements(values, &outputs)?;
+            let wrong = self.disagreements(values, arguments, &outputs)?;
             findings.extend(wrong.into_iter().map(|text| Diagnostic::unlocated(&error(text))));
         }
         Ok(Run { report: Report(run.report, context), outputs, findings, warnings })
@@ -188,11 +188,12 @@ impl Program {
     pub fn disagreements(
         &self,
         values: &[NamedTensor],
+        arguments: &[(String, i64)],
         outputs: &BTreeMap<String, Tensor>,
     ) -> Result<Vec<String>> {
         let Content::Array(array) = &self.source.0.content else { return Ok(vec![]) };
         let array = self.lowered.as_ref().map_or(array, |lowered| &lowered.array);
-        let expected = interpret(array, &values.iter().cloned().collect())
+        let expected = interpret_with(array, &values.iter().cloned().collect(), arguments)
             .map_err(|cause| Error::input(format!("cannot check the outputs: {cause}")))?;
         let compare = |(name, expected): (&String, _)| match outputs.get(name) {
             Some(actual) => mismatch(name, &actual.0, ("the oracle", expected), None),

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use tensim_compiler::array::interpret;
+use tensim_compiler::array::interpret_with;
 use tensim_isa::{DType, Number, Tensor};
 
 use crate::run::{NamedTensor, Views};
@@ -106,7 +106,8 @@ impl Oracle {
         let (declared, mut arguments) = (self.source.arguments(), options.arguments.clone());
         arguments.retain(|(name, _)| declared.iter().any(|it| it.name == name));
         if let Content::Array(array) = &self.source.0.content {
-            return interpret(array, &given).map_err(|it| Error::input(format!("{failed}: {it}")));
+            let outputs = interpret_with(array, &given, &arguments);
+            return outputs.map_err(|it| Error::input(format!("{failed}: {it}")));
         }
         let values = Vec::from_iter(given);
         let plain = RunOptions::default();

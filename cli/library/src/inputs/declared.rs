@@ -37,7 +37,9 @@ impl Source {
     pub fn arguments(&self) -> Vec<Argument<'_>> {
         let declare = |name, range: &std::ops::Range<i64>| Argument { name, range: range.clone() };
         match &self.0.content {
-            Content::Array(_) => vec![],
+            Content::Array(program) => {
+                program.arguments.iter().map(|it| declare(&it.name, &it.range)).collect()
+            }
             Content::Tensor(program) => {
                 let arguments = program.arguments.iter();
                 arguments.map(|it| declare(&program.vars[it.var], &it.range)).collect()
@@ -69,7 +71,9 @@ impl Source {
             Content::Array(program) => {
                 let arrays = program.arrays.values().filter(|it| match &it.role {
                     array::Role::Input { .. } => side == Side::Input,
-                    role => side == Side::Output && *role == array::Role::Output,
+                    array::Role::Output => side == Side::Output,
+                    array::Role::State => side == Side::State,
+                    array::Role::Constant(_) | array::Role::Temporary => false,
                 });
                 arrays.map(|it| declare(&it.name, it.dtype, &it.shape)).collect()
             }

@@ -154,7 +154,8 @@ impl Source {
         program.check_arguments(arguments)?;
         let samples = offers.samples(&program, options.distribution)?;
         let (counts, held_out) = (samples.counts(), samples.held_out());
-        let bench = Simulator { source: self, machine, samples, arguments, on_run };
+        let values = program.code().argument_values(arguments).expect("they were checked");
+        let bench = Simulator { source: self, machine, samples, arguments, values, on_run };
         let (plan, found) = match options.method {
             Method::Budget(max_error) => {
                 let (plan, report) =
@@ -176,6 +177,8 @@ struct Simulator<'a> {
     machine: &'a Machine,
     samples: Samples,
     arguments: &'a [(String, i64)],
+    /// Those of `arguments`, in the program's order.
+    values: Vec<i64>,
     on_run: &'a dyn Fn(),
 }
 
@@ -191,6 +194,10 @@ impl Bench for Simulator<'_> {
         (self.on_run)();
         let values = self.samples.get(sample).map_err(Error::unlocated)?;
         program.measure(self.machine, &values, self.arguments)
+    }
+
+    fn arguments(&self) -> &[i64] {
+        &self.values
     }
 
     fn error(&self, diagnostic: tensim_diag::Diagnostic) -> Error {

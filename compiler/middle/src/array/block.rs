@@ -1,9 +1,9 @@
 //! A program as runs of statements with no loop boundary between them, and what flows from one
 //! run to another.
 
-use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::{Array, ArrayId, Item, Role, Statement, View};
+use super::{Array, ArrayId, Item, Program, Role, Statement, View};
 
 #[derive(Clone, Debug)]
 pub struct Block {
@@ -45,16 +45,23 @@ pub fn blocks(body: &[Item]) -> Vec<Block> {
 /// What must outlive the block that computes it.
 #[derive(Clone, Debug, Default)]
 pub struct Exposure {
-    /// Outputs, and arrays with a read that no one earlier write in the same block supplies.
+    /// Outputs, states, and arrays with a read that no one earlier write in the same block supplies.
     pub escaping: EntitySet<ArrayId>,
     /// Arrays whose initial zeros may be read, or returned.
     pub zeroed: EntitySet<ArrayId>,
 }
 
 impl Exposure {
-    pub fn of(blocks: &[Block], arrays: &PrimaryMap<ArrayId, Array>) -> Self {
-        let mut exposure = Self::default();
+    pub fn of(blocks: &[Block], program: &Program) -> Self {
+        let (mut exposure, arrays) = (Self::default(), &program.arrays);
+        // What a run is given counts as written by a block before all others.
+        let given = arrays.iter().filter_map(|(id, array)| match array.role {
+            Role::State => Some(View::whole(id, &array.shape)),
+            _ => program.overlaid(id),
+        });
+        let given: Vec<_> = given.collect();
         let mut writes = SecondaryMap::<ArrayId, Vec<(usize, &View)>>::new();
+        given.iter().for_each(|view| writes[view.array].push((usize::MAX, view)));
         for (index, block) in blocks.iter().enumerate() {
             for statement in &block.statements {
                 for read in statement.op.reads() {
@@ -72,7 +79,7 @@ impl Exposure {
                 writes[statement.dst.array].push((index, &statement.dst));
             }
         }
-        for (id, Array { shape, .. }) in arrays.iter().filter(|it| it.1.role == Role::Output) {
+        for (id, Array { shape, .. }) in arrays.iter().filter(|it| it.1.role.is_result()) {
             exposure.escaping.insert(id);
             let writes = || writes[id].iter().map(|write| write.1);
             if !fill(writes(), shape) && !writes().any(|write| fill([write].into_iter(), shape)) {
@@ -85,6 +92,7 @@ impl Exposure {
 
 /// Whether the writes surely reach every element of an array of `shape`, as `concat`'s do.
 fn fill<'a>(writes: impl Iterator<Item = &'a View>, shape: &[u64]) -> bool {
+    let writes = writes.filter(|write| write.lengths.is_empty());
     disjoint(writes, shape, View::elements) == shape.iter().product::<u64>()
 }
 

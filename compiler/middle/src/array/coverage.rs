@@ -133,7 +133,7 @@ mod tests {
 
     fn view(offset: i64, dims: &[(u64, i64)]) -> View {
         let (shape, strides) = dims.iter().copied().unzip();
-        View { array: ArrayId::from_u32(0), offset, shape, strides, moves: vec![] }
+        View { offset, shape, strides, ..View::whole(ArrayId::from_u32(0), &[]) }
     }
 
     #[test]

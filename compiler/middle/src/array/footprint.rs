@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use tensim_isa::Dims;
 
 use super::View;
+use super::index::reach;
 
 /// A view as a box within another view, perhaps transposed and broadcast.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +71,12 @@ impl View {
         let projection = Projection { start, along };
         let bounds = projection.bounds(&self.shape);
         let inside = bounds.iter().zip(&outer.shape).all(|(&(_, last), &len)| last < len);
-        (rest == 0 && inside).then_some(projection)
+        // Where a run sets a length of `outer`, only that very range is sure to lie within it.
+        let follows = outer.lengths.iter().all(|(dim, length)| {
+            let own = projection.along.iter().position(|&along| along == Some(dim));
+            projection.start[dim] == 0 && own.and_then(|own| self.lengths.of(own)) == Some(length)
+        });
+        (rest == 0 && inside && follows).then_some(projection)
     }
 
     /// Locates this view within its array, whose shape is `shape`.
@@ -88,13 +94,14 @@ impl View {
         if let Some((a, b)) = self.bounds(shape).zip(other.bounds(shape)) {
             return a.iter().zip(&b).all(|(a, b)| a.0 <= b.1 && b.0 <= a.1);
         }
-        let (a, b) = (self.reach(&[]), other.reach(&[]));
+        let [a, b] = [self, other].map(|it| reach(it.offset, it.shape.iter().zip(&it.strides)));
         self.moves != other.moves || (a.start() <= b.end() && b.start() <= a.end())
     }
 
     /// Whether this view, which names no element twice, surely has every element of `other`.
     pub fn covers(&self, other: &Self, shape: &[u64]) -> bool {
-        self.elements() == shape.iter().product::<u64>() || other.project(self).is_some()
+        let is_whole = self.lengths.is_empty() && self.elements() == shape.iter().product::<u64>();
+        is_whole || other.project(self).is_some()
     }
 
     /// At least how many different elements the view names.

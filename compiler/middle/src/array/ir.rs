@@ -3,14 +3,15 @@
 //! A statement reads its right side in full before it writes. Nothing broadcasts or changes type
 //! implicitly: front ends spell both out, with zero strides and [`Func::Convert`].
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::{Diagnostic, Span};
-use tensim_isa::{BinaryOp, CompareOp, DType, Dims, ReduceOp, Round, UnaryOp, Window};
+use tensim_isa::{BinaryOp, CompareOp, DType, Dims, Formula, ReduceOp, Round, UnaryOp, Window};
 
-use super::View;
+use super::{Attention, View};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ArrayId(u32);
@@ -18,8 +19,32 @@ entity_impl!(ArrayId, "array");
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {
+    pub arguments: Vec<Argument>,
     pub arrays: PrimaryMap<ArrayId, Array>,
+    pub overlays: Vec<Overlay>,
     pub body: Vec<Item>,
+}
+
+/// A whole number that each run chooses. Views move with it as with a loop around the program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Argument {
+    pub name: String,
+    /// Not empty.
+    pub range: Range<i64>,
+}
+
+impl Argument {
+    /// How many values it can take.
+    pub fn count(&self) -> u64 {
+        self.range.start.abs_diff(self.range.end)
+    }
+}
+
+/// An output that starts as an input, which lies in its first corner. No statement reads the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overlay {
+    pub input: ArrayId,
+    pub output: ArrayId,
 }
 
 #[derive(Clone, Debug)]
@@ -39,8 +64,21 @@ pub enum Role {
     Constant(Option<Bytes>),
     /// Starts at zero.
     Output,
+    /// Starts as the user gives it or as the last run left it, and is returned like an output.
+    State,
     /// Starts at zero, and need not exist at all.
     Temporary,
+}
+
+impl Role {
+    /// Whether what a run writes there outlasts it.
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Output | Self::State)
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.is_result() || *self == Self::Temporary
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -79,23 +117,51 @@ pub enum Op {
     Map(Expr),
     /// Reduces along each dimension that is 1 in `dst`, which has the rank of `src`.
     /// `init` has the type and shape of `dst`.
-    Reduce { op: ReduceOp, src: View, init: Option<View> },
+    Reduce {
+        op: ReduceOp,
+        src: View,
+        init: Option<View>,
+    },
     /// `(..., M, K)` by `(..., K, N)`, with equal leading dimensions.
     Matmul(Product),
     /// `(N, C, H, W)` by `(K, C / groups, R, S)`. `fill` has the input's type.
-    Conv { product: Product, window: Window, groups: u64, fill: u64 },
+    Conv {
+        product: Product,
+        window: Window,
+        groups: u64,
+        fill: u64,
+    },
     /// Over `(N, C, H, W)`. `fill` has the type of `dst`.
-    Pool { op: ReduceOp, src: View, window: Window, fill: u64 },
+    Pool {
+        op: ReduceOp,
+        src: View,
+        window: Window,
+        fill: u64,
+    },
     /// `dst[i.., j.., k..] = table[i.., indices[j..], k..]`, with `axis` dimensions in `i..`.
-    Gather { table: View, indices: View, axis: usize },
+    Gather {
+        table: View,
+        indices: View,
+        axis: usize,
+    },
     /// `dst[indices[i], j..] = src[i, j..]` in ascending `i`, or `+=` with `acc`. The other rows
     /// stay, so `table` repeats `dst`: to every analysis, all of it is read and written again.
     /// `src` and `indices` are of other arrays.
-    Scatter { table: View, src: View, indices: View, acc: bool },
+    Scatter {
+        table: View,
+        src: View,
+        indices: View,
+        acc: bool,
+    },
     /// Each step of a reduction along `axis`, the first of which is the first element itself.
-    Scan { op: ReduceOp, src: View, axis: usize },
+    Scan {
+        op: ReduceOp,
+        src: View,
+        axis: usize,
+    },
     /// 0, 1, 2 and so on, in an integer `dst` of one dimension.
     Iota,
+    Attention(Box<Attention>),
 }
 
 /// What `matmul` and `conv` share.
@@ -111,6 +177,8 @@ pub struct Product {
     pub as_written: bool,
     /// It only refines another product's result, so its multiply-adds are not the source's.
     pub refines: bool,
+    /// Its multiply-adds over all trips of its loops, if a mask makes them fewer than its shapes say.
+    pub macs: Option<Formula>,
 }
 
 /// An element-wise expression.
@@ -151,6 +219,18 @@ pub enum Func {
 }
 
 impl Program {
+    /// The counts of the first counters, which stand for its arguments.
+    pub fn argument_counts(&self) -> Vec<u64> {
+        self.arguments.iter().map(Argument::count).collect()
+    }
+
+    /// The part of an output that starts as an input, if any does.
+    pub fn overlaid(&self, output: ArrayId) -> Option<View> {
+        let overlay = self.overlays.iter().find(|overlay| overlay.output == output)?;
+        let shape = self.arrays[overlay.input].shape.clone();
+        Some(View { shape, ..View::whole(output, &self.arrays[output].shape) })
+    }
+
     /// Every statement once, in the order written.
     pub fn statements(&self) -> impl Iterator<Item = &Statement> {
         statements(&self.body)
@@ -170,11 +250,9 @@ impl Program {
         found
     }
 
-    /// The outputs, and all that they are computed from.
+    /// The outputs and states, and all that they are computed from.
     pub(super) fn needed(&self) -> EntitySet<ArrayId> {
-        self.sources(
-            self.arrays.keys().filter(|&id| self.arrays[id].role == Role::Output).collect(),
-        )
+        self.sources(self.arrays.keys().filter(|&id| self.arrays[id].role.is_result()).collect())
     }
 }
 
@@ -198,6 +276,27 @@ fn statements(items: &[Item]) -> impl Iterator<Item = &Statement> {
     })
 }
 
+/// Visits every statement once, in the order written.
+pub(super) fn visit_mut(items: &mut [Item], visit: &mut dyn FnMut(&mut Statement)) {
+    for item in items {
+        match item {
+            Item::Loop { body, .. } => visit_mut(body, visit),
+            Item::Statement(statement) => visit(statement),
+        }
+    }
+}
+
+impl Statement {
+    /// Those that it reads, and then `dst`.
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        self.op.reads().into_iter().chain([&self.dst])
+    }
+
+    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut View> {
+        self.op.reads_mut().into_iter().chain([&mut self.dst])
+    }
+}
+
 impl Origin {
     /// An error that says what is wrong with the statement.
     pub fn error(&self, problem: &str) -> Diagnostic {
@@ -212,6 +311,10 @@ impl Op {
             Self::Matmul(product) | Self::Conv { product, .. } => Some(product),
             _ => None,
         }
+    }
+
+    pub fn attention(&self) -> Option<&Attention> {
+        if let Self::Attention(attention) = self { Some(attention) } else { None }
     }
 
     /// Where a sum starts.
@@ -293,6 +396,10 @@ macro_rules! reads {
                     Self::Gather { table, indices, .. } => vec![table, indices],
                     Self::Scatter { table, src, indices, .. } => vec![table, src, indices],
                     Self::Iota => vec![],
+                    Self::Attention(attention) => {
+                        let Attention { q, k, v, mask, .. } = &$($mut)? **attention;
+                        [q, k, v].into_iter().chain(mask).collect()
+                    }
                 }
             }
         }

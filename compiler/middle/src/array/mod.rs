@@ -1,26 +1,35 @@
 //! The array IR, which says what to compute. Every front end ends here.
 
+mod attention;
 pub(crate) mod block;
 mod build;
 mod coverage;
 mod footprint;
+mod index;
 mod interpret;
 mod ir;
 pub mod normalise;
 mod print;
 pub mod prune;
+mod specialise;
+mod touch;
 mod verify;
 mod view;
 pub(crate) mod workload;
 pub mod zeros;
 
+pub use attention::{Attention, Band, KEY_BLOCK};
 pub use build::{
-    Accumulate, Attend, BuildError, Builder, Index, Picks, Recipe, Value, common_shape,
+    Accumulate, Attend, BuildError, Builder, Picks, Recipe, Value, common_shape, expand_attention,
 };
 pub(crate) use footprint::Projection;
+pub use index::{Index, Lengths};
 pub(crate) use interpret::evaluate;
-pub use interpret::{InterpretError, interpret, interpret_observed};
-pub use ir::{Array, ArrayId, Expr, Func, Item, Op, Origin, Product, Program, Role, Statement};
+pub use interpret::{InterpretError, interpret, interpret_observed, interpret_with};
+pub use ir::{
+    Argument, Array, ArrayId, Expr, Func, Item, Op, Origin, Overlay, Product, Program, Role,
+    Statement,
+};
 pub(crate) use print::list;
 pub use verify::{VerifyError, verify};
 pub use view::View;

@@ -23,7 +23,10 @@ fn items(body: &mut Vec<Item>, arrays: &mut Arrays) -> Result<(), Diagnostic> {
         match &mut item {
             Item::Loop { body, .. } => items(body, arrays)?,
             Item::Statement(statement) => {
-                drop_empty_sum(statement, arrays)?;
+                statement.drop_empty_sum(arrays[statement.dst.array].dtype);
+                if statement.op.reads().iter().any(|view| view.elements() == 0) {
+                    return Err(statement.origin.error("reads an array that has no elements"));
+                }
                 if let Op::Conv { product: Product { a: src, .. }, window, .. }
                 | Op::Pool { src, window, .. } = &mut statement.op
                 {
@@ -34,23 +37,6 @@ fn items(body: &mut Vec<Item>, arrays: &mut Arrays) -> Result<(), Diagnostic> {
         }
         body.push(item);
     }
-    Ok(())
-}
-
-/// A sum of no terms is its starting value.
-fn drop_empty_sum(statement: &mut Statement, arrays: &Arrays) -> Result<(), Diagnostic> {
-    if statement.op.reads().iter().all(|view| view.elements() > 0) {
-        return Ok(());
-    }
-    let dtype = arrays[statement.dst.array].dtype;
-    let (init, identity) = match &statement.op {
-        Op::Reduce { op, init, .. } => (init, op.identity(dtype)),
-        Op::Matmul(product) | Op::Conv { product, .. } if product.b.elements() == 0 => {
-            (&product.init, 0)
-        }
-        _ => return Err(statement.origin.error("reads an array that has no elements")),
-    };
-    statement.op = Op::Map(init.clone().map_or(Expr::Literal(dtype, identity), Expr::Read));
     Ok(())
 }
 
@@ -80,7 +66,7 @@ fn split_self_read(statement: &mut Statement, arrays: &mut Arrays) -> Option<Sta
     let name = format!("{}'{}", array.name, arrays.len());
     let (dtype, shape) = (array.dtype, dst.shape.clone());
     let id = arrays.push(Array { name, dtype, shape, role: Role::Temporary });
-    let temporary = View::whole(id, &dst.shape);
+    let temporary = dst.dense_in(id);
     let op = std::mem::replace(&mut statement.op, Op::Map(Expr::Read(temporary.clone())));
     Some(Statement { dst: temporary, op, origin: statement.origin.clone() })
 }

@@ -1,22 +1,30 @@
 //! The array IR as text, for people and for tests.
 //!
 //! A view is `a` for a whole array, `a[1..3, 0..8]` for a box of it, and otherwise
-//! `a[len:stride, ... at offset]`; either bracket may end in `by` and the view's moves. A statement
+//! `a[len:stride, ... at offset]`; either bracket may end in `by` and the view's moves, and
+//! in the lengths that a run sets, as `len0 = 1+1*c0` for one more than the first counter. A statement
 //! ends in `from name` if that is not its destination's. Spans and long constants are left out.
 
 use std::fmt::{self, Display, Formatter};
 
 use tensim_isa::{BinaryOp, DType, Number, Round, Tensor, Window, row_major};
 
-use super::{Array, Expr, Func, Item, Op, Product, Program, Role, Statement, View};
+use super::{
+    Argument, Array, Attention, Expr, Func, Item, Op, Product, Program, Role, Statement, View,
+};
 
 const MAX_SHOWN: u64 = 256;
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.arrays
-            .values()
-            .try_for_each(|array| writeln!(f, "{}", declaration(array, &self.label(array))))?;
+        for Argument { name: text, range } in &self.arguments {
+            writeln!(f, "arg {} in {range:?}", name(text))?;
+        }
+        for (id, array) in &self.arrays {
+            let host = self.overlays.iter().find(|overlay| overlay.input == id);
+            let host = host.map(|it| format!(" within {}", self.label(&self.arrays[it.output])));
+            writeln!(f, "{}{}", declaration(array, &self.label(array)), host.unwrap_or_default())?;
+        }
         writeln!(f)?;
         self.write_items(f, &self.body, "")
     }
@@ -38,6 +46,7 @@ fn declaration(array: &Array, label: &str) -> String {
         Role::Input { below: Some(below) } => ("input", format!(" below {below}")),
         Role::Input { below: None } => ("input", String::new()),
         Role::Output => ("output", String::new()),
+        Role::State => ("state", String::new()),
         Role::Temporary => ("var", String::new()),
         Role::Constant(data) => {
             let data = data.clone().filter(|_| shape.iter().product::<u64>() <= MAX_SHOWN);
@@ -65,6 +74,15 @@ fn window_options(window: &Window) -> Vec<String> {
     let unusual = pairs.into_iter().filter(|&(_, pair, usual)| pair != [usual; 2]);
     let unusual = unusual.map(|(key, pair, _)| format!("{key} = {pair:?}"));
     [format!("size = {size:?}")].into_iter().chain(unusual).collect()
+}
+
+fn attention_options(attention: &Attention) -> impl Iterator<Item = String> {
+    let &Attention { wide, scale, softcap, band, .. } = attention;
+    let numbers = [Some(scale), softcap].map(|bits| bits.map(|bits| literal(wide, bits)));
+    let limits = [band.before, band.after].map(|limit| limit.map(|limit| limit.to_string()));
+    let keys = ["scale", "softcap", "before", "after"].into_iter();
+    let options = keys.zip(numbers.into_iter().chain(limits));
+    options.filter_map(|(key, value)| Some(format!("{key} = {}", value?)))
 }
 
 impl Program {
@@ -107,6 +125,7 @@ impl Program {
             Op::Scatter { acc, .. } => if *acc { "scatter.acc" } else { "scatter" }.into(),
             Op::Scan { op, .. } => format!("scan.{op}"),
             Op::Iota => "iota".into(),
+            Op::Attention(_) => "attention".into(),
         };
         let mut arguments: Vec<_> = op.reads().into_iter().map(|it| self.view_text(it)).collect();
         if let (Some(_), Some(last)) = (op.init(), arguments.last_mut()) {
@@ -128,6 +147,7 @@ impl Program {
             Op::Gather { axis, .. } | Op::Scan { axis, .. } => {
                 arguments.push(format!("axis = {axis}"))
             }
+            Op::Attention(attention) => arguments.extend(attention_options(attention)),
             Op::Map(_) | Op::Reduce { .. } | Op::Matmul(_) | Op::Scatter { .. } | Op::Iota => {}
         }
         format!("{function}({})", list(arguments))
@@ -179,6 +199,7 @@ impl Program {
                 (!view.shape.is_empty()).then(|| list(dims)).into_iter().chain(offset).collect()
             });
         parts.extend((!view.moves.is_empty()).then(|| format!("by {}", list(&view.moves))));
+        parts.extend(view.lengths.iter().map(|(dim, length)| format!("len{dim} = {length}")));
         format!("{}[{}]", self.label(array), parts.join(" "))
     }
 }

@@ -59,7 +59,9 @@ impl Liveness<'_> {
                 let mut views = expr.reads_mut();
                 views.push(&mut statement.dst);
                 for (dim, along) in at.along.iter().enumerate() {
-                    let Some(along) = *along else { continue };
+                    let Some(along) = along.filter(|_| views[0].lengths.of(dim).is_none()) else {
+                        continue;
+                    };
                     let skip = read[along].0.saturating_sub(at.start[along]);
                     let end = (read[along].1 + 1).saturating_sub(at.start[along]);
                     let end = end.min(views[0].shape[dim]);

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use tensim_isa::{BinaryOp, DType, Dims, Window, num};
 
 use super::build::checked_shape;
-use super::{Expr, Func, Item, Op, Product, Program, Role, Statement, View};
+use super::{Attention, Expr, Func, Item, Lengths, Op, Product, Program, Role, Statement, View};
 
 /// A broken rule, and the array or statement that breaks it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +38,7 @@ pub fn verify(program: &Program) -> Result<(), VerifyError> {
         };
         rules().map_err(|rule| VerifyError { name: array.name.clone(), rule })?;
     }
-    Verifier { program, trips: vec![] }.items(&program.body)
+    Verifier { program, trips: program.argument_counts() }.items(&program.body)
 }
 
 struct Verifier<'a> {
@@ -72,6 +72,16 @@ impl Verifier<'_> {
         check(view.elements() > 0, "a view must not be empty")?;
         check(view.moves.len() <= self.trips.len(), "a view moves only with loops around it")?;
         check(view.moves.last() != Some(&0), "a view's moves must not end in zero")?;
+        for (dim, length) in view.lengths.iter() {
+            check(
+                length.steps.len() <= self.program.arguments.len(),
+                "only arguments set lengths",
+            )?;
+            let most = *length.range(&self.trips).end().max(&2);
+            check(view.shape.get(dim) == Some(&(most as u64)), "a length must have its capacity")?;
+        }
+        let is_hidden = self.program.overlays.iter().any(|overlay| overlay.input == view.array);
+        check(!is_hidden, "an input that lies within an output must be read there")?;
         let (first, last) = view.reach(&self.trips).into_inner();
         let elements = array.shape.iter().product::<u64>();
         check(first >= 0 && last < elements.into(), "a view must stay inside its array")
@@ -80,7 +90,7 @@ impl Verifier<'_> {
     fn statement(&self, Statement { dst, op, .. }: &Statement) -> Check {
         op.reads().into_iter().chain([dst]).try_for_each(|view| self.view(view))?;
         let role = &self.program.arrays[dst.array].role;
-        check(matches!(role, Role::Output | Role::Temporary), "the destination is read-only")?;
+        check(role.is_writable(), "the destination is read-only")?;
         check(!dst.overlaps_itself(), "the destination must not name an element twice")?;
         let dtype = self.dtype(dst);
         let shape = match op {
@@ -138,8 +148,26 @@ impl Verifier<'_> {
                 check(dtype.is_integer() && holds, "an iota's type must hold its numbers")?;
                 [dst.elements()].into_iter().collect()
             }
+            Op::Attention(attention) => self.attention(dst, attention)?,
         };
-        check(shape == dst.shape, "the destination must have the result's shape")
+        check(shape == dst.shape, "the destination must have the result's shape")?;
+        check(lengths(op, dst)? == dst.lengths, "the destination must have the result's lengths")
+    }
+
+    fn attention(&self, dst: &View, attention: &Attention) -> Check<Dims<u64>> {
+        let Attention { q, k, v, mask, wide, .. } = attention;
+        let is_held = |view| self.dtype(view).is_float() && wide.holds(self.dtype(view));
+        let are_held = [q, v].into_iter().all(is_held) && self.dtype(q) == self.dtype(k);
+        check(are_held && self.dtype(dst).is_float(), "attention must take and give floats")?;
+        let is_mask = |mask| self.dtype(mask) == DType::Bool || is_held(mask);
+        check(mask.iter().all(is_mask), "a mask must be bool, or floats that scores can hold")?;
+        let ([batch @ .., m, d], [.., n, e]) = (&q.shape[..], &v.shape[..]) else {
+            return Err("attention must take matrices");
+        };
+        let shape = |sides: [&u64; 2]| batch.iter().chain(sides).copied().collect::<Dims<_>>();
+        let fits = k.shape == shape([n, d]) && v.shape == shape([n, e]);
+        let is_aligned = fits && mask.iter().all(|mask| mask.shape == shape([m, n]));
+        check(is_aligned, "attention's operands must agree in shape").map(|()| shape([m, e]))
     }
 
     fn scatter(&self, table: &View, src: &View, indices: &View) -> Check {
@@ -194,6 +222,39 @@ impl Verifier<'_> {
         check(accepts, "a function must take its arguments' types")?;
         Ok(func.result(|index| types[index]))
     }
+}
+
+/// The lengths that a run sets of the result of an operation whose shapes are right.
+fn lengths(op: &Op, dst: &View) -> Check<Lengths> {
+    let (reads, rank) = (op.reads(), dst.shape.len());
+    let only = |view: &View, keeps: &dyn Fn(usize) -> bool| {
+        view.lengths.moved(|dim| Some(dim).filter(|&dim| keeps(dim)))
+    };
+    let (agree, result) = match op {
+        Op::Map(_) | Op::Scan { .. } => {
+            (reads.iter().all(|view| view.lengths == dst.lengths), dst.lengths.clone())
+        }
+        Op::Reduce { src, .. } => (true, only(src, &|dim| dst.shape[dim] > 1)),
+        Op::Matmul(Product { a, b, .. }) => {
+            let mut result = only(a, &|dim| dim != rank - 1);
+            result.set(rank - 1, b.lengths.of(rank - 1).cloned());
+            let [left, right] = [a, b].map(|view| only(view, &|dim| dim < rank - 2));
+            (left == right && a.lengths.of(rank - 1) == b.lengths.of(rank - 2), result)
+        }
+        Op::Gather { table, indices, axis } => {
+            (table.lengths.is_empty(), indices.lengths.moved(|dim| Some(axis + dim)))
+        }
+        Op::Attention(attention) => {
+            let Attention { q, k, v, .. } = &**attention;
+            let rows = |view| only(view, &|dim| dim == rank - 2);
+            (k.lengths == rows(v) && v.lengths == rows(k), rows(q))
+        }
+        Op::Conv { .. } | Op::Pool { .. } | Op::Scatter { .. } | Op::Iota => {
+            (reads.iter().all(|view| view.lengths.is_empty()), Lengths::default())
+        }
+    };
+    let agree = agree && op.init().is_none_or(|init| init.lengths == result);
+    check(agree, "operands must agree in the lengths that a run sets").map(|()| result)
 }
 
 fn literal(dtype: DType, bits: u64) -> Check {

@@ -2,31 +2,39 @@
 
 use std::ops::RangeInclusive;
 
-use tensim_isa::{DType, Descriptor, Dims, Memory, row_major};
+use tensim_isa::{DType, Descriptor, Dims, Formula, Memory, row_major};
 
-use super::ArrayId;
+use super::index::reach;
+use super::{Argument, ArrayId, Index, Lengths};
 
 /// Elements of an array, counted in the array's row-major order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
     pub array: ArrayId,
-    /// The element at index zero, on the first trip of every enclosing loop.
+    /// The element at index zero, where every [counter](super::index) is 0.
     pub offset: i64,
     pub shape: Dims<u64>,
     /// 0 broadcasts, and a negative stride reverses.
     pub strides: Dims<i64>,
-    /// How far `offset` moves on each trip of each enclosing loop, outermost first. It never ends
-    /// in zero, so it is empty for a view that stays put.
+    /// How far `offset` moves with each step of each counter. It never ends in zero, so it is empty
+    /// for a view that stays put.
     pub moves: Vec<i64>,
+    pub lengths: Lengths,
 }
 
 impl View {
     /// All of an array of the given shape.
     pub fn whole(array: ArrayId, shape: &[u64]) -> Self {
-        let strides = row_major(shape);
-        Self { array, offset: 0, shape: shape.iter().copied().collect(), strides, moves: vec![] }
+        let (strides, (moves, lengths)) = (row_major(shape), Default::default());
+        Self { array, offset: 0, shape: shape.iter().copied().collect(), strides, moves, lengths }
     }
 
+    /// As many elements as this view has, of an array that has its shape.
+    pub fn dense_in(&self, array: ArrayId) -> Self {
+        Self { lengths: self.lengths.clone(), ..Self::whole(array, &self.shape) }
+    }
+
+    /// How many it names, or at most names if a run sets some of its lengths.
     pub fn elements(&self) -> u64 {
         self.shape.iter().product()
     }
@@ -35,13 +43,14 @@ impl View {
     pub fn slice(mut self, axis: usize, start: u64, len: u64, step: i64) -> Self {
         self.offset += start as i64 * self.strides[axis];
         self.shape[axis] = len;
+        self.lengths.set(axis, None);
         if len > 1 {
             self.strides[axis] *= step;
         }
         self
     }
 
-    /// Moves a further `steps[depth]` indices along `axis` on each trip of the loop at `depth`.
+    /// Moves a further `steps[i]` indices along `axis` with each step of counter `i`.
     pub fn moving(mut self, axis: usize, steps: &[i64]) -> Self {
         self.moves.resize(self.moves.len().max(steps.len()), 0);
         for (elements, step) in self.moves.iter_mut().zip(steps) {
@@ -55,7 +64,8 @@ impl View {
     pub fn permute(self, order: &[usize]) -> Self {
         let shape = order.iter().map(|&axis| self.shape[axis]).collect();
         let strides = order.iter().map(|&axis| self.strides[axis]).collect();
-        Self { shape, strides, ..self }
+        let lengths = self.lengths.moved(|dim| order.iter().position(|&axis| axis == dim));
+        Self { shape, strides, lengths, ..self }
     }
 
     /// Repeats elements to fill `shape`, if NumPy would.
@@ -65,7 +75,8 @@ impl View {
         for ((&from, &stride), &to) in self.shape.iter().zip(&self.strides).zip(&shape[added..]) {
             strides.push(if from == to { stride } else { (from == 1).then_some(0)? });
         }
-        Some(Self { shape: shape.iter().copied().collect(), strides, ..self })
+        let lengths = self.lengths.moved(|dim| Some(added + dim));
+        Some(Self { shape: shape.iter().copied().collect(), strides, lengths, ..self })
     }
 
     /// The same elements in the same order under another shape, if strides can say so.
@@ -81,6 +92,7 @@ impl View {
         if self.elements() == 0 {
             return Some(view);
         }
+        view.lengths = self.lengths.reshaped(&self.shape, shape)?;
         // New dimensions are carved out of the runs, from the inside.
         let mut runs = self.runs();
         let (mut left, mut stride) = (1, 1);
@@ -115,26 +127,40 @@ impl View {
         Descriptor { strides: self.strides.clone(), ..dense }.overlaps_itself()
     }
 
-    /// The first and last element that a view which is not empty names on any trip of the
-    /// enclosing loops.
-    pub fn reach(&self, trips: &[u64]) -> RangeInclusive<i128> {
-        let moves = trips.iter().zip(&self.moves);
-        reach(self.offset, self.shape.iter().zip(&self.strides).chain(moves))
+    /// Its first element, as the counters move it.
+    pub fn start(&self) -> Index {
+        Index { first: self.offset, steps: self.moves.clone() }
     }
-}
 
-/// The least and greatest of `first + Σ i × step`, with each `i` below its count.
-pub(super) fn reach<'a>(
-    first: i64,
-    terms: impl Iterator<Item = (&'a u64, &'a i64)>,
-) -> RangeInclusive<i128> {
-    let (mut least, mut greatest) = (i128::from(first), i128::from(first));
-    for (&count, &step) in terms {
-        let distance = i128::from(count.saturating_sub(1)) * i128::from(step);
-        let end = if distance < 0 { &mut least } else { &mut greatest };
-        *end = end.saturating_add(distance);
+    /// The length of a dimension, in a program with these arguments.
+    pub(super) fn length(&self, dim: usize, arguments: &[Argument]) -> Formula {
+        let Some(length) = self.lengths.of(dim) else { return self.shape[dim].into() };
+        let counts: Vec<_> = arguments.iter().map(Argument::count).collect();
+        let formula = length.formula(arguments);
+        if *length.range(&counts).start() < 0 { formula.at_least(0) } else { formula }
     }
-    least..=greatest
+
+    /// The first and last element that a view which is not empty names, while each counter stays
+    /// below its count.
+    pub fn reach(&self, counts: &[u64]) -> RangeInclusive<i128> {
+        let dims = self.shape.iter().zip(&self.strides).enumerate();
+        let fixed = dims.filter(|(dim, _)| self.lengths.of(*dim).is_none()).map(|(_, dim)| dim);
+        let (low, high) = reach(0, fixed).into_inner();
+        // A view often starts later as it gets shorter, so each end is followed as a whole.
+        let mut ends = [self.start(), self.start()];
+        for (dim, length) in self.lengths.iter() {
+            let end = &mut ends[usize::from(self.strides[dim] > 0)];
+            let last = Index { first: length.first - 1, ..length.clone() };
+            *end = end.clone().plus(&last, self.strides[dim]).expect("it lies within the array");
+        }
+        let [first, last] = ends.map(|end| end.range(counts));
+        first.start().saturating_add(low)..=last.end().saturating_add(high)
+    }
+
+    /// Whether it names the same elements in every run, and on every trip.
+    pub fn is_fixed(&self) -> bool {
+        self.moves.is_empty() && self.lengths.is_empty()
+    }
 }
 
 #[cfg(test)]

@@ -76,7 +76,7 @@ fn distance(earlier: &View, later: &View, shape: &[u64]) -> Option<Vector> {
     }
     let (a, b) = (earlier.locate(shape)?, later.locate(shape)?);
     let along = |dim: &Option<usize>| dim.map_or(0, |d| a.start[d] as i64 - b.start[d] as i64);
-    (a.along == b.along && earlier.shape == later.shape)
+    (a.along == b.along && earlier.shape == later.shape && earlier.lengths == later.lengths)
         .then(|| a.along.iter().map(along).collect())
 }
 

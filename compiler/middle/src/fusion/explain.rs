@@ -60,6 +60,7 @@ fn why_stored(fusion: &Fusion, index: usize, program: &Program) -> &'static str 
     match program.arrays[array].role {
         _ if !fusion.asdg.escapes[index] => "",
         Role::Output => ", as an output",
+        Role::State => ", as a state",
         _ if !fusion.block.loops.is_empty() => {
             ", since it may be read on another trip or after the loop"
         }
@@ -121,6 +122,7 @@ impl Obstacle {
                 let name = name(array);
                 format!("`{name}` is read beyond the region written, or out of step with it")
             }
+            Self::Attention => "attention is a layer of its own".into(),
             Self::Machine(why) => why.clone(),
             Self::NoGain(structure, ratio) => format!(
                 "legal with loops {}, but estimated to cost {ratio:.2} times as much",

@@ -60,6 +60,8 @@ pub enum Obstacle {
     Scatters(ArrayId),
     /// They could, but this array would still be read from memory.
     NotContractible(ArrayId),
+    /// One is an attention, which has a kernel of its own.
+    Attention,
     /// The [`Judge`] finds no way to run them, for this reason.
     Machine(String),
     /// They could, with this loop structure, at this ratio to their cost apart.
@@ -70,7 +72,7 @@ impl Fused {
     /// With each statement in a cluster of its own. Without `contract`, every result is stored.
     pub fn new(program: Program, contract: bool) -> Self {
         let (blocks, arrays) = (blocks(&program.body), &program.arrays);
-        let (exposure, workload) = (Exposure::of(&blocks, arrays), workload(&blocks, arrays));
+        let (exposure, workload) = (Exposure::of(&blocks, &program), workload(&blocks, &program));
         let blocks = blocks.into_iter().map(|block| {
             let asdg = asdg::Asdg::new(&block.statements, arrays, &exposure);
             Fusion::new(block, asdg, contract)

@@ -210,6 +210,7 @@ impl Fusion {
             };
             matches!(statements[member].op, Op::Map(_))
                 && statements[member].dst.shape == statements[index].dst.shape
+                && statements[member].dst.lengths == statements[index].dst.lengths
                 && edges.all(aligned)
         };
         members.len() <= SURE_STATEMENTS

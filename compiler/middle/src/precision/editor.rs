@@ -11,6 +11,8 @@ use crate::array::{Array, ArrayId, Expr, Func, Item, Op, Origin, Program, Role, 
 
 pub struct Editor {
     pub arrays: PrimaryMap<ArrayId, Array>,
+    /// How many of a view's counters come before those of loops.
+    pub arguments: usize,
     names: FxHashSet<String>,
     /// The program's body, then each open loop.
     pub scopes: Vec<Scope>,
@@ -25,24 +27,39 @@ pub struct Scope {
     body: Vec<Item>,
 }
 
-type Replace<'a, 'f> = dyn FnMut(&mut Editor, Site<'a>) -> Result<(), Diagnostic> + 'f;
+type Replace<'a, 'f> = dyn FnMut(&mut Editor, &'a Statement) -> Result<(), Diagnostic> + 'f;
 
-/// The program with what `replace` emits in place of each product of floats. Its arrays keep
-/// their ids.
+/// The program with what `replace` emits in place of each product of floats.
+pub fn edit_sites<'a>(
+    program: &'a Program,
+    mut replace: impl FnMut(&mut Editor, Site<'a>),
+) -> Program {
+    let edited = edit(program, &mut |editor, statement| {
+        match Site::of(program, statement) {
+            Some(site) => replace(editor, site),
+            None => editor.emit(statement.clone()),
+        }
+        Ok(())
+    });
+    edited.expect("no statement is refused")
+}
+
+/// The program with what `replace` emits in place of each statement. Its arrays keep their ids.
 pub fn edit<'a>(
     program: &'a Program,
     replace: &mut Replace<'a, '_>,
 ) -> Result<Program, Diagnostic> {
     let names = program.arrays.values().map(|array| array.name.clone()).collect();
-    let mut editor = Editor { arrays: program.arrays.clone(), names, scopes: vec![] };
-    let body = editor.scope(program, 1, &program.body, replace)?;
-    Ok(Program { arrays: editor.arrays, body })
+    let (arguments, overlays) = (program.arguments.clone(), program.overlays.clone());
+    let arrays = program.arrays.clone();
+    let mut editor = Editor { arrays, arguments: arguments.len(), names, scopes: vec![] };
+    let body = editor.scope(1, &program.body, replace)?;
+    Ok(Program { arguments, arrays: editor.arrays, overlays, body })
 }
 
 impl Editor {
     fn scope<'a>(
         &mut self,
-        source: &'a Program,
         trips: u64,
         items: &'a [Item],
         replace: &mut Replace<'a, '_>,
@@ -55,14 +72,11 @@ impl Editor {
         for item in items {
             match item {
                 Item::Loop { trips, body } => {
-                    let body = self.scope(source, *trips, body, replace)?;
+                    let body = self.scope(*trips, body, replace)?;
                     self.push(self.depth(), Item::Loop { trips: *trips, body });
                 }
                 Item::Statement(statement) => {
-                    match Site::of(source, statement) {
-                        Some(site) => replace(self, site)?,
-                        None => self.emit(statement.clone()),
-                    }
+                    replace(self, statement)?;
                     self.forget(|array| array == statement.dst.array);
                 }
             }
@@ -117,7 +131,8 @@ impl Editor {
 
     /// A temporary with the type and the shape of a view.
     pub fn twin(&mut self, view: &View, purpose: &str) -> View {
-        self.declare((view, purpose), self.dtype(view), &view.shape, Role::Temporary)
+        let twin = self.declare((view, purpose), self.dtype(view), &view.shape, Role::Temporary);
+        view.dense_in(twin.array)
     }
 }
 
@@ -125,7 +140,8 @@ impl Editor {
 pub fn unbroadcast(view: &View) -> View {
     let lens = view.shape.iter().zip(&view.strides);
     let shape: Dims<u64> = lens.map(|(&len, &stride)| if stride == 0 { 1 } else { len }).collect();
-    View { shape, ..view.clone() }
+    let lengths = view.lengths.moved(|dim| Some(dim).filter(|&dim| shape[dim] > 1));
+    View { shape, lengths, ..view.clone() }
 }
 
 /// The same elements of another array of the same shape.

@@ -3,6 +3,7 @@
 //! Unlike a pass, this changes a program's bits. So it is a rewrite of the array IR that comes
 //! before compiling, and the oracle runs what it made.
 
+mod attention;
 mod constant;
 mod editor;
 mod form;
@@ -23,7 +24,7 @@ pub use self::form::Precision;
 pub use self::overflow::overflowing_constants;
 pub use self::plan::{Choice, Plan};
 pub use self::probe::Peaks;
-pub use self::rewrite::apply;
+pub use self::rewrite::{apply, with_plain_products};
 
 /// Inputs or outputs, by name.
 pub type Tensors = BTreeMap<String, Tensor>;

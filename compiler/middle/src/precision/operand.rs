@@ -21,11 +21,13 @@ impl Editor {
         let whole = View::whole(view.array, &array.shape);
         let depth = self.scopes.iter().rposition(|scope| scope.written.contains(view.array));
         let depth = depth.unwrap_or(0);
-        let moves = self.scopes[1..].iter().zip(&view.moves).skip(depth);
+        let moves = self.scopes[1..].iter().zip(view.moves.iter().skip(self.arguments)).skip(depth);
         let places: f64 =
             moves.filter(|(_, step)| **step != 0).map(|(s, _)| s.trips as f64).product();
         let share = view.distinct_elements() as f64 * places / whole.elements() as f64;
-        if share >= WHOLE_FROM || matches!(array.role, Role::Constant(_)) {
+        if (share >= WHOLE_FROM && view.lengths.is_empty())
+            || matches!(array.role, Role::Constant(_))
+        {
             let terms = self.convert(whole, precision, depth, origin);
             return terms.into_iter().map(|term| retarget(view, term)).collect();
         }
@@ -35,10 +37,13 @@ impl Editor {
         order.sort_by_key(|&axis| Reverse(part.strides[axis].unsigned_abs()));
         let mut back = order.clone();
         order.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
-        let part = part.permute(&order);
-        let terms = self.convert(part.clone(), precision, depth.max(view.moves.len()), origin);
-        let seen = |term| View::whole(term, &part.shape).permute(&back).broadcast(&view.shape);
-        terms.into_iter().map(|term| seen(term).expect("only broadcasts were dropped")).collect()
+        let (part, loops) = (part.permute(&order), view.moves.len().saturating_sub(self.arguments));
+        let terms = self.convert(part.clone(), precision, depth.max(loops), origin);
+        let seen = |term| {
+            let all = View::whole(term, &part.shape).permute(&back).broadcast(&view.shape);
+            View { lengths: view.lengths.clone(), ..all.expect("only broadcasts were dropped") }
+        };
+        terms.into_iter().map(seen).collect()
     }
 
     /// Arrays in the shape of `part` that hold its terms, from `depth` loops deep.
@@ -65,7 +70,8 @@ impl Editor {
         let is_computed = roles[0] == Role::Temporary;
         let declare =
             |role| self.declare((part, precision.name()), precision.dtype(), &part.shape, role);
-        let terms: Vec<_> = roles.into_iter().map(declare).collect();
+        let terms: Vec<_> =
+            roles.into_iter().map(declare).map(|it| part.dense_in(it.array)).collect();
         if is_computed {
             self.split(part, &terms, precision, depth, origin);
         }

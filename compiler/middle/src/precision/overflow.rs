@@ -7,7 +7,7 @@ use tensim_isa::num::{Format, to_f64};
 use super::form::float;
 use super::probe::values;
 use super::site::Site;
-use super::{Choice, Peaks, Plan, Precision, Tensors};
+use super::{Choice, Peaks, Plan, Precision, Tensors, with_plain_products};
 use crate::array::{Program, Role, View};
 
 /// The largest finite magnitude in an operand, and whether it holds an infinity too.
@@ -55,6 +55,7 @@ pub fn overflowing_constants(source: &Program, lowered: &Program, plan: &Plan) -
     }) {
         return vec![];
     }
+    let Ok(source) = &with_plain_products(source) else { return vec![] };
     let peak = |view: &View| {
         let array = &source.arrays[view.array];
         let Role::Constant(Some(data)) = &array.role else { return None };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tensim_isa::num::{Format, to_f64};
 use tensim_isa::{BinaryOp, CompareOp, Tensor, UnaryOp};
 
-use super::editor::{edit, read, retarget, unbroadcast};
+use super::editor::{edit_sites, read, retarget, unbroadcast};
 use super::form::float;
 use super::site::Site;
 use super::{Plan, Tensors};
@@ -23,10 +23,11 @@ impl<'a> Peaks<'a> {
     /// `plan` is what the run will follow.
     pub fn of(source: &'a Program, plan: &Plan) -> Self {
         let mut sites = vec![];
-        let program = edit(source, &mut |editor, site| {
+        let program = edit_sites(source, |editor, site| {
             let names = [&site.product.a, &site.product.b].map(|operand| {
                 let (part, dtype) = (unbroadcast(operand), site.operands);
                 let peak = editor.declare((&part, "peak"), dtype, &part.shape, Role::Output);
+                let peak = part.dense_in(peak.array);
                 let mut value = Expr::Apply(Func::Unary(UnaryOp::Abs), vec![read(&part)]);
                 if editor.depth() > 0 {
                     // What an overflow leaves on one trip must not hide its cause on another.
@@ -44,9 +45,8 @@ impl<'a> Peaks<'a> {
             });
             sites.push((site, names));
             editor.emit(site.statement.clone());
-            Ok(())
         });
-        Self { program: program.expect("no product is refused"), sites }
+        Self { program, sites }
     }
 
     /// Each product with its operands' peaks, from the outputs of a run.
@@ -68,7 +68,7 @@ pub(super) struct Results<'a> {
 impl<'a> Results<'a> {
     pub fn of(source: &'a Program) -> Self {
         let mut copies = BTreeMap::new();
-        let program = edit(source, &mut |editor, site| {
+        let program = edit_sites(source, |editor, site| {
             let Site { statement, array, .. } = site;
             editor.emit(statement.clone());
             let dst = &statement.dst;
@@ -77,9 +77,7 @@ impl<'a> Results<'a> {
                 (site, copy.array)
             });
             editor.assign(&retarget(dst, *copy), Op::Map(read(dst)), &statement.origin);
-            Ok(())
         });
-        let program = program.expect("no product is refused");
         let named =
             copies.into_values().map(|(site, copy)| (site, program.arrays[copy].name.clone()));
         Self { arrays: named.collect(), program }

@@ -6,19 +6,35 @@ use tensim_isa::BinaryOp;
 use super::editor::{Editor, edit, read};
 use super::form::float;
 use super::site::Site;
-use super::{Plan, Precision};
-use crate::array::{Expr, Func, Op, Product, Program, Statement};
+use super::{Plan, Precision, attention};
+use crate::array::{Attention, Expr, Func, Op, Product, Program, Statement, expand_attention};
+
+/// The program with each attention written out, so that its two products are among the others.
+pub fn with_plain_products(program: &Program) -> Result<Program, Diagnostic> {
+    expand_attention(program.clone(), &mut |_, _| true)
+}
 
 /// The program with the operands of its float products rounded as `plan` says.
 pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
-    let names: Vec<_> = Site::all(program).map(|site| site.array.name.as_str()).collect();
-    if let Some(name) = plan.products.keys().find(|name| !names.contains(&name.as_str())) {
+    let program = &expand_attention(program.clone(), &mut |program, statement| {
+        !attention::stays_whole(program, statement, plan)
+    })?;
+    let sites = Site::all(program).map(|site| site.array.name.clone());
+    let attentions = program.statements().filter(|statement| statement.op.attention().is_some());
+    let within = attentions.flat_map(|it| Attention::product_names(&program.arrays[it.dst.array]));
+    let names: Vec<_> = sites.chain(within).collect();
+    if let Some(name) = plan.products.keys().find(|name| !names.contains(name)) {
         let message =
             format!("the plan lists `{name}`, but no product of floats writes that array");
         let help = "`tensim compile --emit array` shows the arrays that the products write";
+        let names = names.iter().map(String::as_str);
         return Err(Diagnostic::error(message).suggest(name, names).help(help));
     }
-    edit(program, &mut |editor, site| {
+    edit(program, &mut |editor, statement| {
+        let Some(site) = Site::of(program, statement) else {
+            editor.attend(statement.clone(), plan);
+            return Ok(());
+        };
         match plan.products.get(&site.array.name) {
             Some(choice) => editor.follow(site, choice)?,
             None => editor.multiply(site.statement.clone(), site.effective(plan.precision)?),
@@ -41,7 +57,8 @@ impl Editor {
             let fused = product.fused || precision.terms() > 1;
             let refines = product.refines || i + j > 0;
             let (a, b) = (a[i].clone(), b[j].clone());
-            let mut op = with_product(op, Product { a, b, init, fused, refines, ..*product });
+            let mut op =
+                with_product(op, Product { a, b, init, fused, refines, ..product.clone() });
             if let Op::Conv { fill, .. } = &mut op {
                 *fill = precision.split(*fill, from).nth(i).expect("each term has a fill");
             }

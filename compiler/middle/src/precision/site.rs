@@ -4,7 +4,8 @@ use tensim_diag::Diagnostic;
 use tensim_isa::DType;
 
 use super::Precision;
-use crate::array::{Array, Op, Product, Program, Statement};
+use crate::array::block::Enclosing;
+use crate::array::{Array, Op, Product, Program, Statement, workload};
 
 /// A product of floats, where it stands in its program.
 #[derive(Clone, Copy)]
@@ -43,6 +44,17 @@ impl<'a> Site<'a> {
             }
             _ => Ok(asked),
         }
+    }
+
+    /// Its multiply-adds in these loops of its program, at these values of the arguments.
+    pub fn macs(&self, loops: &[Enclosing], program: &Program, arguments: &[i64]) -> f64 {
+        let macs = workload::macs(self.statement, loops, program);
+        macs.iter().map(|(_, macs)| macs.eval(arguments) as f64).sum()
+    }
+
+    /// Whether a run sets some of its lengths. No part of such a product can be promoted.
+    pub fn has_lengths(&self) -> bool {
+        self.statement.views().any(|view| !view.lengths.is_empty())
     }
 
     /// `None` for a convolution in groups, whose channels cannot be picked one by one.

@@ -245,7 +245,7 @@ impl Pins {
         }
         order.retain(|&axis| !axes.is_summed(axis));
         let needs_loop = |&(id, axis): &(AxisId, &Axis)| {
-            !order.contains(&id) && *self.tile.get(&axis.name).unwrap_or(&1) < axis.extent
+            !order.contains(&id) && axis.is_cut_by(*self.tile.get(&axis.name).unwrap_or(&1))
         };
         if let Some((_, axis)) = axes.domain().map(|id| (id, &axes[id])).find(needs_loop) {
             let problem = format!(

@@ -66,6 +66,7 @@ pub struct Stmt<'a> {
 
 pub enum StmtKind<'a> {
     Params(Vec<(Name<'a>, ExprId)>),
+    Args(Vec<Name<'a>>, Range),
     Declare(Declaration<'a>),
     /// One name, or one for each item of a list.
     Let(Vec<Name<'a>>, ExprId),
@@ -126,6 +127,7 @@ pub enum Class {
     Var,
     Const,
     Learned,
+    State,
 }
 
 pub struct Function<'a> {

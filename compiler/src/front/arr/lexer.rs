@@ -68,8 +68,8 @@ fn mark_keywords<'a>(text: &str, found: &[Spanned<'a>]) -> Vec<Spanned<'a>> {
         {
             token = Token::Word(word);
         }
-        // These two must also be followed by the name that they declare.
-        if let Token::Name(word @ ("module" | "learned")) = token
+        // These must also be followed by the name that they declare.
+        if let Token::Name(word @ ("module" | "learned" | "state" | "arg")) = token
             && is_first
             && matches!(found.get(at + 1), Some((_, Token::Name(_), _)))
             && !text[start..].starts_with('"')

@@ -18,7 +18,7 @@ use tensim_diag::{Diagnostic, FileId, Sources, Span};
 pub(super) use self::lexer::{Lexed, Token, group, parse_number};
 pub(super) use self::lower::{Item, Library};
 pub(super) use self::syntax::{MAX_ERRORS, unexpected};
-use crate::array::{Program, Role};
+use crate::array::Program;
 
 const LIBRARY: &str = include_str!("library.arr");
 
@@ -51,7 +51,7 @@ pub fn parse_architecture(
     let library = syntax::parse(sources, library, &mut exprs)?;
     let program = imports.parse(sources, file, &mut exprs)?;
     let lowered = lower::lower(&exprs, &library, &program, defines, settings)?;
-    if lowered.program.arrays.values().all(|array| array.role != Role::Output) {
+    if lowered.program.arrays.values().all(|array| !array.role.is_result()) {
         let error = Diagnostic::error("the program has no `output`").at(Span::new(file, 0..0));
         return Err(error.help("declare one, as in `output y: f32[8]`").into());
     }

@@ -86,7 +86,8 @@ impl Layer {
         let sums = array("sums", DType::I32, &self.ofmap, Role::Temporary);
         let ofmap = array("ofmap", DType::I8, &self.ofmap, Role::Output);
 
-        let product = Product { a, b, init: None, fused: true, as_written: true, refines: false };
+        let product =
+            Product { a, b, init: None, fused: true, as_written: true, refines: false, macs: None };
         let multiply = match self.conv {
             Some((window, groups)) => Op::Conv { product, window, groups, fill: 0 },
             None => Op::Matmul(product),

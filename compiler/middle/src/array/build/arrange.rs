@@ -4,9 +4,9 @@ use tensim_isa::Dims;
 
 use super::map::common_type;
 use super::value::Form;
-use super::{Builder, Index, Result, Value, checked_shape, require};
-use crate::array::view::reach;
-use crate::array::{Op, View};
+use super::{BuildError, Builder, Result, Value, checked_shape, require};
+use crate::array::index::reach;
+use crate::array::{ArrayId, Index, Op, View};
 
 impl Value {
     /// Reads an axis as NumPy does: a negative one counts from the last.
@@ -44,7 +44,16 @@ impl Builder {
         let (from, to) = (value.elements(), shape.iter().product::<u64>());
         require!(from == to, Shape, "cannot reshape {from} elements to {shape:?}, which has {to}");
         let (dtype, mut value) = self.settle(value)?;
-        let old_shape = value.shape.clone();
+        let (old_shape, old_lengths) = (value.shape.clone(), value.lengths.clone());
+        let lengths = if from == 0 {
+            Some(Default::default())
+        } else {
+            old_lengths.reshaped(&old_shape, &shape)
+        };
+        let lengths = lengths.ok_or_else(|| {
+            let rule = "an axis whose length a run sets cannot be split, or joined to another";
+            BuildError::Shape(format!("cannot reshape {value}: {rule}"))
+        })?;
         if let Some(expr) = value.expr() {
             if expr.reads().iter().all(|view| view.reshape(&shape).is_some()) {
                 return self.restride(value, &shape, |view| view.reshape(&shape).expect("it can"));
@@ -52,7 +61,7 @@ impl Builder {
             value = Value::op(dtype, old_shape.clone(), Op::Map(value.into_expr()));
         }
         match value.into_form() {
-            op @ Form::Op(..) => Ok(Value::new(dtype, shape, op)),
+            op @ Form::Op(..) => Ok(Value::new(dtype, shape, op).with(lengths)),
             parts => {
                 let whole = self.keep(Value::new(dtype, old_shape, parts), "");
                 self.reshape(whole, &shape)
@@ -86,16 +95,17 @@ impl Builder {
             return self.restride(value, &shape, |view| view.slice(axis, 0, 0, 1));
         }
         let moves = self.trips.iter().zip(&start.steps);
-        let (low, high) = reach(start.first, moves.clone().chain([(&len, &step)])).into_inner();
+        let (low, high) = reach(start.first, moves.chain([(&len, &step)])).into_inner();
         let worst = if low < 0 { low } else { high };
         let is_inside = low >= 0 && high < i128::from(size);
         require!(is_inside, Shape, "index {worst} is outside axis {axis}, of length {size}");
-        // The bounds say nothing of the step of a loop that makes one trip.
-        let steps: Vec<i64> =
-            moves.map(|(&trips, &step)| if trips > 1 { step } else { 0 }).collect();
-        if len == size && step == 1 {
+        if value.lengths.of(axis).is_some() {
+            let last = start.clone().plus(&(len as i64 - 1).into(), step.max(0));
+            self.check_within(&value, axis, last, 1)?;
+        } else if len == size && step == 1 {
             return Ok(value);
         }
+        let steps = self.settled(start).steps;
         self.restride(value, &shape, |view| {
             view.moving(axis, &steps).slice(axis, start.first as u64, len, step)
         })
@@ -167,16 +177,20 @@ impl Builder {
     }
 
     /// Changes every view that an element-wise value reads to one of `shape`.
-    fn restride(
+    pub(super) fn restride(
         &mut self,
         value: Value,
         shape: &[u64],
         change: impl Fn(View) -> View,
     ) -> Result<Value> {
+        let own = View {
+            lengths: value.lengths.clone(),
+            ..View::whole(ArrayId::from_u32(0), &value.shape)
+        };
         let (dtype, mut expr) = self.expr(value)?;
         for view in expr.reads_mut() {
             *view = change(view.clone());
         }
-        Ok(Value::new(dtype, checked_shape(shape)?, Form::Map(expr)))
+        Ok(Value::new(dtype, checked_shape(shape)?, Form::Map(expr)).with(change(own).lengths))
     }
 }

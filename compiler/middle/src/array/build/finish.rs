@@ -5,11 +5,12 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Builder;
+use crate::array::ir::visit_mut;
 use crate::array::{Array, ArrayId, Item, Op, Program, Role};
 
 impl Builder {
     pub fn finish(mut self) -> Program {
-        while !self.trips.is_empty() {
+        while !self.outer.is_empty() {
             self.end_loop();
         }
         let mut program = self.program;
@@ -21,7 +22,7 @@ impl Builder {
 }
 
 fn is_external(array: &Array) -> bool {
-    matches!(array.role, Role::Input { .. } | Role::Output)
+    matches!(array.role, Role::Input { .. } | Role::Output | Role::State)
 }
 
 fn drop_unused_arrays(program: &mut Program) {
@@ -37,19 +38,11 @@ fn drop_unused_arrays(program: &mut Program) {
 }
 
 fn visit_ids(body: &mut [Item], visit: &mut dyn FnMut(&mut ArrayId)) {
-    for item in body {
-        match item {
-            Item::Loop { body, .. } => visit_ids(body, visit),
-            Item::Statement(statement) => {
-                let views = statement.op.reads_mut().into_iter().chain([&mut statement.dst]);
-                views.for_each(|view| visit(&mut view.array));
-            }
-        }
-    }
+    visit_mut(body, &mut |statement| statement.views_mut().for_each(|view| visit(&mut view.array)));
 }
 
 /// Numbers the names that clash, and those that end in a dot, as the builder's own do.
-fn make_names_unique(program: &mut Program) {
+pub(super) fn make_names_unique(program: &mut Program) {
     let external = program.arrays.values().filter(|array| is_external(array));
     let mut taken: FxHashSet<String> = external.map(|array| array.name.clone()).collect();
     let mut counts = FxHashMap::<String, u64>::default();

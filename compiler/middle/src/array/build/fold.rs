@@ -85,11 +85,12 @@ impl Builder {
             Op::Matmul(product) => product.a.shape[product.a.shape.len() - 1],
             Op::Conv { product, .. } => product.b.shape[1..].iter().product(),
             Op::Pool { window, .. } => window.size[0].saturating_mul(window.size[1]),
+            Op::Attention(attention) => attention.k.shape[attention.batch_rank()],
             _ => 1,
         };
         let is_constant = |view: &View| {
             matches!(self.program.arrays[view.array].role, Role::Constant(_))
-                && view.moves.is_empty()
+                && view.is_fixed()
                 && view.elements() <= MAX_WORK
         };
         dst.elements().saturating_mul(terms) <= MAX_WORK && op.reads().into_iter().all(is_constant)

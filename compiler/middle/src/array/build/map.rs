@@ -3,6 +3,7 @@
 use tensim_isa::num::{Format, canonical};
 use tensim_isa::{BinaryOp, CompareOp, DType, Dims, Number, Round, UnaryOp};
 
+use super::lengths::common_extents;
 use super::value::{Form, ValueKind};
 use super::{BuildError, Builder, Result, Scalar, Value, checked_shape, require};
 use crate::array::{Expr, Func};
@@ -28,7 +29,7 @@ impl Builder {
     pub fn select(&mut self, condition: Value, a: Value, b: Value) -> Result<Value> {
         let is_bool = condition.dtype() == Some(DType::Bool);
         require!(is_bool, Type, "a condition must be bool, not {condition}");
-        let shape = common_shape([condition.shape(), a.shape(), b.shape()])?;
+        let (shape, lengths) = common_extents([&condition, &a, &b], 0)?;
         let known = condition.number().map(|truth| usize::from(truth == Number::ZERO));
         let mut choices = vec![a, b];
         let dtype = choices.iter().find_map(Value::dtype);
@@ -36,14 +37,14 @@ impl Builder {
             choices = self.all_typed(choices, dtype)?;
         }
         if let Some(chosen) = known {
-            return self.broadcast(choices.swap_remove(chosen), &shape);
+            return self.stretch(choices.swap_remove(chosen), &shape, &lengths);
         }
         choices.insert(0, condition);
         if dtype.is_some() {
             return self.combine(Func::Select, choices);
         }
         let choice = choices.try_into().expect("there are three operands");
-        let choice = Value { shape, kind: ValueKind::Choice(choice) };
+        let choice = Value { shape, lengths, kind: ValueKind::Choice(choice) };
         require!(choice.choices() <= MAX_DEPTH, Argument, "too many choices between bare numbers");
         Ok(choice)
     }
@@ -164,13 +165,13 @@ impl Builder {
 
     /// Broadcasts typed operands together, and applies a function that accepts them.
     fn combine(&mut self, func: Func, operands: Vec<Value>) -> Result<Value> {
-        let shape = common_shape(operands.iter().map(Value::shape))?;
+        let (shape, lengths) = common_extents(&operands, 0)?;
         let (mut types, mut exprs) = (vec![], vec![]);
         for mut operand in operands {
             if operand.expr().is_some_and(|expr| depth(expr) >= MAX_DEPTH) {
                 operand = self.keep(operand, "");
             }
-            let operand = self.broadcast(operand, &shape)?;
+            let operand = self.stretch(operand, &shape, &lengths)?;
             let (dtype, expr) = self.expr(operand)?;
             types.push(dtype);
             exprs.push(expr);
@@ -185,7 +186,7 @@ impl Builder {
             (_, Func::Binary(op), [_, b]) if is_neutral(op, b) => exprs.swap_remove(0),
             _ => Expr::Apply(func, exprs),
         };
-        Ok(Value::new(dtype, shape, Form::Map(expr)))
+        Ok(Value::new(dtype, shape, Form::Map(expr)).with(lengths))
     }
 }
 

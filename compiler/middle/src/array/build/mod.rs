@@ -12,7 +12,9 @@ mod attention;
 mod finish;
 mod fold;
 mod graph;
+mod lengths;
 mod map;
+mod online;
 mod pick;
 mod product;
 mod recipe;
@@ -26,14 +28,14 @@ use tensim_isa::{DType, Dims, MAX_RANK, Number, num};
 
 pub use self::attention::Attend;
 pub use self::map::common_shape;
+pub use self::online::expand_attention;
 pub use self::pick::Picks;
 pub use self::product::Accumulate;
 pub use self::recipe::Recipe;
-pub use self::scalar::Index;
 use self::scalar::Scalar;
 pub use self::value::Value;
 use self::value::{Form, ValueKind};
-use super::{Array, Expr, Item, Op, Origin, Program, Role, Statement, View};
+use super::{Array, Expr, Index, Item, Op, Origin, Program, Role, Statement, View};
 
 /// The most elements in an array or a value, and the most trips of a loop.
 pub const MAX_ELEMENTS: u64 = 1 << 48;
@@ -72,7 +74,7 @@ use require;
 pub struct Builder {
     /// Its body is that of the innermost open loop.
     program: Program,
-    /// The trips of each open loop, outermost first.
+    /// The count of each counter: those of the arguments, then the trips of each open loop.
     trips: Vec<u64>,
     /// What comes before each open loop.
     outer: Vec<Vec<Item>>,
@@ -115,7 +117,7 @@ impl Builder {
             let given = data.len() as u64;
             require!(given == bytes, Shape, "{dtype}{shape:?} takes {bytes} bytes, not {given}");
         }
-        let is_reused = role == Role::Temporary && !self.trips.is_empty();
+        let is_reused = role == Role::Temporary && !self.outer.is_empty();
         let view = self.add_array(name, dtype, shape, role);
         if is_reused {
             self.emit(view.clone(), Op::Map(Expr::Literal(dtype, 0)));
@@ -146,7 +148,7 @@ impl Builder {
             }
             ValueKind::Choice(choice) => {
                 let choice = choice.map(|operand| self.keep(operand, name));
-                Value { shape: value.shape, kind: ValueKind::Choice(Box::new(choice)) }
+                Value { kind: ValueKind::Choice(Box::new(choice)), ..value }
             }
             _ => value,
         }
@@ -158,11 +160,11 @@ impl Builder {
         Ok(Value::read(dtype, self.store(value, dtype, name)))
     }
 
-    /// Writes `value`, broadcast if need be, to `dst`: a view of an output or a temporary.
+    /// Writes `value`, broadcast if need be, to `dst`: a view of an array that is not read-only.
     pub fn assign(&mut self, dst: &Value, value: Value) -> Result<()> {
         let (dtype, view) = self.writable(dst)?;
         let value = self.typed(value, dtype)?;
-        let value = self.broadcast(value, &view.shape)?;
+        let value = self.stretch(value, &view.shape, &view.lengths)?;
         self.write(view, value);
         Ok(())
     }
@@ -171,7 +173,7 @@ impl Builder {
         let computed = || BuildError::Argument("only a part of an array can be assigned".into());
         let view = dst.view().ok_or_else(computed)?;
         let Array { name, dtype, role, .. } = &self.program.arrays[view.array];
-        require!(matches!(role, Role::Output | Role::Temporary), Argument, "`{name}` is read-only");
+        require!(role.is_writable(), Argument, "`{name}` is read-only");
         Ok((*dtype, view.clone()))
     }
 
@@ -179,7 +181,7 @@ impl Builder {
     /// takes its type from where it is used; it also makes an [`Index`].
     pub fn begin_loop(&mut self, trips: u64) -> Result<Value> {
         require!((1..=MAX_ELEMENTS).contains(&trips), Argument, "a loop makes 1 to 2^48 trips");
-        require!(self.trips.len() < MAX_LOOPS, Argument, "loops nest more than {MAX_LOOPS} deep");
+        require!(self.outer.len() < MAX_LOOPS, Argument, "loops nest more than {MAX_LOOPS} deep");
         self.outer.push(std::mem::take(&mut self.program.body));
         self.trips.push(trips);
         Ok(Scalar::Trip(self.trips.len() - 1).into())
@@ -187,7 +189,9 @@ impl Builder {
 
     /// Closes the innermost loop. Values made inside it must not be used again.
     pub fn end_loop(&mut self) {
-        if let (Some(trips), Some(outer)) = (self.trips.pop(), self.outer.pop()) {
+        if let Some(outer) = self.outer.pop()
+            && let Some(trips) = self.trips.pop()
+        {
             let body = std::mem::replace(&mut self.program.body, outer);
             if !body.is_empty() {
                 self.program.body.push(Item::Loop { trips, body });
@@ -223,10 +227,11 @@ impl Builder {
     /// Writes a typed value to a new temporary. One without a name gets it when the program is done.
     fn store(&mut self, value: Value, dtype: DType, name: &str) -> View {
         let name = if name.is_empty() { &format!("{}.", self.origin.name) } else { name };
-        let view = self.add_array(name, dtype, &value.shape, Role::Temporary);
+        let mut view = self.add_array(name, dtype, &value.shape, Role::Temporary);
+        view.lengths.clone_from(&value.lengths);
         let first = self.program.body.len();
         self.write(view.clone(), value);
-        if self.folds && self.trips.is_empty() {
+        if self.folds && self.outer.is_empty() {
             self.fold(view.array, first);
         }
         view
@@ -280,7 +285,8 @@ impl Builder {
                     Bytes::copy_from_slice(&bits.to_le_bytes()[..dtype.bytes_for(1) as usize]);
                 let name = format!("{}.", self.origin.name);
                 let element = self.add_array(&name, dtype, &[], Role::Constant(Some(data)));
-                element.broadcast(&value.shape).expect("one element fills any shape")
+                let all = element.broadcast(&value.shape).expect("one element fills any shape");
+                View { lengths: value.lengths, ..all }
             }
             _ => self.store(value, dtype, ""),
         })

@@ -27,6 +27,17 @@ impl Picks {
         (0..rank).filter(|&axis| self.indices.iter().all(|pick| pick.0 != axis)).collect()
     }
 
+    fn check_fixed(&self, table: &Value) -> Result<()> {
+        for value in self.indices.iter().map(|pick| &pick.1).chain([table]) {
+            require!(
+                value.lengths.is_empty(),
+                Shape,
+                "these indices need fixed shapes, unlike {value}"
+            );
+        }
+        Ok(())
+    }
+
     /// The shape of the indices, and that of what they pick from `table`.
     fn shapes(&self, table: &Value) -> Result<[Dims<u64>; 2]> {
         let common = common_shape(self.indices.iter().map(|pick| pick.1.shape()))?;
@@ -52,8 +63,10 @@ impl Builder {
         let shape = [&table.shape[..axis], &indices.shape, &table.shape[axis + 1..]].concat();
         let shape = checked_shape(&shape)?;
         require!(rows > 0 || shape.contains(&0), Shape, "cannot gather from an empty axis");
+        require!(table.lengths.is_empty(), Shape, "indices pick only from an array of fixed shape");
+        let lengths = indices.lengths.moved(|own| Some(axis + own));
         let op = Op::Gather { table: self.view(table)?, indices: self.view(indices)?, axis };
-        Ok(Value::op(dtype, shape, op))
+        Ok(Value::op(dtype, shape, op).with(lengths))
     }
 
     /// The elements of `table` that `picks` name.
@@ -64,6 +77,7 @@ impl Builder {
             &[(axis, _)] if axis == picks.at => self.gather(table, picks.indices.remove(0).1, axis),
             _ if shape.contains(&0) => Ok(Value::filled(dtype, shape, 0)),
             _ => {
+                picks.check_fixed(&table)?;
                 let picks = self.bounds_checked(&table.shape, picks)?;
                 self.gather_inside(table, picks)
             }
@@ -90,9 +104,10 @@ impl Builder {
     ) -> Result<()> {
         let (dtype, view) = self.writable(table)?;
         let [common, shape] = picks.shapes(table)?;
+        picks.check_fixed(table)?;
         update.map_or(Ok(()), |op| accepts(Func::Binary(op), dtype))?;
         let value = self.typed(value, dtype)?;
-        let value = self.broadcast(value, &shape)?;
+        let value = self.stretch(value, &shape, &Default::default())?;
         if shape.contains(&0) {
             return Ok(());
         }

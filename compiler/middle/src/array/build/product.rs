@@ -2,10 +2,11 @@
 
 use tensim_isa::{DType, Dims, Number, Window};
 
-use super::map::{common_shape, common_type};
+use super::lengths::{common_extents, matrices};
+use super::map::common_type;
 use super::reduce::windows;
 use super::{BuildError, Builder, Result, Value, checked_shape, require, scalar};
-use crate::array::{Expr, Op, Product};
+use crate::array::{Expr, Lengths, Op, Product};
 
 /// How a product's sums are made. The default is fused, from +0, in the usual accumulator.
 #[derive(Clone, Debug, Default)]
@@ -24,22 +25,19 @@ impl Builder {
     pub fn matmul(&mut self, a: Value, b: Value, sums: Accumulate) -> Result<Value> {
         require!(a.rank() > 0 && b.rank() > 0, Shape, "`matmul` does not take a scalar");
         let (is_row, is_column) = (a.rank() == 1, b.rank() == 1);
-        let a_shape = if is_row { vec![1, a.shape[0]] } else { a.shape.to_vec() };
-        let b_shape = if is_column { vec![b.shape[0], 1] } else { b.shape.to_vec() };
-        let ([a_batch @ .., m, k], [b_batch @ .., rows, n]) = (&a_shape[..], &b_shape[..]) else {
-            unreachable!("both are matrices")
-        };
-        require!(k == rows, Shape, "`matmul` of {k} columns by {rows} rows");
-        let batch = common_shape([a_batch, b_batch])?;
-        let batched = |matrix: &[u64]| checked_shape(&[&batch, matrix].concat());
-        let mut operands = vec![];
-        for (value, shape) in [(a, &a_shape), (b, &b_shape)] {
-            let matrices = self.reshape(value, shape)?;
-            operands.push(self.broadcast(matrices, &batched(&shape[shape.len() - 2..])?)?);
-        }
-        let kept = [(*m, is_row), (*n, is_column)].into_iter().filter(|(_, dropped)| !dropped);
-        let shape = batched(&kept.map(|(len, _)| len).collect::<Vec<_>>())?;
-        self.product(operands, sums, &shape, batched(&[*m, *n])?, Op::Matmul)
+        let a = if is_row { self.reshape(a.clone(), &[1, a.shape[0]])? } else { a };
+        let b = if is_column { self.reshape(b.clone(), &[b.shape[0], 1])? } else { b };
+        let ([m, k], [rows, n]) = ([2, 1].map(|at| a.rank() - at), [2, 1].map(|at| b.rank() - at));
+        let lens = [a.shape[k], b.shape[rows]];
+        require!(lens[0] == lens[1], Shape, "`matmul` of {} columns by {} rows", lens[0], lens[1]);
+        let batch = common_extents([&a, &b], 2)?;
+        let sides = [[(&a, m), (&a, k)], [(&a, k), (&b, n)], [(&a, m), (&b, n)]];
+        let [left, right, (written, lengths)] = sides.map(|sides| matrices(&batch, sides));
+        let kept = [(a.shape[m], is_row), (b.shape[n], is_column)].into_iter().filter(|it| !it.1);
+        let shape: Vec<_> = batch.0.iter().copied().chain(kept.map(|(len, _)| len)).collect();
+        let operands =
+            vec![self.stretch(a, &left.0, &left.1)?, self.stretch(b, &right.0, &right.1)?];
+        self.product(operands, sums, &shape, (checked_shape(&written)?, lengths), Op::Matmul)
     }
 
     /// Convolves `x (N, C, H, W)` with `w (K, C / groups, R, S)`, whose R and S replace the size of
@@ -68,7 +66,7 @@ impl Builder {
         let (dtype, x) = self.settle(x)?;
         let fill = scalar::literal(fill, dtype)?;
         let conv = |product| Op::Conv { product, window, groups, fill };
-        self.product(vec![x, w], sums, &shape, shape.clone(), conv)
+        self.product(vec![x, w], sums, &shape, (shape.clone(), Lengths::default()), conv)
     }
 
     /// A product that writes the shape `written`, and is seen as `shape`.
@@ -77,7 +75,7 @@ impl Builder {
         mut operands: Vec<Value>,
         sums: Accumulate,
         shape: &[u64],
-        written: Dims<u64>,
+        (written, lengths): (Dims<u64>, Lengths),
         op: impl FnOnce(Product) -> Op,
     ) -> Result<Value> {
         let mut types: Vec<DType> = operands.iter().filter_map(Value::dtype).collect();
@@ -92,7 +90,8 @@ impl Builder {
             require!(dtype.holds(operand), Type, "cannot add products of {operand} in {dtype}");
         }
         let init = self.typed(sums.init.unwrap_or(0.into()), dtype)?;
-        let init = self.broadcast(init, shape)?;
+        let seen = lengths.reshaped(&written, shape).expect("only dimensions of 1 are dropped");
+        let init = self.stretch(init, shape, &seen)?;
         if operands.iter().any(|operand| operand.elements() == 0) {
             return Ok(init);
         }
@@ -102,7 +101,7 @@ impl Builder {
             _ => Some(self.reshape(init, &written).and_then(|init| self.view(init))?),
         };
         let (fused, as_written) = (!sums.unfused, sums.as_written);
-        let product = Product { a, b, init, fused, as_written, refines: false };
-        self.reshape(Value::op(dtype, written, op(product)), shape)
+        let product = Product { a, b, init, fused, as_written, refines: false, macs: None };
+        self.reshape(Value::op(dtype, written, op(product)).with(lengths), shape)
     }
 }

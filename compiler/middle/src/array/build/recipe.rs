@@ -41,7 +41,8 @@ impl Builder {
         steps.iter_mut().try_for_each(|(dst, _)| adopt(dst))?;
         steps.push((View::whole(result, &value.shape), last));
         for (_, op) in &mut steps {
-            let is_cheap = !matches!(op, Op::Matmul(_) | Op::Conv { .. } | Op::Pool { .. });
+            let is_cheap =
+                !matches!(op, Op::Matmul(_) | Op::Conv { .. } | Op::Pool { .. } | Op::Attention(_));
             op.reads_mut().into_iter().try_for_each(&mut adopt).filter(|()| is_cheap)?;
         }
         (1..=MAX_ELEMENTS).contains(&value.elements()).then_some(Recipe { steps, ..recipe })

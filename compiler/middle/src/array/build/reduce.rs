@@ -23,12 +23,13 @@ impl Builder {
         }
         let kept = (0..value.rank()).filter(|axis| keepdims || !axes.contains(axis));
         let shape: Dims<u64> = kept.map(|axis| written[axis]).collect();
+        let lengths = value.lengths.moved(|axis| Some(axis).filter(|axis| !axes.contains(axis)));
         let (dtype, value) = self.accumulator(op, value, acc)?;
-        if value.elements() == 0 {
-            return Ok(Value::filled(dtype, shape, op.identity(dtype)));
-        }
-        let src = self.view(value)?;
-        self.reshape(Value::op(dtype, written, Op::Reduce { op, src, init: None }), &shape)
+        let result = match value.elements() {
+            0 => Value::filled(dtype, written, op.identity(dtype)),
+            _ => Value::op(dtype, written, Op::Reduce { op, src: self.view(value)?, init: None }),
+        };
+        self.reshape(result.with(lengths), &shape)
     }
 
     /// Continues the reductions in `init` with `value`, along each axis that is 1 in `init`. The
@@ -36,8 +37,9 @@ impl Builder {
     pub fn reduce_onto(&mut self, op: ReduceOp, value: Value, init: Value) -> Result<Value> {
         let (dtype, init) = self.settle(init)?;
         let (shape, value) = (init.shape.clone(), self.typed(value, dtype)?);
+        let lengths = init.lengths.clone();
         let op = Op::Reduce { op, src: self.view(value)?, init: Some(self.view(init)?) };
-        Ok(Value::op(dtype, shape, op))
+        Ok(Value::op(dtype, shape, op).with(lengths))
     }
 
     /// Keeps each step of a reduction along `axis`, in the type that [`reduce`](Self::reduce) would.
@@ -53,7 +55,8 @@ impl Builder {
         if len == 1 || value.elements() == 0 {
             return self.cast(value, dtype);
         }
-        Ok(Value::op(dtype, shape, Op::Scan { op, src: self.view(value)?, axis }))
+        let lengths = value.lengths.clone();
+        Ok(Value::op(dtype, shape, Op::Scan { op, src: self.view(value)?, axis }).with(lengths))
     }
 
     /// Reduces each window of `value (N, C, H, W)`, in the type that [`reduce`](Self::reduce) would.

@@ -1,14 +1,14 @@
-//! Untyped numbers: literals, loop counters, and arithmetic on them.
+//! Untyped numbers: literals, arguments, loop counters, and arithmetic on them.
 //!
 //! All of it is done at compile time, in i64 or f64. What depends on a counter becomes either the
-//! motion of a view or a table with an entry for each trip.
+//! motion of a view or a table with an entry for each of its values.
 
 use tensim_isa::Number::{Float, Int};
 use tensim_isa::{BinaryOp, DType, Number, UnaryOp};
 
 use super::value::ValueKind;
 use super::{BuildError, Builder, Result, Value, require};
-use crate::array::{Func, View};
+use crate::array::{Func, Index, View};
 
 const MAX_TERMS: usize = 256;
 const MAX_TABLE: u64 = 1 << 22;
@@ -16,48 +16,26 @@ const MAX_TABLE: u64 = 1 << 22;
 #[derive(Clone, Debug)]
 pub(super) enum Scalar {
     Number(Number),
-    /// The counter of the loop at this depth.
+    /// A [counter](crate::array::index): that of an argument, or of a loop.
     Trip(usize),
     /// Of a unary function, a binary one or a comparison.
     Apply(Func, Vec<Scalar>),
 }
 
-/// A position along an axis, which may move by a fixed step on each trip of the open loops.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Index {
-    pub first: i64,
-    /// Outermost loop first, and never ending in zero.
-    pub steps: Vec<i64>,
-}
-
-impl From<i64> for Index {
-    fn from(first: i64) -> Self {
-        Self { first, steps: vec![] }
-    }
-}
-
-impl Index {
-    /// `self + other × factor`, unless that overflows.
-    pub fn plus(mut self, other: &Self, factor: i64) -> Option<Self> {
-        self.steps.resize(self.steps.len().max(other.steps.len()), 0);
-        let steps = self.steps.iter_mut().zip(&other.steps);
-        for (sum, term) in steps.chain([(&mut self.first, &other.first)]) {
-            *sum = sum.checked_add(term.checked_mul(factor)?)?;
-        }
-        while self.steps.pop_if(|step| *step == 0).is_some() {}
-        Some(self)
-    }
-
-    /// The position, if it stays put.
-    pub fn fixed(&self) -> Option<i64> {
-        self.steps.is_empty().then_some(self.first)
-    }
-}
-
 impl Value {
-    /// The value as a position: a whole number, plus whole multiples of loop counters.
+    /// The value as a position: a whole number, plus whole multiples of counters.
     pub fn index(&self) -> Option<Index> {
         if let ValueKind::Scalar(scalar) = &self.kind { scalar.index() } else { None }
+    }
+}
+
+impl From<&Index> for Value {
+    fn from(index: &Index) -> Self {
+        let join = |op, a, b| Scalar::Apply(Func::Binary(op), vec![a, b]);
+        let steps = index.steps.iter().enumerate().filter(|(_, step)| **step != 0);
+        let term = |(at, &step)| join(BinaryOp::Mul, Scalar::Trip(at), Scalar::Number(Int(step)));
+        let first = Scalar::Number(Int(index.first));
+        steps.map(term).fold(first, |sum, term| join(BinaryOp::Add, sum, term)).into()
     }
 }
 
@@ -70,7 +48,11 @@ impl Scalar {
         }
         let mut terms = 0;
         scalar.visit(&mut |_| terms += 1);
-        require!(terms <= MAX_TERMS, Argument, "more than {MAX_TERMS} terms depend on a loop");
+        require!(
+            terms <= MAX_TERMS,
+            Argument,
+            "more than {MAX_TERMS} terms depend on a loop or an argument"
+        );
         Ok(scalar)
     }
 
@@ -135,7 +117,7 @@ impl Builder {
         require!(
             entries <= MAX_TABLE,
             Argument,
-            "a loop variable is a value on at most {MAX_TABLE} trips, not {entries}"
+            "a number made of loop variables and arguments takes at most {MAX_TABLE} values, not {entries}"
         );
         let mut steps = vec![0; counts.len()];
         let mut stride = 1;

@@ -9,8 +9,8 @@ use tensim_isa::CompareOp::{Eq, Gt, Lt, Ne};
 use tensim_isa::{DType, ReduceOp, UnaryOp};
 
 use super::pick::index_type_for;
-use super::{Builder, Index, Picks, Result, Value, checked_shape, require};
-use crate::array::{Op, Role};
+use super::{Builder, Picks, Result, Value, checked_shape, require};
+use crate::array::{Index, Op, Role, View};
 
 /// A shorter row is searched whole by `top_k`: gathering its best blocks would cost more than it saves.
 const LONG_ROW: u64 = 1024;
@@ -32,11 +32,19 @@ impl Builder {
         self.reshape(positions, &line)
     }
 
+    /// The same for an axis of a value, whose length a run may set.
+    pub(super) fn positions_of(&mut self, value: &Value, axis: usize) -> Result<Value> {
+        let positions = self.positions_along(&value.shape, axis)?;
+        let (shape, lengths) =
+            (positions.shape.clone(), value.lengths.moved(|it| (it == axis).then_some(it)));
+        self.restride(positions, &shape, |view| View { lengths: lengths.clone(), ..view })
+    }
+
     /// The position along `axis` of the first extreme that `op` finds, or of the `last`. A NaN is
     /// the extreme, and -0 equals +0. The axis stays, with a length of 1.
     pub fn locate(&mut self, op: ReduceOp, x: Value, axis: usize, last: bool) -> Result<Value> {
         let len = x.len(axis)?;
-        require!(len > 0, Shape, "an empty axis has no extreme");
+        require!(self.least(&x.extent(axis)) > 0, Shape, "an empty axis has no extreme");
         let (dtype, x) = self.settle(x)?;
         let x = self.keep(x, "");
         let best = self.reduce(op, x.clone(), &[axis], true, None)?;
@@ -45,7 +53,7 @@ impl Builder {
             let is_nan = self.compare(Ne, x.clone(), x.clone())?;
             is_best = self.binary(Or, is_best, is_nan)?;
         }
-        let positions = self.positions_along(x.shape(), axis)?;
+        let positions = self.positions_of(&x, axis)?;
         let (pick, other) = if last { (ReduceOp::Max, 0) } else { (ReduceOp::Min, len as i64) };
         let found = self.select(is_best, positions, other.into())?;
         self.reduce(pick, found, &[axis], true, None)

@@ -5,12 +5,13 @@ use std::fmt;
 use tensim_isa::{DType, Dims, Number};
 
 use super::Scalar;
-use crate::array::{ArrayId, Expr, Op, View};
+use crate::array::{ArrayId, Expr, Index, Lengths, Op, View, list};
 
 /// An operand or a result of the [`Builder`](super::Builder). A clone repeats the value's work.
 #[derive(Clone, Debug)]
 pub struct Value {
     pub(super) shape: Dims<u64>,
+    pub(super) lengths: Lengths,
     pub(super) kind: ValueKind,
 }
 
@@ -40,8 +41,19 @@ impl Value {
         Self::filled(dtype, Dims::new(), bits)
     }
 
+    /// Where a run sets a length, this has the axis's capacity.
     pub fn shape(&self) -> &[u64] {
         &self.shape
+    }
+
+    /// The lengths that a run sets. Only those operations take such a value that say so.
+    pub fn lengths(&self) -> &Lengths {
+        &self.lengths
+    }
+
+    /// The length of an axis, or less than 0 where it is empty.
+    pub fn extent(&self, axis: usize) -> Index {
+        self.lengths.of(axis).cloned().unwrap_or((self.shape[axis] as i64).into())
     }
 
     pub fn rank(&self) -> usize {
@@ -93,7 +105,12 @@ impl Value {
     }
 
     pub(super) fn new(dtype: DType, shape: Dims<u64>, form: Form) -> Self {
-        Self { shape, kind: ValueKind::Typed(dtype, Box::new(form)) }
+        Self { shape, lengths: Lengths::default(), kind: ValueKind::Typed(dtype, Box::new(form)) }
+    }
+
+    /// Only for a value whose views already have these lengths.
+    pub(super) fn with(self, lengths: Lengths) -> Self {
+        Self { lengths, ..self }
     }
 
     pub(super) fn filled(dtype: DType, shape: Dims<u64>, bits: u64) -> Self {
@@ -101,7 +118,8 @@ impl Value {
     }
 
     pub(super) fn read(dtype: DType, view: View) -> Self {
-        Self::new(dtype, view.shape.clone(), Form::Map(Expr::Read(view)))
+        let lengths = view.lengths.clone();
+        Self::new(dtype, view.shape.clone(), Form::Map(Expr::Read(view))).with(lengths)
     }
 
     pub(super) fn op(dtype: DType, shape: Dims<u64>, op: Op) -> Self {
@@ -131,7 +149,7 @@ impl Value {
 
 impl From<Scalar> for Value {
     fn from(scalar: Scalar) -> Self {
-        Self { shape: Dims::new(), kind: ValueKind::Scalar(scalar) }
+        Self { shape: Dims::new(), lengths: Lengths::default(), kind: ValueKind::Scalar(scalar) }
     }
 }
 
@@ -159,15 +177,20 @@ impl From<bool> for Value {
     }
 }
 
-/// What a message says of the value, as in `f16[64, 128]`.
+/// What a message says of the value, as in `f16[64, 128]` or `f16[up to 64, 128]`.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
             ValueKind::Scalar(Scalar::Number(number)) => write!(f, "the number {number}"),
-            ValueKind::Scalar(_) => f.write_str("a number that changes with each trip"),
+            ValueKind::Scalar(_) => f.write_str("a number that changes with each trip or run"),
             ValueKind::Choice(_) => write!(f, "numbers in the shape {:?}", self.shape),
             ValueKind::Typed(dtype, _) if self.shape.is_empty() => write!(f, "{dtype}"),
-            ValueKind::Typed(dtype, _) => write!(f, "{dtype}{:?}", self.shape),
+            ValueKind::Typed(dtype, _) => {
+                let limit = |axis| self.lengths.of(axis).map_or("", |_| "up to ");
+                let lens = self.shape.iter().enumerate();
+                let lens = list(lens.map(|(axis, len)| format!("{}{len}", limit(axis))));
+                write!(f, "{dtype}[{lens}]")
+            }
         }
     }
 }

@@ -3,18 +3,20 @@
 //! It shares nothing with the simulator but [`tensim_isa::num`], and is kept plain enough to be
 //! checked by eye.
 
+mod attention;
 mod ops;
 mod pick;
 mod product;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use tensim_isa::{DType, Tensor, num};
 
-use super::{Array, ArrayId, Item, Origin, Program, Role, Statement, View};
+use super::{Argument, Array, ArrayId, Item, Origin, Overlay, Program, Role, Statement, View};
 
 /// The most elements in an array or a view. Each takes the host eight bytes while it is read.
 const MAX_ELEMENTS: u64 = 1 << 30;
@@ -23,6 +25,8 @@ const MAX_ELEMENTS: u64 = 1 << 30;
 pub enum InterpretError {
     #[error("`{0}` has no values")]
     Missing(String),
+    #[error("the argument `{name}` needs a value in {range:?}")]
+    Argument { name: String, range: Range<i64> },
     #[error("`{name}` must be {dtype}{shape:?}")]
     Mismatch { name: String, dtype: DType, shape: Vec<u64> },
     #[error("`{0}` is too large for the oracle, which takes 2^30 elements at a time")]
@@ -33,24 +37,45 @@ pub enum InterpretError {
     Scatter { origin: Origin, index: i64, len: u64 },
 }
 
-/// Runs a [valid](super::verify) program, and returns its outputs by name.
+/// Runs a [valid](super::verify) program, and returns its outputs and states by name. `inputs` may
+/// hold the states' first values.
 pub fn interpret(
     program: &Program,
     inputs: &BTreeMap<String, Tensor>,
 ) -> Result<BTreeMap<String, Tensor>, InterpretError> {
-    interpret_observed(program, inputs, &|_, _| {})
+    interpret_with(program, inputs, &[])
 }
 
-/// [`interpret`], which shows `observer` the result of each function, sum and scatter.
+/// [`interpret`], for a program with arguments.
+pub fn interpret_with(
+    program: &Program,
+    inputs: &BTreeMap<String, Tensor>,
+    arguments: &[(String, i64)],
+) -> Result<BTreeMap<String, Tensor>, InterpretError> {
+    interpret_observed(program, inputs, arguments, &|_, _| {})
+}
+
+/// [`interpret_with`], which shows `observer` the result of each function, sum and scatter.
 pub fn interpret_observed(
     program: &Program,
     inputs: &BTreeMap<String, Tensor>,
+    arguments: &[(String, i64)],
     observer: &dyn Fn(DType, &[u64]),
 ) -> Result<BTreeMap<String, Tensor>, InterpretError> {
+    let values = program.arguments.iter().cloned().map(|Argument { name, range }| {
+        let given = arguments.iter().find(|given| given.0 == name && range.contains(&given.1));
+        given.map(|given| given.1).ok_or(InterpretError::Argument { name, range })
+    });
+    let program = &program.specialised(&values.collect::<Result<Vec<_>, _>>()?);
     let (needed, data, counters) = (program.needed(), SecondaryMap::new(), vec![]);
     let mut state = State { program, needed, data, counters, observer };
     for (id, array) in &program.arrays {
         state.data[id] = Cow::Borrowed(initial_data(array, inputs)?);
+    }
+    for &Overlay { input, output } in &program.overlays {
+        let corner = program.overlaid(output).expect("it is listed");
+        let elements = state.read(&View::whole(input, &corner.shape));
+        state.write_at(output, &positions(&corner, &[]), &elements);
     }
     let mut last_use = SecondaryMap::<ArrayId, usize>::new();
     for (position, item) in program.body.iter().enumerate() {
@@ -59,12 +84,12 @@ pub fn interpret_observed(
     for (position, item) in program.body.iter().enumerate() {
         state.run(item)?;
         for id in arrays_of(item) {
-            if last_use[id] == position && program.arrays[id].role != Role::Output {
+            if last_use[id] == position && !program.arrays[id].role.is_result() {
                 state.data[id] = Cow::default();
             }
         }
     }
-    let outputs = program.arrays.iter().filter(|(_, array)| array.role == Role::Output);
+    let outputs = program.arrays.iter().filter(|(_, array)| array.role.is_result());
     let outputs = outputs.map(|(id, array)| {
         let data = std::mem::take(state.allocated(id));
         let tensor = Tensor::new(array.dtype, array.shape.to_vec(), data).expect("it is full size");
@@ -101,7 +126,7 @@ fn initial_data<'a>(
     let name = name.clone();
     match (role, inputs.get(&name)) {
         _ if shape.iter().product::<u64>() > MAX_ELEMENTS => Err(InterpretError::TooLarge(name)),
-        (Role::Output | Role::Temporary, _) => Ok(&[]),
+        (Role::Output | Role::Temporary, _) | (Role::State, None) => Ok(&[]),
         (Role::Constant(Some(data)), _) => Ok(data),
         (Role::Constant(None), _) | (_, None) => Err(InterpretError::Missing(name)),
         (_, Some(given)) if given.dtype() == *dtype && *given.shape() == **shape => {
@@ -112,8 +137,7 @@ fn initial_data<'a>(
 }
 
 fn arrays_of(item: &Item) -> impl Iterator<Item = ArrayId> {
-    let views = item.statements().flat_map(|it| it.op.reads().into_iter().chain([&it.dst]));
-    views.map(|view| view.array)
+    item.statements().flat_map(Statement::views).map(|view| view.array)
 }
 
 struct State<'a> {

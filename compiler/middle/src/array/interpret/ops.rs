@@ -44,6 +44,7 @@ impl State<'_> {
             }
             Op::Pool { op, src, window, fill } => self.pool(*op, dst, src, window, *fill),
             Op::Scan { op, src, axis } => self.scan(*op, dst, src, *axis),
+            Op::Attention(attention) => self.attention(dst, attention),
             Op::Iota => (0..dst.elements()).collect(),
             Op::Gather { table, indices, axis } => self.gather(table, indices, *axis, origin)?,
             Op::Scatter { table, src, indices, acc } => {

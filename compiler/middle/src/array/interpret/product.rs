@@ -53,7 +53,7 @@ impl State<'_> {
 
 /// Adds `a` times `b` to `sums`, which like `b` has `n` columns. The usual accumulators run on the
 /// host's own types, where [`Dot::step`] is one instruction.
-fn multiply(dot: Dot, sums: &mut [u64], a: &[u64], b: &[u64], n: usize) {
+pub(super) fn multiply(dot: Dot, sums: &mut [u64], a: &[u64], b: &[u64], n: usize) {
     let operands = [(a, dot.a), (b, dot.b)];
     match (dot.acc, dot.fused) {
         (DType::F32, true) => {

@@ -37,6 +37,8 @@ type Reference = (Sample, Tensors);
 
 struct Search<'a, B: Bench> {
     program: &'a Program,
+    /// The same, with its attentions written out.
+    plain: &'a Program,
     bench: &'a B,
     source: B::Built,
     tuning: Vec<Reference>,
@@ -53,9 +55,9 @@ pub fn within_budget<B: Bench>(
     [tuning_samples, held_out_samples]: [u64; 2],
     bench: &B,
 ) -> Result<(Plan, BudgetReport), B::Error> {
-    let program = &live(program, bench)?;
+    let [program, plain] = &live(program, bench)?;
     let source = bench.build(program)?;
-    let mut search = Search { program, bench, source, tuning: vec![], trials: vec![] };
+    let mut search = Search { program, plain, bench, source, tuning: vec![], trials: vec![] };
     search.tuning = search.references((0..tuning_samples).map(Sample::Tuning))?;
     search.attempt(Plan::default())?;
     search.try_uniform()?;
@@ -154,7 +156,7 @@ impl<B: Bench> Search<'_, B> {
 
     fn try_uniform(&mut self) -> Result<(), B::Error> {
         for &precision in Precision::ALL {
-            let effects = Site::all(self.program).map(|site| site.effective(Some(precision)));
+            let effects = Site::all(self.plain).map(|site| site.effective(Some(precision)));
             let effects: Result<Vec<_>, _> = effects.collect();
             if effects.is_ok_and(|effects| effects.iter().any(Option::is_some)) {
                 self.attempt(Plan::uniform(precision))?;
@@ -165,10 +167,10 @@ impl<B: Bench> Search<'_, B> {
 
     /// One run shows every operand, and one for each group how its errors reach the outputs.
     fn groups(&self, machine: &Machine) -> Result<Vec<Group>, B::Error> {
-        let peaks = Peaks::of(self.program, &Plan::default());
+        let peaks = Peaks::of(self.plain, &Plan::default());
         let outputs =
             self.bench.run(&self.bench.build(&peaks.program)?, Sample::Tuning(0))?.outputs;
-        let mut groups = groups(self.program, &peaks, &outputs, machine);
+        let mut groups = groups(self.plain, &peaks, &outputs, machine, self.bench.arguments());
         drop(outputs);
         for group in &mut groups {
             let Some((precision, loss)) = group.telling() else { continue };

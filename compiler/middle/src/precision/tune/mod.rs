@@ -18,8 +18,8 @@ pub use self::report::{
     Baseline, BudgetReport, Candidate, HeatMap, PointsReport, ProductPoints, ProductPrecision,
 };
 pub use self::samples::{Distribution, Samples};
-use super::Tensors;
 use super::site::Site;
+use super::{Tensors, with_plain_products};
 use crate::array::Program;
 
 /// How the tuner runs programs. Each has the inputs of the one that is being tuned.
@@ -30,6 +30,9 @@ pub trait Bench {
     fn build(&self, program: &Program) -> Result<Self::Built, Self::Error>;
 
     fn run(&self, built: &Self::Built, sample: Sample) -> Result<Measured, Self::Error>;
+
+    /// The value of each argument, in every run.
+    fn arguments(&self) -> &[i64];
 
     fn error(&self, diagnostic: Diagnostic) -> Self::Error;
 }
@@ -49,10 +52,12 @@ pub enum Sample {
     HeldOut(u64),
 }
 
-/// The program without what no output depends on, which is not worth a run.
-fn live<B: Bench>(program: &Program, bench: &B) -> Result<Program, B::Error> {
+/// The program without what no output depends on, which is not worth a run. Then the same with its
+/// attentions written out, in which all the products can be watched.
+fn live<B: Bench>(program: &Program, bench: &B) -> Result<[Program; 2], B::Error> {
     let program = crate::array::prune::prune(program.clone());
-    let has_products = Site::all(&program).next().is_some();
+    let plain = with_plain_products(&program).map_err(|why| bench.error(why))?;
+    let has_products = Site::all(&plain).next().is_some();
     let nothing = || Diagnostic::error("there is no `matmul` or `conv` of floats to tune");
-    has_products.then_some(program).ok_or_else(|| bench.error(nothing()))
+    has_products.then_some([program, plain]).ok_or_else(|| bench.error(nothing()))
 }

@@ -8,7 +8,7 @@ use tensim_isa::num::{Format, to_f64};
 use tensim_isa::{Machine, Tensor, Unit};
 
 use crate::array::block::blocks;
-use crate::array::{Program, Role, View, workload};
+use crate::array::{Program, Role, View};
 use crate::precision::overflow::{Peak, overflow};
 use crate::precision::probe::values;
 use crate::precision::site::Site;
@@ -60,6 +60,7 @@ pub fn groups(
     peaks: &Peaks,
     outputs: &Tensors,
     machine: &Machine,
+    arguments: &[i64],
 ) -> Vec<Group> {
     let blocks = blocks(&program.body);
     let loops = blocks.iter().flat_map(|block| {
@@ -70,7 +71,7 @@ pub fn groups(
     let mut groups = BTreeMap::<_, Group>::new();
     for ((site, peaks), loops) in peaks.read(outputs).zip(loops) {
         let trips: f64 = loops.iter().map(|enclosing| enclosing.trips as f64).product();
-        let macs = workload::macs(site.statement, loops) as f64;
+        let macs = site.macs(loops, program, arguments);
         let work = Work { program, site, machine, macs, per_byte: trips / bandwidth };
         let group = Group::of(&work, peaks);
         let entry = groups.entry(site.statement.dst.array);
@@ -209,7 +210,9 @@ fn loss(elements: &[u64], site: Site, precision: Precision) -> f64 {
 
 /// Rounding is relative, so a column's squared error grows with the squares of its weights.
 fn columns(site: Site, weights: &Tensor) -> Vec<(u64, f64)> {
-    let Some(axes) = site.column_axes() else { return vec![] };
+    // With promoted columns, an attention would lose its kernel.
+    let is_plain = site.product.macs.is_none() && !site.has_lengths();
+    let Some(axes) = site.column_axes().filter(|_| is_plain) else { return vec![] };
     let count = weights.shape()[axes.weights];
     let inner: u64 = weights.shape()[axes.weights + 1..].iter().product();
     let mut columns: Vec<_> = (0..count).map(|column| (column, 0.0)).collect();

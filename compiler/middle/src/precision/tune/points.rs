@@ -6,8 +6,8 @@ use tensim_isa::DType;
 
 use super::error::differences;
 use super::{Bench, HeatMap, PointsReport, ProductPoints, Sample, live};
+use crate::array::Program;
 use crate::array::block::blocks;
-use crate::array::{Program, workload};
 use crate::precision::probe::Results;
 use crate::precision::site::Site;
 use crate::precision::{Choice, Plan, Precision, apply};
@@ -45,7 +45,7 @@ pub fn by_points<B: Bench>(
     thresholds: Thresholds,
     bench: &B,
 ) -> Result<(Plan, PointsReport), B::Error> {
-    let program = &live(program, bench)?;
+    let [_, program] = &live(program, bench)?;
     let results = Results::of(program);
     let mut watched = watch(&results, thresholds.precision).map_err(|why| bench.error(why))?;
     let basic = watched.iter().map(|it| (it.site.array.name.clone(), Some(it.precision).into()));
@@ -65,7 +65,8 @@ pub fn by_points<B: Bench>(
 
     let choice = |it: &Watched| (it.site.array.name.clone(), it.choice(thresholds.record));
     let plan = Plan { precision: None, products: watched.iter().map(choice).collect() };
-    let products = watched.iter().map(|it| it.report(program, thresholds, held_out_trials));
+    let products =
+        watched.iter().map(|it| it.report(program, bench.arguments(), thresholds, held_out_trials));
     let Thresholds { trials, error: error_threshold, record: record_threshold, .. } = thresholds;
     let products = products.collect();
     let report =
@@ -113,7 +114,13 @@ impl Watched<'_> {
         Choice { points, ..Some(self.precision).into() }
     }
 
-    fn report(&self, program: &Program, thresholds: Thresholds, held_out: u32) -> ProductPoints {
+    fn report(
+        &self,
+        program: &Program,
+        arguments: &[i64],
+        thresholds: Thresholds,
+        held_out: u32,
+    ) -> ProductPoints {
         let Site { array, statement, .. } = self.site;
         let mut points_by_threshold =
             vec![0; self.record.iter().max().map_or(0, |&it| it as usize) + 1];
@@ -124,7 +131,8 @@ impl Watched<'_> {
         let mut macs = 0.0;
         for block in blocks(&program.body) {
             let own = block.statements.iter().filter(|it| it.dst.array == statement.dst.array);
-            macs += own.map(|it| workload::macs(it, &block.loops) as f64).sum::<f64>();
+            let own = own.filter_map(|it| Site::of(program, it));
+            macs += own.map(|it| it.macs(&block.loops, program, arguments)).sum::<f64>();
         }
         let (elements, trials) = (self.record.len() as u64, f64::from(held_out));
         let basic_error = (self.errors[0] + self.errors[1]) / (trials * macs);

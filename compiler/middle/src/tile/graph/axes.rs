@@ -1,11 +1,10 @@
 //! The dimensions along which a graph can be cut into tiles.
 
-use std::ops::Index;
-
 use cranelift_entity::{EntityRef, PrimaryMap};
 use tensim_isa::Dims;
 
 use super::{Graph, NodeId, Operator};
+use crate::array::Index;
 
 id!(AxisId, "axis");
 
@@ -17,6 +16,8 @@ pub struct Axis {
     /// What a schedule calls it.
     pub name: String,
     pub extent: u64,
+    /// Its length, if a run sets that. `extent` is then its capacity, and it always has a loop.
+    pub length: Option<Index>,
 }
 
 /// The domain's dimensions come first, then those that each node sums over.
@@ -36,6 +37,13 @@ pub struct Split {
     pub order: Dims<AxisId>,
 }
 
+impl Axis {
+    /// Whether it has a loop, if its tiles are of this size.
+    pub fn is_cut_by(&self, size: u64) -> bool {
+        size < self.extent || self.length.is_some()
+    }
+}
+
 impl Axes {
     /// Returns `None` if there are more than a [`Split`] can hold.
     pub fn new(graph: &Graph) -> Option<Self> {
@@ -47,21 +55,25 @@ impl Axes {
             Some(_) => &["b", "b", "b", "b", "b", "b", "m", "n"][tensim_isa::MAX_RANK - rank..],
             None => &["i", "j", "k", "l", "m", "n", "o", "p"],
         };
-        graph.domain.iter().zip(names).for_each(|(&extent, name)| axes.push(name, extent));
+        for (dim, (&extent, name)) in graph.domain.iter().zip(names).enumerate() {
+            axes.push(name, extent, graph.lengths.of(dim));
+        }
         for node in graph.nodes.values() {
             axes.starts.push(axes.axes.len());
-            node.reduction().into_iter().for_each(|(name, extent)| axes.push(name, extent));
+            for (dim, (name, extent)) in node.reduction().into_iter().enumerate() {
+                axes.push(name, extent, node.summed.of(dim));
+            }
         }
         axes.starts.push(axes.axes.len());
         (axes.axes.len() <= u64::BITS as usize).then_some(axes)
     }
 
-    fn push(&mut self, name: &str, extent: u64) {
+    fn push(&mut self, name: &str, extent: u64, length: Option<&Index>) {
         let name = match self.axes.values().filter(|axis| axis.name.starts_with(name)).count() {
             0 => name.to_owned(),
             before => format!("{name}{}", before + 1),
         };
-        self.axes.push(Axis { name, extent });
+        self.axes.push(Axis { name, extent, length: length.cloned() });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (AxisId, &Axis)> {
@@ -88,13 +100,13 @@ impl Axes {
 
     /// The split that tiles of `sizes` make, with the domain's axes in `order`.
     pub fn split(&self, sizes: &Sizes, order: &[AxisId]) -> Split {
-        let is_cut = |axis: &AxisId| sizes[*axis] < self.axes[*axis].extent;
+        let is_cut = |axis: &AxisId| self.axes[*axis].is_cut_by(sizes[*axis]);
         let cut = sizes.keys().filter(is_cut).fold(0, |cut, axis| cut | 1 << axis.index());
         Split { cut, order: order.iter().copied().filter(is_cut).collect() }
     }
 }
 
-impl Index<AxisId> for Axes {
+impl std::ops::Index<AxisId> for Axes {
     type Output = Axis;
 
     fn index(&self, axis: AxisId) -> &Axis {

@@ -9,7 +9,7 @@ use tensim_isa::{DType, Dims, MAX_RANK, Memory, Window};
 use super::{
     Arg, Graph, HALO, Layout, Mapping, Node, NodeId, Operator, Product, Site, SiteId, Use,
 };
-use crate::array::{self, Expr, Func, Op, Projection, Role, Statement, View};
+use crate::array::{self, Expr, Func, Lengths, Op, Projection, Role, Statement, View};
 use crate::fusion::{Access, Cluster, Dependence, LoopStructure, Obstacle};
 use crate::tile::Residents;
 
@@ -30,9 +30,14 @@ pub struct Built {
 
 pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     let statements = &cluster.statements[..];
+    if statements.iter().any(|statement| statement.op.attention().is_some()) {
+        return Err(Obstacle::Attention);
+    }
     let (stored, loads) = trace(cluster, arrays.program)?;
     let roots = statements.iter().zip(&stored).filter(|root| *root.1).map(|root| computed(root.0));
-    let domain = roots.max_by_key(|view| view.elements()).map_or(Dims::new(), |v| v.shape.clone());
+    let widest = roots.max_by_key(|view| view.elements());
+    let (domain, lengths) =
+        widest.map(|view| (view.shape.clone(), view.lengths.clone())).unwrap_or_default();
 
     // Loads and stores of one array keep their order only if the nest respects their distance.
     let mut accesses = loads;
@@ -44,7 +49,11 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     for (index, later) in accesses.iter().enumerate() {
         let shape = &arrays.program.arrays[later.view.array].shape;
         for edge in accesses[..index].iter().filter_map(|earlier| earlier.edge(later, shape)) {
-            let aligned = edge.vector.filter(|_| later.view.shape == domain);
+            let aligned = edge.vector.filter(|vector| {
+                // Only a loop of a fixed length can run backwards, or store late.
+                let is_known = lengths.is_empty() || vector.iter().all(|&distance| distance == 0);
+                later.view.shape == domain && later.view.lengths == lengths && is_known
+            });
             vectors.push(aligned.ok_or(Obstacle::Unaligned(edge.array))?);
             only_anti &= edge.kind == Dependence::Anti;
             (in_step[edge.from], in_step[edge.to]) = (true, true);
@@ -55,7 +64,8 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     vectors.dedup();
     // A larger domain would repeat a scatter's rows, and a dependence might reverse them.
     let mut scatters = statements.iter().filter(|statement| statement.op.is_scatter());
-    if let Some(scatter) = scatters.find(|it| computed(it).shape != domain || !vectors.is_empty()) {
+    let is_plain = vectors.is_empty() && lengths.is_empty();
+    if let Some(scatter) = scatters.find(|it| computed(it).shape != domain || !is_plain) {
         return Err(Obstacle::Scatters(scatter.dst.array));
     }
     let structure = LoopStructure::find(domain.len(), &vectors);
@@ -64,7 +74,8 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
         .or_else(|| LoopStructure::find(domain.len(), &[]).filter(|_| skews_stores))
         .ok_or_else(|| Obstacle::NoLoopStructure(vectors.clone()))?;
 
-    let graph = Graph { nodes: PrimaryMap::new(), domain, vectors, structure, skews_stores };
+    let graph =
+        Graph { nodes: PrimaryMap::new(), domain, lengths, vectors, structure, skews_stores };
     let mut builder = Builder {
         statements,
         arrays,
@@ -118,6 +129,10 @@ fn trace<'a>(
                 Some((from, _)) if position == 0 && statement.op.window().is_some_and(has_gaps) => {
                     return Err(Obstacle::PartlyRead(statements[from].dst.array));
                 }
+                // How much of the result it takes depends on the run, but all must be computed.
+                Some((from, at)) if is_shortened(read.view, &at, &statements[from].dst) => {
+                    return Err(Obstacle::PartlyRead(statements[from].dst.array));
+                }
                 Some((from, at)) => taken[from].push(at.bounds(&read.view.shape)),
                 None => {
                     for (earlier, stored) in statements[..index].iter().zip(&mut stored) {
@@ -137,6 +152,12 @@ fn trace<'a>(
         }
     }
     Ok((stored, loads))
+}
+
+/// Whether `read`, which lies `at` a result, has a run-time length where the result's is fixed.
+fn is_shortened(read: &View, at: &Projection, result: &View) -> bool {
+    let is_fixed = |dim| result.lengths.of(dim).is_none();
+    read.lengths.iter().any(|(dim, _)| at.along[dim].is_some_and(is_fixed))
 }
 
 fn has_gaps(window: &Window) -> bool {
@@ -217,11 +238,13 @@ impl Builder<'_> {
             }
             &Op::Scan { op, ref src, axis } => (Operator::Scan { op, axis }, vec![src]),
             Op::Iota => (Operator::Iota, vec![]),
+            Op::Attention(_) => unreachable!("it has a kernel of its own"),
         };
         let args = operands.into_iter().map(|view| Arg::Value(self.read(view))).collect();
         let init = statement.op.init().map(|view| self.read(view));
         let value = self.push(op, dtype, shape, args);
-        self.graph.nodes[value.node].init = init;
+        let node = &mut self.graph.nodes[value.node];
+        (node.init, node.summed) = (init, summed_lengths(statement));
         if let Some(table) = statement.op.table() {
             self.name(value.node, table);
         }
@@ -270,6 +293,7 @@ impl Builder<'_> {
                 let (mut source, mut at) = (view.clone(), Projection::identity(view.shape.len()));
                 for dim in (0..view.shape.len()).filter(|&dim| view.strides[dim] == 0) {
                     (source.shape[dim], at.along[dim]) = (1, None);
+                    source.lengths.set(dim, None);
                 }
                 (source, at)
             }
@@ -286,7 +310,7 @@ impl Builder<'_> {
     }
 
     fn store(&mut self, dst: &View, value: Use) -> Result<(), Obstacle> {
-        let along = align(&dst.shape, &self.graph.domain).ok_or(Obstacle::Regions)?;
+        let along = align(dst, &self.graph).ok_or(Obstacle::Regions)?;
         let op = Operator::Store { layout: self.layout(dst), along };
         let Use { node, .. } = self.push(op, self.dtype(dst), &dst.shape, vec![Arg::Value(value)]);
         self.name(node, dst);
@@ -297,7 +321,7 @@ impl Builder<'_> {
         let resident = self.arrays.residents[view.array].is_some();
         let constant = matches!(self.arrays.program.arrays[view.array].role, Role::Constant(_));
         // A packed copy has one more dimension, which counts its tiles.
-        let may_pack = view.moves.is_empty() && view.shape.len() < MAX_RANK;
+        let may_pack = view.is_fixed() && view.shape.len() < MAX_RANK;
         Layout {
             memory: if resident { Memory::NBin } else { Memory::Dram },
             strides: view.strides.clone(),
@@ -307,14 +331,29 @@ impl Builder<'_> {
     }
 }
 
-/// Matches each dimension of `shape` that is longer than 1 with one of the domain's.
-fn align(shape: &[u64], domain: &[u64]) -> Option<Dims<Option<usize>>> {
+/// The lengths that a run sets, among the dimensions that a statement sums over.
+fn summed_lengths(Statement { dst, op, .. }: &Statement) -> Lengths {
+    match op {
+        Op::Matmul(array::Product { a, .. }) => {
+            a.lengths.moved(|dim| (dim + 1 == a.shape.len()).then_some(0))
+        }
+        Op::Reduce { src, .. } => {
+            let summed = || (0..src.shape.len()).filter(|&dim| src.shape[dim] != dst.shape[dim]);
+            src.lengths.moved(|dim| summed().position(|other| other == dim))
+        }
+        _ => Lengths::default(),
+    }
+}
+
+/// Matches each dimension of `dst` that is longer than 1 with one of the domain's.
+fn align(dst: &View, Graph { domain, lengths, .. }: &Graph) -> Option<Dims<Option<usize>>> {
     let mut free: Dims<_> = (0..domain.len()).collect();
-    let along = shape.iter().enumerate().map(|(dim, &len)| {
+    let along = dst.shape.iter().enumerate().map(|(dim, &len)| {
         if len == 1 {
             return Some(None);
         }
-        let fitting = free.iter().enumerate().filter(|(_, other)| domain[**other] == len);
+        let fits = |other: usize| domain[other] == len && lengths.of(other) == dst.lengths.of(dim);
+        let fitting = free.iter().enumerate().filter(|(_, other)| fits(**other));
         let (at, _) = fitting.min_by_key(|(_, other)| other.abs_diff(dim))?;
         Some(Some(free.remove(at)))
     });

@@ -18,7 +18,7 @@ pub use self::build::{Arrays, Built, build};
 pub use self::mapping::{Form, Mapping, mappings};
 pub use self::route::Routed;
 pub use self::select::{DST, MOVE, immediate, neutral, select, with_memories};
-use crate::array::{Func, Projection, View};
+use crate::array::{Func, Lengths, Projection, View};
 use crate::fusion::{LoopStructure, Vector};
 
 /// How far apart two reads may be and still share one tile.
@@ -33,6 +33,8 @@ pub struct Graph {
     pub nodes: PrimaryMap<NodeId, Node>,
     /// The extents that the cluster's loop nest runs over.
     pub domain: Dims<u64>,
+    /// Those of them that a run sets.
+    pub lengths: Lengths,
     /// The dependences that pass through memory, which the nest must preserve.
     pub vectors: Vec<Vector>,
     pub structure: LoopStructure,
@@ -49,6 +51,8 @@ pub struct Node {
     pub args: Vec<Arg>,
     /// Where a sum starts.
     pub init: Option<Use>,
+    /// The lengths that a run sets, among those of [`Node::reduction`].
+    pub summed: Lengths,
     /// It reads memory that the cluster also writes, so it may only be computed in step with the
     /// nest: never twice, and never ahead.
     pub in_step: bool,
@@ -177,7 +181,16 @@ impl Graph {
 impl Node {
     pub fn new(op: Operator, dtype: DType, shape: &[u64], args: Vec<Arg>, site: SiteId) -> Self {
         let shape = shape.iter().copied().collect();
-        Self { op, dtype, shape, args, init: None, in_step: false, site }
+        Self {
+            op,
+            dtype,
+            shape,
+            args,
+            init: None,
+            summed: Lengths::default(),
+            in_step: false,
+            site,
+        }
     }
 
     /// An argument that is never a scalar.

@@ -64,11 +64,26 @@ impl Kernel<'_, '_> {
     fn range(&self, id: LoopId) -> Range {
         let (extent, tile) = self.sized.cut(id);
         let first = self.index(id) * tile as i64;
-        let len = match extent % tile {
-            0 => Expr::from(tile as i64),
-            _ => (Expr::from(extent as i64) - first.clone()).at_most(tile as i64),
+        let len = match (&self.sized.axis(id).length, extent % tile) {
+            (Some(length), _) => {
+                (self.lowering.length(length) - first.clone()).at_most(tile as i64)
+            }
+            (None, 0) => Expr::from(tile as i64),
+            (None, _) => (Expr::from(extent as i64) - first.clone()).at_most(tile as i64),
         };
         Range { first, len }
+    }
+
+    /// An axis of no length still gets one trip, with an empty tile, so that its sums get their
+    /// starting values and whatever else is in the loop runs.
+    fn trips(&self, id: LoopId) -> Expr {
+        let (tile, most) = (self.sized.cut(id).1 as i64, self.sized.trips(id) as i64);
+        match &self.sized.axis(id).length {
+            Some(length) if most > 1 => {
+                (self.lowering.length(length) - 1).at_least(0).over(tile) + 1
+            }
+            _ => most.into(),
+        }
     }
 
     /// Whether an even or an odd number of trips of `scope` came before this one.
@@ -76,7 +91,8 @@ impl Kernel<'_, '_> {
         let mut count = Expr::default();
         for id in self.sized.plan.enclosing(scope) {
             count = count + self.counts[id].clone();
-            if self.sized.trips(id).is_multiple_of(2) {
+            // After an unknown number of trips, a wrong guess only makes one load wait.
+            if self.trips(id).constant().is_none_or(|trips| trips % 2 == 0) {
                 break;
             }
         }
@@ -123,7 +139,7 @@ impl Kernel<'_, '_> {
 
     /// A loop. A skewed part ends each trip with the work of the trip before, and follows the last.
     fn repeat(&mut self, id: LoopId) -> Vec<Stmt> {
-        let (trips, (early, late)) = (self.sized.trips(id), self.sized.parts(id));
+        let (trips, (early, late)) = (self.trips(id), self.sized.parts(id));
         let name = self.sized.axis(id).name.clone();
         let var = self.lowering.program.vars.push(name);
         let mut of_trip = |count: Expr, entries: &[Entry]| {
@@ -140,7 +156,7 @@ impl Kernel<'_, '_> {
             then: of_trip(Expr::from(var) - 1, late),
             otherwise: vec![],
         });
-        [vec![repeat(var, trips, body)], of_trip((trips as i64 - 1).into(), late)].concat()
+        [vec![repeat(var, trips.clone(), body)], of_trip(trips - 1, late)].concat()
     }
 
     fn operation(&mut self, step: &Step) -> Operation {
@@ -208,7 +224,8 @@ impl Kernel<'_, '_> {
             }
             Holder::Array(node) => {
                 let view = self.named(node);
-                if view.shape.len() == MAX_RANK && !view.moves.is_empty() {
+                let is_full = view.shape.len() == MAX_RANK && !view.moves.is_empty();
+                if is_full || !view.lengths.is_empty() {
                     return self.flat(&view, start, operand);
                 }
                 self.view(view)
@@ -234,38 +251,34 @@ impl Kernel<'_, '_> {
         View { shape: shape.clone(), strides: layout.strides.clone(), ..view }
     }
 
-    /// A tensor for that view, and its indices for the program's loops that move the view.
+    /// A tensor for that view, and its index for the counters that move the view.
     fn view(&mut self, view: View) -> (TensorId, Vec<Expr>) {
         let array = &self.lowering.source.arrays[view.array];
         let of = self.lowering.tensor(view.array);
         if view == View::whole(view.array, &array.shape) {
             return (of, vec![]);
         }
-        // One leading dimension, a single element apart, takes up whatever the loops move it by.
-        let loops = self.layer.cluster.loops.iter().zip(&self.lowering.trips);
-        let (mut moved, mut least, mut most) = (Expr::default(), 0, 0);
-        for (&step, (enclosing, &var)) in view.moves.iter().zip(loops) {
-            moved = moved + Expr::from(var) * step;
-            *(if step < 0 { &mut least } else { &mut most }) += step * (enclosing.trips as i64 - 1);
-        }
-        let View { mut shape, mut strides, offset, .. } = view;
-        let leading = if least == most { vec![] } else { vec![moved - least] };
+        // One leading dimension, a single element apart, takes up whatever the counters move it by.
+        let (least, most) = self.lowering.range(&view.start());
+        let leading =
+            if least == most { vec![] } else { vec![self.lowering.at(&view.start()) - least] };
+        let View { mut shape, mut strides, .. } = view;
         if !leading.is_empty() {
             shape.insert(0, (most - least + 1) as u64);
             strides.insert(0, 1);
         }
-        let (name, storage) =
-            (format!("{}_view", array.name), Storage::View { of, offset: offset + least });
+        let (name, storage) = (format!("{}_view", array.name), Storage::View { of, offset: least });
         let tensor = Tensor { name, dtype: array.dtype, shape, strides, storage };
         (self.lowering.program.tensors.push(tensor), leading)
     }
 
-    /// A tile of a moving view that is already of the greatest rank, from its array seen as one row.
+    /// A tile from the view's array seen as one row. That serves a moving view that is already of
+    /// the greatest rank, and one whose capacity reaches past the array.
     fn flat(&mut self, view: &View, start: Vec<Expr>, operand: &Operand) -> Tile {
         let elements = self.lowering.source.arrays[view.array].shape.iter().product();
-        let trips = self.lowering.trips.iter().map(|&var| Expr::from(var));
-        let terms = start.into_iter().zip(&view.strides).chain(trips.zip(&view.moves));
-        let first = terms.fold(Expr::from(view.offset), |sum, (index, &by)| sum + index * by);
+        let terms = start.into_iter().zip(&view.strides);
+        let first =
+            terms.fold(self.lowering.at(&view.start()), |sum, (index, &by)| sum + index * by);
         let dims = operand.dims.iter().map(|&(len, along)| Dim {
             len: self.ranges[len].len.clone(),
             along: along.map(|(dim, step)| (0, step * view.strides[dim])).filter(|by| by.1 != 0),

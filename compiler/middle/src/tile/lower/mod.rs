@@ -5,15 +5,15 @@ mod pack;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
-use tensim_isa::program::{self, Role};
+use tensim_isa::program::{self, LayerKind, Role};
 use tensim_isa::{DType, Memory, row_major};
 
 use self::kernel::kernel;
 use super::{Layer, Residents, Tiled, life, users};
 use crate::array::block::Exposure;
-use crate::array::{self, ArrayId, workload};
-use crate::fusion::Fused;
-use crate::tensor::{Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
+use crate::array::{self, ArrayId, Index, Op, Statement, workload};
+use crate::fusion::{Cluster, Fused};
+use crate::tensor::{Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
 
 pub struct Lowering<'a> {
     pub source: &'a array::Program,
@@ -21,8 +21,8 @@ pub struct Lowering<'a> {
     exposure: &'a Exposure,
     residents: &'a Residents,
     tensors: SecondaryMap<ArrayId, Option<TensorId>>,
-    /// The variable of each of the program's own loops that is open.
-    pub trips: Vec<Var>,
+    /// Each counter with its count: those of the arguments, then of the program's open loops.
+    counters: Vec<(Expr, u64)>,
     /// Symbols need names of their own.
     taken: FxHashSet<String>,
 }
@@ -30,13 +30,19 @@ pub struct Lowering<'a> {
 pub fn lower(Tiled { fused, layers, residents }: &Tiled) -> Program {
     let Fused { program: source, exposure, workload, .. } = fused;
     let taken = source.arrays.values().map(|array| array.name.clone()).collect();
-    let (program, tensors, trips) = Default::default();
-    let mut lowering = Lowering { source, program, exposure, residents, tensors, trips, taken };
+    let (program, tensors, counters) = Default::default();
+    let mut lowering = Lowering { source, program, exposure, residents, tensors, counters, taken };
+    for argument in &source.arguments {
+        let var = lowering.program.argument(&argument.name, argument.range.clone());
+        lowering.counters.push((Expr::from(var) - argument.range.start, argument.count()));
+    }
     let mut born = vec![vec![]; layers.len()];
     let users = users(layers);
     for (id, array) in source.arrays.iter() {
         match (&array.role, users[id].first()) {
-            (array::Role::Input { .. } | array::Role::Output, _) => drop(lowering.tensor(id)),
+            (array::Role::Input { .. } | array::Role::Output | array::Role::State, _) => {
+                lowering.tensor(id);
+            }
             (array::Role::Temporary, Some(&first)) if !exposure.zeroed.contains(id) => {
                 born[life(layers, first, first).start].push(lowering.tensor(id));
             }
@@ -50,29 +56,47 @@ pub fn lower(Tiled { fused, layers, residents }: &Tiled) -> Program {
 impl Lowering<'_> {
     /// Lowers layers that lie within the open loops. `born` has the arrays that each declares.
     fn nest(&mut self, mut layers: &[Layer], mut born: &mut [Vec<TensorId>]) -> Vec<Stmt> {
-        let (depth, mut body) = (self.trips.len(), Vec::new());
+        let (depth, mut body) = (self.counters.len() - self.source.arguments.len(), Vec::new());
         while let Some(first) = layers.first() {
             body.extend(born[0].drain(..).map(Stmt::Declare));
             let count = match first.cluster.loops.get(depth) {
                 None => {
                     body.extend(kernel(self, first));
-                    self.program.layers.push(describe(first));
+                    self.program.layers.push(describe(first, self.source));
                     1
                 }
                 Some(enclosing) => {
                     let inside = |layer: &&Layer| layer.cluster.loops.get(depth) == Some(enclosing);
                     let count = layers.iter().take_while(inside).count();
                     let var = self.program.vars.push("t".into());
-                    self.trips.push(var);
+                    self.counters.push((var.into(), enclosing.trips));
                     let inner = self.nest(&layers[..count], &mut born[..count]);
-                    self.trips.pop();
-                    body.push(repeat(var, enclosing.trips, inner));
+                    self.counters.pop();
+                    body.push(repeat(var, (enclosing.trips as i64).into(), inner));
                     count
                 }
             };
             (layers, born) = (&layers[count..], &mut born[count..]);
         }
         body
+    }
+
+    /// The value of an index, here in the nest.
+    pub fn at(&self, index: &Index) -> Expr {
+        let terms = self.counters.iter().zip(&index.steps);
+        terms.fold(index.first.into(), |sum, ((counter, _), &step)| sum + counter.clone() * step)
+    }
+
+    /// Its least and greatest value.
+    pub fn range(&self, index: &Index) -> (i64, i64) {
+        let counts: Vec<_> = self.counters.iter().map(|counter| counter.1).collect();
+        let (least, most) = index.range(&counts).into_inner();
+        (least as i64, most as i64)
+    }
+
+    /// The value of a length that a run sets.
+    pub fn length(&self, length: &Index) -> Expr {
+        if self.range(length).0 < 0 { self.at(length).at_least(0) } else { self.at(length) }
     }
 
     /// The tensor that holds an array. A constant that is only read in packed form gets none.
@@ -83,11 +107,14 @@ impl Lowering<'_> {
         let array = &self.source.arrays[id];
         let storage = match (&array.role, self.residents[id]) {
             (&array::Role::Input { below }, _) => {
-                Storage::Symbol(Role::Input { below, within: None })
+                let host = self.source.overlays.iter().find(|overlay| overlay.input == id);
+                let within = host.map(|overlay| self.source.arrays[overlay.output].name.clone());
+                Storage::Symbol(Role::Input { below, within })
             }
             (array::Role::Output, _) => {
                 Storage::Symbol(Role::Output { keeps_zeros: self.exposure.zeroed.contains(id) })
             }
+            (array::Role::State, _) => Storage::Symbol(Role::State),
             (array::Role::Constant(data), _) => Storage::Symbol(Role::Constant(data.clone())),
             _ if self.exposure.zeroed.contains(id) => Storage::Symbol(Role::Zeroed),
             (_, None) => Storage::Buffer { memory: Memory::Dram, address: None },
@@ -114,23 +141,38 @@ impl Lowering<'_> {
     }
 }
 
-pub fn repeat(var: Var, trips: u64, body: Vec<Stmt>) -> Stmt {
-    Stmt::For(Loop { var, start: 0.into(), end: (trips as i64).into(), step: 1, body })
+pub fn repeat(var: Var, trips: Expr, body: Vec<Stmt>) -> Stmt {
+    Stmt::For(Loop { var, start: 0.into(), end: trips, step: 1, body })
 }
 
-fn describe(layer: &Layer) -> program::Layer {
+fn describe(layer: &Layer, source: &array::Program) -> program::Layer {
+    let Cluster { statements, loops, .. } = &layer.cluster;
     let mut sources: Vec<String> = Vec::new();
-    let mut macs = 0u64;
-    for statement in &layer.cluster.statements {
-        macs = macs.saturating_add(workload::macs(statement, &layer.cluster.loops));
+    for statement in statements {
         if !sources.iter().any(|source| **source == *statement.origin.name) {
             sources.push(statement.origin.name.to_string());
         }
     }
-    program::Layer {
-        name: layer.name.clone(),
-        sources,
-        macs: macs.into(),
-        kind: program::LayerKind::Other,
-    }
+    let macs = statements.iter().flat_map(|statement| workload::macs(statement, loops, source));
+    let macs = macs.map(|(_, macs)| macs).sum();
+    program::Layer { name: layer.name.clone(), sources, macs, kind: kind(statements) }
+}
+
+/// That of the statement which is likely to cost most.
+fn kind(statements: &[Statement]) -> LayerKind {
+    use LayerKind::{
+        Attention, Convolution, Copy, Elementwise, Indexing, Pool, Product, Reduction,
+    };
+    let own = |statement: &Statement| match &statement.op {
+        Op::Attention(_) | Op::Matmul(array::Product { macs: Some(_), .. }) => Attention,
+        Op::Conv { .. } => Convolution,
+        Op::Matmul(_) => Product,
+        Op::Pool { .. } => Pool,
+        Op::Reduce { .. } | Op::Scan { .. } => Reduction,
+        Op::Gather { .. } | Op::Scatter { .. } => Indexing,
+        Op::Map(array::Expr::Apply(..)) | Op::Iota => Elementwise,
+        Op::Map(_) => Copy,
+    };
+    let kinds = [Attention, Convolution, Product, Pool, Reduction, Indexing, Elementwise];
+    kinds.into_iter().find(|&kind| statements.iter().any(|it| own(it) == kind)).unwrap_or(Copy)
 }

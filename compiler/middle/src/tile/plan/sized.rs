@@ -42,6 +42,7 @@ impl<'a> SizedPlan<'a> {
         lens
     }
 
+    /// The most that it makes.
     pub fn trips(&self, id: LoopId) -> u64 {
         let (extent, tile) = self.cut(id);
         extent.div_ceil(tile)
@@ -63,7 +64,8 @@ impl<'a> SizedPlan<'a> {
         match *self.plan.spans.get(span) {
             Span::Loop(id) => {
                 let (extent, tile) = self.cut(id);
-                gcd(extent, tile).is_multiple_of(multiple as u64)
+                let common = if self.axis(id).length.is_some() { 1 } else { gcd(extent, tile) };
+                common.is_multiple_of(multiple as u64)
             }
             _ => {
                 self.plan.spans.constant(span).is_some_and(|(lo, hi)| (hi + 1 - lo) % multiple == 0)

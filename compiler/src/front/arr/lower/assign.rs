@@ -34,7 +34,7 @@ impl Lowering<'_> {
             error.labels.extend(self.find(name).map(|found| (found.span, "defined here".into())));
             let help = match self.in_function() {
                 true => "a function assigns only its own `var` arrays",
-                false => "only `output` and `var` arrays can",
+                false => "only `output`, `state` and `var` arrays can",
             };
             return Err(error.help(help).into());
         };

@@ -3,7 +3,7 @@
 use tensim_diag::Span;
 use tensim_isa::Round;
 
-use super::builtins::{self, Call};
+use super::builtins::{self, Call, Takes};
 use super::item::{Item, Label, Operand};
 use super::scope::{Frame, Meaning};
 use super::{Failure, Lowering, Result, error, fail};
@@ -34,7 +34,7 @@ impl<'a> Lowering<'a> {
             let unknown = error(name.span, format!("unknown function `{}`", name.text));
             return Err(unknown.suggest(name.text, known).into());
         };
-        if !builtin.is_element_wise {
+        if builtin.takes != Takes::Each {
             self.outside_region(span, &format!("`{}`", name.text))?;
         }
         let mut arguments = vec![];

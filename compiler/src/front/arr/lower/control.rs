@@ -86,10 +86,11 @@ impl<'a> Lowering<'a> {
         span: Span,
     ) -> Result<()> {
         let run = self.run(range, None)?;
-        let Some(start) = range.start.filter(|_| run.len > 0) else { return Ok(()) };
+        let trips = run.count(range.span)?;
+        let Some(start) = range.start.filter(|_| trips > 0) else { return Ok(()) };
         let start = self.operand(start)?.value()?;
         let refuse = |cause| refusal(cause, range.span, &[]);
-        let trip = self.builder.begin_loop(run.len).map_err(refuse)?;
+        let trip = self.builder.begin_loop(trips).map_err(refuse)?;
         let variable = self.builder.binary(BinaryOp::Mul, trip, run.step.into());
         let variable =
             variable.and_then(|offset| self.builder.binary(BinaryOp::Add, start, offset));

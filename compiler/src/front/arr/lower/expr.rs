@@ -174,7 +174,10 @@ impl Lowering<'_> {
         let base = if name.text == "dtype" { self.operand(base)? } else { self.whole(base)? };
         let (span, value) = (base.span, base.value()?);
         let result = match name.text {
-            "shape" => Ok(Item::list(value.shape().iter().map(|&len| len as i64))),
+            "shape" => {
+                let lens = (0..value.rank()).map(|axis| self.builder.length(&value, axis));
+                lens.collect::<std::result::Result<_, _>>().map(Item::List)
+            }
             "ndim" => Ok((value.rank() as i64).into()),
             "dtype" => self.builder.settle(value).map(|(dtype, _)| Item::Type(dtype)),
             "T" => {

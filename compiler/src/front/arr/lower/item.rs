@@ -109,7 +109,10 @@ impl Operand {
     }
 
     pub fn index(self) -> Result<Index> {
-        self.single("a whole number, plus whole multiples of loop variables", Value::index)
+        self.single(
+            "a whole number, plus whole multiples of loop variables and arguments",
+            Value::index,
+        )
     }
 
     pub fn integer(self) -> Result<i64> {
@@ -152,7 +155,7 @@ impl Operand {
             match value.number() {
                 Some(Number::Float(_)) => error.help("`//` divides and rounds down"),
                 None if value.index().is_some() => {
-                    error.help("shapes and `@` offsets must be the same on every trip of a loop")
+                    error.help("shapes and `@` offsets must be the same on every trip of a loop, and in every run")
                 }
                 _ => error,
             }

@@ -4,6 +4,7 @@
 //! an expression that is half evaluated. A statement that fails leaves its name [`Meaning::Broken`],
 //! and later uses of that name fail without a word.
 
+mod argument;
 mod assign;
 mod builtins;
 mod call;
@@ -116,9 +117,10 @@ fn functions<'a>(
 
 fn unused_defines(program: &[Stmt<'_>], defines: &[(String, String)]) -> Vec<Diagnostic> {
     let params = program.iter().flat_map(|statement| match &statement.kind {
-        StmtKind::Params(params) => &params[..],
-        _ => &[],
+        StmtKind::Params(params) => params.iter().map(|(name, _)| name.text).collect(),
+        StmtKind::Args(names, _) => names.iter().map(|name| name.text).collect(),
+        _ => vec![],
     });
-    let params: Vec<&str> = params.map(|(name, _)| name.text).collect();
+    let params: Vec<&str> = params.collect();
     crate::front::unused_defines(&params, defines)
 }

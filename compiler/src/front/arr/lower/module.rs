@@ -73,7 +73,7 @@ impl<'a> Lowering<'a> {
             return fail(range.span, "a module's range must be known at compile time");
         };
         let errors = self.errors.len();
-        for copy in 0..run.len {
+        for copy in 0..run.count(range.span)? {
             let number = start + copy as i64 * run.step;
             self.define(*variable, Ok(Meaning::Fixed(Item::from(number))))?;
             self.module_body(&format!("{}.{number}", name.text), body, span)?;

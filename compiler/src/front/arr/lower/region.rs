@@ -5,15 +5,37 @@ use tensim_diag::Span;
 use super::item::refusal;
 use super::scope::Meaning;
 use super::{Lowering, Result, error, fail};
-use crate::array::{Index, Value};
+use crate::array::{BuildError, Builder, Index, Value};
 use crate::front::arr::ast::{ExprId, ExprKind, Range, Subscript};
 
-/// `len` indices, `step` apart from `start`.
+/// `len` indices, `step` apart from `start`. Only the arguments can change `len`, and `step` is
+/// then 1.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Run {
     pub start: Index,
-    pub len: u64,
+    pub len: Index,
     pub step: i64,
+}
+
+impl Run {
+    /// How many indices it has, for what needs the same number in every run.
+    pub fn count(&self, span: Span) -> Result<u64> {
+        let unknown = || error(span, "the length of this range must be known at compile time");
+        Ok(self.len.fixed().ok_or_else(unknown)? as u64)
+    }
+
+    /// Those elements of a value, along `axis`.
+    pub fn cut(
+        &self,
+        builder: &mut Builder,
+        value: Value,
+        axis: usize,
+    ) -> std::result::Result<Value, BuildError> {
+        match self.len.fixed() {
+            Some(len) => builder.slice(value, axis, &self.start, len as u64, self.step),
+            None => builder.range(value, axis, &self.start, &self.len),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -42,18 +64,19 @@ impl Region {
 impl Lowering<'_> {
     /// An index that must not be an array. Along an axis of known `size`, a fixed negative one
     /// counts from the end.
-    pub(super) fn position(&mut self, expr: ExprId, size: Option<u64>) -> Result<Index> {
+    pub(super) fn position(&mut self, expr: ExprId, size: Option<&Index>) -> Result<Index> {
         Ok(wrapped(self.operand(expr)?.index()?, size))
     }
 
     /// A range along an axis of known `size` may leave out its ends.
-    pub(super) fn run(&mut self, range: &Range, size: Option<u64>) -> Result<Run> {
-        let mut bound = |expr: Option<ExprId>, default: Option<u64>| match (expr, default) {
+    pub(super) fn run(&mut self, range: &Range, size: Option<&Index>) -> Result<Run> {
+        let mut bound = |expr: Option<ExprId>, default: Option<Index>| match (expr, default) {
             (Some(expr), _) => self.position(expr, size),
-            (None, Some(default)) => Ok(Index::from(default as i64)),
+            (None, Some(default)) => Ok(default),
             (None, None) => fail(range.span, "this range needs both its ends"),
         };
-        let (start, end) = (bound(range.start, size.and(Some(0)))?, bound(range.end, size)?);
+        let start = bound(range.start, size.and(Some(0.into())))?;
+        let end = bound(range.end, size.cloned())?;
         let step = range.step.map_or(Ok(1), |step| self.operand(step)?.integer())?;
         if step < 1 {
             let message = format!("a step must be at least 1, not {step}");
@@ -62,11 +85,19 @@ impl Lowering<'_> {
         let Some(extent) = end.plus(&start, -1) else {
             return fail(range.span, "this range is too long");
         };
-        let Some(extent) = extent.fixed() else {
-            let error = error(range.span, "the length of this range depends on a loop variable");
-            return Err(error.help("shapes must be the same on every trip of a loop").into());
+        let len = match extent.fixed() {
+            Some(extent) => ((extent.max(0) as u64).div_ceil(step as u64) as i64).into(),
+            None if self.builder.varies_in_loops(&extent) => {
+                let error =
+                    error(range.span, "the length of this range depends on a loop variable");
+                return Err(error.help("shapes must be the same on every trip of a loop").into());
+            }
+            None if step > 1 => {
+                return fail(range.span, "a range whose length an argument sets takes no step");
+            }
+            None => extent,
         };
-        Ok(Run { start, len: (extent.max(0) as u64).div_ceil(step as u64), step })
+        Ok(Run { start, len, step })
     }
 
     pub(super) fn region(&mut self, subscripts: &[Subscript], span: Span) -> Result<Region> {
@@ -78,7 +109,7 @@ impl Lowering<'_> {
         }
         let runs = subscripts.iter().map(|subscript| match subscript {
             Subscript::One(index) => {
-                Ok(Run { start: self.position(*index, None)?, len: 1, step: 1 })
+                Ok(Run { start: self.position(*index, None)?, len: 1.into(), step: 1 })
             }
             Subscript::Range(range) => self.run(range, None),
         });
@@ -103,7 +134,7 @@ impl Lowering<'_> {
             }
             let start =
                 Index { first: run.start.first.saturating_add(offset), ..run.start.clone() };
-            let cut = self.builder.slice(value, axis, &start, run.len, run.step);
+            let cut = Run { start, ..run.clone() }.cut(&mut self.builder, value, axis);
             value = cut.map_err(|cause| refusal(cause, span, &labels))?;
         }
         Ok(value)
@@ -119,9 +150,11 @@ impl Lowering<'_> {
     }
 }
 
-pub fn wrapped(index: Index, size: Option<u64>) -> Index {
-    match (index.fixed(), size.map(|size| size as i64)) {
-        (Some(first), Some(size)) if (-size..0).contains(&first) => Index::from(first + size),
+pub fn wrapped(index: Index, size: Option<&Index>) -> Index {
+    match (index.fixed(), size) {
+        (Some(first @ ..0), Some(size)) if size.fixed().is_none_or(|size| -size <= first) => {
+            size.clone().plus(&index, 1).unwrap_or(index)
+        }
         _ => index,
     }
 }

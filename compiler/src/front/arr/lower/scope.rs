@@ -28,7 +28,7 @@ pub struct Binding {
 
 #[derive(Clone)]
 pub enum Meaning {
-    /// An output or a `var`.
+    /// An output, a state or a `var`.
     Variable(Item),
     Fixed(Item),
     /// A value computed under a region, which has only that region's elements.

@@ -41,15 +41,14 @@ impl<'a> Lowering<'a> {
         let Stmt { kind, span } = statement;
         self.frame().subject = None;
         match kind {
-            StmtKind::Declare(Declaration { class: Class::Input | Class::Output, .. })
-                if self.depth > self.branches =>
-            {
-                fail(
-                    *span,
-                    "this must be declared outside every block, or under `if` or `module` alone",
-                )
-            }
-            StmtKind::Params(_) | StmtKind::Function(_) if self.depth > 0 => {
+            StmtKind::Declare(Declaration {
+                class: Class::Input | Class::Output | Class::State,
+                ..
+            }) if self.depth > self.branches => fail(
+                *span,
+                "this must be declared outside every block, or under `if` or `module` alone",
+            ),
+            StmtKind::Params(_) | StmtKind::Args(..) | StmtKind::Function(_) if self.depth > 0 => {
                 fail(*span, "this must be declared outside every block")
             }
             // The others have been replaced by their files.
@@ -57,6 +56,10 @@ impl<'a> Lowering<'a> {
             StmtKind::Function(_) => Ok(()),
             StmtKind::Params(params) => all(params.iter().map(|&(name, default)| {
                 let meaning = self.param(name, default).map(Meaning::Fixed);
+                self.define(name, meaning)
+            })),
+            StmtKind::Args(names, range) => all(names.iter().map(|&name| {
+                let meaning = self.run_argument(name, range).map(Meaning::Fixed);
                 self.define(name, meaning)
             })),
             StmtKind::Declare(array) => all(array.names.iter().map(|&name| {
@@ -150,6 +153,11 @@ impl<'a> Lowering<'a> {
             }
             (Class::Input | Class::Learned, None) => Role::Input { below: None },
             (Class::Output, _) => Role::Output,
+            (Class::State, None) => Role::State,
+            (Class::State, Some(_)) => {
+                let given = error(name.span, "a state cannot be given a value");
+                return Err(given.help("it starts from `--in`, or else at zero").into());
+            }
             (Class::Var, _) => Role::Temporary,
         };
         let declared = self.builder.declare(&id, dtype, &shape, role).map_err(refuse)?;

@@ -25,7 +25,7 @@ impl Lowering<'_> {
         span: Span,
     ) -> Result<Item> {
         if let (Item::List(values), [Subscript::One(index)]) = (&base.item, subscripts) {
-            let index = self.position(*index, Some(values.len() as u64))?.fixed();
+            let index = self.position(*index, Some(&(values.len() as i64).into()))?.fixed();
             return match index.and_then(|index| values.get(usize::try_from(index).ok()?)) {
                 Some(value) => Ok(value.clone().into()),
                 None => fail(span, format!("this is not a fixed index within {}", base.item)),
@@ -51,11 +51,10 @@ impl Lowering<'_> {
         }
         // From the last, so that the axes still to do keep their numbers.
         for (axis, subscript) in subscripts.iter().enumerate().rev() {
-            let size = Some(view.shape()[axis]);
+            let size = Some(&view.extent(axis));
             let (result, place) = match subscript {
                 Subscript::Range(range) => {
-                    let run = self.run(range, size)?;
-                    let cut = self.builder.slice(view, axis, &run.start, run.len, run.step);
+                    let cut = self.run(range, size)?.cut(&mut self.builder, view, axis);
                     (cut, (range.span, String::new()))
                 }
                 Subscript::One(index) => {

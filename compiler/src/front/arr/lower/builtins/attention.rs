@@ -25,8 +25,12 @@ pub fn attend(call: &mut Call<'_>) -> Built {
         }
     };
     let is_causal = call.optional("causal", Operand::truth)?.unwrap_or(false);
-    if is_causal && queries > keys {
-        let sizes = format!("has {queries} queries and {keys} keys");
+    let spare = k.extent(k.rank() - 2).plus(&q.extent(q.rank() - 2), -1);
+    if is_causal && spare.is_none_or(|spare| call.builder.least(&spare) < 0) {
+        let sizes = match q.lengths().is_empty() && k.lengths().is_empty() {
+            true => format!("has {queries} queries and {keys} keys"),
+            false => "some runs would have more queries than keys".into(),
+        };
         return refuse(format!("causal attention needs a key for each query, but {sizes}"));
     }
     let window = call.optional("window", Operand::integer)?;

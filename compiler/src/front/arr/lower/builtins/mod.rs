@@ -18,7 +18,7 @@ use crate::front::arr::ast::Argument;
 pub struct Builtin {
     names: &'static [&'static str],
     pub parameters: &'static [&'static str],
-    pub is_element_wise: bool,
+    pub takes: Takes,
     build: fn(&mut Call<'_>) -> Built<Item>,
 }
 
@@ -27,47 +27,55 @@ macro_rules! builtins {
         &[$(Builtin {
             names: &[$($name),+],
             parameters: &[$(stringify!($parameter)),*],
-            is_element_wise: $kind,
+            takes: Takes::$kind,
             build: |call| $build(call).map(Item::from),
         }),*]
     };
 }
 
-const EACH: bool = true;
-const WHOLE: bool = false;
+/// What a function works on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Takes {
+    /// Each element alone, so it may stand under a region.
+    Each,
+    /// Whole arrays, whose lengths a run may set.
+    Whole,
+    /// Whole arrays of fixed shape.
+    Fixed,
+}
 
 const BUILTINS: &[Builtin] = builtins! {
-    "abs" | "floor" | "ceil" | "round" | "sqrt" | "exp" | "log" (x) EACH each::unary,
-    "tanh" | "erf" | "sin" | "cos" | "atan" (x) EACH each::unary,
-    "rsqrt" (x) EACH each::rsqrt,
-    "max" | "min" | "pow" (a, b) EACH each::binary,
-    "where" (condition, a, b) EACH each::select,
-    "convert" (x, dtype, round, saturate, scale, bias, axis) EACH each::convert,
-    "bitcast" (x, dtype) EACH each::bitcast,
-    "quantize" (x, dtype, scale, zero, axis) EACH each::quantize,
-    "dequantize" (x, scale, zero, axis) EACH each::dequantize,
-    "_widen" (x) EACH each::widen,
-    "sum" | "prod" | "mean" (x, axis, keepdims, acc) WHOLE sums::reduce,
-    "max" | "min" (x, axis, keepdims) WHOLE sums::reduce,
-    "cumsum" (x, axis, acc) WHOLE sums::cumsum,
-    "argmax" | "argmin" (x, axis, keepdims, dtype) WHOLE search::extreme,
-    "topk" (x, k, axis, largest, dtype) WHOLE search::top,
-    "matmul" (a, b, acc, init, fused) WHOLE sums::matmul,
-    "conv" (x, w, stride, pad, dilation, groups, acc, init, fused) WHOLE sums::conv,
-    "attention" (q, k, v, mask, scale, causal, window, softcap) WHOLE attention::attend,
-    "maxpool" | "avgpool" (x, size, stride, pad, dilation) WHOLE sums::pool,
-    "transpose" (x, axes, other) WHOLE shapes::transpose,
-    "reshape" (x, shape) WHOLE shapes::reshape,
-    "broadcast_to" (x, shape) WHOLE shapes::broadcast,
-    "flip" (x, axis) WHOLE shapes::flip,
-    "concat" (arrays, axis) WHOLE shapes::concat,
-    "stack" (arrays, axis) WHOLE shapes::stack,
-    "tril" | "triu" (x, k) WHOLE shapes::triangle,
-    "pad" (x, before, after, value) WHOLE shapes::pad,
-    "gather" (table, indices, axis) WHOLE shapes::gather,
-    "zeros" (shape, dtype) WHOLE shapes::zeros,
-    "uniform_loads" (tokens, experts, chosen, seed) EACH routing::uniform_loads,
-    "arange" (n, dtype) WHOLE shapes::arange,
+    "abs" | "floor" | "ceil" | "round" | "sqrt" | "exp" | "log" (x) Each each::unary,
+    "tanh" | "erf" | "sin" | "cos" | "atan" (x) Each each::unary,
+    "rsqrt" (x) Each each::rsqrt,
+    "max" | "min" | "pow" (a, b) Each each::binary,
+    "where" (condition, a, b) Each each::select,
+    "convert" (x, dtype, round, saturate, scale, bias, axis) Each each::convert,
+    "bitcast" (x, dtype) Each each::bitcast,
+    "quantize" (x, dtype, scale, zero, axis) Each each::quantize,
+    "dequantize" (x, scale, zero, axis) Each each::dequantize,
+    "_widen" (x) Each each::widen,
+    "sum" | "prod" | "mean" (x, axis, keepdims, acc) Whole sums::reduce,
+    "max" | "min" (x, axis, keepdims) Whole sums::reduce,
+    "cumsum" (x, axis, acc) Whole sums::cumsum,
+    "argmax" | "argmin" (x, axis, keepdims, dtype) Whole search::extreme,
+    "topk" (x, k, axis, largest, dtype) Fixed search::top,
+    "matmul" (a, b, acc, init, fused) Whole sums::matmul,
+    "conv" (x, w, stride, pad, dilation, groups, acc, init, fused) Fixed sums::conv,
+    "attention" (q, k, v, mask, scale, causal, window, softcap) Whole attention::attend,
+    "maxpool" | "avgpool" (x, size, stride, pad, dilation) Fixed sums::pool,
+    "transpose" (x, axes, other) Whole shapes::transpose,
+    "reshape" (x, shape) Whole shapes::reshape,
+    "broadcast_to" (x, shape) Fixed shapes::broadcast,
+    "flip" (x, axis) Fixed shapes::flip,
+    "concat" (arrays, axis) Fixed shapes::concat,
+    "stack" (arrays, axis) Fixed shapes::stack,
+    "tril" | "triu" (x, k) Fixed shapes::triangle,
+    "pad" (x, before, after, value) Fixed shapes::pad,
+    "gather" (table, indices, axis) Whole shapes::gather,
+    "zeros" (shape, dtype) Fixed shapes::zeros,
+    "uniform_loads" (tokens, experts, chosen, seed) Each routing::uniform_loads,
+    "arange" (n, dtype) Fixed shapes::arange,
 };
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
@@ -91,6 +99,11 @@ impl Builtin {
             argument.item.values().iter().any(|value| value.number().is_none())
         };
         let labels: Vec<_> = given.filter(is_array).map(Operand::label).collect();
+        let mut values = call.arguments.iter().flat_map(|it| &it.1).flat_map(|it| it.item.values());
+        if self.takes == Takes::Fixed && values.any(|value| !value.lengths().is_empty()) {
+            let rule = format!("`{}` does not take an array whose length a run sets", call.name);
+            return Err(refusal(BuildError::Shape(rule), call.span, &labels));
+        }
         (self.build)(&mut call).map_err(|fault| match fault {
             Fault::Argument(failure) => failure,
             Fault::Refused(cause) => refusal(cause, call.span, &labels),

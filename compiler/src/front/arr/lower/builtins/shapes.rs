@@ -23,7 +23,16 @@ pub fn transpose(call: &mut Call<'_>) -> Built {
 }
 
 pub fn reshape(call: &mut Call<'_>) -> Built {
-    let (x, shape) = (call.value("x")?, call.required("shape", Operand::integers)?);
+    let (x, mut shape) = (call.value("x")?, call.required("shape", Ok)?);
+    // A length that a run sets is given as itself or as -1. The builder knows it by its capacity.
+    let mut given = vec![];
+    shape.item = shape.item.try_map(|len| {
+        let axis = x.lengths().iter().find(|(_, own)| len.index().as_ref() == Some(own));
+        given.push(axis.map(|(_, own)| own.clone()));
+        Ok(axis.map_or(len, |(axis, _)| (x.shape()[axis] as i64).into()))
+    })?;
+    let lens = shape.integers()?;
+    let shape = &lens;
     let unknown: Vec<_> = shape.iter().filter(|len| **len < 0).collect();
     if !matches!(unknown[..], [] | [-1]) {
         return refuse("one length may be -1, and no other negative");
@@ -31,7 +40,13 @@ pub fn reshape(call: &mut Call<'_>) -> Built {
     let known = shape.iter().fold(1, |known, len| len.unsigned_abs().saturating_mul(known));
     let rest = x.elements().checked_div(known).unwrap_or(0);
     let shape: Vec<u64> = shape.iter().map(|&len| len.try_into().unwrap_or(rest)).collect();
-    Ok(call.builder.reshape(x, &shape)?)
+    let result = call.builder.reshape(x, &shape)?;
+    let is_named =
+        |axis: usize| lens[axis] == -1 || result.lengths().of(axis) == given[axis].as_ref();
+    if !(0..lens.len()).all(is_named) {
+        return refuse("an axis whose length a run sets must keep that length: give it as -1");
+    }
+    Ok(result)
 }
 
 pub fn broadcast(call: &mut Call<'_>) -> Built {

@@ -28,11 +28,11 @@ impl Call<'_> {
     }
 
     /// Divides sums of `count` terms.
-    fn average(&mut self, sums: Value, count: f64) -> Built {
+    fn average(&mut self, sums: Value, count: Value) -> Built {
         if !sums.dtype().is_some_and(DType::is_float) {
             return refuse(format!("`{}` takes floats", self.name));
         }
-        Ok(self.builder.binary(BinaryOp::Div, sums, count.into())?)
+        Ok(self.builder.binary(BinaryOp::Div, sums, count)?)
     }
 }
 
@@ -41,7 +41,11 @@ pub fn reduce(call: &mut Call<'_>) -> Built {
     let axes = call.axes("axis", &x)?;
     let keepdims = call.optional("keepdims", Operand::truth)?.unwrap_or(false);
     let acc = call.optional("acc", Operand::dtype)?;
-    let count = axes.iter().map(|&axis| x.shape()[axis] as f64).product();
+    let mut count = Value::from(1.0);
+    for &axis in &axes {
+        let len = call.builder.length(&x, axis)?;
+        count = call.builder.binary(BinaryOp::Mul, count, len)?;
+    }
     let op = ReduceOp::from_name(call.name);
     let result = call.builder.reduce(op.unwrap_or(ReduceOp::Sum), x, &axes, keepdims, acc)?;
     if op.is_some() { Ok(result) } else { call.average(result, count) }
@@ -66,7 +70,7 @@ pub fn pool(call: &mut Call<'_>) -> Built {
         return Ok(call.builder.pool(ReduceOp::Max, x, window, None, None)?);
     }
     let sums = call.builder.pool(ReduceOp::Sum, x, window, None, None)?;
-    call.average(sums, size[0] as f64 * size[1] as f64)
+    call.average(sums, (size[0] as f64 * size[1] as f64).into())
 }
 
 pub fn cumsum(call: &mut Call<'_>) -> Built {
