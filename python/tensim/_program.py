@@ -188,7 +188,7 @@ def compile(
         machine: A `Machine`, a preset's name or a machine file.
         name: The file that a text stands for, whose extension gives its language. The default is
             `source.arr`.
-        defines: Values for `param`s, `.equ`s, a model's symbolic dimensions, or C's macros.
+        defines: Values for `param`s, `.equ`s, a model's dimensions or inputs, or C's macros.
         include_dirs: Folders of C headers.
         inputs: Where a model or C finds the sizes that `defines` does not give, and a model the
             values that replace its initialisers.

@@ -48,7 +48,7 @@ impl MachineFlags {
 
 #[derive(Args, Clone, Debug)]
 pub struct ImportFlags {
-    /// Set a `param`, an `.equ`, a model's symbolic dimension, or a macro or a size in C
+    /// Set a `param`, an `.equ`, a model's dimension or input, or a macro or a size in C
     #[arg(short = 'D', value_name = "NAME=VALUE")]
     defines: Vec<String>,
     /// Search a folder for C's headers

@@ -18,7 +18,7 @@ const PREFIX: &str = "input ";
 pub(crate) struct BuiltIn(BTreeMap<String, Binding>);
 
 pub(crate) enum Binding {
-    /// It decides shapes.
+    /// It decides shapes, or `-D` sets it.
     Bound(Tensor),
     /// A model's initialiser, or what has replaced it.
     Default(Tensor),
@@ -87,9 +87,10 @@ impl BuiltIn {
         for (name, value) in &self.0 {
             for offer in offers.all(name) {
                 let (fact, help) = match value {
-                    Binding::Bound(own) if offer.read(own.dtype())? != *own => {
-                        ("decides shapes", "import the model again with the new value")
-                    }
+                    Binding::Bound(own) if offer.read(own.dtype())? != *own => (
+                        "decides shapes or is set by `-D`",
+                        "import the model again with the new value",
+                    ),
                     Binding::Default(own) if offer.read(own.dtype())? != *own => (
                         "replaces an initialiser",
                         "give one value for it, when the model is imported",
