@@ -33,7 +33,9 @@ TEXTS = [
 
 def reference(folder: Path, prompts: list[list[int]], count: int) -> tuple[list[list[int]], Any]:
     """The new tokens, and the logits from which each was chosen. No cache is used."""
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    # The grouped kernel for experts takes only some sizes.
+    options = {"dtype": torch.float32, "experts_implementation": "eager"}
+    model = AutoModelForCausalLM.from_pretrained(folder, **options)
     ids, logits = torch.tensor(prompts), []
     with torch.no_grad():
         for _ in range(count):

@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -16,9 +17,10 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def call(tensim: Path, *arguments: str | Path) -> str:
-    return subprocess.run(
-        [tensim, *arguments], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    done = subprocess.run([tensim, *arguments], capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"`{' '.join(map(str, done.args))}` failed:\n{done.stderr}")
+    return done.stdout
 
 
 def generate(tensim: Path, model: Path, prompts: list[list[int]], count: int) -> list[list[int]]:

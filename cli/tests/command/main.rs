@@ -10,6 +10,7 @@ mod import;
 mod inspect;
 #[cfg(target_os = "linux")]
 mod limits;
+mod llm;
 mod machines;
 #[cfg(unix)]
 mod manual;

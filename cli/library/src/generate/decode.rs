@@ -154,7 +154,7 @@ impl<'a> Decoder<'a> {
         if let Some(tokens) = tokens {
             let shape = [batch, tokens.len() as u64 / batch];
             let bytes = tokens.into_iter().flat_map(u32::to_le_bytes).collect();
-            inputs = inputs.tensor("input_ids", Tensor::from_bytes(DType::U32, &shape, bytes)?);
+            inputs = inputs.tensor("input_ids", Tensor::from_bytes(DType::I32, &shape, bytes)?);
         }
         let run = session.run(&inputs, &options)?;
         for warning in run.warnings {
