@@ -8,12 +8,14 @@ use tensim_diag::{Diagnostic, Sources};
 use tensim_isa::Machine;
 
 use crate::array::{self, normalise::normalise, prune::prune, zeros::spell_zeros};
+use crate::array::{expand_attention, forward::forward_copies, inplace::lay_in_place};
 use crate::fusion::{Fused, Fusion, Judge};
 use crate::tile::{self, Tiled, Tiler};
 use crate::{Compiled, Options, Pass, back, tensor};
 
 /// The name of every stage, in order.
-pub const STAGES: [&str; 16] = [
+pub const STAGES: [&str; 17] = [
+    "inplace",
     "attention",
     "zeros",
     "normalise",
@@ -76,8 +78,11 @@ impl Job<'_> {
         let Self { sources, machine, options } = self;
         let tiler = &mut Tiler::new(machine, options);
 
-        let it =
-            self.stage("attention", || array::expand_attention(source.clone(), &mut |_, _| true))?;
+        let it = self.pass("inplace", &[Pass::Inplace], source.clone(), lay_in_place)?;
+        // An attention that is written out leaves statements for all the passes that follow.
+        let it = self.stage("attention", || {
+            expand_attention(forward_copies(it), &mut |program, it| !tiler.has_kernel(program, it))
+        })?;
         let it = self.stage("zeros", || Ok(spell_zeros(it)))?;
         // Windows are tightened first, so that pruning sees which rows they read.
         let it = self.stage("normalise", || normalise(it))?;

@@ -10,6 +10,8 @@ use crate::tile::Schedule;
 tensim_isa::keywords! {
     /// An optimisation that can be turned off. None changes a program's results.
     pub enum Pass {
+        /// Lays an output over the input that it extends or updates.
+        Inplace = "inplace",
         /// Chooses how arrays lie in DRAM.
         Layout = "layout",
         /// Pads, transposes or folds a product to suit the matrix unit.

@@ -317,6 +317,11 @@ impl Op {
         if let Self::Attention(attention) = self { Some(attention) } else { None }
     }
 
+    /// Whether it is an attention, or a product of one that has been written out.
+    pub fn is_attention_or_part(&self) -> bool {
+        matches!(self, Self::Attention(_) | Self::Matmul(Product { macs: Some(_), .. }))
+    }
+
     /// Where a sum starts.
     pub fn init(&self) -> Option<&View> {
         match self {

@@ -132,6 +132,11 @@ impl View {
         Index { first: self.offset, steps: self.moves.clone() }
     }
 
+    /// The length of a dimension, or less than 0 where it is empty.
+    pub fn extent(&self, dim: usize) -> Index {
+        self.lengths.of(dim).cloned().unwrap_or((self.shape[dim] as i64).into())
+    }
+
     /// The length of a dimension, in a program with these arguments.
     pub(super) fn length(&self, dim: usize, arguments: &[Argument]) -> Formula {
         let Some(length) = self.lengths.of(dim) else { return self.shape[dim].into() };

@@ -8,6 +8,7 @@ use super::{Array, ArrayId, Expr, Func, Item, Op, Program, Role, Statement};
 
 pub fn spell_zeros(mut program: Program) -> Program {
     let mut written = EntitySet::new();
+    written.extend(program.overlays.iter().map(|overlay| overlay.output));
     for item in &mut program.body {
         if let Item::Statement(Statement { op: Op::Map(expr), .. }) = item {
             spell(expr, &program.arrays, &written);

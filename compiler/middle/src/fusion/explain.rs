@@ -10,7 +10,8 @@ use crate::array::{ArrayId, Program, Role, Statement, list};
 /// What became of a cluster.
 pub struct Outcome<'a> {
     pub layer: &'a str,
-    pub structure: &'a super::LoopStructure,
+    /// An attention has none, and shares its layer with nothing.
+    pub structure: Option<&'a super::LoopStructure>,
     /// For each statement, where its result is stored, if it is.
     pub homes: Vec<Option<Memory>>,
 }
@@ -33,9 +34,9 @@ pub fn explain<'a>(
                 Some(Memory::Dram) => format!("is stored{}", why_stored(fusion, index, program)),
                 Some(_) => "stays whole on chip".into(),
             };
-            if members.len() > 1 {
+            if let Some(structure) = outcome.structure.filter(|_| members.len() > 1) {
                 let places = places(members.iter().map(|&at| &statements[at]), statement, sources);
-                let (layer, loops) = (outcome.layer, Tuple(&outcome.structure.0));
+                let (layer, loops) = (outcome.layer, Tuple(&structure.0));
                 text += &format!("; layer `{layer}` fuses {places} with loops {loops}");
             }
             let readers = fusion.asdg.readers[index].iter().filter(|at| !members.contains(at));

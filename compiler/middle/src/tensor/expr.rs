@@ -100,6 +100,18 @@ impl Expr {
         })
     }
 
+    /// The value, given each variable's. It must not divide by zero.
+    pub fn evaluate(&self, value: &dyn Fn(Var) -> i64) -> i64 {
+        self.terms.iter().fold(self.constant, |sum, (atom, factor)| {
+            let term = match atom {
+                Atom::Var(var) => value(*var),
+                Atom::Binary(op, x) => op.on_integers(x[0].evaluate(value), x[1].evaluate(value)),
+                Atom::Compare(op, x) => op.holds(x[0].evaluate(value), x[1].evaluate(value)).into(),
+            };
+            sum.wrapping_add(term.wrapping_mul(*factor))
+        })
+    }
+
     /// Visits every atom, at any depth.
     pub fn visit(&self, visit: &mut dyn FnMut(&Atom)) {
         for (atom, _) in &self.terms {

@@ -20,7 +20,7 @@ pub fn choose_layouts(mut tiled: Tiled, tiler: &mut Tiler) -> Tiled {
         let is_image =
             matches!(array.shape[..], [_, 2..=u64::MAX, rows, columns] if rows * columns > 1);
         let dram_bound = |&index: &usize| {
-            let estimate = layers[index].tiling.estimate;
+            let estimate = layers[index].kernel.estimate();
             estimate.busy.dram() > DRAM_BOUND * estimate.cycles
         };
         if array.role != Role::Temporary || !is_image || !users.iter().any(dram_bound) {

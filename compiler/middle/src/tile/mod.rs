@@ -5,6 +5,7 @@
 //! | `graph` | a `Graph` of a cluster | whole-array values, and each product's mapping |
 //! | `plan` | a `KernelPlan` of a graph | loops, buffers and instructions, for tiles of any size |
 //! | `search` | a `Tiling` | the mappings, loop order and tile sizes that are estimated to be best |
+//! | `attention` | a `Tiling` of an attention | a kernel of its own, in place of a graph and a plan |
 //! | `lower` | tensor IR of the tilings | indices and ragged edges written out |
 //!
 //! Each room uses only those above it. docs/tiler.md follows a matmul through them.
@@ -22,6 +23,7 @@ macro_rules! id {
     };
 }
 
+mod attention;
 mod graph;
 mod layout;
 mod lower;
@@ -42,7 +44,7 @@ pub use self::layout::choose_layouts;
 pub use self::lower::lower;
 pub use self::resident::keep_on_chip;
 pub use self::schedule::Schedule;
-use self::search::Tiling;
+use self::search::{Estimate, Tiling};
 pub use self::tiler::Tiler;
 use crate::array::ArrayId;
 use crate::fusion::{Cluster, Fused, Outcome};
@@ -65,7 +67,22 @@ pub struct Layer {
     room: Room,
     sites: PrimaryMap<SiteId, Site>,
     stored: Vec<bool>,
-    tiling: Arc<Tiling>,
+    kernel: Kernel,
+}
+
+#[derive(Clone, Debug)]
+enum Kernel {
+    Nest(Arc<Tiling>),
+    Attention(Arc<attention::Tiling>),
+}
+
+impl Kernel {
+    fn estimate(&self) -> Estimate {
+        match self {
+            Self::Nest(tiling) => tiling.estimate,
+            Self::Attention(tiling) => tiling.estimate,
+        }
+    }
 }
 
 /// The address in NBin of each array that lives there.
@@ -91,7 +108,8 @@ pub struct Setting<'a> {
 impl Tiled {
     pub fn verify(&self, machine: &Machine) -> Result<(), String> {
         self.layers.iter().try_for_each(|layer| {
-            let checked = layer.tiling.sized().verify(machine, &layer.room);
+            let Kernel::Nest(tiling) = &layer.kernel else { return Ok(()) };
+            let checked = tiling.sized().verify(machine, &layer.room);
             checked.map_err(|fault| format!("layer `{}`: {fault}", layer.name))
         })
     }
@@ -104,7 +122,12 @@ impl fmt::Display for Tiled {
             let array = |node: &Node| Some(layer.sites[node.site].view.as_ref()?.array);
             let name =
                 |node: &Node| array(node).map(|id| self.fused.program.arrays[id].name.clone());
-            layer.tiling.sized().print(f, &|node| name(node).unwrap_or_default())
+            match &layer.kernel {
+                Kernel::Nest(tiling) => {
+                    tiling.sized().print(f, &|node| name(node).unwrap_or_default())
+                }
+                Kernel::Attention(tiling) => write!(f, "{tiling}"),
+            }
         })
     }
 }
@@ -112,12 +135,12 @@ impl fmt::Display for Tiled {
 impl Layer {
     /// In cycles, over all the times that the layer runs.
     pub fn estimate(&self) -> f64 {
-        self.tiling.estimate.cycles * self.cluster.trips()
+        self.kernel.estimate().cycles * self.cluster.trips()
     }
 
     /// The estimate's score, over all the times that the layer runs.
     fn score(&self) -> f64 {
-        self.tiling.estimate.score() * self.cluster.trips()
+        self.kernel.estimate().score() * self.cluster.trips()
     }
 
     /// The arrays that it loads, stores, gathers from or scatters to.
@@ -130,7 +153,11 @@ impl Layer {
         let statements = self.cluster.statements.iter().zip(&self.stored);
         let homes =
             statements.map(|(each, &stored)| stored.then(|| home(each.dst.array))).collect();
-        Outcome { layer: &self.name, structure: &self.tiling.routed.graph.structure, homes }
+        let structure = match &self.kernel {
+            Kernel::Nest(tiling) => Some(&tiling.routed.graph.structure),
+            Kernel::Attention(_) => None,
+        };
+        Outcome { layer: &self.name, structure, homes }
     }
 }
 

@@ -10,17 +10,19 @@ use tensim_diag::{Diagnostic, FileId, Sources};
 use tensim_isa::yaml;
 
 use super::graph::{Axes, Axis, AxisId, Form, Mapping};
-use super::search::{Infeasible, Tiling};
-use super::{Layer, Tiled, Tiler};
+use super::search::Infeasible;
+use super::{Kernel, Layer, Tiled, Tiler};
 use crate::array::list;
 use crate::fusion::Obstacle;
 
-const FORMAT: u32 = 1;
+/// Format 2 is format 1 for a program with attention, whose layers have changed between them.
+const FORMAT: u32 = 2;
 
 /// The pins that a file gives.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     layers: BTreeMap<String, Pins>,
+    format: u32,
     file: FileId,
 }
 
@@ -75,18 +77,20 @@ impl Schedule {
     pub fn read(sources: &Sources, file: FileId) -> Result<Self, Diagnostic> {
         let Version { format } = yaml::read(sources, file)?;
         if let Some(format) = format.filter(|format| !(1..=FORMAT).contains(format)) {
-            let message = format!("this tensim reads schedules of format {FORMAT}, not {format}");
+            let message =
+                format!("this tensim reads schedules of formats 1 to {FORMAT}, not {format}");
             return Err(Diagnostic::error(message).at(yaml::locate(sources, file, &["format"])));
         }
         let Document { layers, .. } = yaml::read(sources, file)?;
-        Ok(Self { layers, file })
+        Ok(Self { layers, format: format.unwrap_or(FORMAT), file })
     }
 
     /// The text that pins all of `layers`. It is laid out here because serde has no flow style.
     pub fn write(layers: &[Layer]) -> String {
-        let mut text = format!("format: {FORMAT}\nlayers:\n");
-        for Layer { name, tiling, .. } in layers {
-            let Pins { units, order, .. } = Pins::of(tiling);
+        let format = if has_attention(layers) { FORMAT } else { 1 };
+        let mut text = format!("format: {format}\nlayers:\n");
+        for Layer { name, kernel, .. } in layers {
+            let Pins { units, order, .. } = Pins::of(kernel);
             let entry = yaml::write(&BTreeMap::from([(name, 0)]));
             text.extend(entry.trim_end_matches(" 0\n").lines().map(|line| format!("  {line}\n")));
             if !units.is_empty() {
@@ -95,8 +99,8 @@ impl Schedule {
             if !order.is_empty() {
                 text += &format!("    order: [{}]\n", order.join(", "));
             }
-            let sizes = list(tiles(tiling).map(|(axis, size)| format!("{}: {size}", axis.name)));
-            let extents = list(tiles(tiling).map(|(axis, _)| axis.extent.to_string()));
+            let sizes = list(tiles(kernel).iter().map(|(name, _, size)| format!("{name}: {size}")));
+            let extents = list(tiles(kernel).iter().map(|(_, extent, _)| extent));
             text += &match sizes.is_empty() {
                 true => "    tile: {}\n".into(),
                 false => format!("    tile: {{ {sizes} }}  # of {extents}\n"),
@@ -114,22 +118,32 @@ impl Schedule {
     ) -> Result<Tiled, Diagnostic> {
         let (layers, program, residents) =
             (&mut tiled.layers, &tiled.fused.program, &tiled.residents);
+        // Format 1 pinned the layers that attention was once written out as. Those of its pins that
+        // no longer fit are dropped, and their layers keep what the search chose.
+        let is_outdated = self.format == 1 && has_attention(layers);
         for (name, pins) in &self.layers {
             let at = |key: Vec<String>| {
                 let key = [vec!["layers".into(), name.clone()], key].concat();
                 yaml::locate(sources, self.file, &key)
             };
             let Some(layer) = layers.iter_mut().find(|layer| layer.name == *name) else {
+                if is_outdated {
+                    continue;
+                }
                 return Err(Diagnostic::error(format!("the program has no layer `{name}`"))
                     .at(at(vec![]))
                     .suggest(name, layers.iter().map(|layer| &*layer.name))
                     .help("`--emit schedule` lists the layers"));
             };
             // Pins do not tell apart the shapes that a product may be padded to.
-            if *pins == Pins::of(&layer.tiling) {
+            if *pins == Pins::of(&layer.kernel) {
                 continue;
             }
-            *layer = tiler.retile(layer, program, residents, pins).map_err(|why| {
+            let retiled = tiler.retile(layer, program, residents, pins);
+            if is_outdated && (retiled.is_err() || matches!(layer.kernel, Kernel::Attention(_))) {
+                continue;
+            }
+            *layer = retiled.map_err(|why| {
                 let (key, problem) = (pins.culprit(&why), Obstacle::from(why).describe(program));
                 Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))
                     .at(at(key))
@@ -139,25 +153,38 @@ impl Schedule {
     }
 }
 
-/// Each axis that could be cut, with the size of its tiles.
-fn tiles(tiling: &Tiling) -> impl Iterator<Item = (&Axis, u64)> {
-    tiling
-        .axes
-        .iter()
-        .map(|(id, axis)| (axis, tiling.sizes[id]))
-        .filter(|(axis, _)| axis.extent > 1)
+fn has_attention(layers: &[Layer]) -> bool {
+    layers.iter().flat_map(|layer| &layer.cluster.statements).any(|it| it.op.is_attention_or_part())
+}
+
+/// Each axis that could be cut: its name, its extent, and the size of its tiles.
+fn tiles(kernel: &Kernel) -> Vec<(&str, u64, u64)> {
+    let mut tiles: Vec<_> = match kernel {
+        Kernel::Nest(tiling) => tiling
+            .axes
+            .iter()
+            .map(|(id, axis)| (&*axis.name, axis.extent, tiling.sizes[id]))
+            .collect(),
+        Kernel::Attention(tiling) => tiling.tiles().collect(),
+    };
+    tiles.retain(|&(_, extent, _)| extent > 1);
+    tiles
 }
 
 impl Pins {
-    fn of(tiling: &Tiling) -> Self {
-        let products = tiling.routed.graph.products();
-        let loops = tiling.order.iter().map(|&axis| &tiling.axes[axis]);
-        let order: Vec<_> =
-            loops.filter(|axis| axis.extent > 1).map(|axis| axis.name.clone()).collect();
+    fn of(kernel: &Kernel) -> Self {
+        let (mappings, order): (Vec<_>, Vec<_>) = match kernel {
+            Kernel::Nest(tiling) => {
+                let loops = tiling.order.iter().map(|&axis| &tiling.axes[axis]);
+                let order = loops.filter(|axis| axis.extent > 1).map(|axis| axis.name.clone());
+                (tiling.routed.graph.products().map(|it| it.mapping).collect(), order.collect())
+            }
+            Kernel::Attention(tiling) => (tiling.design.mappings.into(), vec![]),
+        };
         Self {
-            units: products.map(|product| product.mapping.into()).collect(),
+            units: mappings.into_iter().map(Choice::from).collect(),
             order: if order.len() > 1 { order } else { vec![] },
-            tile: tiles(tiling).map(|(axis, size)| (axis.name.clone(), size)).collect(),
+            tile: tiles(kernel).into_iter().map(|(name, _, size)| (name.into(), size)).collect(),
         }
     }
 
@@ -210,15 +237,41 @@ impl Pins {
         let mut sizes = SecondaryMap::new();
         for (name, &size) in &self.tile {
             let axis = find(axes, name).map_err(|problem| refuse("tile", name, problem))?;
-            let extent = axes[axis].extent;
-            if !(1..=extent).contains(&size) {
-                let problem =
-                    format!("tiles along `{name}` must be 1 to {extent} long, not {size}");
-                return Err(refuse("tile", name, problem));
-            }
-            sizes[axis] = Some(size);
+            sizes[axis] = Some(within(name, size, axes[axis].extent)?);
         }
         Ok(sizes)
+    }
+
+    /// The pinned size of each of an attention's axes. The order of its loops is fixed.
+    pub(super) fn attention_sizes(
+        &self,
+        names: [&str; 4],
+        extents: [u64; 4],
+    ) -> Result<[Option<u64>; 4], Infeasible> {
+        if !self.order.is_empty() {
+            return Err(Infeasible::Pin(
+                vec!["order".into()],
+                "attention's loops have one order".into(),
+            ));
+        }
+        let mut sizes = [None; 4];
+        for (name, &size) in &self.tile {
+            let Some(axis) = names.iter().position(|known| known == name) else {
+                let known = list(names.map(|known| format!("`{known}`")));
+                return Err(refuse("tile", name, format!("it has no axis `{name}`, only {known}")));
+            };
+            sizes[axis] = Some(within(name, size, extents[axis])?);
+        }
+        Ok(sizes)
+    }
+
+    /// The fault of a size along an axis that takes only a few.
+    pub(super) fn unlisted_size(name: &str, size: u64, sizes: &[u64]) -> Infeasible {
+        refuse(
+            "tile",
+            name,
+            format!("tiles along `{name}` can be {} long, but not {size}", list(sizes)),
+        )
     }
 
     /// The pinned order of the domain's axes. Sums may be listed too, but only after them.
@@ -256,6 +309,11 @@ impl Pins {
         }
         Ok(Some(order))
     }
+}
+
+fn within(name: &str, size: u64, extent: u64) -> Result<u64, Infeasible> {
+    let problem = || format!("tiles along `{name}` must be 1 to {extent} long, not {size}");
+    (1..=extent).contains(&size).then_some(size).ok_or_else(|| refuse("tile", name, problem()))
 }
 
 /// A fault in one entry of a list or a map.

@@ -7,11 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
 use tensim_isa::{Machine, Memory};
 
-use super::graph::{Arrays, Built, Graph, build};
+use super::attention::{self, Problem};
+use super::graph::{Arrays, Built, Graph, Site, build};
 use super::schedule::Pins;
 use super::search::{self, Infeasible, Tiling};
-use super::{Layer, Residents, Room, Setting, Tiled};
-use crate::array::Program;
+use super::{Kernel, Layer, Residents, Room, Setting, Tiled};
+use crate::array::{Program, Statement};
 use crate::fusion::{Cluster, Fused, Fusion, Judge, LoopStructure, Obstacle};
 use crate::{Options, Pass};
 
@@ -22,6 +23,7 @@ pub struct Tiler<'a> {
     pub(super) setting: Setting<'a>,
     pack_constants: bool,
     found: FxHashMap<(Graph, Room, Pins), Result<Arc<Tiling>, Infeasible>>,
+    attentions: FxHashMap<(Problem, Room, Pins), Result<Arc<attention::Tiling>, Infeasible>>,
     /// The graphs that are known to have some tiling in all the room.
     feasible: FxHashSet<Graph>,
     /// How many nodes the graphs in both have.
@@ -38,8 +40,15 @@ impl<'a> Tiler<'a> {
             pad: options.runs(Pass::Pad),
             halos: true,
         };
-        let (found, feasible, remembered) = Default::default();
-        Self { setting, pack_constants: options.runs(Pass::Layout), found, feasible, remembered }
+        let (found, attentions, feasible, remembered) = Default::default();
+        let pack_constants = options.runs(Pass::Layout);
+        Self { setting, pack_constants, found, attentions, feasible, remembered }
+    }
+
+    /// Whether a statement is an attention whose kernel can run on this machine.
+    pub fn has_kernel(&self, program: &Program, statement: &Statement) -> bool {
+        let problem = Problem::new(statement, program, &Residents::new());
+        problem.is_some_and(|problem| attention::is_feasible(&problem, &self.setting))
     }
 
     /// Gives each cluster its best tiling, and a name of its own.
@@ -86,9 +95,28 @@ impl<'a> Tiler<'a> {
         room: Room,
         pins: &Pins,
     ) -> Result<Layer, Infeasible> {
+        let (setting, name) =
+            (Setting { room, ..self.setting }, cluster.principal().origin.name.to_string());
+        let layer = |sites, stored, kernel| Layer {
+            name,
+            cluster: cluster.clone(),
+            room,
+            sites,
+            stored,
+            kernel,
+        };
+        if let [statement] = &cluster.statements[..]
+            && let Some(problem) = Problem::new(statement, program, residents)
+        {
+            let known = self.attentions.entry((problem, room, pins.clone()));
+            let found = known
+                .or_insert_with_key(|key| attention::search(&key.0, &setting, pins).map(Arc::new));
+            let sites =
+                statement.views().map(|view| Site { statement: 0, view: Some(view.clone()) });
+            return Ok(layer(sites.collect(), vec![true], Kernel::Attention(found.clone()?)));
+        }
         let Built { graph, sites, stored } =
             self.build(cluster, program, residents).map_err(Infeasible::Illegal)?;
-        let setting = Setting { room, ..self.setting };
         let key = (graph, room, pins.clone());
         let found = self.found.get(&key).cloned().unwrap_or_else(|| {
             let found = search::search(&key.0, &setting, pins).map(Arc::new);
@@ -96,8 +124,7 @@ impl<'a> Tiler<'a> {
             self.found.insert(key, found.clone());
             found
         });
-        let name = cluster.principal().origin.name.to_string();
-        Ok(Layer { name, cluster: cluster.clone(), room, sites, stored, tiling: found? })
+        Ok(layer(sites, stored, Kernel::Nest(found?)))
     }
 
     fn make_room(&mut self, graph: &Graph) {
@@ -130,6 +157,6 @@ impl Judge for (&mut Tiler<'_>, &Program) {
     }
 
     fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle> {
-        Ok(self.0.layer(cluster, self.1)?.tiling.estimate.score())
+        Ok(self.0.layer(cluster, self.1)?.kernel.estimate().score())
     }
 }

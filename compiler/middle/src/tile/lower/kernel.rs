@@ -15,12 +15,14 @@ use crate::tile::graph::{NodeId, Operator, with_memories};
 use crate::tile::plan::{
     Entry, Holder, Lens, LoopId, Operand, Range, Scalar, SizedPlan, SlotId, SpanId, Step,
 };
+use crate::tile::search::Tiling;
 
-pub fn kernel(lowering: &mut Lowering, layer: &Layer) -> Vec<Stmt> {
-    let sized = layer.tiling.sized();
+pub fn kernel(lowering: &mut Lowering, layer: &Layer, tiling: &Tiling) -> Vec<Stmt> {
+    let (sized, packs) = (tiling.sized(), tiling.pack);
     let (plan, lens) = (sized.plan, sized.lens());
     let (counts, ranges, buffers, packed) = Default::default();
-    let mut kernel = Kernel { lowering, layer, sized, counts, lens, ranges, buffers, packed };
+    let mut kernel =
+        Kernel { lowering, layer, sized, packs, counts, lens, ranges, buffers, packed };
     kernel.locate();
     kernel.buffers = plan.slots.keys().map(|slot| kernel.buffer(slot)).collect();
     let declarations: Vec<_> =
@@ -32,6 +34,8 @@ struct Kernel<'k, 'a> {
     lowering: &'k mut Lowering<'a>,
     layer: &'k Layer,
     sized: SizedPlan<'k>,
+    /// Whether constants are laid out tile by tile.
+    packs: bool,
     /// For each loop, the count of its trips so far.
     counts: SecondaryMap<LoopId, Expr>,
     lens: Lens,
@@ -218,7 +222,7 @@ impl Kernel<'_, '_> {
                     }
                 }
             }
-            Holder::Array(node) if self.layer.tiling.pack && self.sized.packable(step) => {
+            Holder::Array(node) if self.packs && self.sized.packable(step) => {
                 start.fill(0.into());
                 self.packed(node, operand)
             }
@@ -275,7 +279,6 @@ impl Kernel<'_, '_> {
     /// A tile from the view's array seen as one row. That serves a moving view that is already of
     /// the greatest rank, and one whose capacity reaches past the array.
     fn flat(&mut self, view: &View, start: Vec<Expr>, operand: &Operand) -> Tile {
-        let elements = self.lowering.source.arrays[view.array].shape.iter().product();
         let terms = start.into_iter().zip(&view.strides);
         let first =
             terms.fold(self.lowering.at(&view.start()), |sum, (index, &by)| sum + index * by);
@@ -284,8 +287,7 @@ impl Kernel<'_, '_> {
             along: along.map(|(dim, step)| (0, step * view.strides[dim])).filter(|by| by.1 != 0),
         });
         let dims = dims.collect();
-        let (tensor, _) = self.view(View::whole(view.array, &[elements]));
-        Tile { tensor, start: vec![first], dims }
+        Tile { tensor: self.lowering.row(view.array), start: vec![first], dims }
     }
 
     /// A copy of a constant in which each tile is contiguous, and the index of the current tile.

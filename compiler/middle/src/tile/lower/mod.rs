@@ -9,7 +9,8 @@ use tensim_isa::program::{self, LayerKind, Role};
 use tensim_isa::{DType, Memory, row_major};
 
 use self::kernel::kernel;
-use super::{Layer, Residents, Tiled, life, users};
+use super::attention::{self, Binding, Place};
+use super::{Kernel, Layer, Residents, Tiled, life, users};
 use crate::array::block::Exposure;
 use crate::array::{self, ArrayId, Index, Op, Statement, workload};
 use crate::fusion::{Cluster, Fused};
@@ -61,7 +62,12 @@ impl Lowering<'_> {
             body.extend(born[0].drain(..).map(Stmt::Declare));
             let count = match first.cluster.loops.get(depth) {
                 None => {
-                    body.extend(kernel(self, first));
+                    body.extend(match &first.kernel {
+                        Kernel::Nest(tiling) => kernel(self, first, tiling),
+                        Kernel::Attention(tiling) => {
+                            self.attention(&first.cluster.statements[0], tiling)
+                        }
+                    });
                     self.program.layers.push(describe(first, self.source));
                     1
                 }
@@ -79,6 +85,34 @@ impl Lowering<'_> {
             (layers, born) = (&layers[count..], &mut born[count..]);
         }
         body
+    }
+
+    fn attention(&mut self, statement: &Statement, tiling: &attention::Tiling) -> Vec<Stmt> {
+        let attention = statement.op.attention().expect("it has attention's kernel");
+        let places =
+            statement.views().map(|view| Place(self.row(view.array), self.at(&view.start())));
+        let places = places.collect();
+        let [queries, keys] = [&attention.q, &attention.k]
+            .map(|view| self.length(&view.extent(attention.batch_rank())));
+        let (name, span) =
+            (self.source.arrays[statement.dst.array].name.clone(), statement.origin.span);
+        let binding = Binding { places, queries, keys, name, span };
+        attention::kernel(
+            &mut self.program,
+            (&tiling.problem, &tiling.design),
+            &tiling.buffers,
+            &binding,
+        )
+    }
+
+    /// An array seen as one row.
+    pub fn row(&mut self, id: ArrayId) -> TensorId {
+        let (of, array) = (self.tensor(id), &self.source.arrays[id]);
+        if array.shape.len() == 1 {
+            return of;
+        }
+        let (name, elements) = (format!("{}_view", array.name), array.shape.iter().product());
+        self.dense(name, array.dtype, &[elements], Storage::View { of, offset: 0 })
     }
 
     /// The value of an index, here in the nest.
@@ -164,7 +198,8 @@ fn kind(statements: &[Statement]) -> LayerKind {
         Attention, Convolution, Copy, Elementwise, Indexing, Pool, Product, Reduction,
     };
     let own = |statement: &Statement| match &statement.op {
-        Op::Attention(_) | Op::Matmul(array::Product { macs: Some(_), .. }) => Attention,
+        Op::Attention(_) => Attention,
+        op if op.is_attention_or_part() => Attention,
         Op::Conv { .. } => Convolution,
         Op::Matmul(_) => Product,
         Op::Pool { .. } => Pool,

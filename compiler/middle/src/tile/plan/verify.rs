@@ -73,8 +73,8 @@ mod tests {
     use super::*;
     use crate::array::{Builder, Role};
     use crate::fusion::Fused;
-    use crate::tile::Tiler;
     use crate::tile::search::Tiling;
+    use crate::tile::{Kernel, Tiler};
 
     #[test]
     fn each_broken_promise_is_named() {
@@ -88,8 +88,9 @@ mod tests {
         let fused = Fused::new(program, true);
         let tiled = Tiler::new(&machine, &Default::default()).tile(fused).unwrap();
         let layer = &tiled.layers[0];
+        let Kernel::Nest(found) = &layer.kernel else { panic!("a map is a nest") };
         let fault = |spoil: fn(&mut Tiling)| {
-            let mut tiling = Tiling::clone(&layer.tiling);
+            let mut tiling = Tiling::clone(found);
             spoil(&mut tiling);
             tiling.sized().verify(&machine, &layer.room).unwrap_err()
         };
@@ -100,7 +101,7 @@ mod tests {
             |it| it.buffers.values_mut().for_each(|it| it.memory = Memory::Dram);
         assert!(fault(stray).contains("`dst` is out of the load unit's reach"));
 
-        let sized = layer.tiling.sized();
+        let sized = found.sized();
         let store = sized.plan.steps.values().last().unwrap();
         let early = sized.verify_step(&machine, store, &mut EntitySet::new()).unwrap_err();
         assert!(early.contains("before anything fills it"), "{early}");

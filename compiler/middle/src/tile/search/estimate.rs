@@ -20,21 +20,21 @@ const OPERAND_INSTRUCTIONS: f64 = 2.5;
 
 /// The load on each resource: the five units, then DRAM, then the scalar core.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Busy([f64; RESOURCES]);
+pub struct Busy(pub(super) [f64; RESOURCES]);
 
-const DRAM: usize = Unit::ALL.len();
-const CORE: usize = DRAM + 1;
-const RESOURCES: usize = CORE + 1;
+pub(super) const DRAM: usize = Unit::ALL.len();
+pub(super) const CORE: usize = DRAM + 1;
+pub(super) const RESOURCES: usize = CORE + 1;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
     pub cycles: f64,
     pub busy: Busy,
     /// How many tensor instructions run.
-    steps: f64,
+    pub(super) steps: f64,
     /// How many bytes cross to or from DRAM, and in how many contiguous runs.
     pub bytes: f64,
-    runs: f64,
+    pub(super) runs: f64,
 }
 
 impl Busy {

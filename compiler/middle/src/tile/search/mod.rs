@@ -8,11 +8,15 @@ mod estimate;
 mod fit;
 mod memo;
 mod price;
+mod replay;
 mod space;
 
 use std::sync::Arc;
 
 use self::climb::{Climb, is_good_enough};
+pub use self::estimate::Estimate;
+pub use self::fit::Overflow;
+pub use self::replay::replay;
 use self::space::{Floor, Space};
 pub use self::space::{Infeasible, Tiling};
 use super::Setting;

@@ -22,6 +22,25 @@ pub struct Price {
     pub runs: f64,
 }
 
+impl Price {
+    pub fn of(machine: &Machine, op: &Op) -> Self {
+        let on_chip = cost::cycles(machine, op);
+        let (walk, access) = op.in_dram().map(|end| (Walk::of(end), end.access)).unzip();
+        let passes = walk.iter().zip(access).flat_map(|(walk, access)| {
+            access.passes().iter().map(|&write| dram::estimate_walk(machine, walk, write))
+        });
+        let dram = passes.fold(Cost::default(), Cost::then);
+        let link = walk.as_ref().and_then(|walk| dram::link_cycles(machine, op, walk));
+        Self {
+            busy: on_chip.busy.max(dram.busy).max(link.map_or(0, |(_, cycles)| cycles)) as f64,
+            latency: (on_chip.latency + dram.latency) as f64,
+            dram: dram.busy as f64,
+            bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),
+            runs: walk.as_ref().map_or(0.0, |walk| walk.runs() as f64),
+        }
+    }
+}
+
 /// The prices of one graph's steps so far. A move of the search changes few of the tiles.
 #[derive(Default)]
 pub struct Prices {
@@ -102,20 +121,7 @@ impl SizedPlan<'_> {
         let operands = Numbered { tensors, scalars: &scalars.collect::<Dims<_>>() };
         let op = Op::resolve(&step.instr, &operands).ok().flatten();
         let op = op.expect("a plan's steps are tensor instructions that suit their operands");
-        let on_chip = cost::cycles(machine, &op);
-        let (walk, access) = op.in_dram().map(|end| (Walk::of(end), end.access)).unzip();
-        let passes = walk.iter().zip(access).flat_map(|(walk, access)| {
-            access.passes().iter().map(|&write| dram::estimate_walk(machine, walk, write))
-        });
-        let dram = passes.fold(Cost::default(), Cost::then);
-        let link = walk.as_ref().and_then(|walk| dram::link_cycles(machine, &op, walk));
-        Price {
-            busy: on_chip.busy.max(dram.busy).max(link.map_or(0, |(_, cycles)| cycles)) as f64,
-            latency: (on_chip.latency + dram.latency) as f64,
-            dram: dram.busy as f64,
-            bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),
-            runs: walk.as_ref().map_or(0.0, |walk| walk.runs() as f64),
-        }
+        Price::of(machine, &op)
     }
 
     fn descriptor(&self, operand: &Operand, lens: &Lens, pack: bool) -> Descriptor {

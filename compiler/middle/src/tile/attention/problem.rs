@@ -1,0 +1,128 @@
+//! An attention as the kernel sees it. It names no array, so the blocks of a model are searched once.
+
+use tensim_isa::{DType, Dims, Memory};
+
+use crate::array::{Attention, Band, KEY_BLOCK, Program, Statement, View};
+use crate::tile::Residents;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    /// The last is the *group*, whose heads share keys and values. Before it come the *heads*, of
+    /// which a tile may hold several. Any others are taken one index at a time.
+    pub batch: Vec<u64>,
+    /// Where a run sets these two, they are the capacities.
+    pub queries: u64,
+    pub keys: u64,
+    /// The length of a query and of a key.
+    pub depth: u64,
+    /// The length of a value.
+    pub width: u64,
+    pub q: Operand,
+    pub k: Operand,
+    pub v: Operand,
+    pub mask: Option<Operand>,
+    pub result: Operand,
+    pub wide: DType,
+    pub scale: u64,
+    pub softcap: Option<u64>,
+    /// Where each query's largest score starts.
+    pub least: u64,
+    pub band: Band,
+    /// Whether some query may skip the first block that another in its tile takes.
+    pub has_late_queries: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    pub dtype: DType,
+    pub memory: Memory,
+    /// Along the batch, then along its rows and its columns.
+    pub strides: Vec<i64>,
+}
+
+/// A dimension of the batch, and its stride in each view of the statement.
+type BatchDim = (u64, Dims<i64>);
+
+impl Problem {
+    pub fn new(statement: &Statement, program: &Program, residents: &Residents) -> Option<Self> {
+        let attention = statement.op.attention()?;
+        let &Attention { ref q, ref k, ref v, wide, scale, softcap, band, .. } = attention;
+        let (views, rows) = (Vec::from_iter(statement.views()), attention.batch_rank());
+        let batch = batch(&views, rows);
+        let operand = |at: usize| {
+            let (view, strides) = (views[at], batch.iter().map(|dim| dim.1[at]));
+            Operand {
+                dtype: program.arrays[view.array].dtype,
+                memory: if residents[view.array].is_some() { Memory::NBin } else { Memory::Dram },
+                strides: strides.chain(view.strides[rows..].iter().copied()).collect(),
+            }
+        };
+        let spare = k.extent(rows).plus(&q.extent(rows), -1).expect("lengths are below 2^48");
+        let first_position = *spare.range(&program.argument_counts()).start();
+        let misses_first_key = |after| first_position + i128::from(after) < 0;
+        Some(Self {
+            batch: batch.iter().map(|dim| dim.0).collect(),
+            queries: q.shape[rows],
+            keys: k.shape[rows],
+            depth: k.shape[rows + 1],
+            width: v.shape[rows + 1],
+            q: operand(0),
+            k: operand(1),
+            v: operand(2),
+            mask: attention.mask.as_ref().map(|_| operand(3)),
+            result: operand(views.len() - 1),
+            wide,
+            scale,
+            softcap,
+            least: attention.least(),
+            band,
+            has_late_queries: band.before.is_some() || band.after.is_some_and(misses_first_key),
+        })
+    }
+
+    pub fn heads(&self) -> u64 {
+        self.batch[self.batch.len() - 2]
+    }
+
+    pub fn group(&self) -> u64 {
+        self.batch[self.batch.len() - 1]
+    }
+
+    /// The most keys in a block.
+    pub fn block(&self) -> u64 {
+        self.keys.min(KEY_BLOCK)
+    }
+}
+
+impl Operand {
+    /// Its strides along the heads, the queries, the group and its columns, as tiles have them.
+    pub fn tile_strides(&self) -> [i64; 4] {
+        let [.., heads, group, rows, columns] = self.strides[..] else {
+            unreachable!("a batch has heads and a group")
+        };
+        [heads, rows, group, columns]
+    }
+}
+
+/// The fewest dimensions that walk the batch, with the heads and the group last.
+fn batch(views: &[&View], rank: usize) -> Vec<BatchDim> {
+    let mut dims: Vec<BatchDim> = vec![];
+    for dim in (0..rank).filter(|&dim| views[0].shape[dim] > 1) {
+        let len = views[0].shape[dim];
+        let strides: Dims<i64> = views.iter().map(|view| view.strides[dim]).collect();
+        match dims.last_mut() {
+            Some(outer) if outer.1.iter().zip(&strides).all(|(a, b)| *a == b * len as i64) => {
+                *outer = (outer.0 * len, strides);
+            }
+            _ => dims.push((len, strides)),
+        }
+    }
+    let mut longest = |suits: fn(&BatchDim) -> bool| {
+        let at = (0..dims.len()).filter(|&at| suits(&dims[at])).max_by_key(|&at| dims[at].0);
+        at.map_or_else(|| (1, views.iter().map(|_| 0).collect()), |at| dims.remove(at))
+    };
+    let group = longest(|(_, strides)| strides[1..3] == [0, 0]);
+    let heads = longest(|_| true);
+    dims.extend([heads, group]);
+    dims
+}
