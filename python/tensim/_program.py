@@ -137,7 +137,9 @@ class Program:
         """
         seed = 0 if inputs is None and random is None else random
         allowed = [allow] if isinstance(allow, str) else list(allow)
-        settings = Settings(whole_numbers(arguments), seed, timing_only, check, allowed, max_instructions, threads)
+        settings = Settings(
+            whole_numbers(arguments), seed, timing_only, check, allowed, max_instructions, threads
+        )
         target = self._machine if machine is None else as_machine(machine)
         given = _arrays.given(inputs)
         native = self._native.run(target._native, given, settings)
