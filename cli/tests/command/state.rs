@@ -156,3 +156,29 @@ fn an_input_within_an_output_takes_no_room_and_no_traffic() {
     folder.edit("extend.tir", "storev present[:, 2], b", "storev present[:1, 2], b[:1]");
     assert_has(&folder.exits(1, "run extend.tir --check").err, &["present[1, 2]"]);
 }
+
+#[test]
+fn an_array_program_runs_prints_and_tunes_at_an_argument() {
+    let step = "arg past in 0..16
+                input row: f32[64]
+                input w: f32[64, 32]
+                state cache: f32[16, 32]
+                output y: f32[32]
+                cache[past..past + 1] = matmul(reshape(row, [1, 64]), w)
+                y = sum(cache[..past + 1], axis = 0)";
+    let folder = Folder::with(&[("step.arr", step)]);
+    folder.exits(0, "run step.arr --arg past=0 --check --out first.npz");
+    for file in ["step.tir", "step.tasm", "step.tbin"] {
+        folder.exits(0, &format!("compile step.arr -o {file}"));
+        let flags = "--arg past=9 --in first.npz --random 2 --check --oracle step.arr";
+        assert_eq!(folder.report(&format!("{file} {flags}"))["macs"], 64 * 32);
+    }
+    let tune = "tune step.arr --max-error 1e-2 --in first.npz --random 1 -o plan.json";
+    folder.refuses(tune, &["argument `past`"]);
+    folder.exits(0, &format!("{tune} --arg past=3"));
+    folder.exits(0, "run step.arr --plan plan.json --arg past=5 --check");
+    assert_has(
+        &folder.exits(0, "sweep step.arr --vary past=0,15").out,
+        &["2 points, 0 infeasible"],
+    );
+}

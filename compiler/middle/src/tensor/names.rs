@@ -26,15 +26,15 @@ pub(super) struct Names {
 impl Names {
     pub fn new(program: &Program) -> Self {
         let (mut taken, mut tensors) = (Taken::default(), SecondaryMap::new());
-        // Users know symbols by name, so those choose first.
+        // Users know arguments and symbols by name, so those choose first.
+        let mut vars = SecondaryMap::new();
+        for argument in &program.arguments {
+            vars[argument.var] = spelled(&taken.fresh(&program.vars[argument.var]));
+        }
         let mut order: Vec<_> = program.tensors.iter().collect();
         order.sort_by_key(|(_, tensor)| !matches!(tensor.storage, Storage::Symbol(_)));
         for (id, tensor) in order {
             tensors[id] = spelled(&taken.fresh(&tensor.name));
-        }
-        let mut vars = SecondaryMap::new();
-        for argument in &program.arguments {
-            vars[argument.var] = spelled(&taken.fresh(&program.vars[argument.var]));
         }
         let axes = (0..MAX_RANK).map(|axis| taken.fresh(&format!("u{axis}"))).collect();
         let mut others = Taken::default();
