@@ -111,7 +111,7 @@ mod tests {
     #[test]
     fn a_window_and_key_blocks_are_followed() {
         let window = |past: u64| 500 + 3 * past.min(300);
-        for seconds in [window, |past| 500 + 192 * past.div_ceil(64)] {
+        for seconds in [window, |past: u64| 500 + 192 * past.div_ceil(64)] {
             let (ratio, timed) = judge(10..=999, seconds);
             assert!((ratio - 1.0).abs() < 0.01 && timed < 200, "{ratio} from {timed} steps");
         }
