@@ -47,7 +47,7 @@ module h for l in 0..n_layer {
     if scale_attn_weights { let by_width = 1 / sqrt(n_embd // n_head) } else { let by_width = 1 }
     if scale_attn_by_inverse_layer_idx { let scale = by_width / (l + 1) } else { let scale = by_width }
     let k, v = [keys[.., .., ..past + tokens], values[.., .., ..past + tokens]]
-    let heads = attention(qkv[0], k, v, scale = scale, causal = true)
+    let heads = attention(convert(qkv[0], cache_dtype), k, v, scale = scale, causal = true)
     let c_proj = linear(reshape(transpose(convert(heads, dtype), 1, 2), (-1, n_embd)), n_embd)
     hidden = plus(hidden, c_proj)
   }

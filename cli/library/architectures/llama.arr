@@ -59,15 +59,17 @@ let angles = reshape(convert(arange(tokens) + past, f32), (-1, 1)) * frequencies
 let cosines = cos(angles)
 let sines = sin(angles)
 
-# Element i of a head turns with element i + head_dim / 2.
-fn rotate(x, result) {
+# Element i of a head turns with element i + head_dim / 2. Attention multiplies in the caches' type.
+fn rotate(x) {
   let a = convert(x[.., .., .., ..head_dim // 2], f32)
   let b = convert(x[.., .., .., head_dim // 2..], f32)
-  let turned = [convert(a * cosines - b * sines, result), convert(b * cosines + a * sines, result)]
-  return concat(turned, axis = -1)
+  return concat([
+    convert(a * cosines - b * sines, cache_dtype),
+    convert(b * cosines + a * sines, cache_dtype),
+  ], axis = -1)
 }
 
-# Each token's experts. Row e of the results lists the tokens in expert e's queue, and their weights.
+# Row e of the results lists the tokens in expert e's queue, and their weights.
 # A place that nobody takes has token 0 with a weight of 0.
 fn route(scores) {
   let best, chosen = topk(scores, num_experts_per_tok)
@@ -97,8 +99,8 @@ module layers for l in 0..num_hidden_layers {
     } else {
       let q_norm, k_norm = [split_heads(q_proj), split_heads(k_proj)]
     }
-    let queries = rotate(q_norm, dtype)
-    keys[.., .., past..past + tokens] = rotate(k_norm, cache_dtype)
+    let queries = rotate(q_norm)
+    keys[.., .., past..past + tokens] = rotate(k_norm)
     values[.., .., past..past + tokens] = split_heads(v_proj)
 
     let k, v = [keys[.., .., ..past + tokens], values[.., .., ..past + tokens]]
