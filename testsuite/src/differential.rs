@@ -133,21 +133,28 @@ pub fn typical_with(kib: u64) -> Result<Machine, String> {
     machine("typical", &["nbin", "sb", "nbout"].map(|memory| format!("{memory}.size={kib}KiB")))
 }
 
-/// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.
-/// A failure is the text of a case for `tensim test`.
-pub fn check_seed(seed: u64) -> Result<(), String> {
-    let mut case = random::program(seed);
-    let mut rng = Rng::with_seed(!seed);
+/// A preset, often with scratchpads that are too small for a whole array, and its flags.
+pub(crate) fn random_machine(rng: &mut Rng) -> Result<(Machine, String), String> {
     let preset = PRESETS[rng.usize(..PRESETS.len())].name;
     let mut overrides = Vec::new();
     if rng.u8(..4) > 0 {
         // Padded tiles need more room than the rest.
         let least = if preset == "tensor-core" { 9 } else { 7 };
+        let least = least + if rng.u8(..4) == 0 { 4 } else { 0 };
         let size =
             |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
         overrides.extend(["nbin", "sb", "nbout"].map(size));
     }
-    let machine = machine(preset, &overrides)?;
+    let sets = overrides.iter().map(|each| format!(" --set {each}"));
+    Ok((machine(preset, &overrides)?, format!("-m {preset}{}", sets.collect::<String>())))
+}
+
+/// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.
+/// A failure is the text of a case for `tensim test`.
+pub fn check_seed(seed: u64) -> Result<(), String> {
+    let mut case = random::program(seed);
+    let mut rng = Rng::with_seed(!seed);
+    let (machine, mut flags) = random_machine(&mut rng)?;
     let passes = Pass::ALL;
     let mut builds = vec![(&machine, &passes[..0]), (&machine, &passes[..])];
     builds.extend(passes.chunks(1).map(|pass| (&machine, pass)));
@@ -161,8 +168,6 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
     };
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
     outcome.unwrap_or(Err((0, "a panic".into()))).map(drop).map_err(|(build, why)| {
-        let mut flags = format!("-m {preset}");
-        flags.extend(overrides.iter().map(|each| format!(" --set {each}")));
         flags.extend(builds[build].1.iter().map(|pass| format!(" --disable {}", pass.name())));
         format!("# Fails, with {constants:?} as constants: {why}\n# TEST: {flags}\n{}", case.source)
     })

@@ -7,4 +7,5 @@ pub mod layers;
 pub mod mixing;
 mod product;
 pub mod random;
+pub mod stateful;
 pub mod tpuv3;

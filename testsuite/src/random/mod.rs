@@ -4,7 +4,9 @@
 //! result before them, so that there are chains to fuse. Values are kept moderate, because a NaN
 //! hides a wrong answer; one program in four has a few infinities and NaNs among its inputs.
 
+mod attention;
 mod indexing;
+mod lengths;
 mod operands;
 mod steps;
 
@@ -13,22 +15,15 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use tensim_isa::{DType, Number, Tensor};
 
+pub use self::lengths::program_with_state;
+
 pub struct Case {
     pub source: String,
     pub inputs: BTreeMap<String, Tensor>,
 }
 
 pub fn program(seed: u64) -> Case {
-    let mut rng = Rng::with_seed(seed);
-    let mut generator = Generator {
-        has_specials: rng.u8(..4) == 0,
-        longest: if rng.u8(..4) == 0 { 70 } else { 13 },
-        rng,
-        declarations: format!("# Random program {seed}\n"),
-        body: String::new(),
-        inputs: BTreeMap::new(),
-        arrays: vec![],
-    };
+    let mut generator = Generator::new(seed);
     for _ in 0..generator.rng.usize(1..=6) {
         generator.step();
     }
@@ -56,6 +51,19 @@ struct Generator {
 }
 
 impl Generator {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        Self {
+            has_specials: rng.u8(..4) == 0,
+            longest: if rng.u8(..4) == 0 { 70 } else { 13 },
+            rng,
+            declarations: format!("# Random program {seed}\n"),
+            body: String::new(),
+            inputs: BTreeMap::new(),
+            arrays: vec![],
+        }
+    }
+
     fn finish(mut self) -> Case {
         // A variable that only updates itself counts as used, and may be all that there is.
         if !self.declarations.contains("\noutput ") && self.arrays.iter().all(|it| it.is_used) {

@@ -6,7 +6,7 @@ use super::{Array, Generator};
 
 impl Generator {
     pub(super) fn step(&mut self) {
-        match self.rng.u8(..32) {
+        match self.rng.u8(..35) {
             0..=2 => self.map(),
             3..=6 => self.stencils(),
             7 | 8 => self.recurrence(),
@@ -25,6 +25,7 @@ impl Generator {
             27 => self.search(),
             28 | 29 => self.cumsum(),
             30 => self.branch(),
+            32..=34 => self.attention(),
             _ => [Self::matmul, Self::normalise, Self::matmul]
                 .into_iter()
                 .for_each(|step| step(self)),

@@ -8,9 +8,9 @@
 //! x     = q · kᵀ × scale, then capped and masked, with -∞ for each key that is hidden
 //! new   = max(top, max x)
 //! decay = exp(top - new)
-//! p     = exp(x - new)
+//! p     = exp(x - new), rounded to the type of v
 //! total = total × decay + Σ p
-//! sums  = sums × decay + convert(p, the type of v) · v
+//! sums  = sums × decay + p · v
 //! top   = new
 //! ```
 //!

@@ -212,22 +212,23 @@ impl Builder {
         let (x, last) = (self.keep(block.scores, ""), old.sums.rank() - 1);
         let top = self.reduce_onto(ReduceOp::Max, x.clone(), old.top.clone())?;
         let top = self.keep(top, "");
-        let mut weigh = |x| {
-            let below = self.binary(Sub, x, top.clone())?;
-            self.unary(UnaryOp::Exp, below).map(|weights| self.keep(weights, ""))
+        let weigh = |this: &mut Self, x, dtype: Option<DType>| {
+            let below = this.binary(Sub, x, top.clone())?;
+            let weights = this.unary(UnaryOp::Exp, below)?;
+            this.cast(weights, dtype.expect("it is typed")).map(|weights| this.keep(weights, ""))
         };
-        let weights = weigh(x)?;
-        let mut sums = Accumulate { dtype: weights.dtype(), ..Default::default() };
+        let (weights, wide) = (weigh(self, x, block.values.dtype())?, top.dtype());
+        let mut sums = Accumulate { dtype: wide, ..Default::default() };
         let total = if is_first {
-            self.reduce(ReduceOp::Sum, weights.clone(), &[last], true, None)?
+            self.reduce(ReduceOp::Sum, weights.clone(), &[last], true, wide)?
         } else {
-            let decay = weigh(old.top)?;
+            let decay = weigh(self, old.top, wide)?;
             sums.init = Some(self.binary(Mul, old.sums.clone(), decay.clone())?);
             let decayed = self.binary(Mul, old.total, decay)?;
-            self.reduce_onto(ReduceOp::Sum, weights.clone(), decayed)?
+            let terms = self.cast(weights.clone(), wide.expect("it is typed"))?;
+            self.reduce_onto(ReduceOp::Sum, terms, decayed)?
         };
         let total = self.keep(total, "");
-        let weights = self.cast(weights, block.values.dtype().expect("it is typed"))?;
         let mut sums = self.multiply(weights, block.values, sums, label)?;
         if let Some(seen) = block.seen {
             // A weight of 0 does not hide an infinite value from a query that skips the block.

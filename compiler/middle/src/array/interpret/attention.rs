@@ -72,15 +72,15 @@ impl State<'_> {
                     false => attention.number(f64::NEG_INFINITY),
                 };
             }
+            (self.observer)(wide, &scores);
             let new = scores.iter().fold(top, |top, &x| Max.apply(wide, top, x));
             let weigh = |x| UnaryOp::Exp.apply(wide, Sub.apply(wide, x, new));
-            let (decay, weights) = (weigh(top), scores.into_iter().map(weigh).collect::<Vec<_>>());
-            let decayed = Mul.apply(wide, total, decay);
-            total = weights.iter().fold(decayed, |total, &weight| Add.apply(wide, total, weight));
+            let (decay, narrow) = (weigh(top), self.dtype(&attention.v));
+            let round = |x| num::convert(weigh(x), wide, narrow, Round::Even, false);
+            let weights: Vec<_> = scores.into_iter().map(round).collect();
+            let add = |total, &weight| Add.apply(wide, total, num::widen(weight, narrow, wide));
+            total = weights.iter().fold(Mul.apply(wide, total, decay), add);
             sums.iter_mut().for_each(|sum| *sum = Mul.apply(wide, *sum, decay));
-            let round =
-                |bits| num::convert(bits, wide, self.dtype(&attention.v), Round::Even, false);
-            let weights: Vec<_> = weights.into_iter().map(round).collect();
             multiply(dot(&attention.v), &mut sums, &weights, values, width);
             top = new;
         }

@@ -32,6 +32,8 @@ pub enum Part {
     Scores,
     /// The exponentials of the scores, in the type of the values.
     Weights,
+    /// Their copy in SB, if a transposed product takes them from there.
+    HeldWeights,
     Sums,
     Result,
     /// One number for each row: its largest score so far, and with the current block.
@@ -116,12 +118,18 @@ impl Design {
         });
         let lanes = machine.reach(Unit::Vector, OperandRole::Lane);
         let (wide, column) = (problem.wide, |copies| vec![copies, heads, rows, 1]);
+        let within_lanes = weights.meet(lanes);
         let mut all = vec![
             (Part::Queries, problem.q.dtype, vec![copies, heads, rows, depth], queries),
             (Part::Keys, problem.k.dtype, vec![copies, heads, chunk, depth], keys),
             (Part::Values, problem.v.dtype, vec![copies, heads, chunk, width], values),
             (Part::Scores, wide, vec![copies, heads, rows, block], scores),
-            (Part::Weights, problem.v.dtype, vec![1, heads, rows, block], weights),
+            (
+                Part::Weights,
+                problem.v.dtype,
+                vec![1, heads, rows, block],
+                within_lanes.unwrap_or(lanes),
+            ),
             (Part::Sums, wide, vec![1, heads, rows, width], sums),
             (Part::Result, problem.result.dtype, vec![1, heads, rows, width], lanes),
             (Part::Top, wide, column(1), lanes),
@@ -130,6 +138,9 @@ impl Design {
             // One tile's totals are still needed when the next has begun.
             (Part::Total, wide, column(2), lanes),
         ];
+        if within_lanes.is_none() {
+            all.push((Part::HeldWeights, problem.v.dtype, vec![1, heads, rows, block], weights));
+        }
         if let Some(mask) = &problem.mask {
             let lens = [heads, self.queries, self.group, problem.block()].into_iter();
             let lens = lens.zip(mask.tile_strides()).map(|(len, by)| if by == 0 { 1 } else { len });
@@ -169,6 +180,7 @@ impl Part {
             Self::Values => "values",
             Self::Scores => "scores",
             Self::Weights => "weights",
+            Self::HeldWeights => "held_weights",
             Self::Sums => "sums",
             Self::Result => "result",
             Self::Top => "top",

@@ -6,9 +6,11 @@
 //!
 //! ```text
 //! for each step:
-//!     score(this step)    # matrix unit
-//!     mix(the one before) # matrix unit
-//!     weigh(this step)    # vector unit
+//!     score(this step)        # matrix unit
+//!     mix(the step before)    # matrix unit
+//!     adjust(this step)       # vector unit, as is the rest
+//!     tally(the step before)  # by now the convert unit has rounded its weights
+//!     weigh(this step)
 //!     finish(the tile before), if this step is a tile's first
 //! ```
 //!
@@ -82,18 +84,22 @@ impl Kernel<'_> {
             let mut body = this.start(&tile);
             body.extend(this.score(&first));
             body.extend(when(number.clone(), this.mix(&this.last_step(&before))));
+            body.extend(this.adjust(&first));
+            body.extend(when(number.clone(), this.tally(&this.last_step(&before))));
             body.extend(this.weigh(&first));
             body.extend(when(number, this.finish(&before)));
             let later = Run { first: 1.into(), end: tile.steps.clone() };
             body.extend(this.repeat("block", later, |this, number| {
                 let step = this.geometry.step(&tile, number.clone());
                 let before = this.geometry.step(&tile, number - 1);
-                [this.score(&step), this.mix(&before), this.weigh(&step)].concat()
+                let products = [this.score(&step), this.mix(&before)].concat();
+                [products, this.adjust(&step), this.tally(&before), this.weigh(&step)].concat()
             }));
             body
         });
         let last = self.geometry.tile(tiles - 1);
         body.extend(self.mix(&self.last_step(&last)));
+        body.extend(self.tally(&self.last_step(&last)));
         body.extend(self.finish(&last));
         body
     }

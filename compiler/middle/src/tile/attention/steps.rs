@@ -104,7 +104,6 @@ impl Kernel<'_> {
 
     /// Turns a step's scores into weights, and lets what came before decay.
     pub(super) fn weigh(&self, step: &Step) -> Vec<Stmt> {
-        let mut body = self.adjust(step);
         let rows = |part, turn, columns: Expr| {
             self.rows(part, turn, &step.tile, &step.queries, &Run::of(columns))
         };
@@ -114,7 +113,7 @@ impl Kernel<'_> {
         let [top, new, decay, total] = [Part::Top, Part::NewTop, Part::Decay, Part::Total]
             .map(|part| rows(part, number, 1.into()));
         let is_first = step.number.constant() == Some(0);
-        body.push(self.reduce(ReduceOp::Max, false, &new, &x));
+        let mut body = vec![self.reduce(ReduceOp::Max, false, &new, &x)];
         if is_first {
             body.push(self.with_number(Max, &top, &new, self.least()));
         } else {
@@ -127,12 +126,14 @@ impl Kernel<'_> {
             ]);
         }
         body.push(self.binary(Sub, [&x, &x, &across(&top, &x)]));
-        let is_direct = self.dtype(&weights) == self.problem.wide
-            && self.program.memory(weights.tensor) != Memory::Sb;
-        let exact = if is_direct { &weights } else { &x };
-        body.push(self.unary(UnaryOp::Exp, exact, &x));
-        body.extend((!is_direct).then(|| self.copy(&weights, &x)));
-        body.push(self.reduce(ReduceOp::Sum, !is_first, &total, exact));
+        if self.dtype(&weights) == self.problem.wide {
+            body.push(self.unary(UnaryOp::Exp, &weights, &x));
+        } else {
+            body.extend([self.unary(UnaryOp::Exp, &x, &x), self.copy(&weights, &x)]);
+        }
+        if self.buffer(Part::HeldWeights).is_some() {
+            body.push(self.copy(&rows(Part::HeldWeights, turn, step.keys.len()), &weights));
+        }
         if !is_first {
             let sums = rows(Part::Sums, number, (self.problem.width as i64).into());
             body.push(self.binary(Mul, [&sums, &sums, &across(&decay, &sums)]));
@@ -140,8 +141,19 @@ impl Kernel<'_> {
         body
     }
 
+    /// Adds a step's weights to the totals.
+    pub(super) fn tally(&self, step: &Step) -> Vec<Stmt> {
+        let rows =
+            |part, columns| self.rows(part, &step.tile.number, &step.tile, &step.queries, &columns);
+        let (total, weights) =
+            (rows(Part::Total, Run::of(1)), rows(Part::Weights, Run::of(step.keys.len())));
+        let [fresh, adding] =
+            [false, true].map(|acc| vec![self.reduce(ReduceOp::Sum, acc, &total, &weights)]);
+        choose(step.number.clone(), adding, fresh)
+    }
+
     /// Scales, caps and masks a step's scores.
-    fn adjust(&self, step: &Step) -> Vec<Stmt> {
+    pub(super) fn adjust(&self, step: &Step) -> Vec<Stmt> {
         let (problem, turn, keys) = (self.problem, self.turn(step), Run::of(step.keys.len()));
         let number = |bits| tensim_isa::num::to_f64(bits, problem.wide);
         let x = self.rows(Part::Scores, &turn, &step.tile, &step.queries, &keys);
@@ -191,13 +203,13 @@ impl Kernel<'_> {
     pub(super) fn mix(&mut self, step: &Step) -> Vec<Stmt> {
         let [m, n, _, columns] = self.design.multiples();
         let (width, zero) = (Run::of(self.problem.width as i64), &Expr::default());
+        let held = self.buffer(Part::HeldWeights).map_or(Part::Weights, |_| Part::HeldWeights);
         let mut body = self.by_chunk(step, Part::Values, |this, chunk, keys, turn| {
             let (heads, rows) =
                 (Run::of(step.tile.heads.clone()), step.queries.times(this.design.group).padded(m));
             let (width, padded) = (width.padded(columns), keys.padded(n));
-            let weights = |keys: &Run| {
-                this.boxed(Part::Weights, zero, &[heads.clone(), rows.clone(), keys.clone()])
-            };
+            let weights =
+                |keys: &Run| this.boxed(held, zero, &[heads.clone(), rows.clone(), keys.clone()]);
             let values =
                 |keys| this.boxed(Part::Values, turn, &[heads.clone(), keys, width.clone()]);
             let tail = Run { first: keys.end.clone(), end: padded.end.clone() };

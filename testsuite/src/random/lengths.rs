@@ -1,0 +1,192 @@
+//! Random programs with states, and with arguments that set offsets and lengths.
+//!
+//! Every array has the same rows and columns, so any range of rows suits any array. The arguments
+//! are `p`, which reaches nearly all the rows, and `n`, which is small.
+
+use std::ops::Range;
+
+use tensim_isa::DType;
+
+use super::{Case, Generator};
+
+/// The most that `n` can be.
+const FEW: u64 = 3;
+
+/// Ranges of rows, with whether each always has some.
+const RANGES: [(&str, bool); 9] = [
+    ("..p", false),
+    ("..p + 1", true),
+    ("..p + n + 1", true),
+    ("p..p + n", false),
+    ("p..", true),
+    ("n..p", false),
+    ("1..2 * n", false),
+    ("n..n + 2", true),
+    ("p + 1..p + 3", true),
+];
+
+/// A program, and the range of each of its arguments.
+pub fn program_with_state(seed: u64) -> (Case, [(&'static str, Range<i64>); 2]) {
+    let mut generator = Generator::new(seed);
+    let most = if generator.one_in(5) { generator.rng.u64(250..600) } else { generator.len() };
+    let least = generator.rng.u64(..=most.min(2));
+    let arguments =
+        [("p", least as i64..most as i64 + 1), ("n", 0..generator.rng.i64(1..=FEW as i64) + 1)];
+    for (name, range) in &arguments {
+        generator.declarations += &format!("arg {name} in {range:?}\n");
+    }
+    let dtype = generator.pick(&[DType::F32, DType::F32, DType::F16, DType::BF16, DType::I32]);
+    let shape = [most + 2 * FEW, generator.rng.u64(1..=9)];
+    let readable = vec![generator.input(dtype, &shape).name, "s0".into(), "s1".into()];
+    generator.declarations += &format!("state s0, s1: {dtype}{shape:?}\n");
+    let mut program = Stateful { generator, dtype, shape, readable, results: 0 };
+    program.write();
+    for _ in 0..program.generator.rng.usize(1..=5) {
+        program.step();
+    }
+    let Generator { declarations, body, inputs, .. } = program.generator;
+    (Case { source: declarations + &body, inputs }, arguments)
+}
+
+struct Stateful {
+    generator: Generator,
+    dtype: DType,
+    shape: [u64; 2],
+    /// The arrays of that type and shape. All but the first can be written.
+    readable: Vec<String>,
+    results: usize,
+}
+
+impl Stateful {
+    fn step(&mut self) {
+        let (rows, has_some) = self.generator.pick(&RANGES);
+        let (x, wide, [all, columns]) = (self.value(rows), self.dtype.accumulator(), self.shape);
+        match self.generator.rng.u8(..12) {
+            0 | 1 => self.write(),
+            2 | 3 => self.reduce(rows, &x),
+            4 => {
+                let weights = self.generator.input(self.dtype, &[columns, columns]).name;
+                self.result(wide, &self.shape.clone(), rows, format!("matmul({x}, {weights})"));
+            }
+            5 => {
+                let other = self.value(rows);
+                self.result(
+                    wide,
+                    &[columns, columns],
+                    "..",
+                    format!("matmul(transpose({x}), {other})"),
+                );
+            }
+            6 => {
+                let axis = self.generator.rng.u8(..2);
+                self.result(wide, &self.shape.clone(), rows, format!("cumsum({x}, axis = {axis})"));
+            }
+            7 if has_some => {
+                self.result(DType::I32, &[columns], "..", format!("argmax({x}, axis = 0)"));
+                self.result(self.dtype, &[columns], "..", format!("({x})[-1]"));
+            }
+            8 => {
+                let indices = self.generator.indices(all, &[all]);
+                self.result(
+                    self.dtype,
+                    &self.shape.clone(),
+                    rows,
+                    format!("s0[({indices})[{rows}]]"),
+                );
+            }
+            9 if self.dtype.is_float() => {
+                let (normal, axis) =
+                    (self.generator.pick(&["softmax", "layer_norm"]), self.generator.rng.u8(..2));
+                self.result(
+                    self.dtype,
+                    &self.shape.clone(),
+                    rows,
+                    format!("{normal}({x}, axis = {axis})"),
+                );
+            }
+            _ if self.dtype.is_float() => self.attention(),
+            _ => self.write(),
+        }
+    }
+
+    /// An element-wise expression of some rows of the arrays, and of the arguments.
+    fn value(&mut self, rows: &str) -> String {
+        let (readable, depth) = (self.readable.clone(), self.generator.rng.u8(..=2));
+        let mut is_first = true;
+        let value = self.generator.tree(self.dtype, depth, &mut |this| {
+            let (array, is_first) = (this.pick(&readable), std::mem::take(&mut is_first));
+            match this.rng.u8(..8) {
+                0 if !is_first => format!("{array}[p]"),
+                1 => format!("({array}[{rows}] + n - p)"),
+                _ => format!("{array}[{rows}]"),
+            }
+        });
+        format!("({value})")
+    }
+
+    fn write(&mut self) {
+        if self.generator.one_in(3) {
+            let name = format!("w{}", self.readable.len());
+            let class = self.generator.pick(&["var", "output"]);
+            self.generator.declarations +=
+                &format!("{class} {name}: {}{:?}\n", self.dtype, self.shape);
+            self.readable.push(name);
+        }
+        let (array, (rows, _)) =
+            (self.generator.pick(&self.readable[1..]), self.generator.pick(&RANGES));
+        let line = match self.generator.rng.u8(..6) {
+            0 => format!("{array}[p] = {}", self.value("n")),
+            1 => format!("for i in 0..3 {{ {array}[p + i] += {} }}", self.value("n + i")),
+            2 => format!("for i in 0..2 {{ {array}[i..p + i] = {} }}", self.value("n..p + n")),
+            3 => {
+                let [a, b] = [(); 2].map(|()| self.generator.pick(&self.readable));
+                format!("[1..p + 1, 0..{}] {array} = max({a}@(-1, 0), {b}@(1, 0))", self.shape[1])
+            }
+            _ => format!("{array}[{rows}] = {}", self.value(rows)),
+        };
+        self.generator.line(line);
+    }
+
+    fn reduce(&mut self, rows: &str, x: &str) {
+        let mean = if self.dtype.is_float() { "mean" } else { "prod" };
+        let op = self.generator.pick(&["sum", "max", "min", mean]);
+        let dtype = if matches!(op, "max" | "min") { self.dtype } else { self.dtype.accumulator() };
+        match self.generator.rng.u8(..3) {
+            0 => self.result(dtype, &[self.shape[1]], "..", format!("{op}({x}, axis = 0)")),
+            1 => self.result(dtype, &[self.shape[0]], rows, format!("{op}({x}, axis = 1)")),
+            _ => self.result(dtype, &[1], "..", format!("{op}({x})")),
+        }
+    }
+
+    fn attention(&mut self) {
+        let (queries, keys, may_be_causal) = self.generator.pick(&[
+            ("p..p + n", "..p + n", true),
+            ("p..p + 1", "..p + 1", true),
+            ("..p", "..p + n", true),
+            ("..2", "..p", false),
+            ("..n", "p..", false),
+        ]);
+        let [q, k, v] = [queries, keys, keys].map(|rows| self.value(rows));
+        let mut options = self.generator.attention_options(may_be_causal, self.shape[0]);
+        if self.generator.one_in(4) {
+            options += &format!(", mask = {}[{keys}, 0] > -1", self.readable[0]);
+        }
+        self.result(
+            self.dtype,
+            &self.shape.clone(),
+            queries,
+            format!("attention({q}, {k}, {v}{options})"),
+        );
+    }
+
+    /// Writes some `rows` of a new output.
+    fn result(&mut self, dtype: DType, shape: &[u64], rows: &str, value: String) {
+        let name = format!("y{}", self.results);
+        self.results += 1;
+        self.generator.declarations += &format!("output {name}: {dtype}{shape:?}\n");
+        self.generator.line(format!("{name}[{rows}] = {value}"));
+        if (dtype, shape) == (self.dtype, &self.shape[..]) {
+            self.readable.push(name);
+        }
+    }
+}
