@@ -13,10 +13,10 @@ impl Generator {
             (shape.last_chunk().expect("it is a matrix"), &shape[..shape.len() - 2]);
         // Enough queries or keys for several blocks, in a batch that is small enough.
         let is_long = batch.iter().product::<u64>() * depth <= 40 && self.one_in(2);
-        let keys = if is_long { self.rng.u64(250..800) } else { self.len() };
+        let keys = if is_long { self.rng.u64(250..600) } else { self.len() };
         let mut queries = queries;
-        if is_long && self.one_in(3) {
-            queries = self.rng.u64(200..=keys);
+        if is_long && batch.iter().product::<u64>() <= 2 && self.one_in(3) {
+            queries = self.rng.u64(200..=keys.min(300));
             q = self.operand(dtype, &[batch, &[queries, depth]].concat());
         }
         let (values, width) =

@@ -34,7 +34,7 @@ pub enum Span {
     Padded { of: SpanId, multiple: i64 },
     /// What [`Span::Padded`] adds.
     Tail { of: SpanId, multiple: i64 },
-    /// The last index of a span.
+    /// The last index of a span, unless that is empty.
     Last { of: SpanId },
 }
 
@@ -219,7 +219,7 @@ impl Spans {
                 }
                 Span::Last { of } => {
                     let Range { first, len } = ranges[of].clone();
-                    Range { first: first + len - 1, len: 1.into() }
+                    Range { first: first + len.clone() - 1, len: len.at_most(1) }
                 }
             });
         }

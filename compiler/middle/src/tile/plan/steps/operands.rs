@@ -95,6 +95,11 @@ impl Builder<'_> {
         }
         step.operands.push(carry.clone());
         self.push(step);
+        // Only an axis whose length a run sets can have an empty tile, with no end to carry.
+        if !self.routed.graph.lengths.is_empty() {
+            let last = carry.dims.len() - 1;
+            (carry.dims[last].0, end.dims[last].0) = (end.start[axis], end.start[axis]);
+        }
         self.push(plain(MOVE, vec![carry, end], node, Some(id)));
     }
 
