@@ -119,7 +119,10 @@ impl Source {
         options: &CompileOptions,
         sources: &mut Sources,
     ) -> Result<(Option<Lowered>, Options)> {
-        let lower = |plan| Ok(Lowered { array: self.follow(self.array()?, &plan)?, plan });
+        let lower = |Plan(plan)| {
+            let plan = Plan(plan.migrated(self.array()?));
+            Ok(Lowered { array: self.follow(self.array()?, &plan)?, plan })
+        };
         let lowered = options.plan.clone().map(lower).transpose()?;
         let refusal = match &self.0.content {
             Content::Array(_) => None,

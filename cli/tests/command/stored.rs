@@ -95,3 +95,13 @@ fn a_sweep_keeps_its_rows() {
     assert!(printed.contains("2 of 2 points saved") || printed.contains(" was `"), "{printed}");
     assert_eq!(folder.text("sweep.csv"), table);
 }
+
+#[test]
+fn a_schedule_and_a_plan_for_attention_as_it_was_written_out_still_apply() {
+    let folder = version(1);
+    let printed =
+        folder.exits(0, "compile attention.arr --schedule attention.yaml --emit schedule");
+    assert!(printed.out.starts_with("format: 2"), "{}", printed.out);
+    let printed = folder.exits(0, "compile attention.arr --plan attention.json --emit array");
+    assert!(printed.out.contains("attention(q.f16, k.f16, v.bf16"), "{}", printed.out);
+}

@@ -40,6 +40,8 @@ pub struct Attention {
     /// With `c`, a score `x` becomes `tanh(x / c) × c`.
     pub softcap: Option<u64>,
     pub band: Band,
+    /// What the source calls the product of the queries and the keys, if it spells that out.
+    pub spelt: Vec<String>,
 }
 
 /// The keys that a query sees. Of M queries and N keys, query `i` stands at key `i + N - M`.

@@ -1,6 +1,9 @@
 //! Attention under a plan. It stays one operation where its products only round their operands.
 
+use std::collections::BTreeMap;
+
 use super::editor::Editor;
+use super::site::Site;
 use super::{Choice, Plan, Precision};
 use crate::array::{Attention, Op, Program, Statement};
 
@@ -14,6 +17,54 @@ pub fn stays_whole(program: &Program, statement: &Statement, plan: &Plan) -> boo
         let is_plain = |choice: &Choice| *choice == Choice::from(choice.precision);
         !plan.precision_of(name).is_some_and(is_split)
             && plan.products.get(name).is_none_or(is_plain)
+    })
+}
+
+impl Plan {
+    /// The plan under today's names. Plans were once made for programs in which attention was written
+    /// out, and they list its two products by the arrays that those wrote.
+    pub fn migrated(mut self, program: &Program) -> Self {
+        let written: Vec<_> = Site::all(program).map(|site| &site.array.name).collect();
+        for Statement { dst, op, origin } in program.statements() {
+            let Some(attention) = op.attention() else { continue };
+            let result = &program.arrays[dst.array];
+            // Such an array had the name of a tensor, or that of a statement and a number.
+            let listed = |stems: &[&str]| {
+                let names = self.products.keys().filter(|name| !written.contains(name));
+                let numbered = names.filter_map(|name| Some((number(name, stems)?, name.clone())));
+                BTreeMap::from_iter(numbered).into_values().collect::<Vec<_>>()
+            };
+            let spelt: Vec<_> = attention.spelt.iter().map(String::as_str).collect();
+            let old = match (&listed(&spelt)[..], &listed(&[&origin.name, &result.name])[..]) {
+                ([], [scores, sums]) => [Some(scores), Some(sums)].map(|name| name.cloned()),
+                ([], [only]) if spelt.is_empty() && number(only, &[&origin.name]) == Some(1) => {
+                    [Some(only.clone()), None]
+                }
+                (scores @ ([] | [_]), sums @ ([] | [_])) => {
+                    [scores, sums].map(|it| it.first().cloned())
+                }
+                _ => continue,
+            };
+            // Beside another product of the same statement, a number may have meant either.
+            let is_sibling =
+                |name: &&String| number(name, &[&origin.name]).is_some_and(|it| it < u64::MAX);
+            if written.iter().any(is_sibling) {
+                continue;
+            }
+            for (old, new) in old.into_iter().zip(Attention::product_names(result)) {
+                let choice = old.and_then(|old| self.products.remove(&old));
+                self.products.extend(choice.map(|choice| (new, choice)));
+            }
+        }
+        self
+    }
+}
+
+/// The number after one of `stems` in a name such as `y.3`. A stem alone counts as the last.
+fn number(name: &str, stems: &[&str]) -> Option<u64> {
+    stems.iter().find_map(|stem| match name.strip_prefix(stem)? {
+        "" => Some(u64::MAX),
+        rest => rest.strip_prefix('.')?.parse().ok(),
     })
 }
 

@@ -1,9 +1,12 @@
 //! Array programs through the whole compiler and the simulator.
 
+mod attention;
 mod fusion;
 mod indexing;
+mod inplace;
 mod speed;
 mod stages;
+mod state;
 mod tiling;
 
 use tensim_compiler::Pass;

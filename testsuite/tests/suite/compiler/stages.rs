@@ -45,7 +45,7 @@ fn the_stages_run_in_their_listed_order_unless_their_pass_is_off() {
         dumps.into_iter().map(|it| it.0).collect::<Vec<_>>()
     };
     assert_eq!(names(&[]), STAGES);
-    let always = "zeros normalise prune dependences tile pin lower place emit";
+    let always = "attention zeros normalise prune dependences tile pin lower place emit";
     assert_eq!(names(&Pass::ALL).join(" "), always);
 }
 

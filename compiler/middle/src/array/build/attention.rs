@@ -20,6 +20,8 @@ pub struct Attend {
     pub before: Option<i64>,
     /// How many after it, if not all. Causal attention has 0.
     pub after: Option<i64>,
+    /// See [`Attention::spelt`].
+    pub spelt: Vec<String>,
 }
 
 impl Builder {
@@ -51,8 +53,17 @@ impl Builder {
                 let scale = literal(Number::Float(how.scale), wide)?;
                 let softcap =
                     how.softcap.map(|cap| literal(Number::Float(cap), wide)).transpose()?;
-                let attention =
-                    Attention { q, k, v, mask: views.next(), wide, scale, softcap, band };
+                let attention = Attention {
+                    q,
+                    k,
+                    v,
+                    mask: views.next(),
+                    wide,
+                    scale,
+                    softcap,
+                    band,
+                    spelt: how.spelt,
+                };
                 Value::op(dtype, checked_shape(&shape)?, Op::Attention(attention.into()))
             }
             _ => Value::filled(dtype, checked_shape(&shape)?, 0),

@@ -104,12 +104,14 @@ impl Builder {
         let (low, high) = index.range(&self.trips).into_inner();
         let what = if margin == 0 { "an end of this range" } else { "this index" };
         require!(low >= 0, Shape, "{what} can be {low}, which is before the start of axis {axis}");
-        let len = match value.lengths.of(axis) {
-            Some(_) => "whose length a run sets".into(),
-            None => format!("of length {}, and be {high}", value.shape[axis]),
+        let past = match value.lengths.of(axis) {
+            Some(_) => format!("pass the end of axis {axis}, whose length a run sets"),
+            None => format!(
+                "reach {high}, past the end of axis {axis}, of length {}",
+                value.shape[axis]
+            ),
         };
-        let is_inside = self.least(&room) >= margin;
-        require!(is_inside, Shape, "{what} can pass the end of axis {axis}, {len}");
+        require!(self.least(&room) >= margin, Shape, "{what} can {past}");
         Ok(())
     }
 

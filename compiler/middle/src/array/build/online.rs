@@ -104,7 +104,7 @@ impl Builder {
 
     /// All the keys as one block.
     fn score(&mut self, attention: &Attention, label: Label) -> Result<Block> {
-        let Attention { q, k, v, mask, wide, scale, softcap, band } = attention;
+        let Attention { q, k, v, mask, wide, scale, softcap, band, .. } = attention;
         let last = attention.batch_rank() + 1;
         let mut order: Vec<_> = (0..=last).collect();
         order.swap(last - 1, last);

@@ -4,6 +4,7 @@ mod control;
 mod errors;
 mod indexing;
 mod modules;
+mod state;
 mod statements;
 mod values;
 

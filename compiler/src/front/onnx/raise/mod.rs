@@ -27,6 +27,8 @@ pub struct Attention {
     /// The shapes of the scores as they are made, masked, and multiplied by the values. They differ
     /// only if the graph merges or splits their leading axes, as BART does with batch and heads.
     shapes: [Vec<u64>; 3],
+    /// The names of the first product and of its output.
+    spelt: Vec<String>,
 }
 
 enum Mask {
@@ -41,7 +43,7 @@ enum Mask {
 
 impl Attention {
     pub fn build(self, n: &mut Node) -> Result {
-        let Self { q, k, v, scale, softcap, masks, shapes: [made, masked, used] } = self;
+        let Self { q, k, v, scale, softcap, masks, shapes: [made, masked, used], spelt } = self;
         // The trace has checked both inputs, which leaves the attributes.
         n.all_inputs()?;
         n.check_all_read()?;
@@ -52,6 +54,7 @@ impl Attention {
         let (k, v, mut q) = (spread(n, k, &shared)?, spread(n, v, &shared)?, spread(n, q, batch)?);
 
         let (mut sight, is_alone) = (Sight::new(&masked), masks.len() == 1);
+        sight.spelt = spelt;
         for mask in masks {
             let mask = match mask {
                 Mask::Add(added) => added,

@@ -88,7 +88,8 @@ impl<'g> Trace<'_, 'g> {
         let shapes = [made.clone(), masked.unwrap_or(made), weights.shape().to_vec()];
         let is_sound = (scale as f32).is_normal() && weights.elements() > 0 && can_add(&masks);
         let masks = masks.into_iter().map(|(mask, _)| mask).collect();
-        is_sound.then_some(Attention { q: q?, k: k?, v, scale, softcap, masks, shapes })
+        let spelt = vec![node.name.clone(), node.output[0].clone()];
+        is_sound.then_some(Attention { q: q?, k: k?, v, scale, softcap, masks, shapes, spelt })
     }
 
     fn value(&self, name: &str) -> Option<Value> {

@@ -44,7 +44,8 @@ pub fn attend(call: &mut Call<'_>) -> Built {
     let is_neutral = |mask: &Value| mask.dtype().is_none() && mask.number().map(real) == Some(0.0);
     let mask = call.optional("mask", Operand::value)?.filter(|mask| !is_neutral(mask));
     let (before, after) = (window.map(|keys| keys - 1), is_causal.then_some(0));
-    Ok(call.builder.attention(q, k, v, Attend { scale, mask, softcap, before, after })?)
+    let how = Attend { scale, mask, softcap, before, after, spelt: vec![] };
+    Ok(call.builder.attention(q, k, v, how)?)
 }
 
 fn real(number: Number) -> f64 {

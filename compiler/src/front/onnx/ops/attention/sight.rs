@@ -23,12 +23,15 @@ pub struct Sight {
     band: Band,
     /// A `bool` that is true where a key is seen, or a float to add to the scores.
     mask: Option<Value>,
+    /// The names of the node that makes the scores and of its output, if the graph has one.
+    pub spelt: Vec<String>,
 }
 
 impl Sight {
     /// Every query sees every key.
     pub fn new(shape: &[u64]) -> Self {
-        Self { shape: shape.into(), end: shape[shape.len() - 1], band: Band::ALL, mask: None }
+        let end = shape[shape.len() - 1];
+        Self { shape: shape.into(), end, band: Band::ALL, mask: None, spelt: vec![] }
     }
 
     fn sides(&self) -> [u64; 2] {
@@ -126,7 +129,8 @@ impl Sight {
         }
         let ([lowest, highest], earlier) = (self.band.edges(sides), columns as i64 - rows as i64);
         let (before, after) = (lowest.map(|edge| earlier - edge), highest.map(|it| it - earlier));
-        Ok(n.b.attention(q, k?, v?, Attend { scale, mask: left, softcap, before, after })?)
+        let how = Attend { scale, mask: left, softcap, before, after, spelt: self.spelt };
+        Ok(n.b.attention(q, k?, v?, how)?)
     }
 
     /// Masks scores that are written out.
