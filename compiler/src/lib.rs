@@ -46,7 +46,7 @@ impl Compiled {
 
     /// The tiling of each layer, as the text of a [`Schedule`].
     pub fn schedule(&self) -> String {
-        Schedule::write(&self.tiled.layers)
+        Schedule::write(&self.tiled)
     }
 
     /// What the tile search expected each layer to take, in cycles.

@@ -80,8 +80,11 @@ impl Job<'_> {
 
         let it = self.pass("inplace", &[Pass::Inplace], source.clone(), lay_in_place)?;
         // An attention that is written out leaves statements for all the passes that follow.
+        let fuses = options.runs(Fuse) && options.runs(Contract);
         let it = self.stage("attention", || {
-            expand_attention(forward_copies(it), &mut |program, it| !tiler.has_kernel(program, it))
+            expand_attention(forward_copies(it), &mut |program, it| {
+                !(fuses && tiler.has_kernel(program, it))
+            })
         })?;
         let it = self.stage("zeros", || Ok(spell_zeros(it)))?;
         // Windows are tightened first, so that pruning sees which rows they read.

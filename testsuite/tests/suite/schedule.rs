@@ -119,7 +119,7 @@ fn an_impossible_pin_is_refused_at_its_key() {
         assert_refused(CONV, &format!("layers: {{ z: {{ {pins} }} }}"), cause, place);
     }
     assert_refused(CONV, "layers: { zz: {} }", "no layer `zz`", "zz");
-    assert_refused(CONV, "{ format: 2, cores: 4 }", "format 1, not 2", "format");
+    assert_refused(CONV, "{ format: 3, cores: 4 }", "formats 1 to 2, not 3", "format");
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! Lays an output that extends or updates an input over that input, as runtimes do with a model's
 //! `past` and `present`. The statement that copied the one into the other goes.
 
+use super::block::{Block, blocks};
 use super::ir::visit_mut;
 use super::{Expr, Item, Op, Overlay, Program, Role, Statement, View};
 
 pub fn lay_in_place(mut program: Program) -> Program {
     let mut at = 0;
     while at < program.body.len() {
-        let Some(overlay) =
-            copied(&program, &program.body[at]).filter(|it| is_legal(&program, at, *it))
+        let Some(overlay) = copied(&program, &program.body[at])
+            .filter(|&it| is_update(&program, it) && is_legal(&program, at, it))
         else {
             at += 1;
             continue;
@@ -42,25 +43,55 @@ fn copied(program: &Program, item: &Item) -> Option<Overlay> {
     (dst.is_fixed() && home.offset == dst.offset && home.runs() == dst.runs()).then_some(overlay)
 }
 
+/// The part of the output that the input would take.
+fn corner(program: &Program, Overlay { input, output }: Overlay) -> View {
+    View {
+        shape: program.arrays[input].shape.clone(),
+        ..View::whole(output, &program.arrays[output].shape)
+    }
+}
+
+/// Whether the other statements add to the output, or change at most half of the input's part. A
+/// plain copy is none of that, and neither is the starting value of an array that is worked out anew.
+fn is_update(program: &Program, overlay: Overlay) -> bool {
+    let (corner, shape) = (corner(program, overlay), &program.arrays[overlay.output].shape);
+    let (mut writes, mut changed) = (0, 0.0);
+    for Block { loops, statements } in blocks(&program.body) {
+        let trips: f64 = loops.iter().map(|enclosing| enclosing.trips as f64).product();
+        for Statement { dst, op, .. } in
+            statements.iter().filter(|it| it.dst.array == overlay.output)
+        {
+            let written = if let Op::Scatter { src, .. } = op { src } else { dst };
+            writes += 1;
+            changed += if dst.may_overlap(&corner, shape) {
+                trips * written.elements() as f64
+            } else {
+                0.0
+            };
+        }
+    }
+    // The copy is among them.
+    writes > 1 && changed <= 1.5 * corner.elements() as f64
+}
+
 /// Whether the corner holds the input for as long as that is read, and nothing else until the copy.
 fn is_legal(program: &Program, copy: usize, overlay: Overlay) -> bool {
     let shapes = [overlay.input, overlay.output].map(|id| &program.arrays[id].shape[..]);
-    let corner = View {
-        shape: shapes[0].iter().copied().collect(),
-        ..View::whole(overlay.output, shapes[1])
-    };
+    let corner = corner(program, overlay);
     let meets = |view: &View| view.array == overlay.output && view.may_overlap(&corner, shapes[1]);
     let mut is_spoilt = false;
     for (at, item) in program.body.iter().enumerate().filter(|(at, _)| *at != copy) {
         let views = || item.statements().flat_map(Statement::views);
-        // Within a loop, a later trip's read follows this trip's write.
-        is_spoilt |= item.statements().any(|statement| meets(&statement.dst));
-        let is_readable = |view: &View| !is_spoilt && moved(view, overlay, shapes).is_some();
-        if (at < copy && views().any(meets))
-            || !views().filter(|it| it.array == overlay.input).all(is_readable)
-        {
+        let spoils = item.statements().any(|statement| meets(&statement.dst));
+        // A statement reads in full before it writes, but a loop or a scatter goes in turns.
+        let reads_first = matches!(item, Item::Statement(it) if !it.op.is_scatter());
+        let is_gone = is_spoilt || (spoils && !reads_first);
+        let is_readable = |view: &View| !is_gone && moved(view, overlay, shapes).is_some();
+        let mut reads = views().filter(|view| view.array == overlay.input);
+        if (at < copy && views().any(meets)) || !reads.all(is_readable) {
             return false;
         }
+        is_spoilt |= spoils;
     }
     true
 }

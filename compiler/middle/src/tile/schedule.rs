@@ -15,7 +15,7 @@ use super::{Kernel, Layer, Tiled, Tiler};
 use crate::array::list;
 use crate::fusion::Obstacle;
 
-/// Format 2 is format 1 for a program with attention, whose layers have changed between them.
+/// Format 2 has the keys of format 1. It is written where the two know [other layers](has_new_layers).
 const FORMAT: u32 = 2;
 
 /// The pins that a file gives.
@@ -86,8 +86,8 @@ impl Schedule {
     }
 
     /// The text that pins all of `layers`. It is laid out here because serde has no flow style.
-    pub fn write(layers: &[Layer]) -> String {
-        let format = if has_attention(layers) { FORMAT } else { 1 };
+    pub fn write(tiled @ Tiled { layers, .. }: &Tiled) -> String {
+        let format = if has_new_layers(tiled) { FORMAT } else { 1 };
         let mut text = format!("format: {format}\nlayers:\n");
         for Layer { name, kernel, .. } in layers {
             let Pins { units, order, .. } = Pins::of(kernel);
@@ -116,11 +116,10 @@ impl Schedule {
         tiler: &mut Tiler,
         sources: &Sources,
     ) -> Result<Tiled, Diagnostic> {
+        // The pins of layers that have changed are dropped, and those keep what the search chose.
+        let is_outdated = self.format == 1 && has_new_layers(&tiled);
         let (layers, program, residents) =
             (&mut tiled.layers, &tiled.fused.program, &tiled.residents);
-        // Format 1 pinned the layers that attention was once written out as. Those of its pins that
-        // no longer fit are dropped, and their layers keep what the search chose.
-        let is_outdated = self.format == 1 && has_attention(layers);
         for (name, pins) in &self.layers {
             let at = |key: Vec<String>| {
                 let key = [vec!["layers".into(), name.clone()], key].concat();
@@ -153,8 +152,10 @@ impl Schedule {
     }
 }
 
-fn has_attention(layers: &[Layer]) -> bool {
-    layers.iter().flat_map(|layer| &layer.cluster.statements).any(|it| it.op.is_attention_or_part())
+/// In format 1, attention was several layers, and an input that lies within an output was copied.
+fn has_new_layers(tiled: &Tiled) -> bool {
+    let program = &tiled.fused.program;
+    !program.overlays.is_empty() || program.statements().any(|it| it.op.is_attention_or_part())
 }
 
 /// Each axis that could be cut: its name, its extent, and the size of its tiles.

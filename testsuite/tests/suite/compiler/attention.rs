@@ -45,8 +45,15 @@ fn a_query_that_sees_no_key_gives_zeros() {
 fn the_kernel_and_the_plain_statements_give_the_oracles_bits_on_every_machine() {
     let presets = ["typical", "tensor-core", "gemmini"].map(|name| preset(name).unwrap());
     let stationary = machine("typical", &["matrix.dataflow=is"]).unwrap();
-    let machines =
-        [&presets[..], &[stationary, typical_with(4).unwrap(), typical_with(1).unwrap()]].concat();
+    let machines = [
+        &presets[..],
+        &[
+            stationary,
+            typical_with(4).unwrap(),
+            machine("typical", &["nbin.size=512", "nbout.size=512"]).unwrap(),
+        ],
+    ]
+    .concat();
     let builds: Vec<(&Machine, &[Pass])> = machines.iter().map(|it| (it, &[][..])).collect();
     for (queries, keys, options) in
         [(2, 530, ""), (45, 290, ", causal = true"), (30, 530, ", causal = true, window = 20")]

@@ -35,13 +35,15 @@ fn only_what_is_new_is_written() {
 }
 
 #[test]
-fn an_input_that_is_read_after_the_update_keeps_its_own_place() {
+fn an_input_that_is_still_needed_or_is_not_updated_keeps_its_own_place() {
     let present = "output present: f32[3, 100, 8]";
     for body in [
         "present = past; present[.., 40..41] = new; y = past[.., 40]",
-        "y = present[.., 0]; present = past",
+        "y = present[.., 0]; present = past; present[.., 9] = 1",
         "present = past; for i in 0..2 { y += past[.., 1 - i]; present[.., i] = 7 }",
-        "present = flip(past, 1); y = 1",
+        "present = flip(past, 1); present[.., 0] = 1",
+        "present = past",
+        "present = past; present[.., 1..] += 1",
     ] {
         let [with, without] = written(&format!("{present}; {body}"));
         assert_eq!(with, without, "{body}");

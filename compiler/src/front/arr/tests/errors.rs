@@ -68,7 +68,7 @@ fn faults_name_their_cause() {
         ("for i in 0..5 { y[i] = 1 }", "index 4 is outside"),
         ("for i in 0..2 { y[i * i] = 1 }", "whole multiples"),
         ("for i in 0..2 { let t = a }; y = t", "unknown name"),
-        ("for i in 0..1 << 40 { y += i }", "trips"),
+        ("for i in 0..1 << 40 { y += i }", "at most 4194304 values"),
         ("var t: f32[7 / 2]", "found the number 3.5"),
         ("var t: i8; t = 128", "128 is not a value of i8"),
         ("let t = h * 1e9", "not a value of f16"),
