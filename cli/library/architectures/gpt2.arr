@@ -1,26 +1,34 @@
 # One step of GPT-2: `tokens` new tokens follow `past` in the caches.
 # A model's config.json sets these params, and `-D` overrides any of them.
 
-param batch = 1, tokens = 1, capacity = 1024, dtype = f32, cache_dtype = dtype
+param batch = 1, tokens = 1, capacity = 1024
+param dtype = f32, cache_dtype = dtype, sum_dtype = wider(dtype)
 param vocab_size = 50257, n_positions = 1024, n_embd = 768, n_inner = 4 * n_embd, n_layer = 12, n_head = 12
 param layer_norm_epsilon = 1e-5, tie_word_embeddings = true, exact_gelu = false
 param scale_attn_weights = true, scale_attn_by_inverse_layer_idx = false
+
+# A long sum in f32 would cost an f32 model two of its digits.
+fn wider(t) {
+  if t == f32 or t == f64 { return f64 }
+  return f32
+}
 
 arg    past in 0..capacity - tokens + 1
 input  input_ids: i32[batch, tokens]
 output logits:    f32[batch, vocab_size]
 
-# The checkpoints hold these weights with the inputs first. The result has the type of the sums.
+fn wide(x) = convert(x, sum_dtype)
+
+# The checkpoints hold these weights with the inputs first.
 fn linear(x, width) {
   learned weight: dtype[x.shape[-1], width]
   learned bias: dtype[width]
-  let product = matmul(x, weight)
-  return product + convert(bias, product.dtype)
+  return matmul(x, weight, sum_dtype) + wide(bias)
 }
 
 fn norm(x) {
   learned weight, bias: dtype[n_embd]
-  return layer_norm(x, weight, bias, layer_norm_epsilon)
+  return convert(layer_norm(wide(x), wide(weight), wide(bias), layer_norm_epsilon), dtype)
 }
 
 fn activate(x) {
@@ -28,7 +36,7 @@ fn activate(x) {
   return 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
 }
 
-fn plus(h, x) = convert(convert(h, x.dtype) + x, dtype)
+fn plus(h, x) = convert(wide(h) + x, dtype)
 
 learned "wte.weight": dtype[vocab_size, n_embd]
 learned "wpe.weight": dtype[n_positions, n_embd]
@@ -62,9 +70,9 @@ module h for l in 0..n_layer {
 
 let ln_f = norm(reshape(hidden, (batch, tokens, -1))[.., -1])
 if tie_word_embeddings {
-  let lm_head = matmul(ln_f, "wte.weight".T)
+  let lm_head = matmul(ln_f, "wte.weight".T, sum_dtype)
 } else {
   learned "lm_head.weight": dtype[vocab_size, n_embd]
-  let lm_head = matmul(ln_f, "lm_head.weight".T)
+  let lm_head = matmul(ln_f, "lm_head.weight".T, sum_dtype)
 }
 logits = convert(lm_head, f32)

@@ -1,7 +1,8 @@
 # One step of Llama, Mistral, Qwen2, Qwen3 or Mixtral: `tokens` new tokens follow `past` in the caches.
 # A model's config.json sets these params, and `-D` overrides any of them.
 
-param batch = 1, tokens = 1, capacity = 4096, dtype = bf16, cache_dtype = dtype
+param batch = 1, tokens = 1, capacity = 4096
+param dtype = bf16, cache_dtype = dtype, sum_dtype = wider(dtype)
 param vocab_size = 32000, hidden_size = 4096, intermediate_size = 11008, num_hidden_layers = 32
 param num_attention_heads = 32, num_key_value_heads = num_attention_heads
 param head_dim = hidden_size // num_attention_heads
@@ -18,31 +19,35 @@ param sliding_window = 0, slides = [1], slides_period = 1
 # Without experts, each layer has one MLP.
 param num_local_experts = 0, num_experts_per_tok = 2, timing_only = false, routing_seed = 0
 
+# A long sum in f32 would cost an f32 model two of its digits.
+fn wider(t) {
+  if t == f32 or t == f64 { return f64 }
+  return f32
+}
+
 arg    past in 0..capacity - tokens + 1
 input  input_ids: i32[batch, tokens]
 output logits:    f32[batch, vocab_size]
 
-# The result has the type of the sums.
 fn linear(x, width, biased = false) {
   learned weight: dtype[width, x.shape[-1]]
   if biased {
     learned bias: dtype[width]
-    let product = matmul(x, weight.T)
-    return product + convert(bias, product.dtype)
+    return matmul(x, weight.T, sum_dtype) + convert(bias, sum_dtype)
   }
-  return matmul(x, weight.T)
+  return matmul(x, weight.T, sum_dtype)
 }
 
 fn rms_norm(x) {
   learned weight: dtype[x.shape[-1]]
-  let wide = convert(x, f32)
+  let wide = convert(x, sum_dtype)
   let scale = rsqrt(mean(wide * wide, axis = -1, keepdims = true) + rms_norm_eps)
-  return convert(wide * scale * convert(weight, f32), dtype)
+  return convert(wide * scale * convert(weight, sum_dtype), dtype)
 }
 
 fn swiglu(gate, up) = convert(silu(gate) * up, dtype)
 
-fn plus(h, x) = convert(convert(h, x.dtype) + x, dtype)
+fn plus(h, x) = convert(convert(h, sum_dtype) + x, dtype)
 
 # From [batch * tokens, heads * head_dim] to [batch, heads, tokens, head_dim].
 fn split_heads(x) = transpose(reshape(x, (batch, tokens, -1, head_dim)), 1, 2)
@@ -77,7 +82,7 @@ fn route(scores) {
   let takes = reshape(chosen, (batch * tokens, -1, 1)) == arange(num_local_experts)
   let place = cumsum(sum(takes, axis = 1), axis = 0)[token, chosen] - 1
   var queues: i32[num_local_experts, batch * tokens]
-  var shares: scores.dtype[num_local_experts, batch * tokens]
+  var shares: sum_dtype[num_local_experts, batch * tokens]
   queues[chosen, place] = token
   shares[chosen, place] = softmax(best)
   return queues, shares
@@ -127,7 +132,7 @@ module layers for l in 0..num_hidden_layers {
       let gate = linear(post_attention_layernorm, num_local_experts)
       let queues, shares = route(gate)
       let loads = uniform_loads(batch * tokens, num_local_experts, num_experts_per_tok, (routing_seed, l))
-      var mixed: gate.dtype[batch * tokens, hidden_size]
+      var mixed: sum_dtype[batch * tokens, hidden_size]
       module experts for e in 0..num_local_experts {
         # Shapes are fixed, so with values every queue needs room for every token.
         if timing_only { let room = loads[e] } else { let room = batch * tokens }
@@ -146,7 +151,7 @@ module layers for l in 0..num_hidden_layers {
 
 let norm = rms_norm(reshape(h, (batch, tokens, -1))[.., -1])
 if tie_word_embeddings {
-  let lm_head = matmul(norm, "embed_tokens.weight".T)
+  let lm_head = matmul(norm, "embed_tokens.weight".T, sum_dtype)
 } else {
   let lm_head = linear(norm, vocab_size)
 }

@@ -27,7 +27,7 @@ fn count(defines: &[(String, String)], name: &str, least: u64) -> Result<Option<
 /// Adds `capacity` to the configuration's `settings`, and `past` unless each run is to choose it.
 pub fn complete(settings: &mut Settings, options: &ImportOptions) -> Result<()> {
     let defines = &options.defines;
-    for name in ["dtype", "cache_dtype"] {
+    for name in ["dtype", "cache_dtype", "sum_dtype"] {
         if let Some(text) = last(defines, name)
             && !DType::parse(text).is_some_and(DType::is_float)
         {
