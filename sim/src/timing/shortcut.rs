@@ -26,6 +26,10 @@ const CHECK_TRANSFERS: u64 = 32;
 const TOLERANCE: u64 = 100;
 /// A replay lasts for one part in this many of the run so far.
 const REPLAY_SHARE: u64 = 32;
+/// A wrong time matters less where DRAM mostly idles. So after `LONG_RUN` cycles, replays last longer
+/// and tapes play more often, by the factor by which the run has outlasted its transfers, up to this.
+const MOST_STRETCH: u64 = 8;
+const LONG_RUN: u64 = 1 << 25;
 /// A tape is played this often at most, so that a few costs never stand for a long loop.
 const PLAYS: usize = 64;
 /// A replay ends once more than one transfer in this many, and a few more, had to be simulated.
@@ -99,6 +103,8 @@ pub(super) struct Shortcut {
     addresses: FxHashMap<usize, u64>,
     /// A moving mean of the bytes in a transfer.
     mean_bytes: u64,
+    /// The cycles for which transfers have kept DRAM.
+    busy: u64,
 }
 
 impl Shortcut {
@@ -115,11 +121,18 @@ impl Shortcut {
             previous,
             addresses,
             mean_bytes,
+            busy: 0,
         }
     }
 
     /// The transfer's cost: from a tape, or else from `simulate`.
     pub fn time(&mut self, transfer: Transfer, simulate: impl FnOnce() -> Cost) -> Cost {
+        let cost = self.find(transfer, simulate);
+        self.busy = self.busy.saturating_add(cost.busy);
+        cost
+    }
+
+    fn find(&mut self, transfer: Transfer, simulate: impl FnOnce() -> Cost) -> Cost {
         let bytes = transfer.walk.runs().saturating_mul(transfer.walk.run.max(self.burst_bytes));
         self.mean_bytes = self.mean_bytes - self.mean_bytes / 16 + bytes.min(1 << 20) / 16;
         if self.mean_bytes < LEAST_BURSTS * self.burst_bytes {
@@ -127,7 +140,9 @@ impl Shortcut {
             return simulate();
         }
         let context = self.context(transfer);
-        self.advance(transfer.start);
+        let most = if transfer.start < LONG_RUN { 1 } else { MOST_STRETCH };
+        let stretch = (transfer.start / self.busy.max(1)).clamp(1, most);
+        self.advance(transfer.start, stretch);
         let cost = match &mut self.phase {
             Phase::Check { transfers, foretold, found, .. } => {
                 let (cost, tape) = (simulate(), self.tapes.entry(context).or_default());
@@ -139,7 +154,7 @@ impl Shortcut {
                 cost
             }
             Phase::Replay { replayed, strangers, .. } => {
-                let played = self.tapes.get_mut(&context).and_then(Tape::play);
+                let played = self.tapes.get_mut(&context).and_then(|tape| tape.play(stretch));
                 *(if played.is_some() { replayed } else { strangers }) += 1;
                 played.unwrap_or_else(simulate)
             }
@@ -167,7 +182,7 @@ impl Shortcut {
     }
 
     /// Ends the phase if its time has come.
-    fn advance(&mut self, now: u64) {
+    fn advance(&mut self, now: u64, stretch: u64) {
         let is_full = self.recorded > MOST_COSTS || self.tapes.len() > MOST_CONTEXTS;
         if is_full {
             self.recorded = self.tapes.values().map(|tape| tape.costs.len()).sum();
@@ -186,7 +201,7 @@ impl Shortcut {
                     found[index] > 0 && error * u128::from(TOLERANCE) <= found[index].max(lasted)
                 };
                 self.checks += 1;
-                let until = now.saturating_add(now / REPLAY_SHARE);
+                let until = now.saturating_add(now / REPLAY_SHARE * stretch);
                 self.phase = match agrees(0) && agrees(1) {
                     true => Phase::Replay { until, replayed: 0, strangers: 0 },
                     false => Phase::check(now),
@@ -221,10 +236,11 @@ impl Tape {
     }
 
     /// The costs come as they were, not as their mean, since jitter slows a pipeline.
-    fn play(&mut self) -> Option<Cost> {
+    fn play(&mut self, stretch: u64) -> Option<Cost> {
         let next = self.played;
         self.played += 1;
-        (next < PLAYS * self.costs.len()).then(|| self.costs[next % self.costs.len()])
+        (next < PLAYS * stretch as usize * self.costs.len())
+            .then(|| self.costs[next % self.costs.len()])
     }
 }
 

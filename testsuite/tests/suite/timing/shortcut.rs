@@ -130,6 +130,20 @@ fn many_more_random_loops_agree() {
     );
 }
 
+/// Replays are longest after a long time of idle DRAM, here just as DRAM comes to matter.
+#[test]
+fn long_runs_with_little_traffic_agree_too() {
+    let machine = machine(&["vector.lanes=1", "vector.rate.exp=1"]);
+    let errors = (0..8).into_par_iter().map(|seed| {
+        let mut loops = random_loops(&mut Rng::with_seed(seed));
+        loops.insert(0, Loop { trips: 600, work: 1 << 16, buffers: 1, ..loops[0].clone() });
+        loops[1..].iter_mut().for_each(|each| each.work = 0);
+        error(&machine, &loops)
+    });
+    let errors: Vec<_> = errors.collect();
+    assert!(errors.iter().all(|error| error.abs() < 0.02), "{errors:?}");
+}
+
 #[test]
 fn a_new_stride_is_not_taken_for_the_last() {
     for len in [256, 1 << 14] {
