@@ -25,7 +25,7 @@ pub struct Observation {
     /// The outputs that need not have the golden's bits, since something else has judged them.
     pub excused: Vec<String>,
     /// What gave the outputs, if there are any and the oracle has yet to see them.
-    unchecked: Option<(Program, Vec<NamedTensor>, Vec<(String, i64)>)>,
+    unchecked: Option<(Program, Vec<NamedTensor>, RunOptions)>,
     diagnostics: Vec<Diagnostic>,
     /// Such as the run's warnings. They name instructions, which the compiler may change, so no
     /// golden has them.
@@ -161,9 +161,8 @@ impl Observer<'_> {
             return Err(Stop::Errors(Verdict::Wrong, findings));
         }
         self.texts(&program, &report)?;
-        self.observed.unchecked = values
-            .filter(|_| !options.check)
-            .map(|values| (program, values, options.arguments.clone()));
+        self.observed.unchecked =
+            values.filter(|_| !options.check).map(|values| (program, values, options.clone()));
         Ok(())
     }
 
@@ -252,8 +251,8 @@ impl Observer<'_> {
 
 impl Observation {
     pub fn against_oracle(&self) -> Result<Vec<Remark>> {
-        let Some((program, values, arguments)) = &self.unchecked else { return Ok(vec![]) };
-        let wrong = program.disagreements(values, arguments, &self.outputs)?;
+        let Some((program, values, options)) = &self.unchecked else { return Ok(vec![]) };
+        let wrong = program.disagreements(values, &options.arguments, &self.outputs)?;
         Ok(wrong.into_iter().map(|text| Remark(Verdict::Wrong, text)).collect())
     }
 }

@@ -2,10 +2,10 @@
 
 use tensim_isa::{DType, Number};
 
-use super::lengths::{common_extents, matrices};
+use super::lengths::{Extents, common_extents, matrices};
 use super::scalar::literal;
 use super::{BuildError, Builder, Result, Value, checked_shape, require};
-use crate::array::{Attention, Band, Lengths, Op};
+use crate::array::{Attention, Band, Op};
 
 /// How queries attend to keys. Of M queries and N keys, query `i` stands at position `i + N - M`.
 #[derive(Clone, Debug)]
@@ -98,7 +98,7 @@ impl Builder {
     }
 
     /// Broadcasts queries, keys, values and any mask to one batch, and gives the result's extents.
-    fn align(&mut self, operands: Vec<Value>) -> Result<(Vec<Value>, (Vec<u64>, Lengths))> {
+    fn align(&mut self, operands: Vec<Value>) -> Result<(Vec<Value>, Extents)> {
         let [q, k, v] = [0, 1, 2].map(|at| &operands[at]);
         let (&[.., _, depth], &[.., keys, key_depth], &[.., values, _]) =
             (q.shape(), k.shape(), v.shape())

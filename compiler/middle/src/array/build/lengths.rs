@@ -164,11 +164,14 @@ pub(super) fn common_extents<'a>(
     Ok((shape, lengths))
 }
 
+/// A shape, and those of its lengths that a run sets.
+pub(super) type Extents = (Vec<u64>, Lengths);
+
 /// The extents of a batch of matrices, whose rows and columns are as long as the given axes.
 pub(super) fn matrices(
     (batch, lengths): &(Dims<u64>, Lengths),
     sides: [(&Value, usize); 2],
-) -> (Vec<u64>, Lengths) {
+) -> Extents {
     let (mut shape, mut lengths) = (batch.to_vec(), lengths.clone());
     for (value, axis) in sides {
         lengths.set(shape.len(), value.lengths.of(axis).cloned());

@@ -5,11 +5,12 @@
 //! | `problem` | what is asked, without the names of arrays |
 //! | `design` | what the search chooses: the units, the tiles, and so the buffers |
 //! | `geometry` | which queries and keys each step takes |
-//! | `kernel` | the loops, and `steps` the instructions in them |
+//! | `kernel` | the loops; `steps` has what runs in them, made of `instructions` |
 //! | `search` | which design is best, by a replay of its kernel |
 
 mod design;
 mod geometry;
+mod instructions;
 mod kernel;
 mod problem;
 mod search;

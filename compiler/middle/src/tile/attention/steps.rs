@@ -1,22 +1,18 @@
-//! The instructions of each part of the kernel. They follow [the definition](crate::array::Attention).
+//! What each part of the kernel does, following [the definition](crate::array::Attention).
 //!
 //! Where the matrix unit takes only some shapes, products are padded. Rows and columns that are
 //! added give results that nothing reads. Terms that are added are +0 × -0, which changes no sum.
 
 use tensim_isa::BinaryOp::{Add, Div, Max, Mul, Sub};
-use tensim_isa::instr::{Source, TReg};
-use tensim_isa::{BinaryOp, CompareOp, DType, Instr, Memory, Number, ReduceOp, Round, UnaryOp};
+use tensim_isa::{CompareOp, DType, ReduceOp, UnaryOp};
 
 use super::design::Part;
 use super::geometry::{self, Run, Step, parts, remainder};
+use super::instructions::{across, along, transposed};
 use super::kernel::{Kernel, choose, when};
 use super::problem::Operand;
 use crate::array::KEY_BLOCK;
 use crate::tensor::{Dim, Expr, Stmt, Tile};
-use crate::tile::graph::{DST, Form, MOVE, Mapping, immediate};
-
-const FIRST: TReg = TReg(1);
-const SECOND: TReg = TReg(2);
 
 impl Kernel<'_> {
     /// What comes before the first tile.
@@ -245,12 +241,10 @@ impl Kernel<'_> {
         let one = Run::of(1);
         let (total, sums, result) =
             (rows(Part::Total, &one), rows(Part::Sums, &width), rows(Part::Result, &width));
-        let invert =
-            Instr::Binary { op: Div, dst: DST, a: self.number(1.0), b: Source::Tensor(FIRST) };
         let is_direct = self.dtype(&result) == self.problem.wide;
         let mut body = vec![
             self.with_number(Max, &total, &total, 1.0),
-            self.op(invert, &[&total, &total]),
+            self.invert(&total),
             self.binary(
                 Mul,
                 [if is_direct { &result } else { &sums }, &sums, &across(&total, &sums)],
@@ -327,102 +321,6 @@ impl Kernel<'_> {
             lens.map(|(len, stride)| Run::of(if stride == 0 { len.at_most(1) } else { len }));
         self.boxed(part, &self.turn(step), &Vec::from_iter(runs))
     }
-
-    fn multiply(&self, mapping: Mapping, acc: bool, mut tiles: [Tile; 3]) -> Stmt {
-        if mapping.is(Form::Transposed) {
-            tiles.swap(1, 2);
-            tiles = tiles.map(transposed);
-        }
-        let vector = mapping == Mapping::Vector;
-        let gemm = Instr::Gemm { vector, acc, unfused: false, dst: DST, a: FIRST, b: SECOND };
-        self.op(gemm, &tiles.each_ref())
-    }
-
-    /// A load, a store, a move or a conversion.
-    fn copy(&self, dst: &Tile, src: &Tile) -> Stmt {
-        let [to, from] = [dst, src].map(|tile| self.program.memory(tile.tensor));
-        let instr = match (to, from, [dst, src].map(|tile| self.dtype(tile))) {
-            (_, Memory::Dram, _) => Instr::LoadV { to, from, dst: DST, src: FIRST },
-            (Memory::Dram, ..) => Instr::StoreV { to, from, dst: DST, src: FIRST },
-            (.., [to, from]) if to == from => MOVE,
-            (.., [to, from]) => {
-                let (round, sat, scale, bias) = (Round::Even, false, None, None);
-                Instr::Convert { to, from, round, sat, dst: DST, src: FIRST, scale, bias }
-            }
-        };
-        self.op(instr, &[dst, src])
-    }
-
-    /// `fill` cannot reach SB, but a copy of one element can.
-    fn pad(&self, dst: &Tile, element: Part) -> Stmt {
-        let tensor = self.buffer(element).expect("the design pads");
-        let dims = dst.dims.iter().map(|dim| along(dim.len.clone(), 0)).collect();
-        self.copy(dst, &Tile { tensor, start: vec![0.into()], dims })
-    }
-
-    fn fill(&self, dst: &Tile, value: f64) -> Stmt {
-        let bits = Number::Float(value).to_bits(self.dtype(dst)).expect("the type has the number");
-        self.op(Instr::Fill { dst: DST, value: immediate(self.dtype(dst), bits) }, &[dst])
-    }
-
-    /// Makes a score -∞ wherever `mask` equals `hides`.
-    fn hide(&self, x: &Tile, mask: &Tile, hides: bool) -> Stmt {
-        let (kept, hidden) = (Source::Tensor(SECOND), self.number(f64::NEG_INFINITY));
-        let (a, b) = if hides { (hidden, kept) } else { (kept, hidden) };
-        self.op(Instr::Select { dst: DST, cond: FIRST, a, b }, &[x, mask, x])
-    }
-
-    fn unary(&self, op: UnaryOp, dst: &Tile, src: &Tile) -> Stmt {
-        self.op(Instr::Unary { op, dst: DST, src: FIRST }, &[dst, src])
-    }
-
-    fn binary(&self, op: BinaryOp, tiles: [&Tile; 3]) -> Stmt {
-        self.op(
-            Instr::Binary { op, dst: DST, a: Source::Tensor(FIRST), b: Source::Tensor(SECOND) },
-            &tiles,
-        )
-    }
-
-    fn with_number(&self, op: BinaryOp, dst: &Tile, a: &Tile, b: f64) -> Stmt {
-        self.op(
-            Instr::Binary { op, dst: DST, a: Source::Tensor(FIRST), b: self.number(b) },
-            &[dst, a],
-        )
-    }
-
-    fn reduce(&self, op: ReduceOp, acc: bool, dst: &Tile, src: &Tile) -> Stmt {
-        self.op(Instr::Reduce { op, acc, dst: DST, src: FIRST }, &[dst, src])
-    }
-
-    fn number(&self, value: f64) -> Source {
-        let bits = Number::Float(value).to_bits(self.problem.wide).expect("it is a float");
-        Source::Scalar(immediate(self.problem.wide, bits))
-    }
-
-    fn least(&self) -> f64 {
-        tensim_isa::num::to_f64(self.problem.least, self.problem.wide)
-    }
-
-    fn dtype(&self, tile: &Tile) -> DType {
-        self.program.tensors[tile.tensor].dtype
-    }
-}
-
-/// A dimension of a tile of a tensor that has only one.
-fn along(len: impl Into<Expr>, step: i64) -> Dim {
-    Dim { len: len.into(), along: (step != 0).then_some((0, step)) }
-}
-
-fn transposed(mut matrices: Tile) -> Tile {
-    matrices.dims.swap(1, 2);
-    matrices
-}
-
-/// A column, repeated to be as wide as `rows`.
-fn across(column: &Tile, rows: &Tile) -> Tile {
-    let mut repeated = column.clone();
-    repeated.dims[2] = along(rows.dims[2].len.clone(), 0);
-    repeated
 }
 
 fn is_zero(number: Expr) -> Expr {

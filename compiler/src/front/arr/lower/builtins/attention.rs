@@ -11,11 +11,11 @@ pub fn attend(call: &mut Call<'_>) -> Built {
         return refuse("`attention` takes matrices");
     };
     let scale = call.optional("scale", Operand::value)?;
-    let scale = match scale.map(|scale| scale.number().ok_or(scale)) {
+    let scale = match scale.map(|scale| (scale.number(), scale)) {
         None => (depth as f64).sqrt().recip(),
-        Some(Ok(number)) => real(number),
+        Some((Some(number), _)) => real(number),
         // Scales that only the run knows go into the queries, which are widened to hold them.
-        Some(Err(scale)) => {
+        Some((None, scale)) => {
             if scale.shape().last().is_some_and(|&len| len != 1) {
                 return refuse(format!("a scale is the same for every key, unlike {scale}"));
             }
