@@ -206,7 +206,9 @@ def generate(bench: Bench) -> Iterator[Row]:
         step = bench.cost("run", *model, f"-Dbatch={batch}", "-Dpast=2175")
         sizes = ["--prompt-length=2048", "--new-tokens=256", f"--batch={batch}"]
         ours = bench.cost("generate", *model, *sizes)
-        yield cpu(f"2,048 + 256 tokens, batch {batch}", ours, "one decode step", step, 10)
+        # A prefill's traffic grows with the batch, and a decode step's hardly does.
+        most = 10 if batch == 1 else None
+        yield cpu(f"2,048 + 256 tokens, batch {batch}", ours, "one decode step", step, most)
         yield memory(ours, "limit", 200 * MB, 1)
         command: measure.Command = [bench.tensim, "generate", *model, *sizes, "--json=-"]
         few, every = (json.loads(measure.once(command + it)[1]) for it in ([], ["--every-step"]))

@@ -136,13 +136,11 @@ module layers for l in 0..num_hidden_layers {
       module experts for e in 0..num_local_experts {
         # Shapes are fixed, so with values every queue needs room for every token.
         if timing_only { let room = loads[e] } else { let room = batch * tokens }
-        if room > 0 {
-          let x = post_attention_layernorm[queues[e, ..room]]
-          let w1 = linear(x, intermediate_size)
-          let w3 = linear(x, intermediate_size)
-          let w2 = linear(swiglu(w1, w3), hidden_size)
-          mixed[queues[e, ..room]] += w2 * reshape(shares[e, ..room], (-1, 1))
-        }
+        let x = post_attention_layernorm[queues[e, ..room]]
+        let w1 = linear(x, intermediate_size)
+        let w3 = linear(x, intermediate_size)
+        let w2 = linear(swiglu(w1, w3), hidden_size)
+        mixed[queues[e, ..room]] += w2 * reshape(shares[e, ..room], (room, 1))
       }
       h = plus(h, mixed)
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_compiler::array::interpret_with;
 use tensim_compiler::precision::tune::Measured;
-use tensim_isa::program::ArgumentError;
+use tensim_isa::program::{ArgumentError, Role};
 use tensim_sim::exec::{self, Cause, Check, Fault, Refusal, States};
 
 use crate::html::RunContext;
@@ -200,6 +200,14 @@ impl Program {
             None => Some(format!("the oracle's output `{name}` is missing")),
         };
         Ok(expected.iter().filter_map(compare).collect())
+    }
+
+    /// Refuses to compute values without weights, before any input is read or made.
+    pub(crate) fn check_weights(&self) -> Result<()> {
+        let absent = self.code().symbols.iter().find(|it| it.role == Role::Constant(None));
+        let refuse = |name: &String| exec::Error::Refused(Refusal::NoConstant(name.clone()));
+        absent
+            .map_or(Ok(()), |it| Err(self.explain(tensim_sim::Error::Exec(refuse(&it.name)), &[])))
     }
 
     fn explain(&self, error: tensim_sim::Error, allowed: &[Check]) -> Error {

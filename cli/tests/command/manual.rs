@@ -58,6 +58,11 @@ fn sizing_a_machine() {
 }
 
 #[test]
+fn sizing_a_machine_for_an_llm() {
+    replay("docs/walk-throughs/llm.md");
+}
+
+#[test]
 fn tuning_a_gemm() {
     replay("docs/walk-throughs/gemm.md");
 }

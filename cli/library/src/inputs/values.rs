@@ -71,6 +71,7 @@ impl Offers<'_> {
     /// The inputs, each of which must be given or may be random, and the states that are given.
     fn inputs_of<'a>(&self, program: &'a Program) -> Result<impl Iterator<Item = &'a Symbol>> {
         self.check(&program.source)?;
+        program.check_weights()?;
         let missing = self.missing(&program.source);
         if self.seed.is_none() && !missing.is_empty() {
             let help = "give each input with `--in`, or fill the rest with `--random SEED`";

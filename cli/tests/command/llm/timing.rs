@@ -69,6 +69,8 @@ fn an_expert_costs_only_if_chosen_and_only_for_its_tokens() {
         let read = number(&report["dram"]["read_bytes"]) / (4.0 * expert * chosen);
         assert!((1.0..1.1).contains(&macs) && (1.0..1.25).contains(&read), "{macs}, {read}");
     }
+    // All eight take 48 MiB, though only two are read.
+    folder.refuses("run config.json --set dram.size=32MiB", &["dram is too small"]);
     let cycles = |seed| {
         folder.report(&format!("config.json -D batch=5 -D routing_seed={seed}"))["cycles"].clone()
     };

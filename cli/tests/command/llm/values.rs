@@ -92,7 +92,7 @@ fn a_copied_architecture_runs_with_the_models_weights() {
     folder.edit(
         "own.arr",
         "logits = convert(lm_head, f32)",
-        "param sign = -1; logits = sign * lm_head",
+        "param sign = -1; logits = sign * convert(lm_head, f32)",
     );
     assert_eq!(folder.generated(&flags)["tokens"], model.stored["tokens"]);
     assert_ne!(folder.generated(&(flags + " -D sign=-1"))["tokens"], model.stored["tokens"]);

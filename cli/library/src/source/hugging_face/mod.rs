@@ -157,10 +157,16 @@ fn fill(
     mut checkpoint: Option<&mut Checkpoint>,
 ) -> Result<()> {
     let learned = BTreeSet::from_iter(learned);
-    for array in program.arrays.values_mut() {
+    let reads = program.statements().flat_map(|statement| statement.op.reads());
+    let read: BTreeSet<_> = reads.map(|view| view.array).collect();
+    for (id, array) in program.arrays.iter_mut() {
         if matches!(array.role, Role::Input { .. }) && learned.contains(&array.name) {
-            array.role = Role::Constant(None);
-            checkpoint.as_mut().map_or(Ok(()), |checkpoint| checkpoint.fill(array))?;
+            match &mut checkpoint {
+                Some(checkpoint) => checkpoint.fill(array)?,
+                None if read.contains(&id) => array.role = Role::Constant(None),
+                // An expert that no token chose still takes its DRAM, which an idle constant would not.
+                None => {}
+            }
         }
     }
     Ok(())
