@@ -9,7 +9,7 @@ pub mod back;
 pub mod front;
 mod pipeline;
 
-use tensim_diag::Sources;
+use tensim_diag::{Diagnostic, Sources};
 pub use tensim_middle::tile::Schedule;
 use tensim_middle::tile::{Layer, Tiled};
 pub use tensim_middle::{Observer, Options, Pass, array, precision, tensor};
@@ -31,6 +31,10 @@ impl Compiled {
         &self.tiled.fused.program
     }
 
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.tiled.warnings
+    }
+
     /// The dependence graph and its clusters, for Graphviz.
     pub fn asdg(&self, sources: &Sources) -> String {
         fusion::graphviz(&self.tiled.fused.blocks, self.source(), sources)
@@ -38,7 +42,7 @@ impl Compiled {
 
     /// A line for each statement: what was fused and contracted, and why not.
     pub fn explain(&self, sources: &Sources) -> String {
-        let Tiled { fused, layers, residents } = &self.tiled;
+        let Tiled { fused, layers, residents, .. } = &self.tiled;
         let mut outcomes = layers.iter().map(|layer| layer.outcome(residents));
         let explain = |block| fusion::explain(block, &mut outcomes, self.source(), sources);
         fused.blocks.iter().map(explain).collect()

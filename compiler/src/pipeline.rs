@@ -9,7 +9,7 @@ use tensim_isa::Machine;
 
 use crate::array::{self, normalise::normalise, prune::prune, zeros::spell_zeros};
 use crate::array::{expand_attention, forward::forward_copies, inplace::lay_in_place};
-use crate::fusion::{Fused, Fusion, Judge};
+use crate::fusion::{Fused, Fusion};
 use crate::tile::{self, Tiled, Tiler};
 use crate::{Compiled, Options, Pass, back, tensor};
 
@@ -83,7 +83,7 @@ impl Job<'_> {
         let fuses = options.runs(Fuse) && options.runs(Contract);
         let it = self.stage("attention", || {
             expand_attention(forward_copies(it), &mut |program, it| {
-                !(fuses && tiler.has_kernel(program, it))
+                !(fuses && tiler.prefers_kernel(program, it))
             })
         })?;
         let it = self.stage("zeros", || Ok(spell_zeros(it)))?;
@@ -93,22 +93,20 @@ impl Job<'_> {
         let it = self.stage("dependences", || Ok(Fused::new(it, options.runs(Contract))))?;
         // Contraction has first claim: a merge for locality can stand in the way of one for it.
         let it = self.pass("fuse-contraction", &[Fuse, Contract], it, |it| {
-            fuse(it, Fusion::for_contraction, tiler)
+            tiler.fuse(it, Fusion::for_contraction)
         })?;
         let it =
-            self.pass("fuse-locality", &[Fuse], it, |it| fuse(it, Fusion::for_locality, tiler))?;
-        let it = self.pass("fuse-greedy", &[Fuse], it, |it| fuse(it, Fusion::greedily, tiler))?;
+            self.pass("fuse-locality", &[Fuse], it, |it| tiler.fuse(it, Fusion::for_locality))?;
+        let it = self.pass("fuse-greedy", &[Fuse], it, |it| tiler.fuse(it, Fusion::greedily))?;
         let it = self.stage("tile", || tiler.tile(it))?;
         // These two tile again the layers that they touch, and keep a change only if it pays.
         let it = self.pass("layout", &[Layout], it, |it| tile::choose_layouts(it, tiler))?;
         let pins = options.schedule.as_ref().map(|schedule| (schedule, it.clone()));
         let mut it =
             self.pass("residents", &[Fuse, Contract], it, |it| tile::keep_on_chip(it, tiler))?;
-        // Pins come last, so that a schedule as it was emitted gives the same program again. If the
-        // pinned tiles need the room that arrays on chip have taken, those go back to DRAM.
+        // Pins come last, so that a schedule as it was emitted gives the same program again.
         if let Some((schedule, roomier)) = pins {
-            let mut pin = |it| schedule.apply(it, tiler, sources);
-            it = self.stage("pin", || pin(it).or_else(|_| pin(roomier)))?;
+            it = self.stage("pin", || schedule.apply(it, roomier, tiler, sources))?;
         }
         let tensor = self.stage("lower", || Ok(tile::lower(&it)))?;
         self.finish(it, tensor)
@@ -152,11 +150,6 @@ impl Job<'_> {
         }
         Ok(result)
     }
-}
-
-fn fuse(mut fused: Fused, how: fn(&mut Fusion, &mut dyn Judge), tiler: &mut Tiler) -> Fused {
-    fused.blocks.iter_mut().for_each(|block| how(block, &mut (&mut *tiler, &fused.program)));
-    fused
 }
 
 /// What a stage returns.

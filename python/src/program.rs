@@ -86,7 +86,9 @@ impl Program {
         let (machine, (import, compile)) = (machine.0.clone(), options.resolve(inputs.load(py)?)?);
         work::spread(py, None, move |_| {
             let source = source.import(&import)?;
-            Ok((Self(source.compile(&machine, &compile)?), Diagnostic::all(source.warnings())))
+            let program = source.compile(&machine, &compile)?;
+            let warnings = Diagnostic::all(&[source.warnings(), program.warnings()].concat());
+            Ok((Self(program), warnings))
         })
     }
 

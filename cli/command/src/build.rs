@@ -112,6 +112,7 @@ impl Compile {
         // The stages before one that fails are shown too.
         log.map_or(Ok(()), |log| Destination::for_people(&destination).write(log.text()))?;
         let program = program?;
+        console::show(program.warnings());
         program.check_constants()?;
         if self.explain {
             Destination::for_people(&destination).write(program.text(Text::Explain)?)?;

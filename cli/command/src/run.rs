@@ -126,6 +126,7 @@ impl RunCommand {
         options.record = to.html.is_some();
         let source = if options.timing_only { source.without_weights() } else { source };
         let program = source.compile(&machine, &self.compile.options(Path::new(""))?)?;
+        console::show(program.warnings());
         program.check_arguments(&options.arguments)?;
         if let Some(tensors) = &to.tensors {
             tensors.check(saved(&program, tensors).into_iter())?;

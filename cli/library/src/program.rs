@@ -95,7 +95,9 @@ impl Source {
             Content::Assembly(_) | Content::Binary(_) => Ok(None),
         };
         let compiled = compiled.map_err(|errors| Error::located(errors, sources))?;
+        let warnings = compiled.as_ref().map_or(&[][..], Compiled::warnings);
         Ok(Program {
+            warnings: Diagnostic::all(warnings, sources),
             lowered: lowered.map(Arc::new),
             recipe,
             ..Program::new(self.clone(), compiled)
@@ -147,6 +149,7 @@ pub struct Program {
     pub(crate) lowered: Option<Arc<Lowered>>,
     /// How it was compiled, if a run may replace its initialisers.
     pub(crate) recipe: Option<Arc<(Machine, CompileOptions)>>,
+    warnings: Vec<Diagnostic>,
 }
 
 /// An input, an output or a state of a program.
@@ -185,7 +188,18 @@ impl Program {
     }
 
     pub(crate) fn new(source: Source, compiled: Option<Compiled>) -> Self {
-        Self { source, compiled: compiled.map(Arc::new), lowered: None, recipe: None }
+        Self {
+            source,
+            compiled: compiled.map(Arc::new),
+            lowered: None,
+            recipe: None,
+            warnings: vec![],
+        }
+    }
+
+    /// Those of compiling it, such as for pins of a schedule that were dropped.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = Declaration<'_>> {

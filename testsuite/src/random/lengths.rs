@@ -151,10 +151,11 @@ impl Stateful {
         let mean = if self.dtype.is_float() { "mean" } else { "prod" };
         let op = self.generator.pick(&["sum", "max", "min", mean]);
         let dtype = if matches!(op, "max" | "min") { self.dtype } else { self.dtype.accumulator() };
-        match self.generator.rng.u8(..3) {
+        match self.generator.rng.u8(..4) {
             0 => self.result(dtype, &[self.shape[1]], "..", format!("{op}({x}, axis = 0)")),
             1 => self.result(dtype, &[self.shape[0]], rows, format!("{op}({x}, axis = 1)")),
-            _ => self.result(dtype, &[1], "..", format!("{op}({x})")),
+            2 => self.result(dtype, &[1], "..", format!("{op}({x})")),
+            _ => self.result(dtype, &[1], "..", format!("{op}({x}.T)")),
         }
     }
 
@@ -166,7 +167,12 @@ impl Stateful {
             ("..2", "..p", false),
             ("..n", "p..", false),
         ]);
-        let [q, k, v] = [queries, keys, keys].map(|rows| self.value(rows));
+        let [mut q, mut k, v] = [queries, keys, keys].map(|rows| self.value(rows));
+        if self.generator.one_in(3) {
+            let to = self.generator.float();
+            [q, k] =
+                [q, format!("s0[{keys}]")].map(|it| self.generator.converted(it, self.dtype, to));
+        }
         let mut options = self.generator.attention_options(may_be_causal, self.shape[0]);
         if self.generator.one_in(4) {
             options += &format!(", mask = {}[{keys}, 0] > -1", self.readable[0]);

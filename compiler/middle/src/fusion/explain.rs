@@ -10,7 +10,7 @@ use crate::array::{ArrayId, Program, Role, Statement, list};
 /// What became of a cluster.
 pub struct Outcome<'a> {
     pub layer: &'a str,
-    /// An attention has none, and shares its layer with nothing.
+    /// An attention's layer has none.
     pub structure: Option<&'a super::LoopStructure>,
     /// For each statement, where its result is stored, if it is.
     pub homes: Vec<Option<Memory>>,
@@ -123,7 +123,9 @@ impl Obstacle {
                 let name = name(array);
                 format!("`{name}` is read beyond the region written, or out of step with it")
             }
-            Self::Attention => "attention is a layer of its own".into(),
+            Self::Attention => {
+                "attention shares its layer only with conversions of all its keys and values".into()
+            }
             Self::Machine(why) => why.clone(),
             Self::NoGain(structure, ratio) => format!(
                 "legal with loops {}, but estimated to cost {ratio:.2} times as much",

@@ -60,7 +60,7 @@ pub enum Obstacle {
     Scatters(ArrayId),
     /// They could, but this array would still be read from memory.
     NotContractible(ArrayId),
-    /// One is an attention, which has a kernel of its own.
+    /// One is an attention, and its kernel cannot do the others.
     Attention,
     /// The [`Judge`] finds no way to run them, for this reason.
     Machine(String),

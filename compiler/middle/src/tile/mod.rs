@@ -37,6 +37,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use tensim_diag::Diagnostic;
 use tensim_isa::{Machine, Memory};
 
 use self::graph::{Node, Site, SiteId};
@@ -56,6 +57,8 @@ pub struct Tiled {
     /// One for each cluster, in order.
     pub layers: Vec<Layer>,
     pub residents: Residents,
+    /// One for each layer whose pins were dropped.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// A cluster, and how it runs.

@@ -13,7 +13,8 @@ use crate::fusion::Fused;
 /// Each layer that an array outlives must be searched again, so only short lives are tried.
 const LONGEST_LIFE: usize = 12;
 
-pub fn keep_on_chip(Tiled { fused, mut layers, mut residents }: Tiled, tiler: &mut Tiler) -> Tiled {
+pub fn keep_on_chip(tiled: Tiled, tiler: &mut Tiler) -> Tiled {
+    let Tiled { fused, mut layers, mut residents, warnings } = tiled;
     let Fused { program, exposure, .. } = &fused;
     let machine = tiler.setting.machine;
     let alignment = Memory::NBin.alignment();
@@ -50,7 +51,7 @@ pub fn keep_on_chip(Tiled { fused, mut layers, mut residents }: Tiled, tiler: &m
             _ => residents[id] = None,
         }
     }
-    Tiled { fused, layers, residents }
+    Tiled { fused, layers, residents, warnings }
 }
 
 /// About what a real device adds to a transfer, in cycles: enough to tell whether to try.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
 use serde::Deserialize;
-use tensim_diag::{Diagnostic, FileId, Sources};
+use tensim_diag::{Diagnostic, FileId, Severity, Sources};
 use tensim_isa::yaml;
 
 use super::graph::{Axes, Axis, AxisId, Form, Mapping};
@@ -109,46 +109,64 @@ impl Schedule {
         text
     }
 
-    /// Tiles the layers that the schedule names again, under its pins.
+    /// Tiles the layers that the schedule names again, under its pins. If those need the room that
+    /// arrays on chip have taken, it starts from `roomier`, which has them all in DRAM.
     pub fn apply(
+        &self,
+        tiled: Tiled,
+        roomier: Tiled,
+        tiler: &mut Tiler,
+        sources: &Sources,
+    ) -> Result<Tiled, Diagnostic> {
+        let is_outdated = self.format == 1 && has_new_layers(&tiled);
+        let (mut tiled, faults) = self.pin_all(tiled, tiler, sources);
+        if faults.is_empty() {
+            return Ok(tiled);
+        }
+        match self.pin_all(roomier, tiler, sources) {
+            (roomier, faults) if faults.is_empty() => return Ok(roomier),
+            (_, mut faults) if !is_outdated => return Err(faults.remove(0)),
+            _ => {}
+        }
+        let help = "format 1 knew other layers in this program, so these pins are dropped";
+        let dropped = faults.into_iter().map(|it| Diagnostic { severity: Severity::Warning, ..it });
+        tiled.warnings.extend(dropped.map(|warning| warning.help(help)));
+        Ok(tiled)
+    }
+
+    /// With a fault for each layer that is left as it was.
+    fn pin_all(
         &self,
         mut tiled: Tiled,
         tiler: &mut Tiler,
         sources: &Sources,
-    ) -> Result<Tiled, Diagnostic> {
-        // The pins of layers that have changed are dropped, and those keep what the search chose.
-        let is_outdated = self.format == 1 && has_new_layers(&tiled);
+    ) -> (Tiled, Vec<Diagnostic>) {
         let (layers, program, residents) =
             (&mut tiled.layers, &tiled.fused.program, &tiled.residents);
-        for (name, pins) in &self.layers {
+        let pin = |(name, pins): (&String, &Pins)| {
             let at = |key: Vec<String>| {
                 let key = [vec!["layers".into(), name.clone()], key].concat();
                 yaml::locate(sources, self.file, &key)
             };
             let Some(layer) = layers.iter_mut().find(|layer| layer.name == *name) else {
-                if is_outdated {
-                    continue;
-                }
                 return Err(Diagnostic::error(format!("the program has no layer `{name}`"))
                     .at(at(vec![]))
                     .suggest(name, layers.iter().map(|layer| &*layer.name))
                     .help("`--emit schedule` lists the layers"));
             };
             // Pins do not tell apart the shapes that a product may be padded to.
-            if *pins == Pins::of(&layer.kernel) {
-                continue;
+            if *pins != Pins::of(&layer.kernel) {
+                *layer = tiler.retile(layer, program, residents, pins).map_err(|why| {
+                    let (key, problem) =
+                        (pins.culprit(&why), Obstacle::from(why).describe(program));
+                    Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))
+                        .at(at(key))
+                })?;
             }
-            let retiled = tiler.retile(layer, program, residents, pins);
-            if is_outdated && (retiled.is_err() || matches!(layer.kernel, Kernel::Attention(_))) {
-                continue;
-            }
-            *layer = retiled.map_err(|why| {
-                let (key, problem) = (pins.culprit(&why), Obstacle::from(why).describe(program));
-                Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))
-                    .at(at(key))
-            })?;
-        }
-        Ok(tiled)
+            Ok(())
+        };
+        let faults = self.layers.iter().map(pin).filter_map(Result::err).collect();
+        (tiled, faults)
     }
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
 use tensim_isa::{Machine, Memory};
 
-use super::attention::{self, Problem};
+use super::attention::{self, Gathered, Problem};
 use super::graph::{Arrays, Built, Graph, Site, build};
 use super::schedule::Pins;
 use super::search::{self, Infeasible, Tiling};
@@ -24,6 +24,8 @@ pub struct Tiler<'a> {
     pack_constants: bool,
     found: FxHashMap<(Graph, Room, Pins), Result<Arc<Tiling>, Infeasible>>,
     attentions: FxHashMap<(Problem, Room, Pins), Result<Arc<attention::Tiling>, Infeasible>>,
+    /// Whether each attention gets its kernel, by whether a run sets its lengths.
+    kernels: FxHashMap<(Problem, bool), bool>,
     /// The graphs that are known to have some tiling in all the room.
     feasible: FxHashSet<Graph>,
     /// How many nodes the graphs in both have.
@@ -40,15 +42,27 @@ impl<'a> Tiler<'a> {
             pad: options.runs(Pass::Pad),
             halos: true,
         };
-        let (found, attentions, feasible, remembered) = Default::default();
+        let (found, attentions, kernels, feasible, remembered) = Default::default();
         let pack_constants = options.runs(Pass::Layout);
-        Self { setting, pack_constants, found, attentions, feasible, remembered }
+        Self { setting, pack_constants, found, attentions, kernels, feasible, remembered }
     }
 
-    /// Whether a statement is an attention whose kernel can run on this machine.
-    pub fn has_kernel(&self, program: &Program, statement: &Statement) -> bool {
-        let problem = Problem::new(statement, program, &Residents::new());
-        problem.is_some_and(|problem| attention::is_feasible(&problem, &self.setting))
+    /// Whether an attention should have its kernel. If not, it must be written out.
+    pub fn prefers_kernel(&mut self, program: &Program, statement: &Statement) -> bool {
+        let problem = Problem::new(&Gathered::alone(statement), program, &Residents::new());
+        let key = (problem, statement.views().any(|view| !view.lengths.is_empty()));
+        if let Some(&known) = self.kernels.get(&key) {
+            return known;
+        }
+        let kernel = self.attention(key.0.clone(), self.setting.room, &Pins::default());
+        let is_best = kernel.is_ok_and(|it| !attention::is_beaten(&it, statement, program, self));
+        *self.kernels.entry(key).or_insert(is_best)
+    }
+
+    /// Partitions each block in one of [`Fusion`]'s ways.
+    pub fn fuse(&mut self, mut fused: Fused, how: fn(&mut Fusion, &mut dyn Judge)) -> Fused {
+        fused.blocks.iter_mut().for_each(|block| how(block, &mut (&mut *self, &fused.program)));
+        fused
     }
 
     /// Gives each cluster its best tiling, and a name of its own.
@@ -67,7 +81,7 @@ impl<'a> Tiler<'a> {
             uses.insert(layer.name.clone(), 1);
             layers.push(layer);
         }
-        Ok(Tiled { fused, layers, residents: Residents::new() })
+        Ok(Tiled { fused, layers, residents: Residents::new(), warnings: vec![] })
     }
 
     /// The best layer for a cluster whose arrays are all in DRAM.
@@ -105,15 +119,12 @@ impl<'a> Tiler<'a> {
             stored,
             kernel,
         };
-        if let [statement] = &cluster.statements[..]
-            && let Some(problem) = Problem::new(statement, program, residents)
-        {
-            let known = self.attentions.entry((problem, room, pins.clone()));
-            let found = known
-                .or_insert_with_key(|key| attention::search(&key.0, &setting, pins).map(Arc::new));
-            let sites =
-                statement.views().map(|view| Site { statement: 0, view: Some(view.clone()) });
-            return Ok(layer(sites.collect(), vec![true], Kernel::Attention(found.clone()?)));
+        if let Some(gathered) = Gathered::of(cluster, program) {
+            let tiling = self.attention(Problem::new(&gathered, program, residents), room, pins)?;
+            let statement = cluster.statements.len() - 1;
+            let views = gathered.statement.views();
+            let sites = views.map(|view| Site { statement, view: Some(view.clone()) }).collect();
+            return Ok(layer(sites, only_last(cluster), Kernel::Attention(tiling)));
         }
         let Built { graph, sites, stored } =
             self.build(cluster, program, residents).map_err(Infeasible::Illegal)?;
@@ -125,6 +136,19 @@ impl<'a> Tiler<'a> {
             found
         });
         Ok(layer(sites, stored, Kernel::Nest(found?)))
+    }
+
+    fn attention(
+        &mut self,
+        problem: Problem,
+        room: Room,
+        pins: &Pins,
+    ) -> Result<Arc<attention::Tiling>, Infeasible> {
+        let setting = Setting { room, ..self.setting };
+        let known = self.attentions.entry((problem, room, pins.clone()));
+        known
+            .or_insert_with_key(|key| attention::search(&key.0, &setting, pins).map(Arc::new))
+            .clone()
     }
 
     fn make_room(&mut self, graph: &Graph) {
@@ -144,8 +168,16 @@ impl<'a> Tiler<'a> {
     }
 }
 
+/// Which statements are stored, in a cluster that ends in an attention.
+fn only_last(cluster: &Cluster) -> Vec<bool> {
+    (1..=cluster.statements.len()).map(|count| count == cluster.statements.len()).collect()
+}
+
 impl Judge for (&mut Tiler<'_>, &Program) {
     fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle> {
+        if Gathered::of(cluster, self.1).is_some() {
+            return Ok((LoopStructure(Default::default()), only_last(cluster)));
+        }
         let Built { graph, stored, .. } = self.0.build(cluster, self.1, &Residents::new())?;
         let structure = graph.structure.clone();
         if !self.0.feasible.contains(&graph) {

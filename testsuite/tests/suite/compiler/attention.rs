@@ -92,6 +92,21 @@ fn heads_that_a_copy_repeats_share_one_load() {
 }
 
 #[test]
+fn keys_and_values_are_converted_as_they_are_loaded() {
+    let text = "input q: f16[4, 1, 64]; input k: i8[2, 2000, 64]; input v: f32[2, 2000, 64]
+        output o: f16[4, 1, 64] = attention(q, convert(k, f16, scale = 0.01), convert(v, f16))";
+    let report = run(text, &typical());
+    assert_eq!(report.dram.read_bytes + report.dram.write_bytes, report.dram.minimum_bytes);
+}
+
+#[test]
+fn it_is_written_out_where_its_kernel_would_be_slower() {
+    let text = "input q: f32[256, 4096]; input k, v: f32[64, 4096]; output o: f32[256, 4096] = attention(q, k, v)";
+    let report = time(text, &typical(), &[]);
+    assert!(report.cycles * 10 < report.lower_bound_cycles * 13, "{}", report.cycles);
+}
+
+#[test]
 fn a_transposed_result_is_written_where_it_belongs() {
     let text = "input q, k, v: f16[4, 50, 16]
         output o: f16[50, 64] = reshape(transpose(attention(q, k, v), 0, 1), (50, 64))";

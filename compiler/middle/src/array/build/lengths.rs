@@ -5,7 +5,7 @@ use std::ops::Range;
 use tensim_isa::{BinaryOp, Dims};
 
 use super::map::common_shape;
-use super::{Builder, MAX_ELEMENTS, Result, Value, require};
+use super::{BuildError, Builder, MAX_ELEMENTS, Result, Value, require};
 use crate::array::ir::visit_mut;
 use crate::array::{Argument, Index, Lengths, View};
 
@@ -32,6 +32,10 @@ impl Builder {
         self.program.arguments.push(argument);
         let steps = (0..=at).map(|counter| i64::from(counter == at)).collect();
         Ok(Value::from(&Index { first: start, steps }))
+    }
+
+    pub fn has_arguments(&self) -> bool {
+        !self.program.arguments.is_empty()
     }
 
     /// Whether a loop's counter changes `index`, and not only the arguments.
@@ -99,7 +103,7 @@ impl Builder {
     ) -> Result<()> {
         let room = index.as_ref().and_then(|index| value.extent(axis).plus(index, -1));
         let Some((index, room)) = index.zip(room) else {
-            return Err(super::BuildError::Shape("this range is too long".into()));
+            return Err(BuildError::Shape("this range is too long".into()));
         };
         let (low, high) = index.range(&self.trips).into_inner();
         let what = if margin == 0 { "an end of this range" } else { "this index" };
@@ -154,7 +158,13 @@ pub(super) fn common_extents<'a>(
     inner: usize,
 ) -> Result<(Dims<u64>, Lengths)> {
     let rank = |value: &Value| value.rank().saturating_sub(inner);
-    let shape = common_shape(values.clone().into_iter().map(|it| &it.shape[..rank(it)]))?;
+    let shape = common_shape(values.clone().into_iter().map(|it| &it.shape[..rank(it)]));
+    let shape = shape.map_err(|error| {
+        match values.clone().into_iter().all(|it| it.lengths.is_empty()) {
+            true => error,
+            false => BuildError::Shape("these do not broadcast together in every run".into()),
+        }
+    })?;
     let lengths = values.into_iter().flat_map(|value| {
         let outer = value.lengths.iter().filter(move |(axis, _)| *axis < rank(value));
         let added = shape.len() - rank(value);

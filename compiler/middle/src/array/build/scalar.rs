@@ -79,6 +79,35 @@ impl Scalar {
         }
     }
 
+    /// The steps of the one sum of counters through which it depends on them, if there is one.
+    fn only_sum(&self) -> Option<Vec<i64>> {
+        match (self.index(), self) {
+            (Some(index), _) => Some(index.steps),
+            (None, Self::Apply(_, operands)) => {
+                operands.iter().try_fold(vec![], |found, operand| {
+                    let own = operand.only_sum()?;
+                    (found.is_empty() || own.is_empty() || own == found).then(|| found.max(own))
+                })
+            }
+            (None, _) => Some(vec![]),
+        }
+    }
+
+    /// Its value, given that of its [only sum](Self::only_sum).
+    fn given_sum(&self, sum: i64) -> Result<Number> {
+        match (self.index(), self) {
+            (Some(Index { first, steps }), _) => {
+                let moved = if steps.is_empty() { 0 } else { sum };
+                fold(Func::Binary(BinaryOp::Add), &[Int(first), Int(moved)])
+            }
+            (None, Self::Apply(func, operands)) => {
+                let numbers = operands.iter().map(|operand| operand.given_sum(sum));
+                fold(*func, &numbers.collect::<Result<Vec<_>>>()?)
+            }
+            _ => self.at(&[]),
+        }
+    }
+
     fn index(&self) -> Option<Index> {
         let (func, operands) = match self {
             Self::Number(Int(first)) => return Some(Index::from(*first)),
@@ -114,6 +143,17 @@ impl Builder {
             }
         });
         let entries = counts.iter().fold(1, |entries, count| count.saturating_mul(entries));
+        // `p + n` takes far fewer values than there are pairs.
+        if let Some(sum) = scalar.only_sum().map(|steps| self.settled(&Index { first: 0, steps })) {
+            let (low, high) = sum.range(&self.trips).into_inner();
+            let numbers = (low..=high).map(|value| scalar.given_sum(value as i64));
+            if high - low < i128::from(entries.min(MAX_TABLE)) - 1
+                && let Ok(numbers) = numbers.collect()
+                && let Ok(table) = self.table(dtype, numbers, &Index { first: -low as i64, ..sum })
+            {
+                return Ok(table);
+            }
+        }
         require!(
             entries <= MAX_TABLE,
             Argument,
@@ -128,10 +168,15 @@ impl Builder {
             let counter = |(&step, count)| entry.checked_div(step as u64).unwrap_or(0) % count;
             scalar.at(&steps.iter().zip(&counts).map(counter).collect::<Vec<_>>())
         });
-        let numbers = numbers.collect::<Result<Vec<_>>>()?;
-        let table = self.constant(&format!("{}.", self.origin.name), dtype, &[entries], numbers)?;
-        let View { array, moves, .. } = self.view(table)?.moving(0, &steps);
-        Ok(Value::read(dtype, View { moves, ..View::whole(array, &[]) }))
+        self.table(dtype, numbers.collect::<Result<_>>()?, &Index { first: 0, steps })
+    }
+
+    /// The entry `at` some place in a constant table.
+    fn table(&mut self, dtype: DType, numbers: Vec<Number>, at: &Index) -> Result<Value> {
+        let (name, shape) = (format!("{}.", self.origin.name), [numbers.len() as u64]);
+        let table = self.constant(&name, dtype, &shape, numbers)?;
+        let View { array, moves, .. } = self.view(table)?.moving(0, &at.steps);
+        Ok(Value::read(dtype, View { offset: at.first, moves, ..View::whole(array, &[]) }))
     }
 }
 

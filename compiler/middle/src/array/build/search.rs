@@ -44,7 +44,9 @@ impl Builder {
     /// the extreme, and -0 equals +0. The axis stays, with a length of 1.
     pub fn locate(&mut self, op: ReduceOp, x: Value, axis: usize, last: bool) -> Result<Value> {
         let len = x.len(axis)?;
-        require!(self.least(&x.extent(axis)) > 0, Shape, "an empty axis has no extreme");
+        require!(len > 0, Shape, "an empty axis has no extreme");
+        let has_some = self.least(&x.extent(axis)) > 0;
+        require!(has_some, Shape, "in some run axis {axis} would be empty, and have no extreme");
         let (dtype, x) = self.settle(x)?;
         let x = self.keep(x, "");
         let best = self.reduce(op, x.clone(), &[axis], true, None)?;

@@ -29,6 +29,9 @@ pub enum Part {
     Queries,
     Keys,
     Values,
+    /// Keys and values that have yet to be converted.
+    StoredKeys,
+    StoredValues,
     Scores,
     /// The exponentials of the scores, in the type of the values.
     Weights,
@@ -138,6 +141,14 @@ impl Design {
             // One tile's totals are still needed when the next has begun.
             (Part::Total, wide, column(2), lanes),
         ];
+        let stored = [
+            (Part::StoredKeys, &problem.k, problem.depth),
+            (Part::StoredValues, &problem.v, problem.width),
+        ];
+        for (part, operand, columns) in stored.into_iter().filter(|it| it.1.conversion.is_some()) {
+            let places = machine.reach(Unit::Convert, OperandRole::Lane);
+            all.push((part, operand.stored(), vec![copies, heads, self.keys, columns], places));
+        }
         if within_lanes.is_none() {
             all.push((Part::HeldWeights, problem.v.dtype, vec![1, heads, rows, block], weights));
         }
@@ -178,6 +189,8 @@ impl Part {
             Self::Queries => "queries",
             Self::Keys => "keys",
             Self::Values => "values",
+            Self::StoredKeys => "stored_keys",
+            Self::StoredValues => "stored_values",
             Self::Scores => "scores",
             Self::Weights => "weights",
             Self::HeldWeights => "held_weights",

@@ -2,7 +2,8 @@
 
 use tensim_isa::{DType, Dims, Memory};
 
-use crate::array::{Attention, Band, KEY_BLOCK, Program, Statement, View};
+use super::cluster::{Conversion, Gathered};
+use crate::array::{Attention, Band, KEY_BLOCK, Program, View};
 use crate::tile::Residents;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +36,8 @@ pub struct Problem {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub dtype: DType,
+    /// The type of its array if that is another, and what makes `dtype` of it.
+    pub conversion: Option<(DType, Conversion)>,
     pub memory: Memory,
     /// Along the batch, then along its rows and its columns.
     pub strides: Vec<i64>,
@@ -44,15 +47,19 @@ pub struct Operand {
 type BatchDim = (u64, Dims<i64>);
 
 impl Problem {
-    pub fn new(statement: &Statement, program: &Program, residents: &Residents) -> Option<Self> {
-        let attention = statement.op.attention()?;
+    pub fn new(gathered: &Gathered, program: &Program, residents: &Residents) -> Self {
+        let Gathered { statement, conversions } = gathered;
+        let attention = statement.op.attention().expect("it was gathered around one");
         let &Attention { ref q, ref k, ref v, wide, scale, softcap, band, .. } = attention;
         let (views, rows) = (Vec::from_iter(statement.views()), attention.batch_rank());
         let batch = batch(&views, rows);
         let operand = |at: usize| {
             let (view, strides) = (views[at], batch.iter().map(|dim| dim.1[at]));
+            let conversion = conversions.get(at.wrapping_sub(1)).cloned().flatten();
+            let stored = program.arrays[view.array].dtype;
             Operand {
-                dtype: program.arrays[view.array].dtype,
+                dtype: conversion.as_ref().map_or(stored, |conversion| conversion.to),
+                conversion: conversion.map(|conversion| (stored, conversion)),
                 memory: if residents[view.array].is_some() { Memory::NBin } else { Memory::Dram },
                 strides: strides.chain(view.strides[rows..].iter().copied()).collect(),
             }
@@ -60,7 +67,7 @@ impl Problem {
         let spare = k.extent(rows).plus(&q.extent(rows), -1).expect("lengths are below 2^48");
         let first_position = *spare.range(&program.argument_counts()).start();
         let misses_first_key = |after| first_position + i128::from(after) < 0;
-        Some(Self {
+        Self {
             batch: batch.iter().map(|dim| dim.0).collect(),
             queries: q.shape[rows],
             keys: k.shape[rows],
@@ -77,7 +84,7 @@ impl Problem {
             least: attention.least(),
             band,
             has_late_queries: band.before.is_some() || band.after.is_some_and(misses_first_key),
-        })
+        }
     }
 
     pub fn heads(&self) -> u64 {
@@ -95,6 +102,11 @@ impl Problem {
 }
 
 impl Operand {
+    /// The type of its array.
+    pub fn stored(&self) -> DType {
+        self.conversion.as_ref().map_or(self.dtype, |conversion| conversion.0)
+    }
+
     /// Its strides along the heads, the queries, the group and its columns, as tiles have them.
     pub fn tile_strides(&self) -> [i64; 4] {
         let [.., heads, group, rows, columns] = self.strides[..] else {

@@ -64,15 +64,6 @@ fn design(mappings: [Mapping; 2], [heads, group, queries, keys]: Sizes, copies: 
     Design { mappings, heads, group, queries, keys, copies }
 }
 
-/// Whether the kernel has any design at all. This is far quicker than a search.
-pub fn is_feasible(problem: &Problem, setting: &Setting) -> bool {
-    let options = options(problem, setting);
-    pairs(&options).into_iter().any(|mappings| {
-        let smallest = candidates(problem, mappings).map(|sizes| sizes[0]);
-        design(mappings, smallest, 1).buffers(problem, setting.machine, &setting.room).is_ok()
-    })
-}
-
 pub fn search(problem: &Problem, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     let mut options = options(problem, setting);
     pins.restrict(&mut options)?;
@@ -267,7 +258,7 @@ impl Climb<'_> {
             let storage = Storage::Buffer { memory: operand.memory, address: None };
             let (shape, strides): (Dims<_>, Dims<_>) = [(u64::MAX, 1)].into_iter().unzip();
             let tensor =
-                Tensor { name: String::new(), dtype: operand.dtype, shape, strides, storage };
+                Tensor { name: String::new(), dtype: operand.stored(), shape, strides, storage };
             Place(program.tensors.push(tensor), 0.into())
         });
         let [queries, keys] = [problem.queries, problem.keys].map(|len| (len as i64).into());

@@ -271,9 +271,9 @@ impl Kernel<'_> {
         body: impl FnOnce(&Self, &Expr, &Run, &Expr) -> Vec<Stmt>,
     ) -> Vec<Stmt> {
         let (problem, size) = (self.problem, self.design.keys);
-        let (at, operand, columns) = match part {
-            Part::Keys => (1, &problem.k, problem.depth),
-            _ => (2, &problem.v, problem.width),
+        let (at, operand, columns, stored) = match part {
+            Part::Keys => (1, &problem.k, problem.depth, Part::StoredKeys),
+            _ => (2, &problem.v, problem.width, Part::StoredValues),
         };
         let (columns, chunks) =
             (Run::of(columns as i64), parts(&step.keys.len(), problem.block(), size));
@@ -297,13 +297,16 @@ impl Kernel<'_> {
                 [&keys.first, &keys.end].map(|key| key.clone() + step.keys.first.clone());
             let mut source = this.array(at, operand, &step.tile, &Run { first, end }, &columns);
             source.dims.remove(2);
-            let held = this.boxed(
-                part,
-                &turn,
-                &[Run::of(step.tile.heads.clone()), Run::of(keys.len()), columns],
-            );
-            let load = when(is_new, vec![this.copy(&held, &source)]);
-            [load, body(this, &chunk, &keys, &turn)].concat()
+            let runs = [Run::of(step.tile.heads.clone()), Run::of(keys.len()), columns];
+            let held = this.boxed(part, &turn, &runs);
+            let load = match &operand.conversion {
+                None => vec![this.copy(&held, &source)],
+                Some((_, conversion)) => {
+                    let stored = this.boxed(stored, &turn, &runs);
+                    vec![this.copy(&stored, &source), this.convert(conversion, &held, &stored)]
+                }
+            };
+            [when(is_new, load), body(this, &chunk, &keys, &turn)].concat()
         })
     }
 

@@ -17,7 +17,7 @@ pub use self::axes::{Axes, Axis, AxisId, Sizes, Split};
 pub use self::build::{Arrays, Built, build};
 pub use self::mapping::{Form, Mapping, mappings};
 pub use self::route::Routed;
-pub use self::select::{DST, MOVE, immediate, neutral, select, with_memories};
+pub use self::select::{DST, MOVE, elementwise, immediate, neutral, select, with_memories};
 use crate::array::{Func, Lengths, Projection, View};
 use crate::fusion::{LoopStructure, Vector};
 

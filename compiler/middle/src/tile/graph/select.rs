@@ -1,6 +1,7 @@
 //! Chooses the instruction for each kind of node.
 
-use tensim_isa::instr::{Int, Reg, Source, TReg, Value};
+use arrayvec::ArrayVec;
+use tensim_isa::instr::{Int, MAX_SOURCES, Reg, Source, TReg, Value};
 use tensim_isa::{DType, Instr, Memory, Number, ReduceOp, Unit};
 
 use super::{Arg, Graph, Mapping, Node, Operator};
@@ -97,7 +98,17 @@ fn map(graph: &Graph, node: &Node, func: Func) -> Instr {
             }
         })
     };
-    let given = |index| source(index).expect("the verifier has counted the arguments");
+    let from = match &node.args[0] {
+        Arg::Scalar(dtype, _) => *dtype,
+        Arg::Value(value) => graph.nodes[value.node].dtype,
+    };
+    elementwise(func, from, &(0..).map_while(source).collect::<ArrayVec<_, MAX_SOURCES>>())
+}
+
+/// The instruction for a function of `sources`, the first of which has the type `from`.
+pub fn elementwise(func: Func, from: DType, sources: &[Source]) -> Instr {
+    let (source, given) =
+        (|index: usize| sources.get(index).copied(), |index: usize| sources[index]);
     let (dst, src) = (DST, FIRST);
     match func {
         Func::Unary(op) => Instr::Unary { op, dst, src },
@@ -105,7 +116,6 @@ fn map(graph: &Graph, node: &Node, func: Func) -> Instr {
         Func::Compare(op) => Instr::Compare { op, dst, a: given(0), b: given(1) },
         Func::Select => Instr::Select { dst, cond: src, a: given(1), b: given(2) },
         Func::Convert { to, round, saturate: sat } => {
-            let from = graph.nodes[node.operand(0).node].dtype;
             Instr::Convert { to, from, round, sat, dst, src, scale: source(1), bias: source(2) }
         }
         Func::Narrow { .. } => Instr::Narrow { dst, src },

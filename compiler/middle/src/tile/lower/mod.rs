@@ -9,7 +9,7 @@ use tensim_isa::program::{self, LayerKind, Role};
 use tensim_isa::{DType, Memory, row_major};
 
 use self::kernel::kernel;
-use super::attention::{self, Binding, Place};
+use super::attention::{self, Binding, Gathered, Place};
 use super::{Kernel, Layer, Residents, Tiled, life, users};
 use crate::array::block::Exposure;
 use crate::array::{self, ArrayId, Index, Op, Statement, workload};
@@ -28,7 +28,7 @@ pub struct Lowering<'a> {
     taken: FxHashSet<String>,
 }
 
-pub fn lower(Tiled { fused, layers, residents }: &Tiled) -> Program {
+pub fn lower(Tiled { fused, layers, residents, .. }: &Tiled) -> Program {
     let Fused { program: source, exposure, workload, .. } = fused;
     let taken = source.arrays.values().map(|array| array.name.clone()).collect();
     let (program, tensors, counters) = Default::default();
@@ -64,9 +64,7 @@ impl Lowering<'_> {
                 None => {
                     body.extend(match &first.kernel {
                         Kernel::Nest(tiling) => kernel(self, first, tiling),
-                        Kernel::Attention(tiling) => {
-                            self.attention(&first.cluster.statements[0], tiling)
-                        }
+                        Kernel::Attention(tiling) => self.attention(&first.cluster, tiling),
                     });
                     self.program.layers.push(describe(first, self.source));
                     1
@@ -87,7 +85,8 @@ impl Lowering<'_> {
         body
     }
 
-    fn attention(&mut self, statement: &Statement, tiling: &attention::Tiling) -> Vec<Stmt> {
+    fn attention(&mut self, cluster: &Cluster, tiling: &attention::Tiling) -> Vec<Stmt> {
+        let statement = &Gathered::of(cluster, self.source).expect("it was tiled so").statement;
         let attention = statement.op.attention().expect("it has attention's kernel");
         let places =
             statement.views().map(|view| Place(self.row(view.array), self.at(&view.start())));

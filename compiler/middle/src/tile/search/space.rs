@@ -114,7 +114,13 @@ impl<'a> Space<'a> {
 
     /// What no tiling beats: the computation in one piece, and its data moved once at full speed.
     pub fn floor(&mut self) -> Option<Floor> {
-        let sizes = self.axes.extents();
+        let mut sizes = self.axes.extents();
+        // An axis whose length a run sets is always cut, so a sum takes those before it one by one.
+        for node in self.routed.graph.nodes.keys() {
+            let last =
+                self.axes.summed_by(node).filter(|&it| self.axes[it].length.is_some()).last();
+            self.axes.summed_by(node).filter(|&it| Some(it) < last).for_each(|it| sizes[it] = 1);
+        }
         let plan = self.admit(&sizes, &[], &[u64::MAX; 4]).ok()?;
         let sized = self.sized(&plan, &sizes);
         let bound = Estimator::default().bound(self.setting.machine, sized, &self.lens, true);

@@ -36,6 +36,15 @@ fn a_define_fixes_an_argument_within_its_range() {
 }
 
 #[test]
+fn a_sum_of_arguments_is_a_number_however_many_pairs_they_make() {
+    let program =
+        lower("arg p in -9..5000; arg n in 1..3000; output y: f32 = 1 / (p + 2 * n + 0.5)");
+    let arguments = [("p".into(), -5), ("n".into(), 4)];
+    let outputs = interpret_with(&program, &BTreeMap::new(), &arguments).unwrap();
+    assert!(outputs["y"].bits().eq([u64::from(((1.0 / 3.5) as f32).to_bits())]));
+}
+
+#[test]
 fn the_keywords_are_still_names() {
     let program = lower("input arg: f32[2]; output state: f32[2]; state = arg; state[0] += arg[1]");
     assert!(program.arguments.is_empty() && program.statements().count() == 2);
@@ -54,7 +63,9 @@ fn what_could_go_wrong_in_some_run_is_refused() {
         ("y[..n] = flip(x[..n])", "`flip` does not take an array whose length a run sets"),
         ("y[0, 0] = sum(reshape(x[..n], -1))", "cannot be split, or joined"),
         ("y[..7] = reshape(x[..n], (7, 2))", "must keep that length"),
-        ("y[0] = convert(argmax(x[..n], axis = 0), f32)", "an empty axis has no extreme"),
+        ("y[0] = convert(argmax(x[..n], axis = 0), f32)", "in some run axis 0 would be empty"),
+        ("y[0, 0] = sum(cumsum(x[..n]))", "needs an `axis`"),
+        ("y = attention(x, x, x, scale = 1 / (n + 1))", "needs a type"),
         (
             "y[..2] = attention(x[..2], x[..n], x[..n], causal = true)",
             "some runs would have more queries",

@@ -6,15 +6,22 @@ use super::{Built, Call, Operand, refuse};
 use crate::array::{Attend, Value};
 
 pub fn attend(call: &mut Call<'_>) -> Built {
-    let (mut q, mut k, v) = (call.value("q")?, call.value("k")?, call.value("v")?);
+    let (mut q, mut k, mut v) = (call.value("q")?, call.value("k")?, call.value("v")?);
     let (&[.., queries, depth], &[.., keys, _]) = (q.shape(), k.shape()) else {
         return refuse("`attention` takes matrices");
     };
     let scale = call.optional("scale", Operand::value)?;
-    let scale = match scale.map(|scale| (scale.number(), scale)) {
+    let scale = match scale.map(|scale| (scale.number().filter(|_| scale.dtype().is_none()), scale))
+    {
         None => (depth as f64).sqrt().recip(),
         Some((Some(number), _)) => real(number),
-        // Scales that only the run knows go into the queries, which are widened to hold them.
+        // With `-D` this would be a number, which multiplies the scores and gives other bits.
+        Some((None, scale)) if scale.dtype().is_none() && call.builder.has_arguments() => {
+            return refuse(
+                "a scale that changes from run to run needs a type, as in `convert(1 / n, f32)`",
+            );
+        }
+        // A scale that has a type goes into the queries, which are widened to hold it.
         Some((None, scale)) => {
             if scale.shape().last().is_some_and(|&len| len != 1) {
                 return refuse(format!("a scale is the same for every key, unlike {scale}"));
@@ -45,7 +52,14 @@ pub fn attend(call: &mut Call<'_>) -> Built {
     let mask = call.optional("mask", Operand::value)?.filter(|mask| !is_neutral(mask));
     let (before, after) = (window.map(|keys| keys - 1), is_causal.then_some(0));
     let how = Attend { scale, mask, softcap, before, after, spelt: vec![] };
-    Ok(call.builder.attention(q, k, v, how)?)
+    // As in `matmul`, a vector of values is a column, which the result then lacks.
+    let is_vector = v.rank() == 1;
+    if is_vector {
+        v = call.builder.reshape(v.clone(), &[v.elements(), 1])?;
+    }
+    let result = call.builder.attention(q, k, v, how)?;
+    let shape = result.shape()[..result.rank() - usize::from(is_vector)].to_vec();
+    Ok(call.builder.reshape(result, &shape)?)
 }
 
 fn real(number: Number) -> f64 {

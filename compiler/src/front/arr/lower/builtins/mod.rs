@@ -165,6 +165,12 @@ impl Call<'_> {
     /// `x` and the axis that is named, or else all of `x` as one axis.
     fn along(&mut self, x: Value) -> Built<(Value, usize)> {
         let Some(axis) = self.optional("axis", Operand::integer)? else {
+            if x.rank() > 1 && !x.lengths().is_empty() {
+                return refuse(format!(
+                    "`{}` needs an `axis` where a run sets a length",
+                    self.name
+                ));
+            }
             let elements = x.elements();
             return Ok((self.builder.reshape(x, &[elements])?, 0));
         };

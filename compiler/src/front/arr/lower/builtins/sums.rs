@@ -41,7 +41,7 @@ pub fn reduce(call: &mut Call<'_>) -> Built {
     let axes = call.axes("axis", &x)?;
     let keepdims = call.optional("keepdims", Operand::truth)?.unwrap_or(false);
     let acc = call.optional("acc", Operand::dtype)?;
-    let mut count = Value::from(1.0);
+    let mut count = Value::from(1);
     for &axis in &axes {
         let len = call.builder.length(&x, axis)?;
         count = call.builder.binary(BinaryOp::Mul, count, len)?;
