@@ -54,8 +54,8 @@ def logits_error(tensim: Path, folder: Path, ids: list[list[int]], expected: lis
         given, out = Path(scratch, "in.npz"), Path(scratch, "out.npz")
         for past, end, wanted in zip([0, length - 1], [length - 1, length], expected, strict=True):
             np.savez(given, input_ids=np.array(ids)[:, past:end], **caches)
-            flags = [f"-Dtokens={end - past}", f"--arg=past={past}", "--in", given, "--out", out]
-            command.call(tensim, "run", folder, *fixed, *flags)
+            flags = [f"-Dtokens={end - past}", f"--arg=past={past}"]
+            command.call(tensim, "run", folder, *fixed, *flags, "--in", given, "--out", out)
             caches = dict(np.load(out))
             errors.append(float(np.abs(caches.pop("logits") - wanted).max()))
     return max(errors)

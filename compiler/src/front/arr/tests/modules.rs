@@ -55,8 +55,8 @@ fn mistakes_are_told_once() {
 #[test]
 fn uniform_routing_gives_each_token_different_experts() {
     assert_exact(&[
-        ("f32[3]", "y = stack(uniform_loads(7, 3, 3))", "7 7 7"),
-        ("f32", "y = sum(stack(uniform_loads(50, 8, 2, seed = (1, 2))), acc = f32)", "100"),
+        ("i32[3]", "y = stack(uniform_loads(7, 3, 3))", "7 7 7"),
+        ("i32", "y = sum(stack(uniform_loads(50, 8, 2, seed = (1, 2))))", "100"),
         ("bool", "y = max(abs(stack(uniform_loads(8000, 8, 2)) - 2000), axis = 0) < 160", "1"),
     ]);
 }
