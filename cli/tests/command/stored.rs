@@ -104,7 +104,7 @@ fn a_schedule_and_a_plan_for_attention_as_it_was_written_out_still_apply() {
     assert_has(&printed.out, &["format: 2"]);
     assert_has(
         &printed.err,
-        &["warning: the program has no layer `y#2`", "these pins are dropped"],
+        &["warning: the program has no layer `y#10`", "these pins are dropped"],
     );
     let printed = folder.exits(0, "compile attention.arr --plan attention.json --emit array");
     assert!(printed.out.contains("attention(q.f16, k.f16, v.bf16"), "{}", printed.out);
