@@ -46,6 +46,11 @@ impl Index {
         reach(self.first, counts.iter().zip(&self.steps))
     }
 
+    /// Its least value in any run, if it depends on `arguments` alone.
+    pub(crate) fn least(&self, arguments: &[Argument]) -> i128 {
+        *self.range(&Vec::from_iter(arguments.iter().map(Argument::count))).start()
+    }
+
     /// What is left once the first counters have these values.
     pub(super) fn given(&self, counters: &[i64]) -> Self {
         let moved: i64 = self.steps.iter().zip(counters).map(|(step, count)| step * count).sum();

@@ -43,18 +43,10 @@ fn copied(program: &Program, item: &Item) -> Option<Overlay> {
     (dst.is_fixed() && home.offset == dst.offset && home.runs() == dst.runs()).then_some(overlay)
 }
 
-/// The part of the output that the input would take.
-fn corner(program: &Program, Overlay { input, output }: Overlay) -> View {
-    View {
-        shape: program.arrays[input].shape.clone(),
-        ..View::whole(output, &program.arrays[output].shape)
-    }
-}
-
 /// Whether the other statements add to the output, or change at most half of the input's part. A
 /// plain copy is none of that, and neither is the starting value of an array that is worked out anew.
 fn is_update(program: &Program, overlay: Overlay) -> bool {
-    let (corner, shape) = (corner(program, overlay), &program.arrays[overlay.output].shape);
+    let (corner, shape) = (program.corner(overlay), &program.arrays[overlay.output].shape);
     let (mut writes, mut changed) = (0, 0.0);
     for Block { loops, statements } in blocks(&program.body) {
         let trips: f64 = loops.iter().map(|enclosing| enclosing.trips as f64).product();
@@ -77,7 +69,7 @@ fn is_update(program: &Program, overlay: Overlay) -> bool {
 /// Whether the corner holds the input for as long as that is read, and nothing else until the copy.
 fn is_legal(program: &Program, copy: usize, overlay: Overlay) -> bool {
     let shapes = [overlay.input, overlay.output].map(|id| &program.arrays[id].shape[..]);
-    let corner = corner(program, overlay);
+    let corner = program.corner(overlay);
     let meets = |view: &View| view.array == overlay.output && view.may_overlap(&corner, shapes[1]);
     let mut is_spoilt = false;
     for (at, item) in program.body.iter().enumerate().filter(|(at, _)| *at != copy) {

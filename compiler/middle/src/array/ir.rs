@@ -226,9 +226,13 @@ impl Program {
 
     /// The part of an output that starts as an input, if any does.
     pub fn overlaid(&self, output: ArrayId) -> Option<View> {
-        let overlay = self.overlays.iter().find(|overlay| overlay.output == output)?;
-        let shape = self.arrays[overlay.input].shape.clone();
-        Some(View { shape, ..View::whole(output, &self.arrays[output].shape) })
+        self.overlays.iter().find(|it| it.output == output).map(|&it| self.corner(it))
+    }
+
+    /// The part of an overlay's output that its input takes.
+    pub(super) fn corner(&self, Overlay { input, output }: Overlay) -> View {
+        let shape = self.arrays[input].shape.clone();
+        View { shape, ..View::whole(output, &self.arrays[output].shape) }
     }
 
     /// Every statement once, in the order written.
@@ -294,6 +298,11 @@ impl Statement {
 
     pub fn views_mut(&mut self) -> impl Iterator<Item = &mut View> {
         self.op.reads_mut().into_iter().chain([&mut self.dst])
+    }
+
+    /// Whether a run sets the length of any of its views.
+    pub fn has_lengths(&self) -> bool {
+        self.views().any(|view| !view.lengths.is_empty())
     }
 }
 

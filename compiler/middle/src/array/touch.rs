@@ -77,8 +77,7 @@ impl<'a> Touch<'a> {
         }
         // A statement whose result may be empty then needs nothing.
         let results = dst.lengths.iter().map(|(dim, _)| dst.length(dim, arguments));
-        let counts: Vec<_> = arguments.iter().map(Argument::count).collect();
-        if dst.lengths.iter().any(|(_, length)| *length.range(&counts).start() < 1) {
+        if dst.lengths.iter().any(|(_, length)| length.least(arguments) < 1) {
             needed = needed * product(results).at_most(1);
         }
         Self { view, used, needed, capacity, trips }

@@ -140,9 +140,8 @@ impl View {
     /// The length of a dimension, in a program with these arguments.
     pub(super) fn length(&self, dim: usize, arguments: &[Argument]) -> Formula {
         let Some(length) = self.lengths.of(dim) else { return self.shape[dim].into() };
-        let counts: Vec<_> = arguments.iter().map(Argument::count).collect();
         let formula = length.formula(arguments);
-        if *length.range(&counts).start() < 0 { formula.at_least(0) } else { formula }
+        if length.least(arguments) < 0 { formula.at_least(0) } else { formula }
     }
 
     /// The first and last element that a view which is not empty names, while each counter stays

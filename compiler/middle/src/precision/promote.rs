@@ -28,7 +28,7 @@ impl Editor {
                 return Err(site.error("has `promote_to` in the plan, but no `columns`"));
             }
             (false, false) => return Err(site.error("has both `columns` and `points` in the plan")),
-            (false, _) | (_, false) if site.has_lengths() => {
+            (false, _) | (_, false) if site.statement.has_lengths() => {
                 return Err(
                     site.error("has lengths that a run sets, so no part of it can be promoted")
                 );

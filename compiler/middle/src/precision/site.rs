@@ -52,11 +52,6 @@ impl<'a> Site<'a> {
         macs.iter().map(|(_, macs)| macs.eval(arguments) as f64).sum()
     }
 
-    /// Whether a run sets some of its lengths. No part of such a product can be promoted.
-    pub fn has_lengths(&self) -> bool {
-        self.statement.views().any(|view| !view.lengths.is_empty())
-    }
-
     /// `None` for a convolution in groups, whose channels cannot be picked one by one.
     pub fn column_axes(&self) -> Option<ColumnAxes> {
         let last = self.statement.dst.shape.len() - 1;

@@ -50,7 +50,7 @@ impl<'a> Tiler<'a> {
     /// Whether an attention should have its kernel. If not, it must be written out.
     pub fn prefers_kernel(&mut self, program: &Program, statement: &Statement) -> bool {
         let problem = Problem::new(&Gathered::alone(statement), program, &Residents::new());
-        let key = (problem, statement.views().any(|view| !view.lengths.is_empty()));
+        let key = (problem, statement.has_lengths());
         if let Some(&known) = self.kernels.get(&key) {
             return known;
         }

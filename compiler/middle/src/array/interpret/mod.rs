@@ -72,8 +72,8 @@ pub fn interpret_observed(
     for (id, array) in &program.arrays {
         state.data[id] = Cow::Borrowed(initial_data(array, inputs)?);
     }
-    for &Overlay { input, output } in &program.overlays {
-        let corner = program.overlaid(output).expect("it is listed");
+    for &overlay @ Overlay { input, output } in &program.overlays {
+        let corner = program.corner(overlay);
         let elements = state.read(&View::whole(input, &corner.shape));
         state.write_at(output, &positions(&corner, &[]), &elements);
     }

@@ -211,7 +211,7 @@ fn loss(elements: &[u64], site: Site, precision: Precision) -> f64 {
 /// Rounding is relative, so a column's squared error grows with the squares of its weights.
 fn columns(site: Site, weights: &Tensor) -> Vec<(u64, f64)> {
     // With promoted columns, an attention would lose its kernel.
-    let is_plain = site.product.macs.is_none() && !site.has_lengths();
+    let is_plain = site.product.macs.is_none() && !site.statement.has_lengths();
     let Some(axes) = site.column_axes().filter(|_| is_plain) else { return vec![] };
     let count = weights.shape()[axes.weights];
     let inner: u64 = weights.shape()[axes.weights + 1..].iter().product();

@@ -68,8 +68,7 @@ impl Design {
     /// What the rows, the keys, the depth and the width of its products are padded to.
     pub fn multiples(&self) -> [u64; 4] {
         let [[m, n, depth], [rows, width, k]] = self.mappings.map(Mapping::multiples);
-        let common = |a: u64, b: u64| a / crate::gcd(a, b) * b;
-        [common(m, rows), common(n, k), depth, width]
+        [crate::lcm(m, rows), crate::lcm(n, k), depth, width]
     }
 
     pub fn pads(&self) -> bool {

@@ -65,7 +65,7 @@ impl Problem {
             }
         };
         let spare = k.extent(rows).plus(&q.extent(rows), -1).expect("lengths are below 2^48");
-        let first_position = *spare.range(&program.argument_counts()).start();
+        let first_position = spare.least(&program.arguments);
         let misses_first_key = |after| first_position + i128::from(after) < 0;
         Self {
             batch: batch.iter().map(|dim| dim.0).collect(),

@@ -30,8 +30,7 @@ pub fn is_beaten(
     if kernel.estimate.cycles <= NEAR * floor(kernel, statement, program, tiler.setting.machine) {
         return false;
     }
-    let has_lengths = statement.views().any(|view| !view.lengths.is_empty());
-    let gain = if has_lengths { WORTHWHILE_WITH_LENGTHS } else { WORTHWHILE };
+    let gain = if statement.has_lengths() { WORTHWHILE_WITH_LENGTHS } else { WORTHWHILE };
     written_out(statement, program, tiler)
         .is_some_and(|score| score * gain < kernel.estimate.score())
 }

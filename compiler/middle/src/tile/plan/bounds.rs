@@ -358,7 +358,7 @@ impl Walk<'_> {
         let [m, n, k] = held.map(|held| held.unwrap_or(1));
         let folds = if mapping.is(Form::Transposed) { [n, m, k] } else { [m, n, k] };
         let multiples = mapping.multiples();
-        [0, 1, 2].map(|dim| folds[dim] / gcd(folds[dim], multiples[dim]) * multiples[dim])
+        [0, 1, 2].map(|dim| crate::lcm(folds[dim], multiples[dim]))
     }
 
     fn prefer(&mut self, wishes: impl IntoIterator<Item = (SpanId, u64)>) {

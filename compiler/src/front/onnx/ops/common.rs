@@ -14,6 +14,13 @@ pub fn dtype(x: &Value) -> DType {
     x.dtype().expect("only literals are untyped")
 }
 
+/// `numbers`, if it has one of the type of `x` for each element of a row of `x`.
+pub fn for_columns(numbers: Value, x: &Value) -> Result {
+    let fits = numbers.shape() == [x.shape()[x.axis(-1)?]] && dtype(&numbers) == dtype(x);
+    ensure!(fits, "the rows of {x} cannot take {numbers}");
+    Ok(numbers)
+}
+
 pub fn axes(x: &Value, axes: &[i64]) -> Result<Vec<usize>> {
     let found = axes.iter().map(|&axis| Ok(x.axis(axis)?)).collect::<Result<Vec<_>>>()?;
     let is_new = |(position, axis)| !found[..position].contains(axis);

@@ -4,7 +4,7 @@ use tensim_isa::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Rem, Shl
 use tensim_isa::{CompareOp, DType, Round, UnaryOp, num};
 
 use super::Row;
-use super::common::{dtype, widened};
+use super::common::{dtype, for_columns, widened};
 use crate::array::Value;
 use crate::front::onnx::node::{Node, Result, ensure, required};
 
@@ -176,8 +176,7 @@ fn gelu(n: &mut Node, x: Value) -> Result {
 fn biased(n: &mut Node, activation: &str, bias: Option<Value>) -> Result {
     let x = n.input(0)?;
     let Some(bias) = bias else { return n.call(activation, [x.into()]) };
-    let fits = bias.shape() == [x.shape()[x.axis(-1)?]] && dtype(&bias) == dtype(&x);
-    ensure!(fits, "the rows of {x} cannot take {bias}");
+    let bias = for_columns(bias, &x)?;
     n.in_floats(x, |n, x| {
         let bias = n.widen(bias)?;
         let sum = n.binary(Add, x, bias)?;

@@ -4,7 +4,7 @@ use tensim_isa::BinaryOp::Add;
 use tensim_isa::DType;
 
 use super::Row;
-use super::common::{axis_list, axis_set, dtype};
+use super::common::{axis_list, axis_set, dtype, for_columns};
 use crate::array::Value;
 use crate::front::arr::Item;
 use crate::front::onnx::node::{Node, Result, ensure, required};
@@ -127,10 +127,7 @@ fn rms(n: &mut Node) -> Result {
 
 /// An input with a number for each element of a row of `x`.
 fn per_column(n: &Node, index: usize, x: &Value) -> Result<Option<Value>> {
-    let Some(numbers) = n.optional(index) else { return Ok(None) };
-    let fits = numbers.shape() == [x.shape()[x.axis(-1)?]] && dtype(&numbers) == dtype(x);
-    ensure!(fits, "the rows of {x} cannot take {numbers}");
-    Ok(Some(numbers))
+    n.optional(index).map(|numbers| for_columns(numbers, x)).transpose()
 }
 
 /// The sum of the first two inputs and a bias, which is the fourth output; the gains; and epsilon.
