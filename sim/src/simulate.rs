@@ -56,6 +56,22 @@ impl Default for Options<'_> {
     }
 }
 
+impl<'a> Options<'a> {
+    /// Takes out those that `exec` heeds. The arguments and the limit stay too.
+    fn take_for_exec(&mut self, inputs: Option<&'a [(String, Tensor)]>) -> exec::Options<'a> {
+        exec::Options {
+            inputs,
+            states: self.states.take(),
+            arguments: self.arguments,
+            limit: self.limit,
+            check: std::mem::take(&mut self.check),
+            log: self.log.take(),
+            watch: self.watch.take(),
+            probes: self.probes.take(),
+        }
+    }
+}
+
 /// What a finished run leaves.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -91,40 +107,28 @@ pub fn simulate<'a>(
     inputs: Option<&'a [(String, Tensor)]>,
     options: Options<'a>,
 ) -> Result<Run, Error> {
+    let values = program.argument_values(options.arguments).map_err(exec::Refusal::from);
+    let values = &values.map_err(exec::Error::from)?;
     // Only a scalar load can make timing depend on values, and only a trace must end at a fault.
     let are_independent = || !program.code.iter().any(|instr| matches!(instr, Instr::Load { .. }));
     let has_threads = || rayon::current_num_threads() > 1;
     if inputs.is_some() && options.trace.is_none() && has_threads() && are_independent() {
-        side_by_side(program, machine, inputs, options)
+        side_by_side(program, machine, inputs, values, options)
     } else {
-        in_step(program, machine, inputs, options)
+        in_step(program, machine, inputs, values, options)
     }
 }
 
-fn argument_values(program: &Program, given: &[(String, i64)]) -> Result<Vec<i64>, exec::Error> {
-    Ok(program.argument_values(given).map_err(exec::Refusal::from)?)
-}
-
+/// `values` are those of the arguments, in the program's order.
 fn in_step<'a>(
     program: &'a Program,
     machine: &'a Machine,
     inputs: Option<&'a [(String, Tensor)]>,
-    options: Options<'a>,
+    values: &[i64],
+    mut options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options {
-        states,
-        arguments,
-        limit,
-        check,
-        log,
-        watch,
-        probes,
-        profile,
-        tracks,
-        trace,
-        progress,
-    } = options;
-    let values = &argument_values(program, arguments)?;
+    let for_exec = options.take_for_exec(inputs);
+    let Options { profile, tracks, trace, progress, .. } = options;
     let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
     let mut timeline = Timeline::new(machine);
     let mut meter = Meter::new(program, values, inputs.is_some(), progress);
@@ -133,8 +137,7 @@ fn in_step<'a>(
         timeline.step(pc, step, &mut |event| recorder.event(event));
         if recorder.failed() { ControlFlow::Break(()) } else { meter.step(step) }
     };
-    let options = exec::Options { inputs, states, arguments, limit, check, log, watch, probes };
-    let outcome = exec::run(program, machine, options, &mut on_step);
+    let outcome = exec::run(program, machine, for_exec, &mut on_step);
 
     // The trace of a run that faulted is still closed, so that it opens.
     let cycles = timeline.finish(&mut |event| recorder.event(event));
@@ -163,22 +166,11 @@ fn side_by_side<'a>(
     program: &'a Program,
     machine: &'a Machine,
     inputs: Option<&'a [(String, Tensor)]>,
-    options: Options<'a>,
+    values: &[i64],
+    mut options: Options<'a>,
 ) -> Result<Run, Error> {
-    let Options {
-        states,
-        arguments,
-        limit,
-        check,
-        log,
-        watch,
-        probes,
-        profile,
-        tracks,
-        progress,
-        ..
-    } = options;
-    let values = &argument_values(program, arguments)?;
+    let for_exec = options.take_for_exec(inputs);
+    let Options { arguments, limit, profile, tracks, progress, .. } = options;
     let (is_futile, mut timed) = (AtomicBool::new(false), Err(Error::Cancelled));
     let outcome = rayon::in_place_scope(|scope| {
         scope.spawn(|_| {
@@ -189,11 +181,10 @@ fn side_by_side<'a>(
             let progress = Some(heed as Listener);
             let options =
                 Options { arguments, limit, profile, tracks, progress, ..Options::default() };
-            timed = in_step(program, machine, None, options);
+            timed = in_step(program, machine, None, values, options);
         });
         let mut meter = Meter::new(program, values, true, progress);
-        let options = exec::Options { inputs, states, arguments, limit, check, log, watch, probes };
-        let outcome = exec::run(program, machine, options, &mut |_, step| meter.step(step));
+        let outcome = exec::run(program, machine, for_exec, &mut |_, step| meter.step(step));
         is_futile.store(!outcome.as_ref().is_ok_and(|it| !it.stopped), Ordering::Relaxed);
         outcome
     })?;
