@@ -8,6 +8,7 @@ use super::report::{Generation, Sizes};
 use super::sample::{Cost, estimate};
 use super::{GenerateOptions, Listener, Prompt, Stage};
 use crate::source::SourceKind;
+use crate::source::hugging_face::check_capacity;
 use crate::{DType, Diagnostic, Error, Inputs, Machine, Report, Result, RunOptions};
 use crate::{Session, Source, Tensor};
 
@@ -27,16 +28,13 @@ impl<'a> Decoder<'a> {
         model: &'a Path,
         machine: &'a Machine,
         options: &'a GenerateOptions,
-        batch: u64,
-        prompt_length: u64,
         listener: Listener<'a>,
     ) -> Result<Self> {
-        let kind = SourceKind::of(model)?;
+        let (sizes, kind) = (options.sizes()?, SourceKind::of(model)?);
         if !kind.is_model() {
             let name = model.display().to_string();
             return Err(kind.cannot(&name, "is not the Hugging Face model that `generate` needs"));
         }
-        let sizes = Sizes { batch, prompt_length, new_tokens: options.new_tokens };
         Ok(Self { model, machine, options, sizes, listener, tokens: None, warnings: vec![] })
     }
 
@@ -83,13 +81,7 @@ impl<'a> Decoder<'a> {
         import.defines.splice(..0, own.map(|(name, value)| (name.into(), value.to_string())));
         let source = Source::open(self.model, &import)?;
 
-        let capacity = import.defines.iter().rfind(|(name, _)| name == "capacity");
-        let capacity = capacity.and_then(|(_, it)| it.trim().replace('_', "").parse::<u64>().ok());
-        if let Some(capacity) = capacity.filter(|&capacity| capacity < needed) {
-            let message =
-                format!("-D capacity={capacity}: the caches must hold {needed} positions");
-            return Err(Error::input(message));
-        }
+        check_capacity(&import.defines, needed).map_err(Error::unlocated)?;
         Ok(source)
     }
 

@@ -13,6 +13,7 @@ use std::sync::atomic::AtomicBool;
 
 use self::decode::Decoder;
 pub use self::report::Generation;
+use self::report::Sizes;
 use crate::{CompileOptions, Error, ImportOptions, Machine, Result, RunOptions};
 
 /// The most tokens in a prompt, or new ones, over a whole batch.
@@ -66,8 +67,7 @@ impl GenerateOptions {
         }
     }
 
-    /// The batch, and the length of a prompt.
-    fn sizes(&self) -> Result<(u64, u64)> {
+    fn sizes(&self) -> Result<Sizes> {
         let (prompts, length) = match &self.prompt {
             Prompt::Length(length) => (1, *length),
             Prompt::Tokens(prompts) => {
@@ -96,7 +96,7 @@ impl GenerateOptions {
             None if batch.saturating_mul(length.max(self.new_tokens)) > MAX_TOKENS => {
                 "a batch may have at most 2^26 tokens in its prompts, and as many new ones".into()
             }
-            None => return Ok((batch, length)),
+            None => return Ok(Sizes { batch, prompt_length: length, new_tokens: self.new_tokens }),
         };
         Err(Error::input(problem))
     }
@@ -142,6 +142,5 @@ pub fn generate_observed(
     options: &GenerateOptions,
     listener: Listener,
 ) -> Result<Generation> {
-    let (batch, length) = options.sizes()?;
-    Decoder::new(model, machine, options, batch, length, listener)?.generate()
+    Decoder::new(model, machine, options, listener)?.generate()
 }

@@ -17,6 +17,7 @@ use tensim_diag::{Diagnostic, FileId, Sources};
 
 use self::config::Config;
 use self::families::{FAMILIES, Family, Settings};
+pub(crate) use self::step::check_capacity;
 use self::weights::Checkpoint;
 use super::{Content, Importer};
 use crate::text::list;

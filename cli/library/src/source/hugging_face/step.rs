@@ -52,14 +52,21 @@ pub fn complete(settings: &mut Settings, options: &ImportOptions) -> Result<()> 
         }
     };
     settings.set("capacity", capacity);
-    let message = match table {
-        _ if capacity < needed => {
-            format!("-D capacity={capacity}: the caches must hold {needed} positions")
-        }
-        Some(table) if capacity > table => {
-            format!("{capacity} positions are more than the model's `n_positions` of {table}")
-        }
-        _ => return Ok(()),
-    };
-    Err(Diagnostic::error(message))
+    holds(capacity, needed)?;
+    match table {
+        Some(table) if capacity > table => Err(Diagnostic::error(format!(
+            "{capacity} positions are more than the model's `n_positions` of {table}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a `-D capacity` of fewer positions than are `needed`.
+pub fn check_capacity(defines: &[(String, String)], needed: u64) -> Result<()> {
+    count(defines, "capacity", 1)?.map_or(Ok(()), |capacity| holds(capacity, needed))
+}
+
+fn holds(capacity: u64, needed: u64) -> Result<()> {
+    let message = || format!("-D capacity={capacity}: the caches must hold {needed} positions");
+    if capacity < needed { Err(Diagnostic::error(message())) } else { Ok(()) }
 }
