@@ -64,7 +64,7 @@ class Settings:
     random: int | None
     timing_only: bool
     check: bool
-    allow: list[str]
+    allow: tuple[str, ...]
     max_instructions: int | None
     threads: int | None
 
@@ -136,9 +136,14 @@ class Program:
             threads: Host threads; the default is one for each core.
         """
         seed = 0 if inputs is None and random is None else random
-        allowed = [allow] if isinstance(allow, str) else list(allow)
         settings = Settings(
-            whole_numbers(arguments), seed, timing_only, check, allowed, max_instructions, threads
+            whole_numbers(arguments),
+            seed,
+            timing_only,
+            check,
+            several(allow),
+            max_instructions,
+            threads,
         )
         target = self._machine if machine is None else as_machine(machine)
         given = _arrays.given(inputs)

@@ -9,7 +9,7 @@ from . import _arrays, _native
 from ._errors import warn
 from ._machine import Machine, as_machine
 from ._program import Program, Run, Settings, finished, whole_numbers
-from ._source import StrPath
+from ._source import StrPath, several
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -61,9 +61,14 @@ class Session:
         states partly written, and one for timing only leaves them as they are.
         """
         seed = 0 if inputs is None and random is None and not self._keeps_inputs else random
-        allowed = [allow] if isinstance(allow, str) else list(allow)
         settings = Settings(
-            whole_numbers(arguments), seed, timing_only, check, allowed, max_instructions, threads
+            whole_numbers(arguments),
+            seed,
+            timing_only,
+            check,
+            several(allow),
+            max_instructions,
+            threads,
         )
         native = self._native.run(_arrays.given(inputs), settings)
         warn(native[-1])
