@@ -246,7 +246,7 @@ fn argument_declaration(Argument { name, range, register }: &Argument, label: &s
 }
 
 pub(crate) fn buffer_declaration(Buffer { name, place }: &Buffer, label: &str) -> String {
-    let Descriptor { memory, address, dtype, shape, strides } = place;
+    let Descriptor { memory, address, dtype, shape, strides, .. } = place;
     let mut text =
         format!(".buffer {}: {dtype}{shape:?}, {memory}, at = {address:#x}", spell(label));
     if *strides != row_major(shape) {

@@ -30,6 +30,8 @@ pub struct Descriptor {
     pub memory: Memory,
     /// The byte address of the element whose indices are all zero.
     pub address: u64,
+    /// The bit of that byte at which the element starts: 0 unless its type is packed.
+    pub bit: u8,
     pub dtype: DType,
     pub shape: Dims<u64>,
     /// In elements: 0 broadcasts, and a negative stride reverses.
@@ -39,24 +41,55 @@ pub struct Descriptor {
 impl Descriptor {
     pub fn dense(memory: Memory, address: u64, dtype: DType, shape: &[u64]) -> Self {
         let strides = row_major(shape);
-        Self { memory, address, dtype, shape: shape.iter().copied().collect(), strides }
+        Self { memory, address, bit: 0, dtype, shape: shape.iter().copied().collect(), strides }
     }
 
     /// Whether the size in bytes and every element's address lie in `0..2^62`.
     pub fn is_addressable(&self) -> bool {
         const LIMIT: i128 = 1 << 62;
-        let size = i128::from(self.dtype.bytes_for(1));
-        let address = i128::from(self.address);
-        let (mut bytes, mut first, mut last) = (size, address, address);
+        let width = i128::from(self.dtype.bits());
+        let (mut bits, mut first, mut last) = (width, self.first_bit(), self.first_bit());
         for (&len, &stride) in self.shape.iter().zip(&self.strides) {
-            bytes *= i128::from(len.max(1));
-            if bytes >= LIMIT {
+            bits *= i128::from(len.max(1));
+            if bits >= LIMIT * width.min(8) {
                 return false;
             }
-            let reach = i128::from(len.saturating_sub(1)) * i128::from(stride) * size;
+            let reach = i128::from(len.saturating_sub(1)) * i128::from(stride) * width;
             *(if reach < 0 { &mut first } else { &mut last }) += reach;
         }
-        self.is_empty() || (first >= 0 && last < LIMIT)
+        self.is_empty() || (first >= 0 && last < 8 * LIMIT)
+    }
+
+    #[inline]
+    fn first_bit(&self) -> i128 {
+        8 * i128::from(self.address) + i128::from(self.bit)
+    }
+
+    /// The same tensor, so many elements further on. `None` if it would start outside `0..2^64`.
+    pub fn skipping(self, elements: i64) -> Option<Self> {
+        let bit = self.first_bit() + i128::from(elements) * i128::from(self.dtype.bits());
+        Some(Self { address: (bit >> 3).try_into().ok()?, bit: bit as u8 & 7, ..self })
+    }
+
+    /// The element at an index that it has, as a tensor of no dimensions.
+    pub fn element(&self, index: impl IntoIterator<Item = u64>) -> Self {
+        let steps = index.into_iter().zip(&self.strides).map(|(at, stride)| at as i64 * stride);
+        let first = Self { shape: Dims::new(), strides: Dims::new(), ..*self };
+        first.skipping(steps.sum()).expect("its elements are addressable")
+    }
+
+    /// A packed tensor as `u8`, if its rows along `axis` are whole bytes.
+    pub fn as_bytes(&self, axis: usize) -> Option<Self> {
+        let width = i64::from(self.dtype.bits());
+        let bytes = |elements: i64| Some(elements.checked_mul(width)?).filter(|it| it % 8 == 0);
+        let mut whole = Self { dtype: DType::U8, ..self.clone() };
+        for (dim, stride) in whole.strides.iter_mut().enumerate() {
+            if dim != axis && self.shape[dim] > 1 {
+                *stride = bytes(*stride)? / 8;
+            }
+        }
+        whole.shape[axis] = bytes(self.shape[axis] as i64)? as u64 / 8;
+        (self.bit == 0 && self.strides[axis] == 1).then_some(whole)
     }
 
     pub fn elements(&self) -> u64 {
@@ -85,6 +118,10 @@ impl Descriptor {
             (below, above) =
                 (i64::wrapping_sub(below, reach.min(0)), i64::wrapping_add(above, reach.max(0)));
         }
+        if self.dtype.is_packed() {
+            let bit = |at: i64| self.first_bit() + i128::from(at) * i128::from(self.dtype.bits());
+            return (bit(-below) >> 3) as u64..((bit(above) + 7) >> 3) as u64;
+        }
         let bytes = |elements: i64| self.dtype.bytes_for(elements as u64);
         self.address - bytes(below)..self.address + bytes(above)
     }
@@ -110,6 +147,9 @@ impl Descriptor {
 impl fmt::Display for Descriptor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{:?} at {}[{:#x}]", self.dtype, self.shape, self.memory, self.address)?;
+        if self.bit != 0 {
+            write!(f, " from bit {}", self.bit)?;
+        }
         if self.strides != row_major(&self.shape) {
             write!(f, " with strides {:?}", self.strides)?;
         }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::num::{Format, Specials};
+use crate::num::{Format, Grid, Specials};
 
 keywords! {
     /// The type of a tensor's elements.
@@ -25,6 +25,16 @@ keywords! {
         // Programs store a type as its place in this list, so new ones come last.
         U16 = "u16",
         U32 = "u32",
+        I4 = "i4",
+        U4 = "u4",
+        /// The OCP 4-bit float. Like the two of 6 bits, it has no infinity and no NaN.
+        E2M1 = "e2m1",
+        E2M3 = "e2m3",
+        E3M2 = "e3m2",
+        /// The OCP scale: a power of two, with no sign and no zero.
+        E8M0 = "e8m0",
+        /// Holds a place within a group of four, as 2:4 sparsity needs.
+        U2 = "u2",
     }
 }
 
@@ -48,9 +58,9 @@ struct TypeRow {
 impl DType {
     #[inline(always)]
     const fn row(self) -> TypeRow {
-        use DType::{BF16, Bool, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
+        use DType::*;
         use Encoding::{Signed, Unsigned};
-        use Specials::{Ieee, NanOnly};
+        use Specials::{Ieee, NanOnly, Numbers, Power};
         const fn float(exponent_bits: u32, fraction_bits: u32, specials: Specials) -> Encoding {
             Encoding::Float(Format { exponent_bits, fraction_bits, specials })
         }
@@ -61,13 +71,20 @@ impl DType {
             BF16 => (16, float(8, 7, Ieee), F32, BF16),
             E4M3 => (8, float(4, 3, NanOnly), F32, E4M3),
             E5M2 => (8, float(5, 2, Ieee), F32, E5M2),
+            E3M2 => (6, float(3, 2, Numbers), F32, E4M3),
+            E2M3 => (6, float(2, 3, Numbers), F32, E4M3),
+            E2M1 => (4, float(2, 1, Numbers), F32, E4M3),
+            E8M0 => (8, float(8, 0, Power), F32, U8),
             I64 => (64, Signed, I64, I64),
             I32 => (32, Signed, I32, I32),
             I16 => (16, Signed, I32, I16),
             I8 => (8, Signed, I32, I8),
+            I4 => (4, Signed, I32, I8),
             U32 => (32, Unsigned, I64, I32),
             U16 => (16, Unsigned, I64, I16),
             U8 => (8, Unsigned, I32, U8),
+            U4 => (4, Unsigned, I32, U8),
+            U2 => (2, Unsigned, I32, U8),
             Bool => (8, Encoding::Bool, I32, Bool),
         };
         TypeRow { bits, encoding, accumulator, costs_as }
@@ -88,14 +105,27 @@ impl DType {
         self.row().bits
     }
 
+    /// Whether several elements share a byte. They fill it from its lowest bit up.
+    #[inline]
+    pub const fn is_packed(self) -> bool {
+        self.bits() < 8
+    }
+
+    /// Whether it has arithmetic of its own. The packed types and `e8m0` are only copied,
+    /// converted, and taken by products.
+    #[inline]
+    pub const fn computes(self) -> bool {
+        !self.is_packed() && !matches!(self, Self::E8M0)
+    }
+
     /// The bytes that `count` elements take side by side, or `u64::MAX` if that is more.
     #[inline]
     pub const fn bytes_for(self, count: u64) -> u64 {
         let bits = self.bits() as u64;
-        // While no type is packed, the compiler drops the second term.
-        count
-            .saturating_mul(bits / 8)
-            .saturating_add((count as u128 * (bits % 8) as u128).div_ceil(8) as u64)
+        match self.is_packed() {
+            true => count / 8 * bits + (count % 8 * bits).div_ceil(8),
+            false => count.saturating_mul(bits / 8),
+        }
     }
 
     /// [`Self::bytes_for`] a dense tensor.
@@ -147,15 +177,22 @@ impl DType {
     }
 
     /// Whether this type is of `other`'s kind and has every value of it.
+    #[inline]
     pub fn holds(self, other: Self) -> bool {
-        let is_wider = match (self.range(), other.range()) {
-            (None, None) => self.bits() > other.bits(),
-            (Some(ours), Some(theirs)) => {
-                other != Self::Bool && ours.contains(theirs.start()) && ours.contains(theirs.end())
+        self == other || (self.is_float() == other.is_float() && self.represents(other))
+    }
+
+    /// Whether it has every value of `other`, as `bf16` has those of `i8`.
+    pub fn represents(self, other: Self) -> bool {
+        match (Format::of(self), self.range(), other.range()) {
+            _ if self == other => true,
+            _ if other == Self::Bool || self == Self::E8M0 => false,
+            (Some(format), ..) => format.has_specials_of(other) && format.has(Grid::of(other)),
+            (None, Some(ours), Some(theirs)) => {
+                ours.contains(theirs.start()) && ours.contains(theirs.end())
             }
-            _ => false,
-        };
-        self == other || is_wider
+            (None, ..) => false,
+        }
     }
 
     /// The type whose energy an operation takes, on a machine that gives none for this one.

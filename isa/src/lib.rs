@@ -6,6 +6,7 @@
 #[macro_use]
 mod keyword;
 
+mod companions;
 pub mod cost;
 mod descriptor;
 mod dtype;
@@ -19,6 +20,7 @@ pub mod program;
 mod tensor;
 pub mod yaml;
 
+pub use companions::{BadIndex, Companion, Companions, DEFAULT_BLOCK, Scales, Sparse, Sparsity};
 pub use descriptor::{Descriptor, Dims, MAX_RANK, Window, row_major};
 pub use dtype::{DType, Round};
 pub use formula::Formula;

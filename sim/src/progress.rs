@@ -48,7 +48,7 @@ impl<'a> Meter<'a> {
         self.executed += 1;
         self.effort += 1;
         if let Step::Tensor(op) = step {
-            self.macs += op.product().map_or(0.0, |product| product.shape.macs() as f64);
+            self.macs += op.product().map_or(0.0, |product| product.macs() as f64);
             self.effort += self.tensor_effort;
         }
         if self.effort < EFFORT {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use tensim_compiler::array::{self, Role, interpret_observed};
+use tensim_compiler::precision::{Formats, Plan, Precision, apply};
 use tensim_compiler::{Compiled, Options, Pass, compile, front};
 use tensim_diag::Sources;
 use tensim_isa::machine::PRESETS;
@@ -61,6 +62,13 @@ impl Subject {
         }
     }
 
+    /// Rewrites the program as `--precision`, `--weights` and `--sparsity` do.
+    pub fn follow(&mut self, formats: Formats) -> Result<(), String> {
+        self.program =
+            apply(&self.program, &Plan::uniform(formats)).map_err(|error| error.message)?;
+        array::verify(&self.program).map_err(|error| panic!("in {formats}: {error}"))
+    }
+
     pub fn compile(&self, machine: &Machine, disabled: &[Pass]) -> Result<Compiled, String> {
         let options = Options { disabled: disabled.to_vec(), verify: true, ..Options::default() };
         compile(&self.program, &self.sources, machine, &options).map_err(|error| error.message)
@@ -88,9 +96,17 @@ impl Subject {
         let expected = interpret_observed(&self.program, inputs, &[], &observe)
             .map_err(|error| (0, error.to_string()))?;
         let inputs: Vec<_> = inputs.clone().into_iter().collect();
-        let check = |machine, disabled| {
+        let check = |machine, disabled: &[Pass]| {
             let compiled = self.compile(machine, disabled)?;
             compiled.program.validate().map_err(|error| error.to_string())?;
+            // A checked run takes no shortcuts, so the first build runs without checks too.
+            if disabled.is_empty() {
+                let run = simulate(&compiled.program, machine, Some(&inputs), Default::default());
+                let outputs = run.map_err(|error| error.to_string())?.outputs;
+                if let Some((name, _)) = outputs.iter().find(|(name, got)| expected[name] != *got) {
+                    return Err(format!("`{name}` differs from the oracle without `--check`"));
+                }
+            }
             let options = tensim_sim::Options { check: true, ..Default::default() };
             let run = simulate(&compiled.program, machine, Some(&inputs), options)
                 .map_err(|error| error.to_string())?;
@@ -145,8 +161,36 @@ pub(crate) fn random_machine(rng: &mut Rng) -> Result<(Machine, String), String>
             |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
         overrides.extend(["nbin", "sb", "nbout"].map(size));
     }
+    let extras = [
+        "matrix.rate.e2m1=4",
+        "matrix.rate.i4=4",
+        "matrix.rate.e3m2=2",
+        "matrix.rate.bf16=1",
+        "matrix.scales=true",
+        "matrix.scales=false",
+        "matrix.sparsity=[any]",
+    ];
+    overrides.extend(extras.into_iter().filter(|_| rng.u8(..6) == 0).map(String::from));
     let sets = overrides.iter().map(|each| format!(" --set {each}"));
     Ok((machine(preset, &overrides)?, format!("-m {preset}{}", sets.collect::<String>())))
+}
+
+/// Formats for every other program, with their flags.
+pub(crate) fn random_formats(rng: &mut Rng) -> (Formats, String) {
+    if rng.bool() {
+        return Default::default();
+    }
+    let [precision, weights] =
+        [(); 2].map(|()| rng.choice(Precision::ALL).filter(|_| rng.u8(..3) > 0));
+    let sparsity =
+        rng.choice(["2:4", "2:4", "1:2", "2:3", "", "", "", ""]).and_then(|it| it.parse().ok());
+    let formats = Formats { precision, weights: weights.filter(|it| it.terms() == 1), sparsity };
+    let flags = [
+        formats.precision.map(|it| format!(" --precision {it}")),
+        formats.weights.map(|it| format!(" --weights {it}")),
+        formats.sparsity.map(|it| format!(" --sparsity {it}")),
+    ];
+    (formats, flags.into_iter().flatten().collect())
 }
 
 /// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.
@@ -161,9 +205,14 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
 
     // Constants are laid out differently from inputs.
     let constants: Vec<_> = case.inputs.keys().filter(|_| rng.u8(..3) == 0).cloned().collect();
+    let (formats, format_flags) = random_formats(&mut rng);
     let check = || {
         let mut subject = Subject::parse(&case.source, &[]).map_err(|why| (0, why))?;
         constants.iter().for_each(|name| subject.embed(name, &mut case.inputs));
+        // What a product refuses, such as a type that its accumulator lacks, is left out.
+        if !formats.is_empty() && subject.follow(formats).is_ok() {
+            flags += &format_flags;
+        }
         subject.check(&case.inputs, &builds)
     };
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));

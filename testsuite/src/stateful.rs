@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use tensim_compiler::Pass;
 use tensim_compiler::array::interpret_with;
+use tensim_compiler::precision::Formats;
 use tensim_isa::program::Role;
 use tensim_isa::{Machine, Program, Tensor};
 use tensim_sim::exec::{Problem, States};
 use tensim_sim::{Options, simulate};
 
-use crate::differential::{Subject, random_machine};
+use crate::differential::{Subject, random_formats, random_machine};
 use crate::random::{Case, program_with_state};
 
 const RUNS: usize = 5;
@@ -33,7 +34,9 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
     };
     let runs = [(); RUNS]
         .map(|()| ranges.iter().map(|(name, range)| (name.to_string(), value(range))).collect());
-    let check = || check_runs(&case, &machine, &disabled, &runs);
+    let (formats, format_flags) = random_formats(&mut rng);
+    flags += &format_flags;
+    let check = || check_runs(&case, &machine, &disabled, formats, &runs);
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
     let outcome = outcome.unwrap_or(Err("a panic".into()));
     outcome.map_err(|why| format!("# Fails with {flags}: {why}\n{}", case.source))
@@ -43,9 +46,11 @@ fn check_runs(
     case: &Case,
     machine: &Machine,
     disabled: &[Pass],
+    formats: Formats,
     runs: &[Vec<(String, i64)>],
 ) -> Result<(), String> {
-    let subject = Subject::parse(&case.source, &[])?;
+    let mut subject = Subject::parse(&case.source, &[])?;
+    let is_lowered = !formats.is_empty() && subject.follow(formats).is_ok();
     let program = subject.compile(machine, disabled)?.program;
     let (mut states, mut given) = (States::default(), case.inputs.clone());
     for arguments in runs {
@@ -58,7 +63,11 @@ fn check_runs(
             }
             let defines: Vec<_> =
                 arguments.iter().map(|(name, value)| (&**name, *value as u64)).collect();
-            let fixed = Subject::parse(&case.source, &defines)?.compile(machine, &[])?.program;
+            let mut fixed = Subject::parse(&case.source, &defines)?;
+            if is_lowered {
+                fixed.follow(formats)?;
+            }
+            let fixed = fixed.compile(machine, &[])?.program;
             let values = Vec::from_iter(given.clone());
             let fixed = simulate(&fixed, machine, Some(&values), Options::default())
                 .map_err(|it| it.to_string())?;

@@ -19,7 +19,7 @@ pub fn infer(program: &Program) -> Needs {
 }
 
 fn constant_descriptor(instr: &Instr) -> Option<Descriptor> {
-    let Instr::Tensor { ty, address, shape, strides, .. } = instr else { return None };
+    let Instr::Tensor { ty, address, shape, strides, skip, .. } = instr else { return None };
     let signed = |int: &Int| int.reg.is_none().then_some(int.offset);
     let unsigned = |int: &Int| u64::try_from(signed(int)?).ok();
     let shape: Vec<_> = shape.iter().map(unsigned).collect::<Option<_>>()?;
@@ -27,7 +27,7 @@ fn constant_descriptor(instr: &Instr) -> Option<Descriptor> {
     if !strides.is_empty() {
         tensor.strides = strides.iter().map(signed).collect::<Option<_>>()?;
     }
-    tensor.is_addressable().then_some(tensor)
+    tensor.skipping(signed(skip)?).filter(Descriptor::is_addressable)
 }
 
 fn matrix_types(code: &[Instr]) -> Vec<DType> {

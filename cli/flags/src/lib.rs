@@ -13,8 +13,8 @@ use tensim_isa::machine::PRESETS;
 use tensim_library::source::c::{self, Translated};
 use tensim_library::tensor::split_key;
 use tensim_library::{
-    Check, CompileOptions, Error, ImportOptions, Inputs, Machine, Plan, Precision, Result,
-    RunOptions, Source,
+    Check, CompileOptions, Error, Formats, ImportOptions, Inputs, Machine, Plan, Precision, Result,
+    RunOptions, Source, Sparsity,
 };
 
 pub use self::expect::{ExpectFlags, non_negative, tolerance};
@@ -96,8 +96,14 @@ pub struct CompileFlags {
     /// Round the operands of every matmul and conv to this, and add as before
     #[arg(long, value_name = "TYPE", value_parser = precision())]
     pub precision: Option<Precision>,
-    /// Give each product the precision that a plan from `tensim tune` has for it
-    #[arg(long, value_name = "PLAN.json", conflicts_with = "precision")]
+    /// Keep constant factors in this, and widen them on chip
+    #[arg(long, value_name = "TYPE", value_parser = weights())]
+    pub weights: Option<Precision>,
+    /// Keep only the N largest of each M terms of constant factors, as in 2:4
+    #[arg(long, value_name = "N:M")]
+    pub sparsity: Option<Sparsity>,
+    /// Give each product the formats that a plan from `tensim tune` has for it
+    #[arg(long, value_name = "PLAN.json", conflicts_with_all = ["precision", "weights", "sparsity"])]
     pub plan: Option<PathBuf>,
     /// Pin tiles and loop orders, in the form that `--emit schedule` writes
     #[arg(long, value_name = "FILE")]
@@ -116,6 +122,11 @@ pub fn one_of<T: Copy + Send + Sync + 'static>(
 
 pub fn precision() -> impl TypedValueParser<Value = Precision> {
     one_of(Precision::ALL.iter().map(|&precision| (precision.name(), precision)))
+}
+
+/// Every precision but the split ones.
+pub fn weights() -> impl TypedValueParser<Value = Precision> {
+    one_of(Precision::ALL.into_iter().filter(|it| it.terms() == 1).map(|it| (it.name(), it)))
 }
 
 /// Reads the values of `--in`.
@@ -161,7 +172,8 @@ impl CompileFlags {
         options.alias.clone_from(&self.alias);
         options.schedule = self.schedule.as_ref().map(|path| folder.join(path));
         let tuned = self.plan.as_ref().map(|path| Plan::open(folder.join(path))).transpose()?;
-        options.plan = tuned.or(self.precision.map(Plan::uniform));
+        let Self { precision, weights, sparsity, .. } = *self;
+        options.plan = tuned.or(Plan::of(Formats { precision, weights, sparsity }));
         Ok(options)
     }
 }

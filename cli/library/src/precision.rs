@@ -7,16 +7,36 @@ use tensim_compiler::{Options, array, compile};
 use tensim_diag::Sources;
 
 use crate::source::Content;
-use crate::{Error, Machine, Precision, Program, Result, Source};
+use crate::{Error, Formats, Machine, Precision, Program, Result, Source, Sparsity};
 
-/// The precision in which each `matmul` and `conv` multiplies.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The formats in which each `matmul` and `conv` multiplies. The default changes nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan(pub(crate) precision::Plan);
 
 impl Plan {
     /// One precision for every product, as with `--precision`.
     pub fn uniform(precision: Precision) -> Self {
         Self(precision::Plan::uniform(precision))
+    }
+
+    /// With constant factors in a precision of their own, as with `--weights`. Products that the plan
+    /// lists keep what it says of them.
+    pub fn with_weights(mut self, weights: Precision) -> Self {
+        self.0.formats.weights = Some(weights);
+        self
+    }
+
+    /// With constant factors pruned, as with `--sparsity`. Products that the plan lists keep what it
+    /// says of them.
+    pub fn with_sparsity(mut self, sparsity: Sparsity) -> Self {
+        self.0.formats.sparsity = Some(sparsity);
+        self
+    }
+
+    /// What the three flags ask for, if any is given.
+    #[doc(hidden)]
+    pub fn of(formats: Formats) -> Option<Self> {
+        (!formats.is_empty()).then(|| Self(precision::Plan::uniform(formats)))
     }
 
     /// Reads a plan's file, as with `--plan`.

@@ -95,9 +95,12 @@ impl Source {
             Content::Assembly(_) | Content::Binary(_) => Ok(None),
         };
         let compiled = compiled.map_err(|errors| Error::located(errors, sources))?;
-        let warnings = compiled.as_ref().map_or(&[][..], Compiled::warnings);
+        let mut warnings = compiled.as_ref().map_or(&[][..], Compiled::warnings).to_vec();
+        if let Some(Lowered { plan, .. }) = &lowered {
+            warnings.extend(tensim_compiler::precision::without_effect(self.array()?, &plan.0));
+        }
         Ok(Program {
-            warnings: Diagnostic::all(warnings, sources),
+            warnings: Diagnostic::all(&warnings, sources),
             lowered: lowered.map(Arc::new),
             recipe,
             ..Program::new(self.clone(), compiled)

@@ -25,7 +25,23 @@ pub fn energy(machine: &Machine, op: &Op) -> Picojoules {
         bytes * byte_energy(machine, memory)
     });
     let Work { count, arithmetic } = Work::of(op);
-    Picojoules { unit: count as f64 * operation_energy(machine, op, arithmetic), memories }
+    let unit =
+        count as f64 * operation_energy(machine, op, arithmetic) + scaling_energy(machine, op);
+    Picojoules { unit, memories }
+}
+
+fn of(table: &BTreeMap<DType, f64>, dtype: DType) -> f64 {
+    table.get(&dtype).copied().unwrap_or_else(|| table[&dtype.costs_as()])
+}
+
+/// A product applies each scale to the sum of a block: one multiplication and one addition.
+fn scaling_energy(machine: &Machine, op: &Op) -> f64 {
+    let each = |factor: usize| {
+        let (scales, macs) = (op.scaled(factor)?.scales, op.product()?.macs());
+        let sums = macs as f64 / op.blocks[factor].min(op.depth()).max(1) as f64;
+        Some(sums * (of(&machine.energy.multiply, scales) + of(&machine.energy.add, op.dst.dtype)))
+    };
+    (0..2).filter_map(each).fold(0.0, |sum, it| sum + it)
 }
 
 /// Picojoules to read or write one byte.
@@ -39,9 +55,6 @@ pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
 }
 
 fn operation_energy(machine: &Machine, op: &Op, arithmetic: Arithmetic) -> f64 {
-    let of = |table: &BTreeMap<DType, f64>, dtype: DType| {
-        table.get(&dtype).copied().unwrap_or_else(|| table[&dtype.costs_as()])
-    };
     let add = |dtype| of(&machine.energy.add, dtype);
     let multiply = |dtype| of(&machine.energy.multiply, dtype);
     let (dtype, source) = (op.dst.dtype, |index: usize| op.sources[index].dtype());

@@ -15,7 +15,9 @@ use crate::{Instr, Op};
 /// The array's time, and the traffic that feeds it.
 pub(super) fn product(matrix: &Matrix, op: &Op) -> (Cost, Traffic) {
     let product = op.product().expect("the matrix unit runs only products");
-    let GemmShape { batch, m, n, k } = product.shape;
+    let (GemmShape { batch, m, n, k }, companions) = (product.shape, op.companions());
+    // A unit that lacks the pattern gives each term its own row, and idles in those of absent ones.
+    let k = if matrix.skips(companions.pattern()) { product.terms } else { k };
     let (passes, [rows, cols]) = (matrix.conv_passes(&op.window), [matrix.rows, matrix.cols]);
     let (mut folds, mut streamed) = ([1; 3], 0);
     for (dim, (len, parts)) in [(m, 1), (n, 1), (k, passes)].into_iter().enumerate() {
@@ -58,7 +60,7 @@ fn row_by_row(matrix: &Matrix, op: &Op, rate: f64) -> Option<u64> {
 /// An operand is read once for each fold of the dimension that it lacks. A convolution's input is
 /// read as the m × k matrix of its windows.
 fn traffic(dataflow: Dataflow, folds: [u64; 3], op: &Op, product: Product) -> Traffic {
-    let Product { a, b, shape: GemmShape { batch, m, n, k }, .. } = product;
+    let Product { a, b, shape: GemmShape { batch, m, n, k }, terms, .. } = product;
     let (dst, acc, [m_folds, n_folds, k_folds]) = (op.dst, op.accumulates, folds);
     let (b_passes, dst_passes) = match dataflow {
         // A tree keeps no weights, but it does keep its sums until k is finished.
@@ -67,7 +69,15 @@ fn traffic(dataflow: Dataflow, folds: [u64; 3], op: &Op, product: Product) -> Tr
     };
     let mut traffic = Traffic::default();
     traffic.read(a.memory, a.dtype.bytes_for(times([batch, m, k, n_folds])));
-    traffic.read(b.memory, b.dtype.bytes_for(times([batch, k, n, b_passes])));
+    traffic.read(b.memory, b.dtype.bytes_for(times([batch, terms, n, b_passes])));
+    for (companion, &source) in op.companions().iter() {
+        let tensor = op.source(source);
+        let bytes = match companion.factor() {
+            0 => tensor.dtype.bytes_for(times([m, k.div_ceil(op.blocks[0]), batch, n_folds])),
+            _ => tensor.bytes().saturating_mul(b_passes),
+        };
+        traffic.read(tensor.memory, bytes);
+    }
     traffic.read(dst.memory, dst.bytes().saturating_mul(dst_passes - u64::from(!acc)));
     traffic.write(dst.memory, dst.bytes().saturating_mul(dst_passes));
     traffic

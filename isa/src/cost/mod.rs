@@ -48,10 +48,11 @@ pub fn narrow_memory(machine: &Machine, op: &Op) -> Option<Memory> {
     (cycles > work.busy).then_some(memory)
 }
 
-/// The most MACs that `unit` does in a cycle on operands of type `dtype`: 0 if it does none.
+/// The most MACs that `unit` does in a cycle on operands of type `dtype`, once they are widened if
+/// need be: 0 if it does none.
 pub fn peak_macs(machine: &Machine, unit: Unit, dtype: DType) -> f64 {
     let matrix = &machine.matrix;
-    match (unit, matrix.rate.get(&dtype)) {
+    match (unit, matrix.carrier(dtype, |wide| wide.holds(dtype)).map(|it| &matrix.rate[&it])) {
         (Unit::Matrix, Some(&rate)) => {
             (matrix.rows * matrix.cols) as f64 * billionths(rate) as f64 / BILLION as f64
         }
@@ -68,6 +69,9 @@ fn work(machine: &Machine, op: &Op) -> (Cost, Traffic) {
         Unit::Convert => Work::of(op).count.div_ceil(machine.convert.lanes),
         Unit::Vector => {
             let Work { count, arithmetic } = Work::of(op);
+            // Each element of a scaled factor takes a lane once more.
+            let scaled = (0..2).filter(|&factor| op.scaled(factor).is_some());
+            let count = scaled.map(|it| op.source(it).elements()).fold(count, u64::saturating_add);
             cycles_at(count.div_ceil(machine.vector.lanes), arithmetic.rate(&machine.vector.rate))
         }
     };

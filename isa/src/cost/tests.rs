@@ -1,12 +1,19 @@
 use super::*;
-use crate::instr::{Int, Source, TReg, Value};
+use crate::instr::{Field, Int, Source, TABLE, TReg};
 use crate::op::Numbered;
-use crate::{BinaryOp, Descriptor, Instr, Number, UnaryOp};
+use crate::{BinaryOp, Descriptor, Instr, UnaryOp};
 
 const T: [TReg; 3] = [TReg(0), TReg(1), TReg(2)];
 
 fn with_op<R>(instr: Instr, tensors: &[Descriptor], then: impl Fn(&Op) -> R) -> R {
     then(&Op::resolve(&instr, &Numbered { tensors, scalars: &[] }).unwrap().unwrap())
+}
+
+/// Of the first three tensors, and then `rest`.
+fn product<const N: usize>(mnemonic: &str, acc: bool, rest: [Field; N]) -> Instr {
+    let row = TABLE.iter().find(|row| row.mnemonic == mnemonic).unwrap();
+    let fields = [acc, false].map(Field::from).into_iter().chain(T.map(Field::from)).chain(rest);
+    Instr::from_fields(row, fields.collect()).unwrap()
 }
 
 fn machine(overrides: &[&str]) -> Machine {
@@ -19,8 +26,7 @@ fn with_gemm<R>(dtype: DType, [batch, m, n, k]: [u64; 4], then: impl Fn(&Op) -> 
         Descriptor::dense(Memory::NBin, 0, dtype, &[batch, m, k]),
         Descriptor::dense(Memory::Sb, 0, dtype, &[batch, k, n]),
     ];
-    let [dst, a, b] = T;
-    with_op(Instr::Gemm { vector: false, acc: true, unfused: false, dst, a, b }, &tensors, then)
+    with_op(product("gemm", true, []), &tensors, then)
 }
 
 fn gemm(machine: &Machine, dtype: DType, sizes: [u64; 4]) -> Cost {
@@ -34,10 +40,12 @@ fn conv(machine: &Machine, channels: u64, filters: u64, groups: u64) -> u64 {
         Descriptor::dense(Memory::NBin, 0, DType::F16, &[1, channels, 12, 12]),
         Descriptor::dense(Memory::Sb, 0, DType::F16, &[filters, channels / groups, 3, 3]),
     ];
-    let ([dst, x, w], [vector, acc, unfused], fill) = (T, [false; 3], Value::Imm(Number::ZERO));
-    let ([stride, dilation], pad) = ([[Int::constant(1); 2]; 2], [Int::constant(0); 4]);
-    let groups = Int::constant(groups as i64);
-    let conv = Instr::Conv { vector, acc, unfused, dst, x, w, stride, pad, dilation, groups, fill };
+    let [steps, pad] = [[Int::constant(1); 2].into(), [Int::constant(0); 4].into()];
+    let conv = product(
+        "conv",
+        false,
+        [Field::clone(&steps), pad, steps, Int::constant(groups as i64).into()],
+    );
     with_op(conv, &tensors, |op| cycles(machine, op).busy)
 }
 
@@ -130,4 +138,53 @@ fn energy_counts_macs_and_bytes() {
     let energy = with_gemm(DType::F16, [1, 10, 32, 32], |op| energy(&machine, op));
     assert_eq!(energy.unit, 10240.0 * (1.1 + 0.9));
     assert_eq!(energy.memories, [0.0, 640.0 * 1.25, 2048.0 * 2.5, 2.0 * 1280.0 * 1.25]);
+}
+
+/// A 64 × 256 by 256 × 64 product in f16, whose right factor has `companions` of the given types.
+fn with_companions<R>(
+    elements: DType,
+    companions: [Option<DType>; 2],
+    then: impl Fn(&Op) -> R,
+) -> R {
+    let kept = if companions[1].is_some() { 128 } else { 256 };
+    let mut tensors = vec![
+        Descriptor::dense(Memory::NBout, 0, DType::F32, &[64, 64]),
+        Descriptor::dense(Memory::NBin, 0, DType::F16, &[64, 256]),
+        Descriptor::dense(Memory::Sb, 0, elements, &[kept, 64]),
+    ];
+    let [scale, index] = [(companions[0], 8), (companions[1], kept)].map(|(dtype, rows)| {
+        tensors.push(Descriptor::dense(Memory::Sb, 0, dtype?, &[rows, 64]));
+        Some(Source::Tensor(TReg(tensors.len() as u8 - 1)))
+    });
+    with_op(
+        product("gemm", false, [None, None, scale, None, index].map(Field::from)),
+        &tensors,
+        then,
+    )
+}
+
+#[test]
+fn only_a_unit_with_the_pattern_gains_from_sparsity() {
+    let busy = |sparsity: &str, index| {
+        let machine = machine(&[&format!("matrix.sparsity=[{sparsity}]")]);
+        with_companions(DType::F16, [None, index], |op| cycles(&machine, op).busy)
+    };
+    let dense = busy("any", None);
+    assert_eq!(
+        ["", "'1:4'", "'2:4'", "any"].map(|it| busy(it, Some(DType::U2))),
+        [dense, dense, dense / 2, dense / 2]
+    );
+}
+
+#[test]
+fn scales_and_indices_count_among_the_bytes_that_a_product_reads() {
+    let machine = Machine::default();
+    let bytes = |elements, companions| {
+        let picojoules = with_companions(elements, companions, |op| energy(&machine, op));
+        (picojoules.memories[Memory::Sb as usize] / byte_energy(&machine, Memory::Sb)).round()
+            as u64
+    };
+    assert_eq!(bytes(DType::F16, [None, None]), 256 * 64 * 2);
+    assert_eq!(bytes(DType::I4, [Some(DType::F16), None]), 256 * 64 / 2 + 8 * 64 * 2);
+    assert_eq!(bytes(DType::F16, [None, Some(DType::U2)]), 128 * 64 * 2 + 128 * 64 / 4);
 }

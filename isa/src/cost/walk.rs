@@ -4,7 +4,7 @@
 //! element that is broadcast, or that neighbouring windows share, is visited once.
 
 use crate::op::Use;
-use crate::{Descriptor, Dims};
+use crate::{DType, Descriptor, Dims};
 
 /// Equally long runs of contiguous bytes, in nested loops.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,14 +50,28 @@ impl Walk {
         if tensor.is_empty() {
             return Self { address: 0, run: 0, loops: Dims::new(), picks: None };
         }
-        let bytes = |elements| tensor.dtype.bytes_for(elements);
+        // Packed elements are first joined as if each were a byte.
+        let size = tensor.dtype.alignment();
         let dims = tensor.shape.iter().zip(&tensor.strides).skip(first).rev();
         let mut loops: Dims<_> = dims
             .filter(|&(&count, &stride)| count > 1 && stride != 0)
-            .map(|(&count, stride)| Loop { pitch: bytes(stride.unsigned_abs()), count })
+            .map(|(&count, stride)| Loop { pitch: size * stride.unsigned_abs(), count })
             .collect();
         loops.sort_unstable();
-        Self { address: tensor.span().start, run: bytes(1), loops, picks: None }.bridging(0)
+        let walk = Self { address: tensor.span().start, run: size, loops, picks: None }.bridging(0);
+        if tensor.dtype.is_packed() { walk.packed(tensor.dtype) } else { walk }
+    }
+
+    /// From elements to bytes. Runs that have less than a byte between them become one, and a pitch
+    /// that ends within a byte is rounded down.
+    fn packed(&self, dtype: DType) -> Self {
+        let width = u64::from(dtype.bits());
+        let mut walk = self.bridging(7 / width);
+        walk.run = dtype.bytes_for(walk.run);
+        for Loop { pitch, .. } in &mut walk.loops {
+            *pitch = (*pitch / 8 * width + *pitch % 8 * width / 8).max(1);
+        }
+        walk
     }
 
     /// Joins runs that have at most `gap` bytes between them, and loops that continue each other.

@@ -42,9 +42,10 @@ impl Work {
             Instr::Convert { scale: None, bias: None, .. } | Instr::Narrow { .. } => {
                 (elements, Arithmetic::Convert)
             }
-            Instr::Convert { .. } | Instr::Quantize { .. } | Instr::Dequantize { .. } => {
-                (elements, Arithmetic::Scale)
-            }
+            Instr::Convert { .. }
+            | Instr::Quantize { .. }
+            | Instr::Dequantize { .. }
+            | Instr::Widen { .. } => (elements, Arithmetic::Scale),
             Instr::Select { .. } => (elements, Arithmetic::Select),
             Instr::Compare { .. } => (elements, Arithmetic::Compare),
             Instr::Unary { op, .. } => (elements, Arithmetic::Unary(op)),
@@ -66,7 +67,7 @@ impl Work {
                 (terms, Arithmetic::Reduce(reduce))
             }
             Instr::Gemm { .. } | Instr::Conv { .. } => {
-                (op.product().map_or(0, |product| product.shape.macs()), Arithmetic::MultiplyAdd)
+                (op.product().map_or(0, |product| product.macs()), Arithmetic::MultiplyAdd)
             }
             scalar_instr!() => (0, Arithmetic::Move),
         };

@@ -2,6 +2,9 @@
 //!
 //! An instruction is its opcode and then its fields, packed from the lowest bit up and padded with
 //! zeros to a whole word. Each instruction has one encoding, and the decoder takes no other.
+//!
+//! A released row gains operands without changing the programs that are stored. They belong to its
+//! long form, which starts with a prefix, and which is written only where one of them is given.
 
 use bitvec::prelude::*;
 
@@ -9,6 +12,8 @@ use super::{Address, Field, FieldKind, Instr, Int, Param, Reg, Row, Source, TReg
 use crate::{DType, Memory, Number, Round};
 
 const OPCODE: usize = 8;
+/// Stands before the opcode of a long form.
+const LONG: u64 = 0xff;
 const TYPE: usize = 5;
 const ROUND: usize = 3;
 const MEMORY: usize = 3;
@@ -24,8 +29,14 @@ impl Instr {
     pub fn encode(&self) -> Vec<u64> {
         let row = self.row();
         let mut packer = Packer::default();
+        let fields: Vec<_> = row.params().zip(self.fields()).collect();
+        let is_given = |(param, field): &(&Param, Field)| (param.default)().as_ref() != Some(field);
+        let is_long = fields.iter().filter(|(param, _)| param.is_long).any(is_given);
+        if is_long {
+            packer.put(OPCODE, LONG);
+        }
         packer.put(OPCODE, row.opcode.into());
-        for (param, field) in row.params().zip(self.fields()) {
+        for (param, field) in fields.into_iter().filter(|(param, _)| is_long || !param.is_long) {
             match elidable_default(param) {
                 Some(default) if !packer.flag(field != default) => {}
                 _ => packer.field(&field),
@@ -39,8 +50,10 @@ impl Instr {
     /// with anything that [`Instr::encode`] would not write.
     pub fn decode(words: &[u64]) -> Option<(Self, usize)> {
         let mut unpacker = Unpacker(words.view_bits());
-        let row = Row::by_opcode(unpacker.take(OPCODE)? as u8)?;
+        let first = unpacker.take(OPCODE)?;
+        let row = Row::by_opcode(if first == LONG { unpacker.take(OPCODE)? } else { first } as u8)?;
         let fields = row.params().map(|param| match elidable_default(param) {
+            _ if param.is_long && first != LONG => (param.default)(),
             Some(default) if !unpacker.flag()? => Some(default),
             _ => unpacker.field(param.kind),
         });

@@ -33,6 +33,8 @@ pub struct Param {
     pub kind: FieldKind,
     /// What it is when left out, if it may be.
     pub default: fn() -> Option<Field>,
+    /// Whether only the instruction's [long form](super::codec) holds it.
+    pub is_long: bool,
 }
 
 impl Row {
@@ -66,7 +68,8 @@ impl Row {
 ///
 /// An operand that holds data has its [`Signature`] after its type, as in
 /// `dst: TReg [Write Sum Whole Any, Update if acc]`. `on LOAD or CONVERT` names a second unit for a
-/// table on chip, and a mnemonic that ends in `on UNIT` leaves its family's unit.
+/// table on chip, and a mnemonic that ends in `on UNIT` leaves its family's unit. An operand that
+/// is added to a released row is marked `#[long]`.
 macro_rules! instructions {
     ($(
         $(#[doc = $doc:literal])*
@@ -74,7 +77,7 @@ macro_rules! instructions {
         { $($implied:ident: $Implied:ty),* }
         [ $($suffix:ident: $Suffix:ty $(= $suffix_default:expr)?),* ]
         ($(
-            $operand:ident: $Operand:ty
+            $(#[$long:ident])? $operand:ident: $Operand:ty
             $([$access:ident $role:ident $pattern:ident $typing:ident $(, Update if $acc:ident)?])?
             $(= $operand_default:expr)?
         ),* $(,)?)
@@ -100,7 +103,10 @@ macro_rules! instructions {
                     unit: $unit,
                     on_chip: None $(.or($on_chip))?,
                     suffixes: &[$(param!($suffix: $Suffix $(= $suffix_default)?)),*],
-                    operands: &[$(param!($operand: $Operand $(= $operand_default)?)),*],
+                    operands: &[$(Param {
+                        $(is_long: param!($long),)?
+                        ..param!($operand: $Operand $(= $operand_default)?)
+                    }),*],
                     signature: &[$($(Signature {
                         name: stringify!($operand),
                         access: Access::$access,
@@ -164,9 +170,11 @@ macro_rules! instructions {
                 self
             }
 
-            /// The inverse of [`Instr::fields`]; `None` if they are not the row's kinds.
+            /// The inverse of [`Instr::fields`]; `None` if they are not the row's kinds. Optional
+            /// ones at the end may be left out.
             pub fn from_fields(row: &Row, fields: Vec<Field>) -> Option<Self> {
-                let mut fields = fields.into_iter();
+                let rest = row.params().skip(fields.len()).map_while(|param| (param.default)());
+                let mut fields = fields.into_iter().chain(rest);
                 $(if let Some(($($implied,)*)) = match row.opcode {
                     $($opcode => Some(($($value,)*)),)*
                     _ => None,
@@ -190,8 +198,11 @@ macro_rules! signed {
 }
 
 macro_rules! param {
+    (long) => {
+        true
+    };
     ($name:ident: $Type:ty) => {
-        Param { name: stringify!($name), kind: <$Type>::KIND, default: || None }
+        Param { name: stringify!($name), kind: <$Type>::KIND, default: || None, is_long: false }
     };
     ($name:ident: $Type:ty = $default:expr) => {
         Param { default: || Some(<$Type>::into($default)), ..param!($name: $Type) }

@@ -7,7 +7,7 @@ use super::{Instr, Source, TReg};
 use crate::Unit;
 
 /// The most operands that hold data in one instruction, `dst` among them.
-pub const MAX_OPERANDS: usize = 4;
+pub const MAX_OPERANDS: usize = 9;
 pub const MAX_SOURCES: usize = MAX_OPERANDS - 1;
 
 /// One tensor operand of a row, or a scalar that stands for a tensor.
@@ -34,9 +34,9 @@ pub enum Access {
 pub enum OperandRole {
     /// Streams through the unit an element at a time.
     Lane,
-    /// A product's left matrix, or a convolution's input.
+    /// A product's left matrix, or a convolution's input; or one of its companions.
     Left,
-    /// A product's right matrix, or a convolution's weights.
+    /// A product's right matrix, or a convolution's weights; or one of its companions.
     Right,
     /// Each element gathers many terms.
     Sum,
@@ -99,9 +99,7 @@ impl Instr {
 
     /// The tensors that it has the matrix unit multiply.
     pub fn matrix_factors(&self) -> impl Iterator<Item = TReg> + use<> {
-        let is_product = self.row().unit == Some(Unit::Matrix);
-        let is_factor =
-            move |role| is_product && matches!(role, OperandRole::Left | OperandRole::Right);
-        self.tensors().filter_map(move |(it, tensor)| is_factor(it.role).then_some(tensor))
+        let factors = if self.row().unit == Some(Unit::Matrix) { 2 } else { 0 };
+        self.tensors().skip(1).take(factors).map(|(_, tensor)| tensor)
     }
 }

@@ -1,5 +1,5 @@
 //! The instruction table. Stored programs hold these opcodes and fields in this order, so a
-//! released row never changes.
+//! released row changes only by gaining optional operands for its long form.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,10 @@ use arrayvec::ArrayVec;
 use super::field::FieldType;
 use super::signature::{Access, MAX_OPERANDS, OperandRole, Pattern, Signature, Typing};
 use super::{Address, Field, Int, Param, Reg, Row, Source, TReg, Target, Value};
-use crate::{ArgOp, BinaryOp, CompareOp, DType, Memory, Number, ReduceOp, Round, UnaryOp, Unit};
+use crate::{
+    ArgOp, BinaryOp, CompareOp, DEFAULT_BLOCK, DType, Memory, Number, ReduceOp, Round, Sparsity,
+    UnaryOp, Unit,
+};
 
 const CORE: Option<Unit> = None;
 const LOAD: Option<Unit> = Some(Unit::Load);
@@ -18,7 +21,13 @@ const CONVERT: Option<Unit> = Some(Unit::Convert);
 const MATRIX: Option<Unit> = Some(Unit::Matrix);
 
 const ONE: Int = Int::constant(1);
-const NO_PAD: [Int; 4] = [Int::constant(0); 4];
+const NONE: Int = Int::constant(0);
+const BLOCK: Int = Int::constant(DEFAULT_BLOCK as i64);
+const TWO_OF_FOUR: [Int; 2] = [
+    Int::constant(Sparsity::DEFAULT.kept() as i64),
+    Int::constant(Sparsity::DEFAULT.group() as i64),
+];
+const NO_PAD: [Int; 4] = [NONE; 4];
 const ZERO: Value = Value::Imm(Number::ZERO);
 const UNIT_STEP: Value = Value::Imm(Number::Int(1));
 
@@ -131,9 +140,12 @@ instructions! {
     /// Sets a descriptor, reading its registers now. Strides count elements and default to
     /// row-major; 0 broadcasts and a negative one reverses. The address must be a multiple of the
     /// element size. That of an empty tensor may be negative, and then counts as 0. The two forms
-    /// run alike, but `--check` lets the second read and write bytes of any type.
-    Tensor on CORE { reinterprets: bool } [ty: DType]
-    (dst: TReg, address: Address, shape: Vec<Int>, strides: Vec<Int> = Vec::new()) {
+    /// run alike, but `--check` lets the second read and write bytes of any type. The tensor starts
+    /// `skip` elements past the address, which is how one of a packed type starts within a byte.
+    Tensor on CORE { reinterprets: bool } [ty: DType] (
+        dst: TReg, address: Address, shape: Vec<Int>, strides: Vec<Int> = Vec::new(),
+        #[long] skip: Int = NONE,
+    ) {
         0x28 "tensor" (false) "describe a tensor",
         0x29 "reinterpret" (true) "describe a tensor over bytes of another type",
     }
@@ -207,9 +219,9 @@ instructions! {
     }
 
     /// Quantises as ONNX does. `src` and `scale` have one float type, in which the division is
-    /// made; `dst` and `zero` have one integer type.
+    /// made; `dst` and `zero` have one type. For a float `dst`, `zero` is added before the rounding.
     Quantize on CONVERT {} [] (
-        dst: TReg [Write Lane Whole Integer],
+        dst: TReg [Write Lane Whole Any],
         src: TReg [Read Lane Whole Float],
         scale: Source [Read Scale Whole LikeFirst],
         zero: Source [Read Scale Whole LikeDst],
@@ -226,6 +238,18 @@ instructions! {
         zero: Source [Read Scale Whole LikeFirst],
     ) {
         0x3b "dequantize" () "`dst = (src - zero) * scale`",
+    }
+
+    /// Gives the numbers that a scaled factor of `gemm` stands for, rounded to the type of `dst`.
+    /// `scale` and `zero` have one element for each `block` along the last dimension.
+    Widen on CONVERT {} [] (
+        dst: TReg [Write Lane Whole Float],
+        src: TReg [Read Lane Whole Any],
+        scale: TReg [Read Scale Whole Float],
+        zero: Option<Source> [Read Scale Whole Any] = None,
+        block: Int = BLOCK,
+    ) {
+        0x3e "widen" () "`dst[..., k] = (src[..., k] - zero[..., k / block]) * scale[..., k / block]`",
     }
 
     /// Sets every element.
@@ -372,10 +396,23 @@ instructions! {
     /// Each result is a chain of fused multiply-adds in the type of `dst`, in ascending k, from +0
     /// or with `acc` from what `dst` holds. With `unfused` each product is first rounded to the
     /// operands' type. The operands have one float type, or any two integer types.
+    ///
+    /// A factor may have [companions](formats.md), which are tensors in its own scratchpad. With a
+    /// scale and perhaps a zero point for each `block` along k, it stands for
+    /// `(element - zero) * scale`, and the factors may then have any types that `dst` represents.
+    /// With `b_index` and a `sparsity` of (N, M), `b` holds N terms of each M along k, each index is
+    /// a term's position in its group, and the other terms are skipped.
     Gemm on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
         dst: TReg [Write Sum Whole Any, Update if acc],
         a: TReg [Read Left Whole Any],
         b: TReg [Read Right Whole Any],
+        #[long] a_scale: Option<Source> [Read Left Whole Any] = None,
+        #[long] a_zero: Option<Source> [Read Left Whole Any] = None,
+        #[long] b_scale: Option<Source> [Read Right Whole Any] = None,
+        #[long] b_zero: Option<Source> [Read Right Whole Any] = None,
+        #[long] b_index: Option<Source> [Read Right Whole Any] = None,
+        #[long] block: [Int; 2] = [BLOCK; 2],
+        #[long] sparsity: [Int; 2] = TWO_OF_FOUR,
     ) {
         0xa0 "gemm" (false) "matrix product",
         0xa1 "gemmv" (true) "the same bits from the vector unit, on NBin and NBout" on VECTOR,
@@ -384,6 +421,8 @@ instructions! {
     /// Convolves `x (N, C, H, W)` in NBin with `w (K, C / groups, R, S)` in SB into
     /// `dst (N, K, P, Q)` in NBout. Sums are made as by `gemm`, over channels, then rows, then
     /// columns. Padding holds `fill`, and is multiplied like any other element.
+    ///
+    /// Companions are as for `gemm`, along the channels. A scaled `x` has one group, and no `fill`.
     Conv on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
         dst: TReg [Write Sum Whole Any, Update if acc],
         x: TReg [Read Left Whole Any],
@@ -391,6 +430,13 @@ instructions! {
         stride: [Int; 2] = [ONE; 2], pad: [Int; 4] = NO_PAD, dilation: [Int; 2] = [ONE; 2],
         groups: Int = ONE,
         fill: Value [Read Left Whole LikeFirst] = ZERO,
+        #[long] x_scale: Option<Source> [Read Left Whole Any] = None,
+        #[long] x_zero: Option<Source> [Read Left Whole Any] = None,
+        #[long] w_scale: Option<Source> [Read Right Whole Any] = None,
+        #[long] w_zero: Option<Source> [Read Right Whole Any] = None,
+        #[long] w_index: Option<Source> [Read Right Whole Any] = None,
+        #[long] block: [Int; 2] = [BLOCK; 2],
+        #[long] sparsity: [Int; 2] = TWO_OF_FOUR,
     ) {
         0xa8 "conv" (false) "2-D convolution",
         0xa9 "convv" (true) "the same bits from the vector unit, on NBin and NBout" on VECTOR,

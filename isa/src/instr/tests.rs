@@ -10,6 +10,7 @@ use crate::{DType, Machine, Number};
 fn no_two_rows_can_be_confused() {
     for (index, a) in TABLE.iter().enumerate() {
         assert_ne!(a.opcode, 0, "zeroed memory must not be an instruction");
+        assert_ne!(a.opcode, 0xff, "that starts a long form");
         for b in &TABLE[..index] {
             let (x, y) = (format!("{}.", a.mnemonic), format!("{}.", b.mnemonic));
             assert!(a.opcode != b.opcode && !x.starts_with(&y) && !y.starts_with(&x), "{x} {y}");
@@ -35,6 +36,7 @@ fn every_row_can_be_written_down() {
         assert!(optional.flat_map(Param::words).all(|word| words.insert(word)));
         // Neither the text nor the encoding has a way to spell these.
         for param in row.params() {
+            assert!(!param.is_long || param.is_optional(), "{}", row.mnemonic);
             match param.kind {
                 FieldKind::Flag => assert_eq!((param.default)(), Some(Field::Flag(false))),
                 FieldKind::MaybeSource => {

@@ -1,6 +1,6 @@
 //! The rules that one instruction must keep, whatever its registers hold when it runs.
 
-use super::{DESCRIPTORS, Field, Instr, REGISTERS, Reg, TReg, Value};
+use super::{DESCRIPTORS, Field, Instr, REGISTERS, Reg, Source, TReg, Value};
 use crate::op::check_bitcast;
 use crate::{DType, MAX_RANK, Memory, Number};
 
@@ -19,7 +19,23 @@ impl Instr {
                 }
             }
         }
+        let is_scalar = self.row().unit.is_none() && !matches!(self, Self::Tensor { .. });
+        for field in fields.iter().filter(|_| is_scalar) {
+            if let Field::Type(dtype) = field
+                && dtype.is_packed()
+            {
+                return Err(format!("the scalar core does not take {dtype}, which is packed"));
+            }
+        }
         match self {
+            Self::Gemm { a_scale: a, a_zero: p, b_scale: b, b_zero: q, b_index: index, .. }
+            | Self::Conv { x_scale: a, x_zero: p, w_scale: b, w_zero: q, w_index: index, .. } => {
+                if (p.is_some() && a.is_none()) || (q.is_some() && b.is_none()) {
+                    return Err("a factor has zero points only beside scales".into());
+                }
+                [a, p, b, q, index].into_iter().try_for_each(is_tensor)
+            }
+            Self::Widen { zero, .. } => is_tensor(zero),
             Self::Scalar { op, ty, .. } if !op.accepts(*ty) => {
                 Err(format!("`{}` does not take {ty}", self.row().mnemonic))
             }
@@ -38,6 +54,15 @@ impl Instr {
             }
             _ => Ok(()),
         }
+    }
+}
+
+fn is_tensor(companion: &Option<Source>) -> Result<(), String> {
+    match companion {
+        Some(Source::Scalar(_)) => {
+            Err("scales, zero points and indices are tensors; a stride of 0 repeats one".into())
+        }
+        _ => Ok(()),
     }
 }
 

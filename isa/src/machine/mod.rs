@@ -6,6 +6,7 @@
 mod check;
 mod device;
 mod dram;
+mod feed;
 mod idle;
 mod load;
 mod mapping;
@@ -21,12 +22,14 @@ use serde::{Deserialize, Serialize};
 
 pub use device::{Device, Overrides, Part};
 pub use dram::{Cache, Dram, DramError, DramModel};
+pub use feed::{FactorTypes, Feed};
 pub use idle::DECIDING_KEYS;
 pub use load::{Loaded, PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
 pub use quantity::{Bandwidth, Bytes, Hertz};
 pub use units::{
-    ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Pipeline, Rates, Vector,
+    ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Patterns, Pipeline, Rates,
+    Vector,
 };
 
 use crate::instr::OperandRole;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::op::GemmShape;
-use crate::{DType, Window};
+use crate::{DType, Sparsity, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,6 +81,11 @@ pub struct Matrix {
     /// MACs per PE per cycle. An absent type is unsupported.
     #[serde(default)]
     pub rate: BTreeMap<DType, f64>,
+    /// Whether it applies a factor's scales and zero points itself.
+    pub scales: bool,
+    /// The patterns whose absent terms take it no time.
+    #[serde(default)]
+    pub sparsity: Vec<Patterns>,
     /// A product must match one of these, unless there are none.
     #[serde(default)]
     pub shapes: Vec<Multiples>,
@@ -89,6 +94,31 @@ pub struct Matrix {
     pub queue: u64,
     pub startup: u64,
     pub latency: u64,
+}
+
+/// An entry of `matrix.sparsity`: `2:4` and the like, or `any`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Patterns {
+    One(Sparsity),
+    Any,
+}
+
+impl TryFrom<String> for Patterns {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "any" { Ok(Self::Any) } else { text.parse().map(Self::One) }
+    }
+}
+
+impl From<Patterns> for String {
+    fn from(patterns: Patterns) -> Self {
+        match patterns {
+            Patterns::One(pattern) => pattern.into(),
+            Patterns::Any => "any".into(),
+        }
+    }
 }
 
 /// The products whose sizes are multiples of these.
@@ -110,6 +140,22 @@ impl Multiples {
 impl Matrix {
     pub fn takes(&self, dtype: DType) -> bool {
         self.rate.contains_key(&dtype)
+    }
+
+    /// The type in which it multiplies elements of `dtype`: that one if it takes it, or else the
+    /// fastest of those that `suit`, and of those the narrowest.
+    pub fn carrier(&self, dtype: DType, suit: impl Fn(DType) -> bool) -> Option<DType> {
+        if self.takes(dtype) && suit(dtype) {
+            return Some(dtype);
+        }
+        let wide = self.rate.iter().filter(|(wide, _)| suit(**wide));
+        wide.min_by(|a, b| b.1.total_cmp(a.1).then(a.0.bits().cmp(&b.0.bits())))
+            .map(|(wide, _)| *wide)
+    }
+
+    /// Whether the terms that a product of this sparsity lacks take it no time.
+    pub fn skips(&self, pattern: Sparsity) -> bool {
+        self.sparsity.iter().any(|&it| it == Patterns::Any || it == Patterns::One(pattern))
     }
 
     /// Whether `shape` meets the shape constraint.

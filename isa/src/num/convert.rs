@@ -36,11 +36,20 @@ pub fn convert_affine(
 }
 
 /// ONNX's `saturate(round(x / scale) + zero)`. `scale` has the float type `from`, and `zero` the
-/// integer type `to`. A NaN quotient gives `zero`.
+/// type `to`. For an integer, a NaN quotient gives `zero`. For a float, `zero` is added first.
 pub fn quantize(bits: u64, from: DType, to: DType, scale: u64, zero: u64) -> u64 {
-    let quotient = to_f64(BinaryOp::Div.apply(from, bits, scale), from);
-    let steps = quotient.round_ties_even() as i128;
+    let quotient = BinaryOp::Div.apply(from, bits, scale);
+    if to.is_float() {
+        let sum = BinaryOp::Add.apply(from, quotient, widen(zero, to, from));
+        return convert(sum, from, to, Round::Even, true);
+    }
+    let steps = to_f64(quotient, from).round_ties_even() as i128;
     clamp(steps.saturating_add(to_i64(zero, to).into()), to)
+}
+
+/// Whether [`quantize`] takes these types.
+pub fn can_quantize(from: DType, to: DType) -> bool {
+    from.is_float() && from.computes() && (to.is_integer() || (from.holds(to) && to != DType::E8M0))
 }
 
 /// ONNX's `(q - zero) * scale`. `zero` has the integer type `from`, and `scale` the float type

@@ -4,8 +4,8 @@ use super::element::{from_f64, to_f32};
 use super::{BinaryOp, to_f64, to_i64, widen, wrap};
 use crate::DType;
 
-/// The arithmetic of a `gemm` or a `conv`. `acc` [holds](DType::holds) `a` and `b`, which are one
-/// float type or any two integer types.
+/// The arithmetic of a `gemm` or a `conv`. `acc` [represents](DType::represents) `a` and `b`.
+/// Unless it is fused, they are one float type or any two integer types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dot {
     pub a: DType,
@@ -29,7 +29,11 @@ impl Dot {
         }
         let exact = match acc {
             DType::F64 => to_f64(a, self.a).mul_add(to_f64(b, self.b), f64::from_bits(sum)),
-            DType::F32 => to_f32(a, self.a).mul_add(to_f32(b, self.b), to_f32(sum, acc)).into(),
+            DType::F32 => {
+                let [a, b] =
+                    [(a, self.a), (b, self.b)].map(|(bits, dtype)| to_f64(bits, dtype) as f32);
+                a.mul_add(b, to_f32(sum, acc)).into()
+            }
             // The product of two narrow floats is exact in f64.
             _ => add_to_odd(to_f64(sum, acc), to_f64(a, self.a) * to_f64(b, self.b)),
         };

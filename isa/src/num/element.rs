@@ -29,7 +29,8 @@ pub fn to_i64(bits: u64, dtype: DType) -> i64 {
     }
 }
 
-/// Appends an element to little-endian data.
+/// Appends an element to little-endian data. One of a packed type takes a byte, until all of them
+/// are [`packed`](super::packed).
 #[inline]
 pub fn push(data: &mut Vec<u8>, bits: u64, dtype: DType) {
     data.extend_from_slice(&bits.to_le_bytes()[..dtype.bytes_for(1) as usize]);
@@ -107,6 +108,9 @@ fn all(data: &[u8], dtype: DType, test: impl Fn(u64, DType) -> bool + Copy) -> b
         DType::E4M3 => scan::<1>(data, DType::E4M3, test),
         DType::E5M2 => scan::<1>(data, DType::E5M2, test),
         DType::Bool => scan::<1>(data, DType::Bool, test),
+        DType::E8M0 => scan::<1>(data, DType::E8M0, test),
+        // These have only numbers.
+        DType::E2M1 | DType::E2M3 | DType::E3M2 | DType::I4 | DType::U4 | DType::U2 => true,
         // Every integer is canonical and finite.
         DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U32 | DType::U16 | DType::U8 => {
             true

@@ -3,7 +3,7 @@
 use crate::dtype::Encoding;
 use crate::{DType, Round};
 
-/// The layout of a float type. Each has a sign, subnormals and a NaN.
+/// The layout of a float type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     pub exponent_bits: u32,
@@ -18,6 +18,10 @@ pub enum Specials {
     Ieee,
     /// Numbers, except that all ones is NaN.
     NanOnly,
+    /// Only numbers. Whatever is too large saturates, and a NaN becomes -0.
+    Numbers,
+    /// As [`Self::NanOnly`], in a format that has only positive powers of two.
+    Power,
 }
 
 /// The real number `±significand × 2^exponent`.
@@ -82,11 +86,23 @@ impl Format {
     pub const fn has_infinity(self) -> bool {
         match self.specials {
             Specials::Ieee => true,
-            Specials::NanOnly => false,
+            Specials::NanOnly | Specials::Numbers | Specials::Power => false,
         }
     }
 
-    /// The sign bit.
+    #[inline]
+    pub const fn has_nan(self) -> bool {
+        !matches!(self.specials, Specials::Numbers)
+    }
+
+    /// Whether it has the infinities and the NaN of `other`, where that has any.
+    pub(crate) fn has_specials_of(self, other: DType) -> bool {
+        Self::of(other).is_none_or(|other| {
+            self.has_infinity() >= other.has_infinity() && self.has_nan() >= other.has_nan()
+        })
+    }
+
+    /// The sign bit, or the first bit past a format that has none.
     #[inline]
     pub const fn sign(self) -> u64 {
         1 << (self.exponent_bits + self.fraction_bits)
@@ -100,10 +116,12 @@ impl Format {
     /// The bits of the largest finite value.
     #[inline]
     pub const fn largest(self) -> u64 {
-        self.sign() - 1 - if self.has_infinity() { 1 << self.fraction_bits } else { 1 }
+        let special =
+            if self.has_infinity() { 1 << self.fraction_bits } else { self.has_nan() as u64 };
+        self.sign() - 1 - special
     }
 
-    /// The bits of the positive quiet NaN.
+    /// The bits of the positive quiet NaN, or of -0 in a format that has none.
     #[inline]
     pub const fn nan(self) -> u64 {
         self.largest() + 1 + if self.has_infinity() { 1 << (self.fraction_bits - 1) } else { 0 }
@@ -119,10 +137,21 @@ impl Format {
         bits & (self.sign() - 1) > self.largest() + self.has_infinity() as u64
     }
 
-    /// The exponent of the smallest subnormal.
+    /// The exponent of the smallest positive value.
     #[inline]
     pub const fn least_exponent(self) -> i32 {
-        1 - self.bias() - self.fraction_bits as i32
+        !self.is_power() as i32 - self.bias() - self.fraction_bits as i32
+    }
+
+    /// The exponent of the largest finite value's leading bit.
+    #[inline]
+    pub const fn greatest_exponent(self) -> i32 {
+        (self.largest() >> self.fraction_bits) as i32 - self.bias()
+    }
+
+    #[inline]
+    const fn is_power(self) -> bool {
+        matches!(self.specials, Specials::Power)
     }
 
     pub(super) fn decode(self, bits: u64) -> Class {
@@ -131,6 +160,9 @@ impl Format {
             return Class::Nan;
         } else if magnitude > self.largest() {
             return Class::Infinite { negative };
+        } else if self.is_power() {
+            let exponent = self.least_exponent() + magnitude as i32;
+            return Class::Finite(Exact { negative, significand: 1, exponent });
         }
         let binades = (magnitude >> self.fraction_bits).saturating_sub(1);
         let significand = magnitude - (binades << self.fraction_bits);
@@ -147,8 +179,13 @@ impl Format {
                 (exact.negative, self.magnitude(exact, round), outward)
             }
         };
+        if self.is_power()
+            && (negative || matches!(value, Class::Finite(it) if it.significand == 0))
+        {
+            return if saturate { 0 } else { self.nan() };
+        }
         let sign = if negative { self.sign() } else { 0 };
-        if magnitude <= self.largest() || saturate || !reaches_infinity {
+        if magnitude <= self.largest() || saturate || !reaches_infinity || !self.has_nan() {
             sign | magnitude.min(self.largest())
         } else if self.has_infinity() {
             sign | (self.largest() + 1)
@@ -164,6 +201,8 @@ impl Format {
         let unit = unit.max(self.least_exponent());
         // The leading bit, and any carry out of the fraction, add themselves to the exponent.
         let binades = (unit - self.least_exponent()) as u64;
-        (binades << self.fraction_bits) + exact.in_units(unit, round) as u64
+        let bits = (binades << self.fraction_bits) + exact.in_units(unit, round) as u64;
+        // Without a zero, the count starts at the least power, to which anything smaller rises.
+        bits.saturating_sub(self.is_power().into())
     }
 }

@@ -27,6 +27,7 @@ keywords! {
 impl UnaryOp {
     pub fn accepts(self, dtype: DType) -> bool {
         match self {
+            _ if !dtype.computes() => false,
             Self::Neg | Self::Abs => dtype != DType::Bool,
             Self::Not => !dtype.is_float(),
             _ => dtype.is_float(),
@@ -58,6 +59,7 @@ keywords! {
 impl BinaryOp {
     pub fn accepts(self, dtype: DType) -> bool {
         match self {
+            _ if !dtype.computes() => false,
             Self::Min | Self::Max => true,
             Self::And | Self::Or | Self::Xor => !dtype.is_float(),
             Self::Shl | Self::Shr => dtype.is_integer(),

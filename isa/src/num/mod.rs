@@ -11,15 +11,21 @@ mod element;
 pub mod elementary;
 mod float;
 mod functions;
+mod grid;
 mod narrow;
 mod number;
+mod packed;
+mod scaled;
 
 pub use arithmetic::Real;
-pub use convert::{convert, convert_affine, dequantize, quantize, widen};
+pub use convert::{can_quantize, convert, convert_affine, dequantize, quantize, widen};
 pub use dot::{Dot, fma_to_odd};
 pub use element::{
     all_finite, bits_of, canonical, canonicalize, is_finite, push, to_f64, to_i64, wrap,
 };
 pub use float::{Format, Specials};
 pub use functions::{ArgOp, BinaryOp, CompareOp, ReduceOp, UnaryOp};
+pub use grid::Grid;
 pub use number::{Number, text};
+pub use packed::{element_at, pack, packed, set_element, unpack};
+pub use scaled::Scaled;

@@ -1,4 +1,4 @@
-//! Between `f32` and the floats of one or two bytes, without branches, so that loops vectorise.
+//! Between `f32` and the narrower floats that have a sign, without branches, so that loops vectorise.
 //! The bits are those of [`convert`](super::convert).
 
 use super::Format;
@@ -31,8 +31,9 @@ impl Format {
         let normal = bits.wrapping_sub(rebias).wrapping_add(half) >> shift;
         let magnitude = if bits < rebias + (1 << 23) { subnormal } else { normal };
         let (beyond, sign) = (self.largest() as u32 + 1, self.sign() as u32);
-        let is_nan = x.is_nan() | (!self.has_infinity() & (magnitude >= beyond));
-        let signed = magnitude.min(beyond) | (x.to_bits() >> sign.leading_zeros() & sign);
+        let is_nan = x.is_nan() | (self.has_nan() & !self.has_infinity() & (magnitude >= beyond));
+        let most = beyond - u32::from(!self.has_nan());
+        let signed = magnitude.min(most) | (x.to_bits() >> sign.leading_zeros() & sign);
         if is_nan { self.nan() as u32 } else { signed }
     }
 }

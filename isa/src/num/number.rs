@@ -3,8 +3,8 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::element::{from_f64, is_finite};
-use super::{convert, to_f64, to_i64, wrap};
+use super::element::from_f64;
+use super::{Format, convert, to_f64, to_i64, wrap};
 use crate::{DType, Round};
 
 /// A literal. Every value of every element type is one of these exactly.
@@ -48,8 +48,18 @@ impl Number {
     /// As [`Self::to_bits`], but `None` too if a finite literal overflows a float type.
     #[inline]
     pub fn to_bits_in_range(self, dtype: DType) -> Option<u64> {
-        let stays_finite = !matches!(self, Self::Float(value) if !value.is_finite());
-        self.to_bits(dtype).filter(|&bits| !stays_finite || is_finite(bits, dtype))
+        let bits = self.to_bits(dtype)?;
+        let Some(format) = Format::of(dtype) else { return Some(bits) };
+        let value = match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        };
+        let fits = match format.has_nan() {
+            true => !value.is_finite() || format.is_finite(bits),
+            // Such a type saturates, so its bits would not tell.
+            false => value.abs() <= to_f64(format.largest(), dtype),
+        };
+        fits.then_some(bits)
     }
 
     fn identity(self) -> (bool, u64) {

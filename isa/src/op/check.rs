@@ -3,8 +3,9 @@
 //! Memories and types follow from the signature. Each instruction's own rule is in `shapes`.
 
 use super::{Invalid, Op, Operand};
+use crate::cost::{Arithmetic, Work};
 use crate::instr::Typing;
-use crate::{DType, Descriptor, Machine, MemorySet, Unit};
+use crate::{DType, Descriptor, Instr, Machine, MemorySet, Unit};
 
 pub(super) type Name = &'static str;
 pub(super) type Checked = Result<(), Invalid>;
@@ -31,14 +32,25 @@ impl Op<'_> {
         let mut types = [product.a.dtype, product.b.dtype].into_iter();
         match types.find(|&dtype| !machine.matrix.takes(dtype)) {
             Some(dtype) => Err(Invalid::MatrixType(dtype)),
+            None if !machine.matrix.scales && self.companions().is_scaled() => {
+                Err(Invalid::MatrixScales)
+            }
             None if !machine.matrix.fits(product.shape) => Err(Invalid::MatrixShape(product.shape)),
             None => Ok(()),
         }
     }
 
+    /// Whether it is a copy, a conversion or a product, which take types without arithmetic.
+    fn takes_any_type(&self) -> bool {
+        use Arithmetic::{Convert, Move, Scale};
+        matches!(self.instr, Instr::Gemm { .. } | Instr::Conv { .. })
+            || matches!(Work::of(self).arithmetic, Move | Convert | Scale)
+    }
+
     fn check_types(&self) -> Checked {
         let types = [self.dst.dtype].into_iter().chain(self.sources.iter().map(Operand::dtype));
         self.signature.iter().zip(types).try_for_each(|(it, found)| match it.typing {
+            _ if !found.computes() && !self.takes_any_type() => Err(Invalid::NoArithmetic(found)),
             Typing::Any => Ok(()),
             Typing::Float => is_kind(it.name, found, DType::is_float, "a float"),
             Typing::Integer => is_kind(it.name, found, DType::is_integer, "an integer"),

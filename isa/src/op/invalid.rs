@@ -62,6 +62,16 @@ pub enum Invalid {
     NoTensor,
     #[error("`fill` must be a number or a scalar register")]
     TensorFill,
+    #[error("{0} has no arithmetic: convert it to a wider type first")]
+    NoArithmetic(DType),
+    #[error("`{operand}` cannot be {found} with scales of {scales}")]
+    Scaled { operand: Name, found: DType, scales: DType },
+    #[error("a scaled product is always fused, and a scaled input has one group and no `fill`")]
+    ScaledForm,
+    #[error("{0}")]
+    Sparsity(String),
+    #[error("this machine's matrix unit applies no scales: `widen` the factor first")]
+    MatrixScales,
     #[error("this machine's matrix unit does not take {0}")]
     MatrixType(DType),
     #[error(

@@ -4,17 +4,19 @@
 
 mod check;
 mod invalid;
+mod product;
 mod resolve;
 mod shapes;
 
 use arrayvec::ArrayVec;
 
 pub use invalid::Invalid;
+pub use product::{GemmShape, Product};
 pub use resolve::{Numbered, Registers};
 pub(crate) use shapes::check_bitcast;
 
 use crate::instr::{Access, MAX_SOURCES, OperandRole, Pattern, Signature};
-use crate::{DType, Descriptor, Instr, Unit, Window};
+use crate::{DEFAULT_BLOCK, DType, Descriptor, Instr, Sparsity, Unit, Window};
 
 /// One tensor operation. It writes `dst`, after it has read everything else.
 #[derive(Clone, Debug)]
@@ -24,11 +26,14 @@ pub struct Op<'a> {
     /// Of `dst`, then of each source.
     pub signature: &'static [Signature],
     pub dst: &'a Descriptor,
-    /// Optional ones that come last and stand for nothing are left out.
+    /// An optional one that stands for nothing is left out at the end, and a scalar elsewhere.
     pub sources: ArrayVec<Operand<'a>, MAX_SOURCES>,
     /// Of a pool or a convolution. Any other operation has one group and a 1 × 1 window.
     pub window: Window,
     pub groups: u64,
+    /// Of each factor's scales, or twice that of `widen`.
+    pub blocks: [u64; 2],
+    pub sparsity: Sparsity,
     /// Whether it goes on from what `dst` holds.
     pub accumulates: bool,
 }
@@ -49,34 +54,6 @@ pub struct Use<'a> {
     pub tensor: &'a Descriptor,
     /// The indices of the rows that it touches, unless it touches all of the tensor.
     pub picks: Option<&'a Descriptor>,
-}
-
-/// What `gemm` and `conv` share.
-#[derive(Clone, Copy, Debug)]
-pub struct Product<'a> {
-    /// The left matrix, or the convolution's input.
-    pub a: &'a Descriptor,
-    /// The right matrix, or the convolution's weights.
-    pub b: &'a Descriptor,
-    pub fused: bool,
-    pub shape: GemmShape,
-}
-
-/// A product seen as `batch` independent `m × k` by `k × n` matrix products.
-///
-/// For a convolution, `batch` counts groups, `m` output positions and `n` a group's filters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct GemmShape {
-    pub batch: u64,
-    pub m: u64,
-    pub n: u64,
-    pub k: u64,
-}
-
-impl GemmShape {
-    pub fn macs(&self) -> u64 {
-        self.batch.saturating_mul(self.m).saturating_mul(self.n).saturating_mul(self.k)
-    }
 }
 
 impl<'a> Operand<'a> {
@@ -112,7 +89,19 @@ impl<'a> Op<'a> {
         let (row, sources) = (instr.row(), sources.iter().copied().collect());
         let (unit, window) = (row.unit.expect("a tensor instruction"), Window::new([1, 1]));
         let (signature, accumulates) = (row.signature, instr.accumulates());
-        let mut op = Self { instr, unit, signature, dst, sources, window, groups: 1, accumulates };
+        let (groups, blocks, sparsity) = (1, [DEFAULT_BLOCK; 2], Sparsity::DEFAULT);
+        let mut op = Self {
+            instr,
+            unit,
+            signature,
+            dst,
+            sources,
+            window,
+            groups,
+            blocks,
+            sparsity,
+            accumulates,
+        };
         let table = row.on_chip.and_then(|_| op.find(OperandRole::Table));
         op.unit = row.unit_for(table.map(|it| it.tensor.memory)).unwrap_or(unit);
         op
@@ -169,7 +158,7 @@ impl<'a> Op<'a> {
 
     /// What the padding of a pool or a convolution holds.
     pub fn fill(&self) -> u64 {
-        match self.sources.last() {
+        match self.sources.get(if let Instr::Conv { .. } = self.instr { 2 } else { 1 }) {
             Some(&Operand::Scalar(_, bits)) => bits,
             _ => 0,
         }
@@ -178,23 +167,7 @@ impl<'a> Op<'a> {
     /// Whether each element of `dst` comes from the sources' elements at the same index alone.
     pub fn is_elementwise(&self) -> bool {
         let is_plain = !matches!(self.signature[0].role, OperandRole::Sum | OperandRole::Ramp);
-        is_plain && !self.accumulates && self.indices().is_none()
-    }
-
-    /// The factors and the sizes of a valid `gemm` or `conv`.
-    #[inline]
-    pub fn product(&self) -> Option<Product<'a>> {
-        let (unfused, shape) = match (self.instr, &self.dst.shape[..]) {
-            (Instr::Gemm { unfused, .. }, [batch @ .., m, n]) => {
-                let (batch, k) = (batch.iter().product(), *self.source(0).shape.last()?);
-                (unfused, GemmShape { batch, m: *m, n: *n, k })
-            }
-            (Instr::Conv { unfused, .. }, [images, filters, rows, columns]) => {
-                let (m, k) = (images * rows * columns, self.source(1).shape[1..].iter().product());
-                (unfused, GemmShape { batch: self.groups, m, n: filters / self.groups, k })
-            }
-            _ => return None,
-        };
-        Some(Product { a: self.source(0), b: self.source(1), fused: !unfused, shape })
+        let has_blocks = matches!(self.instr, Instr::Widen { .. });
+        is_plain && !has_blocks && !self.accumulates && self.indices().is_none()
     }
 }

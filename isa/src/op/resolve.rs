@@ -5,7 +5,7 @@ use arrayvec::ArrayVec;
 use super::shapes::four_dims;
 use super::{Invalid, Op, Operand};
 use crate::instr::{Address, Int, MAX_SOURCES, Reg, Source, TReg, Typing, Value};
-use crate::{DType, Descriptor, Dims, Instr, MAX_RANK, Number, Window, num, row_major};
+use crate::{DType, Descriptor, Dims, Instr, MAX_RANK, Number, Sparsity, Window, num, row_major};
 
 /// The state that instructions read: the scalar core's, or what a compiler knows of it.
 pub trait Registers {
@@ -80,6 +80,7 @@ impl Descriptor {
         address: Address,
         shape: &[Int],
         strides: &[Int],
+        skip: Int,
         registers: &impl Registers,
     ) -> Result<Self, Invalid> {
         if shape.len() > MAX_RANK {
@@ -90,7 +91,7 @@ impl Descriptor {
         }
         let (memory, reader) = (address.memory, Reader(registers));
         let mut tensor =
-            Self { memory, address: 0, dtype, shape: Dims::new(), strides: Dims::new() };
+            Self { memory, address: 0, bit: 0, dtype, shape: Dims::new(), strides: Dims::new() };
         for &len in shape {
             tensor.shape.push(reader.at_least(0, "shape", len)?);
         }
@@ -105,6 +106,10 @@ impl Descriptor {
         }
         if strides.is_empty() {
             tensor.strides = row_major(&tensor.shape);
+        }
+        let skip = registers.int(skip)?;
+        if skip != 0 && !tensor.is_empty() {
+            tensor = tensor.skipping(skip).ok_or(Invalid::Unaddressable)?;
         }
         if address & (dtype.alignment() - 1) != 0 {
             Err(Invalid::Misaligned { address, dtype })
@@ -128,7 +133,8 @@ impl<'a> Op<'a> {
         let (reader, data) = (Reader(registers), instr.data());
         let [Some(Source::Tensor(dst)), given @ ..] = &data[..] else { return Ok(None) };
         let (dst, mut sources) = (reader.tensor(*dst)?, ArrayVec::<_, MAX_SOURCES>::new());
-        for (signature, source) in instr.row().signature[1..].iter().zip(given) {
+        let last = given.iter().rposition(Option::is_some).unwrap_or(0);
+        for (at, (signature, source)) in instr.row().signature[1..].iter().zip(given).enumerate() {
             sources.extend(match *source {
                 Some(Source::Tensor(reg)) => Some(Operand::Tensor(reader.tensor(reg)?)),
                 Some(Source::Scalar(value)) => {
@@ -141,7 +147,8 @@ impl<'a> Op<'a> {
                     };
                     Some(Operand::Scalar(dtype, reader.bits(value, dtype)?))
                 }
-                None => absent(instr, dst.dtype),
+                None => absent(instr, dst.dtype)
+                    .or((at < last).then_some(Operand::Scalar(dst.dtype, 0))),
             });
         }
         let mut op = Self::new(instr, dst, &sources);
@@ -154,6 +161,13 @@ impl<'a> Op<'a> {
             let [_, _, rows, columns] = four_dims("w", op.source(1))?;
             op.window = reader.window([rows, columns], stride, pad, dilation)?;
             op.groups = reader.at_least(1, "groups", groups)?;
+        } else if let Instr::Widen { block, .. } = *instr {
+            op.blocks = [reader.at_least(1, "block", block)?; 2];
+        }
+        if let Instr::Gemm { block, sparsity, .. } | Instr::Conv { block, sparsity, .. } = *instr {
+            let [kept, group] = reader.pair(1, "sparsity", sparsity)?;
+            op.sparsity = Sparsity::new(kept, group).map_err(Invalid::Sparsity)?;
+            op.blocks = reader.pair(1, "block", block)?;
         }
         Ok(Some(op))
     }

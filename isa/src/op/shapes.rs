@@ -1,8 +1,9 @@
 //! Each instruction's own rule: the shapes of its operands, and whatever else its signature cannot
 //! say.
 
-use super::check::{Checked, Name, has_type, is_kind, lies_in};
+use super::check::{Checked, Name, has_type, lies_in};
 use super::{Invalid, Op};
+use crate::num::can_quantize;
 use crate::{BinaryOp, DType, Descriptor, Dims, Instr, MemorySet, Number, ReduceOp, scalar_instr};
 
 impl Op<'_> {
@@ -20,12 +21,15 @@ impl Op<'_> {
                 self.are_alike()
             }
             Instr::MoveV { .. }
-            | Instr::Narrow { .. }
-            | Instr::Quantize { .. }
-            | Instr::Dequantize { .. }
             | Instr::Fill { .. }
             | Instr::Select { .. }
             | Instr::Compare { .. } => self.are_alike(),
+            // A type that saturates would hide the overflow.
+            Instr::Narrow { .. } => self.is_defined(dst.dtype.computes())?.are_alike(),
+            Instr::Quantize { .. } => {
+                self.is_defined(can_quantize(self.source(0).dtype, dst.dtype))?.are_alike()
+            }
+            Instr::Dequantize { .. } => self.is_defined(dst.dtype.computes())?.are_alike(),
             Instr::BitcastV { .. } => {
                 check_bitcast(dst.dtype, self.source(0).dtype)?;
                 self.are_alike()
@@ -65,26 +69,9 @@ impl Op<'_> {
                 let [images, channels, rows, columns] = four_dims("src", self.terms(op)?)?;
                 has_shape("dst", dst, [&[images, channels], &self.places(rows, columns)?])
             }
-            Instr::Gemm { .. } => {
-                let [a, b] = self.factors()?;
-                let ([batch @ .., m, k], [.., _, n]) = (&a.shape[..], &b.shape[..]) else {
-                    let (operand, found) =
-                        if a.shape.len() < 2 { ("a", a.shape.len()) } else { ("b", b.shape.len()) };
-                    return Err(Invalid::Rank { operand, found, expected: "2 or more" });
-                };
-                has_shape("b", b, [batch, &[*k, *n]])?;
-                has_shape("dst", dst, [batch, &[*m, *n]])
-            }
-            Instr::Conv { .. } => {
-                let ([x, w], groups) = (self.factors()?, self.groups);
-                let [images, channels, rows, columns] = four_dims("x", x)?;
-                let [filters, ..] = four_dims("w", w)?;
-                if groups == 0 || channels % groups != 0 || filters % groups != 0 {
-                    return Err(Invalid::Groups { channels, filters, groups });
-                }
-                has_shape("w", w, [&[filters, channels / groups], &self.window.size])?;
-                has_shape("dst", dst, [&[images, filters], &self.places(rows, columns)?])
-            }
+            Instr::Gemm { .. } => self.check_gemm(),
+            Instr::Conv { .. } => self.check_conv(),
+            Instr::Widen { .. } => self.check_widen(),
             scalar_instr!() => Ok(()),
         }
     }
@@ -104,29 +91,14 @@ impl Op<'_> {
         Ok(self.is_defined(op.combiner().accepts(self.dst.dtype))?.source(0))
     }
 
-    /// The sources of a product, if they have one float type or any integer types that `dst` holds.
-    fn factors(&self) -> Result<[&Descriptor; 2], Invalid> {
-        let [a, b] = [0, 1].map(|index| self.source(index));
-        let [left, right] = [1, 2].map(|index| self.signature[index].name);
-        if a.dtype.is_float() {
-            has_type(right, b.dtype, a.dtype)?;
-        } else {
-            is_kind(left, a.dtype, DType::is_integer, "a number")?;
-            is_kind(right, b.dtype, DType::is_integer, "an integer")?;
-        }
-        self.accumulates(0)?;
-        self.accumulates(1)?;
-        Ok([a, b])
-    }
-
-    fn accumulates(&self, source: usize) -> Checked {
+    pub(super) fn accumulates(&self, source: usize) -> Checked {
         let (operand, found) = (self.signature[1 + source].name, self.source(source).dtype);
         let acc = self.dst.dtype;
         if acc.holds(found) { Ok(()) } else { Err(Invalid::Accumulator { operand, found, acc }) }
     }
 
     /// The rows and columns of the window's output.
-    fn places(&self, rows: u64, columns: u64) -> Result<[u64; 2], Invalid> {
+    pub(super) fn places(&self, rows: u64, columns: u64) -> Result<[u64; 2], Invalid> {
         match (self.window.outputs(0, rows), self.window.outputs(1, columns)) {
             (Some(down), Some(across)) => Ok([down, across]),
             _ => Err(Invalid::Window { rows, columns }),
@@ -175,7 +147,11 @@ fn picks(
 }
 
 /// The expected shape is `parts`, end to end.
-fn has_shape<const N: usize>(operand: Name, tensor: &Descriptor, parts: [&[u64]; N]) -> Checked {
+pub(super) fn has_shape<const N: usize>(
+    operand: Name,
+    tensor: &Descriptor,
+    parts: [&[u64]; N],
+) -> Checked {
     if tensor.shape.iter().eq(parts.into_iter().flatten()) {
         return Ok(());
     }

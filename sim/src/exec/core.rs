@@ -4,7 +4,7 @@
 
 use std::ops::ControlFlow;
 
-use tensim_isa::instr::{Address, Target, Value};
+use tensim_isa::instr::{Address, Int, Target, Value};
 use tensim_isa::op::{Invalid, Registers};
 use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program, num};
 
@@ -158,8 +158,9 @@ impl<'a, 'w> Core<'a, 'w> {
                     operands.map(|(a, b)| op.apply(ty, a, b).into()),
                 );
             }
-            Instr::Tensor { ty, dst, address, ref shape, ref strides, .. } => {
-                let tensor = Descriptor::resolve(ty, address, shape, strides, &self.registers)?;
+            Instr::Tensor { ty, dst, address, ref shape, ref strides, skip, .. } => {
+                let tensor =
+                    Descriptor::resolve(ty, address, shape, strides, skip, &self.registers)?;
                 self.registers.describe(dst, tensor);
             }
             Instr::Load { ty, dst, address } => {
@@ -226,7 +227,8 @@ impl<'a, 'w> Core<'a, 'w> {
 
     /// The one element that a scalar `load` or `store` touches.
     fn place(&self, dtype: DType, address: Address, write: bool) -> Result<Descriptor, Cause> {
-        let place = Descriptor::resolve(dtype, address, &[], &[], &self.registers)?;
+        let place =
+            Descriptor::resolve(dtype, address, &[], &[], Int::constant(0), &self.registers)?;
         place.check_bounds("address", self.machine)?;
         self.fences.check_access(&place, write)?;
         Ok(place)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tensim_isa::instr::Reg;
 use tensim_isa::op::Invalid;
 use tensim_isa::program::ArgumentError;
-use tensim_isa::{DType, Memory};
+use tensim_isa::{BadIndex, DType, Memory};
 
 use super::{Executed, Finding};
 
@@ -65,6 +65,8 @@ pub enum Cause {
     Invalid(Invalid),
     #[error("index {index} is out of range for a table of {rows} rows")]
     Index { index: i64, rows: u64 },
+    #[error(transparent)]
+    Sparse(BadIndex),
     #[error(
         "the access leaves `{name}`: it spans bytes {span:?} of dram, and `{name}` has {extent:?}"
     )]

@@ -4,6 +4,7 @@
 //! `reference` says what each tensor operation means; `kernels` gives the same bits quickly.
 
 mod check;
+mod companions;
 mod copy;
 mod core;
 mod error;

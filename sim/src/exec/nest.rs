@@ -88,22 +88,28 @@ impl<const N: usize> Nest<N> {
 pub struct Runs {
     starts: Nest<1>,
     len: usize,
+    /// How many of the units of those two make a byte: 8 for a packed type.
+    unit: usize,
 }
 
 impl Runs {
     pub fn of(tensor: &Descriptor) -> Self {
-        let layout = Layout::new(tensor, 0);
-        let (mut starts, mut len) = (Nest::unordered([&layout]), layout.size());
+        let (layout, mut len, unit) = match tensor.dtype.is_packed() {
+            true => (Layout::in_bits(tensor, 0), tensor.dtype.bits() as usize, 8),
+            false => (Layout::new(tensor, 0), tensor.dtype.bytes_for(1) as usize, 1),
+        };
+        let mut starts = Nest::unordered([&layout]);
         if starts.axes.last().is_some_and(|row| row.steps[0].unsigned_abs() == len) {
             let row = starts.pop();
             starts.start[0] = advance(starts.start[0], row.len - 1, row.steps[0].min(0));
             len *= row.len;
         }
-        Self { starts, len }
+        Self { starts, len, unit }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
-        self.starts.offsets().map(|[at]| at as u64..(at + self.len) as u64)
+        let Self { len, unit, .. } = *self;
+        self.starts.offsets().map(move |[at]| (at / unit) as u64..(at + len).div_ceil(unit) as u64)
     }
 }
 

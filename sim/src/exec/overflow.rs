@@ -5,13 +5,14 @@
 //! has such an element. Infinities that were there before, as in a mask, are no overflow.
 
 use tensim_isa::cost::{Arithmetic, Work};
-use tensim_isa::instr::MAX_OPERANDS;
+
 use tensim_isa::num::{self, is_finite};
 use tensim_isa::{DType, Instr, Op, ReduceOp};
 
+use super::companions::Factor;
 use super::copy::copy;
 use super::nest::Nest;
-use super::view::{Bound, View, ViewMut, indices};
+use super::view::{Bound, MAP_SOURCES, View, ViewMut, indices};
 use super::{Cause, Problem, reference};
 
 /// An instruction that made an infinity or NaN from finite operands.
@@ -71,8 +72,10 @@ impl Lookout {
             return Ok(None);
         }
         // Going through a product's terms is slow, and NaNs that came in are the likely cause.
-        let is_tainted =
-            || op.product().is_some() && !(0..2).all(|it| all_finite(bound.source(it)));
+        let is_tainted = || {
+            op.product().is_some()
+                && !(0..bound.sources.len()).all(|it| all_finite(bound.source(it)))
+        };
         if wanted.is_none() && is_tainted() {
             return Ok(None);
         }
@@ -126,7 +129,7 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> Option<Proble
     let operands = (0..if op.is_elementwise() { bound.sources.len() } else { 0 }).map(source);
     if op.is_elementwise() {
         // In the order of memory, this is many times quicker than the search below.
-        let views: [_; MAX_OPERANDS] =
+        let views: [_; 1 + MAP_SOURCES] =
             std::array::from_fn(|at| at.checked_sub(1).map_or(dst, source));
         Nest::unordered(views.map(|view| view.layout)).offsets().find(|&at| {
             let mut finite = views.into_iter().zip(at).map(|(view, at)| is_finite_at(view, at));
@@ -140,9 +143,19 @@ fn overflowed(op: &Op<'_>, bound: &Bound<'_>, before: View<'_>) -> Option<Proble
         }
         let mut finite = true;
         match op.product() {
-            Some(product) => reference::factors(op, bound, index, &mut |a, b| {
-                finite &= is_finite(a, product.a.dtype) && is_finite(b, product.b.dtype);
-            }),
+            Some(_) => {
+                let dot = op.dot();
+                reference::factors(op, bound, index, &mut |a, b| {
+                    finite &= is_finite(a, dot.a) && is_finite(b, dot.b);
+                });
+            }
+            None if matches!(op.instr, Instr::Widen { .. }) => {
+                let Factor { elements, scale, block, axis, .. } = Factor::of(op, bound, 0);
+                let mut at = index.clone();
+                at[axis] /= block;
+                finite = is_finite_in(elements)
+                    && scale.is_some_and(|it| is_finite_at(it, it.layout.at(&at)));
+            }
             None if op.is_elementwise() => finite = operands.clone().all(is_finite_in),
             None => reference::terms(op, bound, index, &mut |x| finite &= is_finite(x, dtype)),
         }

@@ -45,16 +45,16 @@ struct Row<'a> {
     index: Dims<usize>,
     is_picked: bool,
     /// The whole operand in the machine's memory, and in the host's.
-    wholes: (Layout, &'a Layout),
+    wholes: (&'a Descriptor, &'a Layout),
 }
 
 impl<'a> Row<'a> {
-    fn new(whole: Use<'_>, host: &'a Layout, picks: View<'_>) -> Self {
+    fn new(whole: Use<'a>, host: &'a Layout, picks: View<'_>) -> Self {
         let (mut tensor, is_picked) = (whole.tensor.clone(), whole.picks.is_some());
         let outer = if is_picked { 1 } else { picks.layout.shape.len() };
         tensor.shape.drain(..outer);
         tensor.strides.drain(..outer);
-        let wholes = (Layout::new(whole.tensor, 0), host);
+        let wholes = (whole.tensor, host);
         Self { tensor, layout: host.trailing(outer, 0), index: Dims::new(), is_picked, wholes }
     }
 
@@ -70,7 +70,10 @@ impl<'a> Row<'a> {
             }
             self.index = [row].into_iter().collect();
         }
-        self.tensor.address = machine.at(&self.index) as u64;
+        if !machine.is_empty() {
+            let first = machine.element(self.index.iter().map(|&at| at as u64));
+            (self.tensor.address, self.tensor.bit) = (first.address, first.bit);
+        }
         self.layout.offset = host.at(&self.index);
         Ok(())
     }

@@ -6,6 +6,7 @@
 use tensim_isa::num::{self, Dot};
 use tensim_isa::{DType, Dims, Instr, Op, ReduceOp, Round, Window, scalar_instr};
 
+use super::companions::Factor;
 use super::view::{Bound, View, indices};
 
 pub fn run(op: &Op<'_>, bound: &mut Bound<'_>) {
@@ -16,7 +17,7 @@ pub fn run(op: &Op<'_>, bound: &mut Bound<'_>) {
 }
 
 /// The new value of `dst[index]`.
-fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
+pub fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
     let to = op.dst.dtype;
     let arg = |which| bound.source(which).get(index);
     let dtype = |which| bound.source(which).layout.dtype;
@@ -68,9 +69,14 @@ fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
             });
             found
         }
-        Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
-            let (dot, mut sum) =
-                (Dot { a: dtype(0), b: dtype(1), acc: to, fused: !unfused }, start(0));
+        Instr::Widen { .. } => {
+            let factor = Factor::of(op, bound, 0);
+            let (value, scaled) =
+                factor.get(index).zip(factor.scaled()).expect("it is dense and scaled");
+            num::convert(value, scaled.values(), to, Round::Even, false)
+        }
+        Instr::Gemm { .. } | Instr::Conv { .. } => {
+            let (dot, mut sum) = (op.dot(), start(0));
             factors(op, bound, index, &mut |a, b| sum = dot.step(sum, a, b));
             sum
         }
@@ -86,7 +92,7 @@ pub fn terms(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn Fn
         Instr::Pool { .. } => {
             for tap in indices(&op.window.size.map(|len| len as usize)) {
                 let term = under(src, &op.window, [index[0], index[1]], &index[2..], &tap);
-                visit(term.map_or(op.fill(), widen));
+                visit(term.map_or(op.fill(), |at| widen(src.get(&at))));
             }
         }
         Instr::Scan { .. } => scan_step(bound, index).into_iter().for_each(visit),
@@ -126,20 +132,21 @@ pub fn ramp(dtype: DType, start: u64, step: u64, count: usize) -> u64 {
     }
 }
 
-/// The pairs that a `gemm` or a `conv` multiplies for `dst[index]`, in order.
+/// The pairs of numbers that a `gemm` or a `conv` multiplies for `dst[index]`, in order.
 pub fn factors(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn FnMut(u64, u64)) {
-    let (a, b) = (bound.source(0), bound.source(1));
+    let ([a, b], depth) = ([0, 1].map(|which| Factor::of(op, bound, which)), op.depth() as usize);
+    let mut visit =
+        |a: Option<u64>, b: Option<u64>| a.zip(b).into_iter().for_each(|(a, b)| visit(a, b));
     match (op.instr, index) {
         (Instr::Conv { .. }, &[image, filter, ref place @ ..]) => {
-            let (filters, channels) = (b.layout.shape[0], b.layout.shape[1]);
-            let first = filter / (filters / op.groups as usize) * channels;
-            for tap in indices(&b.layout.shape[1..]) {
-                let x = under(a, &op.window, [image, first + tap[0]], place, &tap[1..]);
-                visit(x.unwrap_or(op.fill()), b.get(&join(&[&[filter], &tap])));
+            let first = filter / (b.elements.layout.shape[0] / op.groups as usize) * depth;
+            for tap in indices(&[depth, op.window.size[0] as usize, op.window.size[1] as usize]) {
+                let x = under(a.elements, &op.window, [image, first + tap[0]], place, &tap[1..]);
+                visit(x.map_or(Some(op.fill()), |x| a.get(&x)), b.get(&join(&[&[filter], &tap])));
             }
         }
         (_, &[ref batch @ .., m, n]) => {
-            for k in 0..b.layout.shape[batch.len()] {
+            for k in 0..depth {
                 visit(a.get(&join(&[batch, &[m, k]])), b.get(&join(&[batch, &[k, n]])));
             }
         }
@@ -147,21 +154,21 @@ pub fn factors(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn 
     }
 }
 
-/// The element of one plane that lies under a tap of the window at `place`, unless it is padding.
+/// The index in one plane that lies under a tap of the window at `place`, unless it is padding.
 fn under(
     src: View<'_>,
     window: &Window,
     plane: [usize; 2],
     place: &[usize],
     tap: &[usize],
-) -> Option<u64> {
+) -> Option<[usize; 4]> {
     let [row, column] = [0, 1].map(|axis| {
         let padded =
             place[axis] as u64 * window.stride[axis] + tap[axis] as u64 * window.dilation[axis];
         let at = padded.checked_sub(window.before[axis])? as usize;
         (at < src.layout.shape[2 + axis]).then_some(at)
     });
-    Some(src.get(&[plane[0], plane[1], row?, column?]))
+    Some([plane[0], plane[1], row?, column?])
 }
 
 fn join(parts: &[&[usize]]) -> Dims<usize> {

@@ -2,17 +2,20 @@
 
 use tensim_isa::cost::{Arithmetic, Work};
 use tensim_isa::instr::Access;
+use tensim_isa::op::Operand;
 use tensim_isa::{DType, Descriptor, Instr, Machine, Memory, Op, Program, Tensor};
 
 use super::check::Checker;
 use super::kernels::Kernels;
-use super::memory::{BLOCK, Memories};
+use super::memory::{BLOCK, Memories, as_plain_bytes};
 use super::observe::{Prober, Watcher, glimpse};
 use super::overflow::Lookout;
 use super::provenance::Provenance;
 use super::registers::RegisterFile;
 use super::view::Bound;
-use super::{Cause, Finding, Overflows, Probes, Refusal, States, Watch, picks, symbols};
+use super::{
+    Cause, Finding, Overflows, Probes, Refusal, States, Watch, companions, picks, symbols,
+};
 
 /// The most multiply-adds in one instruction: an 8192³ product is half of it.
 const MOST_MACS: u64 = 1 << 40;
@@ -117,7 +120,13 @@ impl<'a, 'w> Values<'a, 'w> {
             self.check(pc, ("indices", indices), Access::Read);
         }
         let Self { memories, kernels, lookout, onlookers, .. } = self;
+        if let Some([dst, src]) = &as_plain_bytes(op).filter(|_| onlookers.is_none()) {
+            let mut bytes = Op { dst, ..op.clone() };
+            bytes.sources[0] = Operand::Tensor(src);
+            return self.execute(pc, &bytes);
+        }
         memories.bind(op, |bound| {
+            companions::check_indices(op, &bound)?;
             picks::each_row(op, bound, |op, mut bound, row| {
                 let checker = onlookers.as_mut().and_then(|it| {
                     it.watcher.iter_mut().for_each(|watcher| watcher.writes(op.dst));

@@ -1,4 +1,6 @@
 //! Tensors as the host sees them: strided views of bytes, which need not be aligned.
+//!
+//! Here each element of a packed type has a byte of its own. `memory` unpacks and packs them.
 
 use arrayvec::ArrayVec;
 use tensim_isa::instr::MAX_SOURCES;
@@ -19,7 +21,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Within the bytes of the descriptor's memory from `base` on.
+    /// Within the bytes of the descriptor's memory from `base` on. Only the order of its steps means
+    /// anything if the type is packed.
     pub fn new(tensor: &Descriptor, base: usize) -> Self {
         let (dtype, empty) = (tensor.dtype, tensor.is_empty());
         let step = |(&len, &stride): (&u64, &i64)| {
@@ -38,16 +41,30 @@ impl Layout {
         Self { dtype, offset: 0, shape: shape.clone(), steps: shape.iter().map(|_| 0).collect() }
     }
 
-    /// The layout of a row-major copy that still holds broadcast elements once, and its bytes.
+    /// As [`Self::new`], but in bits, for a packed type.
+    pub fn in_bits(tensor: &Descriptor, base: usize) -> Self {
+        let Self { offset, steps, .. } = Self::new(tensor, base);
+        let steps = steps.iter().map(|step| step * tensor.dtype.bits() as isize).collect();
+        Self { offset: 8 * offset + usize::from(tensor.bit), steps, ..Self::new(tensor, base) }
+    }
+
+    /// The layout of a dense copy, and its bytes. The copy keeps the order in which the elements lie,
+    /// and still holds broadcast ones once.
     pub fn packed(&self) -> (Self, usize) {
-        let (mut packed, mut bytes) = (Self { offset: 0, ..self.clone() }, self.size());
-        for (step, &len) in packed.steps.iter_mut().zip(&self.shape).rev() {
-            if *step != 0 {
-                *step = bytes as isize;
-                bytes *= len;
-            }
+        self.dense(self.dtype, |dim| self.steps[dim] != 0)
+    }
+
+    /// As [`Self::packed`], for a copy in `dtype` that is broadcast only where it does not `vary`.
+    pub fn dense(&self, dtype: DType, varies: impl Fn(usize) -> bool) -> (Self, usize) {
+        let mut dense = Self::broadcast(dtype, &self.shape);
+        let mut dims: Dims<_> = (0..self.shape.len()).rev().filter(|&dim| varies(dim)).collect();
+        dims.sort_by_key(|&dim| self.steps[dim].unsigned_abs());
+        let mut bytes = dense.size();
+        for dim in dims.into_iter().filter(|&dim| self.shape[dim] > 1) {
+            dense.steps[dim] = bytes as isize;
+            bytes *= self.shape[dim];
         }
-        (packed, bytes)
+        (dense, bytes)
     }
 
     /// The dimensions from `first` on, from `offset`.
@@ -116,6 +133,9 @@ impl ViewMut<'_> {
         self.bytes[at..at + size].copy_from_slice(&bits.to_le_bytes()[..size]);
     }
 }
+
+/// The most sources of an element-wise operation.
+pub const MAP_SOURCES: usize = 3;
 
 /// An operation's operands, in host memory. Scalars are broadcast to the shape of `dst`.
 pub struct Bound<'a> {

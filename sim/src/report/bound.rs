@@ -11,12 +11,21 @@ pub(super) struct Workload {
     pub bytes: u64,
 }
 
-/// `both_units` says whether the program multiplies on both the matrix and the vector unit.
-pub(super) fn bounds(machine: &Machine, workload: &Workload, both_units: bool) -> Bounds {
+/// `multiplied` are the types that the program gives the matrix unit, and `both_units` says whether
+/// it multiplies on the vector unit too.
+pub(super) fn bounds(
+    machine: &Machine,
+    workload: &Workload,
+    multiplied: &[DType],
+    both_units: bool,
+) -> Bounds {
     let lanes = machine.vector.lanes as f64;
-    let products = workload.macs.iter();
-    let products =
-        products.map(|&(dtype, macs)| (macs as f64, peak_macs(machine, Unit::Matrix, dtype)));
+    // A scaled factor may have been widened to any of them, even from integers to floats.
+    let peak = |dtype: DType| {
+        let types = multiplied.iter().copied().filter(|wide| wide.represents(dtype)).chain([dtype]);
+        types.map(|it| peak_macs(machine, Unit::Matrix, it)).fold(0.0, f64::max)
+    };
+    let products = workload.macs.iter().map(|&(dtype, macs)| (macs as f64, peak(dtype)));
     let compute = match both_units {
         true => shared(products.collect(), lanes),
         false => products.map(|(macs, peak)| macs / peak.max(lanes)).sum(),
@@ -56,7 +65,8 @@ mod tests {
     use super::*;
 
     fn compute(macs: &[(DType, u64)], both_units: bool) -> u64 {
-        bounds(&Machine::default(), &Workload { macs: macs.into(), bytes: 0 }, both_units).compute
+        bounds(&Machine::default(), &Workload { macs: macs.into(), bytes: 0 }, &[], both_units)
+            .compute
     }
 
     #[test]
@@ -77,7 +87,7 @@ mod tests {
     #[test]
     fn bytes_move_at_the_peak_bandwidth() {
         let dram =
-            |bytes| bounds(&Machine::default(), &Workload { macs: vec![], bytes }, false).dram;
+            |bytes| bounds(&Machine::default(), &Workload { macs: vec![], bytes }, &[], false).dram;
         assert_eq!([0, 5120, 5121].map(dram), [0, 100, 101]);
     }
 }

@@ -51,6 +51,8 @@ impl Region {
             return Self::default();
         }
         let dims = tensor.shape.iter().zip(&tensor.strides).filter(|(len, _)| **len > 1);
+        // Rows of packed elements have columns of bytes only if their pitch is whole bytes.
+        let dims = dims.filter(|(_, stride)| *stride % 8 * i64::from(tensor.dtype.bits()) % 8 == 0);
         let outer = dims.map(|(&len, stride)| (tensor.dtype.bytes_for(stride.unsigned_abs()), len));
         let (pitch, len) = outer.max().unwrap_or((0, 1));
         let width = span.end - span.start - (len - 1) * pitch;

@@ -7,6 +7,7 @@
 mod attention;
 mod indexing;
 mod lengths;
+mod narrow;
 mod operands;
 mod steps;
 

@@ -14,7 +14,9 @@ impl Generator {
     /// What a step works on: mostly the latest array, if its rank suits.
     pub(super) fn subject(&mut self, ranks: std::ops::RangeInclusive<usize>) -> Array {
         let suits = |array: &Array| {
-            ranks.contains(&array.shape.len()) && array.shape.iter().product::<u64>() <= LARGE
+            array.dtype.computes()
+                && ranks.contains(&array.shape.len())
+                && array.shape.iter().product::<u64>() <= LARGE
         };
         match self.arrays.iter().rposition(suits).filter(|_| !self.one_in(8)) {
             Some(index) => self.used(index),

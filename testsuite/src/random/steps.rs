@@ -6,7 +6,7 @@ use super::{Array, Generator};
 
 impl Generator {
     pub(super) fn step(&mut self) {
-        match self.rng.u8(..35) {
+        match self.rng.u8(..43) {
             0..=2 => self.map(),
             3..=6 => self.stencils(),
             7 | 8 => self.recurrence(),
@@ -26,6 +26,9 @@ impl Generator {
             28 | 29 => self.cumsum(),
             30 => self.branch(),
             32..=34 => self.attention(),
+            35 | 36 => self.repack(),
+            37..=40 => self.narrow_matmul(),
+            41 | 42 => self.narrow_conv(),
             _ => [Self::matmul, Self::normalise, Self::matmul]
                 .into_iter()
                 .for_each(|step| step(self)),
@@ -172,7 +175,7 @@ impl Generator {
     }
 
     /// A window that fits `x`, its arguments, and the shape of the result.
-    fn window(&mut self, x: &Array, channels: u64) -> (Window, String, [u64; 4]) {
+    pub(super) fn window(&mut self, x: &Array, channels: u64) -> (Window, String, [u64; 4]) {
         loop {
             let mut pair = |choices: &[u64]| [self.pick(choices), self.pick(choices)];
             let (size, stride, dilation) =
@@ -282,7 +285,8 @@ impl Generator {
         };
         let (to, expr) = match self.rng.u8(..4) {
             3 => {
-                let is_alike = |to: &DType| to.bits() == from.bits() && *to != DType::Bool;
+                let is_alike =
+                    |to: &DType| to.bits() == from.bits() && to.computes() && *to != DType::Bool;
                 let to = self.pick(&Vec::from_iter(DType::ALL.into_iter().filter(is_alike)));
                 // The other steps take no unsigned type that is wider than a byte.
                 let kept = if matches!(to, DType::U16 | DType::U32) { DType::I64 } else { to };

@@ -7,7 +7,7 @@ use tensim_compiler::precision::tune::{
 };
 use tensim_sim::report::format::{count, percent, printable, share, shortened, table};
 
-use crate::Precision;
+use crate::{Formats, Precision};
 
 /// The most characters of a layer's name.
 const NAME_WIDTH: usize = 56;
@@ -77,9 +77,10 @@ fn products(products: &[ProductPrecision]) -> String {
             0 => "-".into(),
             columns => format!("{} columns to {}", count(columns), name(product.promote_to)),
         };
+        let ProductPrecision { precision, weights, sparsity, .. } = *product;
         row([
             &shortened(&printable(&product.layer), NAME_WIDTH),
-            name(product.precision),
+            &Formats { precision, weights, sparsity }.to_string(),
             &promoted,
         ])
     }));

@@ -9,7 +9,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::{Diagnostic, Span};
-use tensim_isa::{BinaryOp, CompareOp, DType, Dims, Formula, ReduceOp, Round, UnaryOp, Window};
+use tensim_isa::num::Scaled;
+use tensim_isa::{
+    BinaryOp, Companions, CompareOp, DType, Dims, Formula, ReduceOp, Round, UnaryOp, Window,
+};
 
 use super::{Attention, View};
 
@@ -169,6 +172,8 @@ pub enum Op {
 pub struct Product {
     pub a: View,
     pub b: View,
+    /// Along the summed axis, they have no length that a run sets.
+    pub companions: Box<Companions<View>>,
     /// Where each sum starts, with the type and shape of `dst`; +0 without it.
     pub init: Option<View>,
     pub fused: bool,
@@ -177,8 +182,36 @@ pub struct Product {
     pub as_written: bool,
     /// It only refines another product's result, so its multiply-adds are not the source's.
     pub refines: bool,
+    /// Its factors have zero points, which other statements make up for by sums of those factors.
+    pub has_offset: bool,
     /// Its multiply-adds over all trips of its loops, if a mask makes them fewer than its shapes say.
     pub macs: Option<Formula>,
+}
+
+impl Product {
+    /// Fused, from +0, and with nothing else.
+    pub fn new(a: View, b: View) -> Self {
+        let (companions, init, as_written, refines, has_offset, macs) = Default::default();
+        Self { a, b, companions, init, fused: true, as_written, refines, has_offset, macs }
+    }
+
+    /// The types of a factor, if it is scaled.
+    pub fn scaled(&self, which: usize, arrays: &PrimaryMap<ArrayId, Array>) -> Option<Scaled> {
+        let scales = arrays[self.companions.scales[which].as_ref()?.scale.array].dtype;
+        Some(Scaled { elements: arrays[self.factor(which).array].dtype, scales })
+    }
+
+    /// The types of the numbers that its factors stand for.
+    pub fn values(&self, arrays: &PrimaryMap<ArrayId, Array>) -> [DType; 2] {
+        [0, 1].map(|it| {
+            self.scaled(it, arrays).map_or(arrays[self.factor(it).array].dtype, Scaled::values)
+        })
+    }
+
+    /// The left one (0) or the right one (1).
+    pub fn factor(&self, which: usize) -> &View {
+        [&self.a, &self.b][which]
+    }
 }
 
 /// An element-wise expression.
@@ -212,7 +245,7 @@ pub enum Func {
     Bitcast {
         to: DType,
     },
-    /// Of a value, a scale and a zero point, whose type the result has.
+    /// Of a value, a scale and a zero point, whose type the result has: an integer or a float.
     Quantize,
     /// Of a value, a scale, whose type the result has, and a zero point.
     Dequantize,
@@ -322,6 +355,20 @@ impl Op {
         }
     }
 
+    /// The dimension along which a product sums each factor, and along which its companions run.
+    pub fn summed_axes(&self) -> [usize; 2] {
+        match self {
+            Self::Matmul(Product { a, .. }) => [1, 2].map(|back| a.shape.len() - back),
+            _ => [1; 2],
+        }
+    }
+
+    /// How long a product's sums are along that dimension, absent terms included.
+    pub fn depth(&self) -> u64 {
+        let groups = if let Self::Conv { groups, .. } = self { *groups } else { 1 };
+        self.product().map_or(0, |product| product.a.shape[self.summed_axes()[0]] / groups)
+    }
+
     pub fn attention(&self) -> Option<&Attention> {
         if let Self::Attention(attention) = self { Some(attention) } else { None }
     }
@@ -397,14 +444,14 @@ macro_rules! reads {
         }
 
         impl Op {
-            /// The views read: the operands in order, then `init`.
+            /// The views read: the operands in order, any companions, then `init`.
             pub fn $reads(&$($mut)? self) -> Vec<&$($mut)? View> {
                 match self {
                     Self::Map(expr) => expr.$reads(),
                     Self::Reduce { src, init, .. } => [src].into_iter().chain(init).collect(),
-                    Self::Matmul(Product { a, b, init, .. })
-                    | Self::Conv { product: Product { a, b, init, .. }, .. } => {
-                        [a, b].into_iter().chain(init).collect()
+                    Self::Matmul(product) | Self::Conv { product, .. } => {
+                        let Product { a, b, companions, init, .. } = product;
+                        [a, b].into_iter().chain(&$($mut)? **companions).chain(init).collect()
                     }
                     Self::Pool { src, .. } | Self::Scan { src, .. } => vec![src],
                     Self::Gather { table, indices, .. } => vec![table, indices],

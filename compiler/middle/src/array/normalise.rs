@@ -7,7 +7,7 @@
 
 use cranelift_entity::PrimaryMap;
 use tensim_diag::Diagnostic;
-use tensim_isa::Window;
+use tensim_isa::{Scales, Window};
 
 use super::{Array, ArrayId, Expr, Item, Op, Product, Program, Role, Statement, View};
 
@@ -27,10 +27,18 @@ fn items(body: &mut Vec<Item>, arrays: &mut Arrays) -> Result<(), Diagnostic> {
                 if statement.op.reads().iter().any(|view| view.elements() == 0) {
                     return Err(statement.origin.error("reads an array that has no elements"));
                 }
-                if let Op::Conv { product: Product { a: src, .. }, window, .. }
-                | Op::Pool { src, window, .. } = &mut statement.op
-                {
-                    tighten(src, window, &statement.dst.shape[2..]);
+                let outputs = statement.dst.shape.get(2..).unwrap_or_default();
+                match &mut statement.op {
+                    Op::Conv { product: Product { a, companions, .. }, window, .. } => {
+                        if let Some(Scales { scale, zero, .. }) = &mut companions.scales[0] {
+                            zero.iter_mut()
+                                .chain([scale])
+                                .for_each(|it| tighten(it, &mut { *window }, outputs));
+                        }
+                        tighten(a, window, outputs);
+                    }
+                    Op::Pool { src, window, .. } => tighten(src, window, outputs),
+                    _ => {}
                 }
                 body.extend(split_self_read(statement, arrays).map(Item::Statement));
             }

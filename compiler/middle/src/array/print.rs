@@ -131,7 +131,15 @@ impl Program {
         if let (Some(_), Some(last)) = (op.init(), arguments.last_mut()) {
             last.insert_str(0, "init = ");
         }
-        if let Some(&Product { fused, as_written, refines, .. }) = op.product() {
+        if let Some(&Product { fused, as_written, refines, ref companions, .. }) = op.product() {
+            for ((companion, _), argument) in companions.iter().zip(&mut arguments[2..]) {
+                argument.insert_str(0, &format!("{} = ", companion.name()));
+            }
+            arguments.extend(
+                companions.is_scaled().then(|| format!("block = {:?}", companions.blocks())),
+            );
+            arguments
+                .extend(companions.sparse.as_ref().map(|it| format!("sparsity = {}", it.pattern)));
             let flags = [(!fused, "unfused"), (as_written, "as_written"), (refines, "refines")];
             arguments.extend(flags.iter().filter(|(is_set, _)| *is_set).map(|it| it.1.into()));
         }

@@ -43,7 +43,18 @@ impl<'a> Touch<'a> {
             used.shape[dim] = len.min(used.shape[dim]);
             lengths[dim] = used.shape[dim].into();
         };
-        match (op, operand) {
+        // A companion is needed where its factor is.
+        let companion = op.product().zip(operand).and_then(|(product, operand)| {
+            Some(product.companions.iter().nth(operand.checked_sub(2)?)?.0.factor())
+        });
+        match (op, companion.or(operand)) {
+            (Op::Matmul(product), Some(factor)) if companion.is_some() => {
+                let (axis, block) = (op.summed_axes()[factor], product.companions.blocks()[factor]);
+                if product.factor(factor).lengths.of(axis).is_some() {
+                    lengths[axis] =
+                        (product.factor(factor).length(axis, arguments) + (block - 1)) / block;
+                }
+            }
             (Op::Conv { window, .. } | Op::Pool { window, .. }, Some(0)) => {
                 (2..4).for_each(|dim| {
                     cut(dim, reached(window, dim - 2, view.shape[dim], dst.shape[dim]));

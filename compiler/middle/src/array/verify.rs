@@ -1,7 +1,8 @@
 //! Checks what the IR's definitions promise, so that a faulty pass is caught where it ran.
 
 use rustc_hash::FxHashSet;
-use tensim_isa::{BinaryOp, DType, Dims, Window, num};
+use tensim_isa::num::{self, Scaled};
+use tensim_isa::{BinaryOp, Companion, DType, Dims, Window};
 
 use super::build::checked_shape;
 use super::{Attention, Expr, Func, Item, Lengths, Op, Product, Program, Role, Statement, View};
@@ -104,17 +105,27 @@ impl Verifier<'_> {
                 let kept = |(axis, &len)| if dst.shape.get(axis) == Some(&1) { 1 } else { len };
                 src.shape.iter().enumerate().map(kept).collect()
             }
-            Op::Matmul(product) => self.product(dst, product).and_then(|()| matmul(product))?,
-            Op::Conv { product: product @ Product { a, b, .. }, window, groups, fill } => {
-                self.product(dst, product)?;
+            Op::Matmul(product) => {
+                let shape = matmul(product)?;
+                self.product(dst, op, product.a.shape[shape.len() - 1])?;
+                shape
+            }
+            Op::Conv { product: Product { a, b, companions, .. }, window, groups, fill } => {
                 literal(self.dtype(a), *fill)?;
-                let [filters, depth, rows, columns] = b.shape[..] else {
+                let [filters, kept, rows, columns] = b.shape[..] else {
                     return Err("weights must have four dimensions");
                 };
                 let shape = windows(a, Some(filters), window)?;
-                let divide = depth.checked_mul(*groups) == Some(a.shape[1]);
+                let depth = a.shape[1].checked_div(*groups).unwrap_or(0);
+                let divide = depth * groups == a.shape[1] && companions.kept(depth) == kept;
                 check(divide && filters % groups == 0, "groups must divide channels and filters")?;
                 check(window.size == [rows, columns], "the window must have the weights' size")?;
+                let is_plain = *groups == 1 && *fill == 0;
+                check(
+                    is_plain || companions.scales[0].is_none(),
+                    "a scaled image has one group and no fill",
+                )?;
+                self.product(dst, op, depth)?;
                 shape
             }
             Op::Pool { op, src, window, fill } => {
@@ -145,7 +156,10 @@ impl Verifier<'_> {
             Op::Iota => {
                 let last = dst.elements() as i64 - 1;
                 let holds = dtype.range().is_some_and(|range| range.contains(&last));
-                check(dtype.is_integer() && holds, "an iota's type must hold its numbers")?;
+                check(
+                    dtype.is_integer() && dtype.computes() && holds,
+                    "an iota's type must hold its numbers",
+                )?;
                 [dst.elements()].into_iter().collect()
             }
             Op::Attention(attention) => self.attention(dst, attention)?,
@@ -184,16 +198,52 @@ impl Verifier<'_> {
 
     fn sum(&self, dst: &View, term: &View, init: &Option<View>) -> Check {
         check(self.dtype(dst).holds(self.dtype(term)), "the accumulator must hold its terms")?;
+        check(self.dtype(term).computes(), "its terms must have arithmetic")?;
         let is_like = |init: &View| init.shape == dst.shape && self.dtype(init) == self.dtype(dst);
         check(init.as_ref().is_none_or(is_like), "`init` must have the result's type and shape")
     }
 
-    fn product(&self, dst: &View, Product { a, b, init, .. }: &Product) -> Check {
-        let types = [a, b].map(|operand| self.dtype(operand));
-        let agree = types.map(DType::is_integer) == [true; 2]
-            || (types[0] == types[1] && types[0].is_float());
-        check(agree, "factors must have one float type, or integer types")?;
-        self.sum(dst, a, init).and(self.sum(dst, b, init))
+    /// Of a product whose factors have the right shapes for sums that are `depth` long.
+    fn product(&self, dst: &View, op: &Op, depth: u64) -> Check {
+        let product @ Product { a, b, companions, init, fused, .. } =
+            op.product().expect("it is one");
+        for (companion, view) in companions.iter() {
+            let (factor, axis) =
+                (product.factor(companion.factor()), op.summed_axes()[companion.factor()]);
+            let (mut shape, mut lengths) = (factor.shape.clone(), factor.lengths.clone());
+            shape[axis] = companions.length(companion, depth);
+            lengths.set(axis, None);
+            check(
+                view.shape == shape && view.lengths == lengths,
+                "a companion must match its factor",
+            )?;
+            let is_valid = match companion {
+                Companion::Scale(_) => {
+                    Scaled { elements: self.dtype(factor), scales: self.dtype(view) }.is_valid()
+                }
+                Companion::Zero(_) => Scaled::takes_zero(self.dtype(view)),
+                Companion::Index => {
+                    self.dtype(view).is_integer() && factor.lengths.of(axis).is_none()
+                }
+            };
+            check(is_valid, "a companion must suit its factor's type")?;
+        }
+        let types = product.values(&self.program.arrays);
+        let agree = match companions.is_scaled() {
+            true => *fused && types.iter().all(|&it| self.dtype(dst).represents(it)),
+            false if types[0].is_float() => types[0] == types[1] && (*fused || types[0].computes()),
+            false => types.map(DType::is_integer) == [true; 2],
+        };
+        check(
+            agree && self.dtype(dst).computes(),
+            "factors must have one float type, integer types or scales",
+        )?;
+        let mut plain = [a, b].into_iter().filter(|_| !companions.is_scaled());
+        check(
+            plain.all(|it| self.dtype(dst).holds(self.dtype(it))),
+            "the accumulator must hold its terms",
+        )?;
+        self.sum(dst, dst, init)
     }
 
     fn expr(&self, expr: &Expr, dst: &View) -> Check<DType> {
@@ -208,15 +258,19 @@ impl Verifier<'_> {
         let accepts = match (func, &types[..]) {
             (Func::Unary(op), &[a]) => op.accepts(a),
             (Func::Binary(op), &[a, b]) => a == b && op.accepts(a),
-            (Func::Compare(_), [a, b]) | (Func::Select, [DType::Bool, a, b]) => a == b,
+            (Func::Compare(_), [a, b]) | (Func::Select, [DType::Bool, a, b]) => {
+                a == b && a.computes()
+            }
             (Func::Convert { .. }, [_]) => true,
             (Func::Convert { .. }, [_, scale, bias]) => scale.is_float() && bias.is_float(),
-            (Func::Narrow { to }, [x]) => to.is_float() && x.is_float(),
+            (Func::Narrow { to }, [x]) => to.is_float() && to.computes() && x.is_float(),
             (Func::Bitcast { to }, [x]) => {
                 to.bits() == x.bits() && ![x, to].contains(&&DType::Bool)
             }
-            (Func::Quantize, [x, scale, zero]) => x == scale && x.is_float() && zero.is_integer(),
-            (Func::Dequantize, [q, scale, zero]) => q == zero && q.is_integer() && scale.is_float(),
+            (Func::Quantize, [x, scale, zero]) => x == scale && num::can_quantize(*x, *zero),
+            (Func::Dequantize, [q, scale, zero]) => {
+                q == zero && q.is_integer() && scale.is_float() && scale.computes()
+            }
             _ => false,
         };
         check(accepts, "a function must take its arguments' types")?;
@@ -261,9 +315,11 @@ fn literal(dtype: DType, bits: u64) -> Check {
     check(num::wrap(bits as i64, dtype) == bits, "a literal's bits must fit its type")
 }
 
-fn matmul(Product { a, b, .. }: &Product) -> Check<Dims<u64>> {
+fn matmul(Product { a, b, companions, .. }: &Product) -> Check<Dims<u64>> {
     match (&a.shape[..], &b.shape[..]) {
-        ([batch @ .., m, k], [same @ .., rows, n]) if batch == same && k == rows => {
+        ([batch @ .., m, k], [same @ .., rows, n])
+            if batch == same && companions.kept(*k) == *rows =>
+        {
             Ok(batch.iter().chain([m, n]).copied().collect())
         }
         _ => Err("a product must be of (..., M, K) by (..., K, N)"),

@@ -68,6 +68,20 @@ impl View {
         Self { shape, strides, lengths, ..self }
     }
 
+    /// The inverse of [`Self::permute`].
+    pub fn unpermute(self, order: &[usize]) -> Self {
+        let mut back: Dims<usize> = order.iter().copied().collect();
+        order.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
+        self.permute(&back)
+    }
+
+    /// Its dimensions from the one with the longest stride to the one with the shortest.
+    pub fn memory_order(&self) -> Dims<usize> {
+        let mut order: Dims<usize> = (0..self.shape.len()).collect();
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        order
+    }
+
     /// Repeats elements to fill `shape`, if NumPy would.
     pub fn broadcast(self, shape: &[u64]) -> Option<Self> {
         let added = shape.len().checked_sub(self.shape.len())?;

@@ -49,7 +49,10 @@ pub fn workload(blocks: &[Block], program: &Program) -> Workload {
             }
             Role::Temporary => 0.into(),
         };
-        elements * array.dtype.bytes_for(1)
+        match array.dtype.is_packed() {
+            true => elements * u64::from(array.dtype.bits()) / 8,
+            false => elements * array.dtype.bytes_for(1),
+        }
     });
     Workload { macs: by_type.into_iter().collect(), bytes: bytes.sum() }
 }
@@ -70,7 +73,7 @@ pub fn macs(
     let Some(product) = op.product() else { return vec![] };
     let terms = match op {
         Op::Conv { .. } => product.b.shape[1..].iter().product::<u64>().into(),
-        _ => product.a.length(product.a.shape.len() - 1, arguments),
+        _ => product.b.length(op.summed_axes()[1], arguments),
     };
     let dense = (0..dst.shape.len()).fold(terms, |macs, dim| macs * dst.length(dim, arguments));
     let macs = match &product.macs {

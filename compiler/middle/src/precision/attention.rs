@@ -7,16 +7,19 @@ use super::site::Site;
 use super::{Choice, Plan, Precision};
 use crate::array::{Attention, Op, Program, Statement};
 
-/// Whether the plan neither splits the operands of an attention's products, nor promotes parts.
+/// Whether the plan neither splits nor scales the operands of an attention's products, nor promotes
+/// parts. A causal one keeps its cache as it is, unless the plan lists its products.
 pub fn stays_whole(program: &Program, statement: &Statement, plan: &Plan) -> bool {
-    let Some(Attention { k, v, .. }) = statement.op.attention() else { return true };
+    let Some(Attention { k, v, band, .. }) = statement.op.attention() else { return true };
     let names = Attention::product_names(&program.arrays[statement.dst.array]);
     names.iter().zip([k, v]).all(|(name, operand)| {
-        let is_split =
-            |it: Precision| it.terms() > 1 && it.lowers(program.arrays[operand.array].dtype);
-        let is_plain = |choice: &Choice| *choice == Choice::from(choice.precision);
-        !plan.precision_of(name).is_some_and(is_split)
-            && plan.products.get(name).is_none_or(is_plain)
+        let listed = plan.products.get(name);
+        let is_scaled = |it: Precision| it.is_scaled() && (band.hides_none() || listed.is_some());
+        let needs_products = |it: Precision| {
+            (it.terms() > 1 || is_scaled(it)) && it.lowers(program.arrays[operand.array].dtype)
+        };
+        !plan.formats_of(name).precision.is_some_and(needs_products)
+            && listed.is_none_or(Choice::is_uniform)
     })
 }
 
@@ -75,8 +78,10 @@ impl Editor {
             let [scores, sums] = &Attention::product_names(&self.arrays[statement.dst.array]);
             let Attention { q, k, v, .. } = &mut **attention;
             for (operand, name) in [(q, scores), (k, scores), (v, sums)] {
-                if let Some(low) =
-                    plan.precision_of(name).filter(|it| it.lowers(self.dtype(operand)))
+                if let Some(low) = plan
+                    .formats_of(name)
+                    .precision
+                    .filter(|it| !it.is_scaled() && it.lowers(self.dtype(operand)))
                 {
                     *operand = self.terms(operand, low, &statement.origin).remove(0);
                 }

@@ -3,16 +3,18 @@
 use cranelift_entity::{EntitySet, PrimaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
-use tensim_isa::{DType, Dims, Round};
+use tensim_isa::{DType, Dims, Round, Sparse, Sparsity};
 
 use super::Precision;
+use super::quantise::{Quantised, Sums};
+use super::scheme::Scheme;
 use super::site::Site;
 use crate::array::{Array, ArrayId, Expr, Func, Item, Op, Origin, Program, Role, Statement, View};
 
 pub struct Editor {
     pub arrays: PrimaryMap<ArrayId, Array>,
-    /// How many of a view's counters come before those of loops.
-    pub arguments: usize,
+    /// How many values each argument takes. Their counters come before those of loops.
+    pub arguments: Vec<u64>,
     names: FxHashSet<String>,
     /// The program's body, then each open loop.
     pub scopes: Vec<Scope>,
@@ -24,6 +26,8 @@ pub struct Scope {
     pub written: EntitySet<ArrayId>,
     /// What has been converted here and not written since, and the arrays of its terms.
     pub converted: FxHashMap<(View, Precision), Vec<ArrayId>>,
+    pub quantised: FxHashMap<(View, Sums, Scheme), Quantised>,
+    pub pruned: FxHashMap<(View, Sums, Sparsity), (View, Sparse<View>)>,
     body: Vec<Item>,
 }
 
@@ -52,7 +56,7 @@ pub fn edit<'a>(
     let names = program.arrays.values().map(|array| array.name.clone()).collect();
     let (arguments, overlays) = (program.arguments.clone(), program.overlays.clone());
     let arrays = program.arrays.clone();
-    let mut editor = Editor { arrays, arguments: arguments.len(), names, scopes: vec![] };
+    let mut editor = Editor { arrays, arguments: program.argument_counts(), names, scopes: vec![] };
     let body = editor.scope(1, &program.body, replace)?;
     Ok(Program { arguments, arrays: editor.arrays, overlays, body })
 }
@@ -68,7 +72,8 @@ impl Editor {
         written.extend(items.iter().flat_map(Item::statements).map(|it| it.dst.array));
         // A later trip would see what an earlier one wrote.
         self.forget(|array| written.contains(array));
-        self.scopes.push(Scope { trips, written, converted: FxHashMap::default(), body: vec![] });
+        let (converted, quantised, pruned, body) = Default::default();
+        self.scopes.push(Scope { trips, written, converted, quantised, pruned, body });
         for item in items {
             match item {
                 Item::Loop { trips, body } => {
@@ -87,12 +92,28 @@ impl Editor {
     fn forget(&mut self, is_stale: impl Fn(ArrayId) -> bool) {
         for scope in &mut self.scopes {
             scope.converted.retain(|(view, _), _| !is_stale(view.array));
+            scope.quantised.retain(|(view, ..), _| !is_stale(view.array));
         }
     }
 
     /// How many loops are open.
     pub fn depth(&self) -> usize {
         self.scopes.len() - 1
+    }
+
+    /// The count of each counter.
+    pub fn counts(&self) -> impl Iterator<Item = u64> + '_ {
+        self.arguments.iter().copied().chain(self.scopes[1..].iter().map(|scope| scope.trips))
+    }
+
+    /// How many of the open loops write an array.
+    pub fn last_written(&self, array: ArrayId) -> usize {
+        self.scopes.iter().rposition(|scope| scope.written.contains(array)).unwrap_or(0)
+    }
+
+    /// How many of the open loops change what a view holds.
+    pub fn steady_depth(&self, view: &View) -> usize {
+        self.last_written(view.array).max(view.moves.len().saturating_sub(self.arguments.len()))
     }
 
     /// Adds an item just before the open loop that lies `depth` loops deep, if there is one.

@@ -1,61 +1,82 @@
 //! The precisions, and how each stands for a number by one or more terms of a low type.
 
-use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
 use tensim_isa::num::{Format, convert, widen};
 use tensim_isa::{BinaryOp, DType, Number, Round};
 
-/// What the operands of a `matmul` or a `conv` are rounded to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Precision {
-    F32,
-    F16,
-    BF16,
-    E4M3,
-    E5M2,
-    /// Two `bf16` terms, and three products.
-    BF16x2,
-    /// Three `bf16` terms, and six products.
-    BF16x3,
-    /// Two `f16` terms, of which the second is scaled by 2¹¹, and three products.
-    F16x2,
+use super::scheme::Scaling;
+
+tensim_isa::keywords! {
+    /// What the operands of a `matmul` or a `conv` are rounded to.
+    #[non_exhaustive]
+    pub enum Precision {
+        F32 = "f32",
+        F16 = "f16",
+        BF16 = "bf16",
+        E4M3 = "e4m3",
+        E5M2 = "e5m2",
+        /// Two `bf16` terms, and three products.
+        BF16x2 = "bf16x2",
+        /// Three `bf16` terms, and six products.
+        BF16x3 = "bf16x3",
+        /// Two `f16` terms, of which the second is scaled by 2¹¹, and three products.
+        F16x2 = "f16x2",
+        /// Symmetric `i8`, with a scale for each row of the left factor and column of the right.
+        I8 = "i8",
+        /// `e4m3`, scaled likewise.
+        FP8 = "fp8",
+        /// Symmetric `i4`, with a scale for each block of 32.
+        I4 = "i4",
+        /// `e4m3`, with a power of two for each block of 32.
+        MXFP8 = "mxfp8",
+        /// `e3m2`, scaled likewise.
+        MXFP6 = "mxfp6",
+        /// `e2m1`, scaled likewise.
+        MXFP4 = "mxfp4",
+        /// `i8`, scaled likewise.
+        MXINT8 = "mxint8",
+        /// `e2m1`, with an `e4m3` scale for each block of 16, and another scale for the tensor.
+        NVFP4 = "nvfp4",
+    }
 }
 
 impl Precision {
-    pub const ALL: &[Self] = &[
-        Self::F32,
-        Self::F16,
-        Self::BF16,
-        Self::E4M3,
-        Self::E5M2,
-        Self::BF16x2,
-        Self::BF16x3,
-        Self::F16x2,
-    ];
-
-    /// As `--precision` spells it.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::BF16x2 => "bf16x2",
-            Self::BF16x3 => "bf16x3",
-            Self::F16x2 => "f16x2",
-            _ => self.dtype().name(),
-        }
-    }
-
-    /// The type of its terms.
+    /// The type of its terms, or of the elements that it scales.
     pub const fn dtype(self) -> DType {
         match self {
             Self::F32 => DType::F32,
             Self::F16 | Self::F16x2 => DType::F16,
             Self::BF16 | Self::BF16x2 | Self::BF16x3 => DType::BF16,
-            Self::E4M3 => DType::E4M3,
+            Self::E4M3 | Self::FP8 | Self::MXFP8 => DType::E4M3,
             Self::E5M2 => DType::E5M2,
+            Self::I8 | Self::MXINT8 => DType::I8,
+            Self::I4 => DType::I4,
+            Self::MXFP6 => DType::E3M2,
+            Self::MXFP4 | Self::NVFP4 => DType::E2M1,
         }
+    }
+
+    /// How it finds its scales, and for blocks of how many, if it has any.
+    pub(super) const fn scaling(self) -> Option<(Scaling, Option<u64>)> {
+        match self {
+            Self::F32 | Self::F16 | Self::BF16 | Self::E4M3 | Self::E5M2 => None,
+            Self::BF16x2 | Self::BF16x3 | Self::F16x2 => None,
+            Self::I8 | Self::FP8 => Some((Scaling::Ratio, None)),
+            Self::I4 => Some((Scaling::Ratio, Some(32))),
+            Self::MXFP8 | Self::MXFP6 | Self::MXFP4 | Self::MXINT8 => {
+                Some((Scaling::Power, Some(32)))
+            }
+            Self::NVFP4 => Some((Scaling::TwoLevel, Some(16))),
+        }
+    }
+
+    pub const fn is_scaled(self) -> bool {
+        self.scaling().is_some()
+    }
+
+    pub(super) fn has_blocks(self) -> bool {
+        matches!(self.scaling(), Some((_, Some(_))))
     }
 
     /// How many terms stand for one number.
@@ -74,7 +95,11 @@ impl Precision {
 
     /// Whether it changes a product of such operands. Nothing is ever widened.
     pub fn lowers(self, operands: DType) -> bool {
-        operands.is_float() && !self.dtype().holds(operands)
+        let is_wider = match self.is_scaled() {
+            true => operands.bits() > self.dtype().bits(),
+            false => !self.dtype().holds(operands),
+        };
+        operands.is_float() && operands.computes() && is_wider
     }
 
     /// What each remainder is multiplied by. Unscaled, those of `f16` would mostly be subnormal
@@ -109,17 +134,11 @@ pub(super) fn float(value: f64, dtype: DType) -> u64 {
     Number::Float(value).to_bits(dtype).expect("the type is a float")
 }
 
-impl fmt::Display for Precision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 impl FromStr for Precision {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|precision| precision.name() == name).ok_or_else(|| {
+        Self::from_name(name).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|precision| precision.name()).collect();
             format!("the precisions are {}", names.join(", "))
         })

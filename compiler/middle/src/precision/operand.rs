@@ -1,9 +1,7 @@
 //! Converts a product's operand to its terms, as seldom as that can be done: a constant at compile
 //! time, and anything else once for each time it is written, outside the loops that only read it.
 
-use std::cmp::Reverse;
-
-use tensim_isa::{BinaryOp, Dims};
+use tensim_isa::BinaryOp;
 
 use super::editor::{Editor, converted, read, retarget, unbroadcast};
 use super::form::float;
@@ -19,9 +17,9 @@ impl Editor {
     pub fn terms(&mut self, view: &View, precision: Precision, origin: &Origin) -> Vec<View> {
         let array = &self.arrays[view.array];
         let whole = View::whole(view.array, &array.shape);
-        let depth = self.scopes.iter().rposition(|scope| scope.written.contains(view.array));
-        let depth = depth.unwrap_or(0);
-        let moves = self.scopes[1..].iter().zip(view.moves.iter().skip(self.arguments)).skip(depth);
+        let depth = self.last_written(view.array);
+        let moves =
+            self.scopes[1..].iter().zip(view.moves.iter().skip(self.arguments.len())).skip(depth);
         let places: f64 =
             moves.filter(|(_, step)| **step != 0).map(|(s, _)| s.trips as f64).product();
         let share = view.distinct_elements() as f64 * places / whole.elements() as f64;
@@ -33,14 +31,11 @@ impl Editor {
         }
         // The copy keeps the order in which the elements lie.
         let part = unbroadcast(view);
-        let mut order: Dims<usize> = (0..part.shape.len()).collect();
-        order.sort_by_key(|&axis| Reverse(part.strides[axis].unsigned_abs()));
-        let mut back = order.clone();
-        order.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
-        let (part, loops) = (part.permute(&order), view.moves.len().saturating_sub(self.arguments));
-        let terms = self.convert(part.clone(), precision, depth.max(loops), origin);
+        let order = part.memory_order();
+        let part = part.permute(&order);
+        let terms = self.convert(part.clone(), precision, self.steady_depth(view), origin);
         let seen = |term| {
-            let all = View::whole(term, &part.shape).permute(&back).broadcast(&view.shape);
+            let all = View::whole(term, &part.shape).unpermute(&order).broadcast(&view.shape);
             View { lengths: view.lengths.clone(), ..all.expect("only broadcasts were dropped") }
         };
         terms.into_iter().map(seen).collect()

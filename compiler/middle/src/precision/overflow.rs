@@ -7,7 +7,7 @@ use tensim_isa::num::{Format, to_f64};
 use super::form::float;
 use super::probe::values;
 use super::site::Site;
-use super::{Choice, Peaks, Plan, Precision, Tensors, with_plain_products};
+use super::{Choice, Formats, Peaks, Plan, Precision, Tensors, with_plain_products};
 use crate::array::{Program, Role, View};
 
 /// The largest finite magnitude in an operand, and whether it holds an infinity too.
@@ -37,8 +37,8 @@ impl Peaks<'_> {
             let (name, a) = (&site.array.name, Peak::of(a));
             let choice = plan.products.get(name).filter(|choice| !choice.columns.is_empty());
             let [low, high] = by_promotion(site, b, choice);
-            let promoted = || explain(site, [a, high], choice?.promote_to);
-            explain(site, [a, low], plan.precision_of(name)).or_else(promoted)
+            let promoted = || explain(site, [a, high], choice?.promote_to.into());
+            explain(site, [a, low], plan.formats_of(name)).or_else(promoted)
         };
         self.read(outputs).filter_map(check).collect()
     }
@@ -49,10 +49,15 @@ impl Peaks<'_> {
 pub fn overflowing_constants(source: &Program, lowered: &Program, plan: &Plan) -> Vec<Diagnostic> {
     // The terms are the arrays that were added. Scanning them is quick, and finds nothing as a rule.
     let mut terms = lowered.arrays.values().skip(source.arrays.len());
-    if terms.all(|term| match &term.role {
-        Role::Constant(Some(data)) => tensim_isa::num::all_finite(data, term.dtype),
-        _ => true,
-    }) {
+    // Scaled weights hide an overflow of the type that they stand for, which only f16 makes likely.
+    let all = || plan.products.values().map(Choice::formats).chain([plan.formats]);
+    let may_hide = all().any(|it| it.precision == Some(Precision::F16) && it.weights.is_some());
+    if !may_hide
+        && terms.all(|term| match &term.role {
+            Role::Constant(Some(data)) => tensim_isa::num::all_finite(data, term.dtype),
+            _ => true,
+        })
+    {
         return vec![];
     }
     let Ok(source) = &with_plain_products(source) else { return vec![] };
@@ -63,7 +68,7 @@ pub fn overflowing_constants(source: &Program, lowered: &Program, plan: &Plan) -
     };
     let check = |site: Site| {
         let peaks = [&site.product.a, &site.product.b].map(|it| peak(it).unwrap_or_default());
-        explain(site, peaks, plan.precision_of(&site.array.name))
+        explain(site, peaks, plan.formats_of(&site.array.name))
     };
     Site::all(source).filter_map(check).collect()
 }
@@ -85,8 +90,39 @@ fn by_promotion(site: Site, weights: &Tensor, choice: Option<&Choice>) -> [Peak;
     peaks
 }
 
-fn explain(site: Site, peaks: [Peak; 2], asked: Option<Precision>) -> Option<Diagnostic> {
-    let precision = site.effective(asked).ok()??;
+fn explain(site: Site, peaks: [Peak; 2], asked: Formats) -> Option<Diagnostic> {
+    let formats = site.effective(asked).ok()?;
+    let mut roundings = roundings(site, peaks, formats);
+    roundings.find_map(|(precision, peaks)| explain_in(site, peaks, precision))
+}
+
+/// Each type without scales that effective formats round to, and the peaks that it must then hold.
+fn roundings(
+    site: Site,
+    peaks: [Peak; 2],
+    formats: Formats,
+) -> impl Iterator<Item = (Precision, [Peak; 2])> {
+    let plain =
+        [formats.precision, formats.weights].into_iter().flatten().filter(|it| !it.is_scaled());
+    plain.map(move |precision| {
+        let holds = |factor: usize| match site.precision_of(factor, formats) {
+            Some(own) if own.is_scaled() => formats.ratios(site.operands) == precision.dtype(),
+            own => own == Some(precision),
+        };
+        (
+            precision,
+            [0, 1].map(|factor| if holds(factor) { peaks[factor] } else { Peak::default() }),
+        )
+    })
+}
+
+/// Whether operands as large as this overflow effective formats.
+pub(super) fn overflows(site: Site, peaks: [Peak; 2], formats: Formats) -> bool {
+    roundings(site, peaks, formats)
+        .any(|(precision, peaks)| overflow(site, peaks, precision).is_some())
+}
+
+fn explain_in(site: Site, peaks: [Peak; 2], precision: Precision) -> Option<Diagnostic> {
     let (low, name) = (precision.dtype(), precision.name());
     let limit = to_f64(Format::of(low)?.largest(), low);
     let problem = match overflow(site, peaks, precision) {
@@ -103,11 +139,7 @@ fn explain(site: Site, peaks: [Peak; 2], asked: Option<Precision>) -> Option<Dia
 }
 
 /// What `precision` cannot hold, if the operands are as large as this.
-pub(super) fn overflow(
-    site: Site,
-    peaks: [Peak; 2],
-    precision: Precision,
-) -> Option<(&'static str, f64)> {
+fn overflow(site: Site, peaks: [Peak; 2], precision: Precision) -> Option<(&'static str, f64)> {
     let [a, b] = peaks.map(|peak| peak.finite);
     let low = precision.dtype();
     let is_rounded = !site.product.fused && precision.terms() == 1;

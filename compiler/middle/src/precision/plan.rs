@@ -6,8 +6,9 @@ use std::fmt;
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
+use tensim_isa::Sparsity;
 
-use super::Precision;
+use super::{Formats, Precision};
 
 /// The version of the file.
 const FORMAT: u32 = 1;
@@ -15,8 +16,8 @@ const FORMAT: u32 = 1;
 /// The default changes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
-    /// That of the products which are not listed. Without it, they stay as the source has them.
-    pub precision: Option<Precision>,
+    /// Those of the products which are not listed.
+    pub formats: Formats,
     /// By the name of the array that a product writes.
     pub products: BTreeMap<String, Choice>,
 }
@@ -26,6 +27,10 @@ pub struct Plan {
 #[serde(default, deny_unknown_fields, expecting = "an object such as {\"precision\": \"f16\"}")]
 pub struct Choice {
     pub precision: Option<Precision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weights: Option<Precision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sparsity: Option<Sparsity>,
     /// The precision of `columns`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promote_to: Option<Precision>,
@@ -38,9 +43,20 @@ pub struct Choice {
     pub points: Vec<[u64; 2]>,
 }
 
-impl From<Option<Precision>> for Choice {
-    fn from(precision: Option<Precision>) -> Self {
-        Self { precision, ..Self::default() }
+impl Choice {
+    pub fn formats(&self) -> Formats {
+        Formats { precision: self.precision, weights: self.weights, sparsity: self.sparsity }
+    }
+
+    /// Whether it treats the whole product alike.
+    pub fn is_uniform(&self) -> bool {
+        *self == self.formats().into()
+    }
+}
+
+impl From<Formats> for Choice {
+    fn from(Formats { precision, weights, sparsity }: Formats) -> Self {
+        Self { precision, weights, sparsity, ..Self::default() }
     }
 }
 
@@ -57,19 +73,21 @@ struct File {
     #[serde(rename = "format")]
     _format: IgnoredAny,
     precision: Option<Precision>,
+    weights: Option<Precision>,
+    sparsity: Option<Sparsity>,
     #[serde(default, deserialize_with = "each_once")]
     products: BTreeMap<String, Choice>,
 }
 
 impl Plan {
-    /// One precision for every product, as with `--precision`.
-    pub fn uniform(precision: Precision) -> Self {
-        Self { precision: Some(precision), products: BTreeMap::new() }
+    /// The same for every product, as the flags ask.
+    pub fn uniform(formats: impl Into<Formats>) -> Self {
+        Self { formats: formats.into(), products: BTreeMap::new() }
     }
 
-    /// The precision of the products that write `array`, but for their promoted parts.
-    pub fn precision_of(&self, array: &str) -> Option<Precision> {
-        self.products.get(array).map_or(self.precision, |choice| choice.precision)
+    /// Those of the products that write `array`, but for their promoted parts.
+    pub fn formats_of(&self, array: &str) -> Formats {
+        self.products.get(array).map_or(self.formats, Choice::formats)
     }
 
     pub fn parse(sources: &Sources, file: FileId) -> Result<Self, Diagnostic> {
@@ -89,9 +107,9 @@ impl Plan {
             let message = format!("{name} has format {format}; this tensim reads format {FORMAT}");
             return Err(Diagnostic::error(message));
         }
-        let File { precision, products, .. } =
+        let File { precision, weights, sparsity, products, .. } =
             serde_json::from_str(&source.text).map_err(located)?;
-        Ok(Self { precision, products })
+        Ok(Self { formats: Formats { precision, weights, sparsity }, products })
     }
 
     /// The file's text, with a line for each product.
@@ -101,7 +119,10 @@ impl Plan {
         }
         let line = |(name, choice)| format!("\n    {}: {}", json(name), json(choice));
         let products = self.products.iter().map(line).collect::<Vec<_>>().join(",");
-        let header = format!("\"format\": {FORMAT},\n  \"precision\": {}", json(&self.precision));
+        let Formats { precision, weights, sparsity } = self.formats;
+        let mut header = format!("\"format\": {FORMAT},\n  \"precision\": {}", json(&precision));
+        header.extend(weights.map(|it| format!(",\n  \"weights\": \"{it}\"")));
+        header.extend(sparsity.map(|it| format!(",\n  \"sparsity\": \"{it}\"")));
         format!("{{\n  {header},\n  \"products\": {{{products}\n  }}\n}}\n")
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use tensim_isa::num::{Format, to_f64};
-use tensim_isa::{BinaryOp, CompareOp, Tensor, UnaryOp};
+use tensim_isa::{BinaryOp, CompareOp, DType, Tensor, UnaryOp};
 
-use super::editor::{edit_sites, read, retarget, unbroadcast};
+use super::editor::{converted, edit_sites, read, retarget, unbroadcast};
 use super::form::float;
 use super::site::Site;
 use super::{Plan, Tensors};
@@ -25,13 +25,18 @@ impl<'a> Peaks<'a> {
         let mut sites = vec![];
         let program = edit_sites(source, |editor, site| {
             let names = [&site.product.a, &site.product.b].map(|operand| {
-                let (part, dtype) = (unbroadcast(operand), site.operands);
+                let (part, stored) = (unbroadcast(operand), editor.dtype(operand));
+                let dtype =
+                    if stored.is_float() && stored.computes() { stored } else { DType::F32 };
                 let peak = editor.declare((&part, "peak"), dtype, &part.shape, Role::Output);
                 let peak = part.dense_in(peak.array);
-                let mut value = Expr::Apply(Func::Unary(UnaryOp::Abs), vec![read(&part)]);
+                let mut value = Expr::Apply(
+                    Func::Unary(UnaryOp::Abs),
+                    vec![converted(read(&part), stored, dtype)],
+                );
                 if editor.depth() > 0 {
                     // What an overflow leaves on one trip must not hide its cause on another.
-                    let most = match plan.precision_of(&site.array.name) {
+                    let most = match plan.formats_of(&site.array.name).precision {
                         Some(low) if !low.keeps_infinity() => float(f64::INFINITY, dtype),
                         _ => Format::of(dtype).map_or(0, Format::largest),
                     };

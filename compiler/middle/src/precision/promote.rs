@@ -22,7 +22,7 @@ type Promoted = [View; 2];
 impl Editor {
     /// Emits a product as its entry in a plan says.
     pub(super) fn follow(&mut self, site: Site, choice: &Choice) -> Result<(), Diagnostic> {
-        let (statement, precision) = (site.statement, site.effective(choice.precision)?);
+        let statement = site.statement;
         let [mask, high] = match (choice.columns.is_empty(), choice.points.is_empty()) {
             (true, _) if choice.promote_to.is_some() => {
                 return Err(site.error("has `promote_to` in the plan, but no `columns`"));
@@ -33,15 +33,17 @@ impl Editor {
                     site.error("has lengths that a run sets, so no part of it can be promoted")
                 );
             }
+            (false, _) if !site.product.companions.is_empty() => {
+                return Err(
+                    site.error("has scaled or sparse factors, so its columns cannot be promoted")
+                );
+            }
             (false, true) => self.promote_columns(site, choice)?,
             (true, false) => self.promote_points(site, &choice.points)?,
-            (true, true) => {
-                self.multiply(statement.clone(), precision);
-                return Ok(());
-            }
+            (true, true) => return self.multiply(statement.clone(), choice.formats()),
         };
         let low = self.twin(&statement.dst, "low");
-        self.multiply(Statement { dst: low.clone(), ..statement.clone() }, precision);
+        self.multiply(Statement { dst: low.clone(), ..statement.clone() }, choice.formats())?;
         let select = Expr::Apply(Func::Select, [&mask, &high, &low].map(read).into());
         self.assign(&statement.dst, Op::Map(select), &statement.origin);
         Ok(())
@@ -86,7 +88,7 @@ impl Editor {
         let panel = self.declare((dst, "panel"), self.dtype(dst), &shape, Role::Temporary);
         let (panel, op) = (panel.permute(&order), with_product(op, product));
         let statement = Statement { dst: panel.clone(), op, origin: origin.clone() };
-        self.multiply(statement, site.effective(choice.promote_to)?);
+        self.multiply(statement, choice.promote_to.into())?;
 
         let place = |column| columns.binary_search(&column).unwrap_or(0) as u64;
         let places: Vec<_> = (0..count).map(place).collect();

@@ -6,7 +6,7 @@ use tensim_isa::BinaryOp;
 use super::editor::{Editor, edit, read};
 use super::form::float;
 use super::site::Site;
-use super::{Plan, Precision, attention};
+use super::{Formats, Plan, Precision, attention};
 use crate::array::{Attention, Expr, Func, Op, Product, Program, Statement, expand_attention};
 
 /// The program with each attention written out, so that its two products are among the others.
@@ -14,40 +14,80 @@ pub fn with_plain_products(program: &Program) -> Result<Program, Diagnostic> {
     expand_attention(program.clone(), &mut |_, _| true)
 }
 
-/// The program with the operands of its float products rounded as `plan` says.
+/// The program with the factors of its products rounded, scaled and pruned as `plan` says.
 pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
     let program = &expand_attention(program.clone(), &mut |program, statement| {
         !attention::stays_whole(program, statement, plan)
     })?;
-    let sites = Site::all(program).map(|site| site.array.name.clone());
+    let sites = products(program).map(|it| program.arrays[it.dst.array].name.clone());
     let attentions = program.statements().filter(|statement| statement.op.attention().is_some());
     let within = attentions.flat_map(|it| Attention::product_names(&program.arrays[it.dst.array]));
     let names: Vec<_> = sites.chain(within).collect();
     if let Some(name) = plan.products.keys().find(|name| !names.contains(name)) {
-        let message =
-            format!("the plan lists `{name}`, but no product of floats writes that array");
+        let message = format!("the plan lists `{name}`, but no product writes that array");
         let help = "`tensim compile --emit array` shows the arrays that the products write";
         let names = names.iter().map(String::as_str);
         return Err(Diagnostic::error(message).suggest(name, names).help(help));
     }
     edit(program, &mut |editor, statement| {
-        let Some(site) = Site::of(program, statement) else {
+        if statement.op.product().is_none() {
             editor.attend(statement.clone(), plan);
             return Ok(());
-        };
-        match plan.products.get(&site.array.name) {
-            Some(choice) => editor.follow(site, choice)?,
-            None => editor.multiply(site.statement.clone(), site.effective(plan.precision)?),
         }
-        Ok(())
+        let name = &program.arrays[statement.dst.array].name;
+        match (plan.products.get(name).filter(|it| !it.is_uniform()), Site::of(program, statement))
+        {
+            (Some(choice), Some(site)) => editor.follow(site, choice),
+            (Some(_), None) => {
+                Err(statement.origin.error("multiplies integers, so no part of it can be promoted"))
+            }
+            (None, _) => editor.multiply(statement.clone(), plan.formats_of(name)),
+        }
     })
 }
 
+fn products(program: &Program) -> impl Iterator<Item = &Statement> {
+    program.statements().filter(|statement| statement.op.product().is_some())
+}
+
+/// A warning for `--weights` and for `--sparsity`, if it changes none of a program's products.
+pub fn without_effect(program: &Program, plan: &Plan) -> Vec<Diagnostic> {
+    let effects =
+        || products(program).filter_map(|it| plan.formats.effective(it, &program.arrays).ok());
+    let Formats { precision, weights, sparsity } = plan.formats;
+    let weights =
+        weights.filter(|&it| Some(it) != precision && effects().all(|it| it.weights.is_none()));
+    let sparsity = sparsity.filter(|_| effects().all(|it| it.sparsity.is_none()));
+    let weights =
+        weights.map(|it| format!("no product has a constant factor that {it} would narrow"));
+    let sparsity =
+        sparsity.map(|it| format!("no product has a constant factor that {it} would prune"));
+    let help = "an input is no constant; in the array language, declare weights as `learned`";
+    weights.into_iter().chain(sparsity).map(|it| Diagnostic::warning(it).help(help)).collect()
+}
+
 impl Editor {
-    /// Emits a product in a precision that lowers it, or else as it is. Only the last statement
-    /// writes its result, which may therefore be among its operands.
-    pub(super) fn multiply(&mut self, statement: Statement, precision: Option<Precision>) {
-        let Some(precision) = precision else { return self.emit(statement) };
+    /// Emits a product in as much of `asked` as takes effect. Only the last statement writes its
+    /// result, which may therefore be among its operands.
+    pub(super) fn multiply(
+        &mut self,
+        statement: Statement,
+        asked: Formats,
+    ) -> Result<(), Diagnostic> {
+        let formats = asked.effective(&statement, &self.arrays)?;
+        let product = statement.op.product().expect("it is a product");
+        match formats.precision {
+            _ if formats.is_empty() => self.emit(statement),
+            _ if product.as_written => self.multiply_filter(statement, formats)?,
+            Some(low) if formats.only_rounds() && product.companions.is_empty() => {
+                self.multiply_terms(statement, low)
+            }
+            _ => self.multiply_narrow(statement, formats)?,
+        }
+        Ok(())
+    }
+
+    fn multiply_terms(&mut self, statement: Statement, precision: Precision) {
         let Statement { dst, op, origin } = &statement;
         let product = op.product().expect("it is a product");
         let from = self.dtype(&product.a);

@@ -1,9 +1,9 @@
-//! The products of a program that a plan can speak of: those of floats.
+//! The products of a program that a precision can change: those of floats.
 
 use tensim_diag::Diagnostic;
 use tensim_isa::DType;
 
-use super::Precision;
+use super::{Formats, Precision};
 use crate::array::block::Enclosing;
 use crate::array::{Array, Op, Product, Program, Statement, workload};
 
@@ -14,7 +14,9 @@ pub struct Site<'a> {
     pub product: &'a Product,
     /// The array that it writes, by whose name a plan knows it.
     pub array: &'a Array,
+    /// The type of the numbers that its left factor stands for.
     pub operands: DType,
+    pub program: &'a Program,
 }
 
 /// The dimension along which a product's columns lie, in its result and in its second operand.
@@ -27,28 +29,26 @@ pub struct ColumnAxes {
 impl<'a> Site<'a> {
     pub fn of(program: &'a Program, statement: &'a Statement) -> Option<Self> {
         let (product, array) = (statement.op.product()?, &program.arrays[statement.dst.array]);
-        let operands = program.arrays[product.a.array].dtype;
-        operands.is_float().then_some(Self { statement, product, array, operands })
+        let operands = product.values(&program.arrays)[0];
+        array.dtype.is_float().then_some(Self { statement, product, array, operands, program })
     }
 
     pub fn all(program: &'a Program) -> impl Iterator<Item = Self> {
         program.statements().filter_map(|statement| Self::of(program, statement))
     }
 
-    /// What is left of a precision that is asked for: nothing, if the operands have no more.
-    pub fn effective(&self, asked: Option<Precision>) -> Result<Option<Precision>, Diagnostic> {
-        let (asked, sums) = (asked.filter(|asked| asked.lowers(self.operands)), self.array.dtype);
-        match asked.map(Precision::dtype) {
-            Some(low) if !sums.holds(low) => {
-                Err(self.error(&format!("adds in {sums}, which cannot hold products of {low}")))
-            }
-            _ => Ok(asked),
-        }
+    pub fn effective(&self, asked: Formats) -> Result<Formats, Diagnostic> {
+        asked.effective(self.statement, &self.program.arrays)
+    }
+
+    /// The precision that a factor gets from effective formats, if it changes.
+    pub fn precision_of(&self, factor: usize, formats: Formats) -> Option<Precision> {
+        formats.of_factor(&self.statement.op, factor, &self.program.arrays)
     }
 
     /// Its multiply-adds in these loops of its program, at these values of the arguments.
-    pub fn macs(&self, loops: &[Enclosing], program: &Program, arguments: &[i64]) -> f64 {
-        let macs = workload::macs(self.statement, loops, program);
+    pub fn macs(&self, loops: &[Enclosing], arguments: &[i64]) -> f64 {
+        let macs = workload::macs(self.statement, loops, self.program);
         macs.iter().map(|(_, macs)| macs.eval(arguments) as f64).sum()
     }
 

@@ -68,7 +68,7 @@ impl Tensor {
     /// The whole tensor, at an address that leaves room for strides of either sign.
     pub(super) fn layout(&self) -> Descriptor {
         let (dtype, shape, strides) = (self.dtype, self.shape.clone(), self.strides.clone());
-        Descriptor { memory: Memory::Dram, address: 1 << 61, dtype, shape, strides }
+        Descriptor { memory: Memory::Dram, address: 1 << 61, bit: 0, dtype, shape, strides }
     }
 
     /// From a symbol's or a buffer's first element to past its last.
@@ -102,15 +102,15 @@ impl Tile {
 }
 
 impl Program {
-    /// The symbol, buffer or reference that `tensor` is or views, and how many bytes into it.
+    /// The symbol, buffer or reference that `tensor` is or views, and how many bits into it.
     pub fn root(&self, mut tensor: TensorId) -> (TensorId, i64) {
-        let mut bytes = 0_i64;
+        let mut bits = 0_i64;
         while let Tensor { storage: Storage::View { of, offset }, dtype, .. } = self.tensors[tensor]
         {
-            bytes = bytes.wrapping_add(offset.wrapping_mul(dtype.bytes_for(1) as i64));
+            bits = bits.saturating_add(offset.saturating_mul(dtype.bits().into()));
             tensor = of;
         }
-        (tensor, bytes)
+        (tensor, bits)
     }
 
     pub fn memory(&self, tensor: TensorId) -> Memory {
@@ -174,13 +174,13 @@ impl Program {
         Tile { tensor, start: vec![0.into(); dims.len()], dims }
     }
 
-    /// Bytes from the address of the tile's [root](Self::root) to its first element.
+    /// From the address of the tile's [root](Self::root) to its first element: in bytes, or in
+    /// elements if they are packed.
     pub fn offset(&self, tile: &Tile) -> Expr {
         let Tensor { dtype, strides, .. } = &self.tensors[tile.tensor];
-        let starts = tile.start.iter().zip(strides);
-        let bytes =
-            starts.map(|(start, &stride)| start.clone() * stride * dtype.bytes_for(1) as i64);
-        bytes.fold(self.root(tile.tensor).1.into(), |sum, bytes| sum + bytes)
+        let first = self.root(tile.tensor).1 / i64::from(dtype.bits().min(8));
+        let steps = tile.start.iter().zip(strides).map(|(start, &stride)| start.clone() * stride);
+        steps.fold(first.into(), |sum, step| sum + step * dtype.alignment() as i64)
     }
 
     /// The strides of a tile's own dimensions, in elements.

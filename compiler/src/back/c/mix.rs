@@ -14,7 +14,7 @@ use crate::front::c::ast::{Type, Variable};
 use crate::front::c::expr::Expr;
 use crate::front::c::isl::{Bound, Generator, Map, Members, Polyhedron};
 use crate::front::c::scop::{Access, Operand, Parameter, Statement};
-use crate::precision::{Plan, Precision};
+use crate::precision::{Formats, Plan, Precision};
 
 /// The indices that a loop takes anywhere in a statement's domain, as C.
 pub struct Extent {
@@ -33,7 +33,12 @@ impl Emitter {
             };
             let name = self.scop.variables[statement.target.variable].name.clone();
             let lowers = |it: &Precision| sum.term.ty.dtype.is_none_or(|dtype| it.lowers(dtype));
-            let precision = plan.precision_of(&name).filter(lowers);
+            let Formats { precision, weights: None, sparsity: None } = plan.formats_of(&name)
+            else {
+                let error = Diagnostic::error("`--emit c` neither narrows nor prunes weights");
+                return Err(error.at(statement.span).help("those formats are for the accelerator"));
+            };
+            let precision = precision.filter(lowers);
             *self.products.entry(name.clone()).or_default() |= precision.is_some();
             let choice = plan.products.get(&name).cloned().unwrap_or_default();
             if !choice.columns.is_empty() {

@@ -78,7 +78,9 @@ pub fn translate(file: &File, plan: &Plan, optimise: bool) -> Result<Translation
             format!("the plan lists `{name}`, but no product of floats writes that array");
         return Err(Diagnostic::error(message).suggest(name, products.keys().map(String::as_str)));
     }
-    if let Some(precision) = plan.precision.filter(|_| !products.values().any(|&lowered| lowered)) {
+    if let Some(precision) =
+        plan.formats.precision.filter(|_| !products.values().any(|&lowered| lowered))
+    {
         let message = format!("no sum of products is lowered to {precision}");
         translation.warnings.push(Diagnostic::warning(message).at(file.unit.regions[0].span));
     }

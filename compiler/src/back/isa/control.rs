@@ -200,7 +200,7 @@ impl Emitter<'_> {
     }
 
     fn bind(&mut self, bind: &Bind) {
-        let addresses: Vec<_> = bind.pairs.iter().map(|pair| self.address(&pair.1)).collect();
+        let addresses: Vec<_> = bind.pairs.iter().map(|pair| self.address(&pair.1).0).collect();
         let mut waiting = Vec::new();
         for (index, (&(reference, _), address)) in bind.pairs.iter().zip(&addresses).enumerate() {
             let old = self.references.get(&reference).copied();

@@ -14,6 +14,8 @@ pub(super) struct Described {
     memory: Memory,
     dtype: DType,
     address: Expr,
+    /// Elements past the address.
+    skip: Expr,
     shape: Vec<Expr>,
     strides: Dims<i64>,
     /// A buffer that takes a dead one's place does not take over its descriptors.
@@ -35,7 +37,8 @@ impl Described {
         let constant = || {
             let shape = self.shape.iter().map(whole).collect::<Option<_>>()?;
             let (address, strides) = (whole(&self.address)?, self.strides.clone());
-            Some(Descriptor { memory: self.memory, address, dtype: self.dtype, shape, strides })
+            Descriptor { memory: self.memory, address, bit: 0, dtype: self.dtype, shape, strides }
+                .skipping(self.skip.constant()?)
         };
         !constant().is_some_and(|descriptor| descriptor.is_addressable())
     }
@@ -79,23 +82,30 @@ impl Emitter<'_> {
         }
     }
 
-    /// The address of a tile's first element.
-    pub(super) fn address(&self, tile: &Tile) -> Expr {
+    /// The address of a tile's first element; or for a packed type, one before it and how many
+    /// elements lie between.
+    pub(super) fn address(&self, tile: &Tile) -> (Expr, Expr) {
         let (root, _) = self.program.root(tile.tensor);
         let base = match self.program.address(root) {
             Some(address) => Expr::from(address as i64),
             None => self.references[&root].into(),
         };
-        self.simplify(&self.program.offset(tile)) + base
+        let offset = self.simplify(&self.program.offset(tile));
+        match self.program.tensors[tile.tensor].dtype.is_packed() {
+            true => (base, offset),
+            false => (offset + base, 0.into()),
+        }
     }
 
     /// Returns it locked.
     fn descriptor(&mut self, tile: &Tile) -> TReg {
         let (tensors, (root, _)) = (&self.program.tensors, self.program.root(tile.tensor));
+        let (address, skip) = self.address(tile);
         let described = Described {
             memory: self.program.memory(tile.tensor),
             dtype: tensors[tile.tensor].dtype,
-            address: self.address(tile),
+            address,
+            skip,
             shape: tile.dims.iter().map(|dim| self.simplify(&dim.len)).collect(),
             strides: self.program.strides(tile),
             anchor: self.names.anchors[root],
@@ -108,11 +118,13 @@ impl Emitter<'_> {
         let shape: Vec<_> = described.shape.iter().map(|len| self.int(len)).collect();
         let strides = described.strides.iter().filter(|_| !described.is_dense());
         let strides = strides.copied().map(Int::constant).collect();
-        let reads: Vec<_> = shape.iter().chain([&address.byte]).filter_map(|int| int.reg).collect();
+        let skip = self.int(&described.skip);
+        let reads: Vec<_> =
+            shape.iter().chain([&address.byte, &skip]).filter_map(|int| int.reg).collect();
         let Described { dtype: ty, anchor, reinterprets, .. } = described;
         let least = self.earliest(&reads, described.may_fault());
         let dst = TReg(self.descriptors.claim(Some(described), least, &self.code));
-        let instr = Instr::Tensor { reinterprets, ty, dst, address, shape, strides };
+        let instr = Instr::Tensor { reinterprets, ty, dst, address, shape, strides, skip };
         let depth = self.descriptors.depth(dst.0);
         self.issue(depth, instr, &reads);
         self.code.anchor(depth, anchor);

@@ -32,7 +32,7 @@ impl Names {
                     Some(Named::Symbol(names.symbols.len() as u32 - 1))
                 }
                 (Storage::Buffer { memory, .. }, Some(address)) => {
-                    let place = Descriptor { memory, address, dtype, shape, strides };
+                    let place = Descriptor { memory, address, bit: 0, dtype, shape, strides };
                     names.buffers.push(Buffer { name, place });
                     Some(Named::Buffer(names.buffers.len() as u32 - 1))
                 }

@@ -140,8 +140,8 @@ fn filled(dtype: DType, shape: &[u64], text: &str) -> Result<Tensor, String> {
     if elements > MAX_LIST {
         return Err(format!("the input is {dtype}{shape:?}, and at most 2^24 elements can be set"));
     }
-    let data = bits.to_le_bytes()[..dtype.bytes_for(1) as usize].repeat(elements as usize);
-    Tensor::new(dtype, shape.to_vec(), data).ok_or_else(|| format!("{shape:?} is too large"))
+    Tensor::from_bits(dtype, shape.to_vec(), (0..elements).map(|_| bits))
+        .ok_or_else(|| format!("{shape:?} is too large"))
 }
 
 impl Input {

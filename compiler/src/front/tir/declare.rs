@@ -213,6 +213,9 @@ impl<'a> Lowering<'a> {
                     immediate_bits(number, dtype).or_else(|why| fail(self.span(item), why))?;
                 num::push(&mut data, bits, dtype);
             }
+            if dtype.is_packed() && data.len() as u64 == shape.iter().product::<u64>() {
+                return Ok(num::packed(dtype, data));
+            }
         }
         let (wanted, given) = (shape.iter().product::<u64>(), data.len() as f64 / size as f64);
         if data.len() as u64 != dtype.bytes_for(wanted) {

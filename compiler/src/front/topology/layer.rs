@@ -86,8 +86,7 @@ impl Layer {
         let sums = array("sums", DType::I32, &self.ofmap, Role::Temporary);
         let ofmap = array("ofmap", DType::I8, &self.ofmap, Role::Output);
 
-        let product =
-            Product { a, b, init: None, fused: true, as_written: true, refines: false, macs: None };
+        let product = Product { as_written: true, ..Product::new(a, b) };
         let multiply = match self.conv {
             Some((window, groups)) => Op::Conv { product, window, groups, fill: 0 },
             None => Op::Matmul(product),

@@ -12,6 +12,7 @@ matrix:
   cols: 16
   dataflow: tree
   rate: { i16: 1, i8: 1, u8: 1 }
+  scales: false
   latency: 4                            # unverified: 8 pipeline stages, 4 of them the tree's
 vector:  { lanes: 16 }                  # unverified
 convert: { lanes: 16 }                  # unverified

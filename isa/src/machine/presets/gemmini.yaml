@@ -16,6 +16,7 @@ matrix:
   dataflow: ws
   conv: per-tap
   rate: { i8: 1 }
+  scales: false
   min_fold: 9                           # fitted: one step of up to 16 output positions
   queue: 16
 vector:  { lanes: 16 }                  # unverified: scaling and ReLU on the way out

@@ -13,6 +13,7 @@ matrix:
   cols: 8
   dataflow: os
   rate: { f16: 4 }
+  scales: false
   shapes: [{ m: 16, n: 16, k: 16 }, { m: 32, n: 8, k: 16 }, { m: 8, n: 32, k: 16 }]
 vector:  { lanes: 128 }                 # unverified: a quarter of the Tensor Cores' rate in f16
 convert: { lanes: 64 }                  # unverified

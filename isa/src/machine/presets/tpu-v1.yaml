@@ -14,6 +14,7 @@ matrix:
   cols: 256
   dataflow: ws
   rate: { i8: 1, u8: 1, i16: 0.25 }     # unverified: i16
+  scales: false
   min_fold: 256                         # unverified: weights shift in a row a cycle
 vector:  { lanes: 256 }                 # unverified
 convert: { lanes: 256 }                 # unverified

@@ -19,6 +19,8 @@ matrix:
   conv: flat
   rate: { i8: 2, u8: 2, e4m3: 2, e5m2: 2, i16: 1, f16: 1, bf16: 1,
           i32: 0.25, f32: 0.25, f64: 0.0625 }
+  scales: true
+  sparsity: []
   min_fold: 0
   queue: 32
   startup: 0
@@ -34,14 +36,16 @@ convert: { lanes: 64, queue: 32, startup: 0, latency: 2 }
 dram: { device: ddr4-3200, channels: 2, size: 64 GiB }
 
 # Picojoules at 45 nm, from Jouppi et al., "Ten lessons from three generations shaped Google's
-# TPUv4i" (ISCA 2021), Table 2, after Horowitz. The second line of each table is not in that
-# source: it is scaled from the first by us, and unverified.
+# TPUv4i" (ISCA 2021), Table 2, after Horowitz. Only the first line of each table is in that
+# source: the others are scaled from it by us, and unverified.
 energy:
   instruction: 1.35   # a 32-bit addition, and one byte of a small SRAM; unverified
   add:      { i8: 0.03, i32: 0.1, f16: 0.4, f32: 0.9,
-              u8: 0.03, bool: 0.03, i16: 0.05, i64: 0.2, e4m3: 0.2, e5m2: 0.2, bf16: 0.28, f64: 1.8 }
+              u8: 0.03, bool: 0.03, i16: 0.05, i64: 0.2, e4m3: 0.2, e5m2: 0.2, bf16: 0.28, f64: 1.8,
+              i4: 0.015, u4: 0.015, u2: 0.008, e2m1: 0.1, e2m3: 0.15, e3m2: 0.15, e8m0: 0.03 }
   multiply: { i8: 0.2, i32: 3.1, f16: 1.1, f32: 3.7,
-              u8: 0.2, bool: 0.03, i16: 0.8, i64: 12, e4m3: 0.3, e5m2: 0.3, bf16: 0.68, f64: 13 }
+              u8: 0.2, bool: 0.03, i16: 0.8, i64: 12, e4m3: 0.3, e5m2: 0.3, bf16: 0.68, f64: 13,
+              i4: 0.05, u4: 0.05, u2: 0.013, e2m1: 0.075, e2m3: 0.2, e3m2: 0.17, e8m0: 0.03 }
   sram: 1.25
   dram:     { ddr4-3200: 162.5, hbm2: 43.75,
               lpddr4: 162.5, ideal: 162.5 }

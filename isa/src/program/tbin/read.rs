@@ -141,7 +141,10 @@ fn buffer(cursor: &mut Cursor<'_>) -> Result<Buffer> {
         return Err(malformed(start, "a buffer has too many dimensions"));
     }
     let (shape, strides) = dims.into_iter().unzip();
-    Ok(Buffer { name, place: Descriptor { memory, address: cursor.u64()?, dtype, shape, strides } })
+    Ok(Buffer {
+        name,
+        place: Descriptor { memory, address: cursor.u64()?, bit: 0, dtype, shape, strides },
+    })
 }
 
 fn anchors(cursor: &mut Cursor<'_>) -> Result<BTreeMap<usize, Named>> {

@@ -150,7 +150,8 @@ impl<'a> Accesses<'a> {
             let position = (gap - symbol.address) * 8 / bits;
             let dims = place.strides.iter().zip(&place.shape);
             let first = dims.map(|(&stride, len)| position / stride as u64 % len).collect();
-            let (name, missing) = (symbol.name.clone(), elements - written.marked() * 8 / bits);
+            let (name, missing) =
+                (symbol.name.clone(), elements.saturating_sub(written.marked() * 8 / bits));
             let problem = Problem::Unwritten { name, missing, elements, first };
             Some(match stores.and_then(|it| it.last) {
                 Some((pc, descriptor)) => Finding::new(pc, problem, &[(descriptor, DESCRIBED)]),

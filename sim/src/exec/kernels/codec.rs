@@ -14,6 +14,9 @@ const F16: Format = Format::of(DType::F16).unwrap();
 const BF16: Format = Format::of(DType::BF16).unwrap();
 const E4M3: Format = Format::of(DType::E4M3).unwrap();
 const E5M2: Format = Format::of(DType::E5M2).unwrap();
+const E3M2: Format = Format::of(DType::E3M2).unwrap();
+const E2M3: Format = Format::of(DType::E2M3).unwrap();
+const E2M1: Format = Format::of(DType::E2M1).unwrap();
 
 /// Strided elements are converted through a dense copy of at most this many bytes, and rows.
 const STAGE_BYTES: usize = 2048;
@@ -96,7 +99,8 @@ fn decode<L: Lane>(arch: Arch, dtype: DType, bytes: &[u8], block: Block, lanes: 
     }
     match dtype {
         DType::Bool => decode!(u8, |x| L::from_i32((x != 0).into())),
-        DType::U8 => decode!(u8, |x| L::from_i32(x.into())),
+        DType::U8 | DType::U4 | DType::U2 => decode!(u8, |x| L::from_i32(x.into())),
+        DType::I4 => decode!(u8, |x| L::from_i32(i32::from(x) << 28 >> 28)),
         DType::I8 => decode!(i8, |x| L::from_i32(x.into())),
         DType::I16 => decode!(i16, |x| L::from_i32(x.into())),
         DType::I32 => decode!(i32, |x| L::from_i32(x)),
@@ -111,6 +115,14 @@ fn decode<L: Lane>(arch: Arch, dtype: DType, bytes: &[u8], block: Block, lanes: 
         }
         DType::E4M3 if L::FLOAT => decode!(u8, |x| L::from_f32(E4M3.widen(x.into()))),
         DType::E5M2 if L::FLOAT => decode!(u8, |x| L::from_f32(E5M2.widen(x.into()))),
+        DType::E3M2 if L::FLOAT => decode!(u8, |x| L::from_f32(E3M2.widen(x.into()))),
+        DType::E2M3 if L::FLOAT => decode!(u8, |x| L::from_f32(E2M3.widen(x.into()))),
+        DType::E2M1 if L::FLOAT => decode!(u8, |x| L::from_f32(E2M1.widen(x.into()))),
+        DType::E8M0 if L::FLOAT => decode!(u8, |x| L::from_f32(match x {
+            0 => f32::MIN_POSITIVE / 2.0,
+            255 => f32::NAN,
+            _ => f32::from_bits(u32::from(x) << 23),
+        })),
         _ => unreachable!("{} lanes do not load {dtype}", L::DTYPE),
     }
 }
@@ -139,6 +151,9 @@ fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lan
         DType::Bool => encode!(u8, |x| (x != L::from_i32(0)).into()),
         DType::U8 => encode!(u8, |x| small(x, 0.0, 255.0) as u8),
         DType::I8 => encode!(i8, |x| small(x, -128.0, 127.0) as i8),
+        DType::U4 => encode!(u8, |x| small(x, 0.0, 15.0) as u8 & 15),
+        DType::U2 => encode!(u8, |x| small(x, 0.0, 3.0) as u8 & 3),
+        DType::I4 => encode!(u8, |x| small(x, -8.0, 7.0) as u8 & 15),
         DType::I16 => encode!(i16, |x| small(x, -32768.0, 32767.0) as i16),
         DType::I32 => encode!(i32, |x| x.whole().to_i32()),
         DType::I64 if L::DTYPE == DType::I64 => encode!(i64, |x| x.to_i64()),
@@ -150,6 +165,9 @@ fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lan
         DType::BF16 if single => encode!(u16, |x| BF16.narrow(x.to_f32()) as u16),
         DType::E4M3 if single => encode!(u8, |x| E4M3.narrow(x.to_f32()) as u8),
         DType::E5M2 if single => encode!(u8, |x| E5M2.narrow(x.to_f32()) as u8),
+        DType::E3M2 if single => encode!(u8, |x| E3M2.narrow(x.to_f32()) as u8),
+        DType::E2M3 if single => encode!(u8, |x| E2M3.narrow(x.to_f32()) as u8),
+        DType::E2M1 if single => encode!(u8, |x| E2M1.narrow(x.to_f32()) as u8),
         _ => unreachable!("{} lanes do not store {dtype}", L::DTYPE),
     }
 }

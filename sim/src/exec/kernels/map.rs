@@ -1,7 +1,7 @@
 //! Element-wise operations and conversions, a cache-sized block at a time.
 
 use pulp::Arch;
-use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
+
 use tensim_isa::num::{self, Format};
 use tensim_isa::{BinaryOp, CompareOp, DType, Instr, Op, Round, UnaryOp};
 
@@ -10,7 +10,7 @@ use super::block::Block;
 use super::codec::{load, store};
 use super::lane::{self, Lane, specialise};
 use crate::exec::nest::Nest;
-use crate::exec::view::Bound;
+use crate::exec::view::{Bound, MAP_SOURCES};
 
 /// The lanes of one operand that are worked on at a time.
 const CHUNK: usize = 1024;
@@ -22,12 +22,12 @@ type Compute<'a, L> = &'a dyn Fn(&mut [L], &[L], &[L]);
 struct Map<'a, 'b> {
     kernels: &'a mut Kernels,
     bound: &'a mut Bound<'b>,
-    dtypes: [DType; MAX_OPERANDS],
+    dtypes: [DType; 1 + MAP_SOURCES],
 }
 
 impl Kernels {
     pub(super) fn map(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let mut dtypes = [op.dst.dtype; MAX_OPERANDS];
+        let mut dtypes = [op.dst.dtype; 1 + MAP_SOURCES];
         for which in 0..bound.sources.len() {
             dtypes[which + 1] = bound.source(which).layout.dtype;
         }
@@ -43,6 +43,13 @@ impl Kernels {
         match *op.instr {
             Instr::Convert { round, sat, .. } => map.convert(round, sat, op.sources.len() > 1)?,
             Instr::Narrow { .. } => map.convert(Round::Even, false, false)?,
+            Instr::Quantize { .. } if from == DType::F32 && to.is_float() => {
+                let largest = num::to_f64(Format::of(to)?.largest(), to) as f32;
+                map.run::<f32>(&|x, scale, zero| {
+                    simd!(arch, zip(x, scale, zero, |x, scale, zero| x / scale + zero));
+                    clamp(arch, x, largest);
+                });
+            }
             Instr::Quantize { .. } if from == DType::F32 && to.bits() <= 16 => {
                 map.run::<f32>(&|x, scale, zero| {
                     simd!(
@@ -107,7 +114,9 @@ impl Map<'_, '_> {
         let in_single =
             from == DType::F32 || !is_wide(from) || (from == DType::I32 && to == DType::F32);
         let is_directed = to.is_float() && round != Round::Even && (affine || !to.holds(from));
-        if to == DType::I64 || from == DType::I64 || is_directed {
+        if to == DType::E8M0 {
+            self.floor_to_power(round, saturate && affine && from != DType::I64)
+        } else if to == DType::I64 || from == DType::I64 || is_directed {
             None
         } else if in_single && !affine && to != DType::F64 {
             self.convert_in::<f32>(round, saturate, false)
@@ -116,6 +125,19 @@ impl Map<'_, '_> {
         } else {
             None
         }
+    }
+
+    /// The conversion that gives an MX block its scale: the exponent of `x * scale + bias`.
+    fn floor_to_power(&mut self, round: Round, is_usual: bool) -> Option<()> {
+        (is_usual && matches!(round, Round::Zero | Round::Down)).then_some(())?;
+        self.dtypes[0] = DType::U8;
+        self.run::<f64>(&|x, scale, bias| {
+            zip(x, scale, bias, |x, scale, bias| match x * scale + bias {
+                x if x.is_nan() => 255.0,
+                x => ((x.to_bits() as i64 >> 52) - 1023 + 127).clamp(0, 254) as f64,
+            });
+        });
+        Some(())
     }
 
     fn convert_in<L: Lane>(&mut self, round: Round, saturate: bool, affine: bool) -> Option<()> {
@@ -158,7 +180,7 @@ impl Map<'_, '_> {
         let size = [(CHUNK / across.len).max(1), CHUNK];
         let mut lanes = self.kernels.buffers.each_mut().map(|buffer| buffer.lanes::<L>(CHUNK));
         // The block that each source's lanes hold. Scalars and broadcast rows are loaded once.
-        let mut held = [None; MAX_SOURCES];
+        let mut held = [None; MAP_SOURCES];
         for at in nest.offsets() {
             let whole = |which: usize| {
                 Block::new(

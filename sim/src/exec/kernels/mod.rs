@@ -41,6 +41,7 @@ fn only_once<R, F: FnOnce() -> R>(closure: F) -> F {
 mod block;
 mod codec;
 mod conv;
+mod factors;
 mod gemm;
 mod iota;
 mod lane;
@@ -58,6 +59,7 @@ use tensim_isa::{DType, Instr, Op};
 
 use self::lane::Buffer;
 use self::tile::{Fused32, Fused64, Mac, Mixed64, Unfused32, Unfused64, Wrapping32};
+use super::companions::Factor;
 use super::copy::copy;
 use super::reference;
 use super::view::Bound;
@@ -67,6 +69,8 @@ pub struct Kernels {
     /// Working space, kept so that small tiles allocate nothing.
     buffers: [Buffer; 3],
     planes: planes::Planes,
+    /// Factors with companions, as the plain numbers that they stand for.
+    stages: factors::Stages,
     /// The least work that a thread is given, in multiply-adds.
     share: u64,
     /// The working space of each thread that shares an operation.
@@ -75,12 +79,15 @@ pub struct Kernels {
 
 impl Kernels {
     pub fn new(arch: Arch) -> Self {
-        let (buffers, planes, helpers) = Default::default();
-        Self { arch, buffers, planes, share: threads::SHARE, helpers }
+        let (buffers, planes, stages, helpers) = Default::default();
+        Self { arch, buffers, planes, stages, share: threads::SHARE, helpers }
     }
 
     /// `op` picks no rows.
     pub fn run(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) {
+        if !op.companions().is_empty() {
+            return self.with_companions(op, bound).unwrap_or_else(|| reference::run(op, bound));
+        }
         self.spread(op, bound).unwrap_or_else(|| self.run_here(op, bound))
     }
 
@@ -128,6 +135,7 @@ impl Kernels {
                     _ => self.product::<Wrapping32>(op, bound),
                 }
             }
+            Instr::Widen { .. } => self.widen_into(&Factor::of(op, bound, 0), &mut bound.dst),
             Instr::Iota { .. } => in_lanes!(op.dst.dtype, L => self.iota::<L>(bound)),
             Instr::ArgReduce { op: which, .. } => {
                 in_lanes!(op.source(0).dtype, L => self.search::<L>(which, bound))
@@ -148,9 +156,7 @@ impl Kernels {
     }
 }
 
-/// Whether `codec` loads and stores a type. Others, such as `u16` and `u32`, which mostly carry
-/// data, are left to the reference.
+/// Whether `codec` loads a type. `u16` and `u32`, which mostly carry data, are left to the reference.
 fn has_lanes(dtype: DType) -> bool {
-    use DType::{BF16, Bool, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8};
-    matches!(dtype, F64 | F32 | F16 | BF16 | E4M3 | E5M2 | I64 | I32 | I16 | I8 | U8 | Bool)
+    !matches!(dtype, DType::U16 | DType::U32)
 }

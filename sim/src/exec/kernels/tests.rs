@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use pulp::Arch;
-use tensim_isa::instr::{Int, Source, TReg, Value};
+use tensim_isa::instr::{Field, Int, Source, TABLE, TReg, Value};
+use tensim_isa::num::Scaled;
 use tensim_isa::op::Operand::{self, Scalar, Tensor};
 use tensim_isa::{
-    ArgOp, BinaryOp, CompareOp, DType, Descriptor, Instr, Machine, Memory, Number, Op, ReduceOp,
-    Round, UnaryOp, Window, num,
+    ArgOp, BinaryOp, Companion, Companions, CompareOp, DType, Descriptor, Instr, Machine, Memory,
+    Number, Op, ReduceOp, Round, UnaryOp, Window, num,
 };
 
 use super::Kernels;
@@ -64,17 +65,27 @@ fn tensor(rng: &mut Rng, memory: Memory, dtype: DType, shape: &[u64], written: b
     }
     let mut stride = if wild { rng.u64(1..3) } else { 1 };
     for dim in order {
-        tensor.strides[dim] = match rng.u8(..6) {
+        let step = match rng.u8(..6) {
             0 if !written => 0,
             1 if wild => {
-                tensor.address += dtype.bytes_for(shape[dim].saturating_sub(1) * stride);
+                tensor = tensor.skipping((shape[dim].saturating_sub(1) * stride) as i64).unwrap();
                 -(stride as i64)
             }
             _ => stride as i64,
         };
+        tensor.strides[dim] = step;
         stride *= shape[dim].max(1) + pick(rng, &[0, 0, 0, 3]);
     }
     tensor
+}
+
+/// A valid sparse index: the terms of a group lie together, from a place that varies with the sum.
+fn position(op: &Op<'_>, index: &[usize]) -> u64 {
+    let (term, pattern) = (index[op.summed_axis(1)] as u64, op.sparsity);
+    let group = term / pattern.kept();
+    let spare =
+        pattern.group().min(op.depth() - group * pattern.group()).saturating_sub(pattern.kept());
+    (index.iter().sum::<usize>() as u64 - term + group) % (spare + 1) + term % pattern.kept()
 }
 
 /// The reference has its memories in one piece; the kernels have theirs in small blocks at times.
@@ -87,8 +98,17 @@ fn compare(rng: &mut Rng, op: Op<'_>, rarity: u32) {
             (&mut Rng::with_seed(seed), Memories::new([SIZE; 4], block as usize));
         for dst in op.uses().map(|it| it.tensor).filter(|tensor| !tensor.is_empty()) {
             let filled = memories.bind(&Op::new(&FILL, dst, &[]), |mut bound| {
-                indices(&bound.dst.layout.shape)
-                    .for_each(|index| bound.dst.set(&index, element(rng, dst.dtype, rarity)));
+                let is_index = op
+                    .companion(Companion::Index)
+                    .is_some_and(|it| std::ptr::eq(op.source(it), dst));
+                for index in indices(&bound.dst.layout.shape) {
+                    let bits = if is_index {
+                        position(&op, &index)
+                    } else {
+                        element(rng, dst.dtype, rarity)
+                    };
+                    bound.dst.set(&index, bits);
+                }
                 Ok(())
             });
             filled.unwrap();
@@ -153,14 +173,15 @@ fn window(rng: &mut Rng) -> (Window, [u64; 2], [u64; 2]) {
 #[test]
 fn elementwise_operations() {
     let rng = &mut Rng::with_seed(1);
-    for _ in 0..2500 {
+    for _ in 0..4000 {
         let (shape, any, other) = (shape(rng), dtype(rng, |_| true), dtype(rng, |_| true));
         let (float, integer) = (dtype(rng, DType::is_float), dtype(rng, DType::is_integer));
-        let kind = rng.u8(..14);
+        let (kind, wide) = (rng.u8(..14), dtype(rng, |it| it.is_float() && it.computes()));
+        let quantised = dtype(rng, |it| num::can_quantize(wide, it));
         let [to, first, second, third] = match kind {
             0..=2 => [other, any, float, float],
-            3 => [integer, float, float, integer],
-            4 => [float, integer, float, integer],
+            3 => [quantised, wide, wide, quantised],
+            4 => [wide, integer, wide, integer],
             5 => [any, DType::Bool, any, any],
             6 => [DType::Bool, any, any, any],
             _ => [any; 4],
@@ -186,6 +207,7 @@ fn elementwise_operations() {
             }
             3 => (Instr::Quantize { dst: T, src: T, scale: S, zero: S }, &[src, b, c]),
             4 => (Instr::Dequantize { dst: T, src: T, scale: S, zero: S }, &[src, b, c]),
+            5 | 6 | 12.. if !any.computes() => continue,
             5 => (Instr::Select { dst: T, cond: T, a: S, b: S }, &[src, b, c]),
             6 => (Instr::Compare { op: pick(rng, &CompareOp::ALL), dst: T, a: S, b: S }, &[a, b]),
             7 | 8 if unary.accepts(any) => (Instr::Unary { op: unary, dst: T, src: T }, &[src]),
@@ -205,7 +227,8 @@ fn elementwise_operations() {
 fn strided_copies() {
     let rng = &mut Rng::with_seed(4);
     for _ in 0..300 {
-        let (dtype, shape) = (dtype(rng, |_| true), [2, rng.u64(1..40), rng.u64(1..80)]);
+        let (dtype, shape) =
+            (dtype(rng, |it| !it.is_packed()), [2, rng.u64(1..40), rng.u64(1..80)]);
         let [dst, src] = [true, false].map(|written| {
             let tensor = tensor(rng, Memory::Dram, dtype, &shape, written);
             let span = tensor.span();
@@ -289,6 +312,33 @@ fn ramps_scans_and_searches() {
     }
 }
 
+fn scaled(rng: &mut Rng) -> Scaled {
+    let draw = || Scaled { elements: dtype(rng, |_| true), scales: dtype(rng, DType::is_float) };
+    std::iter::repeat_with(draw).find(|it| it.is_valid()).unwrap()
+}
+
+#[test]
+fn widening() {
+    let rng = &mut Rng::with_seed(6);
+    for _ in 0..600 {
+        let mut whole = shape(rng);
+        whole.push(pick(rng, &[1, 5, 32, 70, if whole.len() < 2 { 4500 } else { 33 }]));
+        let (scaled, block) = (scaled(rng), pick(rng, &[1, 3, 16, 32, 2100, 9000]));
+        let blocks =
+            [&whole[..whole.len() - 1], &[whole[whole.len() - 1].div_ceil(block)]].concat();
+        if whole.iter().product::<u64>() > 20_000 {
+            continue;
+        }
+        let types = [dtype(rng, DType::is_float), dtype(rng, Scaled::takes_zero)];
+        let dst = &tensor(rng, Memory::Sb, types[0], &whole, true);
+        let sources = [(scaled.elements, &whole), (scaled.scales, &blocks), (types[1], &blocks)]
+            .map(|(dtype, shape)| tensor(rng, Memory::NBin, dtype, shape, false));
+        let widen = Instr::Widen { dst: T, src: T, scale: T, zero: None, block: ONE };
+        let op = Op::new(&widen, dst, &sources.each_ref().map(Tensor)[..rng.usize(2..=3)]);
+        compare(rng, Op { blocks: [block; 2], ..op }, 10);
+    }
+}
+
 #[test]
 fn products_on_one_thread_and_on_several() {
     rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap().install(products);
@@ -296,7 +346,7 @@ fn products_on_one_thread_and_on_several() {
 
 fn products() {
     let rng = &mut Rng::with_seed(3);
-    for _ in 0..400 {
+    for _ in 0..900 {
         let left = dtype(rng, |dtype| dtype != DType::Bool);
         let right = if left.is_float() {
             left
@@ -306,7 +356,7 @@ fn products() {
         let acc = if rng.bool() {
             left.accumulator()
         } else {
-            dtype(rng, |acc| acc.holds(left) && acc.holds(right))
+            dtype(rng, |acc| acc.computes() && acc.holds(left) && acc.holds(right))
         };
         let (window, [rows, columns], [down, across]) = window(rng);
         let (batch, groups, channels, filters) =
@@ -324,7 +374,7 @@ fn products() {
             ],
         );
         let is_conv = rng.bool();
-        let shapes = if is_conv {
+        let mut shapes = if is_conv {
             let weights = vec![groups * filters, channels, window.size[0], window.size[1]];
             [
                 vec![batch, groups * channels, rows, columns],
@@ -334,22 +384,56 @@ fn products() {
         } else {
             [vec![batch, m, k], vec![batch, k, n], vec![batch, m, n]]
         };
-        let (a, b) = (
-            &tensor(rng, Memory::NBin, left, &shapes[0], false),
-            &tensor(rng, Memory::NBin, right, &shapes[1], false),
-        );
+        let (axes, depth) = if is_conv { ([1, 1], channels) } else { ([2, 1], k) };
+        let scaled = [!is_conv || groups == 1, true]
+            .map(|may| (may && rng.u8(..3) == 0).then(|| scaled(rng)));
+        let blocks = [(); 2].map(|()| pick(rng, &[1, 2, 4, 16, 32, 40, 5000]));
+        let sparsity = pick(rng, &["2:4", "2:4", "1:2", "2:3", "3:8"]).parse().unwrap();
+        let (is_scaled, is_sparse) = (scaled != [None; 2], rng.u8(..3) == 0);
+        let types = [0, 1].map(|it| scaled[it].map_or([left, right][it], |it| it.elements));
+        let values = [0, 1].map(|it| scaled[it].map_or(types[it], Scaled::values));
+        let adds = |acc: DType| acc.is_float() && values.iter().all(|&it| acc.represents(it));
+        if is_scaled && !adds(DType::F64) {
+            continue;
+        }
+        let acc = if is_scaled { dtype(rng, adds) } else { acc };
+        let wanted = |it| match it {
+            Companion::Scale(which) => Some(scaled[which]?.scales),
+            Companion::Zero(_) => rng.bool().then(|| dtype(rng, Scaled::takes_zero)),
+            Companion::Index => is_sparse.then(|| pick(rng, &[DType::U4, DType::U8, DType::I32])),
+        };
+        let companions = Companions::new(wanted, blocks, sparsity);
+        shapes[1][axes[1]] = companions.kept(depth);
+        let tensors = Companion::ALL.map(|it| {
+            let (dtype, mut shape) = (*companions.get(it)?, shapes[it.factor()].clone());
+            shape[axes[it.factor()]] = companions.length(it, depth);
+            // Indices must not be overwritten, nor repeated along a sum.
+            let is_index = it == Companion::Index;
+            let tensor = tensor(rng, Memory::NBin, dtype, &shape, is_index);
+            Some(Descriptor {
+                address: tensor.address + if is_index { SIZE / 8 } else { 0 },
+                ..tensor
+            })
+        });
+        let [a, b] = &[0, 1].map(|it| tensor(rng, Memory::NBin, types[it], &shapes[it], false));
         let sums = &tensor(rng, Memory::NBout, acc, &shapes[2], true);
-        let sources = [Tensor(a), Tensor(b), Scalar(left, element(rng, left, 2))];
-        let (vector, acc, unfused, [dst, x, w]) = (true, rng.bool(), rng.u8(..4) == 0, [T; 3]);
-        let conv = {
-            let ([stride, dilation], pad, groups, fill) = ([[ONE; 2]; 2], [ONE; 4], ONE, ZERO);
-            Instr::Conv { vector, acc, unfused, dst, x, w, stride, pad, dilation, groups, fill }
-        };
-        let gemm = Instr::Gemm { vector, acc, unfused, dst, a: x, b: w };
-        let op = match is_conv {
-            true => Op { window, groups, ..Op::new(&conv, sums, &sources) },
-            false => Op::new(&gemm, sums, &sources[..2]),
-        };
+        let fill =
+            Scalar(types[0], if scaled[0].is_some() { 0 } else { element(rng, types[0], 2) });
+        let mut sources = vec![Tensor(a), Tensor(b)];
+        sources.extend(is_conv.then_some(fill));
+        if !companions.is_empty() {
+            sources.extend(tensors.iter().map(|it| it.as_ref().map_or(Scalar(acc, 0), Tensor)));
+        }
+        let unfused = !is_scaled && left.computes() && rng.u8(..4) == 0;
+        let row = TABLE
+            .iter()
+            .find(|row| row.mnemonic == if is_conv { "convv" } else { "gemmv" })
+            .unwrap();
+        let fields =
+            [rng.bool(), unfused].map(Field::from).into_iter().chain([T; 3].map(Field::from));
+        let instr = Instr::from_fields(row, fields.collect()).unwrap();
+        let op = Op { blocks, sparsity, ..Op::new(&instr, sums, &sources) };
+        let op = if is_conv { Op { window, groups, ..op } } else { op };
         compare(rng, op, 300);
     }
 }

@@ -5,11 +5,11 @@
 
 use arrayvec::ArrayVec;
 use rayon::prelude::*;
-use tensim_isa::instr::MAX_SOURCES;
+
 use tensim_isa::{Instr, Op};
 
 use super::Kernels;
-use crate::exec::view::{Bound, Layout, View, ViewMut, advance};
+use crate::exec::view::{Bound, Layout, MAP_SOURCES, View, ViewMut, advance};
 
 /// The fewest multiply-adds that are worth waking a thread for.
 pub const SHARE: u64 = 1 << 17;
@@ -21,7 +21,7 @@ struct Cut {
     units: usize,
     /// The dimension that the units divide: of `dst`, and of each source that they do not share.
     dst: usize,
-    sources: [Option<usize>; MAX_SOURCES],
+    sources: [Option<usize>; MAP_SOURCES],
 }
 
 impl Cut {
@@ -35,7 +35,7 @@ impl Cut {
             (Instr::Conv { .. }, 0) => (len, [Some(0), None, None]),
             (Instr::Conv { .. }, 1) if op.groups == 1 => (len, [None, Some(0), None]),
             (Instr::Conv { .. }, 1) => (op.groups as usize, [Some(1), Some(0), None]),
-            _ if op.is_elementwise() => (len, [Some(dst); MAX_SOURCES]),
+            _ if op.is_elementwise() => (len, [Some(dst); MAP_SOURCES]),
             _ => return None,
         };
         Some(Self { units, dst, sources })
@@ -57,7 +57,7 @@ impl Kernels {
     /// `None`, with nothing written, if `op` is better left to one thread.
     pub(super) fn spread(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
         let elements = || op.dst.elements().saturating_mul(ELEMENT);
-        let work = op.product().map_or_else(elements, |product| product.shape.macs());
+        let work = op.product().map_or_else(elements, |product| product.macs());
         let shares = Some(work / self.share).filter(|&shares| shares > 1)?;
         let threads = Some(rayon::current_num_threads()).filter(|&threads| threads > 1)?;
         let (layout, sources) = (bound.dst.layout, &bound.sources);
@@ -74,7 +74,7 @@ impl Kernels {
             let part = |(all, dim): (&Option<View>, _)| {
                 all.map(|all| cut.part(all.layout, dim, first, count))
             };
-            let parts: ArrayVec<_, MAX_SOURCES> =
+            let parts: ArrayVec<_, MAP_SOURCES> =
                 sources.iter().zip(cut.sources).map(part).collect();
             let sources = parts.iter().zip(sources).map(|(part, all)| {
                 part.as_ref().zip(*all).map(|(layout, all)| View { layout, ..all })

@@ -1,9 +1,10 @@
 //! The machine's memories, and binding an operation's descriptors to the host's bytes.
 //!
-//! An operand is used where it lies. Only one that crosses extents, or a source that `dst` would
-//! overwrite, is staged through a packed copy.
+//! An operand is used where it lies. Only one of a packed type, one that crosses extents, or a source
+//! that `dst` would overwrite, is staged through a dense copy.
 
 mod bank;
+mod packed;
 
 use std::mem;
 use std::ops::Range;
@@ -16,6 +17,7 @@ use tensim_isa::{Descriptor, Memory, Op, Tensor};
 
 pub use self::bank::Data;
 use self::bank::{Bank, Extent};
+pub use self::packed::as_plain_bytes;
 use super::Cause;
 use super::copy::copy;
 use super::view::{Bound, Layout, View, ViewMut};
@@ -70,7 +72,7 @@ impl Memories {
             return Ok(());
         }
         let dense = Descriptor::dense(place.memory, 0, place.dtype, &place.shape);
-        self.write(place, View { layout: &Layout::new(&dense, 0), bytes: values.data() })
+        self.write(place, View { layout: &Layout::new(&dense, 0), bytes: &values.unpacked() })
     }
 
     /// The one element at `place`.
@@ -84,13 +86,15 @@ impl Memories {
     /// All the elements of a tensor that lies within its memory, in row-major order.
     pub fn copy_out(&mut self, tensor: &Descriptor) -> Result<Tensor, Cause> {
         let dense = Descriptor::dense(tensor.memory, 0, tensor.dtype, &tensor.shape);
-        let (len, mut bytes) = (dense.bytes() as usize, Vec::new());
+        let (len, mut bytes) =
+            (dense.elements().saturating_mul(dense.dtype.alignment()) as usize, Vec::new());
         bytes.try_reserve_exact(len).map_err(|_| Cause::HostMemory(len))?;
         bytes.resize(len, 0);
         if len > 0 {
             self.read(tensor, &mut ViewMut { layout: &Layout::new(&dense, 0), bytes: &mut bytes })?;
         }
-        Ok(Tensor::new(tensor.dtype, tensor.shape.to_vec(), bytes).expect("the bytes are dense"))
+        Ok(Tensor::from_unpacked(tensor.dtype, tensor.shape.to_vec(), bytes)
+            .expect("the bytes are dense"))
     }
 
     pub fn set(&mut self, place: &Descriptor, bits: u64) -> Result<(), Cause> {
@@ -111,7 +115,7 @@ impl Memories {
         let mut stages = mem::take(&mut self.stages);
         let [source_stages @ .., dst_stage] = &mut stages;
         let (memory, target) = (op.dst.memory, span(op.dst));
-        let direct = self.bank(memory).prepare(&target, true)?;
+        let direct = !op.dst.dtype.is_packed() && self.bank(memory).prepare(&target, true)?;
         let layout = &if direct {
             Layout::new(op.dst, target.start)
         } else {
@@ -182,7 +186,10 @@ impl Memories {
             Ok((Home::Stage, Layout::new(tensor, 0)))
         } else if clashes && tensor == op.dst && op.is_elementwise() {
             Ok((Home::Dst, dst.clone()))
-        } else if !clashes && self.bank(tensor.memory).prepare(&source, false)? {
+        } else if !clashes
+            && !tensor.dtype.is_packed()
+            && self.bank(tensor.memory).prepare(&source, false)?
+        {
             let layout = Layout::new(tensor, source.start);
             Ok((Home::Memory(tensor.memory, source), layout))
         } else {
@@ -201,6 +208,9 @@ impl Memories {
     }
 
     fn read(&mut self, tensor: &Descriptor, to: &mut ViewMut<'_>) -> Result<(), Cause> {
+        if tensor.dtype.is_packed() {
+            return packed::read(self.bank(tensor.memory), tensor, to);
+        }
         self.bank(tensor.memory).visit(tensor, to.layout, &mut |extent, layout, part| {
             let to = &mut ViewMut { layout: part, bytes: to.bytes };
             match extent.bytes() {
@@ -215,6 +225,9 @@ impl Memories {
     }
 
     fn write(&mut self, tensor: &Descriptor, from: View<'_>) -> Result<(), Cause> {
+        if tensor.dtype.is_packed() {
+            return packed::write(self.bank(tensor.memory), tensor, from);
+        }
         self.bank(tensor.memory).visit(tensor, from.layout, &mut |extent, layout, part| {
             extent.prepare(true)?;
             copy(

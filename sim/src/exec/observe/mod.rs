@@ -15,20 +15,20 @@ pub use self::probe::{Probe, Probes, Snapshot, Trip};
 pub(super) use self::watch::Watcher;
 pub use self::watch::{Element, Watch, Write};
 use super::memory::Memories;
-use super::view::{Layout, indices};
+use super::view::indices;
 
 /// How many elements stand for a tensor on a line of text.
 const GLIMPSE: usize = 6;
 
 /// The first elements of a tensor, as in `[1.0, 2.0, ...]`; or the only one of a scalar.
 pub(super) fn glimpse(memories: &mut Memories, machine: &Machine, tensor: &Descriptor) -> String {
-    let layout = Layout::new(tensor, 0);
+    let shape: Dims<_> = tensor.shape.iter().map(|&len| len as usize).collect();
     let element = |index: Dims<usize>| {
-        let place = Descriptor::dense(tensor.memory, layout.at(&index) as u64, tensor.dtype, &[]);
+        let place = tensor.element(index.iter().map(|&at| at as u64));
         let bits = place.check_bounds("", machine).ok().and_then(|()| memories.get(&place).ok());
         bits.map_or("?".into(), |bits| num::text(bits, tensor.dtype))
     };
-    let elements = Vec::from_iter(indices(&layout.shape).take(GLIMPSE).map(element)).join(", ");
+    let elements = Vec::from_iter(indices(&shape).take(GLIMPSE).map(element)).join(", ");
     match tensor.elements() {
         _ if tensor.shape.is_empty() => elements,
         count if count > GLIMPSE as u64 => format!("[{elements}, ...]"),

@@ -150,10 +150,7 @@ impl Element {
         } else if self.index.len() != whole.shape.len() || !is_inside {
             return None;
         }
-        let steps =
-            self.index.iter().zip(&whole.strides).map(|(index, &stride)| index * stride as u64);
-        let address = whole.address + whole.dtype.bytes_for(steps.sum());
-        Some(Descriptor::dense(whole.memory, address, whole.dtype, &[]))
+        Some(whole.element(self.index.iter().copied()))
     }
 }
 

@@ -39,8 +39,12 @@ impl Recorder<'_> {
 
         let workload = self.workload(arguments);
         let macs_on = |unit: Unit| self.macs_by_unit[unit as usize];
-        let bounds =
-            bounds(machine, &workload, macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0);
+        let bounds = bounds(
+            machine,
+            &workload,
+            &self.program.needs.matrix_types,
+            macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0,
+        );
         let core = activity(core_busy(&machine.core, self.executed), total.core_stalls, cycles);
         let (bottleneck, busy) = Bottleneck::find(|unit| total.busy[unit as usize], core.busy);
         let narrow = self.narrowest(bottleneck, busy);

@@ -188,7 +188,7 @@ impl<'a> Recorder<'a> {
     fn multiply(&mut self, pc: usize, op: &Op) {
         let Some(product) = op.product() else { return };
         let peak = |dtype| cost::peak_macs(self.machine, Unit::Matrix, dtype);
-        let (a, b, macs) = (product.a.dtype, product.b.dtype, product.shape.macs());
+        let (a, b, macs) = (product.a.dtype, product.b.dtype, product.macs());
         let slower = if peak(a) <= peak(b) { a } else { b };
         let tally = &mut self.by_pc[pc];
         add(&mut tally.macs, macs);

@@ -21,7 +21,7 @@ fn outputs(subject: &Subject) -> Tensors {
 }
 
 fn plan(array: &str, choice: Choice) -> Plan {
-    Plan { precision: None, products: [(array.to_owned(), choice)].into() }
+    Plan { products: [(array.to_owned(), choice)].into(), ..Plan::default() }
 }
 
 /// Under `plan`, `body` gives the bits of `by_hand`, both in the oracle and on the machine.
@@ -36,7 +36,9 @@ fn assert_means(head: &str, body: &str, plan: &Plan, by_hand: &str) {
 #[test]
 fn operands_are_rounded_and_sums_stay_as_they_were() {
     let head = "input a: f64[5, 7]; input b: f64[7, 3]; input c: f64[3]; output y: f64[5, 3]";
-    for precision in Precision::ALL.iter().copied().filter(|each| each.terms() == 1) {
+    for precision in
+        Precision::ALL.iter().copied().filter(|each| each.terms() == 1 && !each.is_scaled())
+    {
         for fused in [true, false] {
             let rest = format!("acc = f64, init = c, fused = {fused}");
             assert_means(
@@ -117,7 +119,7 @@ fn more_terms_buy_accuracy_and_count_no_more_macs() {
 
 #[test]
 fn promoted_columns_and_points_have_the_higher_precision() {
-    let choice = Choice::from(Some(Precision::E4M3));
+    let choice = Choice { precision: Some(Precision::E4M3), ..Choice::default() };
     let columns =
         Choice { promote_to: Some(Precision::F16), columns: vec![3, 1, 3], ..choice.clone() };
     let low = |t| format!("convert(a, {t}), convert(b, {t})");
@@ -154,10 +156,15 @@ fn random_programs_keep_to_the_oracle_under_random_plans() {
         let (case, mut rng) = (random::program(seed), fastrand::Rng::with_seed(seed));
         let subject = Subject::parse(&case.source, &[]).unwrap();
         let mut precision = || rng.choice(Precision::ALL.iter().copied());
-        let mut plan = Plan { precision: precision(), ..Plan::default() };
+        let mut plan = Plan::uniform(precision());
         let mut products = subject.program.statements().filter(|it| it.op.product().is_some());
         if let Some(product) = products.next().filter(|_| seed % 2 == 0) {
-            let choice = Choice { promote_to: precision(), columns: vec![0], ..precision().into() };
+            let choice = Choice {
+                promote_to: precision(),
+                columns: vec![0],
+                precision: precision(),
+                ..Choice::default()
+            };
             plan.products.insert(subject.program.arrays[product.dst.array].name.clone(), choice);
         }
         // Integers, groups and narrow accumulators refuse some plans.

@@ -8,8 +8,8 @@ mod random;
 mod rules;
 mod shortcut;
 
-use tensim_isa::Instr::{Gather, Gemm, LoadV, MoveV, StoreV, Unary};
-use tensim_isa::instr::TReg;
+use tensim_isa::Instr::{Gather, LoadV, MoveV, StoreV, Unary};
+use tensim_isa::instr::{Row, TReg};
 use tensim_isa::op::Operand;
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, UnaryOp};
 use tensim_sim::Step;
@@ -46,7 +46,11 @@ impl Instr {
             Self::Exp(to, x) => (Unary { op: UnaryOp::Exp, dst, src }, to, vec![x]),
             Self::Gather(to, x, at) => (Gather { dst, table: src, indices: src }, to, vec![x, at]),
             Self::GemmAcc(to, a, b) => (
-                Gemm { vector: false, acc: true, unfused: false, dst, a: src, b: src },
+                tensim_isa::Instr::from_fields(
+                    Row::by_opcode(0xa0).unwrap(),
+                    vec![true.into(), false.into(), dst.into(), src.into(), src.into()],
+                )
+                .unwrap(),
                 to,
                 vec![a, b],
             ),

@@ -1,6 +1,6 @@
 //! Element-wise operations: types for literals, broadcasting and folding.
 
-use tensim_isa::num::{Format, canonical};
+use tensim_isa::num::{Format, can_quantize, canonical};
 use tensim_isa::{BinaryOp, CompareOp, DType, Dims, Number, Round, UnaryOp};
 
 use super::lengths::common_extents;
@@ -91,7 +91,7 @@ impl Builder {
         if from == to {
             return Ok(value);
         }
-        let Some(format) = Format::of(from) else {
+        let Some(format) = Format::of(from).filter(|_| from.computes()) else {
             return self.combine(Func::Bitcast { to }, vec![value]);
         };
         let value = self.keep(value, "");
@@ -104,7 +104,7 @@ impl Builder {
     pub fn quantize(&mut self, value: Value, scale: Value, zero: Value) -> Result<Value> {
         let (from, value) = self.settle(value)?;
         let (to, zero) = self.settle(zero)?;
-        require!(from.is_float() && to.is_integer(), Type, "cannot quantise {from} to {to}");
+        require!(can_quantize(from, to), Type, "cannot quantise {from} to {to}");
         let scale = self.typed(scale, from)?;
         self.combine(Func::Quantize, vec![value, scale, zero])
     }
@@ -113,7 +113,11 @@ impl Builder {
     pub fn dequantize(&mut self, value: Value, scale: Value, zero: Value) -> Result<Value> {
         let (from, value) = self.settle(value)?;
         let to = scale.dtype().unwrap_or(DType::F32);
-        require!(from.is_integer() && to.is_float(), Type, "cannot dequantise {from} to {to}");
+        require!(
+            from.is_integer() && to.is_float() && to.computes(),
+            Type,
+            "cannot dequantise {from} to {to}"
+        );
         let operands = vec![value, self.typed(scale, to)?, self.typed(zero, from)?];
         self.combine(Func::Dequantize, operands)
     }
@@ -176,6 +180,9 @@ impl Builder {
             types.push(dtype);
             exprs.push(expr);
         }
+        if matches!(func, Func::Compare(_) | Func::Select) {
+            has_arithmetic(types[1])?;
+        }
         let dtype = func.result(|index| types[index]);
         let literals = exprs.iter().map(|expr| match expr {
             Expr::Literal(_, bits) => Some(*bits),
@@ -219,7 +226,13 @@ impl Value {
     }
 }
 
+pub(super) fn has_arithmetic(dtype: DType) -> Result<()> {
+    require!(dtype.computes(), Type, "{dtype} has no arithmetic: convert it to a wider type first");
+    Ok(())
+}
+
 pub(super) fn accepts(func: Func, dtype: DType) -> Result<()> {
+    has_arithmetic(dtype)?;
     match func {
         Func::Unary(op) => require!(op.accepts(dtype), Type, "`{op}` does not take {dtype}"),
         Func::Binary(op) => require!(op.accepts(dtype), Type, "`{op}` does not take {dtype}"),

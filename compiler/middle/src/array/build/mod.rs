@@ -9,6 +9,7 @@
 
 mod arrange;
 mod attention;
+mod companions;
 mod finish;
 mod fold;
 mod graph;
@@ -137,7 +138,7 @@ impl Builder {
         for number in numbers {
             num::push(&mut data, scalar::literal(number, dtype)?, dtype);
         }
-        self.declare(name, dtype, shape, Role::Constant(Some(Bytes::from(data))))
+        self.declare(name, dtype, shape, Role::Constant(Some(num::packed(dtype, data).into())))
     }
 
     /// Does a value's work now, into a temporary called `name`, unless there is none to do.

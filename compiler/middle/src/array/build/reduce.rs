@@ -85,6 +85,7 @@ impl Builder {
         acc: Option<DType>,
     ) -> Result<(DType, Value)> {
         let (mut from, mut value) = self.settle(value)?;
+        super::map::has_arithmetic(from)?;
         let grows = matches!(op, ReduceOp::Sum | ReduceOp::Prod);
         if grows && from == DType::Bool {
             (from, value) = (DType::U8, self.cast(value, DType::U8)?);

@@ -4,6 +4,7 @@
 //! checked by eye.
 
 mod attention;
+mod factor;
 mod ops;
 mod pick;
 mod product;
@@ -14,7 +15,7 @@ use std::ops::Range;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
-use tensim_isa::{DType, Tensor, num};
+use tensim_isa::{BadIndex, DType, Tensor, num};
 
 use super::{Argument, Array, ArrayId, Item, Origin, Overlay, Program, Role, Statement, View};
 
@@ -35,6 +36,8 @@ pub enum InterpretError {
     Gather { origin: Origin, index: i64, len: u64 },
     #[error("`{}` scatters to index {index} of an axis of length {len}", origin.name)]
     Scatter { origin: Origin, index: i64, len: u64 },
+    #[error("in `{}`, {cause}", origin.name)]
+    Sparse { origin: Origin, cause: BadIndex },
 }
 
 /// Runs a [valid](super::verify) program, and returns its outputs and states by name. `inputs` may
@@ -193,19 +196,16 @@ impl State<'_> {
         if data.is_empty() {
             return vec![0; elements.len()];
         }
-        let size = dtype.bytes_for(1) as usize;
         for element in &mut elements {
-            let bits = num::bits_of(&data[*element as usize * size..][..size]);
-            *element = num::canonical(bits, dtype);
+            *element = num::canonical(num::element_at(data, *element, dtype), dtype);
         }
         elements
     }
 
     fn write_at(&mut self, array: ArrayId, positions: &[u64], elements: &[u64]) {
-        let size = self.program.arrays[array].dtype.bytes_for(1) as usize;
-        let data = self.allocated(array);
-        for (&position, bits) in positions.iter().zip(elements) {
-            data[position as usize * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        let (dtype, data) = (self.program.arrays[array].dtype, self.allocated(array));
+        for (&position, &bits) in positions.iter().zip(elements) {
+            num::set_element(data, position, dtype, bits);
         }
     }
 }

@@ -35,12 +35,13 @@ impl Func {
 impl State<'_> {
     pub(super) fn statement(&mut self, statement: &Statement) -> Result<(), InterpretError> {
         let Statement { dst, op, origin } = statement;
+        let misplaced = |cause| InterpretError::Sparse { origin: origin.clone(), cause };
         let elements = match op {
             Op::Map(expr) => self.map(expr, dst.elements() as usize),
             Op::Reduce { op, src, init } => self.reduce(*op, dst, src, init),
-            Op::Matmul(product) => self.matmul(dst, product),
+            Op::Matmul(product) => self.matmul(dst, product).map_err(misplaced)?,
             Op::Conv { product, window, groups, fill } => {
-                self.conv(dst, product, window, *groups as usize, *fill)
+                self.conv(dst, product, window, *groups as usize, *fill).map_err(misplaced)?
             }
             Op::Pool { op, src, window, fill } => self.pool(*op, dst, src, window, *fill),
             Op::Scan { op, src, axis } => self.scan(*op, dst, src, *axis),

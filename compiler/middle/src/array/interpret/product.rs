@@ -1,22 +1,25 @@
 //! Matrix products and convolutions, as one loop nest in which k ascends for every result.
 
 use tensim_isa::num::{self, Dot};
-use tensim_isa::{DType, Window};
+use tensim_isa::{BadIndex, DType, Window};
 
 use super::State;
+use super::factor::Numbers;
 use super::ops::{plane, under_tap};
 use crate::array::{Product, View};
 
 impl State<'_> {
-    pub(super) fn matmul(&self, dst: &View, product: &Product) -> Vec<u64> {
-        let Product { a, b, init, .. } = product;
-        let (mut sums, left, right) = (self.start(dst, init, 0), self.read(a), self.read(b));
-        let n = dst.shape[dst.shape.len() - 1] as usize;
-        let factors = left.chunks(plane(a)).zip(right.chunks(plane(b)));
+    pub(super) fn matmul(&self, dst: &View, product: &Product) -> Result<Vec<u64>, BadIndex> {
+        let (Product { a, init, .. }, last) = (product, dst.shape.len() - 1);
+        let (k, n) = (a.shape[last], dst.shape[last] as usize);
+        let (left, right) =
+            (self.numbers(product, 0, last, k)?, self.numbers(product, 1, last - 1, k)?);
+        let (mut sums, multiply) = (self.start(dst, init, 0), multiplier(&right));
+        let factors = left.bits.chunks(plane(a)).zip(right.bits.chunks(k as usize * n));
         for (sums, (a, b)) in sums.chunks_mut(plane(dst)).zip(factors) {
             multiply(self.dot(dst, product), sums, a, b, n);
         }
-        sums
+        Ok(sums)
     }
 
     /// Each group of each image is its filters times a matrix with a row for each channel and tap.
@@ -27,11 +30,16 @@ impl State<'_> {
         window: &Window,
         groups: usize,
         fill: u64,
-    ) -> Vec<u64> {
+    ) -> Result<Vec<u64>, BadIndex> {
         let Product { a: x, b: w, init, .. } = product;
-        let (mut sums, images, weights) = (self.start(dst, init, 0), self.read(x), self.read(w));
-        let dot = Dot { a: self.dtype(w), b: self.dtype(x), ..self.dot(dst, product) };
-        let inputs = images.chunks(w.shape[1] as usize * plane(x));
+        let (channels, depth) = (x.shape[1], x.shape[1] / groups as u64);
+        let (images, weights) =
+            (self.numbers(product, 0, 1, channels)?, self.numbers(product, 1, 1, depth)?);
+        let (mut sums, multiply, weights) =
+            (self.start(dst, init, 0), multiplier(&weights), weights.bits);
+        let dot = self.dot(dst, product);
+        let dot = Dot { a: dot.b, b: dot.a, ..dot };
+        let inputs = images.bits.chunks(depth as usize * plane(x));
         let filters = weights.chunks(weights.len() / groups).cycle();
         let outputs = sums.chunks_mut(w.shape[0] as usize / groups * plane(dst));
         for (sums, (channels, filters)) in outputs.zip(inputs.zip(filters)) {
@@ -43,12 +51,25 @@ impl State<'_> {
             }
             multiply(dot, sums, filters, &patches, plane(dst));
         }
-        sums
+        Ok(sums)
     }
 
-    fn dot(&self, dst: &View, Product { a, b, fused, .. }: &Product) -> Dot {
-        Dot { a: self.dtype(a), b: self.dtype(b), acc: self.dtype(dst), fused: *fused }
+    fn dot(&self, dst: &View, product: &Product) -> Dot {
+        let [a, b] = product.values(&self.program.arrays);
+        Dot { a, b, acc: self.dtype(dst), fused: product.fused }
     }
+}
+
+fn multiplier(right: &Numbers) -> fn(Dot, &mut [u64], &[u64], &[u64], usize) {
+    if right.has_gaps { multiply_present } else { multiply }
+}
+
+/// As [`multiply`], without the terms that are absent.
+fn multiply_present(dot: Dot, sums: &mut [u64], a: &[u64], b: &[u64], n: usize) {
+    let step = |sum, a, b| {
+        if [a, b].into_iter().any(Numbers::is_absent) { sum } else { dot.step(sum, a, b) }
+    };
+    nest(sums, dot.acc, [(a, dot.a), (b, dot.b)], n, |bits, _| bits, step, |sum| sum);
 }
 
 /// Adds `a` times `b` to `sums`, which like `b` has `n` columns. The usual accumulators run on the

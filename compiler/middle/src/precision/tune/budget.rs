@@ -5,14 +5,16 @@ use tensim_diag::Diagnostic;
 use tensim_isa::Machine;
 
 use super::error::{has_scale, worst};
-use super::model::{Group, groups};
+use super::model::{Group, groups, promising};
 use super::path::Path;
 use super::{
     Baseline, Bench, BudgetReport, Candidate, HeatMap, Measured, ProductPrecision, Sample, live,
 };
 use crate::array::Program;
 use crate::precision::site::Site;
-use crate::precision::{Choice, Peaks, Plan, Precision, Tensors, apply, overflowing_constants};
+use crate::precision::{
+    Choice, Formats, Peaks, Plan, Precision, Tensors, apply, overflowing_constants,
+};
 
 /// The share of the budget that the tuning inputs may use. The rest is for other inputs.
 const MARGIN: f64 = 0.8;
@@ -60,8 +62,8 @@ pub fn within_budget<B: Bench>(
     let mut search = Search { program, plain, bench, source, tuning: vec![], trials: vec![] };
     search.tuning = search.references((0..tuning_samples).map(Sample::Tuning))?;
     search.attempt(Plan::default())?;
-    search.try_uniform()?;
     let groups = search.groups(machine)?;
+    search.try_uniform(&groups)?;
     let panels = [None, Some(machine.matrix.cols as usize)];
     let paths = panels.map(|panel| Path::new(&groups, panel));
     let fitted = if groups.len() > 1 { FITTED } else { 1.0 };
@@ -150,16 +152,18 @@ impl<B: Bench> Search<'_, B> {
     /// A plan that gives all its products one precision is that uniform plan.
     fn plainest(&self, plan: Plan) -> Plan {
         let Some(first) = plan.products.values().next() else { return plan };
-        let is_uniform = plan.products.values().all(|it| *it == Choice::from(first.precision));
-        if is_uniform { Plan { precision: first.precision, ..Plan::default() } } else { plan }
+        let is_uniform = plan.products.values().all(|it| *it == Choice::from(first.formats()));
+        if is_uniform { Plan::uniform(first.formats()) } else { plan }
     }
 
-    fn try_uniform(&mut self) -> Result<(), B::Error> {
-        for &precision in Precision::ALL {
-            let effects = Site::all(self.plain).map(|site| site.effective(Some(precision)));
-            let effects: Result<Vec<_>, _> = effects.collect();
-            if effects.is_ok_and(|effects| effects.iter().any(Option::is_some)) {
-                self.attempt(Plan::uniform(precision))?;
+    /// Every precision, and those mixes with narrow or sparse weights that no other promises to beat.
+    fn try_uniform(&mut self, groups: &[Group]) -> Result<(), B::Error> {
+        let precisions = Precision::ALL.map(Formats::from);
+        for formats in precisions.into_iter().chain(promising(groups)) {
+            let effects: Result<Vec<_>, _> =
+                Site::all(self.plain).map(|site| site.effective(formats)).collect();
+            if effects.is_ok_and(|effects| effects.iter().any(|it| !it.is_empty())) {
+                self.attempt(Plan::uniform(formats))?;
             }
         }
         Ok(())
@@ -173,9 +177,10 @@ impl<B: Bench> Search<'_, B> {
         let mut groups = groups(self.plain, &peaks, &outputs, machine, self.bench.arguments());
         drop(outputs);
         for group in &mut groups {
-            let Some((precision, loss)) = group.telling() else { continue };
-            let products = [(group.array.clone(), Some(precision).into())].into();
-            let (alone, _) = self.judge(&Plan { precision: None, products }, &self.tuning[..1])?;
+            let Some((formats, loss)) = group.telling() else { continue };
+            let products = [(group.array.clone(), formats.into())].into();
+            let (alone, _) =
+                self.judge(&Plan { products, ..Plan::default() }, &self.tuning[..1])?;
             // A group that seems not to matter keeps its ways in order, for inputs where it does.
             let error = alone.error.clamp(f64::EPSILON, HUGE_ERROR);
             group.gain = error * error / loss;
@@ -216,11 +221,11 @@ impl<B: Bench> Search<'_, B> {
 impl Trial {
     fn beside(&self, chosen: &Self) -> Candidate {
         let name = match self.plan.products.is_empty() {
-            true => self.plan.precision.map_or("source", Precision::name),
-            false => "mixed",
+            true => self.plan.formats.to_string(),
+            false => "mixed".into(),
         };
         let Self { cycles, error, .. } = *self;
-        Candidate { name: name.to_owned(), cycles, error, chosen: self.plan == chosen.plan }
+        Candidate { name, cycles, error, chosen: self.plan == chosen.plan }
     }
 }
 
@@ -235,7 +240,7 @@ fn shuffled(plan: &Plan, groups: &[Group]) -> Option<Plan> {
         }
         return Some(random);
     }
-    let mut dealt: Vec<_> = groups.iter().map(|group| plan.precision_of(&group.array)).collect();
+    let mut dealt: Vec<_> = groups.iter().map(|group| plan.formats_of(&group.array)).collect();
     if dealt.iter().all(|&precision| precision == dealt[0]) {
         return None;
     }
@@ -251,11 +256,14 @@ fn shuffled(plan: &Plan, groups: &[Group]) -> Option<Plan> {
 }
 
 fn describe(group: &Group, plan: &Plan) -> ProductPrecision {
-    let listed = plan.products.get(&group.array);
+    let (listed, Formats { precision, weights, sparsity }) =
+        (plan.products.get(&group.array), plan.formats_of(&group.array));
     ProductPrecision {
         array: group.array.clone(),
         layer: group.layer.clone(),
-        precision: plan.precision_of(&group.array),
+        precision,
+        weights,
+        sparsity,
         promote_to: listed.and_then(|choice| choice.promote_to),
         promoted_columns: listed.map_or(0, |choice| choice.columns.len() as u64),
     }

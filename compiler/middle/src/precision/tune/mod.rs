@@ -3,7 +3,9 @@
 //! Whatever is chosen on some inputs is judged on others, and beside a random choice of its size.
 
 mod budget;
+mod cycles;
 mod error;
+mod loss;
 mod model;
 mod path;
 mod points;

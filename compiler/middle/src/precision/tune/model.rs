@@ -1,23 +1,29 @@
 //! Rough errors and costs of each way to compute a product. They only put candidates in order:
 //! whatever is reported or chosen has been run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tensim_isa::cost::peak_macs;
-use tensim_isa::num::{Format, to_f64};
-use tensim_isa::{Machine, Tensor, Unit};
+use rustc_hash::FxHashSet;
 
+use tensim_isa::machine::Patterns;
+use tensim_isa::num::Format;
+use tensim_isa::{Machine, Sparsity, Tensor};
+
+use super::cycles::Work;
+use super::loss::Sample;
+use crate::array::Program;
 use crate::array::block::blocks;
-use crate::array::{Program, Role, View};
-use crate::precision::overflow::{Peak, overflow};
+use crate::precision::formats::is_weights;
+use crate::precision::overflow::{Peak, overflows};
 use crate::precision::probe::values;
 use crate::precision::site::Site;
-use crate::precision::{Choice, Peaks, Precision, Tensors};
+use crate::precision::{Choice, Formats, Peaks, Precision, Tensors};
 
-/// About how many elements of an operand show what rounding it loses.
-const SAMPLED: usize = 4096;
 /// A loss well above the noise of the sums, and small enough to reach the outputs linearly.
 const TELLING_LOSS: f64 = 1e-5;
+/// By how much a slower mix must lower the squared error to be tried for all products.
+const WORTH_A_RUN: f64 = 1.5;
+
 /// How often merging promoted columns moves a product's result to or from DRAM.
 const MERGE_PASSES: f64 = 2.0;
 
@@ -37,7 +43,7 @@ pub struct Group {
 
 #[derive(Clone, Copy)]
 struct Level {
-    precision: Option<Precision>,
+    formats: Formats,
     /// The squared relative error of the products themselves.
     loss: f64,
     cycles: f64,
@@ -46,7 +52,7 @@ struct Level {
 /// A way to compute a group.
 #[derive(Clone, Copy)]
 pub struct Way {
-    precision: Option<Precision>,
+    formats: Formats,
     promote_to: Option<Precision>,
     /// How many of the leading columns are promoted.
     promoted: usize,
@@ -71,8 +77,13 @@ pub fn groups(
     let mut groups = BTreeMap::<_, Group>::new();
     for ((site, peaks), loops) in peaks.read(outputs).zip(loops) {
         let trips: f64 = loops.iter().map(|enclosing| enclosing.trips as f64).product();
-        let macs = site.macs(loops, program, arguments);
-        let work = Work { program, site, machine, macs, per_byte: trips / bandwidth };
+        let work = Work {
+            site,
+            machine,
+            macs: site.macs(loops, arguments),
+            trips,
+            per_byte: trips / bandwidth,
+        };
         let group = Group::of(&work, peaks);
         let entry = groups.entry(site.statement.dst.array);
         entry.and_modify(|all| all.absorb(&group)).or_insert(group);
@@ -80,31 +91,42 @@ pub fn groups(
     groups.into_values().collect()
 }
 
-/// One product, over all the times that it runs.
-struct Work<'a> {
-    program: &'a Program,
-    site: Site<'a>,
-    machine: &'a Machine,
-    macs: f64,
-    /// The cycles to move a byte each time.
-    per_byte: f64,
+/// Every mix of formats. Pruning saves bytes on any machine, so 2:4 is always among them.
+fn all_formats(machine: &Machine) -> Vec<Formats> {
+    let precisions = || [None].into_iter().chain(Precision::ALL.map(Some));
+    let own = machine
+        .matrix
+        .sparsity
+        .iter()
+        .filter_map(|it| if let Patterns::One(it) = it { Some(*it) } else { None });
+    let patterns: BTreeSet<_> = own.chain([Sparsity::DEFAULT]).map(Some).chain([None]).collect();
+    let mut all = vec![];
+    for (sparsity, weights) in
+        patterns.into_iter().flat_map(|it| precisions().map(move |weights| (it, weights)))
+    {
+        all.extend(precisions().map(|precision| Formats { precision, weights, sparsity }));
+    }
+    all
 }
 
-impl Work<'_> {
-    fn cycles(&self, precision: Option<Precision>) -> f64 {
-        let Site { product, operands, .. } = self.site;
-        let (dtype, terms) = precision.map_or((operands, 1), |it| (it.dtype(), it.terms() as u64));
-        let products = 1 + precision.map_or(0, |it| it.refinements().count());
-        let [matrix, vector] =
-            [Unit::Matrix, Unit::Vector].map(|it| peak_macs(self.machine, it, dtype));
-        let bytes = |view: &View| {
-            let is_constant = matches!(self.program.arrays[view.array].role, Role::Constant(_));
-            let size = if is_constant { dtype.bytes_for(terms) } else { operands.bytes_for(1) };
-            view.distinct_elements() as f64 * size as f64
-        };
-        let moving = (bytes(&product.a) + bytes(&product.b)) * self.per_byte;
-        self.macs * products as f64 / matrix.max(vector) + moving
-    }
+/// The mixes that would be on the front of cycles and error if every group took the same one.
+pub fn promising(groups: &[Group]) -> Vec<Formats> {
+    let total = |formats: Formats| {
+        let each = groups.iter().map(|group| {
+            let level = |formats| group.levels.iter().find(|level| level.formats == formats);
+            let level =
+                level(formats).or(level(formats.precision.into())).unwrap_or(&group.levels[0]);
+            (level.cycles, group.gain * level.loss)
+        });
+        each.fold((0.0, 0.0), |sums, each| (sums.0 + each.0, sums.1 + each.1))
+    };
+    let all: FxHashSet<_> =
+        groups.iter().flat_map(|group| &group.levels).map(|level| level.formats).collect();
+    let mut all: Vec<(_, (f64, f64))> =
+        all.into_iter().map(|formats| (formats, total(formats))).collect();
+    all.sort_by(|a, b| a.1.0.total_cmp(&b.1.0).then(a.1.1.total_cmp(&b.1.1)).then(a.0.cmp(&b.0)));
+    all.dedup_by(|slower, kept| slower.1.1 * WORTH_A_RUN >= kept.1.1);
+    all.into_iter().map(|(formats, _)| formats).collect()
 }
 
 impl Group {
@@ -113,21 +135,40 @@ impl Group {
         let sums = site.array.dtype;
         // Other operands round the sums differently too.
         let noise = Format::of(sums).map_or(0.0, |it| (1u64 << it.fraction_bits) as f64).powi(-2);
-        let (largest, samples) = (peaks.map(Peak::of), peaks.map(sample));
-        let usable = Precision::ALL.iter().copied().filter(|&precision| {
-            matches!(site.effective(Some(precision)), Ok(Some(_)))
-                && overflow(site, largest, precision).is_none()
+        let (largest, op) = (peaks.map(Peak::of), &site.statement.op);
+        let samples = [0, 1].map(|factor| Sample::new(peaks[factor], op.summed_axes()[factor]));
+        let weights = (0..2).rfind(|&factor| is_weights(op, factor, &site.program.arrays));
+        let mut losses = BTreeMap::new();
+        let usable = all_formats(work.machine).into_iter().filter(|&formats| {
+            site.effective(formats).is_ok_and(|it| it == formats)
+                && !overflows(site, largest, formats)
         });
-        let lowered = usable.map(|precision| {
-            let loss = noise + samples.iter().map(|it| loss(it, site, precision)).sum::<f64>();
-            Level { precision: Some(precision), loss, cycles: work.cycles(Some(precision)) }
+        let levels = usable.map(|formats| {
+            let rounding = [0, 1].map(|factor| {
+                let precision = site.precision_of(factor, formats)?;
+                Some(
+                    *losses
+                        .entry((factor, precision))
+                        .or_insert_with(|| samples[factor].rounding(precision)),
+                )
+            });
+            let pruning = formats
+                .sparsity
+                .zip(weights)
+                .map(|(pattern, factor)| samples[factor].pruning(pattern));
+            let loss =
+                rounding.into_iter().chain([pruning]).flatten().fold(noise, |sum, loss| sum + loss);
+            Level {
+                formats,
+                loss: if formats.is_empty() { 0.0 } else { loss },
+                cycles: work.cycles(formats),
+            }
         });
-        let own = Level { precision: None, loss: 0.0, cycles: work.cycles(None) };
         let result_bytes = sums.bytes_for(site.statement.dst.elements()) as f64;
         Self {
             array: site.array.name.clone(),
             layer: site.statement.origin.name.to_string(),
-            levels: [own].into_iter().chain(lowered).collect(),
+            levels: levels.collect(),
             columns: columns(site, peaks[1]),
             merge_cycles: MERGE_PASSES * result_bytes * per_byte,
             gain: 1.0,
@@ -137,7 +178,7 @@ impl Group {
     fn absorb(&mut self, other: &Self) {
         self.columns.clear();
         self.levels.retain_mut(|level| {
-            let same = other.levels.iter().find(|it| it.precision == level.precision);
+            let same = other.levels.iter().find(|it| it.formats == level.formats);
             same.inspect(|it| {
                 (level.loss, level.cycles) = (level.loss + it.loss, level.cycles + it.cycles)
             })
@@ -145,35 +186,40 @@ impl Group {
         });
     }
 
-    pub fn takes(&self, precision: Option<Precision>) -> bool {
-        self.levels.iter().any(|level| level.precision == precision)
+    pub fn takes(&self, formats: Formats) -> bool {
+        self.levels.iter().any(|level| level.formats == formats)
     }
 
-    /// The precision with which to measure the gain, and its loss.
-    pub fn telling(&self) -> Option<(Precision, f64)> {
+    /// The formats with which to measure the gain, and their loss.
+    pub fn telling(&self) -> Option<(Formats, f64)> {
         let distance = |loss: f64| (loss / TELLING_LOSS).max(TELLING_LOSS / loss);
-        let lowered = self.levels.iter().filter_map(|it| Some((it.precision?, it.loss)));
+        let lowered = self.levels[1..].iter().map(|it| (it.formats, it.loss));
         lowered.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1)))
     }
 
     /// Every precision; and with a `panel` width, each also with some panels in each better one.
     pub fn ways(&self, panel: Option<usize>) -> Vec<Way> {
         let mut ways = vec![];
-        for low in &self.levels {
-            let (precision, cycles, squared_error) =
-                (low.precision, low.cycles, self.gain * low.loss);
-            ways.push(Way { precision, promote_to: None, promoted: 0, cycles, squared_error });
+        let is_beaten = |level: &&Level| {
+            self.levels.iter().any(|it| it.cycles < level.cycles && it.loss < level.loss)
+        };
+        let levels: Vec<_> = self.levels.iter().filter(|level| !is_beaten(level)).collect();
+        // A panel has a precision, and nothing more.
+        let highs = || self.levels.iter().filter(|it| it.formats == it.formats.precision.into());
+        for low in levels {
+            let (formats, cycles, squared_error) = (low.formats, low.cycles, self.gain * low.loss);
+            ways.push(Way { formats, promote_to: None, promoted: 0, cycles, squared_error });
             let wider =
                 |&count: &usize| Some(count + (count / 4).next_multiple_of(panel?).max(panel?));
             let counts = std::iter::successors(panel, wider);
             for promoted in counts.take_while(|&count| count < self.columns.len()) {
                 let share = promoted as f64 / self.columns.len() as f64;
                 let left: f64 = self.columns[promoted..].iter().map(|column| column.1).sum();
-                for high in self.levels.iter().filter(|high| high.loss < low.loss) {
+                for high in highs().filter(|high| high.loss < low.loss) {
                     let cycles = cycles + share * high.cycles + self.merge_cycles;
                     let squared_error = self.gain * (left * low.loss + (1.0 - left) * high.loss);
-                    let promote_to = high.precision;
-                    ways.push(Way { precision, promote_to, promoted, cycles, squared_error });
+                    let promote_to = high.formats.precision;
+                    ways.push(Way { formats, promote_to, promoted, cycles, squared_error });
                 }
             }
         }
@@ -183,35 +229,16 @@ impl Group {
     pub fn choice(&self, way: &Way) -> Choice {
         let mut columns: Vec<_> = self.columns[..way.promoted].iter().map(|it| it.0).collect();
         columns.sort_unstable();
-        Choice { promote_to: way.promote_to, columns, ..way.precision.into() }
+        Choice { promote_to: way.promote_to, columns, ..way.formats.into() }
     }
-}
-
-/// The bits of some finite elements. An odd step does not keep to a few columns.
-fn sample(peaks: &Tensor) -> Vec<u64> {
-    let elements = peaks.bits().step_by((peaks.bits().len() / SAMPLED) | 1);
-    elements.filter(|&bits| to_f64(bits, peaks.dtype()).is_finite()).collect()
-}
-
-/// The squared relative error of these elements in `precision`.
-fn loss(elements: &[u64], site: Site, precision: Precision) -> f64 {
-    let (mut lost, mut all) = (0.0, f64::MIN_POSITIVE);
-    for &bits in elements {
-        let value = to_f64(bits, site.operands);
-        let (mut rest, mut weight) = (value, 1.0);
-        for term in precision.split(bits, site.operands) {
-            rest -= weight * to_f64(term, precision.dtype());
-            weight /= precision.scale().unwrap_or(1.0);
-        }
-        (lost, all) = (lost + rest * rest, all + value * value);
-    }
-    lost / all
 }
 
 /// Rounding is relative, so a column's squared error grows with the squares of its weights.
 fn columns(site: Site, weights: &Tensor) -> Vec<(u64, f64)> {
     // With promoted columns, an attention would lose its kernel.
-    let is_plain = site.product.macs.is_none() && !site.statement.has_lengths();
+    let is_plain = site.product.macs.is_none()
+        && site.product.companions.is_empty()
+        && !site.statement.has_lengths();
     let Some(axes) = site.column_axes().filter(|_| is_plain) else { return vec![] };
     let count = weights.shape()[axes.weights];
     let inner: u64 = weights.shape()[axes.weights + 1..].iter().product();

@@ -34,7 +34,7 @@ impl<'a> Path<'a> {
         let ways = self.fronts.iter().zip(reached);
         let choices =
             ways.map(|((group, front), at)| (group.array.clone(), group.choice(&front[at])));
-        Plan { precision: None, products: choices.collect() }
+        Plan { products: choices.collect(), ..Plan::default() }
     }
 }
 

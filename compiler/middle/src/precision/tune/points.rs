@@ -10,7 +10,7 @@ use crate::array::Program;
 use crate::array::block::blocks;
 use crate::precision::probe::Results;
 use crate::precision::site::Site;
-use crate::precision::{Choice, Plan, Precision, apply};
+use crate::precision::{Choice, Formats, Plan, Precision, apply};
 
 /// The most trials on held-out inputs.
 const HELD_OUT_TRIALS: u32 = 10;
@@ -48,8 +48,9 @@ pub fn by_points<B: Bench>(
     let [_, program] = &live(program, bench)?;
     let results = Results::of(program);
     let mut watched = watch(&results, thresholds.precision).map_err(|why| bench.error(why))?;
-    let basic = watched.iter().map(|it| (it.site.array.name.clone(), Some(it.precision).into()));
-    let basic = Plan { precision: None, products: basic.collect() };
+    let basic =
+        watched.iter().map(|it| (it.site.array.name.clone(), Formats::from(it.precision).into()));
+    let basic = Plan { formats: Formats::default(), products: basic.collect() };
     let mixed = apply(&results.program, &basic).map_err(|why| bench.error(why))?;
     let (exact, mixed) = (bench.build(&results.program)?, bench.build(&mixed)?);
 
@@ -64,7 +65,7 @@ pub fn by_points<B: Bench>(
     }
 
     let choice = |it: &Watched| (it.site.array.name.clone(), it.choice(thresholds.record));
-    let plan = Plan { precision: None, products: watched.iter().map(choice).collect() };
+    let plan = Plan { formats: Formats::default(), products: watched.iter().map(choice).collect() };
     let products =
         watched.iter().map(|it| it.report(program, bench.arguments(), thresholds, held_out_trials));
     let Thresholds { trials, error: error_threshold, record: record_threshold, .. } = thresholds;
@@ -81,7 +82,9 @@ fn watch<'a>(
     let mut watched = vec![];
     for (site, copy) in &results.arrays {
         let usual = if site.operands == DType::F64 { Precision::F32 } else { Precision::F16 };
-        let Some(precision) = site.effective(asked.or(Some(usual)))? else { continue };
+        let Some(precision) = site.effective(asked.or(Some(usual)).into())?.precision else {
+            continue;
+        };
         let elements = site.array.shape.iter().product::<u64>();
         if elements > MAX_ELEMENTS {
             return Err(site.error("has more than 2^28 elements to keep a record of"));
@@ -111,7 +114,7 @@ impl Watched<'_> {
         let [_, columns] = self.site.grid();
         let points = (0..).zip(&self.record).filter(|(_, record)| **record > threshold);
         let points = points.map(|(index, _)| [index / columns, index % columns]).collect();
-        Choice { points, ..Some(self.precision).into() }
+        Choice { points, precision: Some(self.precision), ..Choice::default() }
     }
 
     fn report(
@@ -132,7 +135,7 @@ impl Watched<'_> {
         for block in blocks(&program.body) {
             let own = block.statements.iter().filter(|it| it.dst.array == statement.dst.array);
             let own = own.filter_map(|it| Site::of(program, it));
-            macs += own.map(|it| it.macs(&block.loops, program, arguments)).sum::<f64>();
+            macs += own.map(|it| it.macs(&block.loops, arguments)).sum::<f64>();
         }
         let (elements, trials) = (self.record.len() as u64, f64::from(held_out));
         let basic_error = (self.errors[0] + self.errors[1]) / (trials * macs);

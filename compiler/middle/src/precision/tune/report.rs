@@ -1,6 +1,7 @@
 //! What the tuner found. The field names are JSON keys, and an error that is not finite is `null`.
 
 use serde::Serialize;
+use tensim_isa::Sparsity;
 
 use crate::precision::Precision;
 
@@ -28,7 +29,7 @@ pub struct BudgetReport {
 /// A plan that was run on the tuning inputs.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Candidate {
-    /// A precision, `source` or `mixed`.
+    /// `source`, `mixed`, or the formats, as in `f16` and `f16, i4 weights, 2:4`.
     pub name: String,
     pub cycles: u64,
     pub error: f64,
@@ -48,6 +49,8 @@ pub struct ProductPrecision {
     pub array: String,
     pub layer: String,
     pub precision: Option<Precision>,
+    pub weights: Option<Precision>,
+    pub sparsity: Option<Sparsity>,
     pub promote_to: Option<Precision>,
     pub promoted_columns: u64,
 }

@@ -1,7 +1,7 @@
 //! What each tensor must be, whatever uses it.
 
 use tensim_diag::Diagnostic;
-use tensim_isa::row_major;
+use tensim_isa::{Descriptor, row_major};
 
 use super::Checked;
 use crate::tensor::query::error_at;
@@ -48,8 +48,13 @@ fn problem(program: &Program, id: TensorId) -> Option<String> {
         }
         Storage::View { offset, .. } => {
             let (root, start) = program.root(id);
-            let (root, span) = (&program.tensors[root], layout.span());
-            let reach = |end: u64| i128::from(end) - i128::from(layout.address) + i128::from(start);
+            if start % i64::from(tensor.dtype.bits().min(8)) != 0 {
+                return Some(format!("starts at bit {start}, where no {} does", tensor.dtype));
+            }
+            let span = Descriptor { bit: (start & 7) as u8, ..layout.clone() }.span();
+            let root = &program.tensors[root];
+            let reach =
+                |end: u64| i128::from(end) - i128::from(layout.address) + i128::from(start >> 3);
             let (from, to, size) = (reach(span.start), reach(span.end), root.bytes());
             return (from < 0 || to > size.into() || offset.unsigned_abs() >= 1 << 59)
                 .then(|| format!("spans bytes {from}..{to} of `{}`, which has {size}", root.name));
@@ -71,6 +76,8 @@ pub(super) fn can_bind(program: &Program, reference: TensorId, tile: &Tile) -> C
     let (name, strides) = (&own.name, program.strides(tile));
     Err(if !program.is_reference(reference) {
         format!("`{name}` is not a reference: only those that `ref` declares can be bound")
+    } else if own.dtype.is_packed() {
+        format!("`{name}` cannot stand for {}: a reference holds the address of a byte", own.dtype)
     } else if target.dtype != program.tensors[program.root(tile.tensor).0].dtype {
         // Alias analysis trusts a reference's type.
         format!("`{name}` cannot stand for `{}`, which views another type", target.name)

@@ -44,7 +44,8 @@ fn descriptor(
     let len = |len: i64| u64::try_from(len).or(Err(format!("a tile of `{name}` has length {len}")));
     let shape = tile.dims.iter().map(|dim| len(value(&dim.len))).collect::<Result<_, _>>()?;
     let (address, strides) = (tensor.layout().address, program.strides(tile));
-    let mut descriptor = Descriptor { memory, address, dtype: tensor.dtype, shape, strides };
+    let mut descriptor =
+        Descriptor { memory, address, bit: 0, dtype: tensor.dtype, shape, strides };
     if !descriptor.is_addressable() {
         return Err(format!("a tile of `{name}` reaches too far"));
     }

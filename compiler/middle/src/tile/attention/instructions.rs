@@ -25,8 +25,10 @@ impl Kernel<'_> {
             tiles = tiles.map(transposed);
         }
         let vector = mapping == Mapping::Vector;
-        let gemm = Instr::Gemm { vector, acc, unfused: false, dst: DST, a: FIRST, b: SECOND };
-        self.op(gemm, &tiles.each_ref())
+        self.op(
+            crate::tile::graph::gemm(vector, acc, false, &Default::default()),
+            &tiles.each_ref(),
+        )
     }
 
     /// A load, a store, a move or a conversion.

@@ -126,7 +126,10 @@ fn trace<'a>(
             let shape = &program.arrays[read.view.array].shape;
             let from = supplier(&statements[..index], read.view, shape);
             match from.filter(|_| position > 0 || statement.op.table().is_none()) {
-                Some((from, _)) if position == 0 && statement.op.window().is_some_and(has_gaps) => {
+                Some((from, _))
+                    if is_image(&statement.op, position)
+                        && statement.op.window().is_some_and(has_gaps) =>
+                {
                     return Err(Obstacle::PartlyRead(statements[from].dst.array));
                 }
                 // How much of the result it takes depends on the run, but all must be computed.
@@ -158,6 +161,12 @@ fn trace<'a>(
 fn is_shortened(read: &View, at: &Projection, result: &View) -> bool {
     let is_fixed = |dim| result.lengths.of(dim).is_none();
     read.lengths.iter().any(|(dim, _)| at.along[dim].is_some_and(is_fixed))
+}
+
+/// Whether the read at this position of a window's operation is its input, or goes with that.
+fn is_image(op: &Op, position: usize) -> bool {
+    let companion = || op.product()?.companions.iter().nth(position.checked_sub(2)?);
+    position == 0 || companion().is_some_and(|(it, _)| it.factor() == 0)
 }
 
 fn has_gaps(window: &Window) -> bool {
@@ -207,6 +216,7 @@ impl Builder<'_> {
         let product = |product: &array::Product| Product {
             fused: product.fused,
             as_written: product.as_written,
+            companions: product.companions.map(|_| ()),
             mapping: Mapping::Vector,
         };
         let (op, operands) = match &statement.op {
@@ -221,9 +231,9 @@ impl Builder<'_> {
                 };
             }
             Op::Reduce { op, src, .. } => (Operator::Reduce(*op), vec![src]),
-            Op::Matmul(of) => (Operator::Matmul(product(of)), vec![&of.a, &of.b]),
+            Op::Matmul(of) => (Operator::Matmul(product(of)), factors(of)),
             &Op::Conv { product: ref of, window, groups, fill } => {
-                (Operator::Conv { product: product(of), window, groups, fill }, vec![&of.a, &of.b])
+                (Operator::Conv { product: product(of), window, groups, fill }, factors(of))
             }
             &Op::Pool { op, ref src, window, fill } => {
                 (Operator::Pool { op, window, fill }, vec![src])
@@ -329,6 +339,11 @@ impl Builder<'_> {
             direct: resident && self.statements.iter().all(|s| s.dst.array != view.array),
         }
     }
+}
+
+/// With their companions.
+fn factors(product: &array::Product) -> Vec<&View> {
+    [&product.a, &product.b].into_iter().chain(&*product.companions).collect()
 }
 
 /// The lengths that a run sets, among the dimensions that a statement sums over.

@@ -2,8 +2,10 @@
 //!
 //! This is the `pad` pass: with it, a product may be padded, transposed or folded to suit the
 //! matrix unit. Without it, one that the unit cannot take as it stands runs on the vector unit.
+//! Either way, factors of types that the unit lacks are [widened](super::widen).
 
-use tensim_isa::machine::{ConvMapping, Matrix};
+use tensim_isa::Companions;
+use tensim_isa::machine::{ConvMapping, FactorTypes, Feed, Matrix, Multiples};
 use tensim_isa::op::GemmShape;
 
 use super::{Graph, Layout, Node, Operator, Use};
@@ -51,31 +53,41 @@ impl Mapping {
 
 /// The mappings that a product's node may take, the plainest first.
 pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<Mapping> {
-    let [a, b] = [0, 1].map(|index| node.operand(index));
-    if !matrix.takes(graph.nodes[a.node].dtype) || !matrix.takes(graph.nodes[b.node].dtype) {
-        return vec![Mapping::Vector];
-    }
-    let k = node.reduction().iter().map(|dim| dim.1).product();
-    let (shape, other, paddable) = match (&node.op, &node.shape[..]) {
-        (&Operator::Conv { window, groups, fill, .. }, &[images, filters, rows, columns]) => {
-            let shape = GemmShape { batch: 1, m: images * rows * columns, n: filters / groups, k };
+    let Some(feeds) = feeds(graph, node, matrix) else { return vec![Mapping::Vector] };
+    let (shape, product) = (gemm_shape(node), node.product().expect("it is a product"));
+    let is_bare = product.companions.is_empty();
+    // What the instruction takes beside its factors is never padded along n or k.
+    let has_companions = product.companions.sparse.is_some() || feeds.iter().any(|it| it.is_scaled);
+    let (other, paddable) = match node.op {
+        Operator::Conv { window, groups, fill, .. } => {
             let underfills = matrix.conv == ConvMapping::PerTap || !matrix.shapes.is_empty();
-            let foldable = groups == 1 && window.size != [1, 1] && flat_weights(graph, b).is_some();
+            let is_plain = is_bare && graph.nodes[node.operand(0).node].dtype.computes();
+            let foldable = is_plain
+                && groups == 1
+                && window.size != [1, 1]
+                && flat_weights(graph, node.operand(1)).is_some();
             // Added channels meet the window's own padding, and must still give -0.
             let paddable = groups == 1 && (fill == 0 || !node.dtype.is_float());
-            (shape, (underfills && foldable).then_some(Form::Folded), paddable)
+            ((underfills && foldable).then_some(Form::Folded), paddable)
         }
-        (_, &[.., m, n]) => (GemmShape { batch: 1, m, n, k }, Some(Form::Transposed), true),
-        _ => return vec![Mapping::Vector],
+        _ => {
+            let is_sided = product.companions.sparse.is_some()
+                || (has_companions && !matrix.shapes.is_empty());
+            ((!is_sided).then_some(Form::Transposed), true)
+        }
     };
-    let as_written = node.product().is_some_and(|product| product.as_written);
+    let as_written = product.as_written;
     let forms = [Form::Plain].into_iter().chain(other.filter(|_| pad && !as_written));
     let mut mappings = Vec::new();
     for form in forms {
         if matrix.shapes.is_empty() {
             mappings.push(Mapping::Matrix { form, multiples: [1; 3] });
         }
-        for of in matrix.shapes.iter().filter(|_| paddable) {
+        for of in matrix
+            .shapes
+            .iter()
+            .filter(|of| paddable && (!has_companions || divides_right(of, node)))
+        {
             let (m, n) = if form == Form::Transposed { (of.n, of.m) } else { (of.m, of.n) };
             if pad || of.divide(shape) {
                 mappings.push(Mapping::Matrix { form, multiples: [m, n, of.k] });
@@ -86,6 +98,54 @@ pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<M
         mappings.push(Mapping::Vector);
     }
     mappings
+}
+
+fn gemm_shape(node: &Node) -> GemmShape {
+    let k = node.reduction().iter().map(|dim| dim.1).product();
+    match (&node.op, &node.shape[..]) {
+        (Operator::Conv { groups, .. }, &[images, filters, rows, columns]) => {
+            GemmShape { batch: 1, m: images * rows * columns, n: filters / groups, k }
+        }
+        (_, shape) => {
+            GemmShape { batch: 1, m: shape[shape.len() - 2], n: shape[shape.len() - 1], k }
+        }
+    }
+}
+
+/// Whether a product's right factor meets a shape without padding.
+fn divides_right(of: &Multiples, node: &Node) -> bool {
+    node.summed.is_empty() && of.divide(GemmShape { m: 0, ..gemm_shape(node) })
+}
+
+/// How a product's factors would reach the matrix unit, if they can.
+pub(super) fn feeds(graph: &Graph, node: &Node, matrix: &Matrix) -> Option<[Feed; 2]> {
+    let (companions, dtype) = (node.companions(), |value: &Use| graph.nodes[value.node].dtype);
+    let factors = [0, 1].map(|which| {
+        let scales = companions.scales[which].as_ref();
+        let has_zero = scales.is_some_and(|it| it.zero.is_some());
+        FactorTypes {
+            elements: dtype(node.operand(which)),
+            scales: scales.map(|it| dtype(&it.scale)),
+            has_zero,
+        }
+    });
+    let fits = matrix.shapes.is_empty() || matrix.shapes.iter().any(|of| divides_right(of, node));
+    let feeds = matrix.feeds(factors, node.dtype, matrix.scales && fits)?;
+    // An unfused product rounds to its factors' type, so that must stay.
+    let rounds = node.dtype.is_float() && !node.product()?.fused;
+    let is_widened = factors[1].scales.is_some() && !feeds[1].is_scaled;
+    let is_exact = !rounds || feeds[0].dtype == factors[0].elements;
+    (is_exact && (!is_widened || stored_block(node, &companions).is_some())).then_some(feeds)
+}
+
+/// How many of the right factor's own elements share a scale, if that is the same throughout.
+pub(super) fn stored_block(node: &Node, companions: &Companions<Use>) -> Option<u64> {
+    let (block, depth) = (companions.blocks()[1], node.reduction()[0].1);
+    let is_regular = companions
+        .sparse
+        .as_ref()
+        .is_none_or(|it| block >= depth || block.is_multiple_of(it.pattern.group()));
+    is_regular.then(|| companions.kept(block))
 }
 
 /// The layout of a convolution's weights as `(K, C·R·S, 1, 1)`, if they are a dense array.

@@ -9,15 +9,16 @@ mod build;
 mod mapping;
 mod route;
 mod select;
+mod widen;
 
 use cranelift_entity::PrimaryMap;
-use tensim_isa::{DType, Dims, Memory, ReduceOp, Window};
+use tensim_isa::{Companions, DType, Dims, Memory, ReduceOp, Window};
 
 pub use self::axes::{Axes, Axis, AxisId, Sizes, Split};
 pub use self::build::{Arrays, Built, build};
 pub use self::mapping::{Form, Mapping, mappings};
 pub use self::route::Routed;
-pub use self::select::{DST, MOVE, elementwise, immediate, neutral, select, with_memories};
+pub use self::select::{DST, MOVE, elementwise, gemm, immediate, neutral, select, with_memories};
 use crate::array::{Func, Lengths, Projection, View};
 use crate::fusion::{LoopStructure, Vector};
 
@@ -85,6 +86,11 @@ pub enum Operator {
         groups: u64,
         fill: u64,
     },
+    /// Applies the scales, and any zero points, of blocks along an axis.
+    Widen {
+        axis: usize,
+        block: u64,
+    },
     /// Lays each window of `(N, C, H, W)` out along the channels: `(N, C·R·S, P, Q)`.
     Unfold(Window),
     /// The table stays where it is, so the only argument is the indices.
@@ -111,6 +117,8 @@ pub enum Operator {
 pub struct Product {
     pub fused: bool,
     pub as_written: bool,
+    /// Their values are the node's arguments after the two factors.
+    pub companions: Companions<()>,
     pub mapping: Mapping,
 }
 
@@ -214,6 +222,24 @@ impl Node {
         }
     }
 
+    /// The factor of a product that an argument is, or goes with.
+    pub fn factor_of(&self, arg: usize) -> Option<usize> {
+        let companions = self.product()?.companions;
+        [0, 1].into_iter().chain(companions.iter().map(|(it, _)| it.factor())).nth(arg)
+    }
+
+    /// The dimension along which a product sums a factor, and along which its companions run.
+    pub fn summed_axis(&self, factor: usize) -> usize {
+        if let Operator::Matmul(_) = self.op { self.shape.len() - 1 - factor } else { 1 }
+    }
+
+    /// The companions of a product.
+    pub fn companions(&self) -> Companions<Use> {
+        let (mut args, companions) =
+            (2.., self.product().map(|it| it.companions).unwrap_or_default());
+        companions.map(|()| self.operand(args.next().expect("it is endless")).clone())
+    }
+
     /// The name and extent of each dimension that the node sums over, outermost first.
     pub fn reduction(&self) -> Dims<(&'static str, u64)> {
         match &self.op {
@@ -221,10 +247,12 @@ impl Node {
                 let a = &self.operand(0).shape;
                 [("k", a[a.len() - 1])].into_iter().collect()
             }
-            Operator::Conv { .. } => ["c", "r", "s"]
-                .into_iter()
-                .zip(self.operand(1).shape[1..].iter().copied())
-                .collect(),
+            Operator::Conv { window, groups, .. } => {
+                let [rows, columns] = window.size;
+                [("c", self.operand(0).shape[1] / groups), ("r", rows), ("s", columns)]
+                    .into_iter()
+                    .collect()
+            }
             Operator::Pool { window, .. } => ["r", "s"].into_iter().zip(window.size).collect(),
             Operator::Reduce(_) => {
                 let dims = self.operand(0).shape.iter().zip(&self.shape);

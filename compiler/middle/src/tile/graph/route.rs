@@ -31,8 +31,12 @@ impl Routed {
             args.chain(&mut node.init).for_each(|value| value.node = renamed[value.node]);
             if let Operator::Matmul(product) | Operator::Conv { product, .. } = &mut node.op {
                 product.mapping = *mappings.next().expect("a mapping for each product");
-                if product.mapping.is(Form::Folded) {
+                let mapping = product.mapping;
+                if mapping.is(Form::Folded) {
                     routed.fold(machine, &mut node);
+                }
+                if mapping != Mapping::Vector {
+                    routed.widen(machine, &mut node);
                 }
             }
             renamed.push(routed.push(machine, node).node);
@@ -67,7 +71,7 @@ impl Routed {
         node.args = vec![Arg::Value(input), Arg::Value(weights)];
     }
 
-    fn push(&mut self, machine: &Machine, mut node: Node) -> Use {
+    pub(super) fn push(&mut self, machine: &Machine, mut node: Node) -> Use {
         let (instr, unit) = select(&self.graph, &node);
         let (signature, mapping) = (instr.row().signature, node.product().map(|it| it.mapping));
         let result = match &node.op {
@@ -80,10 +84,11 @@ impl Routed {
             let bits = Number::Float(-0.0).to_bits(dtype).expect("every type has a zero");
             self.push(machine, Node::new(Operator::Literal(bits), dtype, &[], vec![], node.site))
         });
+        let factors: Vec<_> = (0..node.args.len()).map_while(|arg| node.factor_of(arg)).collect();
         for (index, arg) in node.args.iter_mut().enumerate() {
             let Arg::Value(value) = arg else { continue };
             let role = match (mapping, &node.op) {
-                (Some(mapping), _) if index == mapping.right() => OperandRole::Right,
+                (Some(mapping), _) if factors[index] == mapping.right() => OperandRole::Right,
                 (Some(_), _) => OperandRole::Left,
                 (None, Operator::Gather { .. }) => OperandRole::Indices,
                 (None, _) => signature[1 + index].role,

@@ -2,9 +2,9 @@
 
 use arrayvec::ArrayVec;
 use tensim_isa::instr::{Int, MAX_SOURCES, Reg, Source, TReg, Value};
-use tensim_isa::{DType, Instr, Memory, Number, ReduceOp, Unit};
+use tensim_isa::{Companion, Companions, DType, Instr, Memory, Number, ReduceOp, Unit};
 
-use super::{Arg, Graph, Mapping, Node, Operator};
+use super::{Arg, Form, Graph, Mapping, Node, Operator};
 use crate::array::Func;
 
 pub const DST: TReg = TReg(0);
@@ -34,7 +34,7 @@ pub fn neutral(op: ReduceOp, dtype: DType) -> Value {
 /// The scratchpad that a load or a store names is settled later, by [`with_memories`].
 pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
     let (dst, src, acc) = (DST, FIRST, false);
-    let pair = |pair: [u64; 2]| pair.map(|value| Int::constant(value as i64));
+
     let pad = [0, 1, 2, 3].map(scalar);
     let table = node.layout().map(|layout| layout.memory);
     let instr = match node.op {
@@ -63,12 +63,21 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
             let size = [4, 5].map(scalar);
             Instr::Pool { op, acc, dst, src, size, stride, pad, dilation, fill }
         }
+        Operator::Widen { block, .. } => {
+            let zero = (node.args.len() > 2).then_some(Source::Tensor(TReg(3)));
+            Instr::Widen { dst, src, scale: SECOND, zero, block: Int::constant(block as i64) }
+        }
         Operator::Matmul(product) => {
-            let (vector, unfused) = (product.mapping == Mapping::Vector, !product.fused);
-            Instr::Gemm { vector, acc, unfused, dst, a: FIRST, b: SECOND }
+            let mut companions = numbered(product.companions);
+            if product.mapping.is(Form::Transposed) {
+                companions.scales.reverse();
+            }
+            gemm(product.mapping == Mapping::Vector, acc, !product.fused, &companions)
         }
         Operator::Conv { product, window, fill, .. } => {
             let dtype = graph.nodes[node.operand(0).node].dtype;
+            let ([x_scale, x_zero, w_scale, w_zero, w_index], block, sparsity) =
+                operands(&numbered(product.companions));
             Instr::Conv {
                 vector: product.mapping == Mapping::Vector,
                 acc,
@@ -81,11 +90,59 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
                 dilation: pair(window.dilation),
                 groups: scalar(4),
                 fill: if fill == 0 { Value::Imm(Number::ZERO) } else { immediate(dtype, fill) },
+                x_scale,
+                x_zero,
+                w_scale,
+                w_zero,
+                w_index,
+                block,
+                sparsity,
             }
         }
     };
     let unit = instr.row().unit_for(table).expect("each of these is a tensor instruction");
     (instr, unit)
+}
+
+fn pair(pair: [u64; 2]) -> [Int; 2] {
+    pair.map(|value| Int::constant(value as i64))
+}
+
+/// A product's companions as the operands that follow its factors.
+fn numbered(companions: Companions<()>) -> Companions<TReg> {
+    let mut last = SECOND.0;
+    companions.map(|()| {
+        last += 1;
+        TReg(last)
+    })
+}
+
+/// The companions, the blocks and the sparsity, as `gemm` and `conv` take them.
+fn operands(companions: &Companions<TReg>) -> ([Option<Source>; 5], [Int; 2], [Int; 2]) {
+    let tensors = Companion::ALL.map(|it| companions.get(it).copied().map(Source::Tensor));
+    let pattern = companions.pattern();
+    (tensors, pair(companions.blocks()), pair([pattern.kept(), pattern.group()]))
+}
+
+/// Of the first two operands after the destination.
+pub fn gemm(vector: bool, acc: bool, unfused: bool, companions: &Companions<TReg>) -> Instr {
+    let ([a_scale, a_zero, b_scale, b_zero, b_index], block, sparsity) = operands(companions);
+    let (dst, a, b) = (DST, FIRST, SECOND);
+    Instr::Gemm {
+        vector,
+        acc,
+        unfused,
+        dst,
+        a,
+        b,
+        a_scale,
+        a_zero,
+        b_scale,
+        b_zero,
+        b_index,
+        block,
+        sparsity,
+    }
 }
 
 fn map(graph: &Graph, node: &Node, func: Func) -> Instr {

@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use tensim_isa::instr::{Field, Int, Reg, Value};
 use tensim_isa::program::Role;
-use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK, Number};
+use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK, Number, num};
 
 use super::pack::{Source, blocked_shape, pack, tile_counts};
 use super::{Lowering, repeat};
@@ -309,10 +309,13 @@ impl Kernel<'_, '_> {
         }
         let data = match &array.role {
             array::Role::Constant(Some(data)) => {
+                let whole =
+                    tensim_isa::Tensor::new(array.dtype, array.shape.to_vec(), data.clone());
+                let data = &whole.expect("a constant is full").unpacked();
                 let (element, offset) = (array.dtype.bytes_for(1) as usize, view.offset);
                 let source =
                     Source { data, element, offset, shape: &view.shape, strides: &view.strides };
-                Some(pack(&source, &tile, &cut))
+                Some(num::packed(array.dtype, pack(&source, &tile, &cut)).into())
             }
             _ => None,
         };

@@ -1,6 +1,5 @@
 //! Lays a constant out again, tile after tile, so that each load of it is one contiguous run.
 
-use bytes::Bytes;
 use tensim_isa::{Dims, row_major};
 
 /// A constant's elements, as a load sees them.
@@ -24,7 +23,7 @@ pub fn tile_counts(shape: &[u64], tile: &[u64], cut: &[usize]) -> Dims<u64> {
 }
 
 /// The elements in [`blocked_shape`]. The spare part of a ragged tile is zero.
-pub fn pack(source: &Source, tile: &[u64], cut: &[usize]) -> Bytes {
+pub fn pack(source: &Source, tile: &[u64], cut: &[usize]) -> Vec<u8> {
     let shape = blocked_shape(source.shape, tile, cut);
     let (strides, tiles) = (row_major(&shape), row_major(&tile_counts(source.shape, tile, cut)));
     let place = |dim: usize, index: u64| {
@@ -61,7 +60,7 @@ pub fn pack(source: &Source, tile: &[u64], cut: &[usize]) -> Bytes {
             copy(at(index).0, at(index).1, step.min(len - index) * run);
         }
     }
-    packed.into()
+    packed
 }
 
 #[cfg(test)]

@@ -7,11 +7,13 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use tensim_isa::machine::Matrix;
-use tensim_isa::{Dims, ReduceOp, Window};
+use tensim_isa::{Dims, ReduceOp, Sparse, Window};
 
 use super::{LoopId, Span, SpanId, Spans, gcd};
 use crate::tile::Setting;
-use crate::tile::graph::{Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, Split, Use};
+use crate::tile::graph::{
+    Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, Product, Split, Use,
+};
 
 id!(InstanceId, "instance");
 
@@ -59,6 +61,10 @@ pub enum Rule {
     Single(SpanId),
     /// Tiles hold whole groups of this many filters, or divide one.
     Groups(AxisId, u64),
+    /// Tiles hold whole blocks of this many terms, which share a scale, or divide one.
+    Blocks(AxisId, u64),
+    /// Tiles are a multiple of this: a sparse group, or what the matrix unit takes where it cannot be padded.
+    Multiple(AxisId, u64),
     /// Other sizes than multiples of this leave part of the matrix unit idle.
     Prefer(AxisId, u64),
 }
@@ -76,13 +82,13 @@ pub struct Bounds {
     pub rules: Vec<Rule>,
 }
 
-struct Walk<'a> {
+pub(super) struct Walk<'a> {
     graph: &'a Graph,
-    axes: &'a Axes,
+    pub axes: &'a Axes,
     split: &'a Split,
     matrix: &'a Matrix,
     halos: bool,
-    bounds: Bounds,
+    pub bounds: Bounds,
 }
 
 impl Bounds {
@@ -195,17 +201,17 @@ impl Walk<'_> {
     fn expand(&mut self, id: InstanceId, node: &Node) -> Option<()> {
         let own = self.bounds.instances[id].spans.clone();
         let summed = self.open_loops(id, node);
-        let dims: [Dims<SpanId>; 3] = match node.op {
+        let dims: Vec<Dims<SpanId>> = match node.op {
             Operator::Reduce(_) => {
                 let mut summed = summed.iter().copied();
                 let dims = own.iter().zip(node.operand(0).shape.iter().zip(&node.shape));
                 let dims =
                     dims.map(|(&own, (a, b))| if a == b { Some(own) } else { summed.next() });
-                [dims.collect::<Option<_>>()?, Dims::new(), Dims::new()]
+                vec![dims.collect::<Option<_>>()?]
             }
             Operator::Pool { window, .. } => {
                 let [rows, columns] = self.window(id, node, &window, [summed[0], summed[1]])?;
-                [list(&[own[0], own[1], rows, columns]), Dims::new(), Dims::new()]
+                vec![list(&[own[0], own[1], rows, columns])]
             }
             Operator::Unfold(window) => {
                 let channels = self.bounds.spans.whole(node.operand(0).shape[1]);
@@ -213,19 +219,20 @@ impl Walk<'_> {
                 let [rows, columns] = self.window(id, node, &window, taps)?;
                 self.bounds.instances[id].summed = list(&[channels, taps[0], taps[1]]);
                 (own[1] == self.bounds.spans.whole(node.shape[1])).then_some(())?;
-                [list(&[own[0], channels, rows, columns]), Dims::new(), Dims::new()]
+                vec![list(&[own[0], channels, rows, columns])]
             }
             Operator::Matmul(product) => {
                 let (mut a, mut b, rank) = (own.clone(), own.clone(), own.len());
                 (a[rank - 1], b[rank - 2]) = (summed[0], summed[0]);
-                let [m, n, k] = self.folds(product.mapping);
+                let [m, n, k] = self.folds(product);
                 self.prefer([(own[rank - 2], m), (own[rank - 1], n), (summed[0], k)]);
-                [a, b, Dims::new()]
+                let [_, n, k] = product.mapping.multiples();
+                self.with_companions(node, [a, b], [(own[rank - 1], n), (summed[0], k)])?
             }
             Operator::Conv { product, window, groups, .. } => {
                 let channels = self.channels(node, groups, own[1], summed[0])?;
                 let [rows, columns] = self.window(id, node, &window, [summed[1], summed[2]])?;
-                let [_, n, k] = self.folds(product.mapping);
+                let [_, n, k] = self.folds(product);
                 let taps = window.size[0] * window.size[1] / self.matrix.conv_passes(&window);
                 let [_, _, p, q] = conv_multiples(node, product.mapping);
                 let channel_fold = k / gcd(k, taps);
@@ -236,16 +243,24 @@ impl Walk<'_> {
                         .try_for_each(|&tap| self.bounds.spans.constant(tap).map(drop))?;
                 }
                 let weights = list(&[own[1], summed[0], summed[1], summed[2]]);
-                [list(&[own[0], channels, rows, columns]), weights, Dims::new()]
+                let [_, n, k] = product.mapping.multiples();
+                let c = k / gcd(k, window.size[0] * window.size[1]);
+                let image = list(&[own[0], channels, rows, columns]);
+                self.with_companions(node, [image, weights], [(own[1], n), (summed[0], c)])?
             }
             Operator::Gather { axis, .. } => {
-                [list(&own[axis..axis + node.operand(0).shape.len()]), Dims::new(), Dims::new()]
+                vec![list(&own[axis..axis + node.operand(0).shape.len()])]
             }
-            Operator::Scatter { .. } => [own.clone(), list(&own[..1]), Dims::new()],
+            Operator::Scatter { .. } => vec![own.clone(), list(&own[..1])],
+            Operator::Widen { axis, block } => {
+                let mut scales = own.clone();
+                scales[axis] = self.blocks(own[axis], block, node.shape[axis])?;
+                vec![own.clone(), scales.clone(), scales]
+            }
             Operator::Scan { axis, .. } if !self.can_scan(id, axis, node.shape[axis]) => {
                 return None;
             }
-            _ => [own.clone(), own.clone(), own.clone()],
+            _ => vec![own.clone(); node.args.len()],
         };
         let padded = node.product().is_some_and(|product| product.mapping.pads());
         let values =
@@ -315,7 +330,13 @@ impl Walk<'_> {
 
             // A tile that lies wholly in padding has an empty input, which only a copy can make.
             let reach = if spans.constant(taps[axis]).is_some() { window.reach(axis) } else { 1 };
-            if padding >= reach && !is_copy(self.graph, input.node) {
+            let images = node
+                .args
+                .iter()
+                .enumerate()
+                .filter(|&(arg, _)| arg == 0 || node.factor_of(arg) == Some(0));
+            let mut images = images.filter_map(|(_, arg)| arg.value());
+            if padding >= reach && !images.all(|image| is_copy(self.graph, image.node)) {
                 return None;
             }
         }
@@ -349,13 +370,18 @@ impl Walk<'_> {
         if spans.constant(part).is_none() {
             rules.push(Rule::Single(group));
         }
-        Some(spans.combine([(group, node.operand(1).shape[1]), (part, 1)], 0))
+        Some(spans.combine([(group, node.reduction()[0].1), (part, 1)], 0))
     }
 
     /// The m, n and k that fill the matrix unit.
-    fn folds(&self, mapping: Mapping) -> [u64; 3] {
+    fn folds(&self, Product { mapping, companions, .. }: Product) -> [u64; 3] {
         let held = self.matrix.fold().map(|held| held.filter(|_| mapping != Mapping::Vector));
-        let [m, n, k] = held.map(|held| held.unwrap_or(1));
+        let [m, n, mut k] = held.map(|held| held.unwrap_or(1));
+        if let Some(Sparse { pattern, .. }) =
+            companions.sparse.filter(|it| self.matrix.skips(it.pattern))
+        {
+            k = (k / pattern.kept()).max(1) * pattern.group();
+        }
         let folds = if mapping.is(Form::Transposed) { [n, m, k] } else { [m, n, k] };
         let multiples = mapping.multiples();
         [0, 1, 2].map(|dim| crate::lcm(folds[dim], multiples[dim]))

@@ -5,6 +5,7 @@
 //! read the result, so what is costed is what runs.
 
 mod bounds;
+mod companions;
 mod print;
 mod sized;
 mod skew;

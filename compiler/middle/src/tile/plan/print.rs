@@ -77,6 +77,7 @@ impl SizedPlan<'_> {
             }
             Span::Clip { of, extent } => format!("clip({}, {extent})", self.span(of)),
             Span::Groups { of, size } => format!("groups({}, {size})", self.span(of)),
+            Span::Kept { of, pattern } => format!("kept({}, {pattern})", self.span(of)),
             Span::Padded { of, multiple } => format!("pad({}, {multiple})", self.span(of)),
             Span::Tail { of, multiple } => format!("tail({}, {multiple})", self.span(of)),
             Span::Last { of } => format!("last({})", self.span(of)),

@@ -89,12 +89,28 @@ impl<'a> SizedPlan<'a> {
         }
     }
 
+    /// The extent and the tile of a span that takes the next tile of an axis on each trip of a loop.
+    fn partition(&self, span: SpanId) -> Option<(u64, u64)> {
+        match *self.plan.spans.get(span) {
+            Span::Loop(id) => Some(self.cut(id)),
+            Span::Kept { of, pattern } => {
+                self.partition(of).map(|(all, tile)| (pattern.of(all), pattern.of(tile)))
+            }
+            Span::Groups { of, size } => {
+                let (all, tile) = self.partition(of)?;
+                tile.is_multiple_of(size as u64)
+                    .then(|| (all.div_ceil(size as u64), tile / size as u64))
+            }
+            _ => None,
+        }
+    }
+
     /// Whether a step loads tiles of a constant that together are all of it, each element once.
     pub fn packable(&self, step: &Step) -> bool {
         let node = &self.graph.nodes[step.node];
-        let exact = |(&span, &extent): (&SpanId, &u64)| match *self.plan.spans.get(span) {
-            Span::Loop(id) => self.cut(id).0 == extent,
-            _ => self.plan.spans.constant(span) == Some((0, extent as i64 - 1)),
+        let exact = |(&span, &extent): (&SpanId, &u64)| match self.plan.spans.scope(span) {
+            Some(_) => self.partition(span).is_some_and(|(whole, _)| whole == extent),
+            None => self.plan.spans.constant(span) == Some((0, extent as i64 - 1)),
         };
         let cuts = step.operands[0].start.iter().filter_map(|&span| self.plan.spans.scope(span));
         matches!(&node.op, Operator::Load(layout) if layout.packable)

@@ -4,6 +4,7 @@
 
 use arrayvec::ArrayVec;
 use cranelift_entity::PrimaryMap;
+use tensim_isa::Sparsity;
 
 use crate::tensor::Expr;
 use crate::tile::graph::HALO;
@@ -30,6 +31,8 @@ pub enum Span {
     Clip { of: SpanId, extent: i64 },
     /// The groups of `size` that a span fills, or the one that it lies in.
     Groups { of: SpanId, size: i64 },
+    /// The terms that a sparse factor keeps of a span, which starts at the start of a group.
+    Kept { of: SpanId, pattern: Sparsity },
     /// Lengthened to a multiple.
     Padded { of: SpanId, multiple: i64 },
     /// What [`Span::Padded`] adds.
@@ -68,6 +71,7 @@ impl Spans {
             Span::Sum { terms, .. } => terms.iter().any(|term| self.mentions(term.0, of_loop)),
             Span::Clip { of, .. }
             | Span::Groups { of, .. }
+            | Span::Kept { of, .. }
             | Span::Padded { of, .. }
             | Span::Tail { of, .. }
             | Span::Last { of } => self.mentions(*of, of_loop),
@@ -83,6 +87,7 @@ impl Spans {
             Span::Sum { terms, .. } => terms.iter().filter_map(|term| self.scopes[term.0]).max(),
             Span::Clip { of, .. }
             | Span::Groups { of, .. }
+            | Span::Kept { of, .. }
             | Span::Padded { of, .. }
             | Span::Tail { of, .. }
             | Span::Last { of } => self.scopes[*of],
@@ -166,6 +171,7 @@ impl Spans {
                 }
                 Span::Clip { of, extent } => lens[of].min(extent as u64),
                 Span::Groups { of, size } => lens[of].div_ceil(size as u64),
+                Span::Kept { of, pattern } => pattern.of(lens[of]),
                 Span::Padded { of, multiple } => lens[of].next_multiple_of(multiple as u64),
                 Span::Tail { of, multiple } => {
                     lens[of].next_multiple_of(multiple as u64) - lens[of]
@@ -209,6 +215,15 @@ impl Spans {
                 Span::Groups { of, size } => {
                     let Range { first, len } = ranges[of].clone();
                     Range { first: first.over(size), len: (len + (size - 1)).over(size) }
+                }
+                Span::Kept { of, pattern } => {
+                    let Range { first, len } = ranges[of].clone();
+                    let (kept, group) = (pattern.kept() as i64, pattern.group() as i64);
+                    let rest = len.clone() - len.clone().over(group) * group;
+                    Range {
+                        first: first.over(group) * kept,
+                        len: len.over(group) * kept + rest.at_most(kept),
+                    }
                 }
                 Span::Padded { of, multiple } => {
                     Range { first: ranges[of].first.clone(), len: padded(&ranges, of, multiple) }

@@ -239,13 +239,24 @@ fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
     let extent = space.axes[axis].extent;
     let shortest = space.routed.graph.shortest_tile(axis.index());
     let Some(rules) = space.rules_for(axis) else { return vec![extent] };
-    let (mut multiple, mut group) = (1, 1);
+    let (mut multiple, mut hard) = (1, vec![]);
     for rule in rules {
         match rule {
             Rule::Prefer(of, size) if of == axis => multiple = multiple.max(size),
-            Rule::Groups(of, size) if of == axis => (multiple, group) = (size, size),
+            Rule::Groups(of, size) | Rule::Blocks(of, size) | Rule::Multiple(of, size)
+                if of == axis =>
+            {
+                hard.push((rule, size))
+            }
             _ => {}
         }
+    }
+    for &(rule, size) in &hard {
+        multiple = if let Rule::Groups(..) = rule {
+            multiple.max(size)
+        } else {
+            crate::lcm(multiple, size)
+        };
     }
     // Long rows are best cut at a burst's edge.
     let grain = if multiple == 1 && extent >= 512 { 16 } else { multiple };
@@ -258,7 +269,16 @@ fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
             *size = size.next_multiple_of(grain).min(extent);
         }
     }
-    sizes.retain(|&size| size.is_multiple_of(group) || group.is_multiple_of(size));
+    // The least that the rules allow may be all that fits.
+    let least = |exact: bool| {
+        let sizes =
+            hard.iter().filter(|it| exact || matches!(it.0, Rule::Multiple(..))).map(|it| it.1);
+        sizes.reduce(crate::lcm).map(|size| size.min(extent))
+    };
+    if hard.iter().any(|it| !matches!(it.0, Rule::Groups(..))) {
+        sizes.extend([least(false), least(true)].into_iter().flatten());
+    }
+    sizes.retain(|&size| size == extent || hard.iter().all(|(rule, _)| rule.allows(size)));
     sizes.retain(|&size| size >= shortest);
     sizes.sort_unstable();
     sizes.dedup();

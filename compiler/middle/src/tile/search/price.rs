@@ -139,7 +139,7 @@ impl SizedPlan<'_> {
             false => operand.dims.iter().map(|&(_, along)| stride(along)).collect(),
         };
         let (memory, dtype) = (self.memory(operand.holder), self.dtype(operand.holder));
-        Descriptor { memory, address: 1 << 60, dtype, shape, strides }
+        Descriptor { memory, address: 1 << 60, bit: 0, dtype, shape, strides }
     }
 }
 

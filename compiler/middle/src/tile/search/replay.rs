@@ -140,6 +140,13 @@ impl Replay<'_> {
         let (memory, dtype) =
             (self.program.memory(tile.tensor), self.program.tensors[tile.tensor].dtype);
         let shape = tile.dims.iter().map(|dim| self.value(&dim.len) as u64).collect();
-        Descriptor { memory, address: 1 << 60, dtype, shape, strides: self.program.strides(tile) }
+        Descriptor {
+            memory,
+            address: 1 << 60,
+            bit: 0,
+            dtype,
+            shape,
+            strides: self.program.strides(tile),
+        }
     }
 }

@@ -22,8 +22,8 @@ pub enum Infeasible {
     Shape,
     /// A sum of floats would be taken in another order.
     Order,
-    /// Tiles would straddle groups of this many filters.
-    Groups(u64),
+    /// Tiles would break a rule about their size.
+    Size(Rule),
     /// A tile would be read or written out of turn.
     Dependence,
     Overflow(Overflow),
@@ -39,10 +39,13 @@ impl From<Infeasible> for Obstacle {
             Infeasible::Order => {
                 "a sum of floats keeps its order only if each axis outside a split one has tiles of 1".into()
             }
-            Infeasible::Groups(size) => {
+            Infeasible::Size(Rule::Groups(_, size)) => {
                 format!("tiles must hold whole groups of {size} filters, or divide one evenly")
             }
-            Infeasible::Dependence => "a tile would be read or written out of turn".into(),
+            Infeasible::Size(Rule::Blocks(_, size)) => format!("tiles must hold whole blocks of {size} terms, or divide one evenly"),
+Infeasible::Size(Rule::Multiple(_, size)) => format!("the tiles of a scaled or sparse factor must be a multiple of {size}"),
+Infeasible::Size(Rule::Single(_) | Rule::Prefer(..)) => unreachable!("any size keeps these"),
+Infeasible::Dependence => "a tile would be read or written out of turn".into(),
             Infeasible::Overflow(Overflow { memory, bytes, room }) => {
                 format!("its tiles need more of {memory} than there is: {bytes} > {room} bytes")
             }
@@ -158,8 +161,10 @@ impl<'a> Space<'a> {
         for &rule in &plan.rules {
             match rule {
                 Rule::Single(span) if self.lens[span] > 1 => return Err(Infeasible::Order),
-                Rule::Groups(axis, size) if sizes[axis].max(size) % sizes[axis].min(size) != 0 => {
-                    return Err(Infeasible::Groups(size));
+                Rule::Groups(axis, _) | Rule::Blocks(axis, _) | Rule::Multiple(axis, _)
+                    if sizes[axis] < self.axes[axis].extent && !rule.allows(sizes[axis]) =>
+                {
+                    return Err(Infeasible::Size(rule));
                 }
                 _ => {}
             }

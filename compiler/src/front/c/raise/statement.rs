@@ -98,7 +98,7 @@ impl Raiser<'_> {
         let before = self.element(&statement.target, site)?;
         let init = Some(self.matrices(before, statement, groups)?);
         let dtype = Some(dtype(statement.value.ty)?);
-        let sums = Accumulate { dtype, init, unfused: true, as_written: false };
+        let sums = Accumulate { dtype, init, unfused: true, ..Accumulate::default() };
         let product = self.builder.matmul(left, right, sums)?;
         Ok((site.axes.to_vec(), self.builder.reshape(product, &site.shape())?))
     }

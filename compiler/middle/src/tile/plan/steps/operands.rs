@@ -6,7 +6,7 @@ use tensim_isa::{Dims, Instr, ReduceOp, Window};
 
 use super::{Builder, dense};
 use crate::gcd;
-use crate::tile::graph::{DST, Form, MOVE, Mapping, Node, NodeId, Operator, immediate, neutral};
+use crate::tile::graph::{DST, Form, MOVE, Node, NodeId, Operator, Product, immediate, neutral};
 use crate::tile::plan::bounds::{Instance, conv_multiples};
 use crate::tile::plan::{Holder, LoopId, Operand, Scalar, Slot, SlotId, Span, SpanId, Step};
 
@@ -24,6 +24,9 @@ impl Builder<'_> {
                 spans[0] = self.plan.spans.whole(shape[0]);
                 step.operands[0] = dense(Holder::Array(step.node), &spans);
             }
+            Operator::Widen { axis, .. } => {
+                step.operands.iter_mut().for_each(|operand| operand.dims[axis..].rotate_left(1));
+            }
             Operator::Iota => step.scalars.push(Scalar::First(instance.spans[0])),
             Operator::Unfold(window) => unfold(step, &instance.summed, &window),
             Operator::Pool { window, .. } => {
@@ -31,20 +34,21 @@ impl Builder<'_> {
                 step.scalars.extend(instance.summed.iter().map(|&size| Scalar::Len(size)));
             }
             Operator::Matmul(product) => {
-                let [m, n, k] = product.mapping.multiples();
+                let [m, n, k] = padding(product);
                 let last_two = |pair: [u64; 2]| [&[1; 8][..rank - 2], &pair].concat();
-                self.pad(step, instance, product.mapping, [[m, n], [m, k], [k, n]].map(last_two));
+                self.pad(step, instance, node, [[m, n], [m, k], [k, n]].map(last_two));
                 if product.mapping.is(Form::Transposed) {
                     step.operands.swap(1, 2);
                     step.operands.iter_mut().for_each(|each| each.dims.swap(rank - 2, rank - 1));
                 }
             }
             Operator::Conv { product, window, groups, .. } => {
-                let outputs = conv_multiples(node, product.mapping);
-                let k = product.mapping.multiples()[2];
+                let ([_, n, k], mut outputs) =
+                    (padding(product), conv_multiples(node, product.mapping));
+                outputs[1] = n;
                 let c = k / gcd(k, window.size[0] * window.size[1]);
                 let multiples = [outputs, [outputs[0], c, 1, 1], [outputs[1], c, 1, 1]];
-                self.pad(step, instance, product.mapping, multiples.map(Vec::from));
+                self.pad(step, instance, node, multiples.map(Vec::from));
                 self.pads(step, instance, &window);
                 let size = (node.shape[1] / groups) as i64;
                 step.scalars.push(Scalar::Len(match groups {
@@ -119,15 +123,15 @@ impl Builder<'_> {
 
     /// Lengthens a product's operands to `multiples`, and clears what that adds to its inputs:
     /// with +0 in the left factor and −0 in the right, since adding −0 changes no sum.
-    fn pad(
-        &mut self,
-        step: &mut Step,
-        instance: &Instance,
-        mapping: Mapping,
-        multiples: [Vec<u64>; 3],
-    ) {
-        let Some(zero) = step.operands.split_off(3).pop() else { return };
-        for (index, multiples) in multiples.into_iter().enumerate() {
+    fn pad(&mut self, step: &mut Step, instance: &Instance, node: &Node, multiples: [Vec<u64>; 3]) {
+        let Some(Product { mapping, .. }) = node.product().filter(|it| it.mapping.pads()) else {
+            return;
+        };
+        let zero = step.operands.pop().expect("routing has added it");
+        for index in 0..step.operands.len() {
+            // A companion is padded with its factor.
+            let multiples = &multiples
+                [index.checked_sub(1).and_then(|arg| node.factor_of(arg)).map_or(0, |it| 1 + it)];
             let bare = step.operands[index].clone();
             let Holder::Slot(slot) = bare.holder else { continue };
             for (dim, &multiple) in multiples.iter().enumerate() {
@@ -169,6 +173,12 @@ impl Builder<'_> {
         };
         self.push(Step { clears: Some(tail), ..plain(instr, operands, node, scope) });
     }
+}
+
+/// What m, n and k are padded to. With companions, the search makes n and k need none.
+fn padding(product: Product) -> [u64; 3] {
+    let multiples = product.mapping.multiples();
+    if product.companions.is_empty() { multiples } else { [multiples[0], 1, 1] }
 }
 
 /// A fill or a copy that serves `node`.

@@ -60,8 +60,10 @@ const BUILTINS: &[Builtin] = builtins! {
     "cumsum" (x, axis, acc) Whole sums::cumsum,
     "argmax" | "argmin" (x, axis, keepdims, dtype) Whole search::extreme,
     "topk" (x, k, axis, largest, dtype) Fixed search::top,
-    "matmul" (a, b, acc, init, fused) Whole sums::matmul,
-    "conv" (x, w, stride, pad, dilation, groups, acc, init, fused) Fixed sums::conv,
+    "matmul" (a, b, acc, init, fused, a_scale, a_zero, b_scale, b_zero, b_index, block, sparsity)
+        Whole sums::matmul,
+    "conv" (x, w, stride, pad, dilation, groups, acc, init, fused,
+        x_scale, x_zero, w_scale, w_zero, w_index, block, sparsity) Fixed sums::conv,
     "attention" (q, k, v, mask, scale, causal, window, softcap) Whole attention::attend,
     "maxpool" | "avgpool" (x, size, stride, pad, dilation) Fixed sums::pool,
     "transpose" (x, axes, other) Whole shapes::transpose,

@@ -1,17 +1,47 @@
 //! Reductions, scans, products and windows.
 
-use tensim_isa::{BinaryOp, DType, Number, ReduceOp, Window};
+use tensim_isa::{
+    BinaryOp, Companion, Companions, DEFAULT_BLOCK, DType, Number, ReduceOp, Sparsity, Window,
+};
 
 use super::{Built, Call, Operand, Result, refuse};
 use crate::array::{Accumulate, Value};
 
 impl Call<'_> {
-    fn accumulate(&mut self) -> Result<Accumulate> {
+    /// `names` are those of the companions, in their order.
+    fn companions(&mut self, names: [&str; 5]) -> Built<Companions<Value>> {
+        let mut given = vec![];
+        for (companion, name) in Companion::ALL.into_iter().zip(names) {
+            given.extend(self.optional(name, Operand::value)?.map(|value| (companion, value)));
+        }
+        let (blocks, pattern) = (
+            self.optional("block", Operand::repeated)?,
+            self.optional("sparsity", Operand::repeated)?,
+        );
+        let sparsity =
+            pattern.map(|[kept, group]| Sparsity::new(kept, group)).transpose().or_else(refuse)?;
+        let value = |wanted| given.iter().find(|it| it.0 == wanted).map(|it| it.1.clone());
+        let companions = Companions::new(
+            value,
+            blocks.unwrap_or([DEFAULT_BLOCK; 2]),
+            sparsity.unwrap_or(Sparsity::DEFAULT),
+        );
+        if companions.iter().count() < given.len() || (blocks.is_some() && !companions.is_scaled())
+        {
+            return refuse("zero points and `block` need the factor's scales");
+        } else if sparsity.is_some() && companions.sparse.is_none() {
+            return refuse(format!("`sparsity` needs `{}`", names[4]));
+        }
+        Ok(companions)
+    }
+
+    fn accumulate(&mut self, companions: [&str; 5]) -> Built<Accumulate> {
         Ok(Accumulate {
             dtype: self.optional("acc", Operand::dtype)?,
             init: self.optional("init", Operand::value)?,
             unfused: self.optional("fused", Operand::truth)? == Some(false),
-            as_written: false,
+            companions: self.companions(companions)?.into(),
+            ..Accumulate::default()
         })
     }
 
@@ -52,13 +82,17 @@ pub fn reduce(call: &mut Call<'_>) -> Built {
 }
 
 pub fn matmul(call: &mut Call<'_>) -> Built {
-    let (a, b, sums) = (call.value("a")?, call.value("b")?, call.accumulate()?);
+    let (a, b, sums) =
+        (call.value("a")?, call.value("b")?, call.accumulate(Companion::ALL.map(Companion::name))?);
     Ok(call.builder.matmul(a, b, sums)?)
 }
 
 pub fn conv(call: &mut Call<'_>) -> Built {
     let operands = [call.value("x")?, call.value("w")?];
-    let (window, sums) = (call.window([1; 2])?, call.accumulate()?);
+    let (window, sums) = (
+        call.window([1; 2])?,
+        call.accumulate(["x_scale", "x_zero", "w_scale", "w_zero", "w_index"])?,
+    );
     let groups = call.optional("groups", Operand::count)?.unwrap_or(1);
     Ok(call.builder.conv(operands, window, groups, Number::ZERO, sums)?)
 }
