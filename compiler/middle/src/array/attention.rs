@@ -113,6 +113,12 @@ impl Attention {
         [&self.k, &self.v].map(|view| pairs.clone() * view.shape[last])
     }
 
+    /// Whether each key is sure to be seen by some query, in every run.
+    pub(super) fn sees_every_key(&self) -> bool {
+        let Band { before, after } = self.band;
+        before.is_none() && after.is_none_or(|after| after >= 0) && self.q.lengths.is_empty()
+    }
+
     /// How many keys some query sees.
     pub(super) fn keys_seen(&self, arguments: &[Argument]) -> Formula {
         let [queries, keys] = [&self.q, &self.k].map(|it| it.length(self.batch_rank(), arguments));

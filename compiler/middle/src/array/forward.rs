@@ -138,13 +138,13 @@ fn redirect(attention: &Statement, place: usize, home: &View) -> Option<Statemen
 }
 
 /// A dimension that must first be cut in two, of which the second is `inner` long.
-struct Split {
+pub(super) struct Split {
     dim: usize,
     inner: u64,
 }
 
 /// A view of an array as a view of its `home`, if each of its dimensions stays within one run of that.
-fn compose(view: &View, home: &View) -> Option<Result<View, Split>> {
+pub(super) fn compose(view: &View, home: &View) -> Option<Result<View, Split>> {
     let mut composed =
         View { array: home.array, offset: home.offset, moves: home.moves.clone(), ..view.clone() };
     let dims: Vec<_> = (0..view.shape.len()).filter(|&dim| view.shape[dim] > 1).collect();

@@ -3,6 +3,7 @@
 mod attention;
 pub(crate) mod block;
 mod build;
+pub(crate) mod conversion;
 mod coverage;
 mod footprint;
 pub mod forward;

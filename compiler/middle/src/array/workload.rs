@@ -7,30 +7,42 @@ use tensim_isa::program::Workload;
 use tensim_isa::{DType, Formula};
 
 use super::block::{Block, Enclosing};
+use super::conversion::partly_needed;
 use super::touch::{Touch, elements};
 use super::{ArrayId, Op, Program, Role, Statement, View};
 
 pub fn workload(blocks: &[Block], program: &Program) -> Workload {
     let mut by_type = BTreeMap::<DType, Formula>::new();
     let mut uses = SecondaryMap::<ArrayId, Uses>::new();
-    for block in blocks {
+    let partly: Vec<_> = blocks.iter().map(|it| partly_needed(&it.statements, program)).collect();
+    for (block, partly) in blocks.iter().zip(&partly) {
         let trips: Vec<_> = block.loops.iter().map(|enclosing| enclosing.trips).collect();
-        for statement in &block.statements {
+        for (statement, partly) in block.statements.iter().zip(partly) {
             for (dtype, macs) in macs(statement, &block.loops, program) {
                 *by_type.entry(dtype).or_default() += macs;
             }
             let Statement { dst, op, .. } = statement;
             let is_external = |view: &View| program.arrays[view.array].role != Role::Temporary;
-            let touch =
-                |operand, view| Touch::new(statement, operand, view, &trips, &program.arguments);
+            let touch = |statement, operand, view| {
+                Touch::new(statement, operand, view, &trips, &program.arguments)
+            };
             let reads = op.reads().into_iter().enumerate().skip(usize::from(op.is_scatter()));
-            for (operand, read) in reads.filter(|(_, read)| is_external(read)) {
+            let reads: Vec<_> = match &partly[..] {
+                [] => reads.map(|(operand, read)| (statement, operand, read)).collect(),
+                // They count as if attention read them in place of its keys.
+                _ => partly.iter().map(|(attention, read)| (*attention, 1, read)).collect(),
+            };
+            for (reader, operand, read) in reads.into_iter().filter(|it| is_external(it.2)) {
                 let Uses { first_reads, other_reads, writes } = &mut uses[read.array];
                 let is_first = writes.is_empty() && block.loops.is_empty();
-                if is_first { first_reads } else { other_reads }.push(touch(Some(operand), read));
+                if is_first { first_reads } else { other_reads }.push(touch(
+                    reader,
+                    Some(operand),
+                    read,
+                ));
             }
             if is_external(dst) {
-                uses[dst.array].writes.push(touch(op.is_scatter().then_some(0), dst));
+                uses[dst.array].writes.push(touch(statement, op.is_scatter().then_some(0), dst));
             }
         }
     }

@@ -49,7 +49,8 @@ impl<'a> Tiler<'a> {
 
     /// Whether an attention should have its kernel. If not, it must be written out.
     pub fn prefers_kernel(&mut self, program: &Program, statement: &Statement) -> bool {
-        let problem = Problem::new(&Gathered::alone(statement), program, &Residents::new());
+        let Some(alone) = Gathered::alone(statement) else { return false };
+        let problem = Problem::new(&alone, program, &Residents::new());
         let key = (problem, statement.has_lengths());
         if let Some(&known) = self.kernels.get(&key) {
             return known;
@@ -122,7 +123,7 @@ impl<'a> Tiler<'a> {
         if let Some(gathered) = Gathered::of(cluster, program) {
             let tiling = self.attention(Problem::new(&gathered, program, residents), room, pins)?;
             let statement = cluster.statements.len() - 1;
-            let views = gathered.statement.views();
+            let views = gathered.views();
             let sites = views.map(|view| Site { statement, view: Some(view.clone()) }).collect();
             return Ok(layer(sites, only_last(cluster), Kernel::Attention(tiling)));
         }

@@ -1,80 +1,87 @@
 //! The clusters that the kernel can run: an attention, and conversions of its keys and values.
 //!
-//! A cache is often kept in a narrower or a wider type than it is multiplied in. The kernel then
-//! converts each chunk as it loads it, so the converted cache never lies in DRAM.
+//! A cache is often kept in a narrower or a wider type than it is multiplied in, perhaps with a
+//! scale for each key. The kernel then converts each chunk as it loads it, so the converted cache
+//! never lies in DRAM.
 
-use tensim_isa::DType;
-
-use crate::array::{Expr, Func, Op, Program, Statement, View};
+use crate::array::conversion::{converted, converts};
+use crate::array::{Attention, Expr, Program, Statement, View};
 use crate::fusion::Cluster;
 
-/// A cluster as one statement, whose keys and values are views of what they are converted from.
-pub struct Gathered {
-    pub statement: Statement,
-    /// Of the keys, and of the values.
-    pub conversions: [Option<Conversion>; 2],
+/// A cluster as one attention, and how its keys and values are made.
+pub struct Gathered<'a> {
+    pub statement: &'a Statement,
+    pub attention: &'a Attention,
+    /// Of the keys, and of the values. Each is a read, or a chain of functions that starts with a
+    /// conversion.
+    pub feeds: [Expr; 2],
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Conversion {
-    pub func: Func,
-    /// Its other operands, such as a scale.
-    pub scalars: Vec<(DType, u64)>,
-    pub to: DType,
-}
-
-impl Gathered {
-    pub fn of(cluster: &Cluster, program: &Program) -> Option<Self> {
+impl<'a> Gathered<'a> {
+    pub fn of(cluster: &'a Cluster, program: &Program) -> Option<Self> {
         let (last, others) = cluster.statements.split_last()?;
-        let attention = last.op.attention()?;
-        let mut gathered = Self::alone(last);
-        for (Statement { dst, op, .. }, &is_live) in others.iter().zip(&cluster.live_out) {
-            let (src, conversion) = conversion(op, program.arrays[dst.array].dtype)?;
-            // Converting less than the source says would beat the lower bound.
-            let takes_all = attention.band.before.is_none()
-                && attention.band.after.is_none_or(|after| after >= 0)
-                && attention.q.lengths.is_empty();
-            let is_written = cluster.statements.iter().any(|it| it.dst.array == src.array);
-            (takes_all && !is_live && !is_written).then_some(())?;
-            let readers = gathered.statement.views_mut().enumerate();
-            let readers: Vec<_> = readers.filter(|(_, view)| view.array == dst.array).collect();
-            (!readers.is_empty()).then_some(())?;
-            for (operand, view) in readers {
-                *gathered.conversions.get_mut(operand.checked_sub(1)?)? = Some(conversion.clone());
-                *view = source(view, dst, src, &program.arrays[dst.array].shape)?;
+        let mut gathered = Self::alone(last)?;
+        let Attention { q, mask, .. } = gathered.attention;
+        for (at, statement) in others.iter().enumerate().rev() {
+            let array = statement.dst.array;
+            let is_needed_whole =
+                cluster.live_out[at] || mask.iter().chain([q]).any(|view| view.array == array);
+            let is_overwritten =
+                |view: &View| cluster.statements[at..].iter().any(|it| it.dst.array == view.array);
+            let feeds = gathered.feeds.iter().flat_map(Expr::reads).any(|it| it.array == array);
+            if is_needed_whole || !feeds || statement.op.reads().into_iter().any(is_overwritten) {
+                return None;
+            }
+            for feed in &mut gathered.feeds {
+                inline(feed, statement, program)?;
+                innermost(feed)?;
             }
         }
-        Some(gathered)
+        // Other arithmetic, such as a bias, is better done where the keys are computed.
+        let starts_well = |feed| match innermost(feed) {
+            Some(Expr::Apply(func, _)) => converts(*func),
+            _ => true,
+        };
+        gathered.feeds.iter().all(starts_well).then_some(gathered)
     }
 
-    pub fn alone(statement: &Statement) -> Self {
-        Self { statement: statement.clone(), conversions: [None, None] }
+    pub fn alone(statement: &'a Statement) -> Option<Self> {
+        let attention = statement.op.attention()?;
+        let feeds = [&attention.k, &attention.v].map(|view| Expr::Read(view.clone()));
+        Some(Self { statement, attention, feeds })
+    }
+
+    /// What the kernel touches: the queries, the reads of both feeds, any mask, and the result.
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        let Attention { q, mask, .. } = self.attention;
+        let fed = self.feeds.iter().flat_map(Expr::reads);
+        [q].into_iter().chain(fed).chain(mask).chain([&self.statement.dst])
     }
 }
 
-/// What a map converts to the type `to`, if that is all it does.
-fn conversion(op: &Op, to: DType) -> Option<(&View, Conversion)> {
-    let Op::Map(Expr::Apply(func, operands)) = op else { return None };
-    let [Expr::Read(src), rest @ ..] = &operands[..] else { return None };
-    let scalar = |operand: &Expr| match *operand {
-        Expr::Literal(dtype, bits) => Some((dtype, bits)),
-        Expr::Read(_) | Expr::Apply(..) => None,
-    };
-    let scalars = rest.iter().map(scalar).collect::<Option<_>>()?;
-    let converts = matches!(func, Func::Convert { .. } | Func::Narrow { .. } | Func::Dequantize);
-    converts.then_some((src, Conversion { func: *func, scalars, to }))
+/// Replaces each read of what `statement` writes by its right side.
+fn inline(expr: &mut Expr, statement: &Statement, program: &Program) -> Option<()> {
+    match expr {
+        Expr::Read(view) if view.array == statement.dst.array => {
+            *expr = converted(view, statement, program)?;
+        }
+        Expr::Apply(_, operands) => {
+            operands.iter_mut().try_for_each(|it| inline(it, statement, program))?;
+        }
+        Expr::Read(_) | Expr::Literal(..) => {}
+    }
+    Some(())
 }
 
-/// The elements of `src` from which those of `view` are made, if `view` has all of `dst`.
-fn source(view: &View, dst: &View, src: &View, shape: &[u64]) -> Option<View> {
-    let lengths = [view, dst].map(|view| view.lengths.iter().count());
-    (view.distinct_elements() == dst.elements() && lengths[0] == lengths[1]).then_some(())?;
-    let of_src = View { array: src.array, moves: src.moves.clone(), ..view.clone() };
-    let Some(at) = view.project(dst) else {
-        let is_alike = *dst == View::whole(dst.array, shape) && src.strides == dst.strides;
-        return (is_alike && view.is_fixed())
-            .then_some(View { offset: view.offset + src.offset, ..of_src });
-    };
-    let strides = at.along.iter().map(|along| along.map_or(0, |dim| src.strides[dim])).collect();
-    Some(View { offset: src.offset, strides, ..of_src })
+/// Where a chain starts, if `expr` is one: each function takes the result of at most one other.
+fn innermost(expr: &Expr) -> Option<&Expr> {
+    let Expr::Apply(func, operands) = expr else { return Some(expr) };
+    let mut inner = operands.iter().filter(|it| matches!(it, Expr::Apply(..)));
+    match (inner.next(), inner.next()) {
+        // An instruction converts only a tensor.
+        _ if converts(*func) && matches!(operands[0], Expr::Literal(..)) => None,
+        (None, _) => Some(expr),
+        (Some(inner), None) => innermost(inner),
+        (Some(_), Some(_)) => None,
+    }
 }

@@ -4,6 +4,7 @@ use tensim_isa::instr::OperandRole;
 use tensim_isa::{DType, Machine, Memory, MemorySet, Unit};
 
 use super::Problem;
+use super::feed::Side;
 use crate::array::KEY_BLOCK;
 use crate::tile::Room;
 use crate::tile::graph::{Form, Mapping};
@@ -29,9 +30,10 @@ pub enum Part {
     Queries,
     Keys,
     Values,
-    /// Keys and values that have yet to be converted.
-    StoredKeys,
-    StoredValues,
+    /// A source of a side's feed, which has yet to be converted.
+    Stored(Side, usize),
+    /// The result of one of that feed's stages.
+    Staged(Side, usize),
     Scores,
     /// The exponentials of the scores, in the type of the values.
     Weights,
@@ -108,7 +110,7 @@ impl Design {
         let rows = (self.queries * self.group + slack).next_multiple_of(m);
         let [chunk, block] = [self.keys, problem.block()].map(|keys| keys.next_multiple_of(n));
         let (depth, width) =
-            (problem.depth.next_multiple_of(depth), problem.width.next_multiple_of(width));
+            (problem.k.columns.next_multiple_of(depth), problem.v.columns.next_multiple_of(width));
 
         let [[queries, keys, scores], [weights, values, sums]] = self.mappings.map(|mapping| {
             let unit = if mapping == Mapping::Vector { Unit::Vector } else { Unit::Matrix };
@@ -140,13 +142,22 @@ impl Design {
             // One tile's totals are still needed when the next has begun.
             (Part::Total, wide, column(2), lanes),
         ];
-        let stored = [
-            (Part::StoredKeys, &problem.k, problem.depth),
-            (Part::StoredValues, &problem.v, problem.width),
-        ];
-        for (part, operand, columns) in stored.into_iter().filter(|it| it.1.conversion.is_some()) {
-            let places = machine.reach(Unit::Convert, OperandRole::Lane);
-            all.push((part, operand.stored(), vec![copies, heads, self.keys, columns], places));
+        for side in [Side::Keys, Side::Values] {
+            let feed = problem.feed(side);
+            let unit = if feed.uses_vector_unit() { Unit::Vector } else { Unit::Convert };
+            let places = machine.reach(unit, OperandRole::Lane);
+            let shape = |varies: [bool; 3]| {
+                let lens = [heads, self.keys, feed.columns].into_iter().zip(varies);
+                let lens = lens.map(|(len, varies)| if varies { len } else { 1 });
+                [copies].into_iter().chain(lens).collect()
+            };
+            for (at, source) in feed.sources.iter().enumerate().filter(|_| !feed.stages.is_empty())
+            {
+                all.push((Part::Stored(side, at), source.dtype, shape(source.varies()), places));
+            }
+            for (at, stage) in feed.buffered().iter().enumerate() {
+                all.push((Part::Staged(side, at), stage.dtype, shape([true; 3]), places));
+            }
         }
         if within_lanes.is_none() {
             all.push((Part::HeldWeights, problem.v.dtype, vec![1, heads, rows, block], weights));
@@ -182,14 +193,26 @@ impl Buffer {
 }
 
 impl Part {
+    /// What a side's product reads.
+    pub fn held(side: Side) -> Self {
+        match side {
+            Side::Keys => Self::Keys,
+            Side::Values => Self::Values,
+        }
+    }
+
     /// What its buffer is called.
-    pub fn name(self) -> &'static str {
-        match self {
+    pub fn name(self) -> String {
+        let numbered = |stem, side, at: usize| match at {
+            0 => format!("{stem}_{}", Self::held(side).name()),
+            _ => format!("{stem}_{}_{at}", Self::held(side).name()),
+        };
+        let name = match self {
             Self::Queries => "queries",
             Self::Keys => "keys",
             Self::Values => "values",
-            Self::StoredKeys => "stored_keys",
-            Self::StoredValues => "stored_values",
+            Self::Stored(side, at) => return numbered("stored", side, at),
+            Self::Staged(side, at) => return numbered("staged", side, at),
             Self::Scores => "scores",
             Self::Weights => "weights",
             Self::HeldWeights => "held_weights",
@@ -204,6 +227,7 @@ impl Part {
             Self::Edge => "edge",
             Self::KeyPadding => "key_padding",
             Self::ValuePadding => "value_padding",
-        }
+        };
+        name.into()
     }
 }

@@ -3,11 +3,10 @@
 use tensim_isa::instr::{Source, TReg};
 use tensim_isa::{BinaryOp, DType, Instr, Memory, Number, ReduceOp, Round, UnaryOp};
 
-use super::cluster::Conversion;
 use super::design::Part;
 use super::kernel::Kernel;
 use crate::tensor::{Dim, Expr, Stmt, Tile};
-use crate::tile::graph::{DST, Form, MOVE, Mapping, elementwise, immediate};
+use crate::tile::graph::{DST, Form, MOVE, Mapping, immediate};
 
 const FIRST: TReg = TReg(1);
 const SECOND: TReg = TReg(2);
@@ -42,13 +41,6 @@ impl Kernel<'_> {
             }
         };
         self.op(instr, &[dst, src])
-    }
-
-    pub(super) fn convert(&self, conversion: &Conversion, dst: &Tile, src: &Tile) -> Stmt {
-        let scalars =
-            conversion.scalars.iter().map(|&(dtype, bits)| Source::Scalar(immediate(dtype, bits)));
-        let sources: Vec<_> = [Source::Tensor(FIRST)].into_iter().chain(scalars).collect();
-        self.op(elementwise(conversion.func, self.dtype(src), &sources), &[dst, src])
     }
 
     /// `fill` cannot reach SB, but a copy of one element can.

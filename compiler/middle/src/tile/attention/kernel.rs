@@ -33,7 +33,7 @@ pub struct Place(pub TensorId, pub Expr);
 
 /// What a [`Problem`] leaves out.
 pub struct Binding {
-    /// Of the queries, the keys, the values, the mask if there is one, and the result.
+    /// Of each of [`Problem::operands`].
     pub places: Vec<Place>,
     pub queries: Expr,
     pub keys: Expr,
@@ -168,16 +168,15 @@ impl Kernel<'_> {
     }
 
     /// Part of an operand's array, for a tile's heads and group and with dimensions in the order of
-    /// [`Operand::tile_strides`]. `at` is its place among [`Binding::places`].
+    /// [`Operand::tile_strides`].
     pub(super) fn array(
         &self,
-        at: usize,
         operand: &Operand,
         tile: &geometry::Tile,
         rows: &Run,
         columns: &Run,
     ) -> Tile {
-        let Place(tensor, first) = self.binding.places[at].clone();
+        let Place(tensor, first) = self.binding.places[operand.place].clone();
         let starts = tile.batch.iter().chain([&rows.first, &columns.first]).zip(&operand.strides);
         let first = starts.fold(first, |sum, (start, &stride)| sum + start.clone() * stride);
         let lens =

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `cluster` | what may share its layer |
 //! | `problem` | what is asked, without the names of arrays |
+//! | `feed` | how keys and values are loaded, and converted |
 //! | `design` | what the search chooses: the units, the tiles, and so the buffers |
 //! | `geometry` | which queries and keys each step takes |
 //! | `kernel` | the loops; `steps` has what runs in them, made of `instructions` |
@@ -12,6 +13,7 @@
 
 mod cluster;
 mod design;
+mod feed;
 mod geometry;
 mod instructions;
 mod kernel;

@@ -1,8 +1,11 @@
 //! An attention as the kernel sees it. It names no array, so the blocks of a model are searched once.
 
-use tensim_isa::{DType, Dims, Memory};
+use std::ops::Range;
 
-use super::cluster::{Conversion, Gathered};
+use tensim_isa::{DType, Memory};
+
+use super::cluster::Gathered;
+use super::feed::{Feed, Side};
 use crate::array::{Attention, Band, KEY_BLOCK, Program, View};
 use crate::tile::Residents;
 
@@ -14,13 +17,9 @@ pub struct Problem {
     /// Where a run sets these two, they are the capacities.
     pub queries: u64,
     pub keys: u64,
-    /// The length of a query and of a key.
-    pub depth: u64,
-    /// The length of a value.
-    pub width: u64,
     pub q: Operand,
-    pub k: Operand,
-    pub v: Operand,
+    pub k: Feed,
+    pub v: Feed,
     pub mask: Option<Operand>,
     pub result: Operand,
     pub wide: DType,
@@ -33,33 +32,33 @@ pub struct Problem {
     pub has_late_queries: bool,
 }
 
+/// A view that the kernel loads or stores.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
+    /// Its place among [`Gathered::views`].
+    pub place: usize,
     pub dtype: DType,
-    /// The type of its array if that is another, and what makes `dtype` of it.
-    pub conversion: Option<(DType, Conversion)>,
     pub memory: Memory,
     /// Along the batch, then along its rows and its columns.
     pub strides: Vec<i64>,
 }
 
-/// A dimension of the batch, and its stride in each view of the statement.
-type BatchDim = (u64, Dims<i64>);
+/// A dimension of the batch, and its stride in each view.
+type BatchDim = (u64, Vec<i64>);
 
 impl Problem {
     pub fn new(gathered: &Gathered, program: &Program, residents: &Residents) -> Self {
-        let Gathered { statement, conversions } = gathered;
-        let attention = statement.op.attention().expect("it was gathered around one");
-        let &Attention { ref q, ref k, ref v, wide, scale, softcap, band, .. } = attention;
-        let (views, rows) = (Vec::from_iter(statement.views()), attention.batch_rank());
-        let batch = batch(&views, rows);
-        let operand = |at: usize| {
-            let (view, strides) = (views[at], batch.iter().map(|dim| dim.1[at]));
-            let conversion = conversions.get(at.wrapping_sub(1)).cloned().flatten();
-            let stored = program.arrays[view.array].dtype;
+        let Gathered { attention, feeds, .. } = gathered;
+        let &&Attention { ref q, ref k, ref v, wide, scale, softcap, band, .. } = attention;
+        let (views, rows) = (Vec::from_iter(gathered.views()), attention.batch_rank());
+        let keys = 1..1 + feeds[0].reads().len();
+        let values = keys.end..keys.end + feeds[1].reads().len();
+        let batch = batch(&views, keys.start..values.end, rows);
+        let operand = |place: usize| {
+            let (view, strides) = (views[place], batch.iter().map(|dim| dim.1[place]));
             Operand {
-                dtype: conversion.as_ref().map_or(stored, |conversion| conversion.to),
-                conversion: conversion.map(|conversion| (stored, conversion)),
+                place,
+                dtype: program.arrays[view.array].dtype,
                 memory: if residents[view.array].is_some() { Memory::NBin } else { Memory::Dram },
                 strides: strides.chain(view.strides[rows..].iter().copied()).collect(),
             }
@@ -71,12 +70,10 @@ impl Problem {
             batch: batch.iter().map(|dim| dim.0).collect(),
             queries: q.shape[rows],
             keys: k.shape[rows],
-            depth: k.shape[rows + 1],
-            width: v.shape[rows + 1],
             q: operand(0),
-            k: operand(1),
-            v: operand(2),
-            mask: attention.mask.as_ref().map(|_| operand(3)),
+            mask: attention.mask.as_ref().map(|_| operand(values.end)),
+            k: Feed::new(&feeds[0], keys.map(operand).collect(), k.shape[rows + 1]),
+            v: Feed::new(&feeds[1], values.map(operand).collect(), v.shape[rows + 1]),
             result: operand(views.len() - 1),
             wide,
             scale,
@@ -85,6 +82,19 @@ impl Problem {
             band,
             has_late_queries: band.before.is_some() || band.after.is_some_and(misses_first_key),
         }
+    }
+
+    pub fn feed(&self, side: Side) -> &Feed {
+        match side {
+            Side::Keys => &self.k,
+            Side::Values => &self.v,
+        }
+    }
+
+    /// In the order of their places.
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        let fed = self.k.sources.iter().chain(&self.v.sources);
+        [&self.q].into_iter().chain(fed).chain(&self.mask).chain([&self.result])
     }
 
     pub fn heads(&self) -> u64 {
@@ -102,11 +112,6 @@ impl Problem {
 }
 
 impl Operand {
-    /// The type of its array.
-    pub fn stored(&self) -> DType {
-        self.conversion.as_ref().map_or(self.dtype, |conversion| conversion.0)
-    }
-
     /// Its strides along the heads, the queries, the group and its columns, as tiles have them.
     pub fn tile_strides(&self) -> [i64; 4] {
         let [.., heads, group, rows, columns] = self.strides[..] else {
@@ -116,12 +121,13 @@ impl Operand {
     }
 }
 
-/// The fewest dimensions that walk the batch, with the heads and the group last.
-fn batch(views: &[&View], rank: usize) -> Vec<BatchDim> {
+/// The fewest dimensions that walk the batch, with the heads and the group last. The views at
+/// `fed` make the keys and values.
+fn batch(views: &[&View], fed: Range<usize>, rank: usize) -> Vec<BatchDim> {
     let mut dims: Vec<BatchDim> = vec![];
     for dim in (0..rank).filter(|&dim| views[0].shape[dim] > 1) {
         let len = views[0].shape[dim];
-        let strides: Dims<i64> = views.iter().map(|view| view.strides[dim]).collect();
+        let strides: Vec<i64> = views.iter().map(|view| view.strides[dim]).collect();
         match dims.last_mut() {
             Some(outer) if outer.1.iter().zip(&strides).all(|(a, b)| *a == b * len as i64) => {
                 *outer = (outer.0 * len, strides);
@@ -129,12 +135,12 @@ fn batch(views: &[&View], rank: usize) -> Vec<BatchDim> {
             _ => dims.push((len, strides)),
         }
     }
-    let mut longest = |suits: fn(&BatchDim) -> bool| {
+    let mut longest = |suits: &dyn Fn(&BatchDim) -> bool| {
         let at = (0..dims.len()).filter(|&at| suits(&dims[at])).max_by_key(|&at| dims[at].0);
         at.map_or_else(|| (1, views.iter().map(|_| 0).collect()), |at| dims.remove(at))
     };
-    let group = longest(|(_, strides)| strides[1..3] == [0, 0]);
-    let heads = longest(|_| true);
+    let group = longest(&|(_, strides)| strides[fed.clone()].iter().all(|&stride| stride == 0));
+    let heads = longest(&|_| true);
     dims.extend([heads, group]);
     dims
 }

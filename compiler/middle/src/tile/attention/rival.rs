@@ -47,7 +47,7 @@ fn floor(kernel: &Tiling, statement: &Statement, program: &Program, machine: &Ma
             .fold(0.0, f64::max)
     };
     let products: f64 = macs.iter().map(|&(dtype, macs)| macs / peak(dtype)).sum();
-    let scores = macs[0].1 / kernel.problem.depth as f64;
+    let scores = macs[0].1 / kernel.problem.k.columns as f64;
     let bytes = statement
         .views()
         .map(|it| program.arrays[it.array].dtype.bytes_for(it.distinct_elements()));

@@ -250,15 +250,11 @@ impl Climb<'_> {
             return known;
         }
         let (problem, design, mut program) = (self.problem, self.design(point), Program::default());
-        let operands = [&problem.q, &problem.k, &problem.v]
-            .into_iter()
-            .chain(&problem.mask)
-            .chain([&problem.result]);
-        let places = operands.map(|operand| {
+        let places = problem.operands().map(|operand| {
             let storage = Storage::Buffer { memory: operand.memory, address: None };
             let (shape, strides): (Dims<_>, Dims<_>) = [(u64::MAX, 1)].into_iter().unzip();
             let tensor =
-                Tensor { name: String::new(), dtype: operand.stored(), shape, strides, storage };
+                Tensor { name: String::new(), dtype: operand.dtype, shape, strides, storage };
             Place(program.tensors.push(tensor), 0.into())
         });
         let [queries, keys] = [problem.queries, problem.keys].map(|len| (len as i64).into());

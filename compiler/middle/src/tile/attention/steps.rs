@@ -7,6 +7,7 @@ use tensim_isa::BinaryOp::{Add, Div, Max, Mul, Sub};
 use tensim_isa::{CompareOp, DType, ReduceOp, UnaryOp};
 
 use super::design::Part;
+use super::feed::Side;
 use super::geometry::{self, Run, Step, parts, remainder};
 use super::instructions::{across, along, transposed};
 use super::kernel::{Kernel, choose, when};
@@ -42,11 +43,12 @@ impl Kernel<'_> {
 
     /// Loads a tile's queries.
     pub(super) fn start(&self, tile: &geometry::Tile) -> Vec<Stmt> {
-        let (queries, depth) = (Run::of(tile.queries.len()), Run::of(self.problem.depth as i64));
+        let (queries, depth) =
+            (Run::of(tile.queries.len()), Run::of(self.problem.k.columns as i64));
         let held =
             self.apart(self.rows(Part::Queries, &tile.number, tile, &queries, &depth), &queries);
         let mut body =
-            vec![self.copy(&held, &self.array(0, &self.problem.q, tile, &tile.queries, &depth))];
+            vec![self.copy(&held, &self.array(&self.problem.q, tile, &tile.queries, &depth))];
         if self.problem.has_late_queries {
             let column = |part| self.rows(part, &tile.number, tile, &queries, &Run::of(1));
             body.extend([
@@ -60,8 +62,8 @@ impl Kernel<'_> {
     /// Multiplies a step's queries by its keys, and loads its part of the mask.
     pub(super) fn score(&mut self, step: &Step) -> Vec<Stmt> {
         let [m, n, k, _] = self.design.multiples();
-        let mut body = self.by_chunk(step, Part::Keys, |this, _, keys, turn| {
-            let (depth, keys) = (Run::of(this.problem.depth as i64).padded(k), keys.padded(n));
+        let mut body = self.by_chunk(step, Side::Keys, |this, _, keys, turn| {
+            let (depth, keys) = (Run::of(this.problem.k.columns as i64).padded(k), keys.padded(n));
             let (heads, rows) =
                 (Run::of(step.tile.heads.clone()), step.queries.times(this.design.group).padded(m));
             let scores = this.boxed(
@@ -83,7 +85,7 @@ impl Kernel<'_> {
             };
             let (held, mut source) = (
                 self.mask(Part::Mask, mask, step),
-                self.array(3, mask, &step.tile, &rows, &step.keys),
+                self.array(mask, &step.tile, &rows, &step.keys),
             );
             source
                 .dims
@@ -131,7 +133,7 @@ impl Kernel<'_> {
             body.push(self.copy(&rows(Part::HeldWeights, turn, step.keys.len()), &weights));
         }
         if !is_first {
-            let sums = rows(Part::Sums, number, (self.problem.width as i64).into());
+            let sums = rows(Part::Sums, number, (self.problem.v.columns as i64).into());
             body.push(self.binary(Mul, [&sums, &sums, &across(&decay, &sums)]));
         }
         body
@@ -198,9 +200,9 @@ impl Kernel<'_> {
     /// Adds a step's weights times its values to the sums.
     pub(super) fn mix(&mut self, step: &Step) -> Vec<Stmt> {
         let [m, n, _, columns] = self.design.multiples();
-        let (width, zero) = (Run::of(self.problem.width as i64), &Expr::default());
+        let (width, zero) = (Run::of(self.problem.v.columns as i64), &Expr::default());
         let held = self.buffer(Part::HeldWeights).map_or(Part::Weights, |_| Part::HeldWeights);
-        let mut body = self.by_chunk(step, Part::Values, |this, chunk, keys, turn| {
+        let mut body = self.by_chunk(step, Side::Values, |this, chunk, keys, turn| {
             let (heads, rows) =
                 (Run::of(step.tile.heads.clone()), step.queries.times(this.design.group).padded(m));
             let (width, padded) = (width.padded(columns), keys.padded(n));
@@ -236,7 +238,8 @@ impl Kernel<'_> {
 
     /// Divides a tile's sums by their totals, and stores them.
     pub(super) fn finish(&self, tile: &geometry::Tile) -> Vec<Stmt> {
-        let (queries, width) = (Run::of(tile.queries.len()), Run::of(self.problem.width as i64));
+        let (queries, width) =
+            (Run::of(tile.queries.len()), Run::of(self.problem.v.columns as i64));
         let rows = |part, columns| self.rows(part, &tile.number, tile, &queries, columns);
         let one = Run::of(1);
         let (total, sums, result) =
@@ -251,13 +254,7 @@ impl Kernel<'_> {
             ),
         ];
         body.extend((!is_direct).then(|| self.copy(&result, &sums)));
-        let home = self.array(
-            self.binding.places.len() - 1,
-            &self.problem.result,
-            tile,
-            &tile.queries,
-            &width,
-        );
+        let home = self.array(&self.problem.result, tile, &tile.queries, &width);
         body.push(self.copy(&home, &self.apart(result, &queries)));
         body
     }
@@ -267,16 +264,11 @@ impl Kernel<'_> {
     fn by_chunk(
         &mut self,
         step: &Step,
-        part: Part,
+        side: Side,
         body: impl FnOnce(&Self, &Expr, &Run, &Expr) -> Vec<Stmt>,
     ) -> Vec<Stmt> {
         let (problem, size) = (self.problem, self.design.keys);
-        let (at, operand, columns, stored) = match part {
-            Part::Keys => (1, &problem.k, problem.depth, Part::StoredKeys),
-            _ => (2, &problem.v, problem.width, Part::StoredValues),
-        };
-        let (columns, chunks) =
-            (Run::of(columns as i64), parts(&step.keys.len(), problem.block(), size));
+        let chunks = parts(&step.keys.len(), problem.block(), size);
         self.repeat("chunk", Run::of(chunks), |this, chunk| {
             let keys = match size < problem.block() {
                 true => Run::part(&step.keys.len(), size, &chunk),
@@ -295,17 +287,7 @@ impl Kernel<'_> {
             };
             let [first, end] =
                 [&keys.first, &keys.end].map(|key| key.clone() + step.keys.first.clone());
-            let mut source = this.array(at, operand, &step.tile, &Run { first, end }, &columns);
-            source.dims.remove(2);
-            let runs = [Run::of(step.tile.heads.clone()), Run::of(keys.len()), columns];
-            let held = this.boxed(part, &turn, &runs);
-            let load = match &operand.conversion {
-                None => vec![this.copy(&held, &source)],
-                Some((_, conversion)) => {
-                    let stored = this.boxed(stored, &turn, &runs);
-                    vec![this.copy(&stored, &source), this.convert(conversion, &held, &stored)]
-                }
-            };
+            let load = this.feed(side, &step.tile, &Run { first, end }, &turn);
             [when(is_new, load), body(this, &chunk, &keys, &turn)].concat()
         })
     }

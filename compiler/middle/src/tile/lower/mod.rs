@@ -86,10 +86,10 @@ impl Lowering<'_> {
     }
 
     fn attention(&mut self, cluster: &Cluster, tiling: &attention::Tiling) -> Vec<Stmt> {
-        let statement = &Gathered::of(cluster, self.source).expect("it was tiled so").statement;
-        let attention = statement.op.attention().expect("it has attention's kernel");
+        let gathered = Gathered::of(cluster, self.source).expect("it was tiled so");
+        let Gathered { statement, attention, .. } = gathered;
         let places =
-            statement.views().map(|view| Place(self.row(view.array), self.at(&view.start())));
+            gathered.views().map(|view| Place(self.row(view.array), self.at(&view.start())));
         let places = places.collect();
         let [queries, keys] = [&attention.q, &attention.k]
             .map(|view| self.length(&view.extent(attention.batch_rank())));
