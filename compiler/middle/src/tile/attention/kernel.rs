@@ -15,6 +15,10 @@
 //! ```
 //!
 //! Nothing is overwritten before its last use in that order, so second copies only save waiting.
+//!
+//! Rounding the weights waits for the product with the values before. If the convert unit also
+//! converts the keys, the next step's would queue behind that and leave the matrix unit idle. So the
+//! weights are then rounded within the next `score`, once its keys are converted.
 
 use tensim_diag::Span;
 use tensim_isa::{BinaryOp, Instr, row_major};
@@ -82,7 +86,8 @@ impl Kernel<'_> {
                 (this.geometry.tile(number.clone()), this.geometry.tile(number.clone() - 1));
             let first = this.geometry.step(&tile, 0.into());
             let mut body = this.start(&tile);
-            body.extend(this.score(&first));
+            let late = when(number.clone(), this.late(&this.last_step(&before)));
+            body.extend(this.score(&first, late));
             body.extend(when(number.clone(), this.mix(&this.last_step(&before))));
             body.extend(this.adjust(&first));
             body.extend(when(number.clone(), this.tally(&this.last_step(&before))));
@@ -92,16 +97,26 @@ impl Kernel<'_> {
             body.extend(this.repeat("block", later, |this, number| {
                 let step = this.geometry.step(&tile, number.clone());
                 let before = this.geometry.step(&tile, number - 1);
-                let products = [this.score(&step), this.mix(&before)].concat();
+                let products = [this.score(&step, this.late(&before)), this.mix(&before)].concat();
                 [products, this.adjust(&step), this.tally(&before), this.weigh(&step)].concat()
             }));
             body
         });
         let last = self.geometry.tile(tiles - 1);
+        body.extend(self.late(&self.last_step(&last)));
         body.extend(self.mix(&self.last_step(&last)));
         body.extend(self.tally(&self.last_step(&last)));
         body.extend(self.finish(&last));
         body
+    }
+
+    pub(super) fn rounds_late(&self) -> bool {
+        !self.problem.k.stages.is_empty()
+    }
+
+    /// What `weigh` has left undone.
+    fn late(&self, step: &Step) -> Vec<Stmt> {
+        if self.rounds_late() { self.round(step) } else { vec![] }
     }
 
     fn last_step(&self, tile: &geometry::Tile) -> Step {
@@ -204,5 +219,5 @@ pub(super) fn choose(cond: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt>) -> Vec<S
 }
 
 pub(super) fn when(cond: Expr, then: Vec<Stmt>) -> Vec<Stmt> {
-    choose(cond, then, vec![])
+    if then.is_empty() { then } else { choose(cond, then, vec![]) }
 }

@@ -59,10 +59,11 @@ impl Kernel<'_> {
         body
     }
 
-    /// Multiplies a step's queries by its keys, and loads its part of the mask.
-    pub(super) fn score(&mut self, step: &Step) -> Vec<Stmt> {
+    /// Multiplies a step's queries by its keys, and loads its part of the mask. `meanwhile` comes
+    /// just before the first product.
+    pub(super) fn score(&mut self, step: &Step, meanwhile: Vec<Stmt>) -> Vec<Stmt> {
         let [m, n, k, _] = self.design.multiples();
-        let mut body = self.by_chunk(step, Side::Keys, |this, _, keys, turn| {
+        let mut body = self.by_chunk(step, Side::Keys, |this, chunk, keys, turn| {
             let (depth, keys) = (Run::of(this.problem.k.columns as i64).padded(k), keys.padded(n));
             let (heads, rows) =
                 (Run::of(step.tile.heads.clone()), step.queries.times(this.design.group).padded(m));
@@ -75,7 +76,9 @@ impl Kernel<'_> {
                 this.boxed(Part::Queries, &step.tile.number, &[heads.clone(), rows, depth.clone()]);
             let keys =
                 transposed(this.boxed(Part::Keys, turn, &[heads, Run::of(keys.len()), depth]));
-            vec![this.multiply(this.design.mappings[0], false, [scores, queries, keys])]
+            let mut body = when(is_zero(chunk.clone()), meanwhile);
+            body.push(this.multiply(this.design.mappings[0], false, [scores, queries, keys]));
+            body
         });
         if let Some(mask) = &self.problem.mask {
             let first = step.tile.queries.first.clone();
@@ -124,17 +127,28 @@ impl Kernel<'_> {
             ]);
         }
         body.push(self.binary(Sub, [&x, &x, &across(&top, &x)]));
-        if self.dtype(&weights) == self.problem.wide {
-            body.push(self.unary(UnaryOp::Exp, &weights, &x));
-        } else {
-            body.extend([self.unary(UnaryOp::Exp, &x, &x), self.copy(&weights, &x)]);
-        }
-        if self.buffer(Part::HeldWeights).is_some() {
-            body.push(self.copy(&rows(Part::HeldWeights, turn, step.keys.len()), &weights));
+        let is_direct = self.dtype(&weights) == self.problem.wide;
+        body.push(self.unary(UnaryOp::Exp, if is_direct { &weights } else { &x }, &x));
+        if !self.rounds_late() {
+            body.extend(self.round(step));
         }
         if !is_first {
             let sums = rows(Part::Sums, number, (self.problem.v.columns as i64).into());
             body.push(self.binary(Mul, [&sums, &sums, &across(&decay, &sums)]));
+        }
+        body
+    }
+
+    /// Gives a step's weights the type and the memory that their product takes.
+    pub(super) fn round(&self, step: &Step) -> Vec<Stmt> {
+        let (turn, keys) = (self.turn(step), Run::of(step.keys.len()));
+        let rows = |part| self.rows(part, &turn, &step.tile, &step.queries, &keys);
+        let (weights, mut body) = (rows(Part::Weights), vec![]);
+        if self.dtype(&weights) != self.problem.wide {
+            body.push(self.copy(&weights, &rows(Part::Scores)));
+        }
+        if self.buffer(Part::HeldWeights).is_some() {
+            body.push(self.copy(&rows(Part::HeldWeights), &weights));
         }
         body
     }
