@@ -29,6 +29,9 @@ pub trait Judge {
 
     /// What it costs, tiled at its best.
     fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle>;
+
+    /// Whether the cluster is wanted even where its parts would be faster.
+    fn insists(&self, cluster: &Cluster) -> bool;
 }
 
 /// One block, and its partition.
@@ -189,7 +192,8 @@ impl Fusion {
                 |&at: &usize| judge.cost(&self.cluster(&self.members[at])).unwrap_or(f64::MAX);
             let apart: f64 = parts.iter().map(apart).sum();
             let ratio = judge.cost(&cluster)? / apart;
-            if ratio > if aim == Aim::Speed { WORTHWHILE } else { 1.0 } {
+            if ratio > if aim == Aim::Speed { WORTHWHILE } else { 1.0 } && !judge.insists(&cluster)
+            {
                 return Err(Obstacle::NoGain(structure, ratio));
             }
         }

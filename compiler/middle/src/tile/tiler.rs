@@ -192,4 +192,9 @@ impl Judge for (&mut Tiler<'_>, &Program) {
     fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle> {
         Ok(self.0.layer(cluster, self.1)?.kernel.estimate().score())
     }
+
+    /// A cache is narrow to save DRAM, which a wide copy of it would take again.
+    fn insists(&self, cluster: &Cluster) -> bool {
+        Gathered::of(cluster, self.1).is_some_and(|it| it.widens_cache(self.1))
+    }
 }

@@ -21,7 +21,7 @@ impl<'a> Gathered<'a> {
     pub fn of(cluster: &'a Cluster, program: &Program) -> Option<Self> {
         let (last, others) = cluster.statements.split_last()?;
         let mut gathered = Self::alone(last)?;
-        let Attention { q, mask, .. } = gathered.attention;
+        let Attention { q, k, v, mask, .. } = gathered.attention;
         for (at, statement) in others.iter().enumerate().rev() {
             let array = statement.dst.array;
             let is_needed_whole =
@@ -32,6 +32,8 @@ impl<'a> Gathered<'a> {
             if is_needed_whole || !feeds || statement.op.reads().into_iter().any(is_overwritten) {
                 return None;
             }
+            // Work on the scales alone would be repeated for each column.
+            [k, v].iter().find(|it| it.distinct_elements() == statement.dst.elements())?;
             for feed in &mut gathered.feeds {
                 inline(feed, statement, program)?;
                 innermost(feed)?;
@@ -49,6 +51,13 @@ impl<'a> Gathered<'a> {
         let attention = statement.op.attention()?;
         let feeds = [&attention.k, &attention.v].map(|view| Expr::Read(view.clone()));
         Some(Self { statement, attention, feeds })
+    }
+
+    /// Whether it converts an 8-bit state, or an output such as a model's `present`.
+    pub fn widens_cache(&self, program: &Program) -> bool {
+        let converted = self.feeds.iter().filter(|feed| matches!(feed, Expr::Apply(..)));
+        let mut arrays = converted.flat_map(Expr::reads).map(|view| &program.arrays[view.array]);
+        arrays.any(|array| array.role.is_result() && array.dtype.bits() <= 8)
     }
 
     /// What the kernel touches: the queries, the reads of both feeds, any mask, and the result.
