@@ -30,3 +30,12 @@ fn layer_norm(x, weight = 1, bias = -0.0, eps = 1e-5, axis = -1) {
   let variance = mean(centred * centred, axis = axis, keepdims = true)
   return convert(centred * (1 / sqrt(variance + eps)) * _widen(weight) + _widen(bias), x.dtype)
 }
+
+# The least scale is f32's least normal number, so a row of zeros divides by no zero.
+fn quantize_rows(x, float = false) {
+  let wide = convert(x, f32)
+  if float { let largest = 448 } else { let largest = 127 }
+  let scales = max(max(abs(wide), axis = -1, keepdims = true) / largest, 2.0 ** -126)
+  if float { return convert(wide / scales, e4m3, saturate = true), scales }
+  return quantize(wide, i8, scales), scales
+}

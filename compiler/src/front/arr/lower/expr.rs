@@ -131,6 +131,10 @@ impl Lowering<'_> {
         if let Infix::Compare(op @ (Eq | Ne)) = op {
             match (&a.item, &b.item) {
                 (Item::Type(a), Item::Type(b)) => return Ok(op.holds(a, b).into()),
+                (Item::Fp8, Item::Fp8) => return Ok((op == Eq).into()),
+                (Item::Fp8, Item::Type(_)) | (Item::Type(_), Item::Fp8) => {
+                    return Ok((op == Ne).into());
+                }
                 (Item::List(_), Item::List(_)) => {
                     return Ok(op.holds(a.integers()?, b.integers()?).into());
                 }

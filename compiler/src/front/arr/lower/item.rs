@@ -13,6 +13,8 @@ pub enum Item {
     Value(Box<Value>),
     List(Vec<Value>),
     Type(DType),
+    /// `fp8`, which asks for e4m3 with scales. It compares with types, but no array has it.
+    Fp8,
     Round(Round),
 }
 
@@ -31,7 +33,7 @@ impl Item {
         match self {
             Self::Value(value) => std::slice::from_ref(value),
             Self::List(values) => values,
-            Self::Type(_) | Self::Round(_) => &[],
+            Self::Type(_) | Self::Fp8 | Self::Round(_) => &[],
         }
     }
 
@@ -59,6 +61,7 @@ impl fmt::Display for Item {
             }
             Self::List(values) => write!(f, "a list of {}", values.len()),
             Self::Type(dtype) => write!(f, "the type {dtype}"),
+            Self::Fp8 => write!(f, "`fp8`, which stands for e4m3 with scales"),
             Self::Round(round) => write!(f, "the rounding mode {round}"),
         }
     }
@@ -147,7 +150,7 @@ impl Operand {
     }
 
     fn each<T>(self, what: &str, read: impl Fn(&Value) -> Option<T>) -> Result<Vec<T>> {
-        if let Item::Type(_) | Item::Round(_) = self.item {
+        if let Item::Type(_) | Item::Fp8 | Item::Round(_) = self.item {
             return Err(self.expected(what));
         }
         let explain = |value: &Value| {

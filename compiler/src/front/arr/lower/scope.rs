@@ -92,6 +92,7 @@ pub fn predefined(name: &str) -> Option<Item> {
     match name {
         "true" => Some(true.into()),
         "false" => Some(false.into()),
+        "fp8" => Some(Item::Fp8),
         "inf" => Some(f64::INFINITY.into()),
         "nan" => Some(f64::NAN.into()),
         "pi" => Some(std::f64::consts::PI.into()),
