@@ -48,10 +48,10 @@ impl Generator {
     /// Keys or values with fewer heads than the `batch`, which a copy may then repeat.
     fn keys(&mut self, dtype: DType, batch: &[u64], heads: Option<u64>, sides: [u64; 2]) -> String {
         let Some(((&all, outer), heads)) = batch.split_last().zip(heads) else {
-            return self.operand(dtype, &sides);
+            return self.cache(dtype, &sides);
         };
         let shape = |heads: &[u64]| [outer, heads, &sides].concat();
-        let few = self.operand(dtype, &shape(&[heads]));
+        let few = self.cache(dtype, &shape(&[heads]));
         // Keys and values must repeat alike.
         if !(all + heads + sides[0]).is_multiple_of(3) {
             return few;
@@ -61,6 +61,30 @@ impl Generator {
             "reshape(broadcast_to(reshape({few}, {apart:?}), {repeated:?}), {:?})",
             shape(&[all])
         )
+    }
+
+    /// Keys or values, which are often kept in 8 bits with scales.
+    fn cache(&mut self, dtype: DType, shape: &[u64]) -> String {
+        if !self.one_in(2) {
+            return self.operand(dtype, shape);
+        }
+        let stored = self.pick(&[DType::I8, DType::E4M3]);
+        let narrow = self.operand(stored, shape);
+        let scales = match self.one_in(4) {
+            true => self.smaller(DType::F32, shape),
+            false => self.operand(DType::F32, &[&shape[..shape.len() - 1], &[1]].concat()),
+        };
+        self.scaled(&narrow, stored, &scales, dtype)
+    }
+
+    /// One of the ways to multiply `narrow` by f32 `scales`.
+    pub(super) fn scaled(&mut self, narrow: &str, from: DType, scales: &str, to: DType) -> String {
+        let wide = match self.rng.u8(..4) {
+            0 => format!("({scales} * convert({narrow}, f32))"),
+            1 if from.is_integer() => format!("dequantize({narrow}, {scales}, zero = 1)"),
+            _ => return format!("convert({narrow}, {to}, saturate = true, scale = {scales})"),
+        };
+        self.converted(wide, DType::F32, to)
     }
 
     pub(super) fn attention_options(&mut self, may_be_causal: bool, keys: u64) -> String {

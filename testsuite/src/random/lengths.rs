@@ -167,8 +167,10 @@ impl Stateful {
             ("..2", "..p", false),
             ("..n", "p..", false),
         ]);
-        let [mut q, mut k, v] = [queries, keys, keys].map(|rows| self.value(rows));
-        if self.generator.one_in(3) {
+        let [mut q, mut k, mut v] = [queries, keys, keys].map(|rows| self.value(rows));
+        if self.generator.one_in(2) {
+            [k, v] = [(); 2].map(|()| self.scaled_rows(keys));
+        } else if self.generator.one_in(2) {
             let to = self.generator.float();
             [q, k] =
                 [q, format!("s0[{keys}]")].map(|it| self.generator.converted(it, self.dtype, to));
@@ -183,6 +185,14 @@ impl Stateful {
             queries,
             format!("attention({q}, {k}, {v}{options})"),
         );
+    }
+
+    /// Some `rows` of an 8-bit cache, each times a scale of its own.
+    fn scaled_rows(&mut self, rows: &str) -> String {
+        let stored = self.generator.pick(&[DType::I8, DType::E4M3]);
+        let [narrow, scales] = [(stored, self.shape), (DType::F32, [self.shape[0], 1])]
+            .map(|(dtype, shape)| format!("{}[{rows}]", self.generator.input(dtype, &shape).name));
+        self.generator.scaled(&narrow, stored, &scales, self.dtype)
     }
 
     /// Writes some `rows` of a new output.

@@ -4,6 +4,7 @@ mod attention;
 mod fusion;
 mod indexing;
 mod inplace;
+mod scaled_cache;
 mod speed;
 mod stages;
 mod state;
