@@ -25,6 +25,12 @@ fn wider(t) {
   return f32
 }
 
+# A cache of `i8` or `fp8` has a scale for each token and head, and attention multiplies in `dtype`.
+# Any other has none, and attention multiplies in the cache's type.
+let is_scaled = cache_dtype == i8 or cache_dtype == fp8
+if cache_dtype == fp8 { let stored_dtype = e4m3 } else { let stored_dtype = cache_dtype }
+if is_scaled { let attention_dtype = dtype } else { let attention_dtype = cache_dtype }
+
 arg    past in 0..capacity - tokens + 1
 input  input_ids: i32[batch, tokens]
 output logits:    f32[batch, vocab_size]
@@ -64,15 +70,20 @@ let angles = reshape(convert(arange(tokens) + past, f32), (-1, 1)) * frequencies
 let cosines = cos(angles)
 let sines = sin(angles)
 
-# Element i of a head turns with element i + head_dim / 2. Attention multiplies in the caches' type.
+# Element i of a head turns with element i + head_dim / 2.
 fn rotate(x) {
   let a = convert(x[.., .., .., ..head_dim // 2], f32)
   let b = convert(x[.., .., .., head_dim // 2..], f32)
   return concat([
-    convert(a * cosines - b * sines, cache_dtype),
-    convert(b * cosines + a * sines, cache_dtype),
+    convert(a * cosines - b * sines, attention_dtype),
+    convert(b * cosines + a * sines, attention_dtype),
   ], axis = -1)
 }
+
+fn filled(cache) = cache[.., .., ..past + tokens]
+
+# Attention does this as it loads each block, so the result never lies in DRAM.
+fn scaled(cache, scales) = convert(filled(cache), dtype, scale = filled(scales))
 
 # Row e of the results lists the tokens in expert e's queue, and their weights.
 # A place that nobody takes has token 0 with a weight of 0.
@@ -94,10 +105,10 @@ var h: dtype[batch * tokens, hidden_size] = "embed_tokens.weight"[reshape(input_
 module layers for l in 0..num_hidden_layers {
   let input_layernorm = rms_norm(h)
   module self_attn {
-    state keys, values: cache_dtype[batch, num_key_value_heads, capacity, head_dim]
+    state keys, values: stored_dtype[batch, num_key_value_heads, capacity, head_dim]
     let q_proj = convert(linear(input_layernorm, num_attention_heads * head_dim, qkv_bias), dtype)
     let k_proj = convert(linear(input_layernorm, num_key_value_heads * head_dim, qkv_bias), dtype)
-    let v_proj = convert(linear(input_layernorm, num_key_value_heads * head_dim, qkv_bias), cache_dtype)
+    let v_proj = convert(linear(input_layernorm, num_key_value_heads * head_dim, qkv_bias), attention_dtype)
     if qk_norm {
       let q_norm = rms_norm(split_heads(q_proj))
       let k_norm = rms_norm(split_heads(k_proj))
@@ -105,10 +116,21 @@ module layers for l in 0..num_hidden_layers {
       let q_norm, k_norm = [split_heads(q_proj), split_heads(k_proj)]
     }
     let queries = rotate(q_norm)
-    keys[.., .., past..past + tokens] = rotate(k_norm)
-    values[.., .., past..past + tokens] = split_heads(v_proj)
+    if is_scaled {
+      state key_scales, value_scales: f32[batch, num_key_value_heads, capacity, 1]
+      let new_keys, new_key_scales = quantize_rows(rotate(k_norm), float = cache_dtype == fp8)
+      keys[.., .., past..past + tokens] = new_keys
+      key_scales[.., .., past..past + tokens] = new_key_scales
+      let new_values, new_value_scales = quantize_rows(split_heads(v_proj), float = cache_dtype == fp8)
+      values[.., .., past..past + tokens] = new_values
+      value_scales[.., .., past..past + tokens] = new_value_scales
+      let k, v = [scaled(keys, key_scales), scaled(values, value_scales)]
+    } else {
+      keys[.., .., past..past + tokens] = rotate(k_norm)
+      values[.., .., past..past + tokens] = split_heads(v_proj)
+      let k, v = [filled(keys), filled(values)]
+    }
 
-    let k, v = [keys[.., .., ..past + tokens], values[.., .., ..past + tokens]]
     if sliding_window > 0 and slides[l % slides_period] == 1 {
       let heads = attention(queries, k, v, causal = true, window = sliding_window)
     } else {

@@ -82,6 +82,8 @@ fn steps_and_prompts_must_make_sense() {
         ("run m -D past=8 -D capacity=8", "must hold 9 positions"),
         ("run m -D past=256", "`n_positions` of 256"),
         ("run m -D dtype=i8", "expected a float type"),
+        ("run m -D dtype=fp8", "expected a float type"),
+        ("run m -D cache_dtype=u8", "or i8 or fp8"),
         ("run m -D bacth=2", "did you mean `batch`?"),
         ("generate m", "--prompt"),
         ("generate m --prompt hello", "is no token id"),

@@ -3,6 +3,7 @@
 //! Each file in `tests/models` has a tiny configuration, and what transformers made of it.
 //! `testsuite/llm/against_transformers.py tiny --store` writes them.
 
+mod caches;
 mod errors;
 mod timing;
 mod values;

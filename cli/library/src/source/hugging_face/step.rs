@@ -28,10 +28,13 @@ fn count(defines: &[(String, String)], name: &str, least: u64) -> Result<Option<
 pub fn complete(settings: &mut Settings, options: &ImportOptions) -> Result<()> {
     let defines = &options.defines;
     for name in ["dtype", "cache_dtype", "sum_dtype"] {
-        if let Some(text) = last(defines, name)
-            && !DType::parse(text).is_some_and(DType::is_float)
-        {
-            let message = format!("-D {name}={text}: expected a float type, such as f32 or bf16");
+        let Some(text) = last(defines, name) else { continue };
+        let (dtype, may_be_scaled) = (DType::parse(text), name == "cache_dtype");
+        let is_scaled = text == "fp8" || dtype == Some(DType::I8);
+        if !(dtype.is_some_and(DType::is_float) || (may_be_scaled && is_scaled)) {
+            let others = if may_be_scaled { ", or i8 or fp8 for a cache with scales" } else { "" };
+            let message =
+                format!("-D {name}={text}: expected a float type, such as f32 or bf16{others}");
             return Err(Diagnostic::error(message));
         }
     }
