@@ -103,6 +103,34 @@ def test_group_query_attention(agree, step, variant, known):
     agree(*case, constants=known, part=in_use)
 
 
+@pytest.mark.parametrize("mode", ["PER_TENSOR", "PER_CHANNEL"])
+@pytest.mark.parametrize("step", ["prompt into a buffer", "decode", "ragged decode", "chunk"])
+def test_a_quantised_cache(agree, step, mode):
+    new, held, lens = STEPS[step]
+    batch, size = len(lens), 16
+    scales = (1,) if mode == "PER_TENSOR" else (1, 2, 1, size)
+    tensors = {
+        "q": normal(batch, new, 4 * size),
+        **{name: normal(batch, new, 2 * size) for name in "kv"},
+        **{
+            name: RANDOM.integers(-128, 128, (batch, 2, held, size), np.int8)
+            for name in ("past_k", "past_v")
+        },
+        "lasts": np.array(lens, np.int32) - 1,
+        "total": np.array(max(lens), np.int32),
+        **dict.fromkeys(["cos", "sin", "ids", "bias", "sink"]),
+        **{name: RANDOM.uniform(0.01, 0.03, scales).astype(np.float32) for name in ("ks", "vs")},
+    }
+
+    def in_use(_, x):
+        return np.concatenate([x[b, ..., :end, :] for b, end in enumerate(lens)], axis=-2)
+
+    how = {"k_quant_type": mode, "v_quant_type": mode, "kv_cache_bit_width": 8}
+    outputs = ["y", "present_k", "present_v"]
+    case = alone("GroupQueryAttention", tensors, outputs, num_heads=4, kv_num_heads=2, **how)
+    agree(*case, constants=["total", "ks"], part=in_use)
+
+
 @pytest.mark.parametrize("known", [["total"], ["total", "lasts"]], ids=["data", "constant"])
 @pytest.mark.parametrize("room", [4, 6])
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 //! onnxruntime's own operators, on values that can be worked out by hand. `python/tests` compares
 //! them with onnxruntime on random ones.
 
-use tensim::DType::{F32, I32, I64};
+use tensim::DType::{E4M3, F32, I8, I32, I64};
 use tensim::{Inputs, Result, Run};
 
 use super::operators::{after, assert_close};
-use super::wire::{Graph, Message, float, int};
+use super::wire::{Graph, Message, float, int, word};
 use super::{graph, open, refuses, simulate, tensor};
 
 /// One step of two sequences with one head of one element. All scores are equal, and the values
@@ -122,6 +122,34 @@ fn variants_that_are_not_implemented_are_refused() {
     refuses(step.run(true, "     v", &[]), &["its input `v` is not supported"]);
     let other = graph().input("x", F32, "1").node("y = com.microsoft.Relu x", &[]).model(21);
     refuses(open(&other, &Inputs::new(), &[]), &["`com.microsoft.Relu` is not supported"]);
+}
+
+#[test]
+fn a_quantised_cache_rounds_and_saturates_its_new_positions() {
+    let step = |stored, bits, scale: &[f64]| {
+        let graph = graph()
+            .input("x", F32, "1 1 2")
+            .constant("v", F32, &[1, 1, 2], &[2.6, 1e4])
+            .constant("past", stored, &[1, 1, 1, 2], &[3.0, -4.0])
+            .constant("last", I32, &[1], &[1.0])
+            .constant("total", I32, &[], &[2.0])
+            .constant("s", F32, &[scale.len() as u64], scale);
+        let node = "y keys values = com.microsoft.GroupQueryAttention x x v past past last total";
+        let mut attributes = vec![int("num_heads", 1), int("kv_num_heads", 1)];
+        attributes.extend(["k_quant_type", "v_quant_type"].map(|it| word(it, "PER_CHANNEL")));
+        attributes.push(int("kv_cache_bit_width", bits));
+        let model = graph.node(&format!("{node}      s s"), &attributes).output("values").model(21);
+        let inputs = Inputs::new().tensor("x", tensor(F32, &[1, 1, 2], &[0.0; 2]));
+        simulate(&open(&model, &Inputs::new(), &[])?, Some(&inputs))
+    };
+    for (stored, largest) in [(I8, 127.0), (E4M3, 448.0)] {
+        let outputs = step(stored, 8, &[0.5, 2.0]).unwrap().outputs;
+        assert_eq!(outputs["values"].to_f64(), [3.0, -4.0, 5.0, largest]);
+        assert_close(&outputs["y"].to_f64(), &[2.0, largest - 4.0]);
+    }
+    refuses(step(I8, 4, &[0.5, 2.0]), &["`kv_cache_bit_width` = 4 is not supported"]);
+    refuses(step(F32, 8, &[0.5, 2.0]), &["must be i8 or e4m3"]);
+    refuses(step(I8, 8, &[0.5]), &["needs an f32 scale of [1, 1, 1, 2]"]);
 }
 
 #[test]

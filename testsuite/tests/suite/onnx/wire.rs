@@ -87,6 +87,7 @@ fn code(dtype: DType) -> i64 {
         DType::Bool => 9,
         DType::U16 => 4,
         DType::U32 => 12,
+        DType::E4M3 => 17,
         _ => unreachable!("no test uses {dtype}"),
     }
 }

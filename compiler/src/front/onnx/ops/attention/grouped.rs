@@ -5,6 +5,7 @@
 //! the new positions are all that there are, the step is a prompt, whose shorter sequences are
 //! padded at their ends.
 
+use super::quantized::Quantization;
 use super::step::Step;
 use super::{Sight, join_heads, microsoft_scale, rotary, score_shape, softcap, split_heads};
 use crate::array::Value;
@@ -19,6 +20,8 @@ const TOTAL: usize = 6;
 const COSINES: usize = 7;
 const POSITIONS: usize = 9;
 const BIAS: usize = 10;
+const KEY_SCALE: usize = 12;
+const VALUE_SCALE: usize = 13;
 const QUERY_GAINS: usize = 14;
 const KEY_GAINS: usize = 15;
 
@@ -42,6 +45,14 @@ pub fn attention(n: &mut Node) -> Result {
         ensure!(size > 0, "`local_window_size` cannot be {size}");
         ensure!(is_causal, "`local_window_size` needs `causal`");
     }
+    let quantized = [
+        Quantization::of(n, "k_quant_type", [PAST_KEYS, KEY_SCALE], &k)?,
+        Quantization::of(n, "v_quant_type", [PAST_VALUES, VALUE_SCALE], &v)?,
+    ];
+    if quantized.iter().all(Option::is_none) {
+        n.only_int("kv_cache_bit_width", 0)?;
+    }
+    let [k, v] = convert(n, [k, v], &quantized, Quantization::narrow)?;
     let [old_keys, old_values] = [past(n, PAST_KEYS, &k)?, past(n, PAST_VALUES, &v)?];
     let held = old_keys.shape()[2];
     ensure!(old_values.shape()[2] == held, "the caches {old_keys} and {old_values} differ");
@@ -53,6 +64,7 @@ pub fn attention(n: &mut Node) -> Result {
     }
     let ([k, keys], [v, values]) = (step.store(n, old_keys, k)?, step.store(n, old_values, v)?);
     n.others = vec![keys, values];
+    let [k, v] = convert(n, [k, v], &quantized, Quantization::widen)?;
 
     let Step { first, lens, keys, gone, .. } = step;
     let mut sight = Sight::new(&[batch, count, rows, keys]);
@@ -80,11 +92,7 @@ pub fn attention(n: &mut Node) -> Result {
 
 /// Exporters write some attributes out even where they ask for nothing.
 fn refuse_variants(n: &Node) -> Result<()> {
-    for name in ["qk_output", "kv_cache_bit_width"] {
-        n.only_int(name, 0)?;
-    }
-    n.word("k_quant_type", &["NONE"])?;
-    n.word("v_quant_type", &["NONE"])?;
+    n.only_int("qk_output", 0)?;
     let smooth = n.int("smooth_softmax")?.unwrap_or(0);
     ensure!(matches!(smooth, -1 | 0), "`smooth_softmax` = {smooth} is not supported");
     Ok(())
@@ -165,6 +173,20 @@ fn turn(
     let pairs = angles[0].shape()[2];
     let [q, k] = operands.map(|x| rotary::turn(n, x, angles.clone(), pairs, is_interleaved));
     Ok([q?, k?])
+}
+
+/// Converts those of the keys and values whose cache is quantised.
+fn convert(
+    n: &mut Node,
+    [k, v]: [Value; 2],
+    [keys, values]: &[Option<Quantization>; 2],
+    how: fn(&Quantization, &mut Node, Value) -> Result,
+) -> Result<[Value; 2]> {
+    let [k, v] = [(k, keys), (v, values)].map(|(x, quantization)| match quantization {
+        Some(quantization) => how(quantization, n, x),
+        None => Ok(x),
+    });
+    Ok([k?, v?])
 }
 
 /// The cache in the input `index`, for the heads `new`. It is empty if there is no such input.

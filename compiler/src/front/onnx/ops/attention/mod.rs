@@ -4,6 +4,7 @@ mod band;
 mod formula;
 mod grouped;
 mod multi_head;
+mod quantized;
 mod rotary;
 mod sight;
 mod step;
