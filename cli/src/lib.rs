@@ -65,4 +65,6 @@ pub use tensim_library::{
 };
 // For the Python package and the project's own tests, and promised to nobody.
 #[doc(hidden)]
+pub use tensim_library::Formats;
+#[doc(hidden)]
 pub use {tensim_suite as suite, tensim_sweep as sweep};

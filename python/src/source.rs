@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tensim::{CompileOptions, ImportOptions, Inputs, Plan, Precision};
+use tensim::{CompileOptions, Formats, ImportOptions, Inputs, Plan};
 
 use crate::error::{InputError, exception};
 
@@ -30,7 +30,8 @@ pub struct Options {
     optimize: bool,
     disable: Vec<String>,
     schedule: Option<PathBuf>,
-    precision: Option<String>,
+    /// The precision, the weights and the sparsity.
+    formats: [Option<String>; 3],
     plan: Option<PathBuf>,
 }
 
@@ -44,18 +45,17 @@ impl Options {
             if self.optimize { CompileOptions::default() } else { CompileOptions::unoptimized() };
         compile.disabled_passes.extend(self.disable);
         compile.schedule = self.schedule;
-        compile.plan = match (self.precision, self.plan) {
-            (None, None) => None,
-            (Some(name), None) => {
-                let refuse =
-                    |why| InputError::new_err(format!("`precision` is `{name}`, but {why}"));
-                Some(Plan::uniform(name.parse::<Precision>().map_err(refuse)?))
+        let mut formats = Formats::default();
+        for (key, value) in Formats::KEYS.into_iter().zip(self.formats) {
+            let Some(value) = value else { continue };
+            if self.plan.is_some() {
+                return Err(InputError::new_err(format!("give `{key}` or `plan`, not both")));
             }
-            (None, Some(path)) => Some(Plan::open(path).map_err(exception)?),
-            (Some(_), Some(_)) => {
-                return Err(InputError::new_err("give `precision` or `plan`, not both"));
-            }
-        };
+            let refuse = |why| InputError::new_err(format!("`{key}` is `{value}`, but {why}"));
+            formats.set(key, &value).map_err(refuse)?;
+        }
+        compile.plan =
+            self.plan.map(Plan::open).transpose().map_err(exception)?.or(Plan::of(formats));
         Ok((import, compile))
     }
 }

@@ -1,4 +1,5 @@
 //! Tensors, which cross as a type's name, a shape, and little-endian bytes in row-major order.
+//! Each element of a packed type has a byte.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -34,10 +35,14 @@ impl Given {
 pub fn import(py: Python<'_>, (dtype, shape, bytes): Raw<PyBuffer<u8>>) -> PyResult<Tensor> {
     let unknown = || PyValueError::new_err(format!("there is no type `{dtype}`"));
     let dtype = DType::parse(&dtype).ok_or_else(unknown)?;
-    Tensor::from_bytes(dtype, &shape, bytes.to_vec(py)?).map_err(exception)
+    Tensor::from_unpacked(dtype, &shape, bytes.to_vec(py)?).map_err(exception)
 }
 
 /// A copy that NumPy can own and write to.
 pub fn export<'py>(py: Python<'py>, tensor: &Tensor) -> Raw<Bound<'py, PyByteArray>> {
-    (tensor.dtype().to_string(), tensor.shape().into(), PyByteArray::new(py, tensor.bytes()))
+    (
+        tensor.dtype().to_string(),
+        tensor.shape().into(),
+        PyByteArray::new(py, tensor.unpacked().as_ref()),
+    )
 }

@@ -88,6 +88,8 @@ def generate(
     optimize: bool = True,
     disable: str | Iterable[str] = (),
     precision: str | None = None,
+    weights: str | None = None,
+    sparsity: str | None = None,
     plan: StrPath | None = None,
     threads: int | None = None,
 ) -> Generation:
@@ -103,7 +105,7 @@ def generate(
         timing_only: Read no weights, time a few decode steps and interpolate the rest.
         every_step: Interpolate nothing.
         defines: Values for `dtype`, `cache_dtype` or any other of the model's params.
-        optimize, disable, precision, plan: As for `compile`.
+        optimize, disable, precision, weights, sparsity, plan: As for `compile`.
         threads: Host threads; the default is one for each core.
     """
     if (prompt is None) == (prompt_length is None):
@@ -113,7 +115,8 @@ def generate(
     request = Request(
         path, prompts, prompt_length, new_tokens, batch, timing_only, every_step, threads
     )
-    options = Options(pairs(defines), (), optimize, several(disable), None, precision, plan)
+    formats = precision, weights, sparsity
+    options = Options(pairs(defines), (), optimize, several(disable), None, formats, plan)
     target = as_machine(machine)._native
     written, text, prefill, decode, warnings = _native.generate(request, target, options)
     warn(warnings)

@@ -184,6 +184,8 @@ def compile(
     disable: str | Iterable[str] = (),
     schedule: StrPath | None = None,
     precision: str | None = None,
+    weights: str | None = None,
+    sparsity: str | None = None,
     plan: StrPath | None = None,
 ) -> Program:
     """Makes a program for a machine.
@@ -202,12 +204,15 @@ def compile(
         optimize: `False` gives the plainest correct code.
         disable: Passes to turn off.
         schedule: A file that pins tiles and loop orders.
-        precision: What the operands of every `matmul` and `conv` are rounded to.
-        plan: A file from `tensim tune`, with a precision for each product.
+        precision: What the operands of every `matmul` and `conv` are rounded or scaled to.
+        weights: What constant factors are kept in, such as `"i4"`.
+        sparsity: The terms that constant factors keep, such as `"2:4"`.
+        plan: A file from `tensim tune`, with the formats of each product.
     """
     found, target = Source.of(source, name), as_machine(machine)
+    formats = precision, weights, sparsity
     options = Options(
-        pairs(defines), several(include_dirs), optimize, several(disable), schedule, precision, plan
+        pairs(defines), several(include_dirs), optimize, several(disable), schedule, formats, plan
     )
     given = _arrays.given(inputs)
     native, warnings = _native.Program.compile(found, target._native, options, given)

@@ -56,7 +56,8 @@ class Options:
     optimize: bool
     disable: tuple[str, ...]
     schedule: StrPath | None
-    precision: str | None
+    formats: tuple[str | None, str | None, str | None]
+    """The precision, the weights and the sparsity."""
     plan: StrPath | None
 
 

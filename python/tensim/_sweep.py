@@ -86,6 +86,8 @@ def sweep(
     disable: str | Iterable[str] = (),
     schedule: StrPath | None = None,
     precision: str | None = None,
+    weights: str | None = None,
+    sparsity: str | None = None,
     plan: StrPath | None = None,
     arguments: Mapping[str, int] | None = None,
     max_instructions: int | None = None,
@@ -100,8 +102,8 @@ def sweep(
 
     Args:
         workloads: Paths, or one text in the array language.
-        vary: For each machine key, name of `defines`, argument or `precision`: its values, or a
-            string as for `--vary`, such as `"64KiB..1MiB:x2"`.
+        vary: For each machine key, name of `defines`, argument, `precision`, `weights` or
+            `sparsity`: its values, or a string as for `--vary`, such as `"64KiB..1MiB:x2"`.
         csv: A file that takes each row as it comes, and from which the same call resumes.
         restart: Replace whatever results `csv` holds.
         executor: Runs the points in place of this process's threads. Its workers need the same
@@ -111,8 +113,9 @@ def sweep(
     require("threads", threads, range(1, 1025))
     if executor is not None and threads is not None:
         raise InputError("give `executor` or `threads`, not both")
+    formats = precision, weights, sparsity
     options = Options(
-        pairs(defines), several(include_dirs), optimize, several(disable), schedule, precision, plan
+        pairs(defines), several(include_dirs), optimize, several(disable), schedule, formats, plan
     )
     grid = Grid(
         tuple(map(Source.of, several(workloads))),

@@ -150,12 +150,12 @@ pub fn typical_with(kib: u64) -> Result<Machine, String> {
 }
 
 /// A preset, often with scratchpads that are too small for a whole array, and its flags.
-pub(crate) fn random_machine(rng: &mut Rng) -> Result<(Machine, String), String> {
+pub(crate) fn random_machine(rng: &mut Rng, is_sparse: bool) -> Result<(Machine, String), String> {
     let preset = PRESETS[rng.usize(..PRESETS.len())].name;
     let mut overrides = Vec::new();
     if rng.u8(..4) > 0 {
-        // Padded tiles need more room than the rest.
-        let least = if preset == "tensor-core" { 9 } else { 7 };
+        // Padded tiles need more room than the rest, and so do those of a whole sparse group.
+        let least = if preset == "tensor-core" || is_sparse { 9 } else { 7 };
         let least = least + if rng.u8(..4) == 0 { 4 } else { 0 };
         let size =
             |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
@@ -198,14 +198,15 @@ pub(crate) fn random_formats(rng: &mut Rng) -> (Formats, String) {
 pub fn check_seed(seed: u64) -> Result<(), String> {
     let mut case = random::program(seed);
     let mut rng = Rng::with_seed(!seed);
-    let (machine, mut flags) = random_machine(&mut rng)?;
+    let (formats, format_flags) = random_formats(&mut rng);
+    let is_sparse = formats.sparsity.is_some() || case.source.contains("sparsity");
+    let (machine, mut flags) = random_machine(&mut rng, is_sparse)?;
     let passes = Pass::ALL;
     let mut builds = vec![(&machine, &passes[..0]), (&machine, &passes[..])];
     builds.extend(passes.chunks(1).map(|pass| (&machine, pass)));
 
     // Constants are laid out differently from inputs.
     let constants: Vec<_> = case.inputs.keys().filter(|_| rng.u8(..3) == 0).cloned().collect();
-    let (formats, format_flags) = random_formats(&mut rng);
     let check = || {
         let mut subject = Subject::parse(&case.source, &[]).map_err(|why| (0, why))?;
         constants.iter().for_each(|name| subject.embed(name, &mut case.inputs));

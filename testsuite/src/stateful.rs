@@ -24,7 +24,7 @@ type Tensors = BTreeMap<String, Tensor>;
 pub fn check_seed(seed: u64) -> Result<(), String> {
     let (case, ranges) = program_with_state(seed);
     let mut rng = Rng::with_seed(!seed);
-    let (machine, mut flags) = random_machine(&mut rng)?;
+    let (machine, mut flags) = random_machine(&mut rng, false)?;
     let odds = rng.u8(..4);
     let disabled: Vec<_> = Pass::ALL.into_iter().filter(|_| rng.u8(..6) < odds).collect();
     flags.extend(disabled.iter().map(|pass| format!(" --disable {}", pass.name())));

@@ -36,6 +36,8 @@ struct Filling {
     declaration: usize,
     symbol: usize,
     bytes: Vec<u8>,
+    /// The bits of the last byte that packed elements have left free.
+    spare: u64,
 }
 
 impl Data {
@@ -52,9 +54,12 @@ impl Assembler<'_> {
         let found = declarations.binary_search_by_key(&item, |each| each.item).ok();
         self.data.open = match found.map(|index| (index, declarations[index].placed)) {
             _ if self.eval.text(self.eval.source.statement(item).head) != ".const" => Open::Nowhere,
-            Some((declaration, Some(Named::Symbol(symbol)))) => {
-                Open::Constant(Filling { declaration, symbol: symbol as usize, bytes: Vec::new() })
-            }
+            Some((declaration, Some(Named::Symbol(symbol)))) => Open::Constant(Filling {
+                declaration,
+                symbol: symbol as usize,
+                bytes: Vec::new(),
+                spare: 0,
+            }),
             _ => Open::Unknown,
         };
     }
@@ -63,8 +68,20 @@ impl Assembler<'_> {
         if let Open::Constant(filling) = mem::take(&mut self.data.open) {
             let Declaration { item, name, .. } = self.tensors[filling.declaration];
             let symbol = &mut self.program.symbols[filling.symbol];
+            let bits = symbol
+                .shape
+                .iter()
+                .fold(symbol.dtype.bits().into(), |all: u64, &len| all.saturating_mul(len));
+            let is_short = 8 * filling.bytes.len() as u64 - filling.spare < bits;
             symbol.role = Role::Constant(Some(filling.bytes.into()));
-            let checked = symbol.validate().map_err(|cause| {
+            let whole = || {
+                if is_short {
+                    Err(format!("the last elements of `{}` are missing", symbol.name))
+                } else {
+                    Ok(())
+                }
+            };
+            let checked = symbol.validate().and_then(|()| whole()).map_err(|cause| {
                 error(name, cause).help("follow `.const` with `.data`, `.hex` or `.incbin`").into()
             });
             self.eval.check(item, checked);
@@ -79,6 +96,12 @@ impl Assembler<'_> {
             Open::Nowhere => return fail(statement.head, format!("`{word}` follows no `.const`")),
             Open::Unknown => return Err(Failure::Reported),
         };
+        if word != ".data" && filling.spare > 0 {
+            return fail(
+                statement.head,
+                format!("`{word}` gives bytes, but the elements before it end within one"),
+            );
+        }
         match word {
             ".data" => self.elements(statement, item, &mut filling)?,
             ".hex" => self.hex(statement, item, &mut filling.bytes)?,
@@ -100,7 +123,20 @@ impl Assembler<'_> {
                 return fail(name, "`.data` takes only numbers");
             }
             let element = |value: &Value| immediate_bits(operand::number(value)?, dtype);
-            num::push(&mut into.bytes, self.eval.eval_as(value, item, element)?, dtype);
+            let (bits, width) = (self.eval.eval_as(value, item, element)?, u64::from(dtype.bits()));
+            if !dtype.is_packed() {
+                num::push(&mut into.bytes, bits, dtype);
+                continue;
+            }
+            let first = 8 * into.bytes.len() as u64 - into.spare;
+            if first % width != 0
+                || first / width >= self.program.symbols[into.symbol].shape.iter().product()
+            {
+                return fail(self.eval.span(value), "the constant has no element here");
+            }
+            into.bytes.resize((first + width).div_ceil(8) as usize, 0);
+            into.spare = 8 * into.bytes.len() as u64 - first - width;
+            num::set_element(&mut into.bytes, first / width, dtype, bits);
         }
         Ok(())
     }

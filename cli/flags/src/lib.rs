@@ -93,21 +93,34 @@ pub struct CompileFlags {
     /// How well `rle` tells tiles apart [default: merge]
     #[arg(long, value_name = "type|field|merge")]
     pub alias: Option<String>,
-    /// Round the operands of every matmul and conv to this, and add as before
-    #[arg(long, value_name = "TYPE", value_parser = precision())]
-    pub precision: Option<Precision>,
-    /// Keep constant factors in this, and widen them on chip
-    #[arg(long, value_name = "TYPE", value_parser = weights())]
-    pub weights: Option<Precision>,
-    /// Keep only the N largest of each M terms of constant factors, as in 2:4
-    #[arg(long, value_name = "N:M")]
-    pub sparsity: Option<Sparsity>,
+    #[command(flatten)]
+    pub formats: FormatFlags,
     /// Give each product the formats that a plan from `tensim tune` has for it
     #[arg(long, value_name = "PLAN.json", conflicts_with_all = ["precision", "weights", "sparsity"])]
     pub plan: Option<PathBuf>,
     /// Pin tiles and loop orders, in the form that `--emit schedule` writes
     #[arg(long, value_name = "FILE")]
     pub schedule: Option<PathBuf>,
+}
+
+/// The flags that change what products compute.
+#[derive(Args, Clone, Copy, Debug, Default)]
+pub struct FormatFlags {
+    /// Round or scale the operands of every matmul and conv to this
+    #[arg(long, value_name = "TYPE", value_parser = precision())]
+    precision: Option<Precision>,
+    /// Keep constant factors in this, and widen them on chip
+    #[arg(long, value_name = "TYPE", value_parser = weights())]
+    weights: Option<Precision>,
+    /// Keep only the N largest of each M terms of constant factors, as in 2:4
+    #[arg(long, value_name = "N:M")]
+    sparsity: Option<Sparsity>,
+}
+
+impl FormatFlags {
+    pub fn get(self) -> Formats {
+        Formats { precision: self.precision, weights: self.weights, sparsity: self.sparsity }
+    }
 }
 
 /// Reads one of some values by its name.
@@ -125,7 +138,7 @@ pub fn precision() -> impl TypedValueParser<Value = Precision> {
 }
 
 /// Every precision but the split ones.
-pub fn weights() -> impl TypedValueParser<Value = Precision> {
+fn weights() -> impl TypedValueParser<Value = Precision> {
     one_of(Precision::ALL.into_iter().filter(|it| it.terms() == 1).map(|it| (it.name(), it)))
 }
 
@@ -172,8 +185,7 @@ impl CompileFlags {
         options.alias.clone_from(&self.alias);
         options.schedule = self.schedule.as_ref().map(|path| folder.join(path));
         let tuned = self.plan.as_ref().map(|path| Plan::open(folder.join(path))).transpose()?;
-        let Self { precision, weights, sparsity, .. } = *self;
-        options.plan = tuned.or(Plan::of(Formats { precision, weights, sparsity }));
+        options.plan = tuned.or(Plan::of(self.formats.get()));
         Ok(options)
     }
 }

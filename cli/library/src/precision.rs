@@ -33,6 +33,12 @@ impl Plan {
         self
     }
 
+    /// The formats of all products, unless it lists some.
+    #[doc(hidden)]
+    pub fn formats(&self) -> Option<Formats> {
+        self.0.products.is_empty().then_some(self.0.formats)
+    }
+
     /// What the three flags ask for, if any is given.
     #[doc(hidden)]
     pub fn of(formats: Formats) -> Option<Self> {

@@ -6,9 +6,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use clap::Args;
-use tensim_flags::{MachineFlags, is_preset};
+use tensim_flags::{FormatFlags, MachineFlags, is_preset};
 use tensim_library::source::Level;
-use tensim_library::{CompileOptions, Error, Machine, Precision, Result, Source};
+use tensim_library::{CompileOptions, Error, Machine, Result, Source};
 
 use crate::directive::Directive;
 use crate::shell;
@@ -37,9 +37,8 @@ struct Shared {
     /// How well `rle` tells tiles apart
     #[arg(long, value_name = "type|field|merge")]
     alias: Option<String>,
-    /// Round the operands of every matmul and conv to this
-    #[arg(long, value_name = "TYPE", value_parser = tensim_flags::precision())]
-    precision: Option<Precision>,
+    #[command(flatten)]
+    formats: FormatFlags,
 }
 
 /// One machine, with the other flags.
@@ -77,15 +76,16 @@ impl Configuration {
     /// What applies of it to one run of a source at `level`.
     pub fn narrowed(&self, directive: &Directive, level: Level) -> Self {
         let (mut narrow, own) = (self.clone(), &directive.compile);
-        let Shared { level: passes, disable, alias, precision, .. } = &mut narrow.shared;
+        let Shared { level: passes, disable, alias, formats, .. } = &mut narrow.shared;
         // Another compiler may write tensor IR, which has passes, whatever it reads.
         let has_passes = level != Level::Program || self.compiler.is_some();
         narrow.machine.take_if(|_| directive.machine.machine.is_some());
         passes.take_if(|_| !has_passes || own.level.is_some());
         disable.retain(|_| has_passes && own.level.is_none());
         alias.take_if(|_| !has_passes || own.alias.is_some());
-        precision
-            .take_if(|_| level != Level::Array || own.precision.is_some() || own.plan.is_some());
+        if level != Level::Array || !own.formats.get().is_empty() || own.plan.is_some() {
+            *formats = FormatFlags::default();
+        }
         narrow
     }
 
@@ -94,7 +94,7 @@ impl Configuration {
     }
 
     fn words_with(&self, machine: Option<String>) -> Vec<String> {
-        let Shared { set, level, disable, alias, precision } = &self.shared;
+        let Shared { set, level, disable, alias, formats } = &self.shared;
         let pair = |flag: &str, value: String| [flag.to_owned(), value];
         let mut words = Vec::from_iter(machine.into_iter().flat_map(|it| pair("-m", it)));
         words.extend(set.iter().flat_map(|it| pair("--set", it.clone())));
@@ -103,7 +103,9 @@ impl Configuration {
             words.extend(pair("--disable", disable.join(",")));
         }
         words.extend(alias.iter().flat_map(|it| pair("--alias", it.clone())));
-        words.extend(precision.iter().flat_map(|it| pair("--precision", it.name().into())));
+        words.extend(
+            formats.get().entries().flat_map(|(key, value)| pair(&format!("--{key}"), value)),
+        );
         words
     }
 

@@ -129,10 +129,12 @@ impl Directive {
 
     /// The flag, if any, that makes this a test of tensim's compiler, and of no other.
     pub fn ties_to_our_compiler(&self) -> Option<&'static str> {
-        let CompileFlags { precision, plan, schedule, .. } = &self.compile;
+        let CompileFlags { formats, plan, schedule, .. } = &self.compile;
         let flags = [
             ("--error", self.error.is_some()),
-            ("--precision", precision.is_some()),
+            ("--precision", formats.get().precision.is_some()),
+            ("--weights", formats.get().weights.is_some()),
+            ("--sparsity", formats.get().sparsity.is_some()),
             ("--plan", plan.is_some()),
             ("--schedule", schedule.is_some()),
         ];

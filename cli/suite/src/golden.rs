@@ -79,8 +79,9 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(tensor: &Tensor) -> Self {
-        let part_bytes = tensor.dtype().bytes_for(part_length(tensor));
-        let hashes = tensor.data().chunks(part_bytes as usize).map(hash);
+        let (data, part_bytes) =
+            (tensor.unpacked(), tensor.dtype().alignment() * part_length(tensor));
+        let hashes = data.chunks(part_bytes as usize).map(hash);
         let values = tensor.bits().map(|bits| value_text(bits, tensor.dtype()));
         Self {
             signature: format!("{}{:?}", tensor.dtype(), tensor.shape()),

@@ -5,12 +5,11 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use serde_json::json;
-use tensim_library::{Error, Machine, Plan, Precision, Result};
+use tensim_library::{Error, Formats, Machine, Result};
 
 use super::{columns, range};
 
-pub(super) const PRECISION: &str = "precision";
-/// The value of `precision` that leaves the source's own types.
+/// The value of `precision`, `weights` or `sparsity` that leaves the source as it is.
 const UNLOWERED: &str = "source";
 /// Marks a `-D` name that would otherwise mean something else.
 const DEFINE: &str = "D.";
@@ -29,7 +28,8 @@ pub(super) enum Target {
     Machine,
     /// With the name that `-D` would have.
     Define(String),
-    Precision,
+    /// One of [`Formats::KEYS`].
+    Format,
 }
 
 /// A value of the argument `name`.
@@ -50,7 +50,7 @@ impl Axis {
             key.contains('.') || json!(Machine::default().inner).get(key).is_some();
         let target = match key.strip_prefix(DEFINE) {
             Some(name) => Target::Define(name.into()),
-            None if key == PRECISION => Target::Precision,
+            None if Formats::KEYS.contains(&key) => Target::Format,
             None if is_machine_key => Target::Machine,
             None => Target::Define(key.into()),
         };
@@ -60,8 +60,8 @@ impl Axis {
         if columns::is_fixed(key) {
             return Err(refuse(key, format!("a column has that name, so write `{DEFINE}{key}`")));
         }
-        if target == Target::Precision {
-            values.iter().try_for_each(|value| plan(value).map(drop))?;
+        if target == Target::Format {
+            values.iter().try_for_each(|value| set_format(&mut Formats::default(), key, value))?;
         }
         let mut positions = BTreeMap::new();
         values.retain(|value| {
@@ -85,7 +85,8 @@ impl Axis {
 
     /// Whether both would set the same thing.
     pub(super) fn clashes(&self, other: &Self) -> bool {
-        self.target == other.target && (self.target != Target::Machine || self.key == other.key)
+        self.target == other.target
+            && (matches!(self.target, Target::Define(_)) || self.key == other.key)
     }
 }
 
@@ -119,12 +120,9 @@ pub(super) fn refuse(key: &str, cause: impl Display) -> Error {
     Error::input(format!("cannot vary `{key}`: {cause}"))
 }
 
-/// What a value of `precision` stands for.
-pub(super) fn plan(value: &str) -> Result<Option<Plan>> {
-    if value == UNLOWERED {
-        return Ok(None);
-    }
+/// Applies a value of `precision`, `weights` or `sparsity`.
+pub(super) fn set_format(formats: &mut Formats, key: &str, value: &str) -> Result<()> {
     let unknown =
-        |known| refuse(PRECISION, format!("it has `{value}`, but {known} and {UNLOWERED}"));
-    value.parse::<Precision>().map(|precision| Some(Plan::uniform(precision))).map_err(unknown)
+        |known| refuse(key, format!("it has `{value}`, but {known}, or `{UNLOWERED}` for none"));
+    if value == UNLOWERED { Ok(()) } else { formats.set(key, value).map_err(unknown) }
 }

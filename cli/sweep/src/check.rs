@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use tensim_diag::nearest;
 use tensim_isa::machine::DECIDING_KEYS;
-use tensim_library::{Argument, Diagnostic, Error, Result};
+use tensim_library::{Argument, Diagnostic, Error, Formats, Plan, Result};
 
-use super::axis::{Axis, PRECISION, Target, refuse, whole_number};
+use super::axis::{Axis, Target, refuse, whole_number};
 use super::workload::Import;
 use super::{MAX_POINTS, Point, Spec, Sweep};
 
@@ -35,8 +35,13 @@ pub(super) fn spec(spec: &Spec) -> Result<()> {
                 .values()
                 .iter()
                 .try_for_each(|value| spelling(&format!("{}={value}", axis.key())))?,
-            Target::Precision if spec.compile.plan.is_some() => {
-                return Err(refuse(PRECISION, "`--precision` or `--plan` fixes it"));
+            Target::Format => {
+                let (key, given) = (axis.key(), spec.compile.plan.as_ref().map(Plan::formats));
+                if given
+                    .is_some_and(|it| it.is_none_or(|it| it.entries().any(|(own, _)| own == key)))
+                {
+                    return Err(refuse(key, format!("`--{key}` or `--plan` fixes it")));
+                }
             }
             _ => {}
         }
@@ -72,7 +77,7 @@ pub(super) fn workloads(sweep: &Sweep) -> Result<Vec<Diagnostic>> {
     for import in imports {
         let source = import.source.clone()?;
         source.check(&sweep.spec.compile)?;
-        if sweep.axes().iter().any(|axis| axis.target == Target::Precision) {
+        if sweep.axes().iter().any(|axis| axis.target == Target::Format) {
             source.array()?;
         }
         warnings.extend_from_slice(source.warnings());
@@ -181,7 +186,7 @@ fn macros(sweep: &Sweep, samples: &[Point]) -> Result<()> {
 fn unknown_key(key: &str) -> Error {
     let message =
         format!("cannot vary `{key}`: it is no machine key, and no workload has it for `-D`");
-    let help = match nearest(key, ["clock", PRECISION]) {
+    let help = match nearest(key, ["clock"].into_iter().chain(Formats::KEYS)) {
         Some(known) => format!("did you mean `{known}`?"),
         None => "`tensim machines typical` shows the keys, as in `nbin.size`".into(),
     };

@@ -126,8 +126,10 @@ impl Sweep {
 
     fn run(&self, point: &Point) -> Result<Figures> {
         let mut options = self.spec.compile.clone();
-        if let Some((_, value)) = self.values(point).find(|it| it.0.target == Target::Precision) {
-            options.plan = axis::plan(value)?;
+        for (axis, value) in self.values(point).filter(|it| it.0.target == Target::Format) {
+            let mut formats = options.plan.as_ref().and_then(Plan::formats).unwrap_or_default();
+            axis::set_format(&mut formats, axis.key(), value)?;
+            options.plan = Plan::of(formats);
         }
         // A key may be without effect at this point, since it has one at another.
         let mut machine = self.spec.machine.clone();

@@ -116,16 +116,19 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn scalesim_files_give_its_closed_forms() {
     let topology = "Layer, M, N, K, Sparsity\nfc, 10, 20, 9, 2:4\n";
-    let folder = Folder::with(&[("net.csv", topology), ("small.cfg", CONFIG)]);
+    let sparse = format!("{CONFIG}[sparsity]\nSparsitySupport: true\n");
+    let folder =
+        Folder::with(&[("net.csv", topology), ("small.cfg", CONFIG), ("sparse.cfg", &sparse)]);
     let busy = |flags: &str| {
-        folder.report(&format!("net.csv -m small.cfg {flags}"))["units"]["matrix"]["busy"].clone()
+        let machine = if flags.starts_with("-m") { "" } else { "-m small.cfg" };
+        folder.report(&format!("net.csv {machine} {flags}"))["units"]["matrix"]["busy"].clone()
     };
     assert_eq!(busy(""), 3 * 3 * (10 + 2 * 4 + 8 - 2));
     assert_eq!(busy("--set matrix.dataflow=os"), 3 * 3 * (9 + 4 + 8 - 2));
     assert_eq!(busy("--set matrix.dataflow=is"), 3 * 2 * (20 + 2 * 4 + 8 - 2));
     assert_eq!(busy("--set matrix.rows=512 --set matrix.cols=512"), 10 + 3 * 512 - 2);
-    assert_has(
-        &folder.exits(0, "run net.csv -m small.cfg --check").err,
-        &["net.csv:2", "sparsity"],
-    );
+    // With `SparsitySupport`, the sums have five terms of their nine.
+    assert_eq!(busy("-m sparse.cfg"), 2 * 3 * (10 + 2 * 4 + 8 - 2));
+    assert_eq!(busy("-m sparse.cfg --set matrix.dataflow=os"), 3 * 3 * (5 + 4 + 8 - 2));
+    assert_eq!(folder.exits(0, "run net.csv -m sparse.cfg --check").err, "");
 }

@@ -44,7 +44,12 @@ impl Dot {
 /// `a * b + c` rounded to odd, so that a float narrower than f32 can be rounded from it.
 #[inline(always)]
 pub fn fma_to_odd(a: f32, b: f32, c: f32) -> f32 {
-    let wide = add_to_odd(c.into(), f64::from(a) * f64::from(b));
+    to_odd(add_to_odd(c.into(), f64::from(a) * f64::from(b)))
+}
+
+/// Rounds to odd, so that a float narrower than f32 can be rounded from the result.
+#[inline(always)]
+pub fn to_odd(wide: f64) -> f32 {
     let nearest = wide as f32;
     let lost = wide - f64::from(nearest);
     match (!wide.is_finite() || lost == 0.0 || nearest.to_bits() & 1 == 1, lost > 0.0) {

@@ -19,7 +19,7 @@ mod scaled;
 
 pub use arithmetic::Real;
 pub use convert::{can_quantize, convert, convert_affine, dequantize, quantize, widen};
-pub use dot::{Dot, fma_to_odd};
+pub use dot::{Dot, fma_to_odd, to_odd};
 pub use element::{
     all_finite, bits_of, canonical, canonicalize, is_finite, push, to_f64, to_i64, wrap,
 };

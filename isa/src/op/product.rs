@@ -149,7 +149,10 @@ impl<'a> Op<'a> {
             is_zero_point("zero", zero.dtype())?;
         }
         let blocks = [len.div_ceil(self.blocks[0])];
-        self.uses().skip(2).try_for_each(|it| has_shape(it.name, it.tensor, [rows, &blocks]))
+        self.uses()
+            .skip(2)
+            .filter(|_| *len > 0)
+            .try_for_each(|it| has_shape(it.name, it.tensor, [rows, &blocks]))
     }
 
     fn name(&self, source: usize) -> Name {
@@ -199,7 +202,8 @@ impl<'a> Op<'a> {
             }
             let mut shape: Dims<u64> = self.source(factor).shape.clone();
             shape[self.summed_axis(factor)] = companions.length(companion, self.depth());
-            has_shape(name, tensor, [&shape])
+            // A sum of no terms reads no scale, but may have the one that would serve it all.
+            if self.depth() == 0 { Ok(()) } else { has_shape(name, tensor, [&shape]) }
         })
     }
 }

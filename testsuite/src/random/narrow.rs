@@ -98,7 +98,7 @@ impl Generator {
             options += &format!(", block = {blocks:?}");
         }
         let [a, b] = [0, 1].map(|which| {
-            let scaled = is_scaled[which].then(|| self.scaled());
+            let scaled = is_scaled[which].then(|| self.scaled_types());
             let dtype = scaled.map_or(plain, |it| it.elements);
             let text = match which {
                 0 => self.converted(x.name.clone(), x.dtype, dtype),
@@ -117,7 +117,7 @@ impl Generator {
         (a.text, b.text, options + &a.options + &b.options, acc)
     }
 
-    fn scaled(&mut self) -> Scaled {
+    fn scaled_types(&mut self) -> Scaled {
         use DType::{BF16, E2M1, E2M3, E3M2, E4M3, E5M2, E8M0, F16, F32, F64, I4, I8, U4, U8};
         loop {
             let elements = self.pick(&[I4, I4, U4, I8, U8, E2M1, E2M1, E2M3, E3M2, E4M3, E5M2]);

@@ -5,7 +5,8 @@ use tensim_isa::{DType, Number, Tensor};
 use super::{element_name, value_text};
 
 /// The types that NumPy and PyTorch choose when nobody does. A narrower one was chosen on purpose,
-/// and may hold the bits of another type, as an `i16` does those of a `bf16`.
+/// and may hold the bits of another type, as an `i16` does those of a `bf16`. Bytes are also the
+/// usual way to hold integers of fewer bits.
 const DEFAULTS: [DType; 4] = [DType::F64, DType::F32, DType::I64, DType::I32];
 
 /// Why a tensor cannot have a type.
@@ -21,7 +22,9 @@ pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<
     let (from, astype) = (tensor.dtype(), format!("`astype({})`", numpy_name(to)));
     if from == to {
         return Ok(tensor.clone());
-    } else if !DEFAULTS.contains(&from) {
+    } else if !DEFAULTS.contains(&from)
+        && !(to.is_packed() && from.is_integer() && from.bits() == 8 && to.is_integer())
+    {
         let help = format!("convert it, as with {astype}, or change the declaration");
         return Err(Misfit { detail: String::new(), help });
     }
@@ -39,7 +42,7 @@ pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<
         };
         tensim_isa::num::push(&mut data, fitted, to);
     }
-    Ok(Tensor::new(to, tensor.shape().into(), data).expect("each element was converted"))
+    Ok(Tensor::from_unpacked(to, tensor.shape().into(), data).expect("each element was converted"))
 }
 
 fn is_same(a: Number, b: Number) -> bool {
@@ -57,6 +60,10 @@ fn numpy_name(dtype: DType) -> String {
         (DType::BF16, _) => "ml_dtypes.bfloat16".into(),
         (DType::E4M3, _) => "ml_dtypes.float8_e4m3fn".into(),
         (DType::E5M2, _) => "ml_dtypes.float8_e5m2".into(),
+        (DType::E8M0, _) => "ml_dtypes.float8_e8m0fnu".into(),
+        (DType::E3M2 | DType::E2M3 | DType::E2M1, _) => format!("ml_dtypes.float{bits}_{dtype}fn"),
+        (DType::I4, _) => "ml_dtypes.int4".into(),
+        (DType::U4 | DType::U2, _) => format!("ml_dtypes.uint{bits}"),
         (DType::Bool, _) => "bool".into(),
         (_, None) => format!("np.float{bits}"),
         (_, Some(range)) if *range.start() == 0 => format!("np.uint{bits}"),

@@ -27,7 +27,8 @@ use crate::{DType, Error, Result};
 pub struct Tensor(#[doc(hidden)] pub tensim_isa::Tensor);
 
 impl Tensor {
-    /// A tensor of these bytes: little-endian elements in row-major order.
+    /// A tensor of these bytes: little-endian elements in row-major order. Packed ones follow each
+    /// other without gaps, from the lowest bit of a byte up.
     pub fn from_bytes(dtype: DType, shape: &[u64], bytes: Vec<u8>) -> Result<Self> {
         let given = bytes.len();
         let tensor = tensim_isa::Tensor::new(dtype, shape.to_vec(), bytes)
@@ -56,7 +57,17 @@ impl Tensor {
         self.0.shape()
     }
 
-    /// Little-endian elements in row-major order.
+    /// As [`Tensor::from_bytes`], but each element of a packed type has a byte, as in ml_dtypes.
+    pub fn from_unpacked(dtype: DType, shape: &[u64], bytes: Vec<u8>) -> Result<Self> {
+        from_unpacked(dtype, shape, bytes).map(Self).map_err(Error::input)
+    }
+
+    /// What [`Tensor::from_unpacked`] takes.
+    pub fn unpacked(&self) -> impl AsRef<[u8]> {
+        self.0.unpacked()
+    }
+
+    /// What [`Tensor::from_bytes`] takes.
     pub fn bytes(&self) -> &[u8] {
         self.0.data()
     }
@@ -65,6 +76,27 @@ impl Tensor {
     pub fn to_f64(&self) -> Vec<f64> {
         self.0.bits().map(|bits| num::to_f64(bits, self.dtype())).collect()
     }
+}
+
+/// A tensor from bytes in which each element of a packed type has one to itself, as in ml_dtypes.
+fn from_unpacked(
+    dtype: DType,
+    shape: &[u64],
+    bytes: Vec<u8>,
+) -> std::result::Result<tensim_isa::Tensor, String> {
+    // The spare bits may repeat the sign. Anything else there means that they are of another type.
+    let fits = |byte: u8| {
+        let bits = num::wrap(byte.into(), dtype);
+        bits == u64::from(byte) || num::to_i64(bits, dtype) as u8 == byte
+    };
+    if let Some(at) = bytes.iter().position(|&byte| dtype.is_packed() && !fits(byte)) {
+        return Err(format!("its byte {at} is {:#04x}, which is no {dtype}", bytes[at]));
+    }
+    let given = bytes.len();
+    let tensor = tensim_isa::Tensor::from_unpacked(dtype, shape.to_vec(), bytes);
+    tensor
+        .ok_or_else(|| format!("{given} bytes are not the size of {dtype}{shape:?}"))
+        .and_then(file::valid)
 }
 
 /// The type and the shape, as in `f16[64, 128]`.

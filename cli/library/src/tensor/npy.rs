@@ -1,6 +1,7 @@
 //! NumPy's `.npy` files, in either byte order and either element order.
 //!
-//! NumPy has no bf16 or fp8. As with ml_dtypes, they are stored as raw `V2` and `V1`.
+//! NumPy has no bf16, fp8 or packed types. As with ml_dtypes, they are stored as raw `V2` and `V1`,
+//! with each packed element in the low bits of a byte.
 
 use std::io::{self, Write};
 
@@ -11,13 +12,20 @@ use tensim_isa::{DType, Tensor};
 use super::file::Reader;
 
 /// NumPy's name for each type, without the byte order.
-const CODES: [(DType, &str); 14] = [
+const CODES: [(DType, &str); DType::ALL.len()] = [
     (DType::F64, "f8"),
     (DType::F32, "f4"),
     (DType::F16, "f2"),
     (DType::BF16, "V2"),
     (DType::E4M3, "V1"),
     (DType::E5M2, "V1"),
+    (DType::E8M0, "V1"),
+    (DType::E3M2, "V1"),
+    (DType::E2M3, "V1"),
+    (DType::E2M1, "V1"),
+    (DType::I4, "V1"),
+    (DType::U4, "V1"),
+    (DType::U2, "V1"),
     (DType::I64, "i8"),
     (DType::I32, "i4"),
     (DType::I16, "i2"),
@@ -77,7 +85,7 @@ pub(super) fn decode(file: &Bytes, wanted: DType) -> Result<Tensor, String> {
     };
     let dtype = element_type(&stored, raw.unwrap_or(wanted))?;
     let (size, shape) = (dtype.bytes_for(1) as usize, header.shape());
-    let expected = dtype.bytes_for(header.len());
+    let expected = header.len().saturating_mul(size as u64);
     if expected != rest.len() as u64 {
         return Err(format!("{dtype}{shape:?} takes {expected} bytes, but {} follow", rest.len()));
     }
@@ -87,6 +95,9 @@ pub(super) fn decode(file: &Bytes, wanted: DType) -> Result<Tensor, String> {
     }
     if stored.endianness() == Endianness::Big {
         data = data.chunks_exact(size).flat_map(|bytes| bytes.iter().rev().copied()).collect();
+    }
+    if dtype.is_packed() {
+        return super::from_unpacked(dtype, shape, data.into());
     }
     Ok(Tensor::new(dtype, shape.to_vec(), data).expect("the length was checked"))
 }
@@ -163,7 +174,7 @@ pub(super) fn write(tensor: &Tensor, mut out: &mut dyn Write) -> io::Result<()> 
     let stored = format!("<{code}").parse().map_err(io::Error::other)?;
     let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(stored));
     options.shape(tensor.shape()).writer(&mut out).write_header_only()?;
-    out.write_all(tensor.data())
+    out.write_all(&tensor.unpacked())
 }
 
 #[cfg(test)]

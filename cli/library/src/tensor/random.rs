@@ -12,14 +12,16 @@ pub(crate) fn random(seed: u64, input: &Symbol) -> Result<Tensor, Diagnostic> {
     let Symbol { name, dtype, shape, .. } = input;
     let below = if let Role::Input { below, .. } = input.role { below } else { None };
     let mut data = Vec::new();
-    let bytes = usize::try_from(input.bytes()).ok();
+    let bytes =
+        usize::try_from(shape.iter().fold(dtype.alignment(), |all, &len| all.saturating_mul(len)))
+            .ok();
     let bytes = bytes.filter(|&bytes| data.try_reserve_exact(bytes).is_ok()).ok_or_else(|| {
         let message = format!("the host has no memory for input `{name}`, {dtype}{shape:?}");
         Diagnostic::error(message).help("`--timing-only` needs no values")
     })?;
     data.resize(bytes, 0);
     fill(&mut data, *dtype, below, fnv1a(name) ^ mix(seed));
-    Ok(Tensor::new(*dtype, shape.clone(), data).expect("the symbol gave the length"))
+    Ok(Tensor::from_unpacked(*dtype, shape.clone(), data).expect("the symbol gave the length"))
 }
 
 fn fill(data: &mut [u8], dtype: DType, below: Option<u64>, key: u64) {
@@ -29,7 +31,7 @@ fn fill(data: &mut [u8], dtype: DType, below: Option<u64>, key: u64) {
             let (least, count) = match (below, dtype) {
                 (Some(below), _) => (0, below.min(*range.end() as u64 + 1)),
                 (None, DType::Bool) => (0, 2),
-                (None, _) => ((*range.start()).max(-128), 256),
+                (None, _) => ((*range.start()).max(-128), 1 << dtype.bits().min(8)),
             };
             let scaled = |draw| ((u128::from(draw) * u128::from(count)) >> 64) as i64;
             write(data, size, key, |draw| wrap(least + scaled(draw), dtype));
@@ -71,7 +73,10 @@ fn narrow_floats(dtype: DType) -> &'static [u16] {
     static TABLES: [OnceLock<Vec<u16>>; DType::ALL.len()] =
         [const { OnceLock::new() }; DType::ALL.len()];
     let rounded = |top: u64| {
-        convert(fraction(top << 48, 16).to_bits(), DType::F64, dtype, Round::Even, false) as u16
+        // `e8m0` has no sign, and no zero.
+        let (value, is_scale) = (fraction(top << 48, 16), dtype == DType::E8M0);
+        let value = if is_scale { value.abs() } else { value };
+        convert(value.to_bits(), DType::F64, dtype, Round::Even, is_scale) as u16
     };
     TABLES[dtype as usize].get_or_init(|| (0..1 << 16).map(rounded).collect())
 }

@@ -1,19 +1,25 @@
 //! `.safetensors` files. A tensor that is read shares the file's mapping.
+//!
+//! The format has no packed integers, so those are written as bytes.
 
 use bytes::Bytes;
 use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use safetensors::{Dtype, SafeTensors};
-use tensim_isa::{DType, Tensor};
+use tensim_isa::{DType, Tensor, num};
 
 use super::file::Reader;
 
-const TYPES: [(DType, Dtype); 14] = [
+const TYPES: [(DType, Dtype); 18] = [
     (DType::F64, Dtype::F64),
     (DType::F32, Dtype::F32),
     (DType::F16, Dtype::F16),
     (DType::BF16, Dtype::BF16),
     (DType::E4M3, Dtype::F8_E4M3),
     (DType::E5M2, Dtype::F8_E5M2),
+    (DType::E8M0, Dtype::F8_E8M0),
+    (DType::E3M2, Dtype::F6_E3M2),
+    (DType::E2M3, Dtype::F6_E2M3),
+    (DType::E2M1, Dtype::F4),
     (DType::I64, Dtype::I64),
     (DType::I32, Dtype::I32),
     (DType::I16, Dtype::I16),
@@ -63,9 +69,23 @@ impl Reader for Safetensors {
 }
 
 pub(super) fn encode(tensors: &[(&str, &Tensor)]) -> Result<Vec<u8>, String> {
-    let views = tensors.iter().map(|&(name, tensor)| Ok((name, view(name, tensor)?)));
+    let stored: Vec<_> = tensors.iter().map(|&(name, tensor)| (name, widened(tensor))).collect();
+    let views = stored.iter().map(|(name, tensor)| Ok((*name, view(name, tensor)?)));
     let views = views.collect::<Result<Vec<_>, String>>()?;
     safetensors::serialize(views, None).map_err(|error| error.to_string())
+}
+
+fn widened(tensor: &Tensor) -> Tensor {
+    let from = tensor.dtype();
+    let byte = [DType::U8, DType::I8].into_iter().find(|it| from.is_packed() && it.holds(from));
+    let widened = |to| {
+        Tensor::from_bits(
+            to,
+            tensor.shape().into(),
+            tensor.bits().map(|it| num::widen(it, from, to)),
+        )
+    };
+    byte.and_then(widened).unwrap_or_else(|| tensor.clone())
 }
 
 fn view<'a>(name: &str, tensor: &'a Tensor) -> Result<TensorView<'a>, String> {
@@ -74,6 +94,9 @@ fn view<'a>(name: &str, tensor: &'a Tensor) -> Result<TensorView<'a>, String> {
     }
     let known = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype());
     let (_, stored) = known.ok_or_else(|| format!("the format has no {}", tensor.dtype()))?;
+    if tensor.bits().len() * tensor.dtype().bits() as usize % 8 != 0 {
+        return Err(format!("`{name}` does not fill whole bytes, as the format needs; use .npz"));
+    }
     let shape = tensor.shape().iter().map(|&len| len as usize).collect();
     TensorView::new(*stored, shape, tensor.data()).map_err(|error| error.to_string())
 }

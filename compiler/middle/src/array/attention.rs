@@ -40,6 +40,8 @@ pub struct Attention {
     /// With `c`, a score `x` becomes `tanh(x / c) × c`.
     pub softcap: Option<u64>,
     pub band: Band,
+    /// Whether the source limits the keys, even if at these lengths that hides none.
+    pub is_banded: bool,
     /// What the source calls the product of the queries and the keys, if it spells that out.
     pub spelt: Vec<String>,
 }

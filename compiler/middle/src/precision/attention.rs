@@ -10,11 +10,11 @@ use crate::array::{Attention, Op, Program, Statement};
 /// Whether the plan neither splits nor scales the operands of an attention's products, nor promotes
 /// parts. A causal one keeps its cache as it is, unless the plan lists its products.
 pub fn stays_whole(program: &Program, statement: &Statement, plan: &Plan) -> bool {
-    let Some(Attention { k, v, band, .. }) = statement.op.attention() else { return true };
+    let Some(Attention { k, v, is_banded, .. }) = statement.op.attention() else { return true };
     let names = Attention::product_names(&program.arrays[statement.dst.array]);
     names.iter().zip([k, v]).all(|(name, operand)| {
         let listed = plan.products.get(name);
-        let is_scaled = |it: Precision| it.is_scaled() && (band.hides_none() || listed.is_some());
+        let is_scaled = |it: Precision| it.is_scaled() && (!is_banded || listed.is_some());
         let needs_products = |it: Precision| {
             (it.terms() > 1 || is_scaled(it)) && it.lowers(program.arrays[operand.array].dtype)
         };

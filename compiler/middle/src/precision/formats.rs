@@ -34,6 +34,36 @@ impl From<Precision> for Formats {
 }
 
 impl Formats {
+    /// The names of its parts, as flags, sweeps and Python have them.
+    pub const KEYS: [&str; 3] = ["precision", "weights", "sparsity"];
+
+    /// Each part that is set: its key and its value.
+    pub fn entries(self) -> impl Iterator<Item = (&'static str, String)> {
+        let [precision, weights] =
+            [self.precision, self.weights].map(|it| it.map(|it| it.to_string()));
+        let values = [precision, weights, self.sparsity.map(String::from)];
+        Self::KEYS.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?)))
+    }
+
+    /// Sets the part that one of [`Self::KEYS`] names, or says what is wrong with the value.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        match key {
+            "precision" => self.precision = Some(value.parse()?),
+            "weights" => {
+                let unsplit = || Precision::ALL.into_iter().filter(|it| it.terms() == 1);
+                let known = || {
+                    format!(
+                        "weights may be {}",
+                        Vec::from_iter(unsplit().map(Precision::name)).join(", ")
+                    )
+                };
+                self.weights = Some(unsplit().find(|it| it.name() == value).ok_or_else(known)?);
+            }
+            _ => self.sparsity = Some(value.parse()?),
+        }
+        Ok(())
+    }
+
     pub fn is_empty(self) -> bool {
         self == Self::default()
     }
@@ -63,8 +93,11 @@ impl Formats {
         let suits = |it: &Precision| !(is_grouped && it.has_blocks());
 
         let values = product.values(arrays);
-        let precision =
-            self.precision.filter(|it| suits(it) && values.iter().any(|&dtype| it.lowers(dtype)));
+        // What the source has scaled or pruned is not split.
+        let may_split = |it: &Precision| it.terms() == 1 || product.companions.is_empty();
+        let precision = self.precision.filter(|it| {
+            suits(it) && may_split(it) && values.iter().any(|&dtype| it.lowers(dtype))
+        });
         let is_scaled = precision.is_some_and(Precision::is_scaled);
         let narrows = |it: &Precision| match weights.map(|which| stored[which]) {
             None => false,
@@ -97,11 +130,8 @@ impl Formats {
         };
 
         match precision {
-            Some(low)
-                if low.terms() > 1
-                    && !(effective.only_rounds() && product.companions.is_empty()) =>
-            {
-                refuse(format!("has a narrow or sparse factor, which {low} cannot split"))
+            Some(low) if low.terms() > 1 && !effective.only_rounds() => {
+                refuse(format!("cannot have narrow or sparse weights in {low}, which splits them"))
             }
             Some(low) if !is_scaled && !sums.holds(low.dtype()) => {
                 refuse(format!("adds in {sums}, which cannot hold products of {}", low.dtype()))

@@ -1,5 +1,7 @@
 //! Makes a program follow a plan.
 
+use std::collections::BTreeSet;
+
 use tensim_diag::Diagnostic;
 use tensim_isa::BinaryOp;
 
@@ -22,8 +24,8 @@ pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
     let sites = products(program).map(|it| program.arrays[it.dst.array].name.clone());
     let attentions = program.statements().filter(|statement| statement.op.attention().is_some());
     let within = attentions.flat_map(|it| Attention::product_names(&program.arrays[it.dst.array]));
-    let names: Vec<_> = sites.chain(within).collect();
-    if let Some(name) = plan.products.keys().find(|name| !names.contains(name)) {
+    let names: BTreeSet<_> = sites.chain(within).collect();
+    if let Some(name) = plan.products.keys().find(|name| !names.contains(*name)) {
         let message = format!("the plan lists `{name}`, but no product writes that array");
         let help = "`tensim compile --emit array` shows the arrays that the products write";
         let names = names.iter().map(String::as_str);

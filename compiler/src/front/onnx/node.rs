@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 
-use tensim_isa::{DType, Number, Tensor, num};
+use tensim_isa::{DType, Number, Scales, Tensor, num};
 
 use super::ops::Bands;
 use super::proto::{self, Attribute, AttributeKind};
@@ -56,6 +56,17 @@ pub struct Operand {
     pub value: Value,
     /// The integers of which it is the dequantised form, if it is.
     pub quantized: Option<Box<Quantized>>,
+    /// The same, where a product of floats can take them with their scales.
+    pub blocks: Option<Box<Blocks>>,
+}
+
+/// Stands for `(elements - zero) * scale`, with a scale for each block along an axis. All have one rank.
+#[derive(Clone)]
+pub struct Blocks {
+    pub elements: Value,
+    pub scales: Scales<Value>,
+    /// Without it, each dimension of the scales is that of the elements, or 1.
+    pub axis: Option<usize>,
 }
 
 /// Stands for `(integers - zero) * scale`. All three have one rank.
@@ -68,7 +79,7 @@ pub struct Quantized {
 
 impl From<Value> for Operand {
     fn from(value: Value) -> Self {
-        Self { value, quantized: None }
+        Self { value, quantized: None, blocks: None }
     }
 }
 
@@ -83,6 +94,7 @@ pub struct Node<'n, 'g> {
     pub others: Vec<Value>,
     /// What the first output is the dequantised form of.
     pub quantized: Option<Box<Quantized>>,
+    pub blocks: Option<Box<Blocks>>,
     inputs: &'n [Option<Operand>],
     read_inputs: Vec<Cell<bool>>,
     read_attributes: Vec<Cell<bool>>,
@@ -100,7 +112,7 @@ impl<'n, 'g> Node<'n, 'g> {
         // ONNX leaves names that start with `__` to tools, for notes of their own.
         let is_note = |attribute: &Attribute| attribute.name.starts_with("__").into();
         let read_attributes = proto.attribute.iter().map(is_note).collect();
-        let (opset, others, quantized) = (proto.opset, vec![], None);
+        let (opset, others, quantized, blocks) = (proto.opset, vec![], None, None);
         Self {
             proto,
             opset,
@@ -109,6 +121,7 @@ impl<'n, 'g> Node<'n, 'g> {
             bands,
             others,
             quantized,
+            blocks,
             inputs,
             read_inputs,
             read_attributes,

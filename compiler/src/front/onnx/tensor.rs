@@ -30,14 +30,14 @@ const TYPES: [(&str, Option<DType>); 28] = [
     ("float8e4m3fnuz", None),
     ("float8e5m2", Some(DType::E5M2)),
     ("float8e5m2fnuz", None),
-    ("uint4", None),
-    ("int4", None),
-    ("float4e2m1", None),
-    ("float8e8m0", None),
-    ("uint2", None),
+    ("uint4", Some(DType::U4)),
+    ("int4", Some(DType::I4)),
+    ("float4e2m1", Some(DType::E2M1)),
+    ("float8e8m0", Some(DType::E8M0)),
+    ("uint2", Some(DType::U2)),
     ("int2", None),
-    ("float6e2m3", None),
-    ("float6e3m2", None),
+    ("float6e2m3", Some(DType::E2M3)),
+    ("float6e3m2", Some(DType::E3M2)),
 ];
 
 pub(super) fn dtype(code: i64) -> Result<DType, String> {
@@ -121,6 +121,11 @@ impl proto::Tensor {
             DType::F64 => self.double_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
             DType::I64 => self.int64_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
             DType::U32 => self.uint64_data.iter().flat_map(|&x| (x as u32).to_le_bytes()).collect(),
+            // An entry holds one float of six bits, or else a whole byte of packed elements.
+            DType::E2M3 | DType::E3M2 => {
+                num::packed(dtype, self.int32_data.iter().map(|&x| x as u8).collect())
+            }
+            _ if dtype.is_packed() => self.int32_data.iter().map(|&x| x as u8).collect(),
             _ => {
                 let size = dtype.bytes_for(1) as usize;
                 let bytes = |&x: &i32| num::wrap(x.into(), dtype).to_le_bytes().into_iter();

@@ -2,6 +2,7 @@
 //! refused, since the layer would be simulated without it.
 
 use tensim_diag::Diagnostic;
+use tensim_isa::Sparsity;
 
 use super::header::{Header, LayerKind};
 use super::heading::{Extra, STRIDE, names_variant};
@@ -17,6 +18,19 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The sparsity that a cell gives its layer, if it does.
+    pub fn sparsity(&self, column: usize, cell: &Cell) -> Result<Option<Sparsity>, Diagnostic> {
+        match (self.header.extra(column), ratio(&cell.text)) {
+            (Some(Extra::Sparsity | Extra::Blank | Extra::Unknown), Some([kept, of]))
+                if kept != of || kept == 0 =>
+            {
+                let pattern = Sparsity::new(kept.into(), of.into());
+                pattern.map(Some).map_err(|cause| Diagnostic::error(cause).at(cell.span))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The warning for a cell, if it needs one. `value` is its whole number, if it has one.
     pub fn judge(
         &self,
@@ -38,11 +52,9 @@ impl Context<'_> {
         let precedes_sizes = self.header.sizes.iter().all(|&size| column < size);
         match (extra, ratio(text)) {
             (Extra::Note, _) => Ok(None),
-            (Extra::Sparsity | Extra::Blank | Extra::Unknown, Some([kept, of])) if kept == of => {
-                Ok(None)
-            }
-            (Extra::Sparsity, _) | (Extra::Blank | Extra::Unknown, Some(_)) => {
-                warn("sparsity is not modelled, so every layer runs dense".into())
+            (Extra::Sparsity | Extra::Blank | Extra::Unknown, Some(_)) => Ok(None),
+            (Extra::Sparsity, None) => {
+                warn(format!("`{text}` is not of the form N:M, so the layer runs dense"))
             }
             (Extra::Setting(harmless), _) => {
                 let word = value.map_or(text.to_lowercase(), |value| value.to_string());

@@ -74,8 +74,8 @@ impl Layer {
         Some(self.ofmap[axis] - u64::from(hangs_over)..=self.ofmap[axis])
     }
 
-    /// Adds the layer under a `name` that no other has.
-    pub fn emit(self, name: &str, span: Span, program: &mut Program) {
+    /// Adds the layer under a `name` that no other has, and returns that of the array of its sums.
+    pub fn emit(self, name: &str, span: Span, program: &mut Program) -> String {
         let mut array = |part, dtype, shape: &[u64], role| {
             let name = format!("{name}.{part}");
             let array = Array { name, dtype, shape: shape.iter().copied().collect(), role };
@@ -94,8 +94,10 @@ impl Layer {
         let narrow = Func::Convert { to: DType::I8, round: Round::Even, saturate: false };
         let narrow = Op::Map(Expr::Apply(narrow, vec![Expr::Read(sums.clone())]));
         let origin = Origin { name: Arc::from(name), span: Some(span) };
+        let written = program.arrays[sums.array].name.clone();
         for (dst, op) in [(sums, multiply), (ofmap, narrow)] {
             program.body.push(Item::Statement(Statement { dst, op, origin: origin.clone() }));
         }
+        written
     }
 }

@@ -22,6 +22,7 @@ use self::number::is_numeric;
 use self::table::{Cell, DELIMITERS, Row, rows};
 use self::totals::{Totals, is_named_total};
 use crate::array::Program;
+use crate::precision::{Choice, Plan, apply};
 
 /// Reading stops after this many errors.
 const MAX_ERRORS: usize = 10;
@@ -48,7 +49,8 @@ pub fn parse(
         None if reader.program.body.is_empty() => {
             Err(with_headers(Diagnostic::error(format!("{} lists no layers", source.name))).into())
         }
-        None => Ok((reader.program, reader.warnings)),
+        None if reader.sparse.products.is_empty() => Ok((reader.program, reader.warnings)),
+        None => Ok((apply(&reader.program, &reader.sparse)?, reader.warnings)),
     }
 }
 
@@ -76,6 +78,8 @@ struct Reader {
     has_plain_header: bool,
     totals: Totals,
     program: Program,
+    /// The layers that have an N:M column, which is applied as a plan would be.
+    sparse: Plan,
     warnings: Vec<Diagnostic>,
     /// The columns that have had their warning.
     ignored: FxHashSet<usize>,
@@ -164,13 +168,20 @@ impl Reader {
         let layer = Layer::new(header.kind, name, &sizes, batch)
             .map_err(|cause| Diagnostic::error(cause).at(row.span))?;
         let context = extra::Context { header, sizes: &sizes, layer: &layer };
+        let mut sparsity = None;
         for (column, cell) in row.filled() {
+            if context.sparsity(column, cell)?.is_some_and(|it| sparsity.replace(it).is_some()) {
+                return Err(Diagnostic::error("this layer has two sparsities").at(cell.span));
+            }
             let value = number::size(cell, "", self.delimiter).ok();
             let warning = context.judge(column, cell, value)?;
             self.warnings.extend(warning.filter(|_| self.ignored.insert(column)));
         }
         let name = self.unique(if name.is_empty() { "layer" } else { name });
-        layer.emit(&name, row.span, &mut self.program);
+        let sums = layer.emit(&name, row.span, &mut self.program);
+        if sparsity.is_some() {
+            self.sparse.products.insert(sums, Choice { sparsity, ..Choice::default() });
+        }
         Ok(())
     }
 

@@ -82,8 +82,8 @@ fn repeated_names_are_numbered() {
 #[test]
 fn what_is_not_modelled_is_named_once() {
     let messages =
-        read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,2:4\nc,1,1,1,1:4,last").split_off(9);
-    let sparsity = "3: sparsity is not modelled, so every layer runs dense";
+        read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,half\nc,1,1,1,0.5,last").split_off(9);
+    let sparsity = "3: `half` is not of the form N:M, so the layer runs dense";
     assert_eq!(messages, [sparsity, "4: column 6 is ignored"]);
 }
 
@@ -204,4 +204,19 @@ fn a_comma_in_a_size_needs_quotes() {
     refuses("L,M,N,K\ng,1.02E+03,2,3", "2: the M may have been rounded");
     refuses("L,M,N,K\ng,1,280,2,3", "2: `3` lies in column 5");
     refuses("L,M,N,K,Notes\ng,1,024,2,3", "2: `024` looks like the end of a size");
+}
+
+#[test]
+fn a_sparse_filter_holds_the_terms_that_it_keeps() {
+    let filters =
+        |text: &str| Vec::from_iter(read(text).into_iter().filter(|it| !it.contains("map")));
+    assert_eq!(filters("L,M,N,K,\na,3,5,18,3:4,"), ["a.filter [14, 5]", "a.filter.index [14]"]);
+    // Groups of four fit the first layer's channels, and run across the second's taps.
+    let layers =
+        format!("{CONV} Sparsity\na, 5, 5, 3, 3, 8, 6, 1, 2:4\nb, 5, 5, 3, 3, 2, 6, 1, 2:4");
+    assert_eq!(filters(&layers)[..2], ["a.filter [6, 4, 3, 3]", "b.filter [6, 10, 1, 1]"]);
+    assert_eq!(
+        read("L,M,N,K,\na,3,5,16,5:4,"),
+        ["2: 5:4 is no sparsity: N:M needs 1 ≤ N < M ≤ 256"]
+    );
 }

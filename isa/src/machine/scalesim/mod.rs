@@ -13,7 +13,9 @@ use std::path::Path;
 use tensim_diag::{Diagnostic, FileId, Sources, nearest};
 
 use self::ini::{Entry, Ini};
-use super::{Bandwidth, Bytes, ConvMapping, Dataflow, Device, Dram, Loaded, Machine, Scratchpad};
+use super::{
+    Bandwidth, Bytes, ConvMapping, Dataflow, Device, Dram, Loaded, Machine, Patterns, Scratchpad,
+};
 use crate::Memory;
 
 /// The most rows, columns or lanes that a machine may have.
@@ -23,8 +25,7 @@ const UNLIMITED_WIDTH: Bytes = Bytes(1 << 30);
 const DRAM_SIZE: Bytes = Bytes(1 << 40);
 
 /// Switches for what is not modelled, and what happens instead.
-const SWITCHES: [(&str, &str); 4] = [
-    ("SparsitySupport", "sparsity is not modelled, so every layer runs dense"),
+const SWITCHES: [(&str, &str); 3] = [
     ("IfmapCustomLayout", "the input's custom layout and its bank conflicts are not modelled"),
     ("FilterCustomLayout", "the filter's custom layout and its bank conflicts are not modelled"),
     ("UseRamulatorTrace", "Ramulator traces are not read; `dram.device` selects a real DRAM"),
@@ -54,8 +55,13 @@ const WITHOUT_EFFECT: [&str; 19] = [
 ];
 
 /// Keys that may be left out, but change the machine. A slip in one must not pass as an unknown key.
-const DECISIVE: [&str; 4] =
-    ["InterfaceBandwidth", "Bandwidth", "IfmapSRAMBankBandwidth", "FilterSRAMBankBandwidth"];
+const DECISIVE: [&str; 5] = [
+    "SparsitySupport",
+    "InterfaceBandwidth",
+    "Bandwidth",
+    "IfmapSRAMBankBandwidth",
+    "FilterSRAMBankBandwidth",
+];
 
 /// Which SCALE-Sim a file was written for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,11 +92,22 @@ impl Machine {
         matrix.dataflow = choice(&ini.require("Dataflow")?, &dataflows, "os, ws or is")?;
         (matrix.overlap, matrix.conv) = (false, ConvMapping::Flat);
         matrix.rate.values_mut().for_each(|rate| *rate = 1.0);
+        let mut warnings = Vec::new();
+        if switch(&mut ini, "SparsitySupport")?.is_some() {
+            matrix.sparsity = vec![Patterns::Any];
+            warnings.extend(switch(&mut ini, "OptimizedMapping")?.map(|entry| {
+                Diagnostic::warning(
+                    "random sparsity for each filter is not modelled, so layers keep their own N:M",
+                )
+                .at(entry.span)
+                .help("that mapping halves every layer's sums, as `--sparsity 2:4` does")
+            }));
+        }
         machine.vector.lanes = machine.matrix.cols;
         (machine.convert.lanes, machine.convert.latency) = (MAX_SIDE, 0);
         machine.check()?;
 
-        let mut warnings = unmodelled(ini)?;
+        warnings.extend(unmodelled(ini)?);
         warnings.sort_by_key(|warning| warning.labels.first().map(|(span, _)| *span));
         Ok((machine, warnings))
     }
@@ -129,15 +146,19 @@ fn dram(ini: &mut Ini, dialect: Dialect) -> Result<Dram, Diagnostic> {
     Ok(dram)
 }
 
+/// The entry of a key that is true.
+fn switch<'a>(ini: &mut Ini<'a>, key: &str) -> Result<Option<Entry<'a>>, Diagnostic> {
+    let Some(entry) = ini.take(key) else { return Ok(None) };
+    Ok(choice(&entry, &[("true", true), ("false", false)], "True or False")?.then_some(entry))
+}
+
 /// Warnings for the keys that are left.
 fn unmodelled(mut ini: Ini) -> Result<Vec<Diagnostic>, Diagnostic> {
     let mut warnings = Vec::new();
     for (key, message) in SWITCHES {
-        if let Some(entry) = ini.take(key)
-            && choice(&entry, &[("true", true), ("false", false)], "True or False")?
-        {
-            warnings.push(Diagnostic::warning(message).at(entry.span));
-        }
+        warnings.extend(
+            switch(&mut ini, key)?.map(|entry| Diagnostic::warning(message).at(entry.span)),
+        );
     }
     if let Some(entry) = ini.take("MemoryBanks").filter(|entry| entry.value != "1") {
         warnings.push(Diagnostic::warning("memory banks are not modelled").at(entry.span));

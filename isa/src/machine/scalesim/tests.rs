@@ -65,9 +65,9 @@ fn under_user_each_operand_has_its_own_link() {
 
 #[test]
 fn what_is_not_modelled_is_named() {
-    let extra = "SparsitySupport: true\nIfmapCustomLayout: False\nMemoryBanks: 4\nColour: red";
+    let extra = "SparsitySupport: true\nOptimizedMapping: True\nMemoryBanks: 4\nColour: red";
     let (_, warnings) = read(&(CONFIG.to_owned() + extra));
-    let starts = ["11: sparsity", "13: memory banks", "14: `Colour` is"];
+    let starts = ["12: random sparsity", "13: memory banks", "14: `Colour` is"];
     assert_eq!(warnings.len(), starts.len(), "{warnings:?}");
     for (warning, start) in warnings.iter().zip(starts) {
         assert!(warning.starts_with(start), "{warning}");

@@ -5,7 +5,7 @@
 
 use pulp::Arch;
 use tensim_isa::DType;
-use tensim_isa::num::Format;
+use tensim_isa::num::{Format, to_odd};
 
 use super::block::{Block, each};
 use super::lane::Lane;
@@ -44,7 +44,6 @@ pub fn load<L: Lane>(
     }
 }
 
-/// Only `f32` lanes store the narrow floats: from `f64` they would round twice.
 pub fn store<L: Lane>(
     arch: Arch,
     dtype: DType,
@@ -146,7 +145,11 @@ fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lan
             )
         }};
     }
-    let single = L::DTYPE == DType::F32;
+    /// Rounding to odd first keeps a narrow float from being rounded twice.
+    #[inline(always)]
+    fn single<L: Lane>(x: L) -> f32 {
+        if L::DTYPE == DType::F64 { to_odd(x.to_f64()) } else { x.to_f32() }
+    }
     match dtype {
         DType::Bool => encode!(u8, |x| (x != L::from_i32(0)).into()),
         DType::U8 => encode!(u8, |x| small(x, 0.0, 255.0) as u8),
@@ -160,14 +163,14 @@ fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lan
         DType::F64 if L::DTYPE == DType::F64 => encode!(f64, |x| x.canonical().to_f64()),
         DType::F32 if L::FLOAT => encode!(f32, |x| x.to_f32().canonical()),
         #[cfg(target_arch = "x86_64")]
-        DType::F16 if single && f16c::store(arch, bytes, block, lanes) => {}
-        DType::F16 if single => encode!(u16, |x| F16.narrow(x.to_f32()) as u16),
-        DType::BF16 if single => encode!(u16, |x| BF16.narrow(x.to_f32()) as u16),
-        DType::E4M3 if single => encode!(u8, |x| E4M3.narrow(x.to_f32()) as u8),
-        DType::E5M2 if single => encode!(u8, |x| E5M2.narrow(x.to_f32()) as u8),
-        DType::E3M2 if single => encode!(u8, |x| E3M2.narrow(x.to_f32()) as u8),
-        DType::E2M3 if single => encode!(u8, |x| E2M3.narrow(x.to_f32()) as u8),
-        DType::E2M1 if single => encode!(u8, |x| E2M1.narrow(x.to_f32()) as u8),
+        DType::F16 if L::DTYPE == DType::F32 && f16c::store(arch, bytes, block, lanes) => {}
+        DType::F16 if L::FLOAT => encode!(u16, |x| F16.narrow(single(x)) as u16),
+        DType::BF16 if L::FLOAT => encode!(u16, |x| BF16.narrow(single(x)) as u16),
+        DType::E4M3 if L::FLOAT => encode!(u8, |x| E4M3.narrow(single(x)) as u8),
+        DType::E5M2 if L::FLOAT => encode!(u8, |x| E5M2.narrow(single(x)) as u8),
+        DType::E3M2 if L::FLOAT => encode!(u8, |x| E3M2.narrow(single(x)) as u8),
+        DType::E2M3 if L::FLOAT => encode!(u8, |x| E2M3.narrow(single(x)) as u8),
+        DType::E2M1 if L::FLOAT => encode!(u8, |x| E2M1.narrow(single(x)) as u8),
         _ => unreachable!("{} lanes do not store {dtype}", L::DTYPE),
     }
 }

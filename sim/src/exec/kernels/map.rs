@@ -120,10 +120,8 @@ impl Map<'_, '_> {
             None
         } else if in_single && !affine && to != DType::F64 {
             self.convert_in::<f32>(round, saturate, false)
-        } else if is_wide(to) || !to.is_float() {
-            self.convert_in::<f64>(round, saturate, affine)
         } else {
-            None
+            self.convert_in::<f64>(round, saturate, affine)
         }
     }
 

@@ -1,5 +1,6 @@
 //! Lower precisions, plans and the tuner.
 
+mod formats;
 mod rewrite;
 mod tune;
 

@@ -62,6 +62,7 @@ impl Builder {
                     scale,
                     softcap,
                     band,
+                    is_banded: how.before.or(how.after).is_some(),
                     spelt: how.spelt,
                 };
                 Value::op(dtype, checked_shape(&shape)?, Op::Attention(attention.into()))

@@ -1,12 +1,35 @@
-//! The scales, zero points and sparse indices that go with a product's factors.
+//! Narrow factors: their packed elements, and the scales, zero points and indices that go with them.
 
 use tensim_isa::num::Scaled;
-use tensim_isa::{Companion, Companions, DType};
+use tensim_isa::{BinaryOp, Companion, Companions, DType, Number};
 
 use super::{BuildError, Builder, Result, Value, require};
-use crate::array::View;
+use crate::array::{Array, Role, View};
 
 impl Builder {
+    /// The elements of a type of 2, 4 or 8 bits that are packed into the last axis of `bytes`, which
+    /// is `u8`. Those of a whole constant share its data. Any others are taken apart on the machine.
+    pub fn unpack(&mut self, bytes: Value, dtype: DType) -> Result<Value> {
+        let (mut shape, each) = (bytes.shape.to_vec(), u64::from(8 / dtype.bits()));
+        let last = bytes.axis(-1)?;
+        shape[last] *= each;
+        if let Some(view) =
+            bytes.view().filter(|view| view.is_fixed() && view.runs().iter().all(|run| run.1 == 1))
+            && let array @ Array { role: Role::Constant(_), .. } = &self.program.arrays[view.array]
+            && view.elements() == array.shape.iter().product::<u64>()
+        {
+            let (name, role) = (format!("{}.{dtype}", array.name), array.role.clone());
+            return self.declare(&name, dtype, &shape, role);
+        }
+        let shifts = (0..each).map(|at| Number::Int((at * u64::from(dtype.bits())) as i64));
+        let shifts = self.constant("shifts.", DType::U8, &[each], shifts)?;
+        let bytes = self.reshape(bytes.clone(), &[&bytes.shape[..], &[1]].concat())?;
+        let shifted = self.binary(BinaryOp::Shr, bytes, shifts)?;
+        let low = self.binary(BinaryOp::And, shifted, ((1 << dtype.bits()) - 1).into())?;
+        let elements = self.cast(low, dtype)?;
+        self.reshape(elements, &shape)
+    }
+
     /// Makes columns of the right factor's companions, as `matmul` does of a vector.
     pub(super) fn as_columns(&mut self, companions: &mut Companions<Value>) -> Result<()> {
         let left = companions.iter().filter(|(companion, _)| companion.factor() == 0).count();

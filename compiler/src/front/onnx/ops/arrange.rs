@@ -77,13 +77,14 @@ fn transpose(n: &mut Node) -> Result {
     let order = n.ints("perm")?.unwrap_or_else(|| (0..x.value.rank() as i64).rev().collect());
     let order = axes(&x.value, &order)?;
     let y = permute(n, x, &order)?;
-    n.quantized = y.quantized;
+    (n.quantized, n.blocks) = (y.quantized, y.blocks);
     Ok(y.value)
 }
 
 /// Transposes a tensor, and with it the integers that it stands for.
 pub fn permute(n: &mut Node, x: Operand, order: &[usize]) -> Result<Operand> {
     let mut y = Operand::from(n.transpose(x.value, order)?);
+    y.blocks = x.blocks.map(|it| it.transpose(n, order).map(Box::new)).transpose()?;
     if let Some(Quantized { integers, scale, zero }) = x.quantized.map(|boxed| *boxed) {
         let [integers, scale, zero] = [integers, scale, zero].map(|x| n.transpose(x, order));
         y.quantized = Some(Box::new(Quantized { integers: integers?, scale: scale?, zero: zero? }));

@@ -130,7 +130,7 @@ fn total(n: &mut Node, divisor: Option<i64>) -> Result {
 
 fn identity(n: &mut Node) -> Result {
     let x = n.operand(0)?;
-    n.quantized = x.quantized;
+    (n.quantized, n.blocks) = (x.quantized, x.blocks);
     Ok(x.value)
 }
 
@@ -242,10 +242,18 @@ fn bit_cast(n: &mut Node) -> Result {
 }
 
 fn cast(n: &mut Node, to: DType) -> Result {
-    // It applies only to a type that is refused.
-    n.ignore(&["round_mode"]);
-    let x = n.low_bits(n.input(0)?, to)?;
-    let saturate = n.flag("saturate", true)? && matches!(to, DType::E4M3 | DType::E5M2);
-    let round = if to.is_integer() { Round::Zero } else { Round::Even };
+    let mut x = n.input(0)?;
+    if to.is_integer() && to.is_packed() && dtype(&x).is_float() {
+        x = n.b.convert(x, DType::I32, Round::Zero, false, None)?;
+    }
+    let x = n.low_bits(x, to)?;
+    let saturate =
+        n.flag("saturate", true)? && matches!(to, DType::E4M3 | DType::E5M2 | DType::E8M0);
+    let round = match (n.word("round_mode", &["up", "down", "nearest"])?, to) {
+        ("up", DType::E8M0) => Round::Up,
+        ("down", DType::E8M0) => Round::Down,
+        _ if to.is_integer() => Round::Zero,
+        _ => Round::Even,
+    };
     Ok(n.b.convert(x, to, round, saturate, None)?)
 }

@@ -36,7 +36,7 @@ fn gather(n: &mut Node) -> Result {
 }
 
 /// Indices into an axis of `len` as i64, with the negative ones counted from its end.
-fn from_start(n: &mut Node, indices: Value, len: u64) -> Result {
+pub fn from_start(n: &mut Node, indices: Value, len: u64) -> Result {
     ensure!(dtype(&indices).is_integer(), "indices must be integers");
     let indices = n.cast(indices, DType::I64)?;
     let is_negative = n.b.compare(CompareOp::Lt, indices.clone(), 0.into())?;

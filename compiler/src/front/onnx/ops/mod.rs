@@ -2,6 +2,7 @@
 
 mod arrange;
 mod attention;
+mod blocks;
 mod cache;
 mod common;
 mod einsum;
@@ -48,8 +49,12 @@ const FAMILIES: [(&str, &[&[Row]]); 10] = [
 
 /// The domain of onnxruntime's own operators, which has only one version.
 const MICROSOFT: &str = "com.microsoft";
-const MICROSOFT_ROWS: &[&[Row]] =
-    &[elementwise::MICROSOFT_ROWS, normalize::MICROSOFT_ROWS, attention::MICROSOFT_ROWS];
+const MICROSOFT_ROWS: &[&[Row]] = &[
+    elementwise::MICROSOFT_ROWS,
+    normalize::MICROSOFT_ROWS,
+    attention::MICROSOFT_ROWS,
+    blocks::MICROSOFT_ROWS,
+];
 
 /// The one operator that is no row, since it stands for other nodes.
 const IF: &str = "If";
@@ -109,7 +114,7 @@ pub fn build<'g>(mut n: Node<'_, 'g>) -> Result<Built<'g>> {
     let Some((.., build)) = find(n.proto) else { return branch(&n).map(Built::Graph) };
     let value = build(&mut n)?;
     n.check_all_read()?;
-    let first = Operand { value, quantized: n.quantized };
+    let first = Operand { value, quantized: n.quantized, blocks: n.blocks };
     Ok(Built::Outputs([first].into_iter().chain(n.others.into_iter().map(Into::into)).collect()))
 }
 

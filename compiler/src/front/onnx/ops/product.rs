@@ -43,6 +43,10 @@ impl Quantized {
     }
 }
 
+pub fn has_zero_point(n: &Node, zero: &Value) -> bool {
+    n.b.known(zero).is_none_or(|known| known.bits().any(|bits| bits != 0))
+}
+
 /// The offset for zero points `p` and `q`, given `terms` and ways to make `Σ a` and `Σ b`.
 pub fn offset(
     n: &mut Node,
@@ -51,8 +55,7 @@ pub fn offset(
     sum_a: impl FnOnce(&mut Node) -> Result,
     sum_b: impl FnOnce(&mut Node) -> Result,
 ) -> Result {
-    let [has_p, has_q] =
-        [p, q].map(|zero| n.b.known(zero).is_none_or(|known| known.bits().any(|bits| bits != 0)));
+    let [has_p, has_q] = [p, q].map(|zero| has_zero_point(n, zero));
     let mut offset = Value::literal(DType::I32, 0);
     let p = if has_p { n.cast(p.clone(), DType::I32)? } else { offset.clone() };
     if has_p {
@@ -76,7 +79,11 @@ pub fn integer_matmul(n: &mut Node, a: &Quantized, b: &Quantized) -> Result<Opti
     if !(a.is_factor_along([columns].into_iter()) && b.is_factor_along([rows].into_iter())) {
         return Ok(None);
     }
-    let raw = multiply(n, left.clone(), right.clone())?;
+    let sums = Accumulate {
+        has_offset: [a, b].iter().any(|it| has_zero_point(n, &it.zero)),
+        ..Default::default()
+    };
+    let raw = multiply(n, left.clone(), right.clone(), sums)?;
     let sum = |x: &Value, axis| {
         let x = x.clone();
         move |n: &mut Node| Ok(n.b.reduce(ReduceOp::Sum, x, &[axis], true, None)?)
@@ -87,28 +94,33 @@ pub fn integer_matmul(n: &mut Node, a: &Quantized, b: &Quantized) -> Result<Opti
 }
 
 /// A batch of matrices times a single one is one tall product, if that takes no copy.
-pub fn multiply(n: &mut Node, a: Value, b: Value) -> Result {
+pub fn multiply(n: &mut Node, a: Value, b: Value, sums: Accumulate) -> Result {
     if let ([batch @ .., k], &[_, columns]) = (a.shape(), b.shape())
+        && sums.companions.scales[0].is_none()
         && let tall = [batch.iter().product(), *k]
         && a.view().is_none_or(|view| view.reshape(&tall).is_some())
     {
         let shape = [batch, &[columns]].concat();
         let a = n.reshape(a, &tall)?;
-        let y = n.b.matmul(a, b, Accumulate::default())?;
+        let y = n.b.matmul(a, b, sums)?;
         return n.reshape(y, &shape);
     }
-    Ok(n.b.matmul(a, b, Accumulate::default())?)
+    Ok(n.b.matmul(a, b, sums)?)
 }
 
 /// A product in its accumulator's type, made from integers if both factors stand for them.
 fn product(n: &mut Node, a: Operand, b: Operand) -> Result {
     ensure!(dtype(&a.value) == dtype(&b.value), "its factors must have one type");
-    if let (Some(a), Some(b)) = (a.quantized, b.quantized)
-        && let Some(sums) = integer_matmul(n, &a, &b)?
+    if let (Some(a), Some(b)) = (&a.quantized, &b.quantized)
+        && let Some(sums) = integer_matmul(n, a, b)?
     {
-        return sums.dequantize(n, [a.scale, b.scale]);
+        return sums.dequantize(n, [a.scale.clone(), b.scale.clone()]);
     }
-    multiply(n, a.value, b.value)
+    let axes = [a.value.rank().saturating_sub(1), b.value.rank().saturating_sub(2)];
+    let ((a, left), (b, right), mut sums) =
+        (a.into_factor(axes[0]), b.into_factor(axes[1]), Accumulate::default());
+    sums.companions.scales = [left, right];
+    multiply(n, a, b, sums)
 }
 
 fn matmul(n: &mut Node) -> Result {

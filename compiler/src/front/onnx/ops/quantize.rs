@@ -1,14 +1,15 @@
 //! Quantising, dequantising, and the operators that take quantised tensors.
 
 use tensim_isa::BinaryOp::{Add, Div, Mul, Sub};
-use tensim_isa::{DType, Round};
+use tensim_isa::num::Scaled;
+use tensim_isa::{DType, Round, Scales};
 
 use super::Row;
 use super::common::dtype;
 use super::product::{Sums, integer_matmul};
 use super::window::{channel_bias, integer_conv};
 use crate::array::Value;
-use crate::front::onnx::node::{Node, Quantized, Result, ensure};
+use crate::front::onnx::node::{Blocks, Node, Quantized, Result, ensure};
 
 pub const ROWS: &[Row] = &[
     ("QuantizeLinear", 10, quantize),
@@ -60,7 +61,8 @@ fn parameters(n: &mut Node, x: &Value, zero_type: DType) -> Result<[Value; 2]> {
 fn quantize(n: &mut Node) -> Result {
     let (x, asked, saturate) = (n.input(0)?, n.dtype("output_dtype")?, n.flag("saturate", true)?);
     let [scale, zero] = parameters(n, &x, asked.unwrap_or(DType::U8))?;
-    let (to, within) = (dtype(&zero), n.dtype("precision")?.unwrap_or(dtype(&scale)));
+    let usual = if dtype(&scale).computes() { dtype(&scale) } else { dtype(&x) };
+    let (to, within) = (dtype(&zero), n.dtype("precision")?.unwrap_or(usual));
     ensure!(asked.is_none_or(|asked| asked == to), "`output_dtype` is not the zero point's type");
     let (x, scale) = (n.cast(x, within)?, n.cast(scale, within)?);
     if !to.is_float() {
@@ -74,7 +76,12 @@ fn quantize(n: &mut Node) -> Result {
 fn dequantize(n: &mut Node) -> Result {
     let x = n.input(0)?;
     let [scale, zero] = parameters(n, &x, dtype(&x))?;
-    let to = n.dtype("output_dtype")?.unwrap_or(dtype(&scale));
+    let to = n.dtype("output_dtype")?.unwrap_or(if dtype(&scale).computes() {
+        dtype(&scale)
+    } else {
+        DType::F32
+    });
+    n.blocks = blocks(n, &x, [&scale, &zero], to)?.map(Box::new);
     let wide = n.widen(scale.clone())?;
     let y = if dtype(&x).is_float() {
         let (x, zero) = (n.cast(x, dtype(&wide))?, n.cast(zero, dtype(&wide))?);
@@ -85,6 +92,27 @@ fn dequantize(n: &mut Node) -> Result {
         n.b.dequantize(x, wide, zero)?
     };
     n.cast(y, to)
+}
+
+/// What a product can take in place of the result of DequantizeLinear. `laid` are the parameters for
+/// each element. Whole bytes with a scale for each row or column are left to the integer products.
+fn blocks(n: &mut Node, x: &Value, laid: [&Value; 2], to: DType) -> Result<Option<Blocks>> {
+    let (given, has_zero) = (n.input(1)?, n.optional(2).is_some());
+    let block = n.int("block_size")?.filter(|&block| block > 0 && given.elements() > 1);
+    let scaled = Scaled { elements: dtype(x), scales: dtype(&given) };
+    let is_narrow = block.is_some() || scaled.elements.is_packed() || !scaled.scales.computes();
+    if !(is_narrow && scaled.is_valid() && scaled.values() == to && scaled.unit() == 1.0) {
+        return Ok(None);
+    }
+    let (scale, zero, axis) = match block {
+        Some(_) => (given, n.optional(2), Some(n.axis(x, 1)?)),
+        None => (laid[0].clone(), has_zero.then(|| laid[1].clone()), None),
+    };
+    let zero = zero.filter(|zero| {
+        n.b.known(zero).is_none_or(|known| known.data().iter().any(|&byte| byte != 0))
+    });
+    let scales = Scales { scale, zero, block: block.unwrap_or(1) as u64 };
+    Ok(Some(Blocks { elements: x.clone(), scales, axis }))
 }
 
 fn dynamic_quantize(n: &mut Node) -> Result {

@@ -98,9 +98,9 @@ impl<'g> Trace<'_, 'g> {
 
     /// A tensor of floats that f32 holds, unless it stands for integers, whose product is exact.
     fn matrices(&self, name: &str) -> Option<Value> {
-        let Operand { value, quantized } = (self.tensor)(name)?;
+        let Operand { value, quantized, blocks } = (self.tensor)(name)?;
         let is_float = matches!(value.dtype()?, DType::F32 | DType::F16 | DType::BF16);
-        (is_float && value.rank() >= 2 && quantized.is_none()).then_some(value)
+        (is_float && value.rank() >= 2 && quantized.is_none() && blocks.is_none()).then_some(value)
     }
 
     /// The one number of a constant that leaves the shape of what it meets as it is.

@@ -98,7 +98,8 @@ fn prepare<'a>(
         let own = n.pick(all, 0, direction)?;
         n.transpose(own, &[1, 0])
     });
-    let (mut x, mut bias) = (multiply(n, x.clone(), input?)?, Value::from(-0.0));
+    let (mut x, mut bias) =
+        (multiply(n, x.clone(), input?, Default::default())?, Value::from(-0.0));
     if let Some(all) = n.optional(3) {
         ensure!(all.shape() == [directions, 2 * width], "{all} does not fit the layer");
         let own = n.pick(all, 0, direction)?;

@@ -14,8 +14,8 @@ use self::geometry::{Geometry, Slide};
 use self::planar::convolve;
 use super::Row;
 use super::common::{dims, dtype};
-use super::product::{Sums, offset};
-use crate::array::Value;
+use super::product::{Sums, has_zero_point, offset};
+use crate::array::{Accumulate, Value};
 use crate::front::onnx::node::{MAX_LIST, Node, Quantized, Result, ensure};
 
 pub const ROWS: &[Row] = &[
@@ -59,14 +59,18 @@ fn finish(n: &mut Node, sums: Value) -> Result {
 
 fn conv(n: &mut Node) -> Result {
     let (x, w) = (n.operand(0)?, n.operand(1)?);
-    if let (Some(x), Some(w)) = (x.quantized, w.quantized)
-        && let Some((sums, scales)) = integer_conv(n, &x, &w)?
+    if let (Some(x), Some(w)) = (&x.quantized, &w.quantized)
+        && let Some((sums, scales)) = integer_conv(n, x, w)?
     {
         let y = sums.dequantize(n, scales)?;
         return finish(n, y);
     }
     let slides = Geometry::of_conv(n, &x.value, &w.value)?.padded();
-    let y = convolve(n, [x.value, w.value], &slides, groups(n)?, Number::ZERO)?;
+    ensure!(dtype(&x.value) == dtype(&w.value), "its input and its weights must have one type");
+    let ((w, scales), mut sums) =
+        (if slides.len() == 2 { w.into_factor(1) } else { (w.value, None) }, Accumulate::default());
+    sums.companions.scales[1] = scales;
+    let y = convolve(n, [x.value, w], &slides, groups(n)?, (Number::ZERO, sums))?;
     finish(n, y)
 }
 
@@ -86,7 +90,7 @@ fn causal_conv(n: &mut Node) -> Result {
     n.others.push(present);
     let sums = match len {
         0 => n.widen(x)?,
-        _ => convolve(n, [samples, w], &[slide], channels, Number::ZERO)?,
+        _ => convolve(n, [samples, w], &[slide], channels, (Number::ZERO, Accumulate::default()))?,
     };
     let mut y = add_bias(n, sums)?;
     if n.word("activation", &["none", "silu", "swish"])? != "none" {
@@ -119,8 +123,13 @@ pub fn integer_conv(
         image = n.keep(padded);
     }
     let (fill, groups) = (Number::from_bits(fill.unwrap_or(0), dtype(&image)), groups(n)?);
-    let apply =
-        |n: &mut Node, weights| convolve(n, [image.clone(), weights], &slides, groups, fill);
+    let sums = Accumulate {
+        has_offset: [x, w].iter().any(|it| has_zero_point(n, &it.zero)),
+        ..Default::default()
+    };
+    let apply = |n: &mut Node, weights| {
+        convolve(n, [image.clone(), weights], &slides, groups, (fill, sums.clone()))
+    };
     let raw = apply(n, weights.clone())?;
     let (filters, filter) = (weights.shape()[0], &weights.shape()[1..]);
     let sum_windows = |n: &mut Node| {

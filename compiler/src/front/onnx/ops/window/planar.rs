@@ -20,29 +20,27 @@ fn window(slides: [Slide; 2]) -> Window {
     }
 }
 
-/// Convolves `x (N, C, …)` with `w (K, C / groups, …)`. Padding holds `fill`.
+/// Convolves `x (N, C, …)` with `w (K, C / groups, …)`. Padding holds `fill`. Only planes have companions.
 pub fn convolve(
     n: &mut Node,
     [x, w]: [Value; 2],
     slides: &[Slide],
     groups: u64,
-    fill: Number,
+    (fill, sums): (Number, Accumulate),
 ) -> Result {
     match *slides {
         [columns] => {
             let images = [n.insert_axis(x, 2)?, n.insert_axis(w, 2)?];
-            let y = convolve(n, images, &[Slide::UNIT, columns], groups, fill)?;
+            let y = convolve(n, images, &[Slide::UNIT, columns], groups, (fill, sums))?;
             n.pick(y, 2, 0)
         }
-        [rows, columns] => {
-            Ok(n.b.conv([x, w], window([rows, columns]), groups, fill, Accumulate::default())?)
-        }
+        [rows, columns] => Ok(n.b.conv([x, w], window([rows, columns]), groups, fill, sums)?),
         _ => {
             let fits = w.shape()[1].checked_mul(groups) == Some(x.shape()[1]);
             ensure!(fits, "{x} does not have the channels for {groups} groups of {w}");
             let (batch, places) = (x.shape()[0], slides[0].places(x.shape()[2])?);
             let planes = [stack(n, x, slides[0], fill)?, n.merge_axes(w, 1..3)?];
-            let y = convolve(n, planes, &slides[1..], groups, fill)?;
+            let y = convolve(n, planes, &slides[1..], groups, (fill, sums))?;
             let y = n.split_axis(y, 0, &[batch, places])?;
             n.move_axis(y, 1, 2)
         }

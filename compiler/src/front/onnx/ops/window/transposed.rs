@@ -48,7 +48,8 @@ pub fn conv(n: &mut Node) -> Result {
         let inputs = cut(n, &x, phases.iter().map(|phase| phase.inputs))?;
         let taps = cut(n, &w, phases.iter().map(|phase| phase.taps))?;
         let slides: Vec<Slide> = phases.iter().map(|phase| phase.slide).collect();
-        let sums = convolve(n, [inputs, taps], &slides, groups, Number::ZERO)?;
+        let sums =
+            convolve(n, [inputs, taps], &slides, groups, (Number::ZERO, Default::default()))?;
         let target = cut(n, &y, phases.iter().map(|phase| phase.outputs))?;
         n.b.assign(&target, sums)?;
     }
