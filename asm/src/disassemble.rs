@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use tensim_isa::instr::{Address, Int, Spelling, Target};
 use tensim_isa::program::{Argument, Buffer, LayerKind, Named, Origin, Role, Symbol};
-use tensim_isa::{Descriptor, Instr, Memory, Number, Program, Tensor, row_major};
+use tensim_isa::{Descriptor, Instr, Memory, Number, Program, Tensor, num, row_major};
 
 use crate::syntax::{quote, spell};
 
@@ -287,7 +287,12 @@ pub(crate) fn declaration(symbol: &Symbol, label: &str) -> String {
 fn data(f: &mut Formatter<'_>, symbol: &Symbol) -> fmt::Result {
     let Role::Constant(Some(bytes)) = &symbol.role else { return Ok(()) };
     let tensor = Tensor::new(symbol.dtype, symbol.shape.clone(), bytes.clone());
-    match tensor.filter(|_| bytes.len() <= MAX_READABLE).and_then(|tensor| literals(&tensor)) {
+    // No literal says what the bits after the last packed element are.
+    let is_readable = |tensor: &Tensor| {
+        bytes.len() <= MAX_READABLE
+            && num::packed(symbol.dtype, tensor.unpacked().to_vec()) == *bytes
+    };
+    match tensor.filter(is_readable).and_then(|tensor| literals(&tensor)) {
         Some(numbers) => (numbers.chunks(ELEMENTS_PER_LINE))
             .try_for_each(|line| writeln!(f, "{INDENT}.data {}", commas(line))),
         None => (bytes.chunks(BYTES_PER_LINE))

@@ -1,9 +1,10 @@
-"""Microsoft's operators, and attention as exporters spell it, against onnxruntime's results."""
+"""Microsoft's operators, blocked weights and spelt-out attention, against onnxruntime's results."""
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from ml_dtypes import int4, uint4
 from onnx import helper, numpy_helper
 
 MICROSOFT = "com.microsoft"
@@ -32,7 +33,10 @@ def agree(command, tmp_path):
         onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), model)
         np.savez(given, **inputs)
         command("run", model, "--in", given, "--out", got, "--check", "--allow", "nonfinite")
-        expected = onnxruntime.InferenceSession(model).run(outputs, inputs)
+        options = onnxruntime.SessionOptions()
+        # Otherwise it rounds the input of a product with blocked weights to 8 bits.
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "0")
+        expected = onnxruntime.InferenceSession(model, options).run(outputs, inputs)
         with np.load(got) as actual:
             for name, wanted in zip(outputs, expected, strict=True):
                 within = 1e-2 if wanted.dtype == np.float16 else 2e-5
@@ -248,3 +252,80 @@ def test_attention_that_is_spelt_out(agree, spelling):
     ]
     nodes = [helper.make_node(operator, inputs, [name]) for name, _, operator, *inputs in lines]
     agree(nodes, tensors | constants, ["y"], constants)
+
+
+def packed(bits, *shape):
+    """Random elements in the bytes that they fill along the last axis."""
+    return RANDOM.integers(0, 256, (*shape[:-1], -(-shape[-1] * bits // 8)), np.uint8)
+
+
+@pytest.mark.parametrize("zero", ["absent", "packed", "float"])
+@pytest.mark.parametrize(
+    ("bits", "depth", "block", "dtype"),
+    [
+        (4, 64, 32, np.float32),
+        (4, 75, 16, np.float32),
+        (4, 96, 32, np.float16),
+        (8, 75, 32, np.float32),
+        (2, 80, 16, np.float32),
+    ],
+)
+def test_matmul_n_bits(agree, bits, depth, block, dtype, zero):
+    if zero == "float" and bits != 4:
+        pytest.skip("onnxruntime has such zero points only for four bits")
+    columns, blocks = 11, -(-depth // block)
+    zeros = {
+        "absent": None,
+        "packed": packed(bits, columns, blocks),
+        "float": normal(columns, blocks, dtype=dtype),
+    }
+    tensors = {
+        "a": normal(2, 3, depth, dtype=dtype),
+        "b": packed(bits, columns, blocks, block),
+        "scales": normal(columns, blocks, dtype=dtype) / 2**bits,
+        "zeros": zeros[zero],
+        "g_idx": None,
+        "bias": normal(columns, dtype=dtype),
+    }
+    case = alone("MatMulNBits", tensors, ["y"], K=depth, N=columns, bits=bits, block_size=block)
+    agree(*case, constants=[name for name in case[1] if name != "a"])
+
+
+@pytest.mark.parametrize("has_zero", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "axes"), [(int4, (0, 1)), (uint4, (1, 0)), (int4, (0, 0)), (np.uint8, (0, 1))]
+)
+def test_gather_block_quantized(agree, dtype, axes, has_zero):
+    def elements(*shape):
+        if dtype == np.uint8:
+            return packed(4, *shape)
+        return RANDOM.integers(0, 16, shape, np.uint8).view(dtype)
+
+    blocks = [3 if axis == axes[1] else 40 for axis in (0, 1)]
+    tensors = {
+        "data": elements(40, 40),
+        "ids": np.array([[39, 0, -2], [17, 17, 5]]),
+        "scales": normal(*blocks),
+        "zeros": elements(*blocks) if has_zero else None,
+    }
+    how = {"gather_axis": axes[0], "quantize_axis": axes[1], "block_size": 16}
+    case = alone("GatherBlockQuantized", tensors, ["y"], **how)
+    agree(*case, constants=[name for name in case[1] if name != "ids"])
+
+
+@pytest.mark.parametrize("axis", [0, 1], ids=["along the sum", "across it"])
+@pytest.mark.parametrize("dtype", [int4, uint4, np.int8])
+def test_blocked_weights(agree, dtype, axis):
+    blocks = [(5, 40), (75, 3)][axis]
+    tensors = {
+        "x": normal(3, 75),
+        "q": RANDOM.integers(0, 16, (75, 40), np.uint8).view(dtype),
+        "scales": normal(*blocks) / 16,
+        "zeros": RANDOM.integers(0, 16, blocks, np.uint8).view(dtype),
+    }
+    how = {"axis": axis, "block_size": 16}
+    nodes = [
+        helper.make_node("DequantizeLinear", ["q", "scales", "zeros"], ["w"], **how),
+        helper.make_node("MatMul", ["x", "w"], ["y"]),
+    ]
+    agree(nodes, tensors, ["y"], constants=["q", "scales", "zeros"])

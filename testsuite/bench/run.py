@@ -21,6 +21,17 @@ from measure import Cost, MeasureError
 
 HERE = Path(__file__).resolve().parent
 MB = 1e6
+FORMATS = {
+    "i4": "left=i4 right=i4 sums=i32 block=0",
+    "e2m1": "block=0",
+    "MXFP8": "left=e4m3 right=e4m3",
+    "MXFP6": "left=e3m2 right=e3m2",
+    "MXFP4": "",
+    "MXINT8": "left=i8 right=i8",
+    "NVFP4": "scales=e4m3 block=16",
+    "f16 by scaled i4": "left=f16 right=i4 scales=f16",
+}
+
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,16 @@ def matmul(bench: Bench) -> Iterator[Row]:
     yield memory(ours, "NumPy, f32", numpy.peak_bytes)
     large, small = (bench.report(source, "-D", f"n={n}")["instructions"] for n in (4096, 1024))
     yield Row("instructions for 4096^3", large["static"], "for 1024^3", small["static"], "", 1.5)
+
+
+def formats(bench: Bench) -> Iterator[Row]:
+    plain = bench.cost("run", HERE / "matmul.arr")
+    for name, types in FORMATS.items():
+        ours = bench.cost("run", HERE / "formats.arr", *(f"-D{it}" for it in types.split()))
+        yield cpu(f"{name} 2048^3 with values", ours, "f16", plain, 1.5)
+    for precision in ("i8", "fp8", "mxfp4", "nvfp4"):
+        ours = bench.cost("run", HERE / "matmul.arr", "--precision", precision)
+        yield cpu(f"quantising f16 to {precision} too", ours, "f16", plain, 1.5)
 
 
 def scalesim(bench: Bench) -> Iterator[Row]:
@@ -218,7 +239,9 @@ def generate(bench: Bench) -> Iterator[Row]:
 
 
 CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    "matmul": matmul,
+        "matmul": matmul,
+    "formats": formats,
+
     "resnet50": partial(network, "resnet50", 3, is_large=True),
     "vit": partial(network, "vit", 3, is_large=True),
     "mobilenetv3": partial(network, "mobilenetv3", 5),

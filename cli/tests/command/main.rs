@@ -5,6 +5,7 @@ mod c;
 mod check;
 mod diff;
 mod expect;
+mod formats;
 mod html;
 mod import;
 mod inspect;

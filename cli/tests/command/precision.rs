@@ -81,7 +81,7 @@ fn a_faulty_plan_is_refused_with_its_cause() {
         (r#"{"format": 2, "new": 0}"#.into(), &["format 2"]),
         (products(r#""y": {"precison": "f16"}"#), &["plan.json:2", "unknown field"]),
         (products(r#""y": {}, "y": {}"#), &["`y` is listed twice"]),
-        (products(r#""z": {}"#), &["no product of floats writes"]),
+        (products(r#""z": {}"#), &["no product writes"]),
         (products(r#""y": {"columns": [64]}"#), &["layer.arr:5", "has 64 columns"]),
         (products(r#""y": {"points": [[0, 64]]}"#), &["point [0, 64]"]),
         (products(r#""y": {"points": [[0, 0]], "columns": [0]}"#), &["both"]),

@@ -130,5 +130,6 @@ fn scalesim_files_give_its_closed_forms() {
     // With `SparsitySupport`, the sums have five terms of their nine.
     assert_eq!(busy("-m sparse.cfg"), 2 * 3 * (10 + 2 * 4 + 8 - 2));
     assert_eq!(busy("-m sparse.cfg --set matrix.dataflow=os"), 3 * 3 * (5 + 4 + 8 - 2));
-    assert_eq!(folder.exits(0, "run net.csv -m sparse.cfg --check").err, "");
+    let err = folder.exits(0, "run net.csv -m sparse.cfg --check").err;
+    assert!(err.contains("bit for bit") && !err.contains("warning"), "{err}");
 }

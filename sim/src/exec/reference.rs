@@ -134,7 +134,8 @@ pub fn ramp(dtype: DType, start: u64, step: u64, count: usize) -> u64 {
 
 /// The pairs of numbers that a `gemm` or a `conv` multiplies for `dst[index]`, in order.
 pub fn factors(op: &Op<'_>, bound: &Bound<'_>, index: &[usize], visit: &mut dyn FnMut(u64, u64)) {
-    let ([a, b], depth) = ([0, 1].map(|which| Factor::of(op, bound, which)), op.depth() as usize);
+    let [a, b] = [0, 1].map(|which| Factor::of(op, bound, which));
+    let depth = a.elements.layout.shape[a.axis] / op.groups as usize;
     let mut visit =
         |a: Option<u64>, b: Option<u64>| a.zip(b).into_iter().for_each(|(a, b)| visit(a, b));
     match (op.instr, index) {

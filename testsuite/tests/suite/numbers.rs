@@ -1,6 +1,8 @@
 //! The scalar definitions, against a table of exact results and against a search among neighbours.
 
-use tensim_isa::DType::{self, BF16, Bool, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8};
+use tensim_isa::DType::{
+    self, BF16, Bool, E2M1, E2M3, E3M2, E4M3, E5M2, E8M0, F16, F32, F64, I8, I16, I32, I64, U8,
+};
 use tensim_isa::num::{self, Dot};
 use tensim_isa::{BinaryOp, Number, ReduceOp, Round, UnaryOp};
 
@@ -23,16 +25,20 @@ struct Grid {
     values: Vec<f64>,
     sign: u64,
     infinity: Option<u64>,
-    nan: u64,
+    /// Without one, overflow saturates and a NaN becomes -0.
+    nan: Option<u64>,
 }
 
 impl Grid {
     fn of(dtype: DType) -> Option<Self> {
         let (fraction, bias, beyond, nan) = match dtype {
-            F16 => (10, 15, 0x7c00, 0x7e00),
-            BF16 => (7, 127, 0x7f80, 0x7fc0),
-            E4M3 => (3, 7, 0x7f, 0x7f),
-            E5M2 => (2, 15, 0x7c, 0x7e),
+            F16 => (10, 15, 0x7c00, Some(0x7e00)),
+            BF16 => (7, 127, 0x7f80, Some(0x7fc0)),
+            E4M3 => (3, 7, 0x7f, Some(0x7f)),
+            E5M2 => (2, 15, 0x7c, Some(0x7e)),
+            E2M1 => (1, 1, 0x8, None),
+            E2M3 => (3, 1, 0x20, None),
+            E3M2 => (2, 3, 0x20, None),
             _ => return None,
         };
         let value = |bits: i32| {
@@ -40,7 +46,7 @@ impl Grid {
                 (bits >> fraction, f64::from(bits % (1 << fraction)) / f64::from(1 << fraction));
             (part + f64::from(exponent.min(1))) * 2f64.powi(exponent.max(1) - bias)
         };
-        let infinity = (dtype != E4M3).then_some(beyond as u64);
+        let infinity = matches!(dtype, F16 | BF16 | E5M2).then_some(beyond as u64);
         Some(Self {
             values: (0..=beyond).map(value).collect(),
             sign: 1 << (dtype.bits() - 1),
@@ -60,7 +66,7 @@ impl Grid {
 
     fn bits(&self, x: f64, round: Round, saturate: bool) -> u64 {
         if x.is_nan() {
-            return self.nan;
+            return self.nan.unwrap_or(self.sign);
         }
         let (largest, sign) =
             (self.values.len() - 2, if x.is_sign_negative() { self.sign } else { 0 });
@@ -68,11 +74,9 @@ impl Grid {
         let goes_up = goes_up(x, [self.values[low], self.values[low + 1]], low % 2 == 1, round);
         // Rounding to odd truncates first, so it never overflows.
         let overflows = x.is_infinite() || (goes_up && low == largest && round != Round::Odd);
-        match self.infinity {
-            _ if saturate || !overflows => sign | (low + usize::from(goes_up)).min(largest) as u64,
-            Some(infinity) => sign | infinity,
-            None => self.nan,
-        }
+        let nearest = sign | (low + usize::from(goes_up)).min(largest) as u64;
+        let beyond = self.infinity.map(|infinity| sign | infinity).or(self.nan);
+        beyond.filter(|_| overflows && !saturate).unwrap_or(nearest)
     }
 }
 
@@ -91,8 +95,25 @@ fn goes_up(x: f64, [low, high]: [f64; 2], low_is_odd: bool, round: Round) -> boo
 }
 
 #[test]
-fn every_16_bit_and_8_bit_source() {
-    let targets = DType::ALL.map(|to| (to, Grid::of(to)));
+fn e8m0_has_only_powers_of_two() {
+    let power = |code: u64| 2f64.powi(code as i32 - 127);
+    let code = |x: f64, round, saturate| num::convert(x.to_bits(), F64, E8M0, round, saturate);
+    for low in 0..254 {
+        assert_eq!(num::to_f64(low, E8M0), power(low));
+        let codes = |round| [1.0, 1.49, 1.5].map(|it| code(it * power(low), round, false) - low);
+        assert_eq!(codes(Round::Zero), [0, 0, 0]);
+        assert_eq!(codes(Round::Up), [0, 1, 1]);
+        assert_eq!(codes(Round::Even), [0, 0, 1]);
+    }
+    let outside = [0.0, -1.0, power(255), f64::INFINITY, f64::NAN];
+    assert_eq!(outside.map(|x| code(x, Round::Even, false)), [255; 5]);
+    assert_eq!(outside.map(|x| code(x, Round::Even, true)), [0, 0, 254, 254, 255]);
+}
+
+#[test]
+fn every_source_of_up_to_16_bits() {
+    let types = DType::ALL.into_iter().filter(|&dtype| dtype != E8M0);
+    let targets = Vec::from_iter(types.map(|to| (to, Grid::of(to))));
     for (from, source) in targets.iter().filter(|(from, _)| from.bits() <= 16 && *from != Bool) {
         for bits in 0..1 << from.bits() {
             let x =

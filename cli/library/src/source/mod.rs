@@ -1,5 +1,6 @@
 //! Source files of every kind. Importing one does not depend on the machine, so a sweep does it once.
 
+mod arr;
 pub mod c;
 pub mod hugging_face;
 mod onnx;
@@ -70,9 +71,7 @@ const ARRAY: SourceKind = SourceKind {
     comment: Some("#"),
     values_by_default: true,
     takes_defines: true,
-    import: Frontend::Text(|Importer { options, sources, .. }, file| {
-        front::arr::parse(sources, file, &options.defines).map(Content::Array)
-    }),
+    import: Frontend::Text(arr::import),
 };
 
 const ONNX: SourceKind = SourceKind {

@@ -120,6 +120,10 @@ mod tests {
             let expected = match dtype {
                 DType::Bool => (0.0, 1.0),
                 DType::U8 | DType::U16 | DType::U32 => (0.0, 255.0),
+                DType::I4 => (-8.0, 7.0),
+                DType::U4 => (0.0, 15.0),
+                DType::U2 => (0.0, 3.0),
+                DType::E8M0 => (0.0, 1.0),
                 _ if dtype.is_float() => (-1.0, 1.0),
                 _ => (-128.0, 127.0),
             };

@@ -65,7 +65,9 @@ mod tests {
         let bits: Vec<_> = random.chain(edges.map(f32::to_bits)).map(u64::from).collect();
         let shape = vec![bits.len() as u64];
         let singles = Tensor::from_bits(DType::F32, shape.clone(), bits.clone()).unwrap();
-        for &precision in Precision::ALL.iter().filter(|each| each.lowers(DType::F32)) {
+        for &precision in
+            Precision::ALL.iter().filter(|it| it.lowers(DType::F32) && !it.is_scaled())
+        {
             let terms = split(singles.data(), DType::F32, precision);
             for (index, term) in terms.into_iter().enumerate() {
                 let defined = bits.iter().flat_map(|&x| precision.split(x, DType::F32).nth(index));

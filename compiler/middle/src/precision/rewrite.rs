@@ -64,7 +64,8 @@ pub fn without_effect(program: &Program, plan: &Plan) -> Vec<Diagnostic> {
         weights.map(|it| format!("no product has a constant factor that {it} would narrow"));
     let sparsity =
         sparsity.map(|it| format!("no product has a constant factor that {it} would prune"));
-    let help = "an input is no constant; in the array language, declare weights as `learned`";
+    let help =
+        "an input is no constant; in the array language, declare weights as `const w: f16[k, n]`";
     weights.into_iter().chain(sparsity).map(|it| Diagnostic::warning(it).help(help)).collect()
 }
 

@@ -102,7 +102,7 @@ fn a_sparse_product_skips_what_a_dense_one_would_multiply_by_zero() {
 
 #[test]
 fn sparsity_halves_the_time_only_on_a_unit_that_has_it() {
-    let text = "input a: f16[4096, 4096]; learned w: f16[4096, 4096]; output y: f32[4096, 4096]; y = matmul(a, w)";
+    let text = "input a: f16[4096, 4096]; const  w: f16[4096, 4096]; output y: f32[4096, 4096]; y = matmul(a, w)";
     let dense = time(text, "", "typical", &[]).cycles as f64;
     let share = |overrides| time(text, "sparsity=2:4", "typical", overrides).cycles as f64 / dense;
     assert!((0.5..=0.55).contains(&share(&["matrix.sparsity=[2:4]"])));
@@ -111,7 +111,7 @@ fn sparsity_halves_the_time_only_on_a_unit_that_has_it() {
 
 #[test]
 fn weights_cross_from_dram_packed_with_their_scales_and_indices() {
-    let text = "input x: bf16[1, 1024]; learned w: bf16[512, 1024]; output y: f32[1, 512]; y = matmul(x, w.T)";
+    let text = "input x: bf16[1, 1024]; const  w: bf16[512, 1024]; output y: f32[1, 512]; y = matmul(x, w.T)";
     let bits = [
         ("", 16.0),
         ("weights=e4m3", 8.0),
@@ -136,13 +136,14 @@ fn weights_cross_from_dram_packed_with_their_scales_and_indices() {
 
 #[test]
 fn a_unit_that_lacks_a_format_gets_it_widened_on_chip() {
-    let text = "learned a: f32[256, 256]; learned b: f32[256, 256]; output y: f32[256, 256]; y = matmul(a, b)";
+    let text = "const  a: f32[256, 256]; const  b: f32[256, 256]; output y: f32[256, 256]; y = matmul(a, b)";
     let busy = |flags, preset, overrides: &[&str]| {
         let report = time(text, flags, preset, overrides);
         [tensim_isa::Unit::Matrix, tensim_isa::Unit::Convert].map(|unit| report.units[&unit].busy)
     };
     let at_rate = |rate: u64| 256 * 256 * 256 / (1024 * rate);
-    assert_eq!(busy("precision=mxfp4", "typical", &["matrix.rate.e2m1=4"]), [at_rate(4), 0]);
+    let native = ["matrix.rate.e2m1=4", "nbout.width=1024"];
+    assert_eq!(busy("precision=mxfp4", "typical", &native), [at_rate(4), 0]);
     for (overrides, rate) in [(&[][..], 2), (&["matrix.scales=false"], 1)] {
         let [matrix, convert] = busy("precision=mxfp4", "typical", overrides);
         assert!(matrix == at_rate(rate) && convert > 0, "{overrides:?}: {matrix}, {convert}");
@@ -156,7 +157,7 @@ fn a_unit_that_lacks_a_format_gets_it_widened_on_chip() {
 fn what_cannot_be_pruned_or_scaled_is_refused() {
     let refusal =
         |text: &str, flags| Subject::parse(text, &[]).unwrap().follow(formats(flags)).unwrap_err();
-    let layer = "input x: f32[4, 60]; learned w: f32[60, 4]; output y: f32[4, 4]; y = matmul(x, w)";
+    let layer = "input x: f32[4, 60]; const  w: f32[60, 4]; output y: f32[4, 4]; y = matmul(x, w)";
     assert!(
         refusal(layer, "weights=i4 sparsity=2:5")
             .contains("blocks of 32 hold no whole number of groups")
@@ -165,7 +166,7 @@ fn what_cannot_be_pruned_or_scaled_is_refused() {
         refusal(layer, "precision=bf16x2 sparsity=2:4")
             .contains("cannot have narrow or sparse weights in bf16x2")
     );
-    let part = "arg n in 1..61; input x: f32[4, 60]; learned w: f32[60, 4]; output y: f32[4, 4]
+    let part = "arg n in 1..61; input x: f32[4, 60]; const  w: f32[60, 4]; output y: f32[4, 4]
         y = matmul(x[.., ..n], w[..n])";
     assert!(refusal(part, "sparsity=2:4").contains("cannot be pruned"));
 }

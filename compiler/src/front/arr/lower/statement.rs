@@ -143,7 +143,7 @@ impl<'a> Lowering<'a> {
             (Class::Learned, Some(_)) => {
                 return fail(name.span, "a learned array cannot be given a value");
             }
-            (Class::Const, None) => return fail(name.span, "a constant needs its values"),
+            (Class::Const, None) => Role::Constant(None),
             (Class::Const, Some(value)) => {
                 let mut numbers = vec![];
                 self.nested_numbers(value, &shape, &mut numbers)?;
@@ -169,7 +169,7 @@ impl<'a> Lowering<'a> {
             }
             self.store(&target, name.span, value)?;
         }
-        let is_given = matches!(array.class, Class::Input | Class::Learned);
+        let is_given = matches!(array.class, Class::Input | Class::Learned | Class::Const);
         let meaning = if is_given { Meaning::Fixed } else { Meaning::Variable };
         Ok(meaning(declared.into()))
     }

@@ -1,0 +1,126 @@
+//! Packed types, scales and sparsity, and the flags that ask for them.
+
+use serde_json::Value;
+
+use super::{Folder, assert_has};
+
+const LAYER: &str = "\
+param m = 1, k = 512, n = 256
+input  x: f16[m, k]
+const  w: f16[n, k]
+output y: f32[m, n]
+y = matmul(x, w.T)
+";
+
+/// The layer, and values for its weights in `w.npz`.
+fn layer() -> Folder {
+    let maker = "input v: f16[256, 512]; output w: f16[256, 512]; w = v";
+    let folder = Folder::with(&[("layer.arr", LAYER), ("maker.arr", maker)]);
+    folder.exits(0, "run maker.arr --out w.npz");
+    folder
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[test]
+fn a_constant_takes_its_values_from_a_file_or_is_only_timed() {
+    let (folder, flags) = (layer(), "layer.arr --weights i4 --sparsity 2:4");
+    let with_values = folder.report(&format!("{flags} --in w.npz --random 0 --check"));
+    assert_eq!(with_values["cycles"], folder.report(&format!("{flags} --timing-only"))["cycles"]);
+    folder.refuses("run layer.arr", &["`w`", "--timing-only"]);
+    folder.refuses("run layer.arr --in w.npz -D k=64", &["`w` is declared f16[256, 64]", "w.npz"]);
+
+    folder.exits(0, &format!("run {flags} --in w.npz --random 0 --out y.npz"));
+    for file in ["layer.tbin", "layer.tasm", "layer.tir"] {
+        folder.exits(0, &format!("compile {flags} --in w.npz -o {file}"));
+        folder.exits(0, &format!("run {file} --in w.npz --random 0 --expect y.npz"));
+    }
+    folder.exits(0, "run maker.arr --random 1 --out other.npz");
+    folder.refuses("run layer.tbin --in other.npz --random 0", &["built into the program"]);
+}
+
+#[test]
+fn a_flag_that_changes_nothing_says_so() {
+    let folder = Folder::with(&[("layer.arr", &LAYER.replace("const ", "input "))]);
+    let err = folder.exits(0, "run layer.arr --weights i4 --sparsity 2:4").err;
+    assert_has(&err, &["that i4 would narrow", "that 2:4 would prune", "`const w"]);
+    folder.refuses("run layer.arr --weights bf16x2", &["possible values", "mxfp4"]);
+    folder.refuses("run layer.arr --sparsity 4:2", &["4:2"]);
+}
+
+#[test]
+fn plans_and_sweeps_give_what_the_flags_give() {
+    let folder = layer();
+    let cycles =
+        |flags| folder.report(&format!("layer.arr --timing-only {flags}"))["cycles"].clone();
+    let expected = cycles("--weights mxfp4 --sparsity 2:4");
+    let choice = r#""weights": "mxfp4", "sparsity": "2:4""#;
+    for plan in [choice.to_owned(), format!(r#""products": {{"y": {{{choice}}}}}"#)] {
+        folder.write("plan.json", format!(r#"{{"format": 1, {plan}}}"#));
+        assert_eq!(cycles("--plan plan.json"), expected);
+    }
+    let vary = "--vary weights=source,mxfp4 --vary sparsity=source,2:4";
+    folder.exits(0, &format!("sweep layer.arr {vary} --csv table.csv"));
+    let rows = [format!("source,source,{},", cycles("")), format!("mxfp4,2:4,{expected},")];
+    assert_has(&folder.text("table.csv"), &[&rows[0], &rows[1]]);
+}
+
+#[test]
+fn tuning_trades_bytes_where_dram_binds() {
+    let folder = layer();
+    let tuned = |budget| {
+        let flags = "layer.arr --in w.npz --random 0 --set convert.lanes=256";
+        folder.exits(0, &format!("tune {flags} --max-error {budget} -o plan.json"));
+        number(&folder.report(&format!("{flags} --plan plan.json"))["dram"]["read_bytes"])
+    };
+    let bits = [1e-6, 2e-2, 0.2].map(|budget| tuned(budget) * 8.0 / (256.0 * 512.0));
+    assert!(bits[0] > 16.0 && (8.0..9.0).contains(&bits[1]) && bits[2] < 5.0, "{bits:?}");
+}
+
+#[test]
+fn llama_decodes_three_times_as_fast_with_four_bit_weights() {
+    let folder = Folder::with(&[
+        ("config.json", include_str!("../../../examples/llama-3-8b/config.json")),
+        ("machine.yaml", include_str!("../../../examples/datacentre.yaml")),
+    ]);
+    let step = "config.json -m machine.yaml -D past=2047 -D num_hidden_layers=4";
+    let cycles = |flags| number(&folder.report(&format!("{step} {flags}"))["cycles"]);
+    assert!(cycles("") >= 3.0 * cycles("--weights i4 --set matrix.rate.i4=2"));
+}
+
+#[test]
+fn a_kernel_may_be_written_with_scales_and_indices() {
+    let kernel = "
+        .const a: i4[1, 8]
+            .data 1, 2, 3, 4, 5, 6, 7, -8
+        .const b: e2m1[4, 1]
+            .data 0.5, 6, -1.5, 2
+        .const index: u2[4, 1]
+            .data 0, 3, 1, 2
+        .const scale: e8m0[2, 1]
+            .data 4, 0.25
+        .output y: f32[1, 1]
+        .macro fetch type, memory, to, from, place, shape
+            tensor.type t9, dram[from], shape
+            tensor.type to, memory[place], shape
+            loadv.memory.dram to, t9
+        .endm
+        fetch i4, nbin, t1, a, 0, (1, 8)
+        fetch e2m1, sb, t2, b, 0, (4, 1)
+        fetch u2, sb, t3, index, 8, (4, 1)
+        fetch e8m0, sb, t4, scale, 16, (2, 1)
+        tensor.f32 t0, nbout[0], (1, 1)
+        gemm t0, t1, t2, b_scale = t4, b_index = t3, block = 4, sparsity = (2, 4)
+        tensor.f32 t9, dram[y], (1, 1)
+        storev.dram.nbout t9, t0
+        halt";
+    let oracle = "output y: f32[1, 1] = (1 * 0.5 + 4 * 6) * 4 + (6 * -1.5 + 7 * 2) * 0.25";
+    let folder = Folder::with(&[("kernel.tasm", kernel), ("oracle.arr", oracle)]);
+    let run = "run kernel.tasm --set matrix.rate.e2m1=4 --set matrix.rate.i4=4";
+    folder.exits(0, &format!("{run} --check --oracle oracle.arr"));
+    assert_has(&folder.exits(3, &format!("{run} --set matrix.scales=false")).err, &["scales"]);
+    folder.edit("kernel.tasm", "0, 3, 1, 2", "0, 3, 2, 2");
+    assert_has(&folder.exits(3, run).err, &["kernel.tasm:21", "must ascend"]);
+}
