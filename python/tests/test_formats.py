@@ -57,7 +57,9 @@ def test_every_float_rounds_as_in_ml_dtypes(name):
     # Each boundary between two results is a bf16, so these are all of them, and their neighbours.
     upper = np.arange(1 << 16, dtype=np.uint32) << 16
     x = np.concatenate([upper, upper + 1, upper + 0xFFFF]).view(F32)
-    assert_same_bits(convert(x, "f32", name), x.astype(FLOATS[name]))
+    # In a type without NaNs, ml_dtypes tells them apart by their signs.
+    expected = np.where(np.isnan(x), F32("nan"), x).astype(FLOATS[name])
+    assert_same_bits(convert(x, "f32", name), expected)
 
 
 @pytest.mark.parametrize("name", INTEGERS)
@@ -211,3 +213,14 @@ def test_i4_weights_may_be_sparse_too(layer):
         parts.append(np.round(block / scale) * scale)
     run = tensim.compile(layer(w, 5), weights="i4", sparsity="2:4").run({"x": x})
     assert_same_bits(run.outputs["y"], chain(x, np.concatenate(parts, axis=1)))
+
+
+@pytest.mark.parametrize("name", ["mxfp8", "mxfp4"])
+def test_the_blocks_of_a_convolution_run_along_its_channels(name):
+    random = np.random.default_rng(6)
+    x, w = (random.standard_normal(shape).astype(F32) for shape in [(1, 40, 4, 4), (5, 40, 3, 3)])
+    text = "input x: f32[1, 40, 4, 4]; input w: f32[5, 40, 3, 3]; output y: f32[1, 5, 2, 2]\n"
+    y = tensim.compile(f"{text}y = conv(x, w)", precision=name).run({"x": x, "w": w}).outputs["y"]
+    x, w = (np.apply_along_axis(lambda row: mx(row[None], name)[0], 1, it) for it in (x, w))
+    windows = [x[0, :, p : p + 3, q : q + 3].ravel() for p in (0, 1) for q in (0, 1)]
+    assert_same_bits(y.reshape(5, 4), chain(w.reshape(5, -1), np.array(windows)))

@@ -59,7 +59,9 @@ def main() -> None:
         np.savez(ids, input_ids=np.array([stored["prompt"]]))
         sizes = [f"-Dtokens={len(stored['prompt'])}", "-Ddtype=f32", "-Dsum_dtype=f32"]
         models = [
-            Model(args.tensim, None, args.resnet / "model.onnx", "--in", args.resnet / "inputs.npz"),
+            Model(
+                args.tensim, None, args.resnet / "model.onnx", "--in", args.resnet / "inputs.npz"
+            ),
             Model(args.tensim, "logits", smol, *sizes, "--in", ids),
         ]
         for flags in FORMATS:

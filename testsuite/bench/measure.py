@@ -51,14 +51,24 @@ def once(command: Command) -> tuple[Cost, str]:
         return Cost(usage.ru_utime + usage.ru_stime, elapsed, peak), out.read()
 
 
+def best_of_each(commands: list[Command], runs: int) -> list[Cost]:
+    """The least of each figure over some runs: other work on the host only ever adds to them.
+
+    The commands take turns, so that a busy spell falls on all alike.
+    """
+    turns = [[once(command)[0] for command in commands] for _ in range(runs)]
+    return [
+        Cost(
+            min(cost.cpu for cost in costs),
+            min(cost.elapsed for cost in costs),
+            min(cost.peak_bytes for cost in costs),
+        )
+        for costs in zip(*turns, strict=True)
+    ]
+
+
 def best(command: Command, runs: int) -> Cost:
-    """The least of each figure over some runs: other work on the host only ever adds to them."""
-    costs = [once(command)[0] for _ in range(runs)]
-    return Cost(
-        min(cost.cpu for cost in costs),
-        min(cost.elapsed for cost in costs),
-        min(cost.peak_bytes for cost in costs),
-    )
+    return best_of_each([command], runs)[0]
 
 
 def peer(name: str, *arguments: str | Path) -> Cost:

@@ -33,7 +33,6 @@ FORMATS = {
 }
 
 
-
 @dataclass(frozen=True)
 class Row:
     """One figure of ours beside what it is held against."""
@@ -113,13 +112,16 @@ def matmul(bench: Bench) -> Iterator[Row]:
 
 
 def formats(bench: Bench) -> Iterator[Row]:
-    plain = bench.cost("run", HERE / "matmul.arr")
+    run: measure.Command = [bench.tensim, "run", "--threads=1"]
+    plain, commands = [*run, HERE / "matmul.arr"], {}
     for name, types in FORMATS.items():
-        ours = bench.cost("run", HERE / "formats.arr", *(f"-D{it}" for it in types.split()))
-        yield cpu(f"{name} 2048^3 with values", ours, "f16", plain, 1.5)
-    for precision in ("i8", "fp8", "mxfp4", "nvfp4"):
-        ours = bench.cost("run", HERE / "matmul.arr", "--precision", precision)
-        yield cpu(f"quantising f16 to {precision} too", ours, "f16", plain, 1.5)
+        defines = (f"-D{it}" for it in types.split())
+        commands[f"{name}, 2048^3"] = [*run, HERE / "formats.arr", *defines]
+    for name in ("i8", "fp8", "mxfp6", "mxfp4", "nvfp4"):
+        commands[f"f16, --precision {name}"] = [*plain, "--precision", name]
+    f16, *costs = measure.best_of_each([plain, *commands.values()], bench.runs)
+    for what, cost in zip(commands, costs, strict=True):
+        yield cpu(what, cost, "f16", f16, 1.5)
 
 
 def scalesim(bench: Bench) -> Iterator[Row]:
@@ -239,9 +241,8 @@ def generate(bench: Bench) -> Iterator[Row]:
 
 
 CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
-        "matmul": matmul,
+    "matmul": matmul,
     "formats": formats,
-
     "resnet50": partial(network, "resnet50", 3, is_large=True),
     "vit": partial(network, "vit", 3, is_large=True),
     "mobilenetv3": partial(network, "mobilenetv3", 5),

@@ -37,7 +37,7 @@ pub fn unpack(dtype: DType, data: &[u8], bit: usize, bytes: &mut [u8]) {
     match width {
         2 => spread::<1, 4>(data, bytes),
         4 => spread::<1, 2>(data, bytes),
-        _ => spread::<3, 4>(data, bytes),
+        _ => spread_sixes(data, bytes),
     }
 }
 
@@ -82,6 +82,20 @@ fn spread<const BYTES: usize, const COUNT: usize>(data: &[u8], bytes: &mut [u8])
         let word = group.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
         *elements = std::array::from_fn(|at| (word >> (at * width)) as u8 & mask(width));
     }
+}
+
+/// Eight at a time, in one word: each step halves the groups, and moves the upper halves up.
+fn spread_sixes(data: &[u8], bytes: &mut [u8]) {
+    // A word takes two bytes beyond its own six, which the last eight may lack.
+    let eights = bytes.len().saturating_sub(4) / 8;
+    let (most, rest) = bytes.split_at_mut(8 * eights);
+    for (from, to) in data.windows(8).step_by(6).zip(most.as_chunks_mut::<8>().0) {
+        let x = u64::from_le_bytes(from.try_into().expect("it has eight bytes"));
+        let x = x & 0x0000_0000_00ff_ffff | x << 8 & 0x00ff_ffff_0000_0000;
+        let x = x & 0x0000_0fff_0000_0fff | x << 4 & 0x0fff_0000_0fff_0000;
+        *to = (x & 0x003f_003f_003f_003f | x << 2 & 0x3f00_3f00_3f00_3f00).to_le_bytes();
+    }
+    spread::<3, 4>(&data[6 * eights..], rest);
 }
 
 #[inline(always)]

@@ -127,7 +127,7 @@ impl Kernels {
         // Blocks lie along each row of lanes, or else each row lies within one block.
         let is_along =
             other.len == 1 || dst.layout.steps[axis].unsigned_abs() < other.steps[0].unsigned_abs();
-        let [x, scales, zeros] = self.buffers.each_mut().map(|buffer| buffer.lanes::<L>(CHUNK));
+        let [spare, scales, zeros] = self.buffers.each_mut().map(|buffer| buffer.lanes::<L>(CHUNK));
         let unit = L::from_f64(scaled.unit());
         let size = match is_along {
             true if block >= CHUNK => [1, CHUNK],
@@ -155,9 +155,13 @@ impl Kernels {
                             Block::new(at, along, across)
                         }
                     };
-                    let (elements, blocks) = (part(1, k, end - k), (end - k).div_ceil(block));
-                    let (width, x) = (elements.columns, &mut x[..elements.rows * elements.columns]);
-                    load(arch, scaled.elements, views[0].bytes, elements, (x, width));
+                    let (elements, to) = (part(1, k, end - k), part(0, k, end - k));
+                    let (blocks, width) = ((end - k).div_ceil(block), elements.columns);
+                    let in_place = as_lanes(dst, to).filter(|_| scaled.values() == L::DTYPE);
+                    let is_in_place = in_place.is_some();
+                    let (x, pitch) =
+                        in_place.unwrap_or((&mut spare[..elements.rows * width], width));
+                    load(arch, scaled.elements, views[0].bytes, elements, (x, pitch));
                     let of_blocks = part(2, k / block, blocks);
                     let count = of_blocks.rows * of_blocks.columns;
                     load(arch, scaled.scales, scale.bytes, of_blocks, (scales, of_blocks.columns));
@@ -174,11 +178,15 @@ impl Kernels {
                         None => zeros[..count].fill(L::from_i32(0)),
                     }
                     let companions = [&scales[..count], &zeros[..count]];
-                    simd!(arch, apply(x, width, is_along.then_some(block), companions, unit));
-                    if scaled.values() != dst.layout.dtype {
-                        round_to(arch, scaled.values(), x);
+                    let block = is_along.then_some(block);
+                    simd!(arch, apply((x, pitch), width, block, companions, unit));
+                    if !is_in_place {
+                        let x = &mut spare[..elements.rows * width];
+                        if scaled.values() != dst.layout.dtype {
+                            round_to(arch, scaled.values(), x);
+                        }
+                        store(arch, dst.layout.dtype, dst.bytes, to, (x, width));
                     }
-                    store(arch, dst.layout.dtype, dst.bytes, part(0, k, end - k), (x, width));
                     k = end;
                 }
             }
@@ -186,11 +194,21 @@ impl Kernels {
     }
 }
 
+/// A part of `dst` and the distance between its rows, if it already lies as lanes do.
+fn as_lanes<'a, L: Lane>(dst: &'a mut ViewMut<'_>, part: Block) -> Option<(&'a mut [L], usize)> {
+    let size = size_of::<L>();
+    let pitch =
+        if part.rows == 1 { part.columns } else { usize::try_from(part.row_step).ok()? / size };
+    (dst.layout.dtype == L::DTYPE && part.is_dense(size) && pitch >= part.columns).then_some(())?;
+    let bytes = &mut dst.bytes[part.at..][..((part.rows - 1) * pitch + part.columns) * size];
+    Some((bytemuck::try_cast_slice_mut(bytes).ok()?, pitch))
+}
+
 /// Scales rows of `width` lanes: each `block` of them by the next scale, or else each lane by that
 /// of its column.
 #[inline(always)]
 fn apply<L: Lane>(
-    lanes: &mut [L],
+    (lanes, pitch): (&mut [L], usize),
     width: usize,
     block: Option<usize>,
     [scales, zeros]: [&[L]; 2],
@@ -198,10 +216,10 @@ fn apply<L: Lane>(
 ) {
     use tensim_isa::BinaryOp::{Mul, Sub};
     let value = |x: L, scale: L, zero: L| {
-        L::binary(Mul, L::binary(Sub, x, zero), L::binary(Mul, scale, unit))
+        L::binary(Mul, L::binary(Sub, x, zero), L::binary(Mul, scale, unit)).canonical()
     };
     let mut next = scales.iter().zip(zeros);
-    for row in lanes.chunks_exact_mut(width) {
+    for row in lanes.chunks_mut(pitch).map(|row| &mut row[..width]) {
         let Some(block) = block else {
             for (x, (&scale, &zero)) in row.iter_mut().zip(next.clone()) {
                 *x = value(*x, scale, zero);
