@@ -129,7 +129,7 @@ impl Assembler<'_> {
                 continue;
             }
             let first = 8 * into.bytes.len() as u64 - into.spare;
-            if first % width != 0
+            if !first.is_multiple_of(width)
                 || first / width >= self.program.symbols[into.symbol].shape.iter().product()
             {
                 return fail(self.eval.span(value), "the constant has no element here");

@@ -20,11 +20,11 @@ pub(crate) struct Misfit {
 /// The values of the tensor `name` as elements of `to`.
 pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor, Misfit> {
     let (from, astype) = (tensor.dtype(), format!("`astype({})`", numpy_name(to)));
+    // Files without packed integers hold them as bytes.
+    let is_unpacked = matches!(from, DType::I8 | DType::U8) && to.is_packed() && to.is_integer();
     if from == to {
         return Ok(tensor.clone());
-    } else if !DEFAULTS.contains(&from)
-        && !(to.is_packed() && from.is_integer() && from.bits() == 8 && to.is_integer())
-    {
+    } else if !(DEFAULTS.contains(&from) || is_unpacked) {
         let help = format!("convert it, as with {astype}, or change the declaration");
         return Err(Misfit { detail: String::new(), help });
     }

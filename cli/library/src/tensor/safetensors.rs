@@ -94,7 +94,7 @@ fn view<'a>(name: &str, tensor: &'a Tensor) -> Result<TensorView<'a>, String> {
     }
     let known = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype());
     let (_, stored) = known.ok_or_else(|| format!("the format has no {}", tensor.dtype()))?;
-    if tensor.bits().len() * tensor.dtype().bits() as usize % 8 != 0 {
+    if !(tensor.bits().len() * tensor.dtype().bits() as usize).is_multiple_of(8) {
         return Err(format!("`{name}` does not fill whole bytes, as the format needs; use .npz"));
     }
     let shape = tensor.shape().iter().map(|&len| len as usize).collect();

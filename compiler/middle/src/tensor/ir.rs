@@ -78,6 +78,7 @@ pub enum Storage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "most statements are operations")]
 pub enum Stmt {
     Declare(TensorId),
     For(Loop),

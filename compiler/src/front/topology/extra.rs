@@ -17,18 +17,20 @@ pub struct Context<'a> {
     pub layer: &'a Layer,
 }
 
+/// What may stand for the sparsity of a layer that has none.
+const DENSE: [&str; 6] = ["dense", "none", "no", "-", "0", "0%"];
+
 impl Context<'_> {
     /// The sparsity that a cell gives its layer, if it does.
     pub fn sparsity(&self, column: usize, cell: &Cell) -> Result<Option<Sparsity>, Diagnostic> {
-        match (self.header.extra(column), ratio(&cell.text)) {
-            (Some(Extra::Sparsity | Extra::Blank | Extra::Unknown), Some([kept, of]))
-                if kept != of || kept == 0 =>
-            {
-                let pattern = Sparsity::new(kept.into(), of.into());
-                pattern.map(Some).map_err(|cause| Diagnostic::error(cause).at(cell.span))
-            }
-            _ => Ok(None),
-        }
+        let pattern = match self.header.extra(column) {
+            Some(Extra::Sparsity) => ratio(without_seconds(&cell.text)),
+            Some(Extra::Blank) => ratio(&cell.text),
+            _ => None,
+        };
+        let pattern = pattern.filter(|&[kept, of]| kept != of || kept == 0);
+        let pattern = pattern.map(|[kept, of]| Sparsity::new(kept.into(), of.into()));
+        pattern.transpose().map_err(|cause| Diagnostic::error(cause).at(cell.span))
     }
 
     /// The warning for a cell, if it needs one. `value` is its whole number, if it has one.
@@ -52,10 +54,17 @@ impl Context<'_> {
         let precedes_sizes = self.header.sizes.iter().all(|&size| column < size);
         match (extra, ratio(text)) {
             (Extra::Note, _) => Ok(None),
-            (Extra::Sparsity | Extra::Blank | Extra::Unknown, Some(_)) => Ok(None),
-            (Extra::Sparsity, None) => {
-                warn(format!("`{text}` is not of the form N:M, so the layer runs dense"))
-            }
+            (Extra::Blank, Some(_)) => Ok(None),
+            (Extra::Unknown, Some(_)) => refuse(
+                format!("`{text}` under `{heading}` may be a sparsity"),
+                &format!("if it is, head the column `Sparsity`; {as_note}"),
+            ),
+            (Extra::Sparsity, _) if ratio(without_seconds(text)).is_some() => Ok(None),
+            (Extra::Sparsity, _) if DENSE.contains(&&*text.to_lowercase()) => Ok(None),
+            (Extra::Sparsity, _) => refuse(
+                format!("`{text}` is no sparsity of the form N:M"),
+                "write it as in `2:4`, or `1:1` for a dense layer",
+            ),
             (Extra::Setting(harmless), _) => {
                 let word = value.map_or(text.to_lowercase(), |value| value.to_string());
                 // There may be one for each axis, as in `(1, 1)`.
@@ -95,6 +104,12 @@ impl Context<'_> {
             && column == self.header.sizes[STRIDE] + 1;
         if follows_stride { self.sizes[STRIDE] } else { 1 }
     }
+}
+
+/// A spreadsheet takes `2:4` for a time of day, and may save it as `2:04:00` or `2:04 AM`.
+fn without_seconds(text: &str) -> &str {
+    let time = text.trim_end_matches(" AM");
+    time.strip_suffix(":00").filter(|rest| rest.contains(':')).unwrap_or(time)
 }
 
 /// As in `2:4`.

@@ -81,10 +81,21 @@ fn repeated_names_are_numbered() {
 
 #[test]
 fn what_is_not_modelled_is_named_once() {
-    let messages =
-        read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,half\nc,1,1,1,0.5,last").split_off(9);
-    let sparsity = "3: `half` is not of the form N:M, so the layer runs dense";
-    assert_eq!(messages, [sparsity, "4: column 6 is ignored"]);
+    let messages = read("L,M,N,K,Sparsity\na,1,1,1,1:1\nb,1,1,1,dense,last\nc,1,1,1,-,end");
+    assert_eq!(messages[9..], ["3: column 6 is ignored"]);
+}
+
+#[test]
+fn a_sparsity_is_read_as_spreadsheets_save_it_and_never_guessed() {
+    let layer = |heading: &str, cell: &str| read(&format!("L,M,N,K,{heading}\na,1,1,8,{cell}"));
+    let sparse = layer("Sparsity", "2:4");
+    assert!(sparse.contains(&"a.filter [4, 1]".into()), "{sparse:?}");
+    for cell in ["2:04", "02:04:00", "2:04 AM", "2:04:00 AM"] {
+        assert_eq!(layer("Sparsity", cell), sparse, "{cell}");
+    }
+    assert_eq!(layer("", "2:4"), sparse);
+    assert_eq!(layer("Sparsity", "0.5"), ["2: `0.5` is no sparsity of the form N:M"]);
+    assert_eq!(layer("Slot", "2:30"), ["2: `2:30` under `Slot` may be a sparsity"]);
 }
 
 #[test]
