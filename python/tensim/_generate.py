@@ -13,7 +13,7 @@ from . import _native
 from ._errors import warn
 from ._machine import Machine, as_machine
 from ._report import Report
-from ._source import Options, StrPath, pairs, several
+from ._source import Options, StrPath, pairs, several, spelt
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def generate(
     request = Request(
         path, prompts, prompt_length, new_tokens, batch, timing_only, every_step, threads
     )
-    formats = precision, weights, sparsity
+    formats = spelt(precision), spelt(weights), spelt(sparsity)
     options = Options(pairs(defines), (), optimize, several(disable), None, formats, plan)
     target = as_machine(machine)._native
     written, text, prefill, decode, warnings = _native.generate(request, target, options)

@@ -11,7 +11,7 @@ from . import _arrays, _native
 from ._errors import Diagnostic, InputError, require, warn
 from ._machine import Machine, as_machine
 from ._report import Report
-from ._source import Options, Source, StrPath, pairs, several
+from ._source import Options, Source, StrPath, pairs, several, spelt
 
 if TYPE_CHECKING:
     import numpy as np
@@ -210,7 +210,7 @@ def compile(
         plan: A file from `tensim tune`, with the formats of each product.
     """
     found, target = Source.of(source, name), as_machine(machine)
-    formats = precision, weights, sparsity
+    formats = spelt(precision), spelt(weights), spelt(sparsity)
     options = Options(
         pairs(defines), several(include_dirs), optimize, several(disable), schedule, formats, plan
     )

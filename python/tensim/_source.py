@@ -9,6 +9,10 @@ from typing import Self, TypeAlias
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
+def spelt(value: object) -> str | None:
+    return None if value is None else spell(value)
+
+
 def spell(value: object) -> str:
     """A value as it is typed on the command line: `True` is `true`, and `None` is `null`."""
     if isinstance(value, os.PathLike):

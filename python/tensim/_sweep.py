@@ -17,7 +17,7 @@ from . import _display, _native
 from ._errors import InputError, require, warn
 from ._machine import Machine, as_machine
 from ._program import whole_numbers
-from ._source import Options, Source, StrPath, pairs, several, spell
+from ._source import Options, Source, StrPath, pairs, several, spell, spelt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,7 +113,7 @@ def sweep(
     require("threads", threads, range(1, 1025))
     if executor is not None and threads is not None:
         raise InputError("give `executor` or `threads`, not both")
-    formats = precision, weights, sparsity
+    formats = spelt(precision), spelt(weights), spelt(sparsity)
     options = Options(
         pairs(defines), several(include_dirs), optimize, several(disable), schedule, formats, plan
     )

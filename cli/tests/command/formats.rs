@@ -51,6 +51,66 @@ fn a_flag_that_changes_nothing_says_so() {
 }
 
 #[test]
+fn a_topology_takes_block_formats_with_or_without_its_own_sparsity() {
+    let net = "Layer, H, W, Filter Height, Filter Width, Channels, Num Filter, Strides, Sparsity
+        dense, 6, 6, 3, 3, 64, 64, 1, 1:1
+        sparse, 6, 6, 3, 3, 64, 64, 1, 2:4
+        unfolded, 8, 8, 3, 3, 3, 4, 2, 2:4";
+    let folder = Folder::with(&[("net.csv", net)]);
+    let bytes = |flags| {
+        number(&folder.report(&format!("net.csv --check {flags}"))["dram"]["minimum_bytes"])
+    };
+    let filters = 1.5 * 9.0 * 64.0 * 64.0;
+    let saved = |flags| (bytes("") - bytes(flags)) * 8.0 / filters;
+    assert!((4.0..4.05).contains(&saved("--weights i4")));
+    assert!((3.6..3.7).contains(&saved("--weights mxfp4")));
+    assert!(saved("--precision nvfp4") > saved("--weights nvfp4"));
+}
+
+#[test]
+fn what_the_source_has_scaled_keeps_its_values_under_a_precision() {
+    let layer = "const x: f32[1, 2] = [[1, 1]]; const w: i8[2, 1] = [[100], [1]]
+        output y: f32[1, 1] = matmul(x, w, b_scale = 1000)";
+    let folder = Folder::with(&[("layer.arr", layer)]);
+    folder.exits(0, "run layer.arr --precision f16 --oracle layer.arr");
+}
+
+#[test]
+fn scales_after_a_sum_overflow_only_if_the_result_does() {
+    let layer = "const x: f32[1, 2] = [[1e37, 1e37]]; const w: f32[2, 1] = [[1], [1]]
+        output y: f32[1, 1] = matmul(x, w)";
+    let folder = Folder::with(&[("layer.arr", layer)]);
+    for precision in ["i8", "fp8", "nvfp4"] {
+        folder.exits(
+            0,
+            &format!("run layer.arr --precision {precision} --oracle layer.arr --rtol 1e-5"),
+        );
+    }
+}
+
+#[test]
+fn a_widened_image_may_have_windows_wholly_in_its_padding() {
+    let layer = "input x: f16[1, 40, 6, 7]; input w: f16[4, 40, 1, 3]
+        output y: f32[1, 4, 10, 9] = conv(x, w, pad = 2)";
+    let folder = Folder::with(&[("layer.arr", layer)]);
+    for flags in ["", "--set matrix.scales=false", "--set nbin.size=1KiB --set nbout.size=128B"] {
+        folder.exits(0, &format!("run layer.arr --precision mxfp4 -O0 --check {flags}"));
+    }
+}
+
+#[test]
+fn a_packed_type_is_refused_where_it_cannot_serve() {
+    for (text, cause) in [
+        ("input q: e2m1[4, 8]; output y: e2m1[4, 8] = attention(q, q, q)", "no arithmetic"),
+        ("input q: i4[4]; output y: i4[4] = q + q", "no arithmetic"),
+        ("const k: e2m1[1] = [100]; output y: e2m1[1] = k", "100 is not a value of e2m1"),
+        ("const k: e2m1[1] = [nan]; output y: e2m1[1] = k", "is not a value of e2m1"),
+    ] {
+        Folder::with(&[("bad.arr", text)]).refuses("run bad.arr", &[cause, "bad.arr:1"]);
+    }
+}
+
+#[test]
 fn plans_and_sweeps_give_what_the_flags_give() {
     let folder = layer();
     let cycles =
@@ -65,6 +125,7 @@ fn plans_and_sweeps_give_what_the_flags_give() {
     folder.exits(0, &format!("sweep layer.arr {vary} --csv table.csv"));
     let rows = [format!("source,source,{},", cycles("")), format!("mxfp4,2:4,{expected},")];
     assert_has(&folder.text("table.csv"), &[&rows[0], &rows[1]]);
+    folder.exits(0, "sweep layer.arr --sparsity 2:4 --vary matrix.sparsity=1:4,2:4,any");
 }
 
 #[test]

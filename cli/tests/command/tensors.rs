@@ -65,6 +65,7 @@ fn every_type_survives_every_format() {
     for dtype in DType::ALL {
         let folder = Folder::with(&[("copy.tasm", &copy(dtype.name()).replace("2, 3", "4, 3"))]);
         folder.exits(0, "run copy.tasm --out first.safetensors");
+        folder.exits(0, "run copy.tasm --expect first.safetensors");
         folder.exits(0, "run copy.tasm --in x=first.safetensors --out second.npz");
         folder.exits(0, "run copy.tasm --in x=second.npz:y --out third.npy");
         folder.exits(0, "run copy.tasm --in x=third.npy --out fourth.pb");

@@ -3,8 +3,9 @@
 //! Each unit has the three keys of a [`Pipeline`] beside its own.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::op::GemmShape;
 use crate::{DType, Sparsity, Window};
@@ -84,7 +85,7 @@ pub struct Matrix {
     /// Whether it applies a factor's scales and zero points itself.
     pub scales: bool,
     /// The patterns whose absent terms take it no time.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "one_or_several")]
     pub sparsity: Vec<Patterns>,
     /// A product must match one of these, unless there are none.
     #[serde(default)]
@@ -102,6 +103,28 @@ pub struct Matrix {
 pub enum Patterns {
     One(Sparsity),
     Any,
+}
+
+/// So that a sweep can list patterns as `2:4,any`.
+fn one_or_several<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Patterns>, D::Error> {
+    struct Visitor;
+
+    impl<'de> de::Visitor<'de> for Visitor {
+        type Value = Vec<Patterns>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a pattern such as `2:4`, or a list of them")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+            Ok(vec![text.to_owned().try_into().map_err(E::custom)?])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+            Deserialize::deserialize(de::value::SeqAccessDeserializer::new(items))
+        }
+    }
+    from.deserialize_any(Visitor)
 }
 
 impl TryFrom<String> for Patterns {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use self::oracle::Oracle;
 use crate::run::NamedTensor;
-use crate::tensor::{TensorFile, Tolerance, mismatch};
+use crate::tensor::{TensorFile, Tolerance, convert_exactly, mismatch, stands_for};
 use crate::{Diagnostic, Error, ImportOptions, Inputs, Machine, Result, RunOptions};
 use crate::{Source, Tensor};
 
@@ -128,7 +128,10 @@ impl Expectation {
             Reference::Oracle(oracle) => oracle.compute(machine, values, options)?,
             Reference::File(file, keys) => {
                 let read = |(name, actual): (&String, &Tensor)| {
-                    Ok((name.clone(), file.read(name, keys[name].as_deref(), actual.dtype())?))
+                    let stored = file.read(name, keys[name].as_deref(), actual.dtype())?;
+                    let packed = stands_for(stored.dtype(), actual.dtype())
+                        .then(|| convert_exactly(name, &stored, actual.dtype()).ok());
+                    Ok((name.clone(), packed.flatten().unwrap_or(stored)))
                 };
                 outputs.iter().filter(|it| self.covers(it.0)).map(read).collect::<Result<_>>()?
             }

@@ -17,14 +17,18 @@ pub(crate) struct Misfit {
     pub help: String,
 }
 
+/// Whether a file that has no packed integers would hold `wanted` as `stored`.
+pub(crate) fn stands_for(stored: DType, wanted: DType) -> bool {
+    matches!(stored, DType::I8 | DType::U8) && wanted.is_packed() && wanted.is_integer()
+}
+
 /// The values of the tensor `name` as elements of `to`.
 pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor, Misfit> {
     let (from, astype) = (tensor.dtype(), format!("`astype({})`", numpy_name(to)));
-    // Files without packed integers hold them as bytes.
-    let is_unpacked = matches!(from, DType::I8 | DType::U8) && to.is_packed() && to.is_integer();
+
     if from == to {
         return Ok(tensor.clone());
-    } else if !(DEFAULTS.contains(&from) || is_unpacked) {
+    } else if !(DEFAULTS.contains(&from) || stands_for(from, to)) {
         let help = format!("convert it, as with {astype}, or change the declaration");
         return Err(Misfit { detail: String::new(), help });
     }

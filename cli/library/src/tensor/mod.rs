@@ -16,7 +16,7 @@ use std::fmt;
 use tensim_isa::num;
 
 pub use self::compare::{Tolerance, element_name, mismatch, value_text};
-pub(crate) use self::exact::convert_exactly;
+pub(crate) use self::exact::{convert_exactly, stands_for};
 pub(crate) use self::file::map;
 pub use self::file::{Encode, TensorFile, encoder, is_tensor_file, split_key};
 pub(crate) use self::random::random;

@@ -1,11 +1,12 @@
-//! The filters of a SCALE-Sim topology. They are inputs that stand for weights, so a format changes
-//! what the input holds.
+//! The layers of a SCALE-Sim topology. Their factors are inputs that stand for any data, so a format
+//! changes what those inputs hold.
 
 use tensim_diag::Diagnostic;
-use tensim_isa::{DType, Sparse, Sparsity, Window, num};
+use tensim_isa::{DType, Scales, Sparse, Sparsity, Window, num};
 
-use super::editor::{Editor, read};
+use super::editor::{Editor, converted, read};
 use super::rewrite::with_product;
+use super::scheme::Scheme;
 use super::{Formats, Precision};
 use crate::array::{Op, Origin, Product, Role, Statement, View};
 
@@ -20,9 +21,10 @@ impl Editor {
         formats: Formats,
     ) -> Result<(), Diagnostic> {
         let Statement { dst, mut op, origin } = statement;
-        let filter = op.product().expect("it is a product").b.array;
-        if let Some(weights) = formats.weights.map(Precision::dtype) {
-            self.arrays[filter].dtype = weights;
+        let precisions = [formats.precision, formats.weights.or(formats.precision)];
+        for (which, precision) in precisions.into_iter().enumerate() {
+            let factor = op.product().expect("it is a product").factor(which);
+            precision.into_iter().for_each(|it| self.retype(factor, it.dtype()));
         }
         if let Some(pattern) = formats.sparsity {
             if op.window().is_some_and(|it| it.size != [1, 1]) && op.depth() % pattern.group() != 0
@@ -34,8 +36,39 @@ impl Editor {
             }
             op = self.first_of_each_group(&op, pattern);
         }
+        let mut product = op.product().expect("it is a product").clone();
+        for (which, precision) in precisions.into_iter().enumerate() {
+            // Such integers are plain ones, as the topology's own `i8` are.
+            let scaled = precision.filter(|&it| it != Precision::I4);
+            let scheme = scaled.and_then(|it| Scheme::new(it, DType::F32, DType::F32));
+            product.companions.scales[which] = scheme.map(|it| self.scales_input(&op, which, it));
+        }
+        if product.companions.is_scaled() {
+            let sums = self.declare((&dst, "scaled"), DType::F32, &dst.shape, Role::Temporary);
+            self.assign(&sums, with_product(&op, product), &origin);
+            op = Op::Map(converted(read(&sums), DType::F32, self.dtype(&dst)));
+        }
         self.assign(&dst, op, &origin);
         Ok(())
+    }
+
+    /// Gives a factor's input another type, and so too the copies that [`Self::unfolded`] has made of it.
+    fn retype(&mut self, factor: &View, dtype: DType) {
+        let input = self.arrays[factor.array].name.trim_end_matches(".windows").to_owned();
+        for array in self.arrays.values_mut() {
+            if let Some("" | ".windows" | ".padded") = array.name.strip_prefix(&input) {
+                array.dtype = dtype;
+            }
+        }
+    }
+
+    fn scales_input(&mut self, op: &Op, which: usize, scheme: Scheme) -> Scales<View> {
+        let factor = op.product().expect("it is a product").factor(which);
+        let (block, mut shape) = (scheme.block.expect("it has blocks"), factor.shape.clone());
+        shape[op.summed_axes()[which]] = op.depth().div_ceil(block);
+        let scale =
+            self.declare((factor, "scale"), scheme.scales, &shape, Role::Input { below: None });
+        Scales { scale, zero: None, block }
     }
 
     /// As in SCALE-Sim, every filter keeps the first N of each M terms, so all share their indices.
@@ -69,7 +102,8 @@ impl Editor {
         if window.after != [0; 2] {
             let mut shape = image.shape.clone();
             (0..2).for_each(|axis| shape[2 + axis] += window.after[axis]);
-            let padded = self.declare((&image, "padded"), DType::I8, &shape, Role::Temporary);
+            let padded =
+                self.declare((&image, "padded"), self.dtype(&image), &shape, Role::Temporary);
             self.assign(
                 &View { shape: image.shape.clone(), ..padded.clone() },
                 Op::Map(read(&image)),
@@ -83,7 +117,7 @@ impl Editor {
         let steps = [down * window.stride[0] as i64, across * window.stride[1] as i64];
         let strides = image.strides.iter().copied().chain(steps).collect();
         let flat = [images, channels * rows * columns, dst.shape[2], dst.shape[3]];
-        let a = self.declare((&product.a, "windows"), DType::I8, &flat, Role::Temporary);
+        let a = self.declare((&product.a, "windows"), self.dtype(&image), &flat, Role::Temporary);
         let windows = View { strides, ..View::whole(image.array, &shape) };
         self.assign(&View::whole(a.array, &shape), Op::Map(read(&windows)), origin);
         let b =

@@ -86,22 +86,26 @@ impl Formats {
             return refuse(format!("cannot keep its weights in {split}, which splits products"));
         }
         let stored = [0, 1].map(|which| arrays[product.factor(which).array].dtype);
-        let is_bare = |which: usize| product.companions.iter().all(|(it, _)| it.factor() != which);
+        let is_bare = |which: usize| product.companions.scales[which].is_none();
         let weights = (0..2).rfind(|&which| is_weights(op, which, arrays) && is_bare(which));
         // A group has too few channels to make blocks of.
         let is_grouped = matches!(op, Op::Conv { groups: 2.., .. });
         let suits = |it: &Precision| !(is_grouped && it.has_blocks());
 
-        let values = product.values(arrays);
         // What the source has scaled or pruned is not split.
         let may_split = |it: &Precision| it.terms() == 1 || product.companions.is_empty();
-        let precision = self.precision.filter(|it| {
-            suits(it) && may_split(it) && values.iter().any(|&dtype| it.lowers(dtype))
+        // A topology has no data of its own, so its factors may take any format of blocks.
+        let retypes = |it: &Precision| *it == Precision::I4 || (it.has_blocks() && suits(it));
+        let precision = self.precision.filter(|it| match product.as_written {
+            true => retypes(it),
+            false => {
+                suits(it) && may_split(it) && (0..2).any(|at| is_bare(at) && it.lowers(stored[at]))
+            }
         });
         let is_scaled = precision.is_some_and(Precision::is_scaled);
         let narrows = |it: &Precision| match weights.map(|which| stored[which]) {
             None => false,
-            Some(_) if product.as_written => *it == Precision::I4,
+            Some(_) if product.as_written => retypes(it) && Some(*it) != precision,
             Some(dtype) => {
                 let rounded =
                     precision.filter(|it| !it.is_scaled()).map_or(dtype, Precision::dtype);
@@ -117,10 +121,8 @@ impl Formats {
                 1
             };
         let prunes = |it: &Sparsity| {
-            let is_open = weights == Some(1)
-                || (weights.is_some()
-                    && !is_weights(op, 1, arrays)
-                    && product.companions.sparse.is_none());
+            let is_open = product.companions.sparse.is_none()
+                && (weights == Some(1) || (weights.is_some() && !is_weights(op, 1, arrays)));
             is_open && product.macs.is_none() && it.of(terms) < terms
         };
         let effective = Self {

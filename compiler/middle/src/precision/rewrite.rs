@@ -52,21 +52,28 @@ fn products(program: &Program) -> impl Iterator<Item = &Statement> {
     program.statements().filter(|statement| statement.op.product().is_some())
 }
 
-/// A warning for `--weights` and for `--sparsity`, if it changes none of a program's products.
+/// A warning for each of a scaled precision, `--weights` and `--sparsity` that changes no product.
 pub fn without_effect(program: &Program, plan: &Plan) -> Vec<Diagnostic> {
+    if plan.formats.only_rounds() {
+        return vec![];
+    }
+    let Ok(program) = &with_plain_products(program) else { return vec![] };
     let effects =
         || products(program).filter_map(|it| plan.formats.effective(it, &program.arrays).ok());
     let Formats { precision, weights, sparsity } = plan.formats;
     let weights =
         weights.filter(|&it| Some(it) != precision && effects().all(|it| it.weights.is_none()));
+    let precision =
+        precision.filter(|it| it.is_scaled() && effects().all(|it| it.precision.is_none()));
     let sparsity = sparsity.filter(|_| effects().all(|it| it.sparsity.is_none()));
-    let weights =
-        weights.map(|it| format!("no product has a constant factor that {it} would narrow"));
-    let sparsity =
-        sparsity.map(|it| format!("no product has a constant factor that {it} would prune"));
-    let help =
-        "an input is no constant; in the array language, declare weights as `const w: f16[k, n]`";
-    weights.into_iter().chain(sparsity).map(|it| Diagnostic::warning(it).help(help)).collect()
+    let warnings = [
+        precision.map(|it| format!("no product has a factor that {it} would narrow")),
+        weights.map(|it| format!("no product has a constant factor that {it} would narrow")),
+        sparsity.map(|it| format!("no product has a constant factor that {it} would prune")),
+    ];
+    let help = "inputs are no constants, quantised factors stay as they are, and a grouped \
+                convolution has no blocks; in the array language, declare weights as `const w: f16[k, n]`";
+    warnings.into_iter().flatten().map(|it| Diagnostic::warning(it).help(help)).collect()
 }
 
 impl Editor {

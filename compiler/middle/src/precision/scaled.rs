@@ -34,10 +34,7 @@ impl Editor {
             let operands = self.dtype(&view);
             let ratios = if is_outside { operands.accumulator() } else { formats.ratios(operands) };
             let elements = match precision.map(|it| (it, Scheme::new(it, operands, ratios))) {
-                None => {
-                    self.round_scales(&mut product.companions.scales[which], formats, origin);
-                    continue;
-                }
+                None => continue,
                 Some((precision, None)) => self.terms(&view, precision, origin).remove(0),
                 Some((_, Some(scheme))) => {
                     let depth = op.depth();
@@ -102,22 +99,6 @@ impl Editor {
         Ok(Statement { dst, op: with_product(&op, product), origin })
     }
 
-    /// A factor that the source scales follows a precision of 16 bits or more through its scales.
-    fn round_scales(
-        &mut self,
-        scales: &mut Option<Scales<View>>,
-        formats: Formats,
-        origin: &Origin,
-    ) {
-        if let Some((Scales { scale, .. }, precision)) = scales.as_mut().zip(formats.precision)
-            && precision.dtype().bits() >= 16
-            && precision.lowers(self.dtype(scale))
-            && self.dtype(scale).bits() >= 16
-        {
-            *scale = self.terms(scale, precision, origin).remove(0);
-        }
-    }
-
     /// Widens the narrower of two floats on the machine, where no scales let them differ.
     fn agree(&mut self, product: &mut Product, origin: &Origin) {
         let [a, b] = [&product.a, &product.b].map(|view| self.dtype(view));
@@ -145,7 +126,7 @@ impl Editor {
     }
 
     /// Emits the product into `dst`, or else into a type that can add it. That sum is then multiplied
-    /// by each of `outer` and added to `init`.
+    /// by the product of `outer` and added to `init`.
     fn add_up(&mut self, dst: &View, op: Op, outer: Vec<View>, origin: &Origin) {
         let (mut product, to) = (op.product().expect("it is a product").clone(), self.dtype(dst));
         let values = product.values(&self.arrays);
@@ -164,9 +145,10 @@ impl Editor {
         let sum = dst.dense_in(sum.array);
         self.assign(&sum, with_product(&op, product), origin);
         let widened = |view: &View| converted(read(view), self.dtype(view), wide);
-        let scaled = outer
-            .iter()
-            .fold(widened(&sum), |sum, scale| binary(BinaryOp::Mul, sum, widened(scale)));
+        // The scales first: one of them alone may take a sum past the end of its type.
+        let scale = outer.iter().map(widened).reduce(|a, b| binary(BinaryOp::Mul, a, b));
+        let scaled =
+            scale.into_iter().fold(widened(&sum), |sum, it| binary(BinaryOp::Mul, sum, it));
         let total = init.iter().fold(scaled, |sum, init| binary(BinaryOp::Add, sum, widened(init)));
         self.assign(dst, Op::Map(converted(total, wide, to)), origin);
     }

@@ -118,6 +118,9 @@ impl Map<'_, '_> {
             self.floor_to_power(round, saturate && affine && from != DType::I64)
         } else if to == DType::I64 || from == DType::I64 || is_directed {
             None
+        } else if from.is_integer() && to.is_integer() && to.holds(from) && !affine {
+            self.run::<i32>(&|_, _, _| {});
+            Some(())
         } else if in_single && !affine && to != DType::F64 {
             self.convert_in::<f32>(round, saturate, false)
         } else {

@@ -33,6 +33,11 @@ impl Builder {
         let ((scores, q), (dtype, v)) = (self.settle(q)?, self.settle(v)?);
         for (dtype, name) in [(scores, "queries"), (dtype, "values")] {
             require!(dtype.is_float(), Type, "attention's {name} must be floats, not {dtype}");
+            require!(
+                dtype.computes(),
+                Type,
+                "attention's {name} cannot be {dtype}, which has no arithmetic"
+            );
         }
         let wide = if dtype == DType::F64 { dtype } else { scores.accumulator() };
         let mask = how.mask.map(|mask| match mask.dtype() {

@@ -182,12 +182,10 @@ impl Builder {
 
 /// The bits of a literal. A float type rounds it, but no type may clip it.
 pub(super) fn literal(number: Number, dtype: DType) -> Result<u64> {
-    let is_finite = |number| !matches!(number, Float(float) if !float.is_finite());
-    let is_clipped = |bits: &u64| {
-        let stored = Number::from_bits(*bits, dtype);
-        stored != number && !is_finite(stored)
-    };
-    let bits = number.to_bits(dtype).filter(|bits| !is_clipped(bits));
+    // An infinity or a NaN must stay what it is.
+    let is_finite = !matches!(number, Float(float) if !float.is_finite());
+    let bits = number.to_bits_in_range(dtype);
+    let bits = bits.filter(|&bits| is_finite || Number::from_bits(bits, dtype) == number);
     bits.ok_or_else(|| BuildError::Type(format!("{number} is not a value of {dtype}")))
 }
 

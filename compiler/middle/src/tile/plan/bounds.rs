@@ -10,9 +10,10 @@ use tensim_isa::machine::Matrix;
 use tensim_isa::{Dims, ReduceOp, Sparse, Window};
 
 use super::{LoopId, Span, SpanId, Spans, gcd};
+use crate::array::Func;
 use crate::tile::Setting;
 use crate::tile::graph::{
-    Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, Product, Split, Use,
+    Arg, Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, Product, Split, Use,
 };
 
 id!(InstanceId, "instance");
@@ -397,11 +398,14 @@ impl Walk<'_> {
     }
 }
 
+/// Whether a value is loaded or constant, and then at most moved and widened.
 fn is_copy(graph: &Graph, node: NodeId) -> bool {
     let node = &graph.nodes[node];
     match node.op {
         Operator::Load(_) | Operator::Literal(_) => true,
-        Operator::Move => is_copy(graph, node.operand(0).node),
+        Operator::Move | Operator::Widen { .. } | Operator::Map(Func::Convert { .. }) => {
+            node.args.iter().filter_map(Arg::value).all(|it| is_copy(graph, it.node))
+        }
         _ => false,
     }
 }

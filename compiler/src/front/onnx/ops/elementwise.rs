@@ -244,14 +244,13 @@ fn bit_cast(n: &mut Node) -> Result {
 fn cast(n: &mut Node, to: DType) -> Result {
     let mut x = n.input(0)?;
     if to.is_integer() && to.is_packed() && dtype(&x).is_float() {
-                // ONNX leaves a number out of range undefined, but its tests expect 0.
+        // ONNX leaves a number out of range undefined, but its tests expect 0.
         let whole = n.b.convert(x, DType::I32, Round::Zero, false, None)?;
         let range = to.range().expect("it is an integer");
         let raised = n.binary(Max, whole.clone(), *range.start())?;
         let clipped = n.binary(Min, raised, *range.end())?;
         let fits = n.b.compare(CompareOp::Eq, clipped, whole.clone())?;
         x = n.b.select(fits, whole, 0.into())?;
-
     }
     let x = n.low_bits(x, to)?;
     let saturate =
