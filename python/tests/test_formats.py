@@ -185,7 +185,7 @@ def uneven(rows, depth, seed):
 def test_nvfp4(machine):
     x, w = uneven(20, 75, 0), uneven(30, 75, 1)
     (a, a_outer), (b, b_outer) = nvfp4(x), nvfp4(w)
-    assert_same_bits(product(x, w, machine, precision="nvfp4"), chain(a, b) * (a_outer * b_outer))
+    assert_same_bits(product(x, w, machine, precision="nvfp4"), chain(a, b) * b_outer * a_outer)
 
 
 def pruned(w, kept, group):

@@ -9,7 +9,7 @@ use tensim_compiler::precision::{Formats, Plan, Precision, apply};
 use tensim_compiler::{Compiled, Options, Pass, compile, front};
 use tensim_diag::Sources;
 use tensim_isa::machine::PRESETS;
-use tensim_isa::{Machine, Number, Tensor, num};
+use tensim_isa::{DType, Machine, Number, Tensor, num};
 use tensim_sim::exec::Problem;
 use tensim_sim::report::Report;
 use tensim_sim::simulate;
@@ -81,6 +81,11 @@ impl Subject {
         Ok(run.map_err(|error| error.to_string())?.report)
     }
 
+    fn has_scaled_factors(&self) -> bool {
+        let mut products = self.program.statements().filter_map(|it| it.op.product());
+        products.any(|product| product.companions.is_scaled())
+    }
+
     /// Checks each of `builds` against the oracle, and returns their reports.
     pub fn check(
         &self,
@@ -115,6 +120,10 @@ impl Subject {
             }
             // Random numbers may overflow, but only where the program's own do.
             let is_own = |problem: &&Problem| match problem {
+                // An MX factor stands for numbers in f32, which a machine may widen it to as bf16.
+                Problem::Nonfinite { dtype: DType::BF16, .. } if self.has_scaled_factors() => {
+                    [DType::BF16, DType::F32].iter().any(|it| nonfinite.borrow().contains(it))
+                }
                 Problem::Nonfinite { dtype, .. } => nonfinite.borrow().contains(dtype),
                 _ => matches!(problem, Problem::Overflow { .. }),
             };

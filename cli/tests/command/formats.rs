@@ -76,7 +76,7 @@ fn what_the_source_has_scaled_keeps_its_values_under_a_precision() {
 }
 
 #[test]
-fn scales_after_a_sum_overflow_only_if_the_result_does() {
+fn scales_after_a_sum_take_the_largest_inputs() {
     let layer = "const x: f32[1, 2] = [[1e37, 1e37]]; const w: f32[2, 1] = [[1], [1]]
         output y: f32[1, 1] = matmul(x, w)";
     let folder = Folder::with(&[("layer.arr", layer)]);

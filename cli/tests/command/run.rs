@@ -114,6 +114,13 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
+fn a_loop_whose_result_nothing_reads_is_not_run() {
+    let idle = "var t: f32[8, 8]; for i in 0..4 { t = matmul(t, t) + 1 }";
+    let folder = Folder::with(&[("dense.arr", DENSE), ("idle.arr", &format!("{DENSE}{idle}"))]);
+    assert_eq!(folder.report("idle.arr")["macs"], folder.report("dense.arr")["macs"]);
+}
+
+#[test]
 fn scalesim_files_give_its_closed_forms() {
     let topology = "Layer, M, N, K, Sparsity\nfc, 10, 20, 9, 2:4\n";
     let sparse = format!("{CONFIG}[sparsity]\nSparsitySupport: true\n");

@@ -2,18 +2,22 @@
 //!
 //! This runs at every optimisation level, so that a program's MACs and lower bound are its own.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use tensim_isa::Dims;
 
 use super::{Array, ArrayId, Item, Op, Program, Role, Statement};
 
 pub fn prune(mut program: Program) -> Program {
-    Liveness { arrays: &program.arrays, read: SecondaryMap::new() }.items(&mut program.body);
+    let needed = program.needed();
+    Liveness { arrays: &program.arrays, needed, read: SecondaryMap::new() }
+        .items(&mut program.body);
     program
 }
 
 struct Liveness<'a> {
     arrays: &'a PrimaryMap<ArrayId, Array>,
+    /// What a loop computes only for its own next trip is read, but not needed.
+    needed: EntitySet<ArrayId>,
     /// The box around all that is read of each array after the current statement.
     read: SecondaryMap<ArrayId, Option<Dims<(u64, u64)>>>,
 }
@@ -52,6 +56,9 @@ impl Liveness<'_> {
     fn statement(&mut self, statement: &mut Statement) -> bool {
         let array = &self.arrays[statement.dst.array];
         if array.role == Role::Temporary {
+            if !self.needed.contains(statement.dst.array) {
+                return false;
+            }
             let Some(read) = &self.read[statement.dst.array] else { return false };
             if let (Op::Map(expr), Some(at)) =
                 (&mut statement.op, statement.dst.locate(&array.shape))

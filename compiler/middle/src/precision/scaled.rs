@@ -126,7 +126,7 @@ impl Editor {
     }
 
     /// Emits the product into `dst`, or else into a type that can add it. That sum is then multiplied
-    /// by the product of `outer` and added to `init`.
+    /// by each of `outer`, from the last, and added to `init`.
     fn add_up(&mut self, dst: &View, op: Op, outer: Vec<View>, origin: &Origin) {
         let (mut product, to) = (op.product().expect("it is a product").clone(), self.dtype(dst));
         let values = product.values(&self.arrays);
@@ -145,10 +145,9 @@ impl Editor {
         let sum = dst.dense_in(sum.array);
         self.assign(&sum, with_product(&op, product), origin);
         let widened = |view: &View| converted(read(view), self.dtype(view), wide);
-        // The scales first: one of them alone may take a sum past the end of its type.
-        let scale = outer.iter().map(widened).reduce(|a, b| binary(BinaryOp::Mul, a, b));
+        // Their product would take a tile of its own. The weights' scale is the less likely to be huge.
         let scaled =
-            scale.into_iter().fold(widened(&sum), |sum, it| binary(BinaryOp::Mul, sum, it));
+            outer.iter().rfold(widened(&sum), |sum, it| binary(BinaryOp::Mul, sum, widened(it)));
         let total = init.iter().fold(scaled, |sum, init| binary(BinaryOp::Add, sum, widened(init)));
         self.assign(dst, Op::Map(converted(total, wide, to)), origin);
     }

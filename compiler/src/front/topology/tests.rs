@@ -95,7 +95,7 @@ fn a_sparsity_is_read_as_spreadsheets_save_it_and_never_guessed() {
     }
     assert_eq!(layer("", "2:4"), sparse);
     assert_eq!(layer("Sparsity", "0.5"), ["2: `0.5` is no sparsity of the form N:M"]);
-    assert_eq!(layer("Slot", "2:30"), ["2: `2:30` under `Slot` may be a sparsity"]);
+    assert_eq!(layer("Slot", "2:30"), ["2: `2:30` under `slot` may be a sparsity"]);
 }
 
 #[test]
