@@ -1,19 +1,24 @@
 """Greedy decoding with a Hugging Face language model."""
 
+from __future__ import annotations
+
 import json
+
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
 
 from . import _native
 from ._errors import warn
 from ._machine import Machine, as_machine
 from ._report import Report
 from ._source import Options, StrPath, pairs, several, spelt
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Generation:
 
 
 def _prompts(prompt: ArrayLike) -> list[list[int]]:
+    import numpy as np
+
     try:
         ids = np.atleast_2d(prompt)
     except ValueError as cause:

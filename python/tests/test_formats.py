@@ -188,6 +188,18 @@ def test_nvfp4(machine):
     assert_same_bits(product(x, w, machine, precision="nvfp4"), chain(a, b) * b_outer * a_outer)
 
 
+@pytest.mark.parametrize(("name", "largest"), [("i8", 127), ("fp8", 448)])
+def test_scales_for_each_row_and_column(name, largest):
+    def quantised(x):
+        scale = np.maximum(np.abs(x).max(axis=1, keepdims=True) / F32(largest), F32(2.0**-149))
+        elements = np.round(x / scale) if name == "i8" else (x / scale).astype(FLOATS["e4m3"])
+        return elements.astype(F32), scale
+
+    x, w = uneven(20, 75, 7), uneven(30, 75, 8)
+    (a, a_scale), (b, b_scale) = quantised(x), quantised(w)
+    assert_same_bits(product(x, w, precision=name), chain(a, b) * b_scale.T * a_scale)
+
+
 def pruned(w, kept, group):
     parts = in_blocks(w, group)
     ranks = [np.argsort(np.argsort(-np.abs(part), kind="stable")) for part in parts]

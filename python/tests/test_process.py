@@ -59,6 +59,11 @@ def test_ctrl_c_ends_the_command(spin):
     assert child.returncode == -signal.SIGINT
 
 
+def test_the_command_does_not_wait_for_numpy():
+    check = "import sys, tensim; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
 def test_the_command_keeps_its_exit_codes(spin):
     def exit_code(*arguments):
         return subprocess.run([sys.executable, "-m", "tensim", *arguments]).returncode
