@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-
 
 from . import _native
 from ._errors import warn
@@ -18,7 +16,6 @@ from ._source import Options, StrPath, pairs, several, spelt
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
 
 
 @dataclass(frozen=True)
