@@ -190,7 +190,7 @@ pub(crate) fn random_formats(rng: &mut Rng) -> (Formats, String) {
         return Default::default();
     }
     let [precision, weights] =
-        [(); 2].map(|()| rng.choice(Precision::ALL).filter(|_| rng.u8(..3) > 0));
+        [(); 2].map(|()| rng.choice(Precision::ALL).copied().filter(|_| rng.u8(..3) > 0));
     let sparsity =
         rng.choice(["2:4", "2:4", "1:2", "2:3", "", "", "", ""]).and_then(|it| it.parse().ok());
     let formats = Formats { precision, weights: weights.filter(|it| it.terms() == 1), sparsity };

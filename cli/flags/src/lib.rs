@@ -137,9 +137,8 @@ pub fn precision() -> impl TypedValueParser<Value = Precision> {
     one_of(Precision::ALL.iter().map(|&precision| (precision.name(), precision)))
 }
 
-/// Every precision but the split ones.
 fn weights() -> impl TypedValueParser<Value = Precision> {
-    one_of(Precision::ALL.into_iter().filter(|it| it.terms() == 1).map(|it| (it.name(), it)))
+    one_of(Precision::unsplit().map(|it| (it.name(), it)))
 }
 
 /// Reads the values of `--in`.

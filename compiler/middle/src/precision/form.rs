@@ -37,8 +37,9 @@ tensim_isa::keywords! {
         /// `i8`, scaled likewise.
         MXINT8 = "mxint8",
         /// `e2m1`, with an `e4m3` scale for each block of 16, and another scale for the tensor.
-        NVFP4 = "nvfp4",
+                NVFP4 = "nvfp4",
     }
+    ALL as slice
 }
 
 impl Precision {
@@ -69,6 +70,11 @@ impl Precision {
             }
             Self::NVFP4 => Some((Scaling::TwoLevel, Some(16))),
         }
+    }
+
+    /// Those in which weights may be kept: all but the split ones.
+    pub fn unsplit() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|it| it.terms() == 1)
     }
 
     pub const fn is_scaled(self) -> bool {

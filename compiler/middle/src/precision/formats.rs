@@ -50,14 +50,9 @@ impl Formats {
         match key {
             "precision" => self.precision = Some(value.parse()?),
             "weights" => {
-                let unsplit = || Precision::ALL.into_iter().filter(|it| it.terms() == 1);
-                let known = || {
-                    format!(
-                        "weights may be {}",
-                        Vec::from_iter(unsplit().map(Precision::name)).join(", ")
-                    )
-                };
-                self.weights = Some(unsplit().find(|it| it.name() == value).ok_or_else(known)?);
+                let names = Vec::from_iter(Precision::unsplit().map(Precision::name));
+                let found = Precision::unsplit().find(|it| it.name() == value);
+                self.weights = Some(found.ok_or(format!("weights may be {}", names.join(", ")))?);
             }
             _ => self.sparsity = Some(value.parse()?),
         }

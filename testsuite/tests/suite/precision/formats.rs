@@ -52,7 +52,7 @@ fn a_constant_is_quantised_to_the_bits_that_the_machine_gives_an_input() {
         "input a: T[2, 35, 4, 4]; input w: T[3, 35, 2, 2]; output y: S[2, 3, 3, 3]; y = conv(a, w)",
         "input a: T[4, 40]; input w: T[3, 40, 2]; output y: S[3, 4, 2]; for t in 0..3 { y[t] = matmul(a, w[t]) }",
     ];
-    for precision in Precision::ALL.into_iter().filter(|it| it.is_scaled()) {
+    for &precision in Precision::ALL.iter().filter(|it| it.is_scaled()) {
         for (text, dtype) in programs
             .into_iter()
             .flat_map(|it| [DType::F32, DType::F16, DType::F64].map(|t| (it, t)))

@@ -158,8 +158,8 @@ impl<B: Bench> Search<'_, B> {
 
     /// Every precision, and those mixes with narrow or sparse weights that no other promises to beat.
     fn try_uniform(&mut self, groups: &[Group]) -> Result<(), B::Error> {
-        let precisions = Precision::ALL.map(Formats::from);
-        for formats in precisions.into_iter().chain(promising(groups)) {
+        let precisions = Precision::ALL.iter().copied().map(Formats::from);
+        for formats in precisions.chain(promising(groups)) {
             let effects: Result<Vec<_>, _> =
                 Site::all(self.plain).map(|site| site.effective(formats)).collect();
             if effects.is_ok_and(|effects| effects.iter().any(|it| !it.is_empty())) {

@@ -93,7 +93,7 @@ pub fn groups(
 
 /// Every mix of formats. Pruning saves bytes on any machine, so 2:4 is always among them.
 fn all_formats(machine: &Machine) -> Vec<Formats> {
-    let precisions = || [None].into_iter().chain(Precision::ALL.map(Some));
+    let precisions = || [None].into_iter().chain(Precision::ALL.iter().copied().map(Some));
     let own = machine
         .matrix
         .sparsity
