@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use tensim_isa::instr::{Address, Int, Spelling, Target};
 use tensim_isa::program::{Argument, Buffer, LayerKind, Named, Origin, Role, Symbol};
-use tensim_isa::{Descriptor, Instr, Memory, Number, Program, Tensor, num, row_major};
+use tensim_isa::{Descriptor, Instr, Memory, Number, Program, Tensor, row_major};
 
 use crate::syntax::{quote, spell};
 
@@ -288,10 +288,7 @@ fn data(f: &mut Formatter<'_>, symbol: &Symbol) -> fmt::Result {
     let Role::Constant(Some(bytes)) = &symbol.role else { return Ok(()) };
     let tensor = Tensor::new(symbol.dtype, symbol.shape.clone(), bytes.clone());
     // No literal says what the bits after the last packed element are.
-    let is_readable = |tensor: &Tensor| {
-        bytes.len() <= MAX_READABLE
-            && num::packed(symbol.dtype, tensor.unpacked().to_vec()) == *bytes
-    };
+    let is_readable = |tensor: &Tensor| bytes.len() <= MAX_READABLE && tensor.data() == bytes;
     match tensor.filter(is_readable).and_then(|tensor| literals(&tensor)) {
         Some(numbers) => (numbers.chunks(ELEMENTS_PER_LINE))
             .try_for_each(|line| writeln!(f, "{INDENT}.data {}", commas(line))),

@@ -110,6 +110,11 @@ impl<T> Companions<T> {
         Companion::ALL.into_iter().filter_map(|it| Some((it, self.get(it)?)))
     }
 
+    /// The factor that an operand is or goes with, where the two factors come first and then these.
+    pub fn factor_of(&self, operand: usize) -> Option<usize> {
+        [0, 1].into_iter().chain(self.iter().map(|(it, _)| it.factor())).nth(operand)
+    }
+
     /// The same with something else for each tensor, taken in that order.
     pub fn map<U>(&self, mut convert: impl FnMut(&T) -> U) -> Companions<U> {
         Companions::new(|it| self.get(it).map(&mut convert), self.blocks(), self.pattern())
@@ -200,6 +205,11 @@ impl Sparsity {
     /// How many of the first `depth` terms are kept. A short last group keeps N, or all that it has.
     pub fn of(self, depth: u64) -> u64 {
         depth / self.group() * self.kept() + (depth % self.group()).min(self.kept())
+    }
+
+    /// How many terms are kept of each `block` of a sum that is `depth` long, if all blocks agree.
+    pub fn of_block(self, block: u64, depth: u64) -> Option<u64> {
+        (block >= depth || block.is_multiple_of(self.group())).then(|| self.of(block))
     }
 
     /// The narrowest type that holds a position within a group.

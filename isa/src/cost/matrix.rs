@@ -15,9 +15,9 @@ use crate::{Instr, Op};
 /// The array's time, and the traffic that feeds it.
 pub(super) fn product(matrix: &Matrix, op: &Op) -> (Cost, Traffic) {
     let product = op.product().expect("the matrix unit runs only products");
-    let (GemmShape { batch, m, n, k }, companions) = (product.shape, op.companions());
+    let GemmShape { batch, m, n, k } = product.shape;
     // A unit that lacks the pattern gives each term its own row, and idles in those of absent ones.
-    let k = if matrix.skips(companions.pattern()) { product.terms } else { k };
+    let k = if matrix.skips(op.sparsity) { product.terms } else { k };
     let (passes, [rows, cols]) = (matrix.conv_passes(&op.window), [matrix.rows, matrix.cols]);
     let (mut folds, mut streamed) = ([1; 3], 0);
     for (dim, (len, parts)) in [(m, 1), (n, 1), (k, passes)].into_iter().enumerate() {

@@ -42,23 +42,19 @@ impl<'a> Op<'a> {
     /// The factors and the sizes of a valid `gemm` or `conv`.
     #[inline]
     pub fn product(&self) -> Option<Product<'a>> {
-        let (unfused, shape, terms) = match (self.instr, &self.dst.shape[..]) {
-            (Instr::Gemm { unfused, .. }, [batch @ .., m, n]) => {
+        let (shape, terms) = match (self.instr, &self.dst.shape[..]) {
+            (Instr::Gemm { .. }, [batch @ .., m, n]) => {
                 let (k, terms) = (self.source(0).shape.last()?, self.source(1).shape[batch.len()]);
-                (unfused, GemmShape { batch: batch.iter().product(), m: *m, n: *n, k: *k }, terms)
+                (GemmShape { batch: batch.iter().product(), m: *m, n: *n, k: *k }, terms)
             }
-            (Instr::Conv { unfused, .. }, [images, filters, rows, columns]) => {
+            (Instr::Conv { .. }, [images, filters, rows, columns]) => {
                 let (batch, taps) = (self.groups, self.window.size[0] * self.window.size[1]);
                 let (m, k) = (images * rows * columns, self.source(0).shape[1] / batch * taps);
-                (
-                    unfused,
-                    GemmShape { batch, m, n: filters / batch, k },
-                    self.source(1).shape[1] * taps,
-                )
+                (GemmShape { batch, m, n: filters / batch, k }, self.source(1).shape[1] * taps)
             }
             _ => return None,
         };
-        Some(Product { a: self.source(0), b: self.source(1), fused: !unfused, shape, terms })
+        Some(Product { a: self.source(0), b: self.source(1), fused: self.is_fused(), shape, terms })
     }
 
     /// Which of its sources a product's companion is, if it has that one.

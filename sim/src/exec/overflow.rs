@@ -5,7 +5,6 @@
 //! has such an element. Infinities that were there before, as in a mask, are no overflow.
 
 use tensim_isa::cost::{Arithmetic, Work};
-
 use tensim_isa::num::{self, is_finite};
 use tensim_isa::{DType, Instr, Op, ReduceOp};
 

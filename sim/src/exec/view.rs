@@ -43,9 +43,9 @@ impl Layout {
 
     /// As [`Self::new`], but in bits, for a packed type.
     pub fn in_bits(tensor: &Descriptor, base: usize) -> Self {
-        let Self { offset, steps, .. } = Self::new(tensor, base);
-        let steps = steps.iter().map(|step| step * tensor.dtype.bits() as isize).collect();
-        Self { offset: 8 * offset + usize::from(tensor.bit), steps, ..Self::new(tensor, base) }
+        let bytes = Self::new(tensor, base);
+        let steps = bytes.steps.iter().map(|step| step * tensor.dtype.bits() as isize).collect();
+        Self { offset: 8 * bytes.offset + usize::from(tensor.bit), steps, ..bytes }
     }
 
     /// The layout of a dense copy, and its bytes. The copy keeps the order in which the elements lie,

@@ -25,7 +25,6 @@ pub(crate) fn stands_for(stored: DType, wanted: DType) -> bool {
 /// The values of the tensor `name` as elements of `to`.
 pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor, Misfit> {
     let (from, astype) = (tensor.dtype(), format!("`astype({})`", numpy_name(to)));
-
     if from == to {
         return Ok(tensor.clone());
     } else if !(DEFAULTS.contains(&from) || stands_for(from, to)) {

@@ -369,6 +369,11 @@ impl Op {
         self.product().map_or(0, |product| product.a.shape[self.summed_axes()[0]] / groups)
     }
 
+    /// How many terms each of its sums has, absent ones included.
+    pub fn terms(&self) -> u64 {
+        self.depth() * self.window().map_or(1, |it| it.size[0] * it.size[1])
+    }
+
     pub fn attention(&self) -> Option<&Attention> {
         if let Self::Attention(attention) = self { Some(attention) } else { None }
     }

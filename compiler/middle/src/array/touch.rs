@@ -44,9 +44,8 @@ impl<'a> Touch<'a> {
             lengths[dim] = used.shape[dim].into();
         };
         // A companion is needed where its factor is.
-        let companion = op.product().zip(operand).and_then(|(product, operand)| {
-            Some(product.companions.iter().nth(operand.checked_sub(2)?)?.0.factor())
-        });
+        let companion = op.product().zip(operand.filter(|&it| it >= 2));
+        let companion = companion.and_then(|(product, at)| product.companions.factor_of(at));
         match (op, companion.or(operand)) {
             (Op::Matmul(product), Some(factor)) if companion.is_some() => {
                 let (axis, block) = (op.summed_axes()[factor], product.companions.blocks()[factor]);

@@ -109,12 +109,7 @@ impl Formats {
                 is_narrower && suits(it) && Some(*it) != precision && !(is_grouped && is_scaled)
             }
         };
-        let terms = op.depth()
-            * if product.as_written {
-                op.window().map_or(1, |it| it.size[0] * it.size[1])
-            } else {
-                1
-            };
+        let terms = if product.as_written { op.terms() } else { op.depth() };
         let prunes = |it: &Sparsity| {
             let is_open = product.companions.sparse.is_none()
                 && (weights == Some(1) || (weights.is_some() && !is_weights(op, 1, arrays)));
@@ -149,6 +144,13 @@ impl Formats {
         let dtype = arrays[product.factor(which).array].dtype;
         let asked = self.weights.filter(|_| is_weights(op, which, arrays)).or(self.precision)?;
         (product.companions.scales[which].is_none() && asked.lowers(dtype)).then_some(asked)
+    }
+
+    /// Whether effective formats give both factors one scale for each whole sum. Such scales multiply
+    /// the sum afterwards, and are no companions.
+    pub(super) fn scales_after_sum(self, op: &Op, arrays: &Arrays) -> bool {
+        self.precision.is_some_and(|it| it.is_scaled() && !it.has_blocks())
+            && (0..2).all(|which| self.of_factor(op, which, arrays) == self.precision)
     }
 
     /// The type of a scale that is a plain ratio, and so of the numbers that its factor stands for.

@@ -37,13 +37,12 @@ pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
             return Ok(());
         }
         let name = &program.arrays[statement.dst.array].name;
-        match (plan.products.get(name).filter(|it| !it.is_uniform()), Site::of(program, statement))
-        {
+        match (plan.products.get(name), Site::of(program, statement)) {
             (Some(choice), Some(site)) => editor.follow(site, choice),
-            (Some(_), None) => {
+            (Some(choice), None) if !choice.is_uniform() => {
                 Err(statement.origin.error("multiplies integers, so no part of it can be promoted"))
             }
-            (None, _) => editor.multiply(statement.clone(), plan.formats_of(name)),
+            _ => editor.multiply(statement.clone(), plan.formats_of(name)),
         }
     })
 }

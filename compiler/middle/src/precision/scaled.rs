@@ -24,10 +24,7 @@ impl Editor {
         let Statement { dst, op, origin } = &self.pruned(statement, formats)?;
         let mut product = op.product().expect("it is a product").clone();
         let precisions = [0, 1].map(|which| formats.of_factor(op, which, &self.arrays));
-        // Two factors in one such precision need no companions.
-        let is_outside = precisions[0] == precisions[1]
-            && formats.precision.is_some_and(|it| it.is_scaled() && !it.has_blocks())
-            && precisions[0] == formats.precision;
+        let is_outside = formats.scales_after_sum(op, &self.arrays);
         let mut outer = vec![];
         for (which, precision) in precisions.into_iter().enumerate() {
             let (view, sums) = (product.factor(which).clone(), Sums::of(op, which));
@@ -133,10 +130,9 @@ impl Editor {
         if outer.is_empty() && values.iter().all(|&it| to.represents(it)) {
             return self.assign(dst, op, origin);
         }
-        let (wide, terms) =
-            (to.accumulator(), op.depth() * op.window().map_or(1, |it| it.size[0] * it.size[1]));
+        let wide = to.accumulator();
         let sums = match values.map(DType::is_integer) {
-            [true, true] if terms < (1 << 31) / (128 * 128) => DType::I32,
+            [true, true] if op.terms() < (1 << 31) / (128 * 128) => DType::I32,
             [true, true] => DType::I64,
             _ => wide,
         };
@@ -166,12 +162,12 @@ fn stored_scheme(
         return Ok(scheme);
     };
     let (precision, pattern): (Precision, _) = (scheme.precision, sparse.pattern);
-    match block >= depth || block.is_multiple_of(pattern.group()) {
-        true => Ok(Scheme { block: Some(pattern.of(block)), ..scheme }),
-        false => Err(format!(
+    let kept = pattern.of_block(block, depth).ok_or_else(|| {
+        format!(
             "cannot be {precision} at {pattern}: blocks of {block} hold no whole number of groups"
-        )),
-    }
+        )
+    })?;
+    Ok(Scheme { block: Some(kept), ..scheme })
 }
 
 /// A `matmul` as `(bᵀ · aᵀ)ᵀ`, which has the same bits.

@@ -3,6 +3,7 @@
 use tensim_diag::Diagnostic;
 use tensim_isa::DType;
 
+use super::formats::is_weights;
 use super::{Formats, Precision};
 use crate::array::block::Enclosing;
 use crate::array::{Array, Op, Product, Program, Statement, workload};
@@ -39,6 +40,11 @@ impl<'a> Site<'a> {
 
     pub fn effective(&self, asked: Formats) -> Result<Formats, Diagnostic> {
         asked.effective(self.statement, &self.program.arrays)
+    }
+
+    /// The factor that `--weights` and `--sparsity` mean, if either is.
+    pub fn weights(&self) -> Option<usize> {
+        (0..2).rfind(|&factor| is_weights(&self.statement.op, factor, &self.program.arrays))
     }
 
     /// The precision that a factor gets from effective formats, if it changes.

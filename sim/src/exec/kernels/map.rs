@@ -1,7 +1,6 @@
 //! Element-wise operations and conversions, a cache-sized block at a time.
 
 use pulp::Arch;
-
 use tensim_isa::num::{self, Format};
 use tensim_isa::{BinaryOp, CompareOp, DType, Instr, Op, Round, UnaryOp};
 

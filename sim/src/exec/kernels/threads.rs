@@ -5,7 +5,6 @@
 
 use arrayvec::ArrayVec;
 use rayon::prelude::*;
-
 use tensim_isa::{Instr, Op};
 
 use super::Kernels;

@@ -6,7 +6,6 @@ use tensim_isa::{DType, Machine, Unit};
 
 use crate::array::Role;
 use crate::precision::Formats;
-use crate::precision::formats::is_weights;
 use crate::precision::scheme::Scheme;
 use crate::precision::site::Site;
 
@@ -27,7 +26,7 @@ impl Work<'_> {
     /// `formats` are effective.
     pub fn cycles(&self, formats: Formats) -> f64 {
         let (Self { site, machine, .. }, arrays) = (self, &self.site.program.arrays);
-        let weights = (0..2).rfind(|&factor| is_weights(&site.statement.op, factor, arrays));
+        let weights = site.weights();
         let share = formats.sparsity.map_or(1.0, |it| it.kept() as f64 / it.group() as f64);
         let types = [0, 1].map(|factor| self.types(factor, formats));
         let sums = if types.iter().all(|it| it.elements.is_integer() && it.scales.is_none()) {
@@ -81,9 +80,7 @@ impl Work<'_> {
             let scales = product.scaled(factor, &program.arrays).map(|it| it.scales);
             return FactorTypes { elements: own, scales, has_zero: false };
         };
-        let is_outside = !precision.has_blocks()
-            && formats.precision.is_some()
-            && self.site.precision_of(1 - factor, formats) == Some(precision);
+        let is_outside = formats.scales_after_sum(&self.site.statement.op, &program.arrays);
         let scheme = Scheme::new(precision, own, formats.ratios(own)).filter(|_| !is_outside);
         FactorTypes {
             elements: precision.dtype(),

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
-
 use tensim_isa::machine::Patterns;
 use tensim_isa::num::Format;
 use tensim_isa::{Machine, Sparsity, Tensor};
@@ -13,7 +12,6 @@ use super::cycles::Work;
 use super::loss::Sample;
 use crate::array::Program;
 use crate::array::block::blocks;
-use crate::precision::formats::is_weights;
 use crate::precision::overflow::{Peak, overflows};
 use crate::precision::probe::values;
 use crate::precision::site::Site;
@@ -137,8 +135,7 @@ impl Group {
         let noise = Format::of(sums).map_or(0.0, |it| (1u64 << it.fraction_bits) as f64).powi(-2);
         let (largest, op) = (peaks.map(Peak::of), &site.statement.op);
         let samples = [0, 1].map(|factor| Sample::new(peaks[factor], op.summed_axes()[factor]));
-        let weights = (0..2).rfind(|&factor| is_weights(op, factor, &site.program.arrays));
-        let mut losses = BTreeMap::new();
+        let (mut losses, mut prunings) = (BTreeMap::new(), BTreeMap::new());
         let usable = all_formats(work.machine).into_iter().filter(|&formats| {
             site.effective(formats).is_ok_and(|it| it == formats)
                 && !overflows(site, largest, formats)
@@ -152,10 +149,9 @@ impl Group {
                         .or_insert_with(|| samples[factor].rounding(precision)),
                 )
             });
-            let pruning = formats
-                .sparsity
-                .zip(weights)
-                .map(|(pattern, factor)| samples[factor].pruning(pattern));
+            let pruning = formats.sparsity.zip(site.weights()).map(|(pattern, factor)| {
+                *prunings.entry(pattern).or_insert_with(|| samples[factor].pruning(pattern))
+            });
             let loss =
                 rounding.into_iter().chain([pruning]).flatten().fold(noise, |sum, loss| sum + loss);
             Level {

@@ -165,8 +165,7 @@ fn is_shortened(read: &View, at: &Projection, result: &View) -> bool {
 
 /// Whether the read at this position of a window's operation is its input, or goes with that.
 fn is_image(op: &Op, position: usize) -> bool {
-    let companion = || op.product()?.companions.iter().nth(position.checked_sub(2)?);
-    position == 0 || companion().is_some_and(|(it, _)| it.factor() == 0)
+    position == 0 || op.product().is_some_and(|it| it.companions.factor_of(position) == Some(0))
 }
 
 fn has_gaps(window: &Window) -> bool {

@@ -141,11 +141,7 @@ pub(super) fn feeds(graph: &Graph, node: &Node, matrix: &Matrix) -> Option<[Feed
 /// How many of the right factor's own elements share a scale, if that is the same throughout.
 pub(super) fn stored_block(node: &Node, companions: &Companions<Use>) -> Option<u64> {
     let (block, depth) = (companions.blocks()[1], node.reduction()[0].1);
-    let is_regular = companions
-        .sparse
-        .as_ref()
-        .is_none_or(|it| block >= depth || block.is_multiple_of(it.pattern.group()));
-    is_regular.then(|| companions.kept(block))
+    companions.sparse.as_ref().map_or(Some(block), |it| it.pattern.of_block(block, depth))
 }
 
 /// The layout of a convolution's weights as `(K, C·R·S, 1, 1)`, if they are a dense array.

@@ -224,8 +224,7 @@ impl Node {
 
     /// The factor of a product that an argument is, or goes with.
     pub fn factor_of(&self, arg: usize) -> Option<usize> {
-        let companions = self.product()?.companions;
-        [0, 1].into_iter().chain(companions.iter().map(|(it, _)| it.factor())).nth(arg)
+        self.product()?.companions.factor_of(arg)
     }
 
     /// The dimension along which a product sums a factor, and along which its companions run.

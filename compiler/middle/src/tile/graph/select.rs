@@ -34,7 +34,6 @@ pub fn neutral(op: ReduceOp, dtype: DType) -> Value {
 /// The scratchpad that a load or a store names is settled later, by [`with_memories`].
 pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
     let (dst, src, acc) = (DST, FIRST, false);
-
     let pad = [0, 1, 2, 3].map(scalar);
     let table = node.layout().map(|layout| layout.memory);
     let instr = match node.op {

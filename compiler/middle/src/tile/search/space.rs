@@ -42,10 +42,16 @@ impl From<Infeasible> for Obstacle {
             Infeasible::Size(Rule::Groups(_, size)) => {
                 format!("tiles must hold whole groups of {size} filters, or divide one evenly")
             }
-            Infeasible::Size(Rule::Blocks(_, size)) => format!("tiles must hold whole blocks of {size} terms, or divide one evenly"),
-Infeasible::Size(Rule::Multiple(_, size)) => format!("the tiles of a scaled or sparse factor must be a multiple of {size}"),
-Infeasible::Size(Rule::Single(_) | Rule::Prefer(..)) => unreachable!("any size keeps these"),
-Infeasible::Dependence => "a tile would be read or written out of turn".into(),
+            Infeasible::Size(Rule::Blocks(_, size)) => {
+                format!("tiles must hold whole blocks of {size} terms, or divide one evenly")
+            }
+            Infeasible::Size(Rule::Multiple(_, size)) => {
+                format!("the tiles of a scaled or sparse factor must be a multiple of {size}")
+            }
+            Infeasible::Size(Rule::Single(_) | Rule::Prefer(..)) => {
+                unreachable!("any size keeps these")
+            }
+            Infeasible::Dependence => "a tile would be read or written out of turn".into(),
             Infeasible::Overflow(Overflow { memory, bytes, room }) => {
                 format!("its tiles need more of {memory} than there is: {bytes} > {room} bytes")
             }

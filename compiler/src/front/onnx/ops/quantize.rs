@@ -6,7 +6,7 @@ use tensim_isa::{DType, Round, Scales};
 
 use super::Row;
 use super::common::dtype;
-use super::product::{Sums, integer_matmul};
+use super::product::{Sums, has_zero_point, integer_matmul};
 use super::window::{channel_bias, integer_conv};
 use crate::array::Value;
 use crate::front::onnx::node::{Blocks, Node, Quantized, Result, ensure};
@@ -108,9 +108,7 @@ fn blocks(n: &mut Node, x: &Value, laid: [&Value; 2], to: DType) -> Result<Optio
         Some(_) => (given, n.optional(2), Some(n.axis(x, 1)?)),
         None => (laid[0].clone(), has_zero.then(|| laid[1].clone()), None),
     };
-    let zero = zero.filter(|zero| {
-        n.b.known(zero).is_none_or(|known| known.data().iter().any(|&byte| byte != 0))
-    });
+    let zero = zero.filter(|zero| has_zero_point(n, zero));
     let scales = Scales { scale, zero, block: block.unwrap_or(1) as u64 };
     Ok(Some(Blocks { elements: x.clone(), scales, axis }))
 }
