@@ -40,6 +40,7 @@ impl Metadata {
     pub fn needs(&self, inferred: Needs) -> Needs {
         let stated = self.matrix_types.clone().map(Vec::from_iter);
         Needs {
+            cores: inferred.cores,
             bytes: std::array::from_fn(|index| self.bytes[index].unwrap_or(inferred.bytes[index])),
             matrix_types: stated.unwrap_or(inferred.matrix_types),
         }

@@ -15,7 +15,7 @@ pub fn infer(program: &Program) -> Needs {
     for (memory, end) in symbols.chain(tensors.map(|each| (each.memory, each.span().end))) {
         bytes[memory as usize] = end.max(bytes[memory as usize]);
     }
-    Needs { bytes, matrix_types: matrix_types(&program.code) }
+    Needs { bytes, matrix_types: matrix_types(&program.code), cores: None }
 }
 
 fn constant_descriptor(instr: &Instr) -> Option<Descriptor> {

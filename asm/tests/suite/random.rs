@@ -28,6 +28,7 @@ impl Random {
         let origins = origins.collect();
         let bytes = std::array::from_fn(|_| self.integer() as u64);
         let needs = Needs {
+            cores: None,
             bytes,
             matrix_types: DType::ALL.into_iter().filter(|_| self.0.bool()).collect(),
         };

@@ -37,6 +37,9 @@ macro_rules! scalar_instr {
     () => {
         $crate::Instr::Halt {}
             | $crate::Instr::Sync {}
+            | $crate::Instr::Barrier {}
+            | $crate::Instr::CoreId { .. }
+            | $crate::Instr::CoreCount { .. }
             | $crate::Instr::Jump { .. }
             | $crate::Instr::Branch { .. }
             | $crate::Instr::BranchIf { .. }
@@ -61,6 +64,22 @@ instructions! {
     /// keeps values right, so this only separates phases in time.
     Sync on CORE {} [] () {
         0x02 "sync" () "wait for all units",
+    }
+
+    /// Holds the scalar core until every core has come to a barrier or has ended, and all their
+    /// instructions have retired. Cores may pass data through DRAM only across a barrier.
+    Barrier on CORE {} [] () {
+        0x05 "barrier" () "wait for all cores",
+    }
+
+    /// Tells a core which one it is.
+    CoreId on CORE {} [] (dst: Reg) {
+        0x06 "core.id" () "`dst` = this core's number, from 0",
+    }
+
+    /// Tells a core how many run the program.
+    CoreCount on CORE {} [] (dst: Reg) {
+        0x07 "core.count" () "`dst` = the number of cores",
     }
 
     /// Continues at `target`.

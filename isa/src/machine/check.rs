@@ -7,13 +7,14 @@ use std::ops::RangeInclusive;
 
 use tensim_diag::Diagnostic;
 
-use super::{Device, Machine, Multiples, Rates};
+use super::{Device, MAX_CORES, Machine, Multiples, Rates};
 use crate::yaml::KeyError;
 use crate::{DType, Memory, Unit};
 
 const SIZE: RangeInclusive<u64> = 1..=1 << 50;
 const COUNT: RangeInclusive<u64> = 1..=1 << 20;
 const QUEUE: RangeInclusive<u64> = 1..=1 << 16;
+const PORTS: RangeInclusive<u64> = 1..=64;
 const DELAY: RangeInclusive<u64> = 0..=1 << 30;
 const CLOCK: RangeInclusive<u64> = 1_000..=1_000_000_000_000;
 const RATE: RangeInclusive<f64> = 0.000_001..=1024.0;
@@ -38,10 +39,12 @@ impl Machine {
 
     pub(super) fn check_keys(&self) -> Checked {
         within("clock", self.clock.0, CLOCK)?;
+        self.check_shared()?;
         for memory in Memory::ALL {
             if let Some(scratchpad) = self.scratchpad(memory) {
                 within(&format!("{memory}.size"), scratchpad.size.0, SIZE)?;
                 within(&format!("{memory}.width"), scratchpad.width.0, SIZE)?;
+                within(&format!("{memory}.ports"), scratchpad.ports.unwrap_or(1), PORTS)?;
             }
         }
         within("core.startup", self.core.startup, DELAY)?;
@@ -58,6 +61,27 @@ impl Machine {
         self.check_energy()?;
         let checked = self.dram.check();
         checked.map_err(|error| KeyError::new(&format!("dram.{}", error.key), error.problem))
+    }
+
+    fn check_shared(&self) -> Checked {
+        within("cores", self.cores, 1..=MAX_CORES)?;
+        if let Some(noc) = &self.noc {
+            within("noc.width", noc.width.map_or(1, |width| width.0), SIZE)?;
+            within("noc.hop", noc.hop, 0..=1 << 20)?;
+        }
+        let Some(l2) = &self.l2 else { return Ok(()) };
+        within("l2.ways", l2.ways, 1..=64)?;
+        within("l2.line", l2.line.0, 1..=1 << 16)?;
+        if !l2.line.0.is_power_of_two() {
+            return Err(KeyError::new("l2.line", "must be a power of two"));
+        }
+        let set = l2.ways * l2.line.0;
+        within("l2.size", l2.size.0, set..=l2.line.0 << 24)?;
+        if !l2.size.0.is_multiple_of(set) {
+            return Err(KeyError::new("l2.size", "must be a multiple of `ways` × `line`"));
+        }
+        within("l2.width", l2.width.map_or(1, |width| width.0), SIZE)?;
+        within("l2.latency", l2.latency, DELAY)
     }
 
     fn check_matrix(&self) -> Checked {

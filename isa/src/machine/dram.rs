@@ -50,6 +50,9 @@ pub struct Dram {
     /// The most bytes of one contiguous run that a DMA engine moves in a cycle.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub width: Option<Bytes>,
+    /// The most that a transfer moves in its turn, while others wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slice: Option<Bytes>,
     /// The scratchpads that have a link of their own to DRAM, and what each link carries.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub links: BTreeMap<Memory, Bandwidth>,
@@ -96,7 +99,7 @@ impl Cache {
     }
 }
 
-fn one() -> u64 {
+pub(super) fn one() -> u64 {
     1
 }
 
@@ -134,6 +137,7 @@ impl Dram {
             latency: 0,
             outstanding: None,
             width: None,
+            slice: None,
             links: BTreeMap::new(),
             params: Overrides::default(),
             caches: Vec::new(),
@@ -172,6 +176,7 @@ impl Dram {
         DramError::unless_within("latency", self.latency, 0, 1 << 20)?;
         DramError::unless_within("outstanding", self.outstanding.unwrap_or(1), 1, 1 << 16)?;
         DramError::unless_within("width", self.width.map_or(1, |width| width.0), 1, 1 << 40)?;
+        DramError::unless_within("slice", self.slice.map_or(1, |slice| slice.0), 1, 1 << 50)?;
         if self.links.contains_key(&Memory::Dram) {
             return Err(DramError::new("links.dram", "is no scratchpad"));
         } else if self.caches.len() > 4 {

@@ -12,6 +12,7 @@ mod load;
 mod mapping;
 mod quantity;
 mod scalesim;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -27,6 +28,7 @@ pub use idle::DECIDING_KEYS;
 pub use load::{Loaded, PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
 pub use quantity::{Bandwidth, Bytes, Hertz};
+pub use shared::{L2, MAX_CORES, Network, Route, Topology};
 pub use units::{
     ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Patterns, Pipeline, Rates,
     Vector,
@@ -42,6 +44,9 @@ use crate::{DType, Memory, MemorySet, Unit};
 pub struct Machine {
     pub name: String,
     pub clock: Hertz,
+    /// Copies of the scalar core, each with its own units and scratchpads.
+    #[serde(default = "dram::one")]
+    pub cores: u64,
     pub nbin: Scratchpad,
     pub sb: Scratchpad,
     pub nbout: Scratchpad,
@@ -51,6 +56,11 @@ pub struct Machine {
     pub matrix: Matrix,
     pub vector: Vector,
     pub convert: Converter,
+    /// Without one, nothing limits the way from a core to memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noc: Option<Network>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l2: Option<L2>,
     pub dram: Dram,
     pub energy: Energy,
 }
@@ -62,6 +72,9 @@ pub struct Scratchpad {
     pub size: Bytes,
     /// What one unit can read in a cycle, and what it can write in the same cycle.
     pub width: Bytes,
+    /// How many units can use that width at a time. Without it, all can.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ports: Option<u64>,
 }
 
 /// The coefficients of the energy estimate, in picojoules.

@@ -186,6 +186,15 @@ pub struct Needs {
     pub bytes: [u64; Memory::ALL.len()],
     /// The operand types that the matrix unit must take, in order and each once.
     pub matrix_types: Vec<DType>,
+    /// How many cores run the program, while any others idle. `None` means all that there are.
+    pub cores: Option<u64>,
+}
+
+impl Needs {
+    /// How many of the machine's cores run the program.
+    pub fn cores_on(&self, machine: &crate::Machine) -> u64 {
+        self.cores.unwrap_or(machine.cores)
+    }
 }
 
 /// The work that no schedule can avoid, from which the report takes its lower bound.

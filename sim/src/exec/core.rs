@@ -121,7 +121,9 @@ impl<'a, 'w> Core<'a, 'w> {
     ) -> Result<ControlFlow<()>, Cause> {
         match *instr {
             Instr::Halt {} => self.next = self.program.code.len(),
-            Instr::Sync {} => return Ok(on_step(pc, Step::Sync)),
+            Instr::Sync {} | Instr::Barrier {} => return Ok(on_step(pc, Step::Sync)),
+            Instr::CoreId { dst } => self.registers.set(dst, DType::I64, Some(0)),
+            Instr::CoreCount { dst } => self.registers.set(dst, DType::I64, Some(1)),
             Instr::Jump { target } => self.jump(pc, target)?,
             Instr::Branch { cond, target } => {
                 if !self.registers.is_zero(cond)? {

@@ -5,6 +5,7 @@
 # Every other machine takes the keys that it leaves out from here.
 name: typical
 clock: 1 GHz
+cores: 1
 nbin:  { size: 256 KiB, width: 256 B }
 sb:    { size: 256 KiB, width: 256 B }
 nbout: { size: 256 KiB, width: 256 B }

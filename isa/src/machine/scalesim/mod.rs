@@ -120,7 +120,11 @@ fn scratchpad(ini: &mut Ini, operand: &str, dialect: Dialect) -> Result<Scratchp
         (Some(entry), None) | (None, Some(entry)) => entry,
         (None, None) => ini.require(&key)?,
     };
-    Ok(Scratchpad { size: Bytes(size(entry, 1 << 40, dialect)? << 10), width: UNLIMITED_WIDTH })
+    Ok(Scratchpad {
+        size: Bytes(size(entry, 1 << 40, dialect)? << 10),
+        width: UNLIMITED_WIDTH,
+        ports: None,
+    })
 }
 
 /// Under `USER`, each operand has an interface of its own. SCALE-Sim 3 gives `Bandwidth` to the

@@ -82,7 +82,9 @@ impl Executed {
             | Instr::Cast { to: ty, dst, .. }
             | Instr::Bitcast { to: ty, dst, .. }
             | Instr::Scalar { ty, dst, .. } => Some(scalar(dst, ty, registers)),
-            Instr::Test { dst, .. } => Some(scalar(dst, DType::I64, registers)),
+            Instr::Test { dst, .. } | Instr::CoreId { dst } | Instr::CoreCount { dst } => {
+                Some(scalar(dst, DType::I64, registers))
+            }
             Instr::Tensor { dst, .. } => Some(tensor(dst, registers)),
             _ => instr.tensors().next().and_then(|(_, dst)| peek(registers.descriptor(dst)?)),
         };
