@@ -17,6 +17,7 @@ const QUEUE: RangeInclusive<u64> = 1..=1 << 16;
 const PORTS: RangeInclusive<u64> = 1..=64;
 const DELAY: RangeInclusive<u64> = 0..=1 << 30;
 const CLOCK: RangeInclusive<u64> = 1_000..=1_000_000_000_000;
+const NANOMETRES: RangeInclusive<u64> = 3..=130;
 const RATE: RangeInclusive<f64> = 0.000_001..=1024.0;
 const PICOJOULES: RangeInclusive<f64> = 0.0..=1e9;
 const MAX_SHAPES: usize = 64;
@@ -39,6 +40,7 @@ impl Machine {
 
     pub(super) fn check_keys(&self) -> Checked {
         within("clock", self.clock.0, CLOCK)?;
+        within("process", self.process.0, NANOMETRES)?;
         self.check_shared()?;
         for memory in Memory::ALL {
             if let Some(scratchpad) = self.scratchpad(memory) {

@@ -27,7 +27,7 @@ pub use feed::{FactorTypes, Feed};
 pub use idle::DECIDING_KEYS;
 pub use load::{Loaded, PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
-pub use quantity::{Bandwidth, Bytes, Hertz};
+pub use quantity::{Bandwidth, Bytes, Hertz, Process};
 pub use shared::{L2, MAX_CORES, Network, Route, Topology};
 pub use units::{
     ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Patterns, Pipeline, Rates,
@@ -44,6 +44,9 @@ use crate::{DType, Memory, MemorySet, Unit};
 pub struct Machine {
     pub name: String,
     pub clock: Hertz,
+    /// Scales area, energy and leakage, and has no effect on time.
+    #[serde(default)]
+    pub process: Process,
     /// Copies of the scalar core, each with its own units and scratchpads.
     #[serde(default = "dram::one")]
     pub cores: u64,

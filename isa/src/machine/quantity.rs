@@ -1,5 +1,5 @@
-//! Sizes, frequencies and bandwidths, as machine files write them: `256 KiB`, `0.98 GHz`,
-//! `34 GB/s`. Decimals are read exactly, so that cycle counts do not depend on rounding.
+//! Sizes, frequencies, bandwidths and processes, as machine files write them: `256 KiB`, `0.98 GHz`,
+//! `34 GB/s`, `7 nm`. Decimals are read exactly, so that cycle counts do not depend on rounding.
 
 use std::fmt;
 
@@ -13,6 +13,7 @@ const SIZES: Units =
 const FREQUENCIES: Units = &[("Hz", 1), ("kHz", 1000), ("MHz", 1_000_000), ("GHz", 1_000_000_000)];
 const PER_SECOND: Units =
     &[("B/s", 1), ("MB/s", 1_000_000), ("GB/s", 1_000_000_000), ("TB/s", 1_000_000_000_000)];
+const LENGTHS: Units = &[("nm", 1)];
 const MILLION: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +21,17 @@ pub struct Bytes(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hertz(pub u64);
+
+/// A manufacturing process, by the nanometres in its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Process(pub u64);
+
+/// The one at which a machine gives its coefficients of energy, area and leakage.
+impl Default for Process {
+    fn default() -> Self {
+        Self(45)
+    }
+}
 
 /// A positive rate. A bare number means bytes per cycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +99,12 @@ impl fmt::Display for Hertz {
     }
 }
 
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        print(f, self.0, LENGTHS)
+    }
+}
+
 impl fmt::Display for Bandwidth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -143,4 +161,5 @@ macro_rules! serde_as_text {
 
 serde_as_text!(Bytes, "a size in B, KiB, MiB, GiB or TiB", |text| parse(text, SIZES).map(Bytes));
 serde_as_text!(Hertz, "a frequency such as `700 MHz`", |text| parse(text, FREQUENCIES).map(Hertz));
+serde_as_text!(Process, "a process such as `7 nm`", |text| parse(text, LENGTHS).map(Process));
 serde_as_text!(Bandwidth, "a positive rate such as `16 B/cycle` or `34 GB/s`", Bandwidth::parse);

@@ -5,6 +5,7 @@
 # Every other machine takes the keys that it leaves out from here.
 name: typical
 clock: 1 GHz
+process: 45 nm
 cores: 1
 nbin:  { size: 256 KiB, width: 256 B }
 sb:    { size: 256 KiB, width: 256 B }
@@ -49,4 +50,4 @@ energy:
               i4: 0.05, u4: 0.05, u2: 0.013, e2m1: 0.075, e2m3: 0.2, e3m2: 0.17, e8m0: 0.03 }
   sram: 1.25
   dram:     { ddr4-3200: 162.5, hbm2: 43.75,
-              lpddr4: 162.5, ideal: 162.5 }
+              lpddr4: 162.5, ddr5: 137, lpddr5: 48, hbm2e: 43.75, hbm3: 32.4, ideal: 162.5 }

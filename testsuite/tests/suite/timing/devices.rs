@@ -1,9 +1,11 @@
-//! Each DRAM timing, on the shortest stream that it decides, with its value taken from the device.
+//! Each DRAM timing, on the shortest stream that it decides, with its value taken from the device,
+//! and each device against its datasheet's peak.
 
+use tensim_isa::Memory::Dram;
 use tensim_isa::machine::Part;
 use tensim_sim::timing::dram::Controller;
 
-use super::machine;
+use super::{Run, bytes, machine, transfer};
 
 /// Burst numbers under [`MAPPING`], on one channel of DDR4.
 const MAPPING: &str = "dram.mapping=row-channel-rank-bank-group-column";
@@ -121,6 +123,26 @@ fn the_cap_counts_a_read_until_it_is_answered() {
 #[test]
 fn channels_work_side_by_side() {
     check(BOTH, &["dram.channels=2"], &[R(0), R(ROW)], read);
+}
+
+#[test]
+fn a_stream_nears_the_datasheets_peak_and_never_beats_it() {
+    // The channels of a module, a 64-bit package or a stack, and its GB/s.
+    let products =
+        [("ddr5", 2, 38.4), ("lpddr5", 4, 51.2), ("hbm2e", 8, 409.6), ("hbm3", 16, 819.2)];
+    for (device, channels, peak) in products {
+        for (model, write) in BOTH.iter().flat_map(|model| [(model, false), (model, true)]) {
+            let keys = format!("dram={{device: {device}, channels: {channels}, model: {model}}}");
+            let machine = machine(&[&keys, "nbin.width=4096", "nbout.width=4096"]);
+            // At 1 GHz, bytes per cycle are GB/s.
+            assert_eq!(machine.dram.peak_bytes_per_cycle(machine.clock), Some(peak));
+            let (tiles, size) = (4 * channels, 256 << 10);
+            let stream = (0..tiles).map(|i| transfer(bytes(Dram, i * size, &[size]), write));
+            let share = (tiles * size) as f64 / Run::new(&machine, stream).cycles as f64 / peak;
+            println!("{keys}, write {write}: {:.1}% of the peak", 100.0 * share);
+            assert!((0.85..1.0).contains(&share), "{keys}, write {write}: {share}");
+        }
+    }
 }
 
 #[test]

@@ -44,13 +44,17 @@ fn errors(keys: &[&str], write: bool) -> Vec<f64> {
 
 #[test]
 fn the_estimate_tracks_the_fast_model() {
-    let machines: [(&[&str], bool, f64); 7] = [
+    let machines: [(&[&str], bool, f64); 11] = [
         (&[], false, 0.05),
         (&[], true, 0.05),
         (&["dram.channels=3"], false, 0.13),
         (&["dram.outstanding=16"], false, 0.11),
         (&["dram.device=lpddr4"], false, 0.05),
         (&["dram.device=hbm2", "dram.channels=8"], false, 0.09),
+        (&["dram.device=ddr5"], false, 0.15),
+        (&["dram.device=lpddr5", "dram.channels=4"], false, 0.15),
+        (&["dram.device=hbm2e", "dram.channels=8"], false, 0.15),
+        (&["dram.device=hbm3", "dram.channels=16"], false, 0.15),
         (&["dram.device=ideal", "dram.bandwidth=7.6", "dram.latency=80"], false, 0.0),
     ];
     for (keys, write, most) in machines {
