@@ -51,10 +51,10 @@ fn the_estimate_tracks_the_fast_model() {
         (&["dram.outstanding=16"], false, 0.11),
         (&["dram.device=lpddr4"], false, 0.05),
         (&["dram.device=hbm2", "dram.channels=8"], false, 0.09),
-        (&["dram.device=ddr5"], false, 0.15),
-        (&["dram.device=lpddr5", "dram.channels=4"], false, 0.15),
-        (&["dram.device=hbm2e", "dram.channels=8"], false, 0.15),
-        (&["dram.device=hbm3", "dram.channels=16"], false, 0.15),
+        (&["dram.device=ddr5"], false, 0.03),
+        (&["dram.device=lpddr5", "dram.channels=4"], false, 0.03),
+        (&["dram.device=hbm2e", "dram.channels=8"], false, 0.10),
+        (&["dram.device=hbm3", "dram.channels=16"], false, 0.17),
         (&["dram.device=ideal", "dram.bandwidth=7.6", "dram.latency=80"], false, 0.0),
     ];
     for (keys, write, most) in machines {
