@@ -6,13 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_isa::{DType, Instr, Machine, Program, Tensor};
 
-use crate::Step;
-use crate::exec::{self, Finding, Log, Overflows, Probes, States, Watch};
+use crate::exec::{self, Cores, Finding, Log, Overflows, Probes, States, Watch};
 use crate::progress::{Listener, Meter};
 use crate::report::{Recorder, Report, TraceOptions, Tracks};
 use crate::timing::Timeline;
 
-/// The longest run that is reported, so that sums over units cannot overflow.
+/// The longest run that is reported, over all cores together, so that sums over units cannot overflow.
 const MAX_CYCLES: u64 = 1 << 60;
 
 pub struct Options<'a> {
@@ -68,6 +67,7 @@ impl<'a> Options<'a> {
             log: self.log.take(),
             watch: self.watch.take(),
             probes: self.probes.take(),
+            loaded: Vec::new(),
         }
     }
 }
@@ -78,7 +78,8 @@ pub struct Run {
     /// Outputs and states, in the program's order. Empty without values.
     pub outputs: Vec<(String, Tensor)>,
     pub report: Report,
-    pub tracks: Option<Tracks>,
+    /// Of each core that ran, if they were asked for.
+    pub tracks: Vec<Tracks>,
     /// The types that were multiplied: of each product's two, the slower.
     pub operand_types: Vec<DType>,
     /// What [`Options::check`] found.
@@ -114,13 +115,70 @@ pub fn simulate<'a>(
     let has_threads = || rayon::current_num_threads() > 1;
     if inputs.is_some() && options.trace.is_none() && has_threads() && are_independent() {
         side_by_side(program, machine, inputs, values, options)
+    } else if program.needs.cores_on(machine) > 1 && (inputs.is_some() || options.log.is_some()) {
+        one_after_the_other(program, machine, inputs, values, options)
     } else {
-        in_step(program, machine, inputs, values, options)
+        let mut options = options;
+        in_step(program, machine, options.take_for_exec(inputs), values, options)
     }
 }
 
-/// `values` are those of the arguments, in the program's order.
+/// Executes each instruction when the timeline asks for it. `values` are those of the arguments, in
+/// the program's order.
 fn in_step<'a>(
+    program: &'a Program,
+    machine: &'a Machine,
+    for_exec: exec::Options<'a>,
+    values: &[i64],
+    Options { profile, tracks, trace, progress, .. }: Options<'a>,
+) -> Result<Run, Error> {
+    let mut meter = Meter::new(program, values, for_exec.inputs.is_some(), progress);
+    let mut cores = Cores::new(program, machine, for_exec).map_err(exec::Error::from)?;
+    let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
+    let mut timeline = Timeline::new(machine, cores.count());
+    let (mut fault, mut stopped) = (Ok(()), false);
+    while let Some(core) = timeline.next_core(&mut |core, event| recorder.event(core, event)) {
+        // After a fault, what was issued still retires, so that the trace is whole.
+        if fault.is_err() || stopped {
+            timeline.halt(core);
+            continue;
+        }
+        let turn = cores.run(core, &mut |pc, step| {
+            recorder.step(core, pc, &step);
+            let flow =
+                timeline.step(core, pc, step, &mut |core, event| recorder.event(core, event));
+            stopped = recorder.failed() || meter.step(step).is_break();
+            if stopped { ControlFlow::Break(()) } else { flow }
+        });
+        match turn {
+            Ok(ControlFlow::Break(())) => {}
+            Ok(ControlFlow::Continue(())) => timeline.halt(core),
+            Err(error) => fault = Err(error),
+        }
+    }
+    let traced = recorder.close_trace();
+    fault?;
+    let outcome = cores.finish(stopped)?;
+    traced.map_err(Error::Trace)?;
+    if stopped {
+        return Err(Error::Cancelled);
+    }
+    if timeline.end().1 > MAX_CYCLES / machine.cores {
+        return Err(Error::TooLong);
+    }
+    Ok(Run {
+        outputs: outcome.outputs,
+        tracks: recorder.take_tracks(),
+        operand_types: recorder.operand_types(),
+        report: recorder.finish(&timeline, values),
+        findings: outcome.findings,
+        overflows: outcome.overflows,
+    })
+}
+
+/// Executes a program on several cores twice, since they take turns in one order for their values
+/// and in another for their timing.
+fn one_after_the_other<'a>(
     program: &'a Program,
     machine: &'a Machine,
     inputs: Option<&'a [(String, Tensor)]>,
@@ -128,36 +186,20 @@ fn in_step<'a>(
     mut options: Options<'a>,
 ) -> Result<Run, Error> {
     let for_exec = options.take_for_exec(inputs);
-    let Options { profile, tracks, trace, progress, .. } = options;
-    let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
-    let mut timeline = Timeline::new(machine);
-    let mut meter = Meter::new(program, values, inputs.is_some(), progress);
-    let mut on_step = |pc, step: Step| {
-        recorder.step(pc, &step);
-        timeline.step(pc, step, &mut |event| recorder.event(event));
-        if recorder.failed() { ControlFlow::Break(()) } else { meter.step(step) }
+    let listener = options.progress.as_mut().map(|listener| &mut **listener as Listener);
+    let mut meter = Meter::new(program, values, inputs.is_some(), listener);
+    let mut outcome = exec::run(program, machine, for_exec, &mut |_, step| meter.step(step));
+    let loaded = match &mut outcome {
+        Ok(exec::Outcome { stopped: true, .. }) => return Err(Error::Cancelled),
+        Ok(outcome) => std::mem::take(&mut outcome.loaded),
+        // The trace shows as much as can be timed without values.
+        Err(exec::Error::Fault(_)) if options.trace.is_some() => Vec::new(),
+        Err(error) => return Err(error.clone().into()),
     };
-    let outcome = exec::run(program, machine, for_exec, &mut on_step);
-
-    // The trace of a run that faulted is still closed, so that it opens.
-    let cycles = timeline.finish(&mut |event| recorder.event(event));
-    let traced = recorder.close_trace();
-    let outcome = outcome?;
-    traced.map_err(Error::Trace)?;
-    if outcome.stopped {
-        return Err(Error::Cancelled);
-    }
-    if cycles > MAX_CYCLES {
-        return Err(Error::TooLong);
-    }
-    Ok(Run {
-        outputs: outcome.outputs,
-        tracks: recorder.take_tracks(),
-        operand_types: recorder.operand_types(),
-        report: recorder.finish(cycles, values),
-        findings: outcome.findings,
-        overflows: outcome.overflows,
-    })
+    let for_exec = exec::Options { loaded, ..options.take_for_exec(None) };
+    let timed = in_step(program, machine, for_exec, values, options);
+    let exec::Outcome { outputs, findings, overflows, .. } = outcome?;
+    Ok(Run { outputs, findings, overflows, ..timed? })
 }
 
 /// Executes the program twice at once: here for its values, and on another thread for its timing.
@@ -179,9 +221,9 @@ fn side_by_side<'a>(
                 false => ControlFlow::Continue(()),
             };
             let progress = Some(heed as Listener);
-            let options =
+            let mut options =
                 Options { arguments, limit, profile, tracks, progress, ..Options::default() };
-            timed = in_step(program, machine, None, values, options);
+            timed = in_step(program, machine, options.take_for_exec(None), values, options);
         });
         let mut meter = Meter::new(program, values, true, progress);
         let outcome = exec::run(program, machine, for_exec, &mut |_, step| meter.step(step));

@@ -13,6 +13,7 @@ pub enum Step<'a> {
         write: bool,
     },
     Sync,
+    Barrier,
     /// A valid tensor operation, which goes to its unit's queue.
     Tensor(&'a Op<'a>),
 }

@@ -6,7 +6,9 @@ use std::error::Error;
 use std::ops::Range;
 
 use serde::Deserialize;
-use tensim_isa::machine::{Bytes, Device, Dram, DramModel};
+use tensim_diag::Sources;
+use tensim_isa::machine::{Bytes, Device, Dram, DramModel, Machine};
+use tensim_sim::simulate;
 use tensim_sim::timing::dram::Controller;
 
 /// Far above any case, and low enough that a mistyped one is refused at once.
@@ -44,7 +46,41 @@ impl Case {
         let mut controller = Controller::new(&dram, 0).ok_or("not a real device")?;
         controller.begin(0);
         self.replay(|bursts, write| controller.request(bursts, write))?;
-        Ok(controller.finish().done)
+        Ok(controller.finish())
+    }
+
+    /// The same for a case of several streams, from a whole run in which each core moves one of them.
+    /// `None` for the other cases.
+    pub fn predict_on_cores(&self, model: DramModel) -> Result<Option<u64>, Box<dyn Error>> {
+        let mut machine = Machine::default()
+            .with(&["nbin={size: 1 GiB, width: 1 GiB}"])
+            .map_err(|it| it.message)?;
+        machine.dram = self.dram()?;
+        let part = machine.dram.part().ok_or("not a real device")?;
+        let streams = self.streams(part.burst_bytes)?;
+        if streams.len() < 2 || self.kind == Kind::Random {
+            return Ok(None);
+        }
+        (machine.cores, machine.clock) = (streams.len() as u64, part.clock());
+        (machine.dram.model, machine.dram.slice) = (model, Some(Bytes(self.chunk_bytes.max(1))));
+        machine.check().map_err(|it| it.message)?;
+
+        let Self { rows, row_bytes, pitch_bytes, .. } = self;
+        let mut text = format!("core.id r1\ntensor.i8 t0, nbin[0], ({rows}, {row_bytes})\n");
+        for (core, (base, write)) in streams.into_iter().enumerate() {
+            let transfer = if write { "storev.dram.nbin t1, t0" } else { "loadv.nbin.dram t0, t1" };
+            text += &format!(
+                "bne.i64 r1, {core}, after{core}
+                 tensor.i8 t1, dram[{base}], ({rows}, {row_bytes}), ({pitch_bytes}, 1)
+                 {transfer}
+                 after{core}:\n"
+            );
+        }
+        let mut sources = Sources::default();
+        let file = sources.add("streams.tasm", &text);
+        let assembly =
+            tensim_asm::assemble(&mut sources, file, &[]).map_err(|it| it[0].message.clone())?;
+        Ok(Some(simulate(&assembly.program, &machine, None, Default::default())?.report.cycles))
     }
 
     /// Calls `request` with each run of bursts, and whether it is written, in the order offered.

@@ -29,11 +29,12 @@ impl<'a> Narrator<'a> {
         ));
     }
 
-    pub fn wrote(&self, exec::Write { pc, element, value, through }: exec::Write) {
+    pub fn wrote(&self, exec::Write { core, pc, element, value, through }: exec::Write) {
         let (line, instruction) = (self.line(pc), &self.program.code().code[pc]);
         let through = through.map(|name| format!(", as part of `{name}`")).unwrap_or_default();
+        let core = core.map(|core| format!("core {core}: ")).unwrap_or_default();
         self.say(format_args!(
-            "{pc:>5}  {line}{instruction}  ; writes {element} = {value}{through}"
+            "{pc:>5}  {line}{core}{instruction}  ; writes {element} = {value}{through}"
         ));
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensim_compiler::array::interpret_with;
 use tensim_compiler::precision::tune::Measured;
+use tensim_isa::Instr;
 use tensim_isa::program::{ArgumentError, Role};
 use tensim_sim::exec::{self, Cause, Check, Fault, Refusal, States};
 
@@ -153,7 +154,7 @@ impl Program {
             values.map(|values| self.judge_overflows(run.overflows, machine, values, arguments));
         let overflow = overflow.transpose()?.flatten();
         run.report.overrides = machine.overrides.clone();
-        let recorded = run.tracks.as_ref().zip(run.report.profile.as_ref());
+        let recorded = record.then_some(&run.tracks[..]).zip(run.report.profile.as_ref());
         let context = RunContext::new(self, run.operand_types, recorded);
         run.report.profile.take_if(|_| !shows_profile);
 
@@ -223,6 +224,12 @@ impl Program {
             tensim_sim::Error::Exec(exec::Error::Refused(Refusal::NoConstant(_))) => {
                 Error::advising(message, "run it with `--timing-only`")
             }
+            tensim_sim::Error::Exec(exec::Error::Refused(Refusal::Cores { needed, .. })) => {
+                Error::advising(
+                    message,
+                    &format!("run it with `--set cores={needed}`, or compile it for this machine"),
+                )
+            }
             tensim_sim::Error::Cancelled => {
                 let error = tensim_diag::Diagnostic::error(message);
                 Error::new(ErrorKind::Cancelled, Diagnostic::unlocated(&error))
@@ -232,9 +239,22 @@ impl Program {
     }
 
     fn explain_fault(&self, Fault { cause, at, .. }: Fault) -> Error {
-        let mut error = tensim_diag::Diagnostic::error(cause.to_string());
+        let mut error = tensim_diag::Diagnostic::error(match (&cause, at.core) {
+            (Cause::Race(_), _) | (_, None) => cause.to_string(),
+            (_, Some(core)) => format!("on core {core}: {cause}"),
+        });
+        let reads_its_number =
+            || self.code().code.iter().any(|it| matches!(it, Instr::CoreId { .. }));
         error.help.extend(match &cause {
             Cause::Limit(_) => Some("`--max-instructions` sets the limit".into()),
+            Cause::Race(_) if !reads_its_number() => Some(
+                "every core does the same, since the program has no `core.id`; \
+                 `.cores 1` runs it on one"
+                    .into(),
+            ),
+            Cause::Race(_) => {
+                Some("give each core its own part, or put a `barrier` between the two".into())
+            }
             Cause::DependsOnData(_) => Some("run it without `--timing-only`".into()),
             Cause::Invalid(invalid) => invalid.broadcast().map(|(shape, strides)| {
                 let lists = format!("{shape:?}, {strides:?}").replace('[', "(").replace(']', ")");
@@ -246,7 +266,11 @@ impl Program {
             _ => None,
         });
         let kind = if cause.blames_program() { ErrorKind::Fault } else { ErrorKind::Input };
-        Error::new(kind, self.blame(at.pc, error, &at.operands))
+        let writer = match &cause {
+            Cause::Race(race) => Some((race.parties[0].pc, "written here")),
+            _ => None,
+        };
+        Error::new(kind, self.blame_with(at.pc, error, &at.operands, writer.as_slice()))
     }
 }
 

@@ -54,6 +54,19 @@ pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
     }
 }
 
+/// Picojoules to move one byte through the L2, or 0 without one.
+pub fn l2_energy(machine: &Machine) -> f64 {
+    machine
+        .l2
+        .as_ref()
+        .map_or(0.0, |l2| machine.energy.sram * (l2.size.0 as f64 / REFERENCE_SRAM).sqrt())
+}
+
+/// Picojoules to move one byte over one link of the network: about what a small SRAM takes.
+pub fn link_energy(machine: &Machine) -> f64 {
+    machine.energy.sram
+}
+
 fn operation_energy(machine: &Machine, op: &Op, arithmetic: Arithmetic) -> f64 {
     let add = |dtype| of(&machine.energy.add, dtype);
     let multiply = |dtype| of(&machine.energy.multiply, dtype);

@@ -11,7 +11,7 @@ mod tests;
 mod walk;
 mod work;
 
-pub use energy::{Picojoules, byte_energy, energy};
+pub use energy::{Picojoules, byte_energy, energy, l2_energy, link_energy};
 pub use walk::{Loop, Picks, Walk};
 pub use work::{Arithmetic, Work};
 
@@ -46,6 +46,16 @@ pub fn narrow_memory(machine: &Machine, op: &Op) -> Option<Memory> {
     let (work, traffic) = work(machine, op);
     let (cycles, memory) = traffic.slowest(machine);
     (cycles > work.busy).then_some(memory)
+}
+
+/// How long an operation needs a port of each scratchpad whose ports are limited, in the order of
+/// [`Memory::ALL`].
+pub fn port_cycles(machine: &Machine, op: &Op) -> [u64; Memory::ALL.len()] {
+    let (_, traffic) = work(machine, op);
+    Memory::ALL.map(|memory| {
+        let limited = machine.scratchpad(memory).filter(|it| it.ports.is_some());
+        limited.map_or(0, |scratchpad| traffic.most(memory).div_ceil(scratchpad.width.0))
+    })
 }
 
 /// The most MACs that `unit` does in a cycle on operands of type `dtype`, once they are widened if
@@ -104,11 +114,15 @@ impl Traffic {
         self.written[memory as usize] = self.written[memory as usize].saturating_add(bytes);
     }
 
-    /// The scratchpad that takes longest, and its cycles. Reads and writes have a port each.
+    /// A port reads and writes in the same cycle.
+    fn most(&self, memory: Memory) -> u64 {
+        self.read[memory as usize].max(self.written[memory as usize])
+    }
+
+    /// The scratchpad that takes longest, and its cycles.
     fn slowest(&self, machine: &Machine) -> (u64, Memory) {
         let times = Memory::ALL.into_iter().filter_map(|memory| {
-            let bytes = self.read[memory as usize].max(self.written[memory as usize]);
-            Some((bytes.div_ceil(machine.scratchpad(memory)?.width.0), memory))
+            Some((self.most(memory).div_ceil(machine.scratchpad(memory)?.width.0), memory))
         });
         times.fold((0, Memory::NBin), Ord::max)
     }

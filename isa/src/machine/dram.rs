@@ -149,8 +149,13 @@ impl Dram {
         self.device.part().map(|part| self.params.apply(part))
     }
 
-    /// What no stream of transfers can beat, or `None` if nothing limits it.
+    /// What one core's transfers cannot beat, or `None` if nothing limits them.
     pub fn peak_bytes_per_cycle(&self, clock: Hertz) -> Option<f64> {
+        self.peak_for(1, clock)
+    }
+
+    /// The same for several cores, each with its own engines and links.
+    pub(super) fn peak_for(&self, cores: u64, clock: Hertz) -> Option<f64> {
         let device = match self.part() {
             Some(part) => {
                 let bytes = self.channels * part.burst_bytes * part.clock().0;
@@ -161,7 +166,22 @@ impl Dram {
         let engines = self.width.map(|width| 2.0 * width.0 as f64);
         let link = |memory| Some(self.links.get(memory)?.per_cycle(clock));
         let links: Option<f64> = Memory::SCRATCHPADS.iter().map(link).sum();
-        device.into_iter().chain(engines).chain(links).reduce(f64::min)
+        let own = engines.into_iter().chain(links).map(|each| each * cores as f64);
+        own.chain(device).reduce(f64::min)
+    }
+
+    /// `slice`, or else about half a microsecond's worth. That is long enough for a turn to pay for
+    /// opening its rows and for turning the bus round.
+    pub fn slice_bytes(&self, clock: Hertz) -> u64 {
+        match (self.slice, self.part(), self.bandwidth) {
+            (Some(slice), ..) => slice.0,
+            (None, Some(_), _) => self.channels << 14,
+            (None, None, Some(bandwidth)) => {
+                let (bytes, cycles) = bandwidth.ratio(clock);
+                (bytes.saturating_mul(512) / cycles).max(1)
+            }
+            (None, None, None) => u64::MAX,
+        }
     }
 
     /// Whether no key bounds the bytes that move in a cycle.

@@ -1,7 +1,8 @@
-//! The scalar core: control flow, scalar arithmetic, descriptors, and issuing tensor operations.
+//! The scalar cores: control flow, scalar arithmetic, descriptors, and issuing tensor operations.
 //!
 //! An instruction that faults changes no register, so a fault shows the operands as they were read.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use tensim_isa::instr::{Address, Int, Target, Value};
@@ -12,61 +13,122 @@ use super::fence::Fences;
 use super::registers::RegisterFile;
 use super::spin::SpinDetector;
 use super::values::Values;
-use super::{Cause, Error, Executed, Fault, Log, Outcome};
+use super::{Cause, Error, Executed, Fault, Log, Options, Outcome, Refusal, symbols};
 use crate::Step;
 
-type OnStep<'a> = dyn FnMut(usize, Step<'_>) -> ControlFlow<()> + 'a;
+pub type OnStep<'a> = dyn FnMut(usize, Step<'_>) -> ControlFlow<()> + 'a;
 
-pub struct Core<'a, 'w> {
-    program: &'a Program,
-    machine: &'a Machine,
-    fences: Fences<'a>,
+/// What one core's scalar `load`s gave, in order.
+pub type Loaded = VecDeque<u64>;
+
+/// All that a core has for itself, but its scratchpads.
+struct Core {
     registers: RegisterFile,
-    values: Option<Values<'a, 'w>>,
     /// The instruction to execute next.
     next: usize,
     spins: SpinDetector,
+    loaded: Loaded,
 }
 
-impl<'a, 'w> Core<'a, 'w> {
+/// The cores that run a program. The caller says whose turn it is.
+pub struct Cores<'a, 'w> {
+    program: &'a Program,
+    machine: &'a Machine,
+    fences: Fences<'a>,
+    /// The one whose turn it is has left its place among `parked`.
+    core: Box<Core>,
+    number: usize,
+    parked: Vec<Option<Box<Core>>>,
+    values: Option<Values<'a, 'w>>,
+    log: Option<Log<'w>>,
+    /// By all cores together.
+    executed: u64,
+    limit: u64,
+}
+
+impl<'a, 'w> Cores<'a, 'w> {
     pub fn new(
         program: &'a Program,
         machine: &'a Machine,
-        arguments: &[i64],
-        values: Option<Values<'a, 'w>>,
-    ) -> Self {
-        let (mut registers, spins) = (RegisterFile::new(), SpinDetector::default());
-        for (argument, &value) in program.arguments.iter().zip(arguments) {
-            registers.set(argument.register, DType::I64, Some(value as u64));
-        }
-        let fences = Fences::new(&program.symbols);
-        Self { program, machine, fences, registers, values, next: 0, spins }
+        options: Options<'w>,
+    ) -> Result<Self, Refusal> {
+        let Options { inputs, states, arguments, limit, check, log, watch, probes, loaded } =
+            options;
+        let arguments = program.argument_values(arguments)?;
+        symbols::check_needs(program, machine)?;
+        let values = match inputs {
+            Some(inputs) => {
+                Some(Values::new(program, machine, inputs, states, (check, watch, probes))?)
+            }
+            None if check || watch.is_some() || probes.is_some() => {
+                return Err(Refusal::NeedsValues);
+            }
+            None => None,
+        };
+        let mut loaded = loaded.into_iter();
+        let mut start = || {
+            let (mut registers, spins) = (RegisterFile::new(), SpinDetector::default());
+            for (argument, &value) in program.arguments.iter().zip(&arguments) {
+                registers.set(argument.register, DType::I64, Some(value as u64));
+            }
+            Box::new(Core { registers, next: 0, spins, loaded: loaded.next().unwrap_or_default() })
+        };
+        let (core, fences) = (start(), Fences::new(&program.symbols));
+        let parked =
+            (0..program.needs.cores_on(machine)).map(|it| (it > 0).then(&mut start)).collect();
+        Ok(Self {
+            program,
+            machine,
+            fences,
+            core,
+            number: 0,
+            parked,
+            values,
+            log,
+            executed: 0,
+            limit,
+        })
     }
 
-    pub fn run(
-        mut self,
-        limit: u64,
-        mut log: Option<Log<'_>>,
-        on_step: &mut OnStep<'_>,
-    ) -> Result<Outcome, Error> {
-        let is_observed = log.is_some() || self.values.as_ref().is_some_and(Values::is_observed);
-        let (mut executed, mut stopped) = (0, false);
-        while !stopped && let Some(instr) = self.program.code.get(self.next) {
-            let pc = self.next;
-            if executed == limit {
-                return Err(self.fault(pc, Cause::Limit(limit)));
+    pub fn count(&self) -> usize {
+        self.parked.len()
+    }
+
+    /// Runs a core until `on_step` breaks, and then breaks too; or else to its end.
+    pub fn run(&mut self, core: usize, on_step: &mut OnStep<'_>) -> Result<ControlFlow<()>, Error> {
+        self.turn_to(core);
+        let is_observed =
+            self.log.is_some() || self.values.as_ref().is_some_and(Values::is_observed);
+        while let Some(instr) = self.program.code.get(self.core.next) {
+            let pc = self.core.next;
+            if self.executed == self.limit {
+                return Err(self.fault(pc, Cause::Limit(self.limit)));
             }
-            self.next += 1;
+            self.core.next += 1;
             let flow = match is_observed {
                 false => self.execute(pc, instr, on_step),
-                true => self.execute_observed(executed, pc, instr, on_step, log.as_mut()),
+                true => self.execute_observed(pc, instr, on_step),
             };
-            executed += 1;
+            self.executed += 1;
             match flow {
-                Ok(flow) => stopped = flow.is_break(),
+                Ok(ControlFlow::Continue(())) => {}
+                Ok(stop) => return Ok(stop),
                 Err(cause) => return Err(self.fault(pc, cause)),
             }
         }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Every core has come to a barrier, or to its end. With values, it faults if they have raced.
+    pub fn barrier(&mut self) -> Result<(), Error> {
+        let Some(Err(race)) = self.values.as_mut().map(Values::barrier) else { return Ok(()) };
+        let other = race.parties[1];
+        self.turn_to(other.core);
+        Err(self.fault(other.pc, Cause::Race(race)))
+    }
+
+    /// Ends a run that has not faulted. The caller may have `stopped` it.
+    pub fn finish(mut self, stopped: bool) -> Result<Outcome, Error> {
         let (outputs, findings, overflows) = match self.values {
             Some(values) if !stopped => values.finish()?,
             values => {
@@ -74,41 +136,58 @@ impl<'a, 'w> Core<'a, 'w> {
                 Default::default()
             }
         };
-        Ok(Outcome { outputs, executed, findings, overflows, stopped })
+        self.parked[self.number] = Some(self.core);
+        let loaded = self.parked.into_iter().flatten().map(|core| core.loaded).collect();
+        Ok(Outcome { outputs, executed: self.executed, findings, overflows, loaded, stopped })
+    }
+
+    fn turn_to(&mut self, number: usize) {
+        if let Some(core) = self.parked[number].take() {
+            self.parked[self.number] = Some(std::mem::replace(&mut self.core, core));
+            self.number = number;
+            self.values.iter_mut().for_each(|values| values.turn_to(number));
+        }
+    }
+
+    /// The core whose turn it is, if there are several, and `pc`.
+    fn at(&self, pc: usize) -> (Option<usize>, usize) {
+        ((self.count() > 1).then_some(self.number), pc)
     }
 
     #[cold]
-    fn fault(self, pc: usize, cause: Cause) -> Error {
-        let at = Executed::new(pc, &self.program.code[pc], &self.registers, &mut |_| None);
-        let findings = self.values.map(Values::abandon).unwrap_or_default();
+    fn fault(&mut self, pc: usize, cause: Cause) -> Error {
+        let mut at =
+            Executed::new(self.at(pc), &self.program.code[pc], &self.core.registers, &mut |_| None);
+        if let Cause::Race(_) = cause {
+            // The registers have changed since.
+            at.operands.clear();
+        }
+        let findings = self.values.take().map(Values::abandon).unwrap_or_default();
         Error::Fault(Box::new(Fault { cause, at, findings }))
     }
 
-    /// `count` instructions have come before this one.
     #[inline(never)]
     fn execute_observed(
         &mut self,
-        count: u64,
         pc: usize,
         instr: &Instr,
         on_step: &mut OnStep<'_>,
-        log: Option<&mut Log<'_>>,
     ) -> Result<ControlFlow<()>, Cause> {
-        let line = log.filter(|log| log.wants(count, pc)).map(|log| {
+        let (count, at) = (self.executed, self.at(pc));
+        let line = self.log.as_ref().filter(|log| log.wants(count, pc)).map(|log| {
             let mut values = self.values.as_mut().filter(|_| log.values);
             let peek = &mut |tensor: &_| values.as_mut().map(|values| values.glimpse(tensor));
-            (Executed::new(pc, instr, &self.registers, peek), log)
+            Executed::new(at, instr, &self.core.registers, peek)
         });
-        self.values.iter_mut().for_each(|values| values.before(pc, instr, &self.registers));
+        self.values.iter_mut().for_each(|values| values.before(pc, instr, &self.core.registers));
         let flow = self.execute(pc, instr, on_step)?;
-        if let Some((line, log)) = line {
+        let Core { registers, next, .. } = &*self.core;
+        if let Some((line, log)) = line.zip(self.log.as_mut()) {
             let mut values = self.values.as_mut().filter(|_| log.values);
             let peek = &mut |tensor: &_| values.as_mut().map(|values| values.glimpse(tensor));
-            (log.on_line)(count, &line.with_result(instr, &self.registers, peek));
+            (log.on_line)(count, &line.with_result(instr, registers, peek));
         }
-        self.values
-            .iter_mut()
-            .for_each(|values| values.after([pc, self.next], instr, &self.registers));
+        self.values.iter_mut().for_each(|values| values.after([pc, *next], instr, registers));
         Ok(flow)
     }
 
@@ -120,13 +199,18 @@ impl<'a, 'w> Core<'a, 'w> {
         on_step: &mut OnStep<'_>,
     ) -> Result<ControlFlow<()>, Cause> {
         match *instr {
-            Instr::Halt {} => self.next = self.program.code.len(),
-            Instr::Sync {} | Instr::Barrier {} => return Ok(on_step(pc, Step::Sync)),
-            Instr::CoreId { dst } => self.registers.set(dst, DType::I64, Some(0)),
-            Instr::CoreCount { dst } => self.registers.set(dst, DType::I64, Some(1)),
+            Instr::Halt {} => self.core.next = self.program.code.len(),
+            Instr::Sync {} => return Ok(on_step(pc, Step::Sync)),
+            Instr::Barrier {} => return Ok(on_step(pc, Step::Barrier)),
+            Instr::CoreId { dst } => {
+                self.core.registers.set(dst, DType::I64, Some(self.number as u64))
+            }
+            Instr::CoreCount { dst } => {
+                self.core.registers.set(dst, DType::I64, Some(self.parked.len() as u64))
+            }
             Instr::Jump { target } => self.jump(pc, target)?,
             Instr::Branch { cond, target } => {
-                if !self.registers.is_zero(cond)? {
+                if !self.core.registers.is_zero(cond)? {
                     self.jump(pc, target)?;
                 }
             }
@@ -137,12 +221,12 @@ impl<'a, 'w> Core<'a, 'w> {
             }
             Instr::Cast { to, from, round, sat, dst, src } => {
                 let cast = |bits| num::convert(bits, from, to, round, sat);
-                self.registers.set(dst, to, self.read(src, from)?.map(cast));
+                self.core.registers.set(dst, to, self.read(src, from)?.map(cast));
             }
             Instr::Bitcast { to, from, dst, src } => {
-                self.registers.set(dst, to, self.read(src, from)?);
+                self.core.registers.set(dst, to, self.read(src, from)?);
             }
-            Instr::Move { ty, dst, src } => self.registers.set(dst, ty, self.read(src, ty)?),
+            Instr::Move { ty, dst, src } => self.core.registers.set(dst, ty, self.read(src, ty)?),
             Instr::Scalar { op, ty, dst, a, b } => {
                 let (a, b) = (self.read(a, ty)?, self.read(b, ty)?);
                 if matches!(op, BinaryOp::Div | BinaryOp::Rem) && ty.is_integer() && b == Some(0) {
@@ -150,11 +234,11 @@ impl<'a, 'w> Core<'a, 'w> {
                 } else if !op.accepts(ty) {
                     return Err(Invalid::Undefined(ty).into());
                 }
-                self.registers.set(dst, ty, a.zip(b).map(|(a, b)| op.apply(ty, a, b)));
+                self.core.registers.set(dst, ty, a.zip(b).map(|(a, b)| op.apply(ty, a, b)));
             }
             Instr::Test { op, ty, dst, a, b } => {
                 let operands = self.read(a, ty)?.zip(self.read(b, ty)?);
-                self.registers.set(
+                self.core.registers.set(
                     dst,
                     DType::Bool,
                     operands.map(|(a, b)| op.apply(ty, a, b).into()),
@@ -162,14 +246,14 @@ impl<'a, 'w> Core<'a, 'w> {
             }
             Instr::Tensor { ty, dst, address, ref shape, ref strides, skip, .. } => {
                 let tensor =
-                    Descriptor::resolve(ty, address, shape, strides, skip, &self.registers)?;
-                self.registers.describe(dst, tensor);
+                    Descriptor::resolve(ty, address, shape, strides, skip, &self.core.registers)?;
+                self.core.registers.describe(dst, tensor);
             }
             Instr::Load { ty, dst, address } => {
                 let place = &self.place(ty, address, false)?;
-                let bits = self.values.as_mut().map(|values| values.load(pc, place)).transpose()?;
-                self.registers.set(dst, ty, bits);
-                self.spins.loaded();
+                let bits = self.load(pc, place)?;
+                self.core.registers.set(dst, ty, bits);
+                self.core.spins.loaded();
                 return Ok(on_step(pc, Step::Access { place, write: false }));
             }
             Instr::Store { ty, address, src } => {
@@ -184,10 +268,22 @@ impl<'a, 'w> Core<'a, 'w> {
         Ok(on_step(pc, Step::Scalar))
     }
 
+    /// Several cores are timed in a run of their own, without values. It is told what each has loaded.
+    fn load(&mut self, pc: usize, place: &Descriptor) -> Result<Option<u64>, Cause> {
+        let loaded = &mut self.core.loaded;
+        let Some(values) = &mut self.values else { return Ok(loaded.pop_front()) };
+        let bits = values.load(pc, place)?;
+        if self.parked.len() > 1 {
+            loaded.try_reserve(1).map_err(|_| Cause::HostMemory(16 * loaded.len()))?;
+            loaded.push_back(bits);
+        }
+        Ok(Some(bits))
+    }
+
     #[inline(always)]
     fn jump(&mut self, pc: usize, target: Target) -> Result<(), Cause> {
-        self.next = target.0 as usize;
-        if self.spins.repeats(pc, &self.registers) { Err(Cause::Endless) } else { Ok(()) }
+        self.core.next = target.0 as usize;
+        if self.core.spins.repeats(pc, &self.core.registers) { Err(Cause::Endless) } else { Ok(()) }
     }
 
     #[inline(never)]
@@ -197,7 +293,7 @@ impl<'a, 'w> Core<'a, 'w> {
         instr: &Instr,
         on_step: &mut OnStep<'_>,
     ) -> Result<ControlFlow<()>, Cause> {
-        let op = Op::resolve(instr, &self.registers)?.expect("the core has executed its own");
+        let op = Op::resolve(instr, &self.core.registers)?.expect("the core has executed its own");
         op.check_on(self.machine)?;
         self.fences.check(&op)?;
         if let Some(values) = &mut self.values {
@@ -210,11 +306,11 @@ impl<'a, 'w> Core<'a, 'w> {
     fn read(&self, value: Value, dtype: DType) -> Result<Option<u64>, Cause> {
         // Nearly every scalar instruction counts or makes an address.
         match (value, dtype) {
-            (Value::Reg(reg), DType::I64) if self.registers.float_type(reg).is_none() => {
-                Ok(self.registers.scalar(reg).map(|bits| bits as u64))
+            (Value::Reg(reg), DType::I64) if self.core.registers.float_type(reg).is_none() => {
+                Ok(self.core.registers.scalar(reg).map(|bits| bits as u64))
             }
             (Value::Imm(Number::Int(value)), DType::I64) => Ok(Some(value as u64)),
-            _ => Ok(self.registers.value(value, dtype)?),
+            _ => Ok(self.core.registers.value(value, dtype)?),
         }
     }
 
@@ -230,7 +326,7 @@ impl<'a, 'w> Core<'a, 'w> {
     /// The one element that a scalar `load` or `store` touches.
     fn place(&self, dtype: DType, address: Address, write: bool) -> Result<Descriptor, Cause> {
         let place =
-            Descriptor::resolve(dtype, address, &[], &[], Int::constant(0), &self.registers)?;
+            Descriptor::resolve(dtype, address, &[], &[], Int::constant(0), &self.core.registers)?;
         place.check_bounds("address", self.machine)?;
         self.fences.check_access(&place, write)?;
         Ok(place)

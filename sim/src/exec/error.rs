@@ -7,7 +7,7 @@ use tensim_isa::op::Invalid;
 use tensim_isa::program::ArgumentError;
 use tensim_isa::{BadIndex, DType, Memory};
 
-use super::{Executed, Finding};
+use super::{Executed, Finding, Race};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -24,6 +24,8 @@ pub enum Refusal {
     Argument(#[from] ArgumentError),
     #[error("the program needs {needed} bytes of {memory}, but the machine has {size}")]
     Memory { memory: Memory, needed: u64, size: u64 },
+    #[error("the program needs {needed} cores, but the machine has {count}")]
+    Cores { needed: u64, count: u64 },
     #[error("the program needs a matrix unit that takes {0}, and the machine's does not")]
     MatrixType(DType),
     #[error("input `{name}` ({dtype}{shape:?}) was not given")]
@@ -73,6 +75,8 @@ pub enum Cause {
     Overrun { name: String, extent: Range<u64>, span: Range<u64> },
     #[error("`{0}` is a constant, and cannot be written")]
     StoreToConstant(String),
+    #[error("{0}")]
+    Race(Box<Race>),
     #[error("integer division by zero")]
     DivisionByZero,
     #[error("the program passed its limit of {0} instructions")]

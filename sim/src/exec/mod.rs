@@ -1,4 +1,5 @@
 //! The values of a program: its instructions executed one after another, with no notion of time.
+//! Several cores take turns between barriers, and must not race.
 //!
 //! [`run`] hands each executed instruction to its caller as a [`Step`], with or without values.
 //! `reference` says what each tensor operation means; `kernels` gives the same bits quickly.
@@ -15,8 +16,10 @@ mod memory;
 mod nest;
 mod observe;
 mod overflow;
+mod per_memory;
 mod picks;
 mod provenance;
+mod race;
 mod reference;
 mod registers;
 mod spin;
@@ -25,6 +28,7 @@ mod symbols;
 mod values;
 mod view;
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use tensim_isa::{Machine, Program, Tensor};
@@ -33,12 +37,19 @@ pub use check::{Check, Finding, Problem};
 pub use error::{Cause, Error, Fault, Refusal};
 pub use observe::{Element, Executed, Log, Probe, Probes, Snapshot, Trip, Watch, Write};
 pub use overflow::{Overflow, Overflows};
+pub use race::{Party, Race};
 pub use states::States;
+
+pub use self::core::{Cores, Loaded};
 
 use crate::Step;
 
 /// How many instructions a program may execute, unless [`Options::limit`] says otherwise.
 pub const DEFAULT_LIMIT: u64 = 1_000_000_000;
+
+/// The most instructions of one core in a row. One that waits in a loop for another's store so comes
+/// to its end, and to the fault that tells of the race.
+const TURN: u64 = 1 << 20;
 
 pub struct Options<'a> {
     /// Every input and any of the states, by name. `None` runs the program without values.
@@ -56,6 +67,8 @@ pub struct Options<'a> {
     pub watch: Option<Watch<'a>>,
     /// Needs values.
     pub probes: Option<Probes<'a>>,
+    /// For a run without values: [`Outcome::loaded`] of one with them, whose path it then follows.
+    pub loaded: Vec<Loaded>,
 }
 
 /// A run without values.
@@ -70,6 +83,7 @@ impl Default for Options<'_> {
             log: None,
             watch: None,
             probes: None,
+            loaded: Vec::new(),
         }
     }
 }
@@ -84,6 +98,8 @@ pub struct Outcome {
     /// What [`Options::check`] found, in order, and of each kind at most once for an instruction.
     pub findings: Vec<Finding>,
     pub overflows: Overflows,
+    /// For each core, if several ran with values.
+    pub loaded: Vec<Loaded>,
     /// Whether the caller stopped the run.
     pub stopped: bool,
 }
@@ -94,19 +110,32 @@ pub fn run(
     program: &Program,
     machine: &Machine,
     options: Options<'_>,
-    on_step: &mut dyn FnMut(usize, Step<'_>) -> ControlFlow<()>,
+    on_step: &mut core::OnStep<'_>,
 ) -> Result<Outcome, Error> {
-    let Options { inputs, states, arguments, limit, check, log, watch, probes } = options;
-    let arguments = &program.argument_values(arguments).map_err(Refusal::from)?;
-    symbols::check_needs(program, machine)?;
-    let values = match inputs {
-        Some(inputs) => {
-            Some(values::Values::new(program, machine, inputs, states, (check, watch, probes))?)
+    let mut cores = Cores::new(program, machine, options)?;
+    let (mut running, mut waiting) = (VecDeque::from_iter(0..cores.count()), vec![]);
+    while let Some(core) = running.pop_front() {
+        let (mut left, mut is_at_barrier, mut stopped) = (TURN, false, false);
+        let turn = cores.run(core, &mut |pc, step| {
+            (left, is_at_barrier) = (left - 1, matches!(step, Step::Barrier));
+            stopped = on_step(pc, step).is_break();
+            if stopped || is_at_barrier || left == 0 {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+        match turn {
+            _ if stopped => return cores.finish(true),
+            ControlFlow::Break(()) if is_at_barrier => waiting.push(core),
+            ControlFlow::Break(()) => running.push_back(core),
+            ControlFlow::Continue(()) => {}
         }
-        None if check || watch.is_some() || probes.is_some() => {
-            return Err(Refusal::NeedsValues.into());
+        if running.is_empty() {
+            cores.barrier()?;
+            waiting.sort_unstable();
+            running.extend(waiting.drain(..));
         }
-        None => None,
-    };
-    core::Core::new(program, machine, arguments, values).run(limit, log, on_step)
+    }
+    cores.finish(false)
 }

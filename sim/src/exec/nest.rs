@@ -111,6 +111,12 @@ impl Runs {
         let Self { len, unit, .. } = *self;
         self.starts.offsets().map(move |[at]| (at / unit) as u64..(at + len).div_ceil(unit) as u64)
     }
+
+    /// The same in bits, without the rest of a byte that a packed run starts or ends in.
+    pub fn bits(&self) -> impl Iterator<Item = Range<u64>> {
+        let (len, bits) = (self.len as u64, 8 / self.unit as u64);
+        self.starts.offsets().map(move |[at]| at as u64 * bits..(at as u64 + len) * bits)
+    }
 }
 
 #[derive(Clone)]

@@ -19,22 +19,26 @@ pub struct Pointer {
 pub struct Provenance {
     /// Of each instruction, with the memory that it lies in.
     anchors: Vec<Option<(Named, Memory)>>,
-    scalars: [Option<(Named, Memory)>; REGISTERS],
-    descriptors: [Pointer; DESCRIPTORS],
+    /// Of each core's registers.
+    scalars: Vec<[Option<(Named, Memory)>; REGISTERS]>,
+    descriptors: Vec<[Pointer; DESCRIPTORS]>,
+    /// The one whose turn it is.
+    pub core: usize,
     /// The scalar register that each instruction sets.
     results: Vec<Option<u8>>,
 }
 
 impl Provenance {
-    pub fn new(program: &Program) -> Self {
+    pub fn new(program: &Program, cores: usize) -> Self {
         let anchor = |pc| {
             let named = *program.anchors.get(&pc)?;
             Some((named, program.find(named)?.1.memory))
         };
         Self {
             anchors: (0..program.code.len()).map(anchor).collect(),
-            scalars: [None; REGISTERS],
-            descriptors: [Pointer::default(); DESCRIPTORS],
+            scalars: vec![[None; REGISTERS]; cores],
+            descriptors: vec![[Pointer::default(); DESCRIPTORS]; cores],
+            core: 0,
             results: program.code.iter().map(|instr| instr.result().map(|reg| reg.0)).collect(),
         }
     }
@@ -47,7 +51,7 @@ impl Provenance {
             }
             _ => {
                 let tensor = instr.tensors().find(|(signature, _)| signature.name == operand);
-                self.descriptors[usize::from(tensor.expect("it has that operand").1.0)]
+                self.descriptors[self.core][usize::from(tensor.expect("it has that operand").1.0)]
             }
         }
     }
@@ -55,12 +59,13 @@ impl Provenance {
     /// Takes note of an instruction that has executed.
     pub fn follow(&mut self, pc: usize, instr: &Instr) {
         let anchor = |value| match value {
-            Value::Reg(reg) => self.scalars[usize::from(reg.0)],
+            Value::Reg(reg) => self.scalars[self.core][usize::from(reg.0)],
             Value::Imm(_) => self.anchors[pc],
         };
         let anchor = match *instr {
             Instr::Tensor { reinterprets, dst, address, .. } => {
-                self.descriptors[usize::from(dst.0)] = self.of(pc, address, reinterprets);
+                self.descriptors[self.core][usize::from(dst.0)] =
+                    self.of(pc, address, reinterprets);
                 None
             }
             Instr::Move { src, .. } => anchor(src),
@@ -69,13 +74,14 @@ impl Provenance {
             _ => None,
         };
         if let Some(result) = self.results[pc] {
-            self.scalars[usize::from(result)] = anchor;
+            self.scalars[self.core][usize::from(result)] = anchor;
         }
     }
 
     fn of(&self, pc: usize, Address { memory, byte }: Address, reinterprets: bool) -> Pointer {
         // A register may well serve as an offset in another memory than its own.
-        let in_register = || self.scalars[usize::from(byte.reg?.0)].filter(|it| it.1 == memory);
+        let in_register =
+            || self.scalars[self.core][usize::from(byte.reg?.0)].filter(|it| it.1 == memory);
         Pointer { pc, anchor: self.anchors[pc].or_else(in_register).map(|it| it.0), reinterprets }
     }
 }

@@ -12,6 +12,10 @@ use super::{Refusal, States};
 const LARGEST_WORKSPACE: u64 = 256 << 20;
 
 pub fn check_needs(program: &Program, machine: &Machine) -> Result<(), Refusal> {
+    let (needed, count) = (program.needs.cores_on(machine), machine.cores);
+    if needed > count {
+        return Err(Refusal::Cores { needed, count });
+    }
     let ends = program.symbols.iter().map(|symbol| symbol.address.saturating_add(symbol.bytes()));
     let symbols = (Memory::Dram, ends.max().unwrap_or(0));
     for (memory, needed) in Memory::ALL.into_iter().zip(program.needs.bytes).chain([symbols]) {

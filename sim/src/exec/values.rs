@@ -11,6 +11,7 @@ use super::memory::{BLOCK, Memories, as_plain_bytes};
 use super::observe::{Prober, Watcher, glimpse};
 use super::overflow::Lookout;
 use super::provenance::Provenance;
+use super::race::{Party, Race, Races};
 use super::registers::RegisterFile;
 use super::view::Bound;
 use super::{
@@ -32,6 +33,9 @@ pub struct Values<'a, 'w> {
     states: Option<&'w mut States>,
     kernels: Kernels,
     lookout: Lookout,
+    /// The core whose turn it is, and what finds races if there are several.
+    core: usize,
+    races: Option<Races<'a>>,
     onlookers: Option<Onlookers<'a, 'w>>,
 }
 
@@ -51,13 +55,15 @@ impl<'a, 'w> Values<'a, 'w> {
         mut states: Option<&'w mut States>,
         (check, watch, probes): (bool, Option<Watch<'w>>, Option<Probes<'w>>),
     ) -> Result<Self, Refusal> {
-        let mut memories = Memories::new(Memory::ALL.map(|memory| machine.size(memory)), BLOCK);
+        let cores = program.needs.cores_on(machine) as usize;
+        let mut memories =
+            Memories::new(Memory::ALL.map(|memory| machine.size(memory)), cores, BLOCK);
         symbols::load(program, inputs, &mut memories)?;
-        let checker = check.then(|| Checker::new(program));
+        let checker = check.then(|| Checker::new(program, cores));
         let watcher = watch.map(|watch| Watcher::new(program, machine, watch)).transpose()?;
         let prober = probes.map(|probes| Prober::new(program, machine, probes)).transpose()?;
         let onlookers = (check || watcher.is_some() || prober.is_some()).then(|| Onlookers {
-            provenance: Provenance::new(program),
+            provenance: Provenance::new(program, cores),
             checker,
             watcher,
             prober,
@@ -66,7 +72,23 @@ impl<'a, 'w> Values<'a, 'w> {
         if let Some(states) = &mut states {
             symbols::exchange(program, states, &mut memories);
         }
-        Ok(Self { program, machine, memories, states, kernels, lookout, onlookers })
+        let races = (cores > 1).then(|| Races::new(program));
+        Ok(Self { program, machine, memories, states, kernels, lookout, core: 0, races, onlookers })
+    }
+
+    /// From now on, instructions are this core's.
+    pub fn turn_to(&mut self, core: usize) {
+        self.core = core;
+        self.memories.turn_to(core);
+        if let Some(Onlookers { provenance, checker, .. }) = &mut self.onlookers {
+            provenance.core = core;
+            checker.iter_mut().for_each(|checker| checker.turn_to(core));
+        }
+    }
+
+    /// Every core has come to a barrier, or to its end.
+    pub fn barrier(&mut self) -> Result<(), Box<Race>> {
+        self.races.as_mut().map_or(Ok(()), Races::barrier)
     }
 
     /// Whether [`Self::before`] and [`Self::after`] must hear of every instruction.
@@ -97,12 +119,14 @@ impl<'a, 'w> Values<'a, 'w> {
 
     pub fn load(&mut self, pc: usize, place: &Descriptor) -> Result<u64, Cause> {
         self.check(pc, ("address", place), Access::Read);
+        self.touch(pc, place, false);
         self.memories.get(place)
     }
 
     pub fn store(&mut self, pc: usize, place: &Descriptor, bits: u64) -> Result<(), Cause> {
         self.memories.set(place, bits)?;
         self.check(pc, ("address", place), Access::Write);
+        self.touch(pc, place, true);
         if let Some(Onlookers { watcher: Some(watcher), .. }) = &mut self.onlookers {
             watcher.writes(place);
         }
@@ -119,7 +143,7 @@ impl<'a, 'w> Values<'a, 'w> {
         if let Some(indices) = op.indices() {
             self.check(pc, ("indices", indices), Access::Read);
         }
-        let Self { memories, kernels, lookout, onlookers, .. } = self;
+        let Self { memories, kernels, lookout, core, races, onlookers, .. } = self;
         if let Some([dst, src]) = &as_plain_bytes(op).filter(|_| onlookers.is_none()) {
             let mut bytes = Op { dst, ..op.clone() };
             bytes.sources[0] = Operand::Tensor(src);
@@ -128,6 +152,9 @@ impl<'a, 'w> Values<'a, 'w> {
         memories.bind(op, |bound| {
             companions::check_indices(op, &bound)?;
             picks::each_row(op, bound, |op, mut bound, row| {
+                if let (Some(races), Some(end)) = (races.as_mut(), op.in_dram()) {
+                    races.touch(end.tensor, Party { core: *core, pc, writes: end.access.writes() });
+                }
                 let checker = onlookers.as_mut().and_then(|it| {
                     it.watcher.iter_mut().for_each(|watcher| watcher.writes(op.dst));
                     it.checker.as_mut()?.inspect(pc, op, &bound, row, &it.provenance);
@@ -172,6 +199,10 @@ impl<'a, 'w> Values<'a, 'w> {
         }
     }
 
+    fn touch(&mut self, pc: usize, place: &Descriptor, writes: bool) {
+        self.races.iter_mut().for_each(|it| it.touch(place, Party { core: self.core, pc, writes }));
+    }
+
     fn check(&mut self, pc: usize, operand: (&'static str, &Descriptor), access: Access) {
         if let Some(Onlookers { checker: Some(checker), provenance, .. }) = &mut self.onlookers {
             checker.access(pc, &self.program.code[pc], operand, access, provenance);
@@ -182,7 +213,8 @@ impl<'a, 'w> Values<'a, 'w> {
     fn report(&mut self, pc: usize, dtype: DType) {
         if let Some(Onlookers { watcher: Some(watcher), provenance, .. }) = &mut self.onlookers {
             let anchor = provenance.pointer(pc, &self.program.code[pc], "dst").anchor;
-            watcher.report(pc, (dtype, anchor), &mut self.memories, self.machine);
+            let core = self.races.is_some().then_some(self.core);
+            watcher.report((core, pc), (dtype, anchor), &mut self.memories, self.machine);
         }
     }
 }

@@ -30,9 +30,9 @@ pub(super) fn bounds(
         true => shared(products.collect(), lanes),
         false => products.map(|(macs, peak)| macs / peak.max(lanes)).sum(),
     };
-    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock);
+    let bandwidth = machine.peak_bytes_per_cycle();
     let dram = bandwidth.map_or(0.0, |bandwidth| workload.bytes as f64 / bandwidth);
-    Bounds { compute: whole_cycles(compute), dram: whole_cycles(dram) }
+    Bounds { compute: whole_cycles(compute / machine.cores as f64), dram: whole_cycles(dram) }
 }
 
 /// The time of `products`, each some MACs and the matrix unit's peak for them, when the two units

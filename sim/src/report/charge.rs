@@ -50,6 +50,7 @@ impl<'a> Charges<'a> {
                 self.settle(stall.seq);
                 self.core_stalled += stall.end - stall.start;
             }
+            Event::Barrier { .. } => {}
         }
     }
 

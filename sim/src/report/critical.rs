@@ -3,25 +3,84 @@
 //! Only recent events are kept. At each checkpoint the path is traced from the newest, and settled
 //! up to the checkpoint before: that far back, the paths from all instructions in flight have in
 //! practice joined. Every cycle of the run is charged exactly once.
+//!
+//! Between two barriers, the path lies in the core that was last to come to the second.
 
+use rustc_hash::FxHashMap;
 use tensim_isa::Unit;
 
-use crate::timing::{Blocker, CoreStall, Event, Execution};
+use crate::timing::{Blocker, Cause, CoreStall, Event, Execution};
 
-/// The events between checkpoints.
-pub(super) const WINDOW: usize = 1 << 15;
+/// The events between checkpoints: of all cores together, and the least of each.
+const WINDOW: usize = 1 << 15;
+const LEAST_WINDOW: usize = 1 << 10;
 
 /// The cycles of the path, by what spent them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Shares {
     /// Tensor instructions and stalled scalar accesses only.
-    pub by_pc: Vec<u64>,
+    pub by_pc: FxHashMap<usize, u64>,
     pub by_unit: [u64; Unit::ALL.len()],
     pub core: u64,
 }
 
-#[derive(Default)]
 pub(super) struct CriticalPath {
+    cores: Vec<CorePath>,
+    /// Up to the last barrier.
+    shares: Shares,
+}
+
+impl CriticalPath {
+    pub fn new(cores: usize) -> Self {
+        Self::with_window(cores, (WINDOW / cores).max(LEAST_WINDOW))
+    }
+
+    fn with_window(cores: usize, window: usize) -> Self {
+        let cores = (0..cores).map(|_| CorePath { window, ..CorePath::default() }).collect();
+        Self { cores, shares: Shares::default() }
+    }
+
+    pub fn event(&mut self, core: usize, event: &Event) {
+        match *event {
+            Event::Tensor(execution) => {
+                self.cores[core].executions.push(execution);
+                self.cores[core].count(execution.issue);
+            }
+            Event::Core(CoreStall { cause: Cause::Barrier, .. }) => {}
+            Event::Core(stall) => {
+                self.cores[core].stalls.push(stall);
+                self.cores[core].count(stall.start);
+            }
+            Event::Barrier { arrived, released } => {
+                self.follow(core, arrived);
+                self.shares.core += released - arrived;
+                for path in &mut self.cores {
+                    *path =
+                        CorePath { window: path.window, settled: released, ..CorePath::default() };
+                }
+            }
+        }
+    }
+
+    /// `core` was the last to finish.
+    pub fn finish(mut self, core: usize, cycles: u64) -> Shares {
+        self.follow(core, cycles);
+        self.shares
+    }
+
+    /// Takes a core's path up to `time` for the run's.
+    fn follow(&mut self, core: usize, time: u64) {
+        self.cores[core].settle(time, time);
+        let (Shares { by_pc, by_unit, core }, all) = (&self.cores[core].shares, &mut self.shares);
+        by_pc.iter().for_each(|(&pc, cycles)| *all.by_pc.entry(pc).or_default() += cycles);
+        all.by_unit.iter_mut().zip(by_unit).for_each(|(sum, more)| *sum += more);
+        all.core += core;
+    }
+}
+
+/// The path within one core, since the last barrier.
+#[derive(Default)]
+struct CorePath {
     window: usize,
     /// Both in program order.
     executions: Vec<Execution>,
@@ -42,23 +101,9 @@ enum At {
     Core(usize),
 }
 
-impl CriticalPath {
-    pub fn new(instructions: usize, window: usize) -> Self {
-        let shares = Shares { by_pc: vec![0; instructions], ..Shares::default() };
-        Self { window, shares, ..Self::default() }
-    }
-
-    pub fn event(&mut self, event: &Event) {
-        let core_time = match *event {
-            Event::Tensor(execution) => {
-                self.executions.push(execution);
-                execution.issue
-            }
-            Event::Core(stall) => {
-                self.stalls.push(stall);
-                stall.start
-            }
-        };
+impl CorePath {
+    /// Counts an event, at which the core had come to `core_time`.
+    fn count(&mut self, core_time: u64) {
         self.fresh += 1;
         if self.fresh < self.window {
             return;
@@ -72,11 +117,6 @@ impl CriticalPath {
         self.stalls.retain(|stall| stall.end > until);
     }
 
-    pub fn finish(mut self, cycles: u64) -> Shares {
-        self.settle(cycles, cycles);
-        self.shares
-    }
-
     /// Walks back from `now`, and charges what lies before `until`.
     fn settle(&mut self, mut now: u64, until: u64) {
         let last = self.executions.iter().rfind(|execution| execution.retire == now);
@@ -88,8 +128,8 @@ impl CriticalPath {
                 At::Unit(execution) => self.shares.by_unit[execution.unit as usize] += cycles,
                 At::Core(_) => self.shares.core += cycles,
             }
-            if let Some(pc) = spender {
-                self.shares.by_pc[pc] += cycles;
+            if let Some(pc) = spender.filter(|_| cycles > 0) {
+                *self.shares.by_pc.entry(pc).or_default() += cycles;
             }
             (now, at) = (since.min(now), next);
         }
@@ -102,7 +142,7 @@ impl CriticalPath {
             At::Unit(execution) => {
                 let core =
                     At::Core(self.stalls.partition_point(|stall| stall.seq <= execution.seq));
-                let since = execution.start.min(now);
+                let since = execution.ready().min(now);
                 (since, Some(execution.pc), self.find(execution.blocker, since).unwrap_or(core))
             }
             At::Core(0) => (0, None, at),
@@ -122,18 +162,17 @@ impl CriticalPath {
         }
     }
 
-    /// The blocker, if it is in the window and started before `time`, so that a walk always ends.
+    /// The blocker, if it is in the window and was ready before `time`, so that a walk always ends.
     fn find(&self, blocker: Option<Blocker>, time: u64) -> Option<At> {
         let seq = blocker?.seq;
         let index = self.executions.binary_search_by_key(&seq, |execution| execution.seq).ok()?;
-        Some(self.executions[index]).filter(|execution| execution.start < time).map(At::Unit)
+        Some(self.executions[index]).filter(|execution| execution.ready() < time).map(At::Unit)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::timing::Cause;
 
     fn execution(
         seq: u64,
@@ -145,38 +184,72 @@ mod tests {
     ) -> Event {
         let blocker = after.map(|seq| Blocker { seq, pc: 0, unit: Unit::Load });
         let issue = start.saturating_sub(20).max(1);
-        let (retire, stalled) = (end, [0; 4]);
-        Event::Tensor(Execution { seq, pc, unit, issue, start, end, retire, stalled, blocker })
+        let (retire, (stalled, traffic)) = (end, Default::default());
+        Event::Tensor(Execution {
+            seq,
+            pc,
+            unit,
+            issue,
+            start,
+            end,
+            retire,
+            stalled,
+            blocker,
+            traffic,
+        })
     }
 
     #[test]
     fn a_short_window_finds_the_same_path() {
         // A load of 3 cycles and a product of 7 take turns, beside stores that nothing waits for.
         let shares = |window| {
-            let mut path = CriticalPath::new(3, window);
+            let mut path = CriticalPath::with_window(1, window);
             for turn in 0..1000 {
                 let (seq, start) = (3 * turn, 1 + 10 * turn);
-                path.event(&execution(seq, 0, Unit::Load, start, start + 3, seq.checked_sub(1)));
-                path.event(&execution(seq + 1, 1, Unit::Store, start + 3, start + 5, Some(seq)));
-                path.event(&execution(seq + 2, 2, Unit::Matrix, start + 3, start + 10, Some(seq)));
-                assert!(path.executions.len() < 3 * window);
+                path.event(0, &execution(seq, 0, Unit::Load, start, start + 3, seq.checked_sub(1)));
+                path.event(0, &execution(seq + 1, 1, Unit::Store, start + 3, start + 5, Some(seq)));
+                path.event(
+                    0,
+                    &execution(seq + 2, 2, Unit::Matrix, start + 3, start + 10, Some(seq)),
+                );
+                assert!(path.cores[0].executions.len() < 3 * window);
             }
-            path.finish(10_001)
+            path.finish(0, 10_001)
         };
-        let whole = Shares { by_pc: vec![3000, 0, 7000], by_unit: [3000, 0, 7000, 0, 0], core: 1 };
+        let whole = Shares {
+            by_pc: FxHashMap::from_iter([(0, 3000), (2, 7000)]),
+            by_unit: [3000, 0, 7000, 0, 0],
+            core: 1,
+        };
         assert_eq!(shares(WINDOW), whole);
         assert_eq!(shares(32), whole);
     }
 
     #[test]
     fn the_path_crosses_the_core_at_a_stall() {
-        let mut path = CriticalPath::new(3, WINDOW);
-        path.event(&execution(0, 0, Unit::Load, 1, 50, None));
+        let mut path = CriticalPath::new(1);
+        path.event(0, &execution(0, 0, Unit::Load, 1, 50, None));
         let blocker = Some(Blocker { seq: 0, pc: 0, unit: Unit::Load });
         let stall = CoreStall { seq: 1, pc: 1, start: 1, end: 50, cause: Cause::Data, blocker };
-        path.event(&Event::Core(stall));
-        path.event(&execution(5, 2, Unit::Vector, 55, 60, None));
-        let expected = Shares { by_pc: vec![49, 0, 5], by_unit: [49, 0, 0, 5, 0], core: 6 };
-        assert_eq!(path.finish(60), expected);
+        path.event(0, &Event::Core(stall));
+        path.event(0, &execution(5, 2, Unit::Vector, 55, 60, None));
+        let expected = Shares {
+            by_pc: FxHashMap::from_iter([(0, 49), (2, 5)]),
+            by_unit: [49, 0, 0, 5, 0],
+            core: 6,
+        };
+        assert_eq!(path.finish(0, 60), expected);
+    }
+
+    #[test]
+    fn the_path_goes_through_the_core_that_is_last_at_each_barrier() {
+        let mut path = CriticalPath::new(2);
+        path.event(0, &execution(0, 0, Unit::Load, 1, 20, None));
+        path.event(1, &execution(0, 1, Unit::Matrix, 1, 50, None));
+        path.event(1, &Event::Barrier { arrived: 50, released: 54 });
+        path.event(0, &execution(2, 3, Unit::Store, 55, 90, None));
+        path.event(1, &execution(2, 4, Unit::Vector, 55, 60, None));
+        let by_pc = FxHashMap::from_iter([(1, 49), (3, 35)]);
+        assert_eq!(path.finish(0, 90), Shares { by_pc, by_unit: [0, 35, 49, 0, 0], core: 6 });
     }
 }

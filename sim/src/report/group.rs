@@ -27,6 +27,8 @@ pub struct Group {
     pub dram: LayerTraffic,
     pub dram_utilization: f64,
     pub energy_pj: f64,
+    #[serde(default)]
+    pub dram_busy: u64,
     pub busy: BTreeMap<Unit, u64>,
     pub stalls: Stalls,
 }
@@ -34,7 +36,7 @@ pub struct Group {
 impl Group {
     /// The resource that its instructions kept busy longest.
     pub fn busiest(&self) -> Bottleneck {
-        Bottleneck::find(|unit| self.busy.get(&unit).copied().unwrap_or(0), 0).0
+        Bottleneck::of_layers(&self.busy, self.dram_busy)
     }
 
     fn add(&mut self, layer: &Layer) {
@@ -45,6 +47,7 @@ impl Group {
         add(&mut self.dram.read_bytes, layer.dram.read_bytes);
         add(&mut self.dram.write_bytes, layer.dram.write_bytes);
         self.energy_pj += layer.energy_pj;
+        add(&mut self.dram_busy, layer.dram_busy);
         layer.busy.iter().for_each(|(&unit, &busy)| add(self.busy.entry(unit).or_default(), busy));
         self.stalls += layer.stalls;
     }
@@ -93,7 +96,7 @@ pub(super) fn utilizations(
     dram: LayerTraffic,
     cycles: u64,
 ) -> [f64; 2] {
-    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock);
+    let bandwidth = machine.peak_bytes_per_cycle();
     let dram_cycles_at_peak = bandwidth.map_or(0.0, |peak| dram.bytes() as f64 / peak);
     [matrix_cycles_at_peak, dram_cycles_at_peak].map(|at_peak| match cycles {
         0 => 0.0,

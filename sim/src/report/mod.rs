@@ -6,12 +6,14 @@
 mod blocks;
 mod bound;
 mod charge;
+mod cores;
 mod critical;
 mod footprint;
 pub mod format;
 mod group;
 mod profile;
 mod recorder;
+mod stalls;
 mod tables;
 mod tally;
 mod text;
@@ -66,6 +68,12 @@ pub struct Report {
     pub energy_pj: Energy,
     pub core: Activity,
     pub units: BTreeMap<Unit, Activity>,
+    /// Each of the machine's cores. `core` and `units` are the mean of these.
+    #[serde(default)]
+    pub cores: Vec<Core>,
+    #[serde(default)]
+    pub shared: Shared,
+    /// Of the core that uses most.
     pub scratchpads: BTreeMap<Memory, Occupancy>,
     /// Their cycles sum to `cycles`.
     pub layers: Vec<Layer>,
@@ -78,6 +86,31 @@ pub struct Report {
     /// Only if it was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+}
+
+/// How one core spent the run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Core {
+    /// Its scalar core.
+    pub core: Activity,
+    pub units: BTreeMap<Unit, Activity>,
+    pub executed: u64,
+}
+
+/// The cycles for which each part of the memory system worked. One that the machine lacks is absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Shared {
+    pub dram_busy: u64,
+    /// Its busiest link, in the busier direction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noc_busy: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l2_busy: Option<u64>,
+    /// The share of the lines that loads found there, from 0 to 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l2_hit_rate: Option<f64>,
 }
 
 /// The cycles that the work takes at peak rates.
@@ -123,6 +156,10 @@ pub struct Energy {
     pub nbin: f64,
     pub sb: f64,
     pub nbout: f64,
+    #[serde(default)]
+    pub noc: f64,
+    #[serde(default)]
+    pub l2: f64,
     pub dram: f64,
 }
 
@@ -147,8 +184,19 @@ pub struct Stalls {
     pub buffer: u64,
     /// The queue was full.
     pub queue: u64,
-    /// DRAM was serving another transfer.
+    /// DRAM was serving other transfers.
     pub dram: u64,
+    /// So was the L2, or a link of the network.
+    #[serde(default)]
+    pub l2: u64,
+    #[serde(default)]
+    pub noc: u64,
+    /// Other units had the ports of a scratchpad.
+    #[serde(default)]
+    pub port: u64,
+    /// Other cores had yet to come to a barrier.
+    #[serde(default)]
+    pub barrier: u64,
 }
 
 /// How much of a scratchpad was used.
@@ -171,7 +219,7 @@ pub struct Layer {
     /// The part of the model that it belongs to, such as `model.layers.3`.
     #[serde(default)]
     pub block: Option<String>,
-    /// How far its instructions advanced the latest completion time.
+    /// How far its instructions advanced the latest completion time, in the mean over the cores.
     pub cycles: u64,
     pub macs: u64,
     /// The cycles that its live MACs on the matrix unit would take at the peak of their types.
@@ -185,9 +233,12 @@ pub struct Layer {
     #[serde(default)]
     pub dram_utilization: f64,
     pub energy_pj: f64,
-    /// The cycles for which its instructions kept each unit busy.
+    /// The cycles for which its transfers kept DRAM at work.
+    #[serde(default)]
+    pub dram_busy: u64,
+    /// The cycles for which its instructions kept each unit busy, in the mean over the cores.
     pub busy: BTreeMap<Unit, u64>,
-    /// The stalls of its tensor instructions, over all units.
+    /// Likewise the stalls of its tensor instructions over all units, and those at its barriers.
     pub stalls: Stalls,
 }
 
@@ -208,7 +259,7 @@ impl LayerTraffic {
 impl Layer {
     /// The resource that its instructions kept busy longest.
     pub fn busiest(&self) -> Bottleneck {
-        Bottleneck::find(|unit| self.busy.get(&unit).copied().unwrap_or(0), 0).0
+        Bottleneck::of_layers(&self.busy, self.dram_busy)
     }
 }
 

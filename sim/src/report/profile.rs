@@ -65,7 +65,7 @@ impl Profile {
             line.executed += tally.executed;
             add(&mut line.busy, busy);
             line.stalls += stalls;
-            line.critical += path.by_pc[pc];
+            line.critical += path.by_pc.get(&pc).unwrap_or(&0);
         }
         Self {
             lines: lines.into_values().collect(),
@@ -79,11 +79,14 @@ impl Profile {
         let cycles =
             self.critical_path.values().fold(self.critical_core, |a, &b| a.saturating_add(b));
         let files = self.lines.chunk_by(|a, b| a.file == b.file);
+        let causes = Stalls::columns(self.lines.iter().map(|line| line.stalls));
         let tables = files.map(|lines| {
-            let head = ["critical", "", "executed", "busy"].into_iter().chain(Stalls::CAUSES);
+            let head = ["critical", "", "executed", "busy"]
+                .into_iter()
+                .chain(causes.iter().map(|&it| Stalls::CAUSES[it]));
             let head = head.chain(["line"]).map(String::from).chain([printable(&lines[0].file)]);
             let mut rows = vec![head.collect::<Vec<_>>()];
-            rows.extend(lines.iter().map(|line| line.row(cycles, source)));
+            rows.extend(lines.iter().map(|line| line.row(cycles, &causes, source)));
             table(&rows, rows[0].len() - 1)
         });
         tables.chain([self.path_line(cycles)]).collect::<Vec<_>>().join("\n")
@@ -102,10 +105,17 @@ impl Profile {
 }
 
 impl Line {
-    fn row(&self, cycles: u64, source: &dyn Fn(&str, u32) -> Option<String>) -> Vec<String> {
+    fn row(
+        &self,
+        cycles: u64,
+        causes: &[usize],
+        source: &dyn Fn(&str, u32) -> Option<String>,
+    ) -> Vec<String> {
         let part =
             if self.critical > 0 { percent(share(self.critical, cycles)) } else { String::new() };
-        let counts = [self.executed, self.busy].into_iter().chain(self.stalls.by_cause());
+        let counts = [self.executed, self.busy]
+            .into_iter()
+            .chain(causes.iter().map(|&it| self.stalls.by_cause()[it]));
         let text = (self.line > 0).then(|| source(&self.file, self.line)).flatten();
         let text = match text {
             Some(text) => printable(text.trim()).chars().take(SOURCE_WIDTH).collect(),

@@ -1,7 +1,12 @@
 //! The report as one screen of text.
 
+use tensim_isa::Unit;
+
 use super::format::{bytes, cell, count, energy, percent, printable, share, table, time};
-use super::{Activity, Report, Stalls};
+use super::{Activity, Core, Report, Shared, Stalls};
+
+/// The cores that fit on the screen.
+const CORES: usize = 8;
 
 impl Report {
     /// One screen: of many layers, only the costliest.
@@ -9,13 +14,14 @@ impl Report {
         self.text(false)
     }
 
-    /// The same with every block and every layer.
+    /// The same with every core, block and layer.
     pub fn to_full_text(&self) -> String {
         self.text(true)
     }
 
     fn text(&self, is_full: bool) -> String {
-        [vec![self.summary(), self.unit_table()], self.tables(is_full)].concat().join("\n")
+        let cores = Vec::from_iter(self.core_table(is_full));
+        [vec![self.summary(), self.unit_table()], cores, self.tables(is_full)].concat().join("\n")
     }
 
     fn summary(&self) -> String {
@@ -30,6 +36,7 @@ impl Report {
             ("MACs", format!("{macs}; matrix utilisation {utilisation}")),
             ("instructions", format!("{executed} executed, {written} static")),
             ("DRAM", self.dram_line()),
+            ("shared", self.shared_line()),
             ("peak use", self.scratchpad_line()),
             ("energy", self.energy_line()),
         ];
@@ -47,6 +54,9 @@ impl Report {
     pub fn machine_line(&self) -> String {
         let machine = &self.machine;
         let mut line = format!("{} at {}", machine.name, machine.clock);
+        if machine.cores > 1 {
+            line += &format!(", {} cores", machine.cores);
+        }
         if !self.overrides.is_empty() {
             line += &format!(", with {}", self.overrides.join(", "));
         }
@@ -77,6 +87,22 @@ impl Report {
         format!("{line}, {ratio:.2}× the minimum of {}", bytes(dram.minimum_bytes))
     }
 
+    /// Empty if one core has DRAM to itself, and nothing lies between them.
+    fn shared_line(&self) -> String {
+        let Shared { dram_busy, noc_busy, l2_busy, l2_hit_rate } = self.shared;
+        let busy = |cycles| percent(share(cycles, self.cycles));
+        let l2 = l2_busy.zip(l2_hit_rate);
+        let parts = [
+            Some(format!("DRAM busy {}", busy(dram_busy))),
+            l2.map(|(cycles, hits)| {
+                format!("L2 busy {} with {} hits", busy(cycles), percent(hits))
+            }),
+            noc_busy.map(|cycles| format!("the busiest link {}", busy(cycles))),
+        ];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        if parts.len() > 1 || self.machine.cores > 1 { parts.join(", ") } else { String::new() }
+    }
+
     fn scratchpad_line(&self) -> String {
         let uses = self.scratchpads.iter().map(|(memory, used)| {
             format!("{memory} {} of {}", bytes(used.peak_bytes), bytes(used.size_bytes))
@@ -91,22 +117,58 @@ impl Report {
             ("scratchpads", pj.nbin + pj.sb + pj.nbout),
             ("arithmetic", pj.core + pj.matrix + pj.vector + pj.convert),
         ];
-        let parts = parts.map(|(name, part)| format!("{name} {}", energy(part)));
+        let shared = [("L2", pj.l2), ("network", pj.noc)].into_iter().filter(|part| part.1 > 0.0);
+        let parts = parts.into_iter().chain(shared);
+        let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {}", energy(part))).collect();
         format!("{} (an estimate): {}", energy(pj.total), parts.join(", "))
     }
 
     fn unit_table(&self) -> String {
+        let causes = &Stalls::columns(self.units.values().chain([&self.core]).map(|it| it.stalls));
         let row = |name: &str, activity: &Activity| {
             let busy =
                 [name.into(), cell(activity.busy), percent(share(activity.busy, self.cycles))];
-            let rest =
-                [activity.idle, activity.stalled].into_iter().chain(activity.stalls.by_cause());
+            let stalls = causes.iter().map(|&it| activity.stalls.by_cause()[it]);
+            let rest = [activity.idle, activity.stalled].into_iter().chain(stalls);
             busy.into_iter().chain(rest.map(cell)).collect()
         };
-        let head = ["unit", "busy", "", "idle", "stalled:"].into_iter().chain(Stalls::CAUSES);
+        let title = if self.cores.len() > 1 { "unit (mean)" } else { "unit" };
+        let head = [title, "busy", "", "idle", "stalled:"]
+            .into_iter()
+            .chain(causes.iter().map(|&it| Stalls::CAUSES[it]));
         let mut rows = vec![head.map(String::from).collect()];
         rows.extend(self.units.iter().map(|(unit, activity)| row(unit.name(), activity)));
         rows.push(row("core", &self.core));
         table(&rows, 0)
+    }
+
+    /// How busy each core's units were, and what it waited for that cores share. Of many, one screen
+    /// has those that waited least and most at barriers.
+    fn core_table(&self, is_full: bool) -> Option<String> {
+        (self.cores.len() > 1).then_some(())?;
+        let mut shown: Vec<_> = (0..self.cores.len()).collect();
+        if !is_full && shown.len() > CORES {
+            shown.sort_by_key(|&it| {
+                self.cycles - self.cores[it].core.stalls.barrier - self.cores[it].core.idle
+            });
+            shown.drain(CORES / 2..shown.len() - CORES / 2);
+            shown.sort_unstable();
+        }
+        let head = ["core", "busy:"].into_iter().chain(Unit::ALL.map(Unit::name));
+        let head = head.chain(["waits:", "dram", "l2", "noc", "barrier", "ended"]);
+        let mut rows = vec![head.map(String::from).collect::<Vec<_>>()];
+        let part = |cycles| if cycles > 0 { percent(share(cycles, self.cycles)) } else { cell(0) };
+        for &number in &shown {
+            let Core { core, units, .. } = &self.cores[number];
+            let mut stalls = core.stalls;
+            units.values().for_each(|unit| stalls += unit.stalls);
+            let busy = units.values().map(|unit| part(unit.busy));
+            let waits = [stalls.dram, stalls.l2, stalls.noc, stalls.barrier, core.idle].map(part);
+            let cells = [number.to_string(), String::new()].into_iter().chain(busy);
+            rows.push(cells.chain([String::new()]).chain(waits).collect());
+        }
+        let others = self.cores.len() - shown.len();
+        let table = table(&rows, 0);
+        Some(if others > 0 { format!("{table}{others} others (--all-layers)\n") } else { table })
     }
 }

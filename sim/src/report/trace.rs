@@ -1,6 +1,7 @@
 //! A timeline for Perfetto, in Chrome's JSON, written as the events arrive.
 //!
 //! A microsecond of the trace is a cycle of the machine, so that times stay whole and exact.
+//! Each core is a process, and each of its units a thread.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -45,48 +46,66 @@ pub(super) struct Trace<'a> {
     window: Range<u64>,
     /// The JSON fields that name each instruction, made when it first runs.
     labels: Vec<Option<String>>,
-    units: [Recent; Unit::ALL.len()],
-    /// The DRAM bytes of the tensor instructions whose events are still to come.
-    payloads: VecDeque<u64>,
+    cores: Vec<[Recent; Unit::ALL.len()]>,
+    /// The one whose event is being written.
+    core: usize,
     /// Writing stops at the first failure.
     status: io::Result<()>,
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(program: &'a Program, machine: &'a Machine, options: TraceOptions<'a>) -> Self {
+    pub fn new(
+        program: &'a Program,
+        machine: &'a Machine,
+        cores: usize,
+        options: TraceOptions<'a>,
+    ) -> Self {
         let mut out = BufWriter::new(options.out);
-        let name = json!(format!("{} (1 µs stands for 1 cycle)", machine.name));
-        let first =
-            format!(r#"{{"ph":"M","pid":1,"name":"process_name","args":{{"name":{name}}}}}"#);
-        let status = write!(out, "{{\"traceEvents\":[\n{first}");
+        let name = |core: usize| {
+            let which = if cores > 1 { format!(", core {core}") } else { String::new() };
+            let name = json!(format!("{}{which} (1 µs stands for 1 cycle)", machine.name));
+            format!(
+                r#"{{"ph":"M","pid":{},"name":"process_name","args":{{"name":{name}}}}}"#,
+                core + 1
+            )
+        };
+        let status = write!(
+            out,
+            "{{\"traceEvents\":[\n{}",
+            Vec::from_iter((0..cores).map(name)).join(",\n")
+        );
         let mut trace = Self {
             program,
             machine,
             out,
             window: options.window,
             labels: vec![None; program.code.len()],
-            units: Default::default(),
-            payloads: VecDeque::new(),
+            cores: (0..cores).map(|_| Default::default()).collect(),
+            core: 0,
             status,
         };
-        let units = Unit::ALL.map(|unit| (track(unit), unit.name()));
-        for (tid, name) in [(CORE, "core")].into_iter().chain(units) {
-            let fields =
-                format_args!(r#""tid":{tid},"name":"thread_name","args":{{"name":"{name}"}}"#);
-            trace.record('M', fields);
+        for core in 0..cores {
+            trace.core = core;
+            let units = Unit::ALL.map(|unit| (track(unit), unit.name()));
+            for (tid, name) in [(CORE, "core")].into_iter().chain(units) {
+                let fields =
+                    format_args!(r#""tid":{tid},"name":"thread_name","args":{{"name":"{name}"}}"#);
+                trace.record('M', fields);
+            }
         }
         trace
     }
 
-    /// Notes the DRAM bytes of the next tensor instruction.
-    pub fn issue(&mut self, payload: u64) {
-        self.payloads.push_back(payload);
-    }
-
-    pub fn event(&mut self, event: &Event) {
-        match event {
-            Event::Tensor(execution) => self.execution(execution),
+    pub fn event(&mut self, core: usize, event: &Event) {
+        self.core = core;
+        match *event {
+            Event::Tensor(ref execution) => self.execution(execution),
             Event::Core(stall) => self.stall(CORE, stall.cause, stall.start..stall.end),
+            Event::Barrier { arrived: ts, .. } if self.window.contains(&ts) => {
+                let name = "last at the barrier";
+                self.record('i', format_args!(r#""tid":{CORE},"ts":{ts},"s":"t","name":"{name}""#));
+            }
+            Event::Barrier { .. } => {}
         }
     }
 
@@ -95,9 +114,12 @@ impl<'a> Trace<'a> {
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        for unit in Unit::ALL {
-            self.leave_queue(unit, u64::MAX);
-            self.end_transfer(unit, u64::MAX);
+        for core in 0..self.cores.len() {
+            self.core = core;
+            for unit in Unit::ALL {
+                self.leave_queue(unit, u64::MAX);
+                self.end_transfer(unit, u64::MAX);
+            }
         }
         self.status?;
         self.out.write_all(b"\n]}\n")?;
@@ -119,10 +141,11 @@ impl<'a> Trace<'a> {
             r#""tid":{tid},"ts":{start},"dur":{dur},"cat":"busy",{label},"issued":{issue},"retired":{retire}}}"#
         ));
         self.labels[pc] = Some(label);
-        self.arrow(execution.blocker.filter(|blocker| blocker.unit != unit), seq, tid, start);
+        let id = seq * self.cores.len() as u64 + self.core as u64;
+        self.arrow(execution.blocker.filter(|blocker| blocker.unit != unit), id, tid, start);
 
         let depth = self.machine.pipeline(unit).queue as usize;
-        let started = &mut self.units[unit as usize].started;
+        let started = &mut self.cores[self.core][unit as usize].started;
         if started.len() > depth {
             started.pop_front();
         }
@@ -142,7 +165,7 @@ impl<'a> Trace<'a> {
     /// Draws an arrow from `blocker`, if that is in the trace.
     fn arrow(&mut self, blocker: Option<Blocker>, id: u64, tid: usize, ts: u64) {
         let Some(Blocker { seq, unit, .. }) = blocker else { return };
-        let started = &self.units[unit as usize].started;
+        let started = &self.cores[self.core][unit as usize].started;
         let Ok(index) = started.binary_search_by_key(&seq, |&(seq, _)| seq) else { return };
         let ends = [('s', track(unit), started[index].1), ('f', tid, ts)];
         for (phase, tid, ts) in ends {
@@ -154,34 +177,35 @@ impl<'a> Trace<'a> {
     fn count(&mut self, execution: &Execution) {
         let &Execution { unit, issue, start, end, retire, .. } = execution;
         self.leave_queue(unit, issue);
-        self.units[unit as usize].retiring.push_back(retire);
+        self.cores[self.core][unit as usize].retiring.push_back(retire);
         self.queue_length(unit, issue);
 
-        let payload = self.payloads.pop_front().unwrap_or(0);
         if matches!(unit, Unit::Load | Unit::Store) {
             self.end_transfer(unit, start);
-            let bandwidth = share(payload, end - start);
+            let bandwidth = share(execution.traffic.bytes, end - start);
             self.counter(unit, "B/cycle", start, format_args!("{bandwidth:.2}"));
-            self.units[unit as usize].transfer_end = Some(end);
+            self.cores[self.core][unit as usize].transfer_end = Some(end);
         }
     }
 
     fn leave_queue(&mut self, unit: Unit, now: u64) {
         while let Some(&time) =
-            self.units[unit as usize].retiring.front().filter(|&&time| time <= now)
+            self.cores[self.core][unit as usize].retiring.front().filter(|&&time| time <= now)
         {
-            self.units[unit as usize].retiring.pop_front();
+            self.cores[self.core][unit as usize].retiring.pop_front();
             self.queue_length(unit, time);
         }
     }
 
     fn queue_length(&mut self, unit: Unit, time: u64) {
-        let length = self.units[unit as usize].retiring.len();
+        let length = self.cores[self.core][unit as usize].retiring.len();
         self.counter(unit, "queue", time, format_args!("{length}"));
     }
 
     fn end_transfer(&mut self, unit: Unit, next: u64) {
-        if let Some(end) = self.units[unit as usize].transfer_end.take().filter(|&end| end < next) {
+        if let Some(end) =
+            self.cores[self.core][unit as usize].transfer_end.take().filter(|&end| end < next)
+        {
             self.counter(unit, "B/cycle", end, format_args!("0"));
         }
     }
@@ -200,7 +224,8 @@ impl<'a> Trace<'a> {
 
     fn record(&mut self, phase: char, fields: fmt::Arguments) {
         if self.status.is_ok() {
-            self.status = write!(self.out, ",\n{{\"ph\":\"{phase}\",\"pid\":1,{fields}}}");
+            let pid = self.core + 1;
+            self.status = write!(self.out, ",\n{{\"ph\":\"{phase}\",\"pid\":{pid},{fields}}}");
         }
     }
 }

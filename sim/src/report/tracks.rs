@@ -11,8 +11,9 @@ use tensim_isa::Unit;
 use super::Stalls;
 use crate::timing::Event;
 
-/// The most slices of a track.
+/// The most slices of a track. Beyond so many cores, their tracks share what those would have.
 pub const MAX_SLICES: usize = 1 << 13;
+const CORES_IN_FULL: usize = 4;
 
 /// An instruction with the stalls that led up to it, or several such in a row.
 ///
@@ -51,9 +52,10 @@ impl Slice {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Track {
     slices: Vec<Slice>,
+    most: usize,
     shift: u32,
 }
 
@@ -70,14 +72,15 @@ impl Track {
         if !self.slices.last_mut().is_some_and(|last| last.absorb(&slice, self.shift)) {
             self.slices.push(slice);
         }
-        while self.slices.len() > MAX_SLICES {
+        while self.slices.len() > self.most {
             self.shift += 1;
             self.slices.dedup_by(|next, last| last.absorb(next, self.shift));
         }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Those of one core.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracks {
     /// In the order of [`Unit::ALL`].
     pub units: [Track; Unit::ALL.len()],
@@ -88,7 +91,6 @@ pub struct Tracks {
 }
 
 /// Folds the events into [`Tracks`].
-#[derive(Default)]
 pub(super) struct Tracker {
     tracks: Tracks,
     /// The core's last slice, whose end only its next stall tells.
@@ -98,6 +100,14 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
+    /// For one of so many cores.
+    pub fn new(cores: usize) -> Self {
+        let most = MAX_SLICES * CORES_IN_FULL / cores.max(CORES_IN_FULL);
+        let track = || Track { slices: vec![], most, shift: 0 };
+        let tracks = Tracks { units: Unit::ALL.map(|_| track()), core: track(), layers: track() };
+        Self { tracks, core: Slice::default(), stretch: Default::default() }
+    }
+
     pub fn event(&mut self, event: &Event, layer: usize) {
         let stalls = Stalls::of(event);
         match event {
@@ -111,6 +121,7 @@ impl Tracker {
                 self.close_core(stall.start);
                 self.core = Slice::new(stall.pc, stall.start, stall.end, stalls);
             }
+            Event::Barrier { .. } => {}
         }
     }
 

@@ -2,11 +2,13 @@
 //!
 //! The bottleneck is whatever was busy longest. The advice is a rule of thumb.
 
+use std::collections::BTreeMap;
+
 use tensim_isa::machine::Device;
 use tensim_isa::{Memory, Unit};
 
 use super::format::share;
-use super::{Report, Stalls};
+use super::{Report, Shared, Stalls};
 
 /// A bottleneck that is busy for less of the run than this mostly waits for the others.
 const SATURATED: f64 = 0.7;
@@ -22,10 +24,13 @@ tensim_isa::keywords! {
         Matrix = "matrix",
         Vector = "vector",
         Convert = "convert",
-        /// The load and store units together.
+        /// A core's load and store units together, or DRAM itself.
         Dram = "dram",
         /// The scalar core.
         Core = "core",
+/// The busiest link of the network.
+Noc = "noc",
+L2 = "l2",
     }
 }
 
@@ -39,13 +44,28 @@ impl Bottleneck {
         }
     }
 
-    /// The busiest resource and its cycles, given those of each unit and of the core.
-    pub(super) fn find(busy: impl Fn(Unit) -> u64, core: u64) -> (Self, u64) {
-        let units = [Self::Convert, Self::Vector, Self::Dram, Self::Matrix].map(|resource| {
-            let units = Unit::ALL.into_iter().filter(|&unit| Self::of(unit) == resource);
-            (resource, units.map(&busy).fold(0, u64::saturating_add))
-        });
-        units.into_iter().fold((Self::Core, core), |a, b| if b.1 > 0 && b.1 >= a.1 { b } else { a })
+    /// The busiest resource and its cycles, given those of each unit, of the core and of what is shared.
+    pub(super) fn find(busy: impl Fn(Unit) -> u64, core: u64, shared: Shared) -> (Self, u64) {
+        let transfers = busy(Unit::Load).saturating_add(busy(Unit::Store));
+        // A transfer's unit is busy for as long as the slowest part of its way needs.
+        let parts = [
+            (Self::Noc, shared.noc_busy),
+            (Self::L2, shared.l2_busy),
+            (Self::Dram, Some(shared.dram_busy)),
+        ];
+        let (way, cycles) = parts.into_iter().max_by_key(|part| part.1).expect("there is DRAM");
+        let all = [
+            (Self::Convert, busy(Unit::Convert)),
+            (Self::Vector, busy(Unit::Vector)),
+            (way, transfers.max(cycles.unwrap_or(0))),
+            (Self::Matrix, busy(Unit::Matrix)),
+        ];
+        all.into_iter().fold((Self::Core, core), |a, b| if b.1 > 0 && b.1 >= a.1 { b } else { a })
+    }
+
+    pub(super) fn of_layers(busy: &BTreeMap<Unit, u64>, dram_busy: u64) -> Self {
+        let shared = Shared { dram_busy, ..Shared::default() };
+        Self::find(|unit| busy.get(&unit).copied().unwrap_or(0), 0, shared).0
     }
 }
 
@@ -78,10 +98,17 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
         (Bottleneck::Matrix, _) => matrix(report, clues),
         (Bottleneck::Dram, _) => dram(report, clues),
         (Bottleneck::Vector, _)
-            if 2.0 * share(clues.vector_macs / report.machine.vector.lanes, clues.busy) > 1.0 =>
+            if 2.0
+                * share(
+                    clues.vector_macs / report.machine.cores / report.machine.vector.lanes,
+                    clues.busy,
+                )
+                > 1.0 =>
         {
             "mostly multiplying; try a type and shape that the matrix unit takes".into()
         }
+        (Bottleneck::Noc, _) => "on its busiest link; try a larger noc.width".into(),
+        (Bottleneck::L2, _) => "limited by its width; try a larger l2.width".into(),
         (Bottleneck::Core, _) => "issuing instructions; try larger tiles".into(),
         (unit, _) => format!("limited by its lanes; try more {unit}.lanes"),
     };
@@ -96,12 +123,20 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
 fn taking_turns(report: &Report) -> &'static str {
     let mut stalls = Stalls::default();
     report.units.values().for_each(|unit| stalls += unit.stalls);
-    let core = report.core.stalls.total() - report.core.stalls.queue;
-    if share(core, report.cycles) > 1.0 - SATURATED {
+    let own = report.core.stalls;
+    let is_long = |cycles| share(cycles, report.cycles) > 1.0 - SATURATED;
+    let unused = report.cores.iter().filter(|core| core.executed == 0).count();
+    if unused > 0 {
+        "as the program leaves cores unused; try compiling it for this machine"
+    } else if report.cores.len() > 1 && is_long(own.barrier) {
+        "as cores wait for each other; try a larger batch or fewer cores"
+    } else if is_long(stalls.port) {
+        "as units wait for a scratchpad's ports; try more of them"
+    } else if report.cores.len() == 1 && is_long(own.total() - own.queue) {
         "as the core waits at sync, load and store; try fewer of them"
     } else if stalls.queue > stalls.data.max(stalls.buffer) {
         "as queues fill up; try a deeper queue"
-    } else if share(stalls.buffer, report.cycles) > 1.0 - SATURATED {
+    } else if is_long(stalls.buffer) {
         "as units wait for buffers; try double buffering or larger scratchpads"
     } else {
         "as the steps run in turn; try overlapping tiles or a larger batch"
@@ -140,7 +175,7 @@ fn dram(report: &Report, clues: &Clues) -> String {
         };
         return format!("moving {excess:.1}× the minimum; try {remedy}");
     }
-    let peak = machine.dram.peak_bytes_per_cycle(machine.clock);
+    let peak = machine.peak_bytes_per_cycle();
     match peak.map(|peak| share(traffic.bytes(), clues.busy.min(report.cycles)) / peak) {
         None => "on many small transfers; try larger tiles".into(),
         Some(efficiency) if efficiency < EFFICIENT => {

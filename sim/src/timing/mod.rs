@@ -1,18 +1,23 @@
 //! When things happen: turns the executed instructions into a stream of [`Event`]s.
 //!
-//! Nothing steps a clock, and all arithmetic is on integers. `docs/timing.md` states the rules.
+//! Each `core` issues to its `units`. What they share, which is `memory` and the `ports` of a
+//! scratchpad, goes by the `agenda`. Nothing steps a clock, and all arithmetic is on integers.
+//! `docs/timing.md` states the rules.
 
-mod cache;
-mod dma;
+mod agenda;
+mod core;
 pub mod dram;
 mod event;
 mod hazard;
-mod shortcut;
+mod job;
+mod memory;
+mod ports;
 mod timeline;
 mod units;
 
-pub use event::{Blocker, Cause, CoreStall, Event, Execution};
+pub use event::{Blocker, Cause, CoreStall, Event, Execution, Listener, Traffic};
+pub use memory::Usage;
 pub use timeline::Timeline;
 
 /// Rises whenever a change to the model changes cycle counts. Goldens record it.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;

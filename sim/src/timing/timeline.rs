@@ -1,120 +1,136 @@
-//! The scalar core: takes instructions in program order, and waits where it has to.
+//! Times one run: says which core is to execute next, and serves the agenda when none can.
+//!
+//! Every core runs ahead until it waits. Whatever any of them does later then follows from a turn
+//! that is on the agenda, so the earliest of those is certain to be next.
 
-use tensim_isa::cost::{self, Walk};
-use tensim_isa::instr::Access;
-use tensim_isa::{Descriptor, Machine, Memory, Op, Unit};
+use std::ops::ControlFlow;
 
-use super::dma::Dma;
-use super::hazard::Uses;
-use super::units::{Job, Moment, Units};
-use super::{Blocker, Cause, CoreStall, Event};
+use tensim_isa::Machine;
+
+use super::agenda::Agenda;
+use super::core::Core;
+use super::memory::{MemorySystem, Usage};
+use super::{Event, Listener};
 use crate::Step;
 
-/// The most events that are held back to keep program order, so that memory stays flat.
+/// The most events that all cores together hold back to keep program order, so that memory stays
+/// flat; and the least that each may. A core that has more waits, and so may miss an earlier turn.
 const BACKLOG: usize = 1 << 14;
+const LEAST_BACKLOG: usize = 1 << 10;
 
-/// Times one run of a program.
-///
-/// An event reaches the listener once its times are certain, which may be some steps later.
-pub struct Timeline {
-    machine: Machine,
-    units: Units,
-    /// When the core reaches the next instruction, and how many came before it.
-    now: u64,
-    seq: u64,
+/// An event reaches the listener once its times are certain, which may be many steps later.
+pub struct Timeline<'a> {
+    cores: Vec<Core<'a>>,
+    /// Those that may be able to go on.
+    awake: Vec<usize>,
+    agenda: Agenda,
+    memory: MemorySystem<'a>,
+    backlog: usize,
+    barrier_latency: u64,
 }
 
-impl Timeline {
-    pub fn new(machine: &Machine) -> Self {
-        Self::with(machine, Dma::new(machine, true))
+impl<'a> Timeline<'a> {
+    /// For a program that the first `cores` of the machine run.
+    pub fn new(machine: &'a Machine, cores: usize) -> Self {
+        Self::with(machine, cores, true)
     }
 
     /// Simulates every transfer, however long the run. The shortcut is tested against this.
-    pub fn without_shortcut(machine: &Machine) -> Self {
-        Self::with(machine, Dma::new(machine, false))
+    pub fn without_shortcut(machine: &'a Machine, cores: usize) -> Self {
+        Self::with(machine, cores, false)
     }
 
-    fn with(machine: &Machine, dma: Dma) -> Self {
-        let (units, now) = (Units::new(dma), machine.core.startup);
-        Self { machine: machine.clone(), units, now, seq: 0 }
+    fn with(machine: &'a Machine, cores: usize, takes_shortcut: bool) -> Self {
+        Self {
+            cores: (0..cores).map(|number| Core::new(machine, number)).collect(),
+            awake: (0..cores).rev().collect(),
+            agenda: Agenda::default(),
+            memory: MemorySystem::new(machine, takes_shortcut),
+            backlog: (BACKLOG / cores).max(LEAST_BACKLOG),
+            barrier_latency: machine.barrier_latency(cores as u64),
+        }
     }
 
+    /// The core that must now [`step`](Self::step) or [`halt`](Self::halt). `None` once all have
+    /// halted, and every event has been heard.
+    pub fn next_core(&mut self, listener: &mut Listener) -> Option<usize> {
+        loop {
+            match self.awake.last().copied() {
+                Some(core) if self.can_go_on(core) => return Some(core),
+                Some(_) => _ = self.awake.pop(),
+                None if self.serve_turn(listener) || self.pass_barrier(listener) => {}
+                None => return None,
+            }
+        }
+    }
+
+    /// Takes a core's next instruction, and breaks if the core has to wait.
     #[inline]
-    pub fn step(&mut self, pc: usize, step: Step, listener: &mut dyn FnMut(&Event)) {
-        if !matches!(step, Step::Scalar) {
-            self.reach_units(pc, step, listener);
+    pub fn step(
+        &mut self,
+        core: usize,
+        pc: usize,
+        step: Step,
+        listener: &mut Listener,
+    ) -> ControlFlow<()> {
+        if matches!(step, Step::Scalar) {
+            self.cores[core].go_on();
+            return ControlFlow::Continue(());
         }
-        self.now = self.now.saturating_add(self.machine.core.issue);
-        self.seq += 1;
+        self.cores[core].step(pc, step, &mut self.agenda);
+        self.cores[core].units.emit(listener);
+        if self.can_go_on(core) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 
-    /// Emits the remaining events, and returns the cycle at which the last instruction retires.
-    pub fn finish(mut self, listener: &mut dyn FnMut(&Event)) -> u64 {
-        let retired = self.units.await_all();
-        self.units.emit(0, listener);
-        // The core does not wait for a scalar store, so DRAM may still be busy with one.
-        self.now.max(retired.time).max(self.units.dram_free())
+    pub fn halt(&mut self, core: usize) {
+        self.cores[core].halt();
     }
 
-    fn reach_units(&mut self, pc: usize, step: Step, listener: &mut dyn FnMut(&Event)) {
-        self.units.catch_up(self.now);
-        match step {
-            Step::Scalar => {}
-            Step::Access { place, write } => self.access(pc, place, write),
-            Step::Sync => {
-                let retired = self.units.await_all();
-                self.stall(pc, Cause::Data, retired);
-            }
-            Step::Tensor(op) => self.issue(pc, op),
-        }
-        self.units.emit(BACKLOG, listener);
+    /// Of a finished run: the core that was last to finish, and when all was done.
+    pub fn end(&self) -> (usize, u64) {
+        let (core, time) = self.last_arrival();
+        // No core waits for a scalar store, so DRAM may still be busy with one.
+        (core, time.max(self.memory.idle_from()))
     }
 
-    fn issue(&mut self, pc: usize, op: &Op) {
-        let (unit, reached) = (op.unit, self.now);
-        let mut issue = Moment { time: reached, after: None };
-        if self.units.occupied(unit) as u64 >= self.machine.pipeline(unit).queue {
-            issue = issue.later(self.units.await_retirement(unit, 0));
-            self.stall(pc, Cause::Queue, issue);
-            self.units.catch_up(self.now);
-        }
-        let (mut cost, mut link) = (cost::cycles(&self.machine, op), None);
-        let dram = op.in_dram().map(|end| (Walk::of(end), end.access));
-        if let Some((walk, access)) = &dram {
-            let engine = cost::dram::engine_cycles(&self.machine.dram, walk);
-            cost.busy = cost.busy.max(engine.saturating_mul(access.passes().len() as u64));
-            link = cost::dram::link_cycles(&self.machine, op, walk);
-        }
-        let who = Blocker { seq: self.seq, pc, unit };
-        self.units.issue(Job { who, cost, dram, link, reached, issue }, Uses::of(op));
+    pub fn usage(&self) -> Usage {
+        self.memory.usage()
     }
 
-    fn access(&mut self, pc: usize, place: &Descriptor, write: bool) {
-        let access = if write { Access::Write } else { Access::Read };
-        let hazards = self.units.hazards(&Uses::new([(place, access)]), None);
-        let mut clear = Moment::default();
-        for (unit, hazard) in Unit::ALL.into_iter().zip(hazards) {
-            if let Some((place, _)) = hazard {
-                clear = clear.later(self.units.await_retirement(unit, place));
-            }
-        }
-        let cause = if write { Cause::Buffer } else { Cause::Data };
-        self.stall(pc, cause, clear);
-        if place.memory == Memory::Dram {
-            let (turn, cost) = self.units.access_dram(pc, &Walk::new(place), access, self.now);
-            let wait = if write { 0 } else { cost.busy.saturating_add(cost.latency) };
-            self.stall(pc, Cause::Dram, Moment { time: turn.time.saturating_add(wait), ..turn });
-        } else {
-            let time = self.now.saturating_add(self.machine.core.access);
-            self.stall(pc, cause, Moment { time, after: None });
-        }
+    fn can_go_on(&self, core: usize) -> bool {
+        !self.cores[core].is_waiting() && self.cores[core].units.backlog() <= self.backlog
     }
 
-    fn stall(&mut self, pc: usize, cause: Cause, until: Moment) {
-        if until.time > self.now {
-            let (seq, start, end, blocker) = (self.seq, self.now, until.time, until.after);
-            self.units.record(Event::Core(CoreStall { seq, pc, start, end, cause, blocker }));
-            self.now = end;
+    /// Says whether there was one.
+    fn serve_turn(&mut self, listener: &mut Listener) -> bool {
+        let Some(turn) = self.agenda.take() else { return false };
+        let core = &mut self.cores[turn.core];
+        if core.take_turn(turn, &mut self.memory, &mut self.agenda) {
+            core.resume(&mut self.agenda);
+            core.units.emit(listener);
+            self.awake.push(turn.core);
         }
+        true
+    }
+
+    /// With no turn left, each core is at a barrier or has halted. Says whether any is at a barrier.
+    fn pass_barrier(&mut self, listener: &mut Listener) -> bool {
+        self.awake.extend((0..self.cores.len()).rev().filter(|&it| self.cores[it].is_at_barrier()));
+        if self.awake.is_empty() {
+            return false;
+        }
+        let (last, arrived) = self.last_arrival();
+        let released = arrived.saturating_add(self.barrier_latency);
+        listener(last, &Event::Barrier { arrived, released });
+        for &core in &self.awake {
+            self.cores[core].release(released);
+            self.cores[core].units.emit(listener);
+        }
+        true
+    }
+
+    fn last_arrival(&self) -> (usize, u64) {
+        let arrivals = self.cores.iter().map(Core::arrival).enumerate();
+        arrivals.rev().max_by_key(|&(_, time)| time).expect("there is a core")
     }
 }

@@ -1,56 +1,30 @@
-//! The five queues, the scoreboard between them, and the DRAM that two of them share.
+//! One core's five queues, and the scoreboard between them.
 //!
 //! An instruction is *timed* once its start and retirement are known. That is usually at issue.
-//! But DRAM serves transfers in the order in which they become ready, and a later load may be ready
-//! before an earlier store. So a transfer stays untimed, with all that depends on it, until the
-//! core has gone so far that nothing new could come first.
+//! But one that shares something with other units asks the agenda for a turn, and stays untimed
+//! until it has had its last. So does all that depends on it.
 
 use std::collections::VecDeque;
 
 use arrayvec::ArrayVec;
-use tensim_isa::cost::{Cost, Walk};
-use tensim_isa::instr::Access;
-use tensim_isa::{Memory, Unit};
+use tensim_isa::{Machine, Memory, Unit};
 
-use super::dma::Dma;
+use super::agenda::{Agenda, Turn};
 use super::hazard::{Memories, Uses};
-use super::{Blocker, Cause, Event, Execution};
+use super::job::{Job, Moment};
+use super::memory::MemorySystem;
+use super::ports::Ports;
+use super::{Blocker, Cause, Event, Execution, Listener};
 
-/// A time, and the instruction that set it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Moment {
-    pub time: u64,
-    pub after: Option<Blocker>,
-}
-
-impl Moment {
-    pub fn later(self, other: Self) -> Self {
-        if other.time > self.time { other } else { self }
-    }
-}
-
-/// A tensor instruction as the core hands it over.
-pub(super) struct Job {
-    pub who: Blocker,
-    pub cost: Cost,
-    /// What it does in DRAM, if it is a transfer.
-    pub dram: Option<(Walk, Access)>,
-    /// The scratchpad whose own link carries the transfer, and for how long.
-    pub link: Option<(Memory, u64)>,
-    /// When the core reached it, and when it entered the queue.
-    pub reached: u64,
-    pub issue: Moment,
-}
+/// For each unit, the place in its queue of the last instruction to wait for, and why.
+pub(super) type Hazards = [Option<(usize, Cause)>; Unit::ALL.len()];
 
 /// An issued instruction that is not yet timed.
 struct Waiting {
     job: Job,
     /// Its place in the log.
     entry: u64,
-    /// When its timed predecessors let go of its sources, and of its destination.
-    data: Moment,
-    buffer: Moment,
-    /// The log entries of those that were untimed at its issue: at most one for each unit.
+    /// The log entries of its predecessors that were untimed at its issue: at most one for each unit.
     untimed: ArrayVec<(u64, Cause), { Unit::ALL.len() }>,
 }
 
@@ -67,6 +41,8 @@ struct Queue {
     /// Oldest first. The last ones are those of `waiting`.
     holders: VecDeque<Holder>,
     waiting: VecDeque<Waiting>,
+    /// Whether the first of those is on the agenda.
+    has_turn: bool,
     /// All that its instructions have ever used.
     memories: Memories,
     /// The end and the retirement of the last timed instruction.
@@ -83,19 +59,12 @@ struct Entry {
 }
 
 pub(super) struct Units {
+    core: usize,
     queues: [Queue; Unit::ALL.len()],
     log: VecDeque<Entry>,
     emitted: u64,
-    dma: Dma,
-    dram_free: Moment,
+    pub ports: Ports,
     links_free: [u64; Memory::ALL.len()],
-}
-
-impl Waiting {
-    fn wait(&mut self, cause: Cause, until: Moment) {
-        let moment = if cause == Cause::Data { &mut self.data } else { &mut self.buffer };
-        *moment = moment.later(until);
-    }
 }
 
 impl Holder {
@@ -105,14 +74,13 @@ impl Holder {
 }
 
 impl Units {
-    pub fn new(dma: Dma) -> Self {
-        let (queues, log, dram_free, links_free) = Default::default();
-        Self { queues, log, emitted: 0, dma, dram_free, links_free }
+    pub fn new(machine: &Machine, core: usize) -> Self {
+        let (queues, log, links_free) = Default::default();
+        Self { core, queues, log, emitted: 0, ports: Ports::new(machine), links_free }
     }
 
-    /// Times what is certain once the core is at `now`, and drops what has retired by then.
-    pub fn catch_up(&mut self, now: u64) {
-        while self.serve_transfer(now) {}
+    /// Forgets what is known to have retired by `now`.
+    pub fn drop_retired(&mut self, now: u64) {
         for Queue { holders, .. } in &mut self.queues {
             while holders.front().and_then(|holder| holder.retire).is_some_and(|time| time <= now) {
                 holders.pop_front();
@@ -125,8 +93,7 @@ impl Units {
         self.queues[unit as usize].holders.len()
     }
 
-    /// For each unit, the place of the last instruction that `uses` must wait for, and why.
-    pub fn hazards(&self, uses: &Uses, own: Option<Unit>) -> [Option<(usize, Cause)>; 5] {
+    pub fn hazards(&self, uses: &Uses, own: Option<Unit>) -> Hazards {
         Unit::ALL.map(|unit| {
             let (queue, same_unit) = (&self.queues[unit as usize], own == Some(unit));
             if !uses.memories.may_wait_for(queue.memories, same_unit) {
@@ -137,157 +104,116 @@ impl Units {
         })
     }
 
-    /// When the instruction at `place` in a queue retires. The core must wait for that.
-    pub fn await_retirement(&mut self, unit: Unit, place: usize) -> Moment {
-        loop {
-            if let Some(moment) = self.queues[unit as usize].holders[place].retirement() {
-                return moment;
-            }
-            let served = self.serve_transfer(u64::MAX);
-            debug_assert!(served, "the oldest untimed instruction is always a ready transfer");
-        }
+    /// When the instruction at `place` in a queue retires, if it is timed.
+    pub fn retirement(&self, unit: Unit, place: usize) -> Option<Moment> {
+        self.queues[unit as usize].holders[place].retirement()
     }
 
-    /// When every instruction has retired. The core must wait for that.
-    pub fn await_all(&mut self) -> Moment {
-        while self.serve_transfer(u64::MAX) {}
-        self.queues.iter().map(|queue| queue.retired).fold(Moment::default(), Moment::later)
+    /// When every instruction has retired, if all are timed.
+    pub fn drained(&self) -> Option<Moment> {
+        self.queues.iter().try_fold(Moment::default(), |latest, queue| {
+            queue.waiting.is_empty().then(|| latest.later(queue.retired))
+        })
     }
 
-    pub fn issue(&mut self, job: Job, uses: Uses) {
+    pub fn issue(&mut self, mut job: Job, uses: Uses, agenda: &mut Agenda) {
         let (who, entry) = (job.who, self.emitted + self.log.len() as u64);
-        let (data, buffer, untimed) = Default::default();
-        let mut waiting = Waiting { job, entry, data, buffer, untimed };
+        let mut untimed = ArrayVec::new();
         for (hazard, queue) in self.hazards(&uses, Some(who.unit)).into_iter().zip(&self.queues) {
             let Some((place, cause)) = hazard else { continue };
             let holder = &queue.holders[place];
             if let Some(moment) = holder.retirement() {
-                waiting.wait(cause, moment);
+                job.wait(cause, moment);
             } else {
                 self.log[(holder.entry - self.emitted) as usize].readers += 1;
-                waiting.untimed.push((holder.entry, cause));
+                untimed.push((holder.entry, cause));
             }
         }
         self.log.push_back(Entry::default());
         let queue = &mut self.queues[who.unit as usize];
         queue.memories.add(uses.memories);
         queue.holders.push_back(Holder { uses, who, entry, retire: None });
-        queue.waiting.push_back(waiting);
-        if !matches!(who.unit, Unit::Load | Unit::Store) && self.ready(who.unit).is_some() {
-            self.start(who.unit);
-        }
+        queue.waiting.push_back(Waiting { job, entry, untimed });
+        self.advance(who.unit, agenda);
     }
 
-    /// A scalar access to DRAM at `now`: when it gets its turn, and what it costs from then.
-    pub fn access_dram(
+    /// Gives a unit's first untimed instruction its turn, and says whether that was its last.
+    pub fn take_turn(
         &mut self,
-        pc: usize,
-        walk: &Walk,
-        access: Access,
-        now: u64,
-    ) -> (Moment, Cost) {
-        self.catch_up(now);
-        let turn = Moment { time: now, after: None }.later(self.dram_free);
-        let cost = self.dma.transfer(pc, walk, access, turn.time);
-        self.dram_free = Moment { time: turn.time.saturating_add(cost.busy), after: None };
-        (turn, cost)
-    }
-
-    /// When DRAM is done with all that it has been given.
-    pub fn dram_free(&self) -> u64 {
-        self.dram_free.time
+        unit: Unit,
+        turn: Turn,
+        memory: &mut MemorySystem,
+        agenda: &mut Agenda,
+    ) -> bool {
+        let queue = &mut self.queues[unit as usize];
+        let job = &mut queue.waiting[0].job;
+        if turn.taken == 0 {
+            job.ported = self.ports.book(turn.time, &job.ports);
+        }
+        if job.transfer.as_mut().is_some_and(|transfer| !memory.serve(transfer, turn, agenda)) {
+            return false;
+        }
+        queue.has_turn = false;
+        self.time(unit);
+        while Unit::ALL.into_iter().any(|unit| self.advance(unit, agenda)) {}
+        true
     }
 
     pub fn record(&mut self, event: Event) {
         self.log.push_back(Entry { event: Some(event), readers: 0 });
     }
 
-    /// Emits the events that are complete, in program order. If more than `most` would be left,
-    /// transfers take their turns at DRAM now, although a later one might have come first.
-    pub fn emit(&mut self, most: usize, listener: &mut dyn FnMut(&Event)) {
-        loop {
-            while let Some(Entry { event: Some(event), readers: 0 }) = self.log.front() {
-                listener(event);
-                self.log.pop_front();
-                self.emitted += 1;
-            }
-            if self.log.len() <= most || !self.serve_transfer(u64::MAX) {
-                return;
-            }
+    /// Emits the events that are complete, in program order.
+    pub fn emit(&mut self, listener: &mut Listener) {
+        while let Some(Entry { event: Some(event), readers: 0 }) = self.log.front() {
+            listener(self.core, event);
+            self.log.pop_front();
+            self.emitted += 1;
         }
     }
 
-    /// When a unit's first untimed instruction could start, DRAM apart, if that is known yet.
+    /// How many events are held back.
+    pub fn backlog(&self) -> usize {
+        self.log.len()
+    }
+
+    /// Times a unit's first untimed instruction or asks for its turn, if it is known when it is
+    /// ready. Says whether it was timed.
     #[inline]
-    fn ready(&mut self, unit: Unit) -> Option<u64> {
+    fn advance(&mut self, unit: Unit, agenda: &mut Agenda) -> bool {
         let queue = &mut self.queues[unit as usize];
-        let head = queue.waiting.front_mut()?;
-        while let Some(&(entry, cause)) = head.untimed.last() {
+        let Some(Waiting { job, untimed, .. }) = queue.waiting.front_mut() else { return false };
+        while let Some(&(entry, cause)) = untimed.last() {
             let entry = &mut self.log[(entry - self.emitted) as usize];
             let Some(Event::Tensor(Execution { seq, pc, unit, retire, .. })) = entry.event else {
-                return None;
+                return false;
             };
             entry.readers -= 1;
-            head.untimed.pop();
-            head.wait(cause, Moment { time: retire, after: Some(Blocker { seq, pc, unit }) });
+            untimed.pop();
+            job.wait(cause, Moment { time: retire, after: Some(Blocker { seq, pc, unit }) });
         }
-        Some(head.job.issue.time.max(queue.free.time).max(head.data.time).max(head.buffer.time))
+        if !job.shares() {
+            self.time(unit);
+            return true;
+        }
+        if !std::mem::replace(&mut queue.has_turn, true) {
+            let (time, seq) = (job.clear().max(queue.free.time), job.who.seq);
+            agenda.add(Turn { time, taken: 0, core: self.core, seq, unit: Some(unit) });
+        }
+        false
     }
 
-    /// Times the transfer that is ready first, if that is by `limit`, and all that waited for it.
-    fn serve_transfer(&mut self, limit: u64) -> bool {
-        let mut candidate = |unit| {
-            let ready = self.ready(unit).filter(|&ready| ready <= limit)?;
-            Some((ready, self.queues[unit as usize].waiting[0].entry, unit))
-        };
-        let (.., unit) = match (candidate(Unit::Load), candidate(Unit::Store)) {
-            (Some(load), Some(store)) => load.min(store),
-            (Some(only), None) | (None, Some(only)) => only,
-            (None, None) => return false,
-        };
-        self.start(unit);
-        let computing = [Unit::Matrix, Unit::Vector, Unit::Convert];
-        while let Some(unit) = computing.into_iter().find(|&unit| self.ready(unit).is_some()) {
-            self.start(unit);
-        }
-        true
-    }
-
-    /// Times a unit's first untimed instruction, which is [ready](Self::ready).
-    fn start(&mut self, unit: Unit) {
+    /// Times a unit's first untimed instruction, which waits for nothing more.
+    fn time(&mut self, unit: Unit) {
         let queue = &mut self.queues[unit as usize];
-        let Some(Waiting { job, entry, data, buffer, .. }) = queue.waiting.front() else { return };
-        let dram = if job.dram.is_some() { self.dram_free } else { Moment::default() };
-        let mut start = queue.free.later(Moment { time: job.reached, after: None });
-        let stalled = [job.issue, *data, *buffer, dram].map(|until| {
-            let since = start.time;
-            start = start.later(until);
-            start.time - since
-        });
-        let (Blocker { seq, pc, .. }, after) = (job.who, Some(job.who));
-        let mut cost = job.cost;
-        if let Some((walk, access)) = &job.dram {
-            let dram = self.dma.transfer(pc, walk, *access, start.time);
-            self.dram_free = Moment { time: start.time.saturating_add(dram.busy), after };
-            cost.busy = cost.busy.max(dram.busy);
-            cost.latency = cost.latency.saturating_add(dram.latency);
-        }
-        if let Some((memory, cycles)) = job.link {
-            // A link need not wait for the unit, which may be busy with another link's transfer.
-            let free = &mut self.links_free[memory as usize];
-            *free =
-                job.issue.time.max(data.time).max(buffer.time).max(*free).saturating_add(cycles);
-            cost.busy = cost.busy.max(free.saturating_sub(start.time));
-        }
-        let end = start.time.saturating_add(cost.busy);
-        let retire = end.saturating_add(cost.latency).max(queue.retired.time);
-        let (issue, blocker) = (job.issue.time, start.after);
-        let execution =
-            Execution { seq, pc, unit, issue, start: start.time, end, retire, stalled, blocker };
+        let Waiting { job, entry, .. } = &queue.waiting[0];
+        let mut execution = job.execution(queue.free, &mut self.links_free);
+        execution.retire = execution.retire.max(queue.retired.time);
         self.log[(entry - self.emitted) as usize].event = Some(Event::Tensor(execution));
-        (queue.free, queue.retired) = (Moment { time: end, after }, Moment { time: retire, after });
+        [queue.free, queue.retired] =
+            [execution.end, execution.retire].map(|time| Moment { time, after: Some(job.who) });
         let place = queue.holders.len() - queue.waiting.len();
-        queue.holders[place].retire = Some(retire);
+        queue.holders[place].retire = Some(execution.retire);
         queue.waiting.pop_front();
     }
 }

@@ -15,7 +15,6 @@ use tensim_sim::report::{Activity, DramTraffic, Energy, Instructions, Layer, Sta
 /// The newest format of report that can be read.
 const FORMAT: u64 = 1;
 const NAME_WIDTH: usize = 36;
-const CAUSES: [&str; 4] = ["data", "buffer", "queue", "dram"];
 
 /// What is compared of a report. The machine stays untyped, since releases differ in its keys.
 #[derive(Deserialize)]
@@ -42,12 +41,8 @@ struct Version {
     format: u64,
 }
 
-/// Some cycles, then the stalls by cause.
-type Counts = [u64; 1 + CAUSES.len()];
-
-fn counts(cycles: u64, stalls: Stalls) -> Counts {
-    [cycles, stalls.data, stalls.buffer, stalls.queue, stalls.dram]
-}
+/// Some cycles, and the stalls that go with them.
+type Counts = (u64, Stalls);
 
 impl Saved {
     pub fn open(path: &Path) -> Result<Self> {
@@ -87,7 +82,7 @@ impl Saved {
     fn activity(&self) -> Vec<(String, Counts)> {
         let units = self.units.iter().map(|(unit, activity)| (unit.name(), activity));
         let all = units.chain([("core", &self.core)]);
-        all.map(|(name, activity)| (name.into(), counts(activity.busy, activity.stalls))).collect()
+        all.map(|(name, activity)| (name.into(), (activity.busy, activity.stalls))).collect()
     }
 
     /// Layers that share a name count as one, in the place of the first.
@@ -98,9 +93,9 @@ impl Saved {
                 layers.push((layer.name.clone(), Counts::default()));
                 layers.len() - 1
             });
-            for (sum, more) in layers[place].1.iter_mut().zip(counts(layer.cycles, layer.stalls)) {
-                *sum = sum.saturating_add(more);
-            }
+            let (cycles, stalls) = &mut layers[place].1;
+            *cycles = cycles.saturating_add(layer.cycles);
+            *stalls += layer.stalls;
         }
         layers
     }
@@ -172,7 +167,7 @@ fn totals(a: &Saved, b: &Saved) -> String {
 /// The layers that changed most come first.
 fn by_layer(a: &Saved, b: &Saved, limit: usize) -> String {
     let mut layers = pair(a.layers(), b.layers());
-    let cycles = |counts: &Option<Counts>| counts.map_or(0, |counts| counts[0]);
+    let cycles = |counts: &Option<Counts>| counts.map_or(0, |counts| counts.0);
     layers.sort_by_key(|(_, a, b)| (Reverse(cycles(a).abs_diff(cycles(b))), a == b));
     let others = layers.split_off(limit.min(layers.len()));
     let mut rows = breakdown("layer (cycles)", &layers);
@@ -189,13 +184,18 @@ fn by_layer(a: &Saved, b: &Saved, limit: usize) -> String {
 
 /// A head, then each pair's cycles and the change in each of its stalls.
 fn breakdown(title: &str, pairs: &[Pair<Counts>]) -> Vec<Vec<String>> {
-    let head = [title, "A", "B", "change", "stalls:"].into_iter().chain(CAUSES).map(String::from);
+    let causes =
+        Stalls::columns(pairs.iter().flat_map(|(_, a, b)| [a, b]).flatten().map(|it| it.1));
+    let names = causes.iter().map(|&it| Stalls::CAUSES[it]);
+    let head = [title, "A", "B", "change", "stalls:"].into_iter().chain(names).map(String::from);
     let row = |(name, a, b): &Pair<Counts>| {
-        let cycles = [a, b].map(|counts| counts.map_or("absent".into(), |all| count(all[0])));
-        let (a, b) = (a.unwrap_or_default(), b.unwrap_or_default());
-        let stalled = |counts: Counts| counts[1..].iter().copied().fold(0, u64::saturating_add);
-        let changes = [(a[0], b[0]), (stalled(a), stalled(b))].into_iter();
-        let changes = changes.chain(a.into_iter().zip(b).skip(1)).map(|(a, b)| change(a, b));
+        let cycles = [a, b].map(|counts| counts.map_or("absent".into(), |it| count(it.0)));
+        let [a, b] = [a, b].map(|counts| {
+            let (cycles, stalls) = counts.unwrap_or_default();
+            let by_cause = causes.iter().map(move |&it| stalls.by_cause()[it]);
+            [cycles, stalls.total()].into_iter().chain(by_cause)
+        });
+        let changes = a.zip(b).map(|(a, b)| change(a, b));
         [shortened(&printable(name), NAME_WIDTH)].into_iter().chain(cycles).chain(changes).collect()
     };
     [head.collect()].into_iter().chain(pairs.iter().map(row)).collect()

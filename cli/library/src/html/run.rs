@@ -31,7 +31,11 @@ pub(crate) struct RunContext {
 }
 
 impl RunContext {
-    pub fn new(program: &Program, types: Vec<DType>, record: Option<(&Tracks, &Profile)>) -> Self {
+    pub fn new(
+        program: &Program,
+        types: Vec<DType>,
+        record: Option<(&[Tracks], &Profile)>,
+    ) -> Self {
         Self {
             name: program.source.0.name.clone(),
             types,
@@ -49,7 +53,7 @@ impl Report {
         let machine = &report.machine;
         let mut figures = json!(report);
         figures["profile"] = Value::Null;
-        let peak = |&dtype| (dtype, peak_macs(machine, Unit::Matrix, dtype));
+        let peak = |&dtype| (dtype, peak_macs(machine, Unit::Matrix, dtype) * machine.cores as f64);
         PAGE.fill(json!({
             "name": context.name,
             "report": figures,
@@ -59,8 +63,8 @@ impl Report {
             "busiest_kinds": Vec::from_iter(report.kinds.iter().map(Group::busiest)),
             "peaks": {
                 "matrix": Vec::from_iter(context.types.iter().map(peak)),
-                "vector": machine.vector.lanes,
-                "dram": machine.dram.peak_bytes_per_cycle(machine.clock),
+                "vector": machine.vector.lanes * machine.cores,
+                "dram": machine.peak_bytes_per_cycle(),
             },
             "timeline": context.timeline,
             "listings": context.listings,

@@ -5,12 +5,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_isa::program::{Named, Role};
-use tensim_isa::{DType, Descriptor, Memory, Program};
+use tensim_isa::{DType, Descriptor, Program};
 
 use super::finding::Findings;
 use super::shadow::Shadow;
 use super::{Check, Finding, Problem};
 use crate::exec::fence::Fences;
+use crate::exec::per_memory::PerMemory;
 use crate::exec::provenance::Pointer;
 
 /// One operand of the instruction at `pc`, which is not empty.
@@ -35,8 +36,7 @@ struct Mark {
 pub struct Accesses<'a> {
     program: &'a Program,
     fences: Fences<'a>,
-    /// In the order of [`Memory::ALL`].
-    shadows: [Shadow<Mark>; Memory::ALL.len()],
+    shadows: PerMemory<Shadow<Mark>>,
     /// The buffers that anything has been written to.
     used: FxHashSet<Named>,
     /// By the symbol's index.
@@ -55,8 +55,9 @@ const DESCRIBED: &str = "its descriptor is set here";
 const USED: &str = "used here";
 
 impl<'a> Accesses<'a> {
-    pub fn new(program: &'a Program) -> Self {
-        let (shadows, used, mut outputs): (_, _, FxHashMap<_, Stores>) = Default::default();
+    pub fn new(program: &'a Program, cores: usize) -> Self {
+        let shadows = PerMemory::new(cores, |_| Shadow::default());
+        let (used, mut outputs): (_, FxHashMap<_, Stores>) = Default::default();
         let fences = Fences::new(&program.symbols);
         // An input within an output has written its part of that.
         let guests = program.symbols.iter().filter(|it| it.role.within().is_some());
@@ -65,6 +66,10 @@ impl<'a> Accesses<'a> {
             outputs.entry(host).or_default().written.mark(&place, ());
         }
         Self { program, fences, shadows, used, outputs }
+    }
+
+    pub fn turn_to(&mut self, core: usize) {
+        self.shadows.turn_to(core);
     }
 
     pub fn read(&mut self, touch: Touch<'_>, findings: &mut Findings) {
@@ -80,7 +85,7 @@ impl<'a> Accesses<'a> {
             mark.is_none_or(|it| clash(it.dtype, dtype) || clash(it.owner, owner))
         };
         let memory = tensor.memory;
-        let Some((address, mark)) = self.shadows[memory as usize].find(tensor, is_wrong) else {
+        let Some((address, mark)) = self.shadows[memory].find(tensor, is_wrong) else {
             return;
         };
         match (mark, owner) {
@@ -116,7 +121,7 @@ impl<'a> Accesses<'a> {
             // A stray write has been reported, so what it damages is not.
             let mark = mark.unwrap_or(Mark { pc, dtype: None, owner: None });
             self.used.extend(mark.owner);
-            return self.shadows[tensor.memory as usize].mark(tensor, mark);
+            return self.shadows[tensor.memory].mark(tensor, mark);
         };
         let symbol = &self.program.symbols[index];
         match symbol.role {

@@ -29,21 +29,28 @@ pub(super) struct Checker<'a> {
     findings: Findings,
     nonfinites: Nonfinites,
     program: &'a Program,
+    core: usize,
     /// The instruction that was issued last.
     latest: Option<usize>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(program: &'a Program) -> Self {
-        let (accesses, scalars) = (Accesses::new(program), Scalars::new(program));
-        let (findings, nonfinites) = (Findings::default(), Nonfinites::new(program));
-        Self { accesses, scalars, findings, nonfinites, program, latest: None }
+    pub fn new(program: &'a Program, cores: usize) -> Self {
+        let (accesses, scalars) = (Accesses::new(program, cores), Scalars::new(program, cores));
+        let (findings, nonfinites) = (Findings::default(), Nonfinites::new(program, cores));
+        Self { accesses, scalars, findings, nonfinites, program, core: 0, latest: None }
+    }
+
+    pub fn turn_to(&mut self, core: usize) {
+        self.core = core;
+        self.accesses.turn_to(core);
+        self.nonfinites.turn_to(core);
     }
 
     /// Looks at any instruction's registers before it runs.
     pub fn issue(&mut self, pc: usize, instr: &Instr, registers: &RegisterFile) {
         self.latest = Some(pc);
-        if let Some(unset) = self.scalars.first_unset(pc) {
+        if let Some(unset) = self.scalars.first_unset(self.core, pc) {
             self.findings.add(pc, Problem::Unset(unset), &[]);
         }
         if self.nonfinites.is_looking()

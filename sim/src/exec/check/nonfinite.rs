@@ -9,15 +9,14 @@ use tensim_isa::{Memory, Op, Program};
 use super::shadow::Shadow;
 use super::{Finding, Problem};
 use crate::exec::overflow::{all_finite, holds};
+use crate::exec::per_memory::PerMemory;
 use crate::exec::view::View;
 
-#[derive(Default)]
 pub struct Nonfinites {
     is_compiled: bool,
     /// The first that each instruction made, in order, and how many other findings came before it.
     made: Vec<(usize, Problem, usize)>,
-    /// In the order of [`Memory::ALL`].
-    taints: [Shadow<Option<Taint>>; Memory::ALL.len()],
+    taints: PerMemory<Shadow<Option<Taint>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,8 +28,13 @@ struct Taint {
 }
 
 impl Nonfinites {
-    pub fn new(program: &Program) -> Self {
-        Self { is_compiled: program.workload.is_some(), ..Self::default() }
+    pub fn new(program: &Program, cores: usize) -> Self {
+        let taints = PerMemory::new(cores, |_| Shadow::default());
+        Self { is_compiled: program.workload.is_some(), made: vec![], taints }
+    }
+
+    pub fn turn_to(&mut self, core: usize) {
+        self.taints.turn_to(core);
     }
 
     /// Whether another could still be the one to report.
@@ -58,13 +62,13 @@ impl Nonfinites {
                 let lasts = |mark: Option<Option<Taint>>| {
                     mark.flatten().is_some_and(|it| has_nan || !it.is_nan)
                 };
-                self.taints[it.tensor.memory as usize].find(it.tensor, lasts)?.1?
+                self.taints[it.tensor.memory].find(it.tensor, lasts)?.1?
             });
             let is_nan = has_nan && !holds(result, f64::is_infinite);
             let first = read.map(|it| it.source).chain(made).min();
             taint = first.map(|source| Taint { source, is_nan });
         }
-        self.taints[op.dst.memory as usize].mark(op.dst, taint);
+        self.taints[op.dst.memory].mark(op.dst, taint);
     }
 
     /// The finding, and how many others came before it.
@@ -75,7 +79,7 @@ impl Nonfinites {
         let reaches = |source| {
             let is_its =
                 |mark: Option<Option<Taint>>| mark.flatten().is_some_and(|it| it.source == source);
-            outputs.iter().any(|it| self.taints[Memory::Dram as usize].find(it, is_its).is_some())
+            outputs.iter().any(|it| self.taints[Memory::Dram].find(it, is_its).is_some())
         };
         let returned = (0..self.made.len()).find(|&source| reaches(source));
         let (pc, problem, position) = self.made.drain(..).nth(returned.unwrap_or(0))?;

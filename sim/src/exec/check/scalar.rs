@@ -11,11 +11,12 @@ use super::Problem;
 pub struct Scalars {
     /// What each instruction reads, and what it sets.
     uses: Vec<(u64, u64)>,
-    set: u64,
+    /// Of each core.
+    set: Vec<u64>,
 }
 
 impl Scalars {
-    pub fn new(program: &Program) -> Self {
+    pub fn new(program: &Program, cores: usize) -> Self {
         let add = |set, reg: Reg| set | 1 << reg.0;
         let uses = program.code.iter().map(|instr| {
             // `xor r1, r1, r1` only clears.
@@ -27,15 +28,15 @@ impl Scalars {
             (reads.fold(0, add), instr.result().into_iter().fold(0, add))
         });
         let preset = program.arguments.iter().map(|argument| argument.register);
-        Self { uses: uses.collect(), set: preset.fold(0, add) }
+        Self { uses: uses.collect(), set: vec![preset.fold(0, add); cores] }
     }
 
     /// Takes note of an instruction. A register is reported once, at its first read.
     #[inline]
-    pub fn first_unset(&mut self, pc: usize) -> Option<Reg> {
+    pub fn first_unset(&mut self, core: usize, pc: usize) -> Option<Reg> {
         let (reads, sets) = self.uses[pc];
-        let unset = reads & !self.set;
-        self.set |= sets | unset & unset.wrapping_neg();
+        let unset = reads & !self.set[core];
+        self.set[core] |= sets | unset & unset.wrapping_neg();
         (unset != 0).then(|| Reg(unset.trailing_zeros() as u8))
     }
 }

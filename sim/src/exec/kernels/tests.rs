@@ -95,7 +95,7 @@ fn compare(rng: &mut Rng, op: Op<'_>, rarity: u32) {
     let (seed, share) = (rng.u64(..), pick(rng, &[1, u64::MAX]));
     let result = |block: u64, arch: Option<Arch>| {
         let (rng, mut memories) =
-            (&mut Rng::with_seed(seed), Memories::new([SIZE; 4], block as usize));
+            (&mut Rng::with_seed(seed), Memories::new([SIZE; 4], 1, block as usize));
         for dst in op.uses().map(|it| it.tensor).filter(|tensor| !tensor.is_empty()) {
             let filled = memories.bind(&Op::new(&FILL, dst, &[]), |mut bound| {
                 let is_index = op

@@ -20,14 +20,14 @@ use self::bank::{Bank, Extent};
 pub use self::packed::as_plain_bytes;
 use super::Cause;
 use super::copy::copy;
+use super::per_memory::PerMemory;
 use super::view::{Bound, Layout, View, ViewMut};
 
 /// The bytes of address space that the host maps at a time, outside symbols.
 pub const BLOCK: usize = 16 << 20;
 
 pub struct Memories {
-    /// In the order of [`Memory::ALL`].
-    banks: [Bank; Memory::ALL.len()],
+    banks: PerMemory<Bank>,
     /// Staging space for the sources and `dst`, kept between operations.
     stages: [Vec<u8>; MAX_OPERANDS],
 }
@@ -40,11 +40,14 @@ enum Home {
 }
 
 impl Memories {
-    pub fn new(sizes: [u64; Memory::ALL.len()], block: usize) -> Self {
-        Self {
-            banks: sizes.map(|size| Bank::new(size as usize, block)),
-            stages: Default::default(),
-        }
+    pub fn new(sizes: [u64; Memory::ALL.len()], cores: usize, block: usize) -> Self {
+        let banks = PerMemory::new(cores, |it| Bank::new(sizes[it as usize] as usize, block));
+        Self { banks, stages: Default::default() }
+    }
+
+    /// From now on, the scratchpads are this core's.
+    pub fn turn_to(&mut self, core: usize) {
+        self.banks.turn_to(core);
     }
 
     /// Gives a symbol a free range of DRAM as one extent, which starts as `data`.
@@ -144,7 +147,7 @@ impl Memories {
                 Home::Dst => return None,
                 Home::Stage => return Some(View { layout, bytes: stage }),
                 Home::Memory(home, span) if *home != memory || !range.contains(&span.start) => {
-                    let extent = self.banks[*home as usize].opened(span.start);
+                    let extent = self.banks[*home].opened(span.start);
                     (extent.range.start, extent.bytes(), span)
                 }
                 Home::Memory(_, span) if span.start < target.start => (range.start, below, span),
@@ -239,7 +242,7 @@ impl Memories {
     }
 
     fn bank(&mut self, memory: Memory) -> &mut Bank {
-        &mut self.banks[memory as usize]
+        &mut self.banks[memory]
     }
 }
 

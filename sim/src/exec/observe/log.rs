@@ -32,6 +32,8 @@ pub type Peek<'a> = &'a mut dyn FnMut(&Descriptor) -> Option<String>;
 /// An instruction with what its operands held.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Executed {
+    /// `None` if only one runs the program.
+    pub core: Option<usize>,
     pub pc: usize,
     pub text: String,
     /// One for each register read, as in `r1 = 64` or `src: t2 = f16[64] at nbin[0x0]`.
@@ -43,7 +45,7 @@ pub struct Executed {
 impl Executed {
     /// From the state before the instruction.
     pub(in crate::exec) fn new(
-        pc: usize,
+        (core, pc): (Option<usize>, usize),
         instr: &Instr,
         registers: &impl Registers,
         peek: Peek<'_>,
@@ -66,7 +68,7 @@ impl Executed {
                 }
             }
         }
-        Self { pc, text: instr.to_string(), operands, result: None }
+        Self { core, pc, text: instr.to_string(), operands, result: None }
     }
 
     /// From the state after the instruction.
@@ -95,6 +97,7 @@ impl Executed {
 /// One line: the text, then what was read and what was written.
 impl fmt::Display for Executed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.core.iter().try_for_each(|core| write!(f, "core {core}: "))?;
         f.write_str(&self.text)?;
         if !self.operands.is_empty() {
             write!(f, "  ; {}", self.operands.join("; "))?;

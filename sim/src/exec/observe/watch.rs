@@ -21,6 +21,8 @@ pub struct Watch<'a> {
 /// An instruction has written a watched element.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Write<'a> {
+    /// `None` if only one runs the program.
+    pub core: Option<usize>,
     pub pc: usize,
     pub element: &'a Element,
     /// What it holds now.
@@ -91,7 +93,7 @@ impl<'a, 'w> Watcher<'a, 'w> {
     /// Tells of them once the instruction is done, which wrote `dtype` and meant `anchor`.
     pub fn report(
         &mut self,
-        pc: usize,
+        (core, pc): (Option<usize>, usize),
         (dtype, anchor): (DType, Option<Named>),
         memories: &mut Memories,
         machine: &Machine,
@@ -107,6 +109,7 @@ impl<'a, 'w> Watcher<'a, 'w> {
             let start = place.address - place.address % dtype.alignment();
             let as_written = Descriptor::dense(place.memory, start, dtype, &[]);
             (self.watch.on_write)(Write {
+                core,
                 pc,
                 element: &self.watch.elements[*element],
                 value: glimpse(memories, machine, named.map_or(&as_written, |_| place)),

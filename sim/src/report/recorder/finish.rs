@@ -2,36 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use tensim_isa::{DType, Memory, Unit};
+use tensim_isa::{DType, Memory, Unit, cost};
 
 use super::{Recorder, layer_name, layer_of};
 use crate::report::bound::{Workload, bounds};
-use crate::report::charge::core_busy;
+use crate::report::cores::{CoreFolds, layer_cycles};
 use crate::report::critical::CriticalPath;
 use crate::report::format::share;
 use crate::report::group::{by_block, by_kind, utilizations};
 use crate::report::tally::Tally;
 use crate::report::verdict::{Bottleneck, Clues, Narrow, verdict};
 use crate::report::{
-    Activity, DramTraffic, Energy, FORMAT, Instructions, Layer, LayerTraffic, Occupancy, Profile,
-    Report, Stalls, Tracks, blocks,
+    Core, DramTraffic, Energy, FORMAT, Instructions, Layer, LayerTraffic, Occupancy, Profile,
+    Report, Shared, Stalls, Tracks, blocks,
 };
-use crate::timing;
+use crate::timing::{self, Timeline, Usage};
 
 impl Recorder<'_> {
-    /// Ends the tracks, if they were kept.
-    pub fn take_tracks(&mut self) -> Option<Tracks> {
-        let tracker = self.tracker.take()?;
-        let stalled: u64 = self.by_pc.iter().map(|tally| tally.core_stalls.total()).sum();
-        Some(tracker.finish(core_busy(&self.machine.core, self.executed).saturating_add(stalled)))
+    /// Ends the tracks of each core, if they were kept.
+    pub fn take_tracks(&mut self) -> Vec<Tracks> {
+        self.cores.iter_mut().filter_map(CoreFolds::take_tracks).collect()
     }
 
     pub fn operand_types(&self) -> Vec<DType> {
         self.macs_by_type.keys().copied().collect()
     }
 
-    /// Ends a run that took `cycles`, with these values of the program's arguments.
-    pub fn finish(self, cycles: u64, arguments: &[i64]) -> Report {
+    /// Ends a run that had these values of the program's arguments.
+    pub fn finish(self, timeline: &Timeline, arguments: &[i64]) -> Report {
+        let (last_core, cycles) = timeline.end();
         let (program, machine) = (self.program, self.machine);
         let by_layer = self.by_layer(arguments);
         let mut total = Tally::default();
@@ -45,19 +44,21 @@ impl Recorder<'_> {
             &self.program.needs.matrix_types,
             macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0,
         );
-        let core = activity(core_busy(&machine.core, self.executed), total.core_stalls, cycles);
-        let (bottleneck, busy) = Bottleneck::find(|unit| total.busy[unit as usize], core.busy);
+        let mut cores: Vec<_> = self.cores.iter().map(|core| core.summary(cycles)).collect();
+        cores.resize(machine.cores as usize, Core::idle(cycles));
+        let (Core { core, units, .. }, shared) =
+            (Core::mean(&cores, cycles), self.shared(timeline.usage()));
+        let (bottleneck, busy) = Bottleneck::find(|unit| units[&unit].busy, core.busy, shared);
         let narrow = self.narrowest(bottleneck, busy);
         let clues = Clues { busy, narrow, vector_macs: macs_on(Unit::Vector) };
-        let unit =
-            |unit: Unit| activity(total.busy[unit as usize], self.stalls[unit as usize], cycles);
         let occupancy = |memory: Memory| Occupancy {
             peak_bytes: self.peak_bytes[memory as usize],
             size_bytes: machine.size(memory),
         };
-        let (r#static, executed) = (program.code.len() as u64, self.executed);
-        let profile =
-            |path: CriticalPath| Profile::new(program, machine, &self.by_pc, &path.finish(cycles));
+        let (r#static, executed) = (program.code.len() as u64, total.executed);
+        let profile = |path: CriticalPath| {
+            Profile::new(program, machine, &self.by_pc, &path.finish(last_core, cycles))
+        };
         let mut report = Report {
             format: FORMAT,
             timing_model: timing::VERSION,
@@ -83,16 +84,20 @@ impl Recorder<'_> {
                 write_bytes: total.write_bytes,
                 minimum_bytes: workload.bytes,
             },
-            energy_pj: self.energy(),
+            energy_pj: self.energy(&total),
             core,
-            units: Unit::ALL.into_iter().map(|name| (name, unit(name))).collect(),
+            units,
+            cores,
+            shared,
             scratchpads: Memory::SCRATCHPADS.map(|name| (name, occupancy(name))).into(),
             layers: self.layers(&by_layer),
             blocks: Vec::new(),
             kinds: Vec::new(),
             profile: self.path.map(profile),
         };
-        for (layer, cycles) in report.layers.iter_mut().zip(self.charges.finish(cycles)) {
+        for (layer, cycles) in
+            report.layers.iter_mut().zip(layer_cycles(self.cores, by_layer.len(), cycles))
+        {
             layer.cycles = cycles;
             [layer.matrix_utilization, layer.dram_utilization] =
                 utilizations(machine, layer.matrix_cycles_at_peak, layer.dram, cycles);
@@ -123,7 +128,7 @@ impl Recorder<'_> {
 
     /// The layers, as yet without their cycles, their utilisation and their blocks.
     fn layers(&self, by_layer: &[Tally]) -> Vec<Layer> {
-        let program = self.program;
+        let (program, cores) = (self.program, self.machine.cores);
         let layer = |(index, tally): (usize, &Tally)| Layer {
             name: layer_name(program, index).into(),
             sources: program.layers.get(index).map_or(Vec::new(), |layer| layer.sources.clone()),
@@ -135,9 +140,10 @@ impl Recorder<'_> {
             matrix_utilization: 0.0,
             dram_utilization: 0.0,
             dram: LayerTraffic { read_bytes: tally.read_bytes, write_bytes: tally.write_bytes },
-            energy_pj: tally.picojoules + tally.executed as f64 * self.machine.energy.instruction,
-            busy: Unit::ALL.into_iter().zip(tally.busy).collect(),
-            stalls: tally.stalls,
+            energy_pj: tally.picojoules + self.counted_energy(tally).iter().sum::<f64>(),
+            dram_busy: tally.dram_busy,
+            busy: Unit::ALL.into_iter().zip(tally.busy.map(|busy| busy / cores)).collect(),
+            stalls: Stalls { barrier: tally.core_stalls.barrier, ..tally.stalls }.per(cores),
         };
         by_layer.iter().enumerate().map(layer).collect()
     }
@@ -153,14 +159,36 @@ impl Recorder<'_> {
         })
     }
 
-    fn energy(&self) -> Energy {
-        let core = self.executed as f64 * self.machine.energy.instruction;
+    fn shared(&self, Usage { dram, l2, network, lookups, hits }: Usage) -> Shared {
+        let has_l2 = self.machine.l2.is_some();
+        Shared {
+            dram_busy: dram,
+            noc_busy: self.machine.noc.is_some().then_some(network),
+            l2_busy: has_l2.then_some(l2),
+            l2_hit_rate: has_l2.then(|| share(hits, lookups)),
+        }
+    }
+
+    /// The energy that follows from a tally's counts: in the scalar cores, the network, the L2 and DRAM.
+    fn counted_energy(&self, tally: &Tally) -> [f64; 4] {
+        let machine = self.machine;
+        [
+            tally.executed as f64 * machine.energy.instruction,
+            tally.link_bytes as f64 * cost::link_energy(machine),
+            tally.l2_bytes as f64 * cost::l2_energy(machine),
+            (tally.read_bytes as f64 + tally.write_bytes as f64)
+                * cost::byte_energy(machine, Memory::Dram),
+        ]
+    }
+
+    fn energy(&self, tally: &Tally) -> Energy {
+        let [core, noc, l2, dram] = self.counted_energy(tally);
         let [load, store, matrix, vector, convert] = self.unit_energy;
-        let [dram, nbin, sb, nbout] = self.memory_energy;
+        let [_, nbin, sb, nbout] = self.memory_energy;
         // Whatever a transfer computes on its way counts with its bytes.
         let dram = dram + load + store;
-        let total = core + matrix + vector + convert + nbin + sb + nbout + dram;
-        Energy { total, core, matrix, vector, convert, nbin, sb, nbout, dram }
+        let total = core + matrix + vector + convert + nbin + sb + nbout + noc + l2 + dram;
+        Energy { total, core, matrix, vector, convert, nbin, sb, nbout, noc, l2, dram }
     }
 
     /// What, if anything, held the bottleneck back for most of its `busy` cycles.
@@ -168,7 +196,8 @@ impl Recorder<'_> {
         let mut held = BTreeMap::<Narrow, u64>::new();
         for (&pc, &(unit, narrow)) in &self.narrow {
             if Bottleneck::of(unit) == bottleneck {
-                *held.entry(narrow).or_default() += self.by_pc[pc].busy[unit as usize];
+                *held.entry(narrow).or_default() +=
+                    self.by_pc[pc].busy[unit as usize] / self.machine.cores;
             }
         }
         let links = held.iter().filter(|(narrow, _)| matches!(narrow, Narrow::Link(_)));
@@ -176,9 +205,4 @@ impl Recorder<'_> {
         let (narrow, cycles) = held.into_iter().max_by_key(|&(_, cycles)| cycles)?;
         (cycles.max(on_links) > busy / 2).then_some(narrow)
     }
-}
-
-fn activity(busy: u64, stalls: Stalls, cycles: u64) -> Activity {
-    let stalled = stalls.total();
-    Activity { busy, stalled, idle: cycles.saturating_sub(busy + stalled), stalls }
 }

@@ -8,15 +8,15 @@ use std::io;
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, Program, Unit, cost};
 
 use super::Stalls;
-use super::charge::Charges;
-use super::critical::{CriticalPath, WINDOW};
+use super::cores::CoreFolds;
+use super::critical::CriticalPath;
 use super::footprint::Footprint;
 use super::tally::{Tally, add};
 use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
 use super::verdict::Narrow;
 use crate::Step;
-use crate::timing::Event;
+use crate::timing::{Event, Execution};
 
 const UNITS: usize = Unit::ALL.len();
 const MEMORIES: usize = Memory::ALL.len();
@@ -24,23 +24,25 @@ const MEMORIES: usize = Memory::ALL.len();
 pub(crate) struct Recorder<'a> {
     program: &'a Program,
     machine: &'a Machine,
-    executed: u64,
+    /// Of each core that runs the program.
+    cores: Vec<CoreFolds<'a>>,
+    hops: Vec<u64>,
     by_pc: Vec<Tally>,
     /// The unit of each instruction whose first execution was held back on its way to or from a
     /// scratchpad, and what held it back.
     narrow: BTreeMap<usize, (Unit, Narrow)>,
-    stalls: [Stalls; UNITS],
+
     macs_by_type: BTreeMap<DType, u64>,
     macs_by_unit: [u64; UNITS],
     unit_energy: [f64; UNITS],
+    /// DRAM's is worked out from its bytes.
     memory_energy: [f64; MEMORIES],
     peak_bytes: [u64; MEMORIES],
-    charges: Charges<'a>,
+
     /// Only for a program that does not state its workload.
     footprint: Option<Footprint>,
     path: Option<CriticalPath>,
     trace: Option<Trace<'a>>,
-    tracker: Option<Tracker>,
 }
 
 /// A program without layers is reported as one.
@@ -61,70 +63,63 @@ impl<'a> Recorder<'a> {
         tracks: bool,
         trace: Option<TraceOptions<'a>>,
     ) -> Self {
+        let (cores, layers) =
+            (program.needs.cores_on(machine) as usize, program.layers.len().max(1));
+        let folds = |_| CoreFolds::new(machine, layers, tracks.then(|| Tracker::new(cores)));
         Self {
             program,
             machine,
-            executed: 0,
+            cores: (0..cores).map(folds).collect(),
+            hops: (0..cores as u64).map(|core| machine.route(core).hops).collect(),
             by_pc: vec![Tally::default(); program.code.len()],
             narrow: BTreeMap::new(),
-            stalls: Default::default(),
+
             macs_by_type: BTreeMap::new(),
             macs_by_unit: Default::default(),
             unit_energy: Default::default(),
             memory_energy: Default::default(),
             peak_bytes: Default::default(),
-            charges: Charges::new(&machine.core, program.layers.len().max(1)),
+
             footprint: program.workload.is_none().then(|| Footprint::new(program)),
-            path: profile.then(|| CriticalPath::new(program.code.len(), WINDOW)),
-            trace: trace.map(|options| Trace::new(program, machine, options)),
-            tracker: tracks.then(Tracker::default),
+            path: profile.then(|| CriticalPath::new(cores)),
+            trace: trace.map(|options| Trace::new(program, machine, cores, options)),
         }
     }
 
     /// Notes an executed instruction, before any event of it.
-    pub fn step(&mut self, pc: usize, step: &Step) {
-        self.charges.step(self.executed, layer_of(self.program, pc));
-        self.executed += 1;
+    #[inline]
+    pub fn step(&mut self, core: usize, pc: usize, step: &Step) {
+        self.cores[core].step(layer_of(self.program, pc));
         self.by_pc[pc].executed += 1;
         match *step {
-            Step::Scalar | Step::Sync => {}
-            Step::Access { place, write } => {
-                self.touch(pc, place, place.bytes(), write);
-                let picojoules =
-                    place.bytes() as f64 * cost::byte_energy(self.machine, place.memory);
-                self.memory_energy[place.memory as usize] += picojoules;
-                self.by_pc[pc].picojoules += picojoules;
-            }
+            Step::Scalar | Step::Sync | Step::Barrier => {}
+            Step::Access { place, write } => self.access(core, pc, place, write),
             Step::Tensor(op) => self.operation(pc, op),
         }
     }
 
-    pub fn event(&mut self, event: &Event) {
+    pub fn event(&mut self, core: usize, event: &Event) {
+        self.path.iter_mut().for_each(|path| path.event(core, event));
+        self.trace.iter_mut().for_each(|trace| trace.event(core, event));
         let stalls = Stalls::of(event);
-        let pc = match event {
-            Event::Tensor(execution) => {
-                let (tally, unit) = (&mut self.by_pc[execution.pc], execution.unit as usize);
-                tally.busy[unit] += execution.end - execution.start;
+        let pc = match *event {
+            Event::Tensor(Execution { pc, unit, start, end, traffic, .. }) => {
+                let tally = &mut self.by_pc[pc];
+                add(&mut tally.busy[unit as usize], end - start);
                 tally.stalls += stalls;
-                self.stalls[unit] += stalls;
-                execution.pc
+                add(&mut tally.read_bytes, traffic.fetched);
+                add(&mut tally.dram_busy, traffic.dram_cycles);
+                add(&mut tally.l2_bytes, traffic.bytes);
+                add(&mut tally.link_bytes, traffic.bytes.saturating_mul(self.hops[core]));
+                pc
             }
             Event::Core(stall) => {
                 self.by_pc[stall.pc].core_stalls += stalls;
                 stall.pc
             }
+            Event::Barrier { .. } => return,
         };
-        let layer = layer_of(self.program, pc);
-        self.charges.event(event, layer);
-        if let Some(tracker) = &mut self.tracker {
-            tracker.event(event, layer);
-        }
-        if let Some(path) = &mut self.path {
-            path.event(event);
-        }
-        if let Some(trace) = &mut self.trace {
-            trace.event(event);
-        }
+        self.cores[core].event(event, stalls, layer_of(self.program, pc));
     }
 
     /// Whether the trace can no longer be written, so that going on is futile.
@@ -136,6 +131,18 @@ impl<'a> Recorder<'a> {
         self.trace.take().map_or(Ok(()), Trace::finish)
     }
 
+    fn access(&mut self, core: usize, pc: usize, place: &Descriptor, write: bool) {
+        let bytes = self.touch(pc, place, place.bytes(), write);
+        let tally = &mut self.by_pc[pc];
+        add(&mut tally.read_bytes, if write { 0 } else { bytes });
+        add(&mut tally.link_bytes, bytes * self.hops[core]);
+        if place.memory != Memory::Dram {
+            let picojoules = place.bytes() as f64 * cost::byte_energy(self.machine, place.memory);
+            self.memory_energy[place.memory as usize] += picojoules;
+            tally.picojoules += picojoules;
+        }
+    }
+
     fn operation(&mut self, pc: usize, op: &Op) {
         let mut payload = 0;
         for operand in op.uses() {
@@ -143,30 +150,29 @@ impl<'a> Recorder<'a> {
                 add(&mut payload, self.touch(pc, operand.tensor, operand.bytes(), write));
             }
         }
-        if let Some(trace) = &mut self.trace {
-            trace.issue(payload);
-        }
+
         if self.by_pc[pc].executed == 1 {
             self.narrow
                 .extend(self.held_back_by(op, payload).map(|narrow| (pc, (op.unit, narrow))));
         }
         self.multiply(pc, op);
 
-        let energy = cost::energy(self.machine, op);
+        let mut energy = cost::energy(self.machine, op);
+        energy.memories[Memory::Dram as usize] = 0.0;
         self.unit_energy[op.unit as usize] += energy.unit;
         self.memory_energy.iter_mut().zip(energy.memories).for_each(|(sum, more)| *sum += more);
         self.by_pc[pc].picojoules += energy.unit + energy.memories.iter().sum::<f64>();
     }
 
-    /// Notes an access of `bytes` within `place`, and returns those that were in DRAM.
+    /// Notes an access of `bytes` within `place`, and returns those that were in DRAM. What a tensor
+    /// instruction reads there counts only at its event, since the L2 may have it.
     fn touch(&mut self, pc: usize, place: &Descriptor, bytes: u64, write: bool) -> u64 {
         if place.memory != Memory::Dram {
             let peak = &mut self.peak_bytes[place.memory as usize];
             *peak = place.span().end.max(*peak);
             return 0;
         }
-        let tally = &mut self.by_pc[pc];
-        add(if write { &mut tally.write_bytes } else { &mut tally.read_bytes }, bytes);
+        add(&mut self.by_pc[pc].write_bytes, if write { bytes } else { 0 });
         if let Some(footprint) = &mut self.footprint {
             footprint.touch(place, bytes, write);
         }
@@ -176,7 +182,7 @@ impl<'a> Recorder<'a> {
     /// A transfer is held back by a scratchpad only if DRAM at its peak would be faster.
     fn held_back_by(&self, op: &Op, payload: u64) -> Option<Narrow> {
         let machine = self.machine;
-        let peak = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
+        let peak = machine.peak_bytes_per_cycle().unwrap_or(f64::INFINITY);
         let width = cost::narrow_memory(machine, op)
             .map(|it| (cost::cycles(machine, op).busy, Narrow::Width(it)));
         let link =
@@ -195,7 +201,7 @@ impl<'a> Recorder<'a> {
         add(self.macs_by_type.entry(slower).or_default(), macs);
         add(&mut self.macs_by_unit[op.unit as usize], macs);
         if op.unit == Unit::Matrix {
-            tally.matrix_cycles_at_peak += macs as f64 / peak(slower);
+            tally.matrix_cycles_at_peak += macs as f64 / (peak(slower) * self.machine.cores as f64);
         }
     }
 }

@@ -26,15 +26,6 @@ enum Model {
     Detailed(Detailed),
 }
 
-/// When a batch of requests was served.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Served {
-    /// When the controller took the last request.
-    pub accepted: u64,
-    /// When the last data had crossed the bus.
-    pub done: u64,
-}
-
 impl Controller {
     /// An idle device with every bank closed, or `None` for the ideal device. A request stays
     /// outstanding for `latency` cycles after the device has answered it.
@@ -48,7 +39,7 @@ impl Controller {
         }))
     }
 
-    /// Starts a batch at `time`, which is not before the last batch was accepted.
+    /// Starts a batch, or goes on with one, at `time` or once the last request has been accepted.
     pub fn begin(&mut self, time: u64) {
         match &mut self.0 {
             Model::Fast(model) => model.begin(time),
@@ -64,8 +55,17 @@ impl Controller {
         }
     }
 
-    /// Ends the batch, and drains the writes that are still buffered.
-    pub fn finish(&mut self) -> Served {
+    /// When it took the last request.
+    pub fn accepted(&self) -> u64 {
+        match &self.0 {
+            Model::Fast(model) => model.now,
+            Model::Detailed(model) => model.now,
+        }
+    }
+
+    /// Ends the batch, and drains the writes that are still buffered. Returns when the last data has
+    /// crossed the bus.
+    pub fn finish(&mut self) -> u64 {
         match &mut self.0 {
             Model::Fast(model) => model.finish(),
             Model::Detailed(model) => model.finish(),

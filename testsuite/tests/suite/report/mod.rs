@@ -1,6 +1,7 @@
 //! The report, from assembly: closed forms, known traps, invariants and goldens.
 
 mod bound;
+mod cores;
 mod golden;
 mod pitfalls;
 mod random;

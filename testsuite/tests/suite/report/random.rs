@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use tensim_isa::Machine;
-use tensim_sim::report::{Report, Stalls};
+use tensim_sim::report::{Report, Shared};
 
 use super::{Case, machine};
 
@@ -39,6 +39,11 @@ fn random_machine(rng: &mut Rng) -> Machine {
         pick("dram.model", &["fast", "detailed"]);
     }
     pick("dram.latency", &["0", "90"]);
+    pick("dram.slice", &["null", "40"]);
+    pick("cores", &["1", "1", "2", "7"]);
+    pick("noc", &["null", "{hop: 3}", "{topology: mesh, width: 5, hop: 1}"]);
+    pick("l2", &["null", "null", "{size: 2 KiB, ways: 2, line: 32, width: 9, latency: 6}"]);
+    pick("nbin.ports", &["null", "1"]);
     machine(&keys.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
@@ -73,17 +78,29 @@ fn random_step(rng: &mut Rng) -> String {
             "tensor.f16 t0, nbin[{a}], {tile}\ntensor.f32 t1, nbout[{b}], {tile}\nconvert.f16.f32 t0, t1"
         ),
         9 | 10 => format!(
-            "tensor.f32 t0, dram[y + {a}], {tile}\ntensor.f32 t1, nbout[{b}], {tile}\nstorev.dram.nbout t0, t1"
+            "tensor.f32 t0, dram[r3 + {a}], {tile}\ntensor.f32 t1, nbout[{b}], {tile}\nstorev.dram.nbout t0, t1"
         ),
-        _ => ["sync", "load.f32 r9, nbout[0]", "load.f32 r9, dram[x]", "store.f32 dram[y], r9"]
-            [rng.usize(..4)]
+        _ => [
+            "sync",
+            "barrier",
+            "load.f32 r9, nbout[0]",
+            "load.f32 r9, dram[x]",
+            "store.f32 dram[r3], r9",
+        ][rng.usize(..5)]
         .into(),
     }
 }
 
 fn random_program(rng: &mut Rng) -> String {
-    let mut text =
-        String::from(".input x: f32[2048]\n.output y: f32[2048]\nmove.i64 r1, 0\nagain:\n");
+    let mut text = String::from(
+        ".input x: f32[2048]
+         .output y: f32[7, 2048]
+         core.id r3
+         mult.i64 r3, r3, 8192
+         add.i64 r3, r3, y
+         move.i64 r1, 0
+         again:\n",
+    );
     for step in 0..rng.u32(1..20) {
         if rng.u8(..4) == 0 {
             writeln!(text, ".layer layer{step}").unwrap();
@@ -96,16 +113,16 @@ fn random_program(rng: &mut Rng) -> String {
     )
 }
 
-fn total(stalls: Stalls) -> u64 {
-    stalls.data + stalls.buffer + stalls.queue + stalls.dram
-}
-
 pub fn assert_consistent(report: &Report) {
     let cycles = report.cycles;
-    for unit in report.units.values().chain([&report.core]) {
+    assert_eq!(report.cores.len() as u64, report.machine.cores);
+    let of_cores = report.cores.iter().flat_map(|it| it.units.values().chain([&it.core]));
+    for unit in report.units.values().chain([&report.core]).chain(of_cores) {
         assert_eq!(unit.busy + unit.stalled + unit.idle, cycles);
-        assert_eq!(total(unit.stalls), unit.stalled);
+        assert_eq!(unit.stalls.total(), unit.stalled);
     }
+    let Shared { dram_busy, noc_busy, l2_busy, .. } = report.shared;
+    assert!([Some(dram_busy), noc_busy, l2_busy].into_iter().all(|busy| busy <= Some(cycles)));
     assert!((0.0..=1.0).contains(&report.matrix_utilization));
     assert!(cycles >= report.lower_bound_cycles);
     assert!(report.dram.read_bytes + report.dram.write_bytes >= report.dram.minimum_bytes);

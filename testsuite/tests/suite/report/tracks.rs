@@ -9,12 +9,15 @@ use super::{Case, machine};
 pub fn tracked(case: &Case) -> Run {
     let options = Options { tracks: true, ..Options::default() };
     let run = simulate(&case.program, &case.machine, None, options).unwrap();
-    let (report, tracks) = (&run.report, run.tracks.as_ref().unwrap());
-    let units = tracks.units.iter().zip(report.units.values());
-    for (track, activity) in units.chain([(&tracks.core, &report.core)]) {
-        assert_eq!(total(track, report.cycles), (activity.busy, activity.stalls));
+    let report = &run.report;
+    assert!(!run.tracks.is_empty());
+    for (tracks, core) in run.tracks.iter().zip(&report.cores) {
+        let units = tracks.units.iter().zip(core.units.values());
+        for (track, activity) in units.chain([(&tracks.core, &core.core)]) {
+            assert_eq!(total(track, report.cycles), (activity.busy, activity.stalls));
+        }
+        assert!(total(&tracks.layers, report.cycles).0 <= report.cycles);
     }
-    assert!(total(&tracks.layers, report.cycles).0 <= report.cycles);
     run
 }
 
@@ -41,7 +44,7 @@ fn short_instructions_merge_and_a_long_one_stays() {
          branch r2, again
          halt"
     );
-    let tracks = tracked(&Case::new(&text, machine(&[]))).tracks.unwrap();
+    let tracks = tracked(&Case::new(&text, machine(&[]))).tracks.remove(0);
     let slices: Vec<_> = tracks.units.iter().flat_map(Track::slices).collect();
     assert!((MAX_SLICES / 2..=MAX_SLICES).contains(&slices.len()));
     assert_eq!(slices.iter().map(|slice| slice.count).sum::<u64>(), rounds + 1);

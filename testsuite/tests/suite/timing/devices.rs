@@ -44,7 +44,7 @@ fn check(models: &[&str], keys: &[&str], stream: &[Ask], expected: fn(&Part) -> 
                 }
             }
         }
-        assert_eq!(controller.finish().done, expected(&dram.part().unwrap()), "{model} {timings}");
+        assert_eq!(controller.finish(), expected(&dram.part().unwrap()), "{model} {timings}");
     }
 }
 

@@ -51,3 +51,22 @@ fn fast_is_within_seven_percent_on_each_device() {
 fn detailed_is_within_three_percent_on_each_device() {
     assert_mean_error(DramModel::Detailed, 0.03);
 }
+
+#[test]
+fn cores_that_stream_side_by_side_are_within_seven_percent() {
+    for model in DramModel::ALL {
+        let errors = cases().into_iter().filter_map(|(case, measured)| {
+            let ratio = case.predict_on_cores(model).unwrap()? as f64 / measured.cycles as f64;
+            Some((ratio - 1.0).abs())
+        });
+        let errors: Vec<_> = errors.collect();
+        let (mean, worst) =
+            (errors.iter().sum::<f64>() / 32.0, errors.iter().copied().fold(0.0, f64::max));
+        println!(
+            "{model}: {:.1}% in the mean, {:.1}% at worst {errors:.2?}",
+            100.0 * mean,
+            100.0 * worst
+        );
+        assert!(errors.len() == 32 && mean <= 0.07, "{model}: {mean}");
+    }
+}

@@ -1,6 +1,7 @@
 //! The timing model and its DRAM, driven by steps and not by programs.
 
 mod clocked;
+mod cores;
 mod devices;
 mod dramsim3;
 mod estimate;
@@ -13,13 +14,14 @@ use tensim_isa::instr::{Row, TReg};
 use tensim_isa::op::Operand;
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, UnaryOp};
 use tensim_sim::Step;
-use tensim_sim::timing::{Event, Execution, Timeline};
+use tensim_sim::timing::{Event, Execution, Listener, Timeline, Usage};
 
 /// A [`Step`] that owns its descriptors. The destination comes first.
 #[derive(Clone, Debug)]
 enum Instr {
     Scalar,
     Sync,
+    Barrier,
     Access(Descriptor, bool),
     Copy(Descriptor, Descriptor),
     Exp(Descriptor, Descriptor),
@@ -33,6 +35,7 @@ impl Instr {
         let (instr, written, sources) = match self {
             Self::Scalar => return then(Step::Scalar),
             Self::Sync => return then(Step::Sync),
+            Self::Barrier => return then(Step::Barrier),
             Self::Access(place, write) => return then(Step::Access { place, write: *write }),
             Self::Copy(to, from) => match (to.memory, from.memory) {
                 (Memory::Dram, at) => {
@@ -60,27 +63,54 @@ impl Instr {
     }
 }
 
+/// Feeds each core its instructions, each with its index, and returns the cycles.
+fn time(
+    timeline: &mut Timeline,
+    mut programs: Vec<impl Iterator<Item = (usize, Instr)>>,
+    listener: &mut Listener,
+) -> u64 {
+    while let Some(core) = timeline.next_core(listener) {
+        match programs[core].next() {
+            Some((pc, instr)) => {
+                _ = instr.with_step(|step| timeline.step(core, pc, step, listener))
+            }
+            None => timeline.halt(core),
+        }
+    }
+    timeline.end().1
+}
+
 struct Run {
     cycles: u64,
-    events: Vec<Event>,
+    /// Of each core.
+    events: Vec<Vec<Event>>,
+    usage: Usage,
 }
 
 impl Run {
     fn new(machine: &Machine, program: impl IntoIterator<Item = Instr>) -> Self {
-        let (mut timeline, mut events) = (Timeline::new(machine), Vec::new());
-        let listener = &mut |event: &Event| events.push(*event);
-        for (pc, instr) in program.into_iter().enumerate() {
-            instr.with_step(|step| timeline.step(pc, step, listener));
-        }
-        Self { cycles: timeline.finish(listener), events }
+        Self::on_cores(machine, &[Vec::from_iter(program)])
     }
 
+    fn on_cores(machine: &Machine, programs: &[Vec<Instr>]) -> Self {
+        let mut timeline = Timeline::new(machine, programs.len());
+        let mut events = vec![vec![]; programs.len()];
+        let programs = programs.iter().map(|it| it.iter().cloned().enumerate()).collect();
+        let cycles = time(&mut timeline, programs, &mut |core, event| events[core].push(*event));
+        Self { cycles, events, usage: timeline.usage() }
+    }
+
+    /// Those of the first core.
     fn executions(&self) -> Vec<Execution> {
+        self.executions_of(0)
+    }
+
+    fn executions_of(&self, core: usize) -> Vec<Execution> {
         let tensor = |event: &Event| match event {
             Event::Tensor(execution) => Some(*execution),
-            Event::Core(_) => None,
+            Event::Core(_) | Event::Barrier { .. } => None,
         };
-        self.events.iter().filter_map(tensor).collect()
+        self.events[core].iter().filter_map(tensor).collect()
     }
 }
 

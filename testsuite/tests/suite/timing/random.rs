@@ -40,46 +40,73 @@ fn instruction(rng: &mut Rng) -> Instr {
         13..16 => Instr::Exp(tile(NBout, [m, n]), tile(if write { NBout } else { NBin }, [m, n])),
         16 => Instr::Access(bytes(memory, rng.u64(..160), &[]), write),
         17 if k == 2 => Instr::Sync,
+        18 if k < 4 => Instr::Barrier,
         _ => Instr::Scalar,
     }
 }
 
 /// Checks what the reports rely on.
 fn assert_consistent(run: &Run) {
-    let (mut unit_free, mut core_free, mut seq) = ([0; Unit::ALL.len()], 0, 0);
-    for event in &run.events {
-        let this = match event {
-            Event::Tensor(e) => {
-                assert!(e.issue <= e.start && e.start < e.end && e.end <= e.retire, "{e:?}");
-                let since = e.stalls().next().map_or(e.start, |(_, stall)| stall.start);
-                assert!(unit_free[e.unit as usize] <= since && e.retire <= run.cycles, "{e:?}");
-                assert!(e.blocker.is_some() || e.start == e.issue || e.stalled[3] > 0, "{e:?}");
-                unit_free[e.unit as usize] = e.end;
-                e.seq
-            }
-            Event::Core(stall) => {
-                assert!(core_free <= stall.start && stall.start < stall.end, "{stall:?}");
-                core_free = stall.end;
-                stall.seq
-            }
-        };
-        assert!(std::mem::replace(&mut seq, this) <= this, "{event:?} is out of order");
+    for events in &run.events {
+        let (mut unit_free, mut core_free, mut seq) = ([0; Unit::ALL.len()], 0, 0);
+        for event in events {
+            let this = match event {
+                Event::Tensor(e) => {
+                    assert!(e.issue <= e.start && e.start < e.end && e.end <= e.retire, "{e:?}");
+                    let since = e.stalls().next().map_or(e.start, |(_, stall)| stall.start);
+                    assert!(unit_free[e.unit as usize] <= since && e.retire <= run.cycles, "{e:?}");
+                    assert!(e.blocker.is_some() || e.ready() == e.issue, "{e:?}");
+                    unit_free[e.unit as usize] = e.end;
+                    e.seq
+                }
+                Event::Core(stall) => {
+                    assert!(core_free <= stall.start && stall.start < stall.end, "{stall:?}");
+                    core_free = stall.end;
+                    stall.seq
+                }
+                Event::Barrier { .. } => seq,
+            };
+            assert!(std::mem::replace(&mut seq, this) <= this, "{event:?} is out of order");
+        }
     }
+}
+
+/// Keys for what cores and units share, and a program for each core.
+fn shared(rng: &mut Rng, keys: &mut Vec<String>) -> Vec<Vec<Instr>> {
+    let cores = [1, 1, 2, 3, 5, 14][rng.usize(..6)];
+    keys.extend([format!("cores={cores}"), format!("dram.slice={}", rng.u64(1..30))]);
+    if rng.bool() {
+        let (topology, width) =
+            (["crossbar", "mesh"][rng.usize(..2)], ["1", "4", "null"][rng.usize(..3)]);
+        keys.push(format!("noc={{topology: {topology}, hop: {}}}", rng.u64(..4)));
+        keys.push(format!("noc.width={width}"));
+    }
+    for memory in Memory::SCRATCHPADS {
+        keys.push(format!("{memory}.ports={}", ["1", "2", "null", "null"][rng.usize(..4)]));
+    }
+    let program = |_| (0..rng.usize(20..160 / cores + 30)).map(|_| instruction(rng)).collect();
+    (0..cores).map(program).collect()
 }
 
 #[test]
 fn events_match_the_clocked_model() {
-    for seed in 0..300 {
+    for seed in 0..600 {
         let rng = &mut Rng::with_seed(seed);
         let bandwidth = ["0.5", "3", "7.6", "null"][rng.usize(..4)];
-        let machine =
-            machine(rng, &["dram.device=ideal".into(), format!("dram.bandwidth={bandwidth}")]);
-        let program: Vec<_> = (0..80).map(|_| instruction(rng)).collect();
-        let run = Run::new(&machine, program.clone());
-        let (times, cycles) = clocked::run(&machine, &program);
-        assert_eq!(run.executions().len(), times.len());
-        for (e, times) in run.executions().iter().zip(times) {
-            assert_eq!([e.issue, e.start, e.end, e.retire], times, "seed {seed}: {e:?}");
+        let mut keys = vec!["dram.device=ideal".into(), format!("dram.bandwidth={bandwidth}")];
+        let programs = shared(rng, &mut keys);
+        let machine = machine(rng, &keys);
+        let run = Run::on_cores(&machine, &programs);
+        let (times, cycles) = clocked::run(&machine, &programs);
+        for (core, times) in times.into_iter().enumerate() {
+            assert_eq!(run.executions_of(core).len(), times.len());
+            for (e, times) in run.executions_of(core).iter().zip(times) {
+                assert_eq!(
+                    [e.issue, e.start, e.end, e.retire],
+                    times,
+                    "seed {seed}, core {core}: {e:?}"
+                );
+            }
         }
         assert_eq!(run.cycles, cycles, "seed {seed}");
         assert_consistent(&run);
@@ -105,15 +132,18 @@ fn odd_devices_keep_events_consistent_and_never_beat_their_peak() {
         for key in ["queue", "bank_queue", "row_hits", "trcd", "tras", "tccd_l", "cwl", "tfaw"] {
             keys.push(format!("dram.params.{key}={}", 1 << rng.u32(..7)));
         }
+        if rng.bool() {
+            keys.push(format!("l2={{size: 64, ways: 2, line: {}, width: 7}}", 1 << rng.u32(..5)));
+        }
+        let programs = shared(rng, &mut keys);
         let machine = machine(rng, &keys);
-        let program: Vec<_> = (0..80).map(|_| instruction(rng)).collect();
-        let moved = program.iter().map(|instr| match instr {
-            Instr::Copy(a, b) if a.memory == Memory::Dram || b.memory == Memory::Dram => a.bytes(),
-            _ => 0,
-        });
-        let least =
-            moved.sum::<u64>() as f64 / machine.dram.peak_bytes_per_cycle(machine.clock).unwrap();
-        let run = Run::new(&machine, program);
+        let run = Run::on_cores(&machine, &programs);
+        let moved =
+            (0..programs.len()).flat_map(|core| run.executions_of(core)).map(|e| match e.unit {
+                Unit::Store => e.traffic.bytes,
+                _ => e.traffic.fetched,
+            });
+        let least = moved.sum::<u64>() as f64 / machine.peak_bytes_per_cycle().unwrap();
         assert_consistent(&run);
         assert!(run.cycles as f64 >= least, "seed {seed}");
     }

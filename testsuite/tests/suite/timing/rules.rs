@@ -1,10 +1,12 @@
 //! The rules of `docs/timing.md`, one at a time.
 
+use std::cell::Cell;
+
 use tensim_isa::Memory::{Dram, NBin, NBout, Sb};
 use tensim_isa::{DType, Descriptor, Machine};
 use tensim_sim::timing::{Cause, Event, Timeline};
 
-use super::{Instr, Run, bytes, machine, strided, transfer};
+use super::{Instr, Run, bytes, machine, strided, time, transfer};
 
 fn ideal(more: &[&str]) -> Machine {
     machine(&[&["dram.device=ideal", "dram.bandwidth=16", "dram.latency=100"], more].concat())
@@ -55,10 +57,32 @@ fn loads_overlap_their_latency_unless_the_queue_is_full() {
 fn dram_serves_the_transfer_that_is_ready_first() {
     let prefetch = Instr::Copy(bytes(NBin, 1 << 16, &[16_000]), bytes(Dram, 4096, &[16_000]));
     let program = [gemm(), transfer(bytes(Dram, 0, &[64]), true), prefetch];
-    let run = Run::new(&ideal(&[]), program).executions();
+    let run = Run::new(&ideal(&["dram.slice=16000"]), program).executions();
     assert_eq!((run[2].start, run[2].end), (2, 1002));
     let computed = run[0].retire;
     assert!(run[1].stalls().eq([(Cause::Data, 1..computed), (Cause::Dram, computed..1002)]));
+}
+
+#[test]
+fn a_store_takes_its_turn_between_the_slices_of_a_load() {
+    let prefetch = Instr::Copy(bytes(NBin, 1 << 16, &[16_000]), bytes(Dram, 4096, &[16_000]));
+    let program = [gemm(), transfer(bytes(Dram, 0, &[64]), true), prefetch];
+    let run = Run::new(&ideal(&["dram.slice=1600"]), program).executions();
+    assert_eq!((run[0].retire, run[1].start, run[1].end), (350, 402, 406));
+    assert_eq!(run[2].end, 1006);
+    assert!(run[2].stalls().eq([(Cause::Dram, 2..6)]));
+}
+
+#[test]
+fn units_take_turns_at_a_port() {
+    let exp = Instr::Exp(bytes(NBout, 0, &[400]), bytes(NBin, 0, &[400]));
+    let copy = Instr::Copy(bytes(Sb, 0, &[800]), bytes(NBin, 1024, &[800]));
+    let run = |ports| {
+        Run::new(&ideal(&["nbin.width=4", ports]), [exp.clone(), copy.clone()]).executions()
+    };
+    assert!(run("nbin.ports=1")[1].stalls().eq([(Cause::Port, 1..100)]));
+    assert_eq!(run("nbin.ports=1")[1].end, 100 + 200);
+    assert_eq!(run("nbin.ports=2"), run("nbin.ports=null"));
 }
 
 #[test]
@@ -113,12 +137,15 @@ fn a_huge_transfer_is_timed_from_its_start() {
 
 #[test]
 fn a_waiting_store_does_not_hold_back_every_later_event() {
-    let mut timeline = Timeline::new(&ideal(&["matrix.startup=1000000"]));
+    let machine = ideal(&["matrix.startup=1000000"]);
     let busywork = Instr::Copy(bytes(NBin, 1 << 16, &[1]), bytes(Sb, 1 << 16, &[1]));
-    let program = [gemm(), transfer(bytes(Dram, 0, &[64]), true)];
-    let mut emitted = 0;
-    for instr in program.iter().chain(std::iter::repeat_n(&busywork, 50_000)) {
-        instr.with_step(|step| timeline.step(0, step, &mut |_: &Event| emitted += 1));
-    }
+    let program = [gemm(), transfer(bytes(Dram, 0, &[64]), true)].into_iter();
+    let (issued, mut emitted) = (Cell::new(0), 0);
+    let program = program.chain(std::iter::repeat_n(busywork, 50_000)).enumerate();
+    let program = program.inspect(|_| issued.set(issued.get() + 1));
+    time(&mut Timeline::new(&machine, 1), vec![program], &mut |_, event| {
+        emitted += u32::from(matches!(event, Event::Tensor(_)));
+        assert!(issued.get() - emitted < 20_000);
+    });
     assert_eq!(emitted, 50_002);
 }

@@ -4,9 +4,9 @@ use fastrand::Rng;
 use rayon::prelude::*;
 use tensim_isa::Memory::{Dram, NBin, NBout};
 use tensim_isa::{Descriptor, Machine};
-use tensim_sim::timing::{Event, Timeline};
+use tensim_sim::timing::Timeline;
 
-use super::{Instr, bytes, machine, strided};
+use super::{Instr, bytes, machine, strided, time};
 
 /// The transfers of one instruction in a nest of two loops.
 #[derive(Clone, Debug)]
@@ -61,33 +61,34 @@ fn random_loops(rng: &mut Rng) -> Vec<Loop> {
     (0..rng.usize(2..6)).map(|_| random_loop(rng)).collect()
 }
 
-fn cycles(mut timeline: Timeline, loops: &[Loop]) -> u64 {
-    let listener = &mut |_: &Event| ();
-    for (number, each) in loops.iter().enumerate() {
-        for trip in 0..each.trips {
-            let indices = [trip / each.inner_trips, trip % each.inner_trips];
-            let buffer = |stream: u64| (trip % each.buffers * 4 + stream) << 18;
-            let transfers =
-                (0..).zip(&each.streams).map(|(index, Stream { tile, strides, write })| {
-                    let address = tile.address + indices[0] * strides[0] + indices[1] * strides[1];
-                    let tile = Descriptor { address, ..tile.clone() };
-                    match write {
-                        true => Instr::Copy(tile.clone(), bytes(NBout, buffer(index), &tile.shape)),
-                        false => Instr::Copy(bytes(NBin, buffer(index), &tile.shape), tile),
-                    }
-                });
-            let [from, to] = [NBin, NBout].map(|memory| bytes(memory, buffer(0), &[each.work]));
-            for (line, instr) in transfers.chain([Instr::Exp(to, from)]).enumerate() {
-                instr.with_step(|step| timeline.step(4 * number + line, step, listener));
-            }
-        }
-    }
-    timeline.finish(listener)
+/// The instructions of one core, whose tensors lie `offset` bytes further on.
+fn instructions(loops: &[Loop], offset: u64) -> impl Iterator<Item = (usize, Instr)> {
+    let trips = loops.iter().enumerate().flat_map(|it| (0..it.1.trips).map(move |trip| (it, trip)));
+    trips.flat_map(move |((number, each), trip)| {
+        let indices = [trip / each.inner_trips, trip % each.inner_trips];
+        let buffer = move |stream: u64| (trip % each.buffers * 4 + stream) << 18;
+        let transfers =
+            (0..).zip(&each.streams).map(move |(index, Stream { tile, strides, write })| {
+                let address =
+                    offset + tile.address + indices[0] * strides[0] + indices[1] * strides[1];
+                let tile = Descriptor { address, ..tile.clone() };
+                match write {
+                    true => Instr::Copy(tile.clone(), bytes(NBout, buffer(index), &tile.shape)),
+                    false => Instr::Copy(bytes(NBin, buffer(index), &tile.shape), tile),
+                }
+            });
+        let [from, to] = [NBin, NBout].map(|memory| bytes(memory, buffer(0), &[each.work]));
+        (4 * number..).zip(transfers.chain([Instr::Exp(to, from)]))
+    })
 }
 
 fn error(machine: &Machine, loops: &[Loop]) -> f64 {
-    let timelines = [Timeline::new(machine), Timeline::without_shortcut(machine)];
-    let [with, without] = timelines.map(|timeline| cycles(timeline, loops));
+    let cores = machine.cores as usize;
+    let timelines = [Timeline::new(machine, cores), Timeline::without_shortcut(machine, cores)];
+    let [with, without] = timelines.map(|mut timeline| {
+        let programs = (0..machine.cores).map(|core| instructions(loops, core * 0x1234_5640));
+        time(&mut timeline, programs.collect(), &mut |_, _| ())
+    });
     with as f64 / without as f64 - 1.0
 }
 

@@ -1,6 +1,6 @@
 // The page of a run.
 
-const CAUSES = STACKED.slice(1);
+
 const cell = (number) => (number ? count(number) : "–");
 
 function summarise(name, machineLine, report) {
@@ -27,9 +27,10 @@ function summarise(name, machineLine, report) {
   byId("machine").textContent = JSON.stringify(machine, null, 2);
 }
 
-function drawStalls({ units, core, cycles }) {
+function drawStalls(report) {
+  const { units, core, cycles } = report;
   const rows = Object.entries({ ...units, core });
-  const traces = STACKED.map((state) => {
+  const traces = statesOf(report).map((state) => {
     const spent = rows.map(([, { busy, stalls }]) => (state === "busy" ? busy : stalls[state]));
     return {
       type: "bar",
@@ -53,7 +54,8 @@ function drawStalls({ units, core, cycles }) {
 }
 
 function drawEnergy({ total, ...parts }) {
-  const rows = Object.entries(parts).sort((a, b) => b[1] - a[1]);
+  const isThere = ([part, picojoules]) => picojoules > 0 || !["l2", "noc"].includes(part);
+  const rows = Object.entries(parts).filter(isThere).sort((a, b) => b[1] - a[1]);
   const hue = (part) => (part === "dram" ? "orange" : part in RESOURCES ? "blue" : "green");
   const trace = {
     type: "bar",
@@ -117,7 +119,32 @@ function listGroups(title, groups, busiest, cycles) {
   ]));
 }
 
-function listSource({ file, rows, abridged }, cycles) {
+function listCores(report, timeline) {
+  const part = (cycles) => (cycles ? percent(share(cycles, report.cycles)) : "–");
+  const name = (number) => {
+    const onclick = () => timeline.turnTo(number).then(() => byId("timeline-card").scrollIntoView({ block: "nearest" }));
+    return timeline?.cores[number] ? element("button", { onclick }, `core ${number}`) : `core ${number}`;
+  };
+  const busy = (unit) => {
+    const value = ({ units }) => units[unit].busy;
+    return { name: unit, value, show: part, bar: (row) => share(value(row), report.cycles) };
+  };
+  const waits = (cause) => ({
+    name: `${cause} wait`,
+    value: ({ core, units }) => [core, ...Object.values(units)].reduce((sum, { stalls }) => sum + stalls[cause], 0),
+    show: part,
+  });
+  byId("cores").hidden = false;
+  byId("cores").append(table(report.cores.map((core, number) => ({ ...core, number })), [
+    { name: "core", value: ({ number }) => number, show: name, style: "text" },
+    ...Object.keys(report.units).map(busy),
+    ...statesOf(report).slice(4).map(waits),
+    { name: "ended", value: ({ core }) => core.idle, show: part },
+  ]));
+}
+
+function listSource({ file, rows, abridged }, report) {
+  const { cycles } = report;
   const hasLines = rows.some(({ line }) => line > 0);
   const longest = most(rows.map(({ cost }) => cost?.critical ?? 0));
   const cost = (name, read) => ({ name, value: (row) => (row.cost ? read(row.cost) : null), show: cell });
@@ -130,7 +157,7 @@ function listSource({ file, rows, abridged }, cycles) {
     },
     cost("executed", ({ executed }) => executed),
     cost("busy", ({ busy }) => busy),
-    ...CAUSES.map((cause) => cost(cause, ({ stalls }) => stalls[cause])),
+    ...statesOf(report).slice(1).map((cause) => cost(cause, ({ stalls }) => stalls[cause])),
     hasLines && { name: "line", value: ({ line }) => line || null, style: "faint" },
     { name: hasLines ? "source" : "layer", value: ({ text }) => text, style: "code" },
   ];
@@ -150,10 +177,11 @@ async function draw({ name, machine, report, busiest, peaks, timeline: tracks, l
     zoom: timeline?.zoomTo(index),
   }));
   summarise(name, machine, report);
+  if (report.cores.length > 1) listCores(report, timeline);
   if (report.blocks.length > 0) listGroups("block", report.blocks, busiest_blocks, report.cycles);
   if (report.kinds.length > 1) listGroups("kind", report.kinds, busiest_kinds, report.cycles);
   listLayers(layers, report.cycles);
-  listings.forEach((listing) => listSource(listing, report.cycles));
+  listings.forEach((listing) => listSource(listing, report));
   await timeline?.draw();
   await drawRoofline(layers, peaks, report.cycles);
   await drawStalls(report);

@@ -1,9 +1,13 @@
 // The timeline. It is drawn anew at each zoom, so that it never has more bars than can be seen.
 
 /** In the order in which an instruction passes through them. */
-const STATES = ["queue", "data", "buffer", "dram", "busy"];
-/** In the order in which they are stacked and listed. */
-const STACKED = ["busy", "data", "buffer", "queue", "dram"];
+const STATES = ["queue", "data", "buffer", "l2", "dram", "noc", "port", "barrier", "busy"];
+/** In the order in which they are packed, stacked and listed. */
+const STACKED = ["busy", "data", "buffer", "queue", "dram", "l2", "noc", "port", "barrier"];
+/** Those that a report shows: the first five always, and the others where they occur. */
+const statesOf = ({ cores }) => STACKED.filter((state, index) => {
+  return index < 5 || cores.some(({ core, units }) => [core, ...Object.values(units)].some(({ stalls }) => stalls[state]));
+});
 const stateName = (state) => (state === "busy" ? state : `${state} stall`);
 
 /** A lane with more slices in view than this is drawn as so many columns. */
@@ -15,7 +19,7 @@ function unpack(rows, labels) {
   return rows.map(([gap, length, label, merged, ...cycles]) => {
     end += gap + length;
     const [mnemonic, layer, line] = labels[label];
-    const spent = Object.fromEntries(STATES.map((state, index) => [state, cycles[index]]));
+    const spent = Object.fromEntries(STACKED.map((state, index) => [state, cycles[index] ?? 0]));
     return { start: end - length, end, mnemonic, layer, line, merged, spent };
   });
 }
@@ -51,18 +55,32 @@ function columns(parts, from, to) {
 }
 
 class Timeline {
-  constructor({ layers, lanes, labels }, report) {
-    this.report = report;
-    this.target = byId("timeline");
-    this.stretches = unpack(layers, labels);
+  constructor({ cores, labels }, report) {
+    Object.assign(this, { cores, labels, report, target: byId("timeline"), window: [] });
+    this.choose(0);
+  }
+
+  choose(core) {
+    const { layers, lanes } = this.cores[core];
+    this.stretches = unpack(layers, this.labels);
     this.lanes = lanes
       .filter(([, rows]) => rows.length > 0)
-      .map(([name, rows]) => ({ name, slices: unpack(rows, labels) }));
+      .map(([name, rows]) => ({ name, slices: unpack(rows, this.labels) }));
+  }
+
+  /** Shows another core, over the same cycles. */
+  turnTo(core) {
+    byId("core").value = core;
+    this.choose(core);
+    return this.show(...this.window);
   }
 
   async draw() {
     byId("timeline-card").hidden = false;
     byId("whole").onclick = () => this.show();
+    byId("core").hidden = this.cores.length === 1;
+    byId("core").append(...this.cores.map((_, core) => element("option", { value: core }, `core ${core}`)));
+    byId("core").onchange = ({ target }) => this.turnTo(Number(target.value));
     await this.show();
     this.target.on("plotly_relayout", (change) => {
       if (change["xaxis.autorange"] || "xaxis.range" in change) this.show();
@@ -93,6 +111,7 @@ class Timeline {
     const cycles = Math.max(this.report.cycles, 1);
     const from = Math.min(Math.max(0, Math.floor(start)), cycles - 1);
     const to = Math.max(Math.min(cycles, Math.ceil(end)), from + 1);
+    this.window = [from, to];
     byId("window").textContent = `cycles ${count(from)} to ${count(to)}`;
     byId("whole").disabled = to - from === cycles;
 
@@ -103,7 +122,7 @@ class Timeline {
     }));
     const middles = names.map((_, lane) => lane + LANE_HEIGHT / 2);
     const bars = this.lanes.flatMap((lane) => this.bars(lane, names.indexOf(lane.name), from, to));
-    const states = STACKED.map((state) => ({
+    const states = statesOf(this.report).map((state) => ({
       ...barTrace(bars.filter((bar) => bar.state === state), from, to),
       name: stateName(state),
       marker: { color: colour(state) },

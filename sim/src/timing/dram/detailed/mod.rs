@@ -8,7 +8,7 @@ mod channel;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{AddressMap, Rules, Served};
+use super::{AddressMap, Rules};
 use channel::{Channel, NEVER};
 
 pub(super) struct Detailed {
@@ -16,21 +16,33 @@ pub(super) struct Detailed {
     map: AddressMap,
     channels: Vec<Channel>,
     /// When the last request was taken.
-    now: u64,
+    pub now: u64,
     /// The requests that count against the cap, and when those already issued will stop counting.
     outstanding: u64,
     answers: BinaryHeap<Reverse<u64>>,
+    /// Whether a batch has begun, and is not finished.
+    is_open: bool,
 }
 
 impl Detailed {
     pub fn new(rules: Rules, map: AddressMap) -> Self {
         let channels = vec![Channel::new(&rules); map.channels];
-        Self { rules, map, channels, now: 0, outstanding: 0, answers: BinaryHeap::new() }
+        Self {
+            rules,
+            map,
+            channels,
+            now: 0,
+            outstanding: 0,
+            answers: BinaryHeap::new(),
+            is_open: false,
+        }
     }
 
     pub fn begin(&mut self, time: u64) {
         self.now = self.now.max(time);
-        self.channels.iter_mut().for_each(|channel| channel.begin(self.now));
+        if !std::mem::replace(&mut self.is_open, true) {
+            self.channels.iter_mut().for_each(|channel| channel.begin(self.now));
+        }
     }
 
     pub fn request(&mut self, burst: u64, write: bool) {
@@ -75,8 +87,9 @@ impl Detailed {
         time
     }
 
-    pub fn finish(&mut self) -> Served {
+    pub fn finish(&mut self) -> u64 {
         let mut done = self.now;
+        self.is_open = false;
         for index in 0..self.channels.len() {
             while self.channels[index].next(&self.rules) < self.now {
                 self.step(index);
@@ -87,6 +100,6 @@ impl Detailed {
             }
             done = done.max(self.channels[index].done);
         }
-        Served { accepted: self.now, done }
+        done
     }
 }

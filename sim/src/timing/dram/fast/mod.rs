@@ -10,7 +10,7 @@ mod slots;
 use std::ops::Range;
 
 use super::address::div_rem;
-use super::{AddressMap, Rules, Served};
+use super::{AddressMap, Rules};
 use channel::{Channel, Run};
 use slots::{Pool, Times};
 
@@ -22,7 +22,7 @@ pub(super) struct Fast {
     reached: Vec<usize>,
     outstanding: Option<Pool>,
     /// When the last request was taken.
-    now: u64,
+    pub now: u64,
     /// Whether reads have been seen in this batch, so that writes must wait their turn.
     reading: bool,
 }
@@ -36,7 +36,6 @@ impl Fast {
 
     pub fn begin(&mut self, time: u64) {
         self.now = self.now.max(time);
-        self.reading = false;
     }
 
     pub fn request(&mut self, mut bursts: Range<u64>, write: bool) {
@@ -87,12 +86,13 @@ impl Fast {
         }
     }
 
-    pub fn finish(&mut self) -> Served {
+    pub fn finish(&mut self) -> u64 {
         let mut done = self.now;
+        self.reading = false;
         for channel in &mut self.channels {
             channel.drain(&self.rules, self.now);
             done = done.max(channel.done);
         }
-        Served { accepted: self.now, done }
+        done
     }
 }

@@ -3,10 +3,12 @@
 //! They start warm: a line that finds an empty way is taken to have been there all along. So a
 //! program pays only for what does not fit, by size or by set.
 
+use std::ops::Range;
+
 use tensim_isa::cost::Walk;
 use tensim_isa::machine::Cache;
 
-use super::dma::{LONGEST, scale};
+use super::{LONGEST, scale};
 
 const EMPTY: u64 = u64::MAX;
 
@@ -50,6 +52,12 @@ impl Caches {
             }
         }
         scale(cycles, walk.bytes(), bytes.max(1))
+    }
+
+    /// The cycles that reading some contiguous bytes loses.
+    pub fn read(&mut self, bytes: Range<u64>) -> u64 {
+        let (address, run) = (bytes.start, bytes.end - bytes.start);
+        self.transfer(&Walk { address, run, loops: Default::default(), picks: None }, false, 0)
     }
 
     fn access(&mut self, address: u64, write: bool) -> u64 {

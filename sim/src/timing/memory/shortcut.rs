@@ -1,6 +1,7 @@
 //! Spares the fast DRAM model most transfers of a long run, and checks that this is safe.
 //!
-//! A transfer's time depends on its shape, and on the state in which it finds the banks. Both are
+//! A transfer here is what moves in one turn, and so may be a slice of a longer one.
+//! Its time depends on its shape, and on the state in which it finds the banks. Both are
 //! summed up in a [`Context`]. The run goes by turns:
 //!
 //! - During a *check*, every transfer is simulated, and its cost goes on its context's tape. The
@@ -10,13 +11,14 @@
 //! What is wrong with a replay can show only at the next check. So a replay is short beside the
 //! run so far, and ends early once transfers come that the tapes cannot speak for.
 
+use std::cmp::Ordering;
 use std::hash::BuildHasher;
 use std::mem;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tensim_isa::cost::{Cost, Walk};
 
-use super::dram::{Nearness, Stripes};
+use super::device::{Request, Times};
+use crate::timing::dram::{Nearness, Stripes};
 
 /// A check lasts for this many periods of refresh, so that one refresh more or less is no matter,
 /// and for at least so many transfers.
@@ -40,15 +42,6 @@ const LEAST_BURSTS: u64 = 128;
 const MOST_COSTS: usize = 1 << 18;
 const MOST_CONTEXTS: usize = 1 << 13;
 
-/// A transfer, and the instruction that makes it.
-#[derive(Clone, Copy)]
-pub(super) struct Transfer<'a> {
-    pub pc: usize,
-    pub walk: &'a Walk,
-    pub write: bool,
-    pub start: u64,
-}
-
 #[derive(PartialEq, Eq, Hash)]
 struct Context {
     /// Hashes of the direction, shape and alignment: its own, and those of the transfer before.
@@ -59,25 +52,25 @@ struct Context {
     place: u64,
     /// How it starts beside the end of the transfer before.
     nearness: Nearness,
-    /// Whether DRAM had nothing else to do.
-    after_a_pause: bool,
+    /// Whether it starts before the end of that transfer, at its end, or after a pause.
+    overlap: Ordering,
 }
 
 /// The costs of one context in the last check that met it.
 #[derive(Default)]
 struct Tape {
-    costs: Vec<Cost>,
+    costs: Vec<Times>,
     check: u64,
     played: usize,
     /// The mean of the tape before this one.
-    foretold: Option<Times>,
+    foretold: Option<Sums>,
 }
 
 /// Cycles until DRAM was free, and until the data had moved. Sums are in 1/256 cycles.
-type Times = [u128; 2];
+type Sums = [u128; 2];
 
 enum Phase {
-    Check { since: u64, transfers: u64, foretold: Times, found: Times },
+    Check { since: u64, transfers: u64, foretold: Sums, found: Sums },
     Replay { until: u64, replayed: u64, strangers: u64 },
 }
 
@@ -99,8 +92,8 @@ pub(super) struct Shortcut {
     tapes: FxHashMap<Context, Tape>,
     recorded: usize,
     previous: Previous,
-    /// Of each instruction's last transfer.
-    addresses: FxHashMap<usize, u64>,
+    /// Of each instruction's last transfer on each core.
+    addresses: FxHashMap<(usize, usize), u64>,
     /// A moving mean of the bytes in a transfer.
     mean_bytes: u64,
     /// The cycles for which transfers have kept DRAM.
@@ -126,32 +119,37 @@ impl Shortcut {
     }
 
     /// The transfer's cost: from a tape, or else from `simulate`.
-    pub fn time(&mut self, transfer: Transfer, simulate: impl FnOnce() -> Cost) -> Cost {
-        let cost = self.find(transfer, simulate);
-        self.busy = self.busy.saturating_add(cost.busy);
-        cost
+    pub fn time(
+        &mut self,
+        transfer: Request,
+        start: u64,
+        simulate: impl FnOnce() -> Times,
+    ) -> Times {
+        let times = self.find(transfer, start, simulate);
+        self.busy = self.busy.saturating_add(times.cost.busy);
+        times
     }
 
-    fn find(&mut self, transfer: Transfer, simulate: impl FnOnce() -> Cost) -> Cost {
+    fn find(&mut self, transfer: Request, start: u64, simulate: impl FnOnce() -> Times) -> Times {
         let bytes = transfer.walk.runs().saturating_mul(transfer.walk.run.max(self.burst_bytes));
         self.mean_bytes = self.mean_bytes - self.mean_bytes / 16 + bytes.min(1 << 20) / 16;
         if self.mean_bytes < LEAST_BURSTS * self.burst_bytes {
-            self.phase = Phase::check(transfer.start);
+            self.phase = Phase::check(start);
             return simulate();
         }
-        let context = self.context(transfer);
-        let most = if transfer.start < LONG_RUN { 1 } else { MOST_STRETCH };
-        let stretch = (transfer.start / self.busy.max(1)).clamp(1, most);
-        self.advance(transfer.start, stretch);
-        let cost = match &mut self.phase {
+        let context = self.context(transfer, start);
+        let most = if start < LONG_RUN { 1 } else { MOST_STRETCH };
+        let stretch = (start / self.busy.max(1)).clamp(1, most);
+        self.advance(start, stretch);
+        let times = match &mut self.phase {
             Phase::Check { transfers, foretold, found, .. } => {
-                let (cost, tape) = (simulate(), self.tapes.entry(context).or_default());
-                tape.record(cost, self.checks);
+                let (times, tape) = (simulate(), self.tapes.entry(context).or_default());
+                tape.record(times, self.checks);
                 if let Some(mean) = tape.foretold {
-                    (*foretold, *found) = (add(*foretold, mean), add(*found, times(cost)));
+                    (*foretold, *found) = (add(*foretold, mean), add(*found, sums(times)));
                 }
                 (*transfers, self.recorded) = (*transfers + 1, self.recorded + 1);
-                cost
+                times
             }
             Phase::Replay { replayed, strangers, .. } => {
                 let played = self.tapes.get_mut(&context).and_then(|tape| tape.play(stretch));
@@ -159,17 +157,28 @@ impl Shortcut {
                 played.unwrap_or_else(simulate)
             }
         };
-        self.previous.end = transfer.start.saturating_add(cost.busy);
-        cost
+        self.previous.end = start.saturating_add(times.cost.busy);
+        times
     }
 
     /// Notes the transfer as the one before the next.
-    fn context(&mut self, Transfer { pc, walk, write, start }: Transfer) -> Context {
+    fn context(
+        &mut self,
+        Request { source, walk, write, left, .. }: Request,
+        start: u64,
+    ) -> Context {
         let alignment = walk.address % self.burst_bytes;
-        let shape = FxBuildHasher.hash_one((write, alignment, walk.run, &walk.loops, walk.picks));
+        let shape = FxBuildHasher.hash_one((
+            write,
+            left == 0,
+            alignment,
+            walk.run,
+            &walk.loops,
+            walk.picks,
+        ));
         let last_burst = (walk.address + walk.reach(walk.loops.len())) / self.burst_bytes;
         let previous = mem::replace(&mut self.previous, Previous { shape, last_burst, end: start });
-        let last_address = self.addresses.insert(pc, walk.address);
+        let last_address = self.addresses.insert(source, walk.address);
         let [first_burst, step] = [walk.address, walk.address.abs_diff(last_address.unwrap_or(0))]
             .map(|bytes| bytes / self.burst_bytes);
         Context {
@@ -177,7 +186,7 @@ impl Shortcut {
             stride: last_address.map(|last| walk.address.wrapping_sub(last)),
             place: self.stripes.place(first_burst, step),
             nearness: self.stripes.nearness(previous.last_burst, first_burst),
-            after_a_pause: start > previous.end,
+            overlap: start.cmp(&previous.end),
         }
     }
 
@@ -225,10 +234,10 @@ impl Phase {
 
 impl Tape {
     /// The first cost of a check starts the tape afresh.
-    fn record(&mut self, cost: Cost, check: u64) {
+    fn record(&mut self, cost: Times, check: u64) {
         if self.check != check && !self.costs.is_empty() {
             let count = self.costs.len() as u128;
-            let sum = mem::take(&mut self.costs).into_iter().map(times).fold([0; 2], add);
+            let sum = mem::take(&mut self.costs).into_iter().map(sums).fold([0; 2], add);
             (self.foretold, self.played) = (Some(sum.map(|sum| sum / count)), 0);
         }
         self.check = check;
@@ -236,7 +245,7 @@ impl Tape {
     }
 
     /// The costs come as they were, not as their mean, since jitter slows a pipeline.
-    fn play(&mut self, stretch: u64) -> Option<Cost> {
+    fn play(&mut self, stretch: u64) -> Option<Times> {
         let next = self.played;
         self.played += 1;
         (next < PLAYS * stretch as usize * self.costs.len())
@@ -244,10 +253,11 @@ impl Tape {
     }
 }
 
-fn times(Cost { busy, latency }: Cost) -> Times {
-    [u128::from(busy), u128::from(busy) + u128::from(latency)].map(|cycles| cycles << 8)
+fn sums(Times { cost, .. }: Times) -> Sums {
+    [u128::from(cost.busy), u128::from(cost.busy) + u128::from(cost.latency)]
+        .map(|cycles| cycles << 8)
 }
 
-fn add(a: Times, b: Times) -> Times {
+fn add(a: Sums, b: Sums) -> Sums {
     [a[0] + b[0], a[1] + b[1]]
 }

@@ -1,0 +1,112 @@
+//! What each core did, and the means that stand for them all.
+
+use std::collections::BTreeMap;
+
+use tensim_isa::{Machine, Unit};
+
+use super::charge::{Charges, core_busy};
+use super::tracks::{Tracker, Tracks};
+use super::{Activity, Core, Stalls};
+use crate::timing::Event;
+
+/// The folds over one core's instructions and events.
+pub(super) struct CoreFolds<'a> {
+    machine: &'a Machine,
+    pub executed: u64,
+    /// In the order of [`Unit::ALL`].
+    busy: [u64; Unit::ALL.len()],
+    stalls: [Stalls; Unit::ALL.len()],
+    core_stalls: Stalls,
+    charges: Charges<'a>,
+    tracker: Option<Tracker>,
+}
+
+impl<'a> CoreFolds<'a> {
+    pub fn new(machine: &'a Machine, layers: usize, tracker: Option<Tracker>) -> Self {
+        let (executed, busy, stalls, core_stalls) = Default::default();
+        let charges = Charges::new(&machine.core, layers);
+        Self { machine, executed, busy, stalls, core_stalls, charges, tracker }
+    }
+
+    #[inline]
+    pub fn step(&mut self, layer: usize) {
+        self.charges.step(self.executed, layer);
+        self.executed += 1;
+    }
+
+    pub fn event(&mut self, event: &Event, stalls: Stalls, layer: usize) {
+        match event {
+            Event::Tensor(execution) => {
+                self.busy[execution.unit as usize] += execution.end - execution.start;
+                self.stalls[execution.unit as usize] += stalls;
+            }
+            Event::Core(_) | Event::Barrier { .. } => self.core_stalls += stalls,
+        }
+        self.charges.event(event, layer);
+        self.tracker.iter_mut().for_each(|tracker| tracker.event(event, layer));
+    }
+
+    pub fn take_tracks(&mut self) -> Option<Tracks> {
+        let halted = self.core_busy().saturating_add(self.core_stalls.total());
+        Some(self.tracker.take()?.finish(halted))
+    }
+
+    /// Its part of the report of a run that took `cycles`.
+    pub fn summary(&self, cycles: u64) -> Core {
+        let unit = |unit: Unit| {
+            Activity::new(self.busy[unit as usize], self.stalls[unit as usize], cycles)
+        };
+        let core = Activity::new(self.core_busy(), self.core_stalls, cycles);
+        Core { core, units: by_unit(unit), executed: self.executed }
+    }
+
+    fn core_busy(&self) -> u64 {
+        core_busy(&self.machine.core, self.executed)
+    }
+}
+
+/// The mean of what the cores charge each layer, rounded so that the layers sum to `cycles`.
+pub(super) fn layer_cycles(cores: Vec<CoreFolds>, layers: usize, cycles: u64) -> Vec<u64> {
+    let (count, mut sums) = (cores.len() as u64, vec![0; layers]);
+    for core in cores {
+        sums.iter_mut().zip(core.charges.finish(cycles)).for_each(|(sum, more)| *sum += more);
+    }
+    let mut so_far = 0;
+    let mean = |sum: u64| {
+        so_far += sum;
+        so_far / count - (so_far - sum) / count
+    };
+    sums.into_iter().map(mean).collect()
+}
+
+fn by_unit(activity: impl Fn(Unit) -> Activity) -> BTreeMap<Unit, Activity> {
+    Unit::ALL.into_iter().map(|unit| (unit, activity(unit))).collect()
+}
+
+impl Core {
+    /// One that the program left alone.
+    pub(super) fn idle(cycles: u64) -> Self {
+        let idle = Activity::new(0, Stalls::default(), cycles);
+        Self { core: idle, units: by_unit(|_| idle), executed: 0 }
+    }
+
+    pub(super) fn mean(cores: &[Self], cycles: u64) -> Self {
+        let count = cores.len() as u64;
+        let mean = |of: &dyn Fn(&Self) -> Activity| {
+            let mut stalls = Stalls::default();
+            cores.iter().for_each(|core| stalls += of(core).stalls);
+            let busy: u64 = cores.iter().map(|core| of(core).busy).sum();
+            Activity::new(busy / count, stalls.per(count), cycles)
+        };
+        let units = by_unit(|unit| mean(&|core| core.units[&unit]));
+        let executed = cores.iter().map(|core| core.executed).sum::<u64>() / count;
+        Self { core: mean(&|it| it.core), units, executed }
+    }
+}
+
+impl Activity {
+    fn new(busy: u64, stalls: Stalls, cycles: u64) -> Self {
+        let stalled = stalls.total();
+        Self { busy, stalled, idle: cycles.saturating_sub(busy + stalled), stalls }
+    }
+}

@@ -1,0 +1,260 @@
+//! DRAM as transfers see it: one slice after another, in machine cycles.
+//!
+//! DRAM takes the next slice as soon as its controller has accepted this one. A transfer's last
+//! slice keeps its own unit until one access latency before the last data moves, so that the
+//! latency of the unit's next transfer hides behind it.
+
+use std::ops::Range;
+
+use tensim_isa::Machine;
+use tensim_isa::cost::{Cost, Walk};
+use tensim_isa::machine::{DramModel, Part};
+
+use super::caches::Caches;
+use super::shortcut::Shortcut;
+use super::slices::{Slices, run_weight};
+use super::{LONGEST, scale};
+use crate::timing::dram::{Controller, Stripes};
+
+/// Device time stops here, far beyond any real run, so that the models need not fear overflow.
+const END_OF_TIME: u64 = 1 << 62;
+
+/// One slice of a transfer.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    /// The core and the instruction.
+    pub source: (usize, usize),
+    pub walk: &'a Walk,
+    pub write: bool,
+    /// The bytes in the later slices.
+    pub left: u64,
+    /// Of the transfer, and of the slice within it.
+    pub number: u64,
+    pub index: u64,
+}
+
+impl Request<'_> {
+    /// From which it picks rows.
+    pub fn seed(&self) -> u64 {
+        self.number.wrapping_add(self.index << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+}
+
+/// The cycles from a slice's start until DRAM takes another, and what it costs its own unit.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Times {
+    pub held: u64,
+    pub cost: Cost,
+}
+
+/// How a slice was served.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Service {
+    pub start: u64,
+    pub cost: Cost,
+    /// When its data has moved.
+    pub ready: u64,
+    pub fetched: u64,
+}
+
+pub(super) struct Dram<'a> {
+    machine: &'a Machine,
+    /// `None` for the ideal device.
+    device: Option<Device>,
+    shortcut: Option<Shortcut>,
+    caches: Caches,
+    slice: u64,
+    burst: u64,
+    /// How many transfers have been simulated, which makes each pick other rows.
+    simulated: u64,
+    /// When it takes the next slice, and when it is done with all so far.
+    pub free: u64,
+    pub idle_from: u64,
+    /// The cycles for which it has not been idle.
+    pub busy: u64,
+}
+
+struct Device {
+    controller: Controller,
+    part: Part,
+    channels: u64,
+    machine_hertz: u64,
+}
+
+impl<'a> Dram<'a> {
+    pub fn new(machine: &'a Machine, takes_shortcut: bool) -> Self {
+        let (dram, machine_hertz) = (&machine.dram, machine.clock.0);
+        let device = dram.part().and_then(|part| {
+            let latency = scale(dram.latency, part.clock().0, machine_hertz).min(u32::MAX.into());
+            let controller = Controller::new(dram, latency)?;
+            Some(Device { controller, part, channels: dram.channels, machine_hertz })
+        });
+        let abridged = device.as_ref().filter(|_| takes_shortcut && dram.model == DramModel::Fast);
+        let shortcut = abridged.map(|device @ Device { part, .. }| {
+            let refresh = device.machine_cycles(part.trefi);
+            Shortcut::new(Stripes::new(part, dram), part.burst_bytes, refresh)
+        });
+        let (caches, slice) = (Caches::new(&dram.caches), dram.slice_bytes(machine.clock));
+        let burst = device.as_ref().map_or(1, |device| device.part.burst_bytes);
+        let (simulated, free, idle_from, busy) = Default::default();
+        Self { machine, device, shortcut, caches, slice, burst, simulated, free, idle_from, busy }
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.simulated + 1
+    }
+
+    pub fn slices(&self, walk: &Walk) -> Slices {
+        Slices::new(walk, self.slice, self.burst)
+    }
+
+    /// What a walk takes at the peak rate.
+    pub fn least_cycles(&self, walk: &Walk) -> u64 {
+        let Some(device @ Device { part, channels, .. }) = &self.device else {
+            return self.ideal_cycles(walk.bytes());
+        };
+        let bursts = walk.runs().saturating_mul(run_weight(walk, self.burst)) / self.burst;
+        device.machine_cycles((bursts / channels).saturating_mul(part.burst_cycles))
+    }
+
+    /// Serves a slice that comes at `time`.
+    pub fn serve(&mut self, request: Request, time: u64) -> Service {
+        let Request { walk, write, left, .. } = request;
+        let start = time.max(self.free);
+        let mut seed = || {
+            self.simulated = self.simulated.max(request.number);
+            request.seed()
+        };
+        let times = match &mut self.device {
+            None => {
+                let misses = self.caches.transfer(walk, write, seed());
+                // Slices together take just as long as the whole would.
+                let moving = self.ideal_cycles(left + walk.bytes()) - self.ideal_cycles(left);
+                Times::ideal(moving.saturating_add(misses))
+            }
+            Some(device) => {
+                let mut simulate = || device.simulate(walk, write, seed(), start, left == 0);
+                match &mut self.shortcut {
+                    Some(shortcut) => shortcut.time(request, start, simulate),
+                    None => simulate(),
+                }
+            }
+        };
+        self.book(start, times, if write { 0 } else { walk.bytes() })
+    }
+
+    /// Reads the lines that a slice has missed. It may be the last of its transfer.
+    pub fn fetch(&mut self, lines: &[Range<u64>], time: u64, is_last: bool) -> Service {
+        let (start, bytes) = (time.max(self.free), lines.iter().map(|it| it.end - it.start).sum());
+        let times = match &mut self.device {
+            None => {
+                let misses: u64 = lines.iter().map(|it| self.caches.read(it.clone())).sum();
+                Times::ideal(self.ideal_cycles(bytes).saturating_add(misses))
+            }
+            Some(device) => device.fetch(lines, start),
+        };
+        let service = self.book(start, times, bytes);
+        let busy = if is_last { service.cost.busy } else { times.held };
+        Service { cost: Cost { busy, latency: service.ready - start - busy }, ..service }
+    }
+
+    fn ideal_cycles(&self, bytes: u64) -> u64 {
+        self.machine.dram.bandwidth.map_or(0, |it| it.cycles_for(bytes, self.machine.clock))
+    }
+
+    fn book(&mut self, start: u64, Times { held, cost }: Times, fetched: u64) -> Service {
+        let end = start.saturating_add(cost.busy);
+        self.busy += end.saturating_sub(start.max(self.idle_from));
+        (self.free, self.idle_from) = (start.saturating_add(held), self.idle_from.max(end));
+        let latency = cost.latency.saturating_add(self.machine.dram.latency);
+        Service {
+            start,
+            cost: Cost { latency, ..cost },
+            ready: end.saturating_add(latency),
+            fetched,
+        }
+    }
+}
+
+impl Times {
+    fn ideal(busy: u64) -> Self {
+        Self { held: busy, cost: Cost { busy, latency: 0 } }
+    }
+}
+
+impl Device {
+    fn machine_cycles(&self, device_cycles: u64) -> u64 {
+        scale(device_cycles, self.machine_hertz, self.part.clock().0)
+    }
+
+    fn simulate(
+        &mut self,
+        walk: &Walk,
+        write: bool,
+        seed: u64,
+        start: u64,
+        is_last: bool,
+    ) -> Times {
+        let walk = walk.bridging(self.part.burst_bytes - 1);
+        let begin = self.begin(start);
+        let bytes = self.request(&walk, write, seed);
+        let Times { held, cost } = self.end(begin, start, is_last.then_some(write));
+        if bytes >= walk.bytes() {
+            return Times { held, cost };
+        }
+        let busy = scale(cost.busy, walk.bytes(), bytes.max(1));
+        Times { held: busy, cost: Cost { busy, ..cost } }
+    }
+
+    fn fetch(&mut self, lines: &[Range<u64>], start: u64) -> Times {
+        let (begin, shift) = (self.begin(start), self.part.burst_bytes.ilog2());
+        for bytes in lines {
+            self.controller.request(bytes.start >> shift..((bytes.end - 1) >> shift) + 1, false);
+        }
+        self.end(begin, start, Some(false))
+    }
+
+    /// Returns the device's time.
+    fn begin(&mut self, start: u64) -> u64 {
+        let begin = scale(start, self.part.clock().0, self.machine_hertz).min(END_OF_TIME);
+        self.controller.begin(begin);
+        begin
+    }
+
+    /// The times of what has been offered since `begin`. If that `finishes` a read or a write, they
+    /// include its data. If not, its requests may wait in the controller for those of the next slice.
+    fn end(&mut self, begin: u64, start: u64, finishes: Option<bool>) -> Times {
+        let accepted = self.controller.accepted();
+        let (free, done) = finishes.map_or((accepted, accepted), |write| {
+            let Part { trp, trcd, cl, cwl, burst_cycles, .. } = self.part;
+            let access = 1 + trp + trcd + if write { cwl } else { cl } + burst_cycles;
+            let done = self.controller.finish();
+            (done.saturating_sub(access).max(accepted), done)
+        });
+        let began = self.machine_cycles(begin);
+        // Rounding up to the device's clock is no reason to keep DRAM.
+        let [held, busy] = [accepted, free].map(|time| match self.machine_cycles(time) {
+            time if time == began => 0,
+            time => time - start.min(began),
+        });
+        let latency = self.machine_cycles(done) - start.min(began) - busy;
+        Times { held, cost: Cost { busy, latency } }
+    }
+
+    /// Offers the bursts of a walk, each once, and returns the bytes covered.
+    fn request(&mut self, walk: &Walk, write: bool, seed: u64) -> u64 {
+        let shift = self.part.burst_bytes.ilog2();
+        let run = walk.run.min(LONGEST << shift);
+        let (mut bursts, mut bytes, mut previous) = (0, 0, None);
+        for start in walk.starts(seed) {
+            let (first, last) = (start >> shift, (start + run - 1) >> shift);
+            let shared = u64::from(previous.replace(last) == Some(first));
+            self.controller.request(first + shared..last + 1, write);
+            (bursts, bytes) = (bursts + last + 1 - first, bytes + run);
+            if bursts >= LONGEST {
+                break;
+            }
+        }
+        bytes
+    }
+}
