@@ -161,16 +161,21 @@ pub fn typical_with(kib: u64) -> Result<Machine, String> {
 /// A preset, often with scratchpads that are too small for a whole array, and its flags.
 pub(crate) fn random_machine(rng: &mut Rng, is_sparse: bool) -> Result<(Machine, String), String> {
     let preset = PRESETS[rng.usize(..PRESETS.len())].name;
-    let mut overrides = Vec::new();
+    let (absent, present): (Vec<_>, Vec<_>) =
+        ["sb", "nbout"].into_iter().partition(|_| rng.u8(..3) == 0);
+    let mut overrides = Vec::from_iter(absent.iter().map(|memory| format!("{memory}=null")));
     if rng.u8(..4) > 0 {
         // Padded tiles need more room than the rest, and so do those of a whole sparse group.
         let least = if preset == "tensor-core" || is_sparse { 9 } else { 7 };
         let least = least + if rng.u8(..4) == 0 { 4 } else { 0 };
-        let size =
-            |memory| format!("{memory}.size={}", rng.u64(2..4) << rng.u32(least..least + 4) >> 1);
-        overrides.extend(["nbin", "sb", "nbout"].map(size));
+        let mut size = || rng.u64(2..4) << rng.u32(least..least + 4) >> 1;
+        // NBin needs room for the operands of those that are absent.
+        let nbin: u64 = (0..=absent.len()).map(|_| size()).sum();
+        overrides.push(format!("nbin.size={nbin}"));
+        overrides.extend(present.iter().map(|memory| format!("{memory}.size={}", size())));
     }
     let extras = [
+        "matrix.count=3",
         "matrix.rate.e2m1=4",
         "matrix.rate.i4=4",
         "matrix.rate.e3m2=2",

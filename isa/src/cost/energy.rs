@@ -50,7 +50,8 @@ pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
         Some(scratchpad) => {
             machine.energy.sram * (scratchpad.size.0 as f64 / REFERENCE_SRAM).sqrt()
         }
-        None => machine.energy.dram[&machine.dram.device],
+        None if memory == Memory::Dram => machine.energy.dram[&machine.dram.device],
+        None => 0.0,
     }
 }
 

@@ -6,6 +6,9 @@
 //! | `is` | k | m | n | 2R + C − 2 |
 //! | `os` | m | n | k | R + C − 2 |
 //! | `tree` | k | n | m | ⌈log₂ R⌉ |
+//!
+//! Several arrays each take a fold at a time. They move the same bytes as one array would, since
+//! those that hold the same fold load it together.
 
 use super::{Cost, Traffic, cycles_at};
 use crate::machine::{ConvMapping, Dataflow, Matrix};
@@ -33,25 +36,44 @@ pub(super) fn product(matrix: &Matrix, op: &Op) -> (Cost, Traffic) {
     };
     // A program that multiplies a type the unit lacks is refused before it is timed.
     let rate = matrix.rate_of(product.a.dtype, product.b.dtype).unwrap_or(1.0);
-    let stream = row_by_row(matrix, op, rate).unwrap_or_else(|| cycles_at(streamed, rate));
-    let (fold, latency) = match matrix.overlap {
-        true => (stream, fill_and_drain),
-        false => (stream.saturating_add(fill_and_drain), 0),
+    let (exposed, latency) = if matrix.overlap { (0, fill_and_drain) } else { (fill_and_drain, 0) };
+    let fold = |team: u64| {
+        let stream = row_by_row(matrix, op, rate, team)
+            .unwrap_or_else(|| cycles_at(streamed.div_ceil(team), rate));
+        stream.saturating_add(exposed).max(matrix.min_fold)
     };
-    let busy = times([batch, times(folds), fold.max(matrix.min_fold)]);
+    let busy = on_all_arrays(matrix, times([batch, times(folds)]), fold);
     (Cost { busy, latency }, traffic(matrix.dataflow, folds, op, product))
 }
 
+/// The time of `folds` folds, given that of one whose stream is divided among a team of arrays.
+///
+/// The arrays take whole folds, in rounds. The folds left over would leave some arrays idle, so
+/// either each gets an equal team, or all the arrays work on each in turn: whichever is faster.
+fn on_all_arrays(matrix: &Matrix, folds: u64, fold: impl Fn(u64) -> u64) -> u64 {
+    let (arrays, whole) = (matrix.count, fold(1));
+    let rest = match (folds % arrays, matrix.dataflow) {
+        (0, _) => 0,
+        // Here k streams, and a sum is never split.
+        (_, Dataflow::Os) => whole,
+        (left, Dataflow::Ws | Dataflow::Is | Dataflow::Tree) => {
+            fold(arrays / left).min(times([left, fold(arrays)]))
+        }
+    };
+    times([folds / arrays, whole]).saturating_add(rest)
+}
+
 /// One fold of a convolution on a unit that, like Gemmini's, steps through each row of the output
-/// a square block at a time. `min_fold` holds for every step. `None` if there are no such steps.
-fn row_by_row(matrix: &Matrix, op: &Op, rate: f64) -> Option<u64> {
+/// a square block at a time. `min_fold` holds for every step. A `team` of arrays divides the rows.
+/// `None` if there are no such steps.
+fn row_by_row(matrix: &Matrix, op: &Op, rate: f64, team: u64) -> Option<u64> {
     let (Instr::Conv { .. }, &[images, _, rows, columns]) = (op.instr, &op.dst.shape[..]) else {
         return None;
     };
     let stepped = matrix.conv == ConvMapping::PerTap && matrix.dataflow == Dataflow::Ws;
     (stepped && matrix.min_fold > 0).then(|| {
-        let steps =
-            |count, len| times([images, rows, count, cycles_at(len, rate).max(matrix.min_fold)]);
+        let rows = times([images, rows]).div_ceil(team);
+        let steps = |count, len| times([rows, count, cycles_at(len, rate).max(matrix.min_fold)]);
         let (whole, rest) = (columns / matrix.rows, columns % matrix.rows);
         steps(whole, matrix.rows).saturating_add(steps(rest.min(1), rest))
     })

@@ -54,7 +54,7 @@ pub fn peak_macs(machine: &Machine, unit: Unit, dtype: DType) -> f64 {
     let matrix = &machine.matrix;
     match (unit, matrix.carrier(dtype, |wide| wide.holds(dtype)).map(|it| &matrix.rate[&it])) {
         (Unit::Matrix, Some(&rate)) => {
-            (matrix.rows * matrix.cols) as f64 * billionths(rate) as f64 / BILLION as f64
+            matrix.pes() as f64 * billionths(rate) as f64 / BILLION as f64
         }
         (Unit::Vector, _) => machine.vector.lanes as f64,
         _ => 0.0,

@@ -75,6 +75,31 @@ fn overlap_pays_fill_and_drain_once() {
 }
 
 #[test]
+fn arrays_take_whole_folds_and_share_the_stream_of_those_left_over() {
+    let four = machine(&["matrix.count=4", "nbout.width=1KiB"]);
+    assert_eq!(peak_macs(&four, Unit::Matrix, DType::F16), 4096.0);
+    let busy =
+        |machine: &Machine, folds: u64| gemm(machine, DType::F16, [1, 200, 32 * folds, 32]).busy;
+    assert_eq!([1, 2, 3, 4, 5, 8].map(|folds| busy(&four, folds)), [50, 100, 150, 200, 250, 400]);
+    // Each array of a team has to load the whole fold.
+    let slow = four.with(&["matrix.min_fold=80"]).unwrap();
+    assert_eq!([1, 2, 3, 5].map(|folds| busy(&slow, folds)), [80, 100, 200, 280]);
+    // Under `os` the stream is a sum.
+    let os = four.with(&["matrix.dataflow=os"]).unwrap();
+    assert_eq!(
+        [32, 128, 160].map(|n| gemm(&os, DType::F16, [1, 32, n, 200]).busy),
+        [200, 200, 400]
+    );
+}
+
+#[test]
+fn arrays_share_the_width_of_a_scratchpad() {
+    // Each takes 128 B of sums a cycle, of NBout's 256.
+    let busy = |count| gemm(&machine(&[count]), DType::F16, [1, 256, 64, 64]).busy;
+    assert_eq!(["matrix.count=1", "matrix.count=2", "matrix.count=4"].map(busy), [1024, 512, 512]);
+}
+
+#[test]
 fn a_narrow_memory_sets_the_pace() {
     // 2 × 2 folds: the inputs pass twice, the weights once, and the sums twice each way.
     let cases = [(Memory::NBin, 2 * 8192), (Memory::Sb, 8192), (Memory::NBout, 2 * 16384)];

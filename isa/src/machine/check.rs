@@ -88,6 +88,7 @@ impl Machine {
         let matrix = &self.matrix;
         within("matrix.rows", matrix.rows, COUNT)?;
         within("matrix.cols", matrix.cols, COUNT)?;
+        within("matrix.count", matrix.count, 1..=1 << 10)?;
         within("matrix.min_fold", matrix.min_fold, DELAY)?;
         for (dtype, &rate) in &matrix.rate {
             within(&format!("matrix.rate.{dtype}"), rate, RATE).map_err(|mut error| {

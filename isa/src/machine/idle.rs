@@ -1,9 +1,11 @@
 //! The keys that a machine has, but that its other keys leave without effect.
 
 use super::{Device, DramModel, Machine};
+use crate::Memory;
 
 /// The keys whose values decide which others have an effect.
-pub const DECIDING_KEYS: [&str; 3] = ["dram.device", "dram.model", "dram.params.trfc"];
+pub const DECIDING_KEYS: [&str; 5] =
+    ["dram.device", "dram.model", "dram.params.trfc", "sb", "nbout"];
 
 /// The parameters of a device that only the detailed model reads.
 const DETAILS: [&str; 5] = ["trrd_l", "twtr_l", "row_hits", "idle_writes", "command_buses"];
@@ -28,6 +30,9 @@ impl Machine {
                     add("dram.params.trefi".into(), "`trfc` is 0, so nothing is refreshed");
                 }
             }
+        }
+        for absent in Memory::SCRATCHPADS.into_iter().filter(|&memory| !self.has(memory)) {
+            add(format!("dram.links.{absent}"), &format!("the machine has no {absent}"));
         }
         for other in Device::ALL.into_iter().filter(|&other| other != dram.device) {
             add(format!("energy.dram.{other}"), &format!("the device is `{}`", dram.device));

@@ -16,6 +16,11 @@ const FORMAT: u64 = 1;
 const MAX_EXTENDS: usize = 64;
 /// The keys under `dram` that describe one device, and so are not inherited by another.
 const DEVICE_KEYS: [&str; 6] = ["bandwidth", "caches", "latency", "links", "outstanding", "params"];
+/// The scratchpads that `null` takes away.
+const OPTIONAL_SCRATCHPADS: [&str; 2] = ["sb", "nbout"];
+/// The keys that every release writes. Only a file that tensim wrote is likely to list them all.
+const ALWAYS_WRITTEN: [&str; 10] =
+    ["clock", "nbin", "sb", "nbout", "core", "matrix", "vector", "convert", "dram", "energy"];
 
 /// A machine, and the warnings about its file.
 pub type Loaded = (Machine, Vec<Diagnostic>);
@@ -35,7 +40,8 @@ macro_rules! presets {
 }
 
 /// The first is the default.
-pub const PRESETS: &[Preset] = presets!("typical", "diannao", "gemmini", "tpu-v1", "tensor-core");
+pub const PRESETS: &[Preset] =
+    presets!("typical", "diannao", "gemmini", "tpu-v1", "tpu-v3", "tpu-v6e", "tensor-core");
 
 impl Preset {
     fn find(name: &str) -> Option<&'static Self> {
@@ -266,6 +272,18 @@ impl Stack {
             layer.absent = self.merged.merge(&layer.tree);
         }
         self.layers.append(&mut layers);
+        self.inherit_widths();
+    }
+
+    /// A scratchpad that is put back needs only a size: its operands keep the width of NBin.
+    fn inherit_widths(&mut self) {
+        let Some(width) = self.merged.get(&["nbin", "width"]) else { return };
+        for name in OPTIONAL_SCRATCHPADS {
+            let has = |key| self.merged.get(&[name, key]).is_some();
+            if has("size") && !has("width") {
+                self.merged.merge(&width.clone().under(&[name, "width"]));
+            }
+        }
     }
 
     /// A stored file must keep opening, so there a key without effect is only a warning. A file
@@ -273,7 +291,7 @@ impl Stack {
     fn load(&self, sources: &Sources) -> Result<Loaded, Diagnostic> {
         let machine = self.resolve(sources)?;
         let is_complete =
-            |layer: &Layer| Tree::of(&machine).names().all(|key| layer.tree.get(&[key]).is_some());
+            |layer: &Layer| ALWAYS_WRITTEN.iter().all(|key| layer.tree.depth_of(&[key]) == 1);
         let last = self
             .layers
             .last()
@@ -291,6 +309,7 @@ impl Stack {
     fn decode(&self, sources: &Sources, check: Check) -> Result<Machine, Diagnostic> {
         let checked = |machine| check(&machine).map(|()| machine);
         let machine = self.merged.decode().and_then(checked).map_err(|error| {
+            let error = self.explain(error);
             match self.layers.iter().max_by_key(|layer| layer.tree.depth_of(&error.key)) {
                 Some(layer) => layer.blame(error, sources),
                 None => error.diagnostic,
@@ -307,6 +326,20 @@ impl Stack {
             }
         }
         Ok(machine)
+    }
+
+    /// Adds help to an error that comes from taking a scratchpad away.
+    fn explain(&self, mut error: KeyError) -> KeyError {
+        let key = Vec::from_iter(error.key.iter().map(String::as_str));
+        let is_missing = self.merged.get(&key).is_none();
+        error.diagnostic.help.extend(match key[..] {
+            ["nbin"] if is_missing => Some("only `sb` and `nbout` can be absent".into()),
+            [name, "size"] if is_missing && OPTIONAL_SCRATCHPADS.contains(&name) => {
+                Some(format!("without a size there is no {name}, and its operands lie in nbin"))
+            }
+            _ => None,
+        });
+        error
     }
 }
 

@@ -48,8 +48,10 @@ pub struct Machine {
     #[serde(default = "dram::one")]
     pub cores: u64,
     pub nbin: Scratchpad,
-    pub sb: Scratchpad,
-    pub nbout: Scratchpad,
+    /// Without one, its operands lie in NBin. So do NBout's. An absent one is written as `null`,
+    /// since a file takes the keys that it leaves out from `typical`.
+    pub sb: Option<Scratchpad>,
+    pub nbout: Option<Scratchpad>,
     pub core: Core,
     pub load: Dma,
     pub store: Dma,
@@ -95,19 +97,32 @@ pub struct Energy {
 }
 
 impl Machine {
-    /// `None` for DRAM.
+    /// `None` for DRAM, and for a scratchpad that is absent.
     pub fn scratchpad(&self, memory: Memory) -> Option<&Scratchpad> {
         match memory {
             Memory::Dram => None,
             Memory::NBin => Some(&self.nbin),
-            Memory::Sb => Some(&self.sb),
-            Memory::NBout => Some(&self.nbout),
+            Memory::Sb => self.sb.as_ref(),
+            Memory::NBout => self.nbout.as_ref(),
         }
     }
 
-    /// In bytes.
+    /// The scratchpads that it has.
+    pub fn scratchpads(&self) -> impl Iterator<Item = (Memory, &Scratchpad)> {
+        Memory::SCRATCHPADS.into_iter().filter_map(|it| Some((it, self.scratchpad(it)?)))
+    }
+
+    #[inline]
+    pub fn has(&self, memory: Memory) -> bool {
+        memory == Memory::Dram || self.scratchpad(memory).is_some()
+    }
+
+    /// In bytes: 0 for a scratchpad that is absent.
     pub fn size(&self, memory: Memory) -> u64 {
-        self.scratchpad(memory).map_or(self.dram.size, |scratchpad| scratchpad.size).0
+        match memory {
+            Memory::Dram => self.dram.size.0,
+            _ => self.scratchpad(memory).map_or(0, |scratchpad| scratchpad.size.0),
+        }
     }
 
     /// The memories in which `unit` reaches an operand. The validator holds programs to this, and
@@ -116,18 +131,20 @@ impl Machine {
     pub fn reach(&self, unit: Unit, role: OperandRole) -> MemorySet {
         use Memory::{Dram, NBin, NBout, Sb};
         use OperandRole::{Indices, Lane, Left, Ramp, Right, Scale, Sum, Table};
-        MemorySet::of(match (unit, role) {
+        let [sb, nbout] = [Sb, NBout].map(|memory| if self.has(memory) { memory } else { NBin });
+        let memories: &[Memory] = match (unit, role) {
             (Unit::Load | Unit::Store, Table) => &[Dram],
             (Unit::Load | Unit::Store | Unit::Convert, Lane | Indices | Scale)
-            | (Unit::Convert, Table) => &[NBin, Sb, NBout],
-            (Unit::Vector, Lane | Left | Right | Sum | Ramp) => &[NBin, NBout],
+            | (Unit::Convert, Table) => &[NBin, sb, nbout],
+            (Unit::Vector, Lane | Left | Right | Sum | Ramp) => &[NBin, nbout],
             (Unit::Matrix, Left) => &[NBin],
-            (Unit::Matrix, Right) => &[Sb],
-            (Unit::Matrix, Sum) => &[NBout],
+            (Unit::Matrix, Right) => &[sb],
+            (Unit::Matrix, Sum) => &[nbout],
             (Unit::Load | Unit::Store | Unit::Convert, Left | Right | Sum | Ramp)
             | (Unit::Vector | Unit::Matrix, Table | Indices | Scale)
             | (Unit::Matrix, Lane | Ramp) => &[],
-        })
+        };
+        MemorySet::of(memories)
     }
 
     /// The keys that every unit has.

@@ -52,6 +52,7 @@ fn presets_reach_their_published_peaks() {
         2.0 * crate::cost::peak_macs(&machine, Unit::Matrix, dtype) * machine.clock.0 as f64 / 1e12
     };
     assert_eq!(tera_ops("tpu-v1", DType::I8).round(), 92.0);
+    assert_eq!(tera_ops("tpu-v6e", DType::BF16).round(), 918.0);
     assert_eq!((80.0 * tera_ops("tensor-core", DType::F16)).round(), 112.0);
     let typical = Machine::default();
     assert_eq!(typical.dram.peak_bytes_per_cycle(typical.clock), Some(51.2));
@@ -62,12 +63,35 @@ fn maps_merge_and_null_deletes() {
     let machine = read("extends: typical\nsb: {size: 64KiB}\nmatrix: {rate: {f64: null, f16: 2}}");
     let machine = machine.unwrap();
     assert_eq!(machine.name, "mine");
-    assert_eq!((machine.size(Memory::Sb), machine.sb.width), (65536, Bytes(256)));
+    assert_eq!((machine.size(Memory::Sb), machine.sb.as_ref().unwrap().width), (65536, Bytes(256)));
     assert_eq!(machine.matrix.rate_of(DType::F16, DType::F16), Some(2.0));
     assert!(machine.matrix.takes(DType::F32) && !machine.matrix.takes(DType::F64));
     let overrides = ["name=mine", "sb.size=1", "sb.size = 65536", "matrix.rate={f16: 2, f64: ~}"];
     assert_eq!(set(&overrides).as_ref(), Ok(&machine));
     assert_eq!(machine.with(&["matrix.rate.f64=null"]), Ok(machine));
+}
+
+#[test]
+fn an_absent_scratchpad_stays_absent_until_it_is_given_a_size() {
+    let base = ("base.yaml", "sb: null\nnbin: {width: 1 KiB}");
+    let machine = load(&[("top.yaml", "extends: base.yaml\nnbout: ~"), base]).unwrap();
+    let machine = machine.with(&["nbin.size=1MiB", "sb=null"]).unwrap();
+    assert_eq!(Vec::from_iter(machine.scratchpads().map(|it| it.0)), [Memory::NBin]);
+    assert_eq!(read(&machine.to_yaml()).as_ref(), Ok(&machine));
+    for role in [OperandRole::Left, OperandRole::Right, OperandRole::Sum] {
+        assert_eq!(machine.reach(Unit::Matrix, role), MemorySet::of(&[Memory::NBin]));
+    }
+
+    let restored = machine.with(&["sb.size=4KiB"]).unwrap();
+    assert_eq!(restored.sb.map(|sb| (sb.size, sb.width)), Some((Bytes(4096), Bytes(1024))));
+    for (assignment, message, help) in [
+        ("sb.width=64", "`sb.size` is missing", "operands lie in nbin"),
+        ("nbin=null", "`nbin` is missing", "only `sb` and `nbout`"),
+        ("dram.links.sb=4", "has no effect: the machine has no sb", ""),
+    ] {
+        let error = machine.with(&[assignment]).unwrap_err();
+        assert!(error.message.contains(message) && error.help.concat().contains(help), "{error:?}");
+    }
 }
 
 #[test]

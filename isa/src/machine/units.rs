@@ -75,6 +75,9 @@ keywords! {
 pub struct Matrix {
     pub rows: u64,
     pub cols: u64,
+    /// How many such arrays share the work of each product.
+    #[serde(default = "super::dram::one")]
+    pub count: u64,
     pub dataflow: Dataflow,
     /// Whether a fold's fill and drain hide behind its neighbours.
     pub overlap: bool,
@@ -161,6 +164,11 @@ impl Multiples {
 }
 
 impl Matrix {
+    /// The processing elements of all its arrays.
+    pub fn pes(&self) -> u64 {
+        self.count * self.rows * self.cols
+    }
+
     pub fn takes(&self, dtype: DType) -> bool {
         self.rate.contains_key(&dtype)
     }
@@ -186,7 +194,7 @@ impl Matrix {
         self.shapes.is_empty() || self.shapes.iter().any(|multiples| multiples.divide(shape))
     }
 
-    /// How much of m, n and k the array holds at a time. `None` for the one that streams through.
+    /// How much of m, n and k an array holds at a time. `None` for the one that streams through.
     pub fn fold(&self) -> [Option<u64>; 3] {
         let (rows, cols) = (Some(self.rows), Some(self.cols));
         match self.dataflow {

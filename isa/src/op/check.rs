@@ -19,8 +19,10 @@ impl Op<'_> {
 
     /// Checks the memories, types and shapes of tensors that may have no addresses yet.
     pub fn check_anywhere_on(&self, machine: &Machine) -> Checked {
-        self.uses()
-            .try_for_each(|it| lies_in(it.name, it.tensor, machine.reach(self.unit, it.role)))?;
+        self.uses().try_for_each(|it| {
+            it.tensor.check_memory(it.name, machine)?;
+            lies_in(it.name, it.tensor, machine.reach(self.unit, it.role))
+        })?;
         self.check_types()?;
         self.check_shapes()?;
         if self.dst.overlaps_itself() {
@@ -64,12 +66,19 @@ impl Op<'_> {
 impl Descriptor {
     /// Checks that the machine's memory has every element of the operand so named.
     pub fn check_bounds(&self, operand: Name, machine: &Machine) -> Checked {
+        self.check_memory(operand, machine)?;
         let (memory, span, size) = (self.memory, self.span(), machine.size(self.memory));
         if span.end <= size {
             Ok(())
         } else {
             Err(Invalid::OutOfBounds { operand, memory, span, size })
         }
+    }
+
+    /// An absent scratchpad is no other name for NBin, or values would depend on the machine.
+    fn check_memory(&self, operand: Name, machine: &Machine) -> Checked {
+        let memory = self.memory;
+        if machine.has(memory) { Ok(()) } else { Err(Invalid::Absent { operand, memory }) }
     }
 }
 

@@ -32,6 +32,8 @@ pub enum Invalid {
     OutOfBounds { operand: Name, memory: Memory, span: Range<u64>, size: u64 },
     #[error("`{operand}` is in the wrong memory: it must be in {allowed}, not {found}")]
     Memory { operand: Name, found: Memory, allowed: MemorySet },
+    #[error("`{operand}` is in {memory}, but this machine has no {memory}: use nbin in its place")]
+    Absent { operand: Name, memory: Memory },
     #[error("`{operand}` must have type {expected}, not {found}")]
     Type { operand: Name, found: DType, expected: DType },
     #[error("`{operand}` must be {expected}, not {found}")]

@@ -15,6 +15,7 @@ store: { queue: 32, startup: 0, latency: 0 }
 matrix:
   rows: 32
   cols: 32
+  count: 1
   dataflow: ws
   overlap: true
   conv: flat

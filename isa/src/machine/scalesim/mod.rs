@@ -80,8 +80,8 @@ impl Machine {
         let mut machine = Self {
             name: Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy().into(),
             nbin: scratchpad(&mut ini, "Ifmap", dialect)?,
-            sb: scratchpad(&mut ini, "Filter", dialect)?,
-            nbout: scratchpad(&mut ini, "Ofmap", dialect)?,
+            sb: Some(scratchpad(&mut ini, "Filter", dialect)?),
+            nbout: Some(scratchpad(&mut ini, "Ofmap", dialect)?),
             dram: dram(&mut ini, dialect)?,
             ..Self::default()
         };
