@@ -10,8 +10,7 @@ use tensim_compiler::{Options, Pass, Schedule, compile};
 use tensim_isa::{DType, Machine, Program};
 
 use crate::differential::{self, Subject};
-pub use crate::product::cycles;
-use crate::product::{self, Conv};
+use crate::product::{self, Conv, cycles};
 
 /// The side of the array. A matmul's tiles are whole blocks of it.
 const BLOCK: u64 = 16;

@@ -1,11 +1,12 @@
-//! Cycle counts against Gemmini's RTL and a TPUv3. The counts are not ours to keep: they are found
-//! under `data` in the folder that `TENSIM_SHARED` names.
+//! Times against Gemmini's RTL, a TPUv3 and a TPU v6e. The measurements are not ours to keep: they
+//! are found under `data` in the folder that `TENSIM_SHARED` names.
 
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use tensim_sim::simulate;
-use tensim_testsuite::{gemmini, tpuv3};
+use tensim_testsuite::differential::preset;
+use tensim_testsuite::{gemmini, tpuv3, tpuv6e};
 
 /// How many rows of a file have a prediction, and their mean error against `column`.
 fn mean_error<Case: DeserializeOwned>(
@@ -54,22 +55,36 @@ fn bad_rows_are_refused() {
     assert!(refusal("conv,1,8,8,16,16,3,3,1,9,8,16,16,3,3,N1").contains("1 to 8 long, not 9"));
     assert!(refusal("conv,1,8,8,16,16,3,3,1,8,8,16,16,3,3,X2").contains("no dimension `X`"));
     assert!(refusal("conv,1,8,8,16,16,3,3,0,8,8,16,16,3,3,N1").contains("leaves no output"));
-    assert!(case::<tpuv3::Case>("workload", "gemm_8x8").predict().is_err());
+    let machine = preset("tpu-v3").unwrap();
+    for workload in ["gemm_8x8", "softmax_8x8x8", "attention_2x8xwide"] {
+        assert!(case::<tpuv3::Case>("workload", workload).predict(&machine).is_err());
+    }
+    assert!(case::<tpuv6e::Case>("m,k,n", "1,8,99999999999").predict(&machine).is_err());
 }
 
 #[test]
 #[ignore = "needs TENSIM_SHARED"]
-fn gemmini_is_within_fourteen_percent_of_its_rtl() {
+fn gemmini_is_within_ten_percent_of_its_rtl() {
     let machine = gemmini::machine(&[]).unwrap();
     let predict = |case: gemmini::Case| Some(case.predict(&machine).unwrap());
     let (rows, error) = mean_error("gemmini/tuned.csv", "measured_cycles", predict);
-    assert!(rows >= 162 && error <= 0.14, "{error} over {rows} rows");
+    assert!(rows >= 162 && error <= 0.10, "{error} over {rows} rows");
 }
 
 #[test]
 #[ignore = "needs TENSIM_SHARED"]
-fn a_tpuv3_from_published_facts_is_within_a_third() {
-    let predict = |case: tpuv3::Case| case.predict().unwrap();
+fn the_operators_of_a_tpuv3_are_within_twenty_percent() {
+    let machine = preset("tpu-v3").unwrap();
+    let predict = |case: tpuv3::Case| case.predict(&machine).unwrap();
     let (rows, error) = mean_error("tpuv3/cycles.csv", "tpuv3_cycles", predict);
-    assert!(rows == 8 && error <= 1.0 / 3.0, "{error} over {rows} rows");
+    assert!(rows == 17 && error <= 0.20, "{error} over {rows} rows");
+}
+
+#[test]
+#[ignore = "needs TENSIM_SHARED"]
+fn the_matmuls_of_a_tpu_v6e_are_within_twelve_percent() {
+    let machine = preset("tpu-v6e").unwrap();
+    let predict = |case: tpuv6e::Case| Some(case.predict(&machine).unwrap());
+    let (rows, error) = mean_error("tpuv6e/gemm.csv", "latency_ns", predict);
+    assert!(rows >= 136 && error <= 0.12, "{error} over {rows} rows");
 }

@@ -1,7 +1,8 @@
 //! Reproduces the figures in the docs. Given reference timings, it prints their CSV file again, with
-//! a column `predicted_cycles` that is computed from its input columns alone.
+//! a column of predictions that are computed from its input columns alone.
 
 mod fit;
+mod hardware;
 mod mixing;
 mod models;
 mod nodes;
@@ -14,7 +15,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tensim_isa::machine::DramModel;
-use tensim_testsuite::{dramsim3, gemmini, tpuv3};
+use tensim_testsuite::{dramsim3, gemmini, tpuv3, tpuv6e};
+
+use crate::hardware::Comparison;
+use crate::table::Columns;
 
 #[derive(Parser)]
 #[command(about = "Reproduce the figures in tensim's docs")]
@@ -27,18 +31,11 @@ enum Reference {
         detailed: bool,
     },
     /// Layers timed on Gemmini's RTL, each with its tiling pinned
-    Gemmini {
-        file: PathBuf,
-        /// Override a key of the machine
-        #[arg(long, value_name = "KEY=VALUE")]
-        set: Vec<String>,
-        /// Print instead which of these values fit best, and their cross-validated error. Values
-        /// that hold commas are separated by `;`
-        #[arg(long, value_name = "KEY=V1,V2,...")]
-        fit: Vec<String>,
-    },
-    /// The gemm and conv rows of cycle counts from a TPUv3
-    Tpuv3 { file: PathBuf },
+    Gemmini(Comparison),
+    /// Operators timed on one core of a TPUv3
+    Tpuv3(Comparison),
+    /// Matmuls timed on a TPU v6e, in nanoseconds
+    Tpuv6e(Comparison),
     /// What the optimiser achieves, as the tables of docs/compiler.md
     Optimiser,
     /// ONNX's node tests, from the folder that testsuite/onnx_nodes.py writes
@@ -75,17 +72,13 @@ fn main() -> ExitCode {
     let result = match Reference::parse() {
         Reference::Dram { file, detailed } => {
             let model = if detailed { DramModel::Detailed } else { DramModel::Fast };
-            table::extend(&file, "device", |case: dramsim3::Case| case.predict(model))
-        }
-        Reference::Gemmini { file, set, fit } => {
-            gemmini::machine(&set).and_then(|machine| match fit.is_empty() {
-                true => table::extend(&file, "op", |case: gemmini::Case| case.predict(&machine)),
-                false => fit::gemmini(&file, &machine, &fit),
+            table::extend(&file, Columns::in_cycles("device"), |case: dramsim3::Case| {
+                case.predict(model)
             })
         }
-        Reference::Tpuv3 { file } => {
-            table::extend(&file, "workload", |case: tpuv3::Case| case.predict())
-        }
+        Reference::Gemmini(comparison) => comparison.run::<gemmini::Case>(),
+        Reference::Tpuv3(comparison) => comparison.run::<tpuv3::Case>(),
+        Reference::Tpuv6e(comparison) => comparison.run::<tpuv6e::Case>(),
         Reference::Optimiser => optimiser::tables(),
         Reference::OnnxNodes { folder, at_least } => nodes::run(&folder, at_least),
         Reference::Models { folder, names, same_bits } => models::run(&folder, &names, same_bits),

@@ -10,9 +10,23 @@ use csv::StringRecord;
 use serde::de::DeserializeOwned;
 use tensim_diag::{SourceFile, Sources};
 
-/// What each reference calls its own count.
-const MEASURED: [&str; 4] = ["cycles", "measured_cycles", "cycles_median", "tpuv3_cycles"];
-const PREDICTED: &str = "predicted_cycles";
+/// What each reference calls its own time.
+const MEASURED: [&str; 5] =
+    ["cycles", "measured_cycles", "cycles_median", "tpuv3_cycles", "latency_ns"];
+
+/// The columns of one kind of file.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    /// One of the inputs, by which the header is known.
+    pub input: &'static str,
+    pub predicted: &'static str,
+}
+
+impl Columns {
+    pub const fn in_cycles(input: &'static str) -> Self {
+        Self { input, predicted: "predicted_cycles" }
+    }
+}
 
 pub struct Table {
     name: String,
@@ -66,33 +80,41 @@ impl Table {
         format!("{}:{}: {cause}", self.name, row.line)
     }
 
+    /// The reference's own time for a row, if the row has one.
+    pub fn measured(&self, row: &Row) -> Option<f64> {
+        let column = self.keys.iter().position(|key| MEASURED.contains(&key))?;
+        row.cells.get(column)?.parse().ok().filter(|&time: &f64| time > 0.0 && time.is_finite())
+    }
+
     /// Writes each row for which `predict` has an answer, followed by that, in place of any earlier
-    /// prediction. Returns each one's error in percent, if the file has measured cycles.
+    /// prediction. Returns each one's error in percent, if the file has measured times.
     fn extend<Case: DeserializeOwned, Answer: Into<Option<u64>>>(
         &self,
         out: impl io::Write,
+        predicted: &str,
         predict: impl Fn(Case) -> Result<Answer, Box<dyn Error>>,
     ) -> Result<Vec<f64>, String> {
         let mut writer = csv::Writer::from_writer(out);
         let mut write = |cells: &StringRecord, last: &str| {
-            let kept = cells.iter().zip(&self.keys).filter(|(_, key)| *key != PREDICTED);
+            let kept = cells.iter().zip(&self.keys).filter(|(_, key)| *key != predicted);
             let written = writer.write_record(kept.map(|(cell, _)| cell).chain([last]));
             let flushed = written.and_then(|()| Ok(writer.flush()?));
             flushed.map_err(|error| format!("standard output: {error}"))
         };
-        write(&self.header, PREDICTED)?;
-        let reference = self.keys.iter().position(|key| MEASURED.contains(&key));
+        write(&self.header, predicted)?;
         let mut errors = Vec::new();
         for row in &self.rows {
-            let cycles = predict(self.case(row)?).map_err(|error| self.blame(row, error))?;
-            let Some(cycles) = cycles.into() else { continue };
-            write(&row.cells, &cycles.to_string())?;
-            let measured = reference.and_then(|column| row.cells[column].parse::<f64>().ok());
-            let measured = measured.filter(|&measured| measured > 0.0);
-            errors.extend(measured.map(|measured| 100.0 * (cycles as f64 / measured - 1.0).abs()));
+            let time = predict(self.case(row)?).map_err(|error| self.blame(row, error))?;
+            let Some(time) = time.into() else { continue };
+            write(&row.cells, &time.to_string())?;
+            errors.extend(self.measured(row).map(|measured| percent_off(time, measured)));
         }
         Ok(errors)
     }
+}
+
+pub fn percent_off(predicted: u64, measured: f64) -> f64 {
+    100.0 * (predicted as f64 / measured - 1.0).abs()
 }
 
 /// The rows that hold anything.
@@ -108,14 +130,17 @@ fn rows(file: &SourceFile, delimiter: u8) -> impl Iterator<Item = Row> {
     })
 }
 
-/// Prints the file whose header names `column` with its predictions, and their error on standard
-/// error.
+/// Prints a file with its predictions, and their error on standard error.
 pub fn extend<Case: DeserializeOwned, Answer: Into<Option<u64>>>(
     path: &Path,
-    column: &str,
+    columns: Columns,
     predict: impl Fn(Case) -> Result<Answer, Box<dyn Error>>,
 ) -> Result<(), String> {
-    let errors = Table::read(path, column)?.extend(io::stdout().lock(), predict)?;
+    let errors = Table::read(path, columns.input)?.extend(
+        io::stdout().lock(),
+        columns.predicted,
+        predict,
+    )?;
     if let Some(worst) = errors.iter().copied().reduce(f64::max) {
         let mean = errors.iter().sum::<f64>() / errors.len() as f64;
         eprintln!("{} cases: mean error {mean:.2}%, worst {worst:.1}%", errors.len());
@@ -136,7 +161,7 @@ mod tests {
         let (mut sources, mut out) = (Sources::default(), vec![]);
         let file = sources.add("f.csv", text);
         let table = Table::parse(sources.get(file), "op")?;
-        table.extend(&mut out, |case: Case| Ok(2 * case.row_bytes))?;
+        table.extend(&mut out, "predicted_cycles", |case: Case| Ok(2 * case.row_bytes))?;
         Ok(String::from_utf8(out).unwrap().to_lowercase().replace(' ', "_"))
     }
 

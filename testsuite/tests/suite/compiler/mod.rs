@@ -5,6 +5,7 @@ mod fusion;
 mod indexing;
 mod inplace;
 mod scaled_cache;
+mod scratchpads;
 mod speed;
 mod stages;
 mod state;
