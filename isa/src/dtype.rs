@@ -195,7 +195,7 @@ impl DType {
         }
     }
 
-    /// The type whose energy an operation takes, on a machine that gives none for this one.
+    /// The type whose energy and area an operation takes, on a machine that gives none for this one.
     pub const fn costs_as(self) -> Self {
         self.row().costs_as
     }

@@ -48,6 +48,9 @@ class Report:
         self.matrix_utilization: float = figures["matrix_utilization"]
         """From 0 to 1."""
         self.energy_pj: float = figures["energy_pj"]["total"]
+        self.area_mm2: float = figures["area_mm2"]
+        self.power_w: float = figures["power_w"]
+        """The mean over the run, with leakage and DRAM."""
         self.bottleneck: str = figures["bottleneck"]
 
     def to_dict(self) -> dict[str, Any]:

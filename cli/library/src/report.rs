@@ -45,6 +45,16 @@ impl Report {
         self.0.energy_pj.total
     }
 
+    /// An estimate of the machine's area, in square millimetres.
+    pub fn area_mm2(&self) -> f64 {
+        self.0.area_mm2
+    }
+
+    /// An estimate of the mean power over the run, in watts.
+    pub fn power_w(&self) -> f64 {
+        self.0.power_w
+    }
+
     /// What `--json` writes.
     pub fn to_json(&self) -> String {
         self.0.to_json()

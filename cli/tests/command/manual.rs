@@ -63,6 +63,11 @@ fn sizing_a_machine_for_an_llm() {
 }
 
 #[test]
+fn area_and_power() {
+    replay("docs/area-and-power.md");
+}
+
+#[test]
 fn tuning_a_gemm() {
     replay("docs/walk-throughs/gemm.md");
 }

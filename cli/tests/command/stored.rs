@@ -31,8 +31,9 @@ fn a_program_gives_the_bits_of_its_source() {
 #[test]
 fn a_machine_keeps_every_key() {
     let folder = version(1);
-    let printed = folder.exits(0, "machines machine.yaml").out;
-    assert_has(&printed, &folder.text("machine.yaml").lines().collect::<Vec<_>>());
+    let printed = folder.exits(0, "machines machine.yaml");
+    assert_has(&printed.out, &folder.text("machine.yaml").lines().collect::<Vec<_>>());
+    assert!(!printed.err.contains("warning"), "{}", printed.err);
 }
 
 #[test]
@@ -80,7 +81,9 @@ fn a_suites_results_keep_their_keys() {
 fn a_report_still_compares() {
     let folder = version(1);
     folder.exits(0, "run layer.arr --set matrix.rows=2 --json fresh.json");
-    assert_has(&folder.exits(0, "diff report.json fresh.json").out, &["matrix.rows", "cycles"]);
+    let printed = folder.exits(0, "diff report.json fresh.json").out;
+    assert_has(&printed, &["matrix.rows", "cycles", "mm²"]);
+    assert!(!printed.contains("area.sram"), "{printed}");
 }
 
 /// Rows of two versions are never mixed, so a later one may decline to go on. None is ever lost.

@@ -1,11 +1,15 @@
-//! An estimate of dynamic energy: operations and bytes, each times a coefficient of the machine.
+//! An estimate of dynamic energy: operations and bytes, each times a coefficient of the machine
+//! and a factor for its process.
 
 use std::collections::BTreeMap;
 
+use super::area::sram_side;
+use super::process::{LOGIC, SMALL_SRAM, SRAM_GROWTH};
 use super::{Arithmetic, Work, work};
+use crate::machine::Bytes;
 use crate::{BinaryOp, DType, Machine, Memory, Op, ReduceOp};
 
-/// The size of scratchpad that `energy.sram` describes.
+/// The size of SRAM that `energy.sram` describes.
 const REFERENCE_SRAM: f64 = 8192.0;
 
 /// The energy of one instruction.
@@ -22,15 +26,15 @@ pub fn energy(machine: &Machine, op: &Op) -> Picojoules {
     let (_, traffic) = work(machine, op);
     let memories = Memory::ALL.map(|memory| {
         let bytes = traffic.read[memory as usize] as f64 + traffic.written[memory as usize] as f64;
-        bytes * byte_energy(machine, memory)
+        if bytes > 0.0 { bytes * byte_energy(machine, memory) } else { 0.0 }
     });
     let Work { count, arithmetic } = Work::of(op);
     let unit =
         count as f64 * operation_energy(machine, op, arithmetic) + scaling_energy(machine, op);
-    Picojoules { unit, memories }
+    Picojoules { unit: unit * LOGIC.at(machine.process), memories }
 }
 
-fn of(table: &BTreeMap<DType, f64>, dtype: DType) -> f64 {
+pub(super) fn by_type(table: &BTreeMap<DType, f64>, dtype: DType) -> f64 {
     table.get(&dtype).copied().unwrap_or_else(|| table[&dtype.costs_as()])
 }
 
@@ -39,17 +43,23 @@ fn scaling_energy(machine: &Machine, op: &Op) -> f64 {
     let each = |factor: usize| {
         let (scales, macs) = (op.scaled(factor)?.scales, op.product()?.macs());
         let sums = macs as f64 / op.blocks[factor].min(op.depth()).max(1) as f64;
-        Some(sums * (of(&machine.energy.multiply, scales) + of(&machine.energy.add, op.dst.dtype)))
+        Some(
+            sums * (by_type(&machine.energy.multiply, scales)
+                + by_type(&machine.energy.add, op.dst.dtype)),
+        )
     };
     (0..2).filter_map(each).fold(0.0, |sum, it| sum + it)
+}
+
+/// Picojoules for one instruction in the scalar core.
+pub fn instruction_energy(machine: &Machine) -> f64 {
+    machine.energy.instruction * LOGIC.at(machine.process)
 }
 
 /// Picojoules to read or write one byte.
 pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
     match machine.scratchpad(memory) {
-        Some(scratchpad) => {
-            machine.energy.sram * (scratchpad.size.0 as f64 / REFERENCE_SRAM).sqrt()
-        }
+        Some(scratchpad) => sram_energy(machine, scratchpad.size),
         None if memory == Memory::Dram => machine.energy.dram[&machine.dram.device],
         None => 0.0,
     }
@@ -57,20 +67,31 @@ pub fn byte_energy(machine: &Machine, memory: Memory) -> f64 {
 
 /// Picojoules to move one byte through the L2, or 0 without one.
 pub fn l2_energy(machine: &Machine) -> f64 {
-    machine
-        .l2
-        .as_ref()
-        .map_or(0.0, |l2| machine.energy.sram * (l2.size.0 as f64 / REFERENCE_SRAM).sqrt())
+    machine.l2.as_ref().map_or(0.0, |l2| sram_energy(machine, l2.size))
 }
 
-/// Picojoules to move one byte over one link of the network: about what a small SRAM takes.
+/// Picojoules to move one byte over one link of the network.
 pub fn link_energy(machine: &Machine) -> f64 {
-    machine.energy.sram
+    machine.energy.hop * LOGIC.at(machine.process)
+}
+
+/// A byte is read in one bank, and then crosses the others. From a corner of a square of banks, the
+/// mean way along rows and columns is the side of the square less that of a bank.
+fn sram_energy(machine: &Machine, size: Bytes) -> f64 {
+    let Machine { energy, process, .. } = machine;
+    let bank = size.min(energy.bank);
+    let growth = (bank.0 as f64 / REFERENCE_SRAM).sqrt() - 1.0;
+    let access = energy.sram * (SMALL_SRAM.at(*process) + SRAM_GROWTH.at(*process) * growth);
+    if bank == size {
+        return access;
+    }
+    let way = sram_side(machine, size) - sram_side(machine, bank);
+    access + way * energy.wire * LOGIC.at(*process)
 }
 
 fn operation_energy(machine: &Machine, op: &Op, arithmetic: Arithmetic) -> f64 {
-    let add = |dtype| of(&machine.energy.add, dtype);
-    let multiply = |dtype| of(&machine.energy.multiply, dtype);
+    let add = |dtype| by_type(&machine.energy.add, dtype);
+    let multiply = |dtype| by_type(&machine.energy.multiply, dtype);
     let (dtype, source) = (op.dst.dtype, |index: usize| op.sources[index].dtype());
     let rate = arithmetic.rate(&machine.vector.rate);
     match arithmetic {

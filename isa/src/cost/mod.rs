@@ -3,15 +3,18 @@
 //! The timing model and the compiler's search both call [`cycles`], so nothing here allocates. For
 //! a load or a store it is the on-chip side only. Counts saturate where they would overflow.
 
+mod area;
 pub mod dram;
 mod energy;
 mod matrix;
+mod process;
 #[cfg(test)]
 mod tests;
 mod walk;
 mod work;
 
-pub use energy::{Picojoules, byte_energy, energy, l2_energy, link_energy};
+pub use area::{Floorplan, leakage};
+pub use energy::{Picojoules, byte_energy, energy, instruction_energy, l2_energy, link_energy};
 pub use walk::{Loop, Picks, Walk};
 pub use work::{Arithmetic, Work};
 

@@ -165,6 +165,31 @@ fn energy_counts_macs_and_bytes() {
     assert_eq!(energy.memories, [0.0, 640.0 * 1.25, 2048.0 * 2.5, 2.0 * 1280.0 * 1.25]);
 }
 
+#[test]
+fn energy_at_7_nm_is_near_jouppis() {
+    let near = |picojoules: f64, published: f64| (picojoules / published - 1.0).abs() < 0.1;
+    for (size, per_word) in [("8KiB", 7.5), ("32KiB", 8.5), ("1MiB", 14.0)] {
+        let machine = machine(&["process=7nm", &format!("sb.size={size}")]);
+        assert!(near(8.0 * byte_energy(&machine, Memory::Sb), per_word), "{size}");
+    }
+    let machine = machine(&["process=7nm"]);
+    for (dtype, per_mac) in [(DType::F16, 0.34 + 0.38), (DType::F32, 1.31 + 0.38)] {
+        let energy = with_gemm(dtype, [1, 10, 32, 32], |op| energy(&machine, op));
+        assert!(near(energy.unit / 10240.0, per_mac), "{dtype}");
+    }
+}
+
+#[test]
+fn a_byte_of_a_large_sram_costs_less_than_one_of_hbm() {
+    for (process, most) in [("process=45nm", 0.4), ("process=7nm", 0.06)] {
+        let machine = machine(&[process, "sb.size=16MiB", "l2.size=16MiB", "dram.device=hbm2"]);
+        let [small, large, hbm] =
+            [Memory::NBin, Memory::Sb, Memory::Dram].map(|it| byte_energy(&machine, it));
+        assert!(small < large && large < most * hbm, "{process}: {small} {large} {hbm}");
+        assert_eq!(l2_energy(&machine), large);
+    }
+}
+
 /// A 64 × 256 by 256 × 64 product in f16, whose right factor has `companions` of the given types.
 fn with_companions<R>(
     elements: DType,

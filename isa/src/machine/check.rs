@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use tensim_diag::Diagnostic;
 
-use super::{Device, MAX_CORES, Machine, Multiples, Rates};
+use super::{Area, Device, Energy, Leakage, MAX_CORES, Machine, Multiples, Rates};
 use crate::yaml::KeyError;
 use crate::{DType, Memory, Unit};
 
@@ -19,7 +19,7 @@ const DELAY: RangeInclusive<u64> = 0..=1 << 30;
 const CLOCK: RangeInclusive<u64> = 1_000..=1_000_000_000_000;
 const NANOMETRES: RangeInclusive<u64> = 3..=130;
 const RATE: RangeInclusive<f64> = 0.000_001..=1024.0;
-const PICOJOULES: RangeInclusive<f64> = 0.0..=1e9;
+const COEFFICIENT: RangeInclusive<f64> = 0.0..=1e9;
 const MAX_SHAPES: usize = 64;
 
 type Checked = Result<(), KeyError>;
@@ -60,7 +60,7 @@ impl Machine {
         }
         self.check_matrix()?;
         self.check_lanes()?;
-        self.check_energy()?;
+        self.check_coefficients()?;
         let checked = self.dram.check();
         checked.map_err(|error| KeyError::new(&format!("dram.{}", error.key), error.problem))
     }
@@ -122,21 +122,36 @@ impl Machine {
         Ok(())
     }
 
-    fn check_energy(&self) -> Checked {
+    fn check_coefficients(&self) -> Checked {
         fn table<K: Ord + Display>(key: &str, table: &BTreeMap<K, f64>, rows: &[K]) -> Checked {
             rows.iter().try_for_each(|row| {
-                let key = format!("energy.{key}.{row}");
-                let picojoules = table.get(row).ok_or_else(|| KeyError::new(&key, "is missing"))?;
-                within(&key, *picojoules, PICOJOULES)
+                let key = format!("{key}.{row}");
+                let value = table.get(row).ok_or_else(|| KeyError::new(&key, "is missing"))?;
+                within(&key, *value, COEFFICIENT)
             })
         }
-        within("energy.instruction", self.energy.instruction, PICOJOULES)?;
-        within("energy.sram", self.energy.sram, PICOJOULES)?;
-        for (key, given) in [("add", &self.energy.add), ("multiply", &self.energy.multiply)] {
+        macro_rules! numbers {
+            ($key:ident: $Type:ident { $($name:ident),* }) => {
+                let $Type { $($name,)* .. } = self.$key;
+                $(within(concat!(stringify!($key), ".", stringify!($name)), $name, COEFFICIENT)?;)*
+            };
+        }
+        numbers!(energy: Energy { instruction, sram, wire, hop });
+        numbers!(area: Area { core, pe, vector, convert, sram, port, link });
+        numbers!(leakage: Leakage { logic, sram, dram });
+        let Self { energy, area, .. } = self;
+        within("energy.bank", energy.bank.0, SIZE)?;
+        let by_type = [
+            ("energy.add", &energy.add),
+            ("energy.multiply", &energy.multiply),
+            ("area.mac", &area.mac),
+        ];
+        for (key, given) in by_type {
             let row =
                 |dtype: DType| if given.contains_key(&dtype) { dtype } else { dtype.costs_as() };
             table(key, given, &DType::ALL.map(row))?;
         }
-        table("dram", &self.energy.dram, &Device::ALL)
+        table("energy.dram", &energy.dram, &Device::ALL)?;
+        table("area.dram", &area.dram, &Device::ALL)
     }
 }

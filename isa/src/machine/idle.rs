@@ -35,7 +35,9 @@ impl Machine {
             add(format!("dram.links.{absent}"), &format!("the machine has no {absent}"));
         }
         for other in Device::ALL.into_iter().filter(|&other| other != dram.device) {
-            add(format!("energy.dram.{other}"), &format!("the device is `{}`", dram.device));
+            for table in ["energy", "area"] {
+                add(format!("{table}.dram.{other}"), &format!("the device is `{}`", dram.device));
+            }
         }
         idle
     }

@@ -40,8 +40,17 @@ macro_rules! presets {
 }
 
 /// The first is the default.
-pub const PRESETS: &[Preset] =
-    presets!("typical", "diannao", "gemmini", "tpu-v1", "tpu-v3", "tpu-v6e", "tensor-core");
+pub const PRESETS: &[Preset] = presets!(
+    "typical",
+    "diannao",
+    "gemmini",
+    "tpu-v1",
+    "tpu-v3",
+    "tpu-v6e",
+    "tensor-core",
+    "nvdla",
+    "mesh-64"
+);
 
 impl Preset {
     fn find(name: &str) -> Option<&'static Self> {

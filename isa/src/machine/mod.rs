@@ -4,6 +4,7 @@
 //! from overflowing. Whoever changes a field calls it again.
 
 mod check;
+mod coefficients;
 mod device;
 mod dram;
 mod feed;
@@ -17,10 +18,9 @@ mod shared;
 mod tests;
 mod units;
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+pub use coefficients::{Area, Energy, Leakage};
 pub use device::{Device, Overrides, Part};
 pub use dram::{Cache, Dram, DramError, DramModel};
 pub use feed::{FactorTypes, Feed};
@@ -35,7 +35,7 @@ pub use units::{
 };
 
 use crate::instr::OperandRole;
-use crate::{DType, Memory, MemorySet, Unit};
+use crate::{Memory, MemorySet, Unit};
 
 /// An accelerator. Its fields are the keys of a machine file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +68,10 @@ pub struct Machine {
     pub l2: Option<L2>,
     pub dram: Dram,
     pub energy: Energy,
+    #[serde(default = "Area::typical")]
+    pub area: Area,
+    #[serde(default = "Leakage::typical")]
+    pub leakage: Leakage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,23 +84,6 @@ pub struct Scratchpad {
     /// How many units can use that width at a time. Without it, all can.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ports: Option<u64>,
-}
-
-/// The coefficients of the energy estimate, in picojoules.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Energy {
-    /// An instruction in the scalar core.
-    pub instruction: f64,
-    /// An addition, or any other one-cycle operation, by type.
-    pub add: BTreeMap<DType, f64>,
-    /// A multiplication, by type.
-    pub multiply: BTreeMap<DType, f64>,
-    /// A byte of an 8 KiB scratchpad. It grows with the square root of the size.
-    pub sram: f64,
-    /// A byte of DRAM, by device.
-    pub dram: BTreeMap<Device, f64>,
 }
 
 impl Machine {

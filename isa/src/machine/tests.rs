@@ -1,6 +1,7 @@
 use tensim_diag::{Diagnostic, Sources};
 
 use super::*;
+use crate::DType;
 use crate::op::GemmShape;
 
 fn read(text: &str) -> Result<Machine, (Diagnostic, u32)> {

@@ -39,6 +39,17 @@ pub fn energy(picojoules: f64) -> String {
     scaled(picojoules, 1000.0, &["pJ", "nJ", "µJ", "mJ", "J"])
 }
 
+pub fn power(watts: f64) -> String {
+    scaled(watts * 1e6, 1000.0, &["µW", "mW", "W", "kW"])
+}
+
+pub fn area(square_millimetres: f64) -> String {
+    if square_millimetres < 0.1 {
+        return scaled(square_millimetres * 1e6, 1e6, &["µm²"]);
+    }
+    scaled(square_millimetres, 1e6, &["mm²"])
+}
+
 /// About three digits, in the largest unit that leaves one before the point.
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;

@@ -24,6 +24,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tensim_isa::cost::Floorplan;
 use tensim_isa::program::LayerKind;
 use tensim_isa::{Machine, Memory, Unit};
 
@@ -66,6 +67,14 @@ pub struct Report {
     pub instructions: Instructions,
     pub dram: DramTraffic,
     pub energy_pj: Energy,
+    /// The total energy over `seconds`.
+    #[serde(default)]
+    pub power_w: f64,
+    /// The sum of `area_parts_mm2`.
+    #[serde(default)]
+    pub area_mm2: f64,
+    #[serde(default)]
+    pub area_parts_mm2: Floorplan,
     pub core: Activity,
     pub units: BTreeMap<Unit, Activity>,
     /// Each of the machine's cores. `core` and `units` are the mean of these.
@@ -161,6 +170,9 @@ pub struct Energy {
     #[serde(default)]
     pub l2: f64,
     pub dram: f64,
+    /// What the whole chip leaks during the run.
+    #[serde(default)]
+    pub leakage: f64,
 }
 
 /// How a unit, or the scalar core, spent the run: `busy + stalled + idle = cycles`.

@@ -2,7 +2,9 @@
 
 use tensim_isa::Unit;
 
-use super::format::{bytes, cell, count, energy, percent, printable, share, table, time};
+use super::format::{
+    area, bytes, cell, count, energy, percent, power, printable, share, table, time,
+};
 use super::{Activity, Core, Report, Shared, Stalls};
 
 /// The cores that fit on the screen.
@@ -39,6 +41,7 @@ impl Report {
             ("shared", self.shared_line()),
             ("peak use", self.scratchpad_line()),
             ("energy", self.energy_line()),
+            ("area, power", self.area_line()),
         ];
         let lines = lines.iter().filter(|(_, line)| !line.is_empty());
         lines.map(|(label, line)| format!("{label:<12}  {line}\n")).collect()
@@ -116,11 +119,28 @@ impl Report {
             ("DRAM", pj.dram),
             ("scratchpads", pj.nbin + pj.sb + pj.nbout),
             ("arithmetic", pj.core + pj.matrix + pj.vector + pj.convert),
+            ("leakage", pj.leakage),
         ];
         let shared = [("L2", pj.l2), ("network", pj.noc)].into_iter().filter(|part| part.1 > 0.0);
         let parts = parts.into_iter().chain(shared);
         let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {}", energy(part))).collect();
         format!("{} (an estimate): {}", energy(pj.total), parts.join(", "))
+    }
+
+    fn area_line(&self) -> String {
+        let mm2 = self.area_parts_mm2;
+        let parts = [
+            ("DRAM interface", mm2.dram),
+            ("scratchpads", mm2.nbin + mm2.sb + mm2.nbout),
+            ("arithmetic", mm2.core + mm2.matrix + mm2.vector + mm2.convert),
+            ("L2", mm2.l2),
+            ("network", mm2.noc),
+        ];
+        let parts = parts.into_iter().filter(|part| part.1 > 0.0);
+        let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {}", area(part))).collect();
+        let (total, process, mean) =
+            (area(self.area_mm2), self.machine.process, power(self.power_w));
+        format!("{total} at {process} ({}); {mean} in the mean", parts.join(", "))
     }
 
     fn unit_table(&self) -> String {

@@ -9,12 +9,13 @@ use serde_json::Value;
 use tensim_diag::{Diagnostic, Sources, Span};
 use tensim_isa::Unit;
 use tensim_library::{Error, Result};
-use tensim_sim::report::format::{count, percent, printable, shortened, table};
+use tensim_sim::report::format::{area, count, percent, power, printable, shortened, table};
 use tensim_sim::report::{Activity, DramTraffic, Energy, Instructions, Layer, Stalls};
 
 /// The newest format of report that can be read.
 const FORMAT: u64 = 1;
 const NAME_WIDTH: usize = 36;
+const COEFFICIENTS: [&str; 3] = ["energy.", "area.", "leakage."];
 
 /// What is compared of a report. The machine stays untyped, since releases differ in its keys.
 #[derive(Deserialize)]
@@ -30,6 +31,9 @@ pub struct Saved {
     instructions: Instructions,
     dram: DramTraffic,
     energy_pj: Energy,
+    /// Early reports lack this and `power_w`.
+    area_mm2: Option<f64>,
+    power_w: Option<f64>,
     core: Activity,
     units: BTreeMap<Unit, Activity>,
     layers: Vec<Layer>,
@@ -137,7 +141,11 @@ fn arguments(a: &Saved, b: &Saved) -> Option<String> {
 
 fn machines(a: &Saved, b: &Saved) -> String {
     let mut rows = vec![["machine", "A", "B"].map(String::from).to_vec()];
-    for (key, a, b) in pair(a.keys(), b.keys()).into_iter().filter(|(_, a, b)| a != b) {
+    // A coefficient that one report lacks tells only that another release wrote it.
+    let is_coefficient = |key: &str| COEFFICIENTS.iter().any(|table| key.starts_with(table));
+    let differs =
+        |(key, a, b): &Pair<String>| a != b && (a.is_some() == b.is_some() || !is_coefficient(key));
+    for (key, a, b) in pair(a.keys(), b.keys()).into_iter().filter(differs) {
         let cells = [Some(key), a, b].map(|text| printable(text.as_deref().unwrap_or("absent")));
         rows.push(cells.to_vec());
     }
@@ -150,10 +158,18 @@ fn totals(a: &Saved, b: &Saved) -> String {
         vec![name.into(), count(a), count(b), change(a, b), ratio(a, b)]
     };
     let named = |name: &str, of: fn(&Saved) -> String| vec![name.into(), of(a), of(b)];
+    let measured = |name: &str, of: fn(&Saved) -> Option<f64>, show: fn(f64) -> String| {
+        let [shown_a, shown_b] = [a, b].map(|run| of(run).map_or("absent".into(), show));
+        let grown = of(a).zip(of(b)).filter(|(a, b)| a != b && *a > 0.0).map(|(a, b)| b / a - 1.0);
+        let grown = grown.map_or(String::new(), |grown| format!("{:+.1}%", 100.0 * grown));
+        vec![name.into(), shown_a, shown_b, String::new(), grown]
+    };
     let rows = [
         ["total", "A", "B", "change", ""].map(String::from).to_vec(),
         counted("cycles", |run| run.cycles),
         counted("energy (pJ)", |run| run.energy_pj.total.round() as u64),
+        measured("power", |run| run.power_w, power),
+        measured("area", |run| run.area_mm2, area),
         counted("DRAM read (B)", |run| run.dram.read_bytes),
         counted("DRAM written (B)", |run| run.dram.write_bytes),
         counted("MACs", |run| run.macs),

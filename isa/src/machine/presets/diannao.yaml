@@ -1,9 +1,10 @@
 # DianNao: 16 adder trees of 16 multipliers, 16-bit fixed point, and 2 KiB buffers
 #
-# After Chen et al., "DianNao" (ASPLOS 2014). The array and the clock are its published figures.
-# Lines marked "unverified" are from memory or are guesses, and were not checked against the paper.
+# After Chen et al., "DianNao" (ASPLOS 2014). The array, the clock and the process are its
+# published figures. Lines marked "unverified" are from memory or are guesses.
 name: diannao
 clock: 980 MHz
+process: 65 nm
 nbin:  { size: 2 KiB, width: 32 B }     # unverified
 sb:    { size: 32 KiB, width: 512 B }   # unverified
 nbout: { size: 2 KiB, width: 32 B }     # unverified
@@ -17,3 +18,4 @@ matrix:
 vector:  { lanes: 16 }                  # unverified
 convert: { lanes: 16 }                  # unverified
 dram: { device: ideal, bandwidth: 250 GB/s, latency: 50 }   # unverified
+area: { dram: { ideal: 0 } }            # unverified: its layout has no memory controller

@@ -28,3 +28,4 @@ dram:
   caches:                               # shapes unverified: the SoC's L2, FireSim's LLC; misses fitted
   - { size: 512 KiB, ways: 8, line: 64 B, read_miss: 3, write_miss: 27 }
   - { size: 4 MiB, ways: 8, line: 64 B, read_miss: 13, write_miss: 13 }
+area: { dram: { ideal: 0 } }            # the memory controller is the SoC's

@@ -5,6 +5,7 @@
 # Lines marked "unverified" are from memory or are guesses. No cache is modelled.
 name: tensor-core
 clock: 1.37 GHz
+process: 12 nm                          # unverified
 nbin:  { size: 64 KiB, width: 128 B }   # unverified: half of shared memory and L1
 sb:    { size: 64 KiB, width: 128 B }   # unverified: the other half
 nbout: { size: 256 KiB, width: 1 KiB }  # unverified: the register file

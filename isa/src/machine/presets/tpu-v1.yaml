@@ -6,6 +6,7 @@
 # chip takes them over PCIe.
 name: tpu-v1
 clock: 700 MHz
+process: 28 nm                          # unverified
 nbin:  { size: 24 MiB, width: 256 B }   # the unified buffer; widths follow from the array
 sb:    { size: 256 KiB, width: 256 B }  # the weight FIFO
 nbout: { size: 4 MiB, width: 1 KiB }    # the accumulators
@@ -19,3 +20,4 @@ matrix:
 vector:  { lanes: 256 }                 # unverified
 convert: { lanes: 256 }                 # unverified
 dram: { device: ideal, bandwidth: 34 GB/s, latency: 50, size: 8 GiB }   # unverified: latency, size
+area: { dram: { ideal: 281000 } }       # unverified: two channels of DDR3, as large as DDR4's

@@ -50,5 +50,33 @@ energy:
               u8: 0.2, bool: 0.03, i16: 0.8, i64: 12, e4m3: 0.3, e5m2: 0.3, bf16: 0.68, f64: 13,
               i4: 0.05, u4: 0.05, u2: 0.013, e2m1: 0.075, e2m3: 0.2, e3m2: 0.17, e8m0: 0.03 }
   sram: 1.25
+  bank: 256 KiB       # unverified
+  wire: 0.8           # unverified
+  hop: 0.34           # FlooNoC's 0.15 at 12 nm (Fischer et al., 2025)
   dram:     { ddr4-3200: 162.5, hbm2: 43.75,
-              lpddr4: 162.5, ddr5: 137, lpddr5: 48, hbm2e: 43.75, hbm3: 32.4, ideal: 162.5 }
+              lpddr4: 64, hbm3: 32.4,                               # Accelergy's hwcomponents
+              ddr5: 137, lpddr5: 48, hbm2e: 43.75, ideal: 162.5 }   # unverified
+
+# Square micrometres at 45 nm. What is "fitted" brings `nvdla` to the areas in NVDLA's primer.
+# Figures of LLMCompass (Zhang et al., ISCA 2024) are scaled from 7 nm, and those of Aladdin (Shao
+# et al., ISCA 2014) from 40 nm.
+area:
+  core: 310000        # fitted
+  pe: 3570            # fitted
+  mac: { f16: 4460, f32: 23600, f64: 120600,                   # LLMCompass
+         i8: 850, u8: 850, i16: 2350, i32: 8350, i64: 32700,   # Aladdin's multiplier and adder
+         bf16: 3000, e4m3: 1100, e5m2: 1100, e2m3: 900, e3m2: 850, e2m1: 550,   # unverified
+         e8m0: 400, i4: 475, u4: 475, u2: 380, bool: 360 }                      # unverified
+  vector: 32000       # a MAC in f32 and one in i32
+  convert: 5000       # unverified
+  sram: 10000         # fitted
+  port: 120           # unverified: a register for each bit in each direction
+  link: 6000          # unverified
+  dram: { ddr5: 2390000, hbm2e: 2020000,                       # LLMCompass, not scaled
+          ddr4-3200: 4780000, lpddr4: 4780000, lpddr5: 1195000,   # unverified: as DDR5 for each pin
+          hbm2: 2020000, hbm3: 1010000,                        # unverified: as HBM2E for each pin
+          ideal: 39500 }                                       # as HBM2E for each GB/s
+
+# Milliwatts for each square millimetre at 45 nm. They give the static power in NeuSim's model of a
+# TPU v4: 1.22 W an array of 128 x 128, 0.17 W a MiB, and 10 W for the interface to four stacks.
+leakage: { logic: 32, sram: 47, dram: 155 }

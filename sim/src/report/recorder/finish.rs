@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tensim_isa::cost::Floorplan;
 use tensim_isa::{DType, Memory, Unit, cost};
 
 use super::{Recorder, layer_name, layer_of};
@@ -17,6 +18,9 @@ use crate::report::{
     Report, Shared, Stalls, Tracks, blocks,
 };
 use crate::timing::{self, Timeline, Usage};
+
+/// In a joule.
+const PICOJOULES: f64 = 1e12;
 
 impl Recorder<'_> {
     /// Ends the tracks of each core, if they were kept.
@@ -59,6 +63,10 @@ impl Recorder<'_> {
         let profile = |path: CriticalPath| {
             Profile::new(program, machine, &self.by_pc, &path.finish(last_core, cycles))
         };
+        let (seconds, floorplan) = (share(cycles, machine.clock.0), Floorplan::of(machine));
+        let leakage_w = cost::leakage(machine);
+        let leaked = |cycles| leakage_w * PICOJOULES * share(cycles, machine.clock.0);
+        let energy_pj = self.energy(&total, leaked(cycles));
         let mut report = Report {
             format: FORMAT,
             timing_model: timing::VERSION,
@@ -71,7 +79,7 @@ impl Recorder<'_> {
                 .zip(arguments.iter().copied())
                 .collect(),
             cycles,
-            seconds: share(cycles, machine.clock.0),
+            seconds,
             lower_bound_cycles: bounds.compute.max(bounds.dram),
             bounds,
             bottleneck,
@@ -84,7 +92,10 @@ impl Recorder<'_> {
                 write_bytes: total.write_bytes,
                 minimum_bytes: workload.bytes,
             },
-            energy_pj: self.energy(&total),
+            energy_pj,
+            power_w: if cycles > 0 { energy_pj.total / PICOJOULES / seconds } else { leakage_w },
+            area_mm2: floorplan.total(),
+            area_parts_mm2: floorplan,
             core,
             units,
             cores,
@@ -99,6 +110,7 @@ impl Recorder<'_> {
             report.layers.iter_mut().zip(layer_cycles(self.cores, by_layer.len(), cycles))
         {
             layer.cycles = cycles;
+            layer.energy_pj += leaked(cycles);
             [layer.matrix_utilization, layer.dram_utilization] =
                 utilizations(machine, layer.matrix_cycles_at_peak, layer.dram, cycles);
         }
@@ -126,7 +138,7 @@ impl Recorder<'_> {
         by_layer
     }
 
-    /// The layers, as yet without their cycles, their utilisation and their blocks.
+    /// The layers, as yet without their cycles, their leakage, their utilisation and their blocks.
     fn layers(&self, by_layer: &[Tally]) -> Vec<Layer> {
         let (program, cores) = (self.program, self.machine.cores);
         let layer = |(index, tally): (usize, &Tally)| Layer {
@@ -173,7 +185,7 @@ impl Recorder<'_> {
     fn counted_energy(&self, tally: &Tally) -> [f64; 4] {
         let machine = self.machine;
         [
-            tally.executed as f64 * machine.energy.instruction,
+            tally.executed as f64 * cost::instruction_energy(machine),
             tally.link_bytes as f64 * cost::link_energy(machine),
             tally.l2_bytes as f64 * cost::l2_energy(machine),
             (tally.read_bytes as f64 + tally.write_bytes as f64)
@@ -181,14 +193,15 @@ impl Recorder<'_> {
         ]
     }
 
-    fn energy(&self, tally: &Tally) -> Energy {
+    fn energy(&self, tally: &Tally, leakage: f64) -> Energy {
         let [core, noc, l2, dram] = self.counted_energy(tally);
         let [load, store, matrix, vector, convert] = self.unit_energy;
         let [_, nbin, sb, nbout] = self.memory_energy;
         // Whatever a transfer computes on its way counts with its bytes.
         let dram = dram + load + store;
-        let total = core + matrix + vector + convert + nbin + sb + nbout + noc + l2 + dram;
-        Energy { total, core, matrix, vector, convert, nbin, sb, nbout, noc, l2, dram }
+        let total =
+            core + matrix + vector + convert + nbin + sb + nbout + noc + l2 + dram + leakage;
+        Energy { total, core, matrix, vector, convert, nbin, sb, nbout, noc, l2, dram, leakage }
     }
 
     /// What, if anything, held the bottleneck back for most of its `busy` cycles.

@@ -1,6 +1,7 @@
 //! Seeded random programs on random machines.
 
 use fastrand::Rng;
+use tensim_isa::machine::Device;
 use tensim_isa::{Machine, Memory, Unit};
 use tensim_sim::timing::Event;
 
@@ -115,12 +116,13 @@ fn events_match_the_clocked_model() {
 
 #[test]
 fn odd_devices_keep_events_consistent_and_never_beat_their_peak() {
+    let devices = Vec::from_iter(Device::ALL.into_iter().filter(|&it| it != Device::Ideal));
     for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
         let mut fields = ["channel", "rank", "group", "bank", "column"];
         rng.shuffle(&mut fields);
         let mut keys = vec![
-            format!("dram.device={}", ["ddr4-3200", "lpddr4", "hbm2"][rng.usize(..3)]),
+            format!("dram.device={}", rng.choice(&devices).unwrap()),
             format!("dram.model={}", ["fast", "detailed"][rng.usize(..2)]),
             format!("dram.mapping=row-{}", fields.join("-")),
             format!("dram.channels={}", rng.u64(1..5)),

@@ -21,7 +21,8 @@ function summarise(name, machineLine, report) {
     ],
     ["Matrix utilisation", percent(report.matrix_utilization), counted(report.macs, "MAC")],
     ["DRAM traffic", bytes(traffic), dram.minimum_bytes ? `${times(traffic / dram.minimum_bytes)} the minimum` : ""],
-    ["Energy", energy(report.energy_pj.total), "an estimate"],
+    ["Energy", energy(report.energy_pj.total), `an estimate; ${power(report.power_w)} in the mean`],
+    ["Area", area(report.area_mm2), `an estimate at ${machine.process}`],
   ]);
   byId("verdict").append(element("b", {}, "Bottleneck "), report.verdict);
   byId("machine").textContent = JSON.stringify(machine, null, 2);
@@ -56,7 +57,7 @@ function drawStalls(report) {
 function drawEnergy({ total, ...parts }) {
   const isThere = ([part, picojoules]) => picojoules > 0 || !["l2", "noc"].includes(part);
   const rows = Object.entries(parts).filter(isThere).sort((a, b) => b[1] - a[1]);
-  const hue = (part) => (part === "dram" ? "orange" : part in RESOURCES ? "blue" : "green");
+  const hue = (part) => ({ dram: "orange", leakage: "grey" })[part] ?? (part in RESOURCES ? "blue" : "green");
   const trace = {
     type: "bar",
     x: rows.map(([part]) => part),

@@ -13,6 +13,8 @@ const rounded = (number) => (number < 1000 ? String(Number(number.toPrecision(3)
 const times = (ratio) => `${ratio.toFixed(2)}×`;
 const bytes = (number) => scaled(number, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
 const energy = (picojoules) => scaled(picojoules, 1000, ["pJ", "nJ", "µJ", "mJ", "J"]);
+const area = (mm2) => `${rounded(mm2)} mm²`;
+const power = (watts) => scaled(watts * 1e6, 1000, ["µW", "mW", "W", "kW"]);
 const duration = (seconds) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
 
 function scaled(value, step, units) {
