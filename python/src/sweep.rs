@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use tensim::Inputs;
-use tensim::sweep::{self, Axis, Row, Spec, Workload};
+use tensim::sweep::{self, Axis, Limits, Row, Spec, Workload};
 
 use crate::error::{Diagnostic, exception};
 use crate::machine::Machine;
@@ -29,6 +29,8 @@ struct Grid {
     options: Options,
     arguments: Vec<(String, i64)>,
     max_instructions: Option<u64>,
+    max_area: Option<f64>,
+    max_power: Option<f64>,
 }
 
 #[pyclass(frozen, module = "tensim._native")]
@@ -47,6 +49,7 @@ impl Sweep {
             workloads: workloads.map(|Source { path, text }| Workload { path, text }).collect(),
             axes: axes.collect::<Result<_, _>>().map_err(exception)?,
             machine: machine.0.clone(),
+            limits: Limits { area_mm2: grid.max_area, power_w: grid.max_power },
             ..Spec::default()
         };
         (spec.import, spec.compile) = grid.options.resolve(Inputs::new())?;

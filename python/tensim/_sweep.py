@@ -36,6 +36,8 @@ class Grid:
     options: Options
     arguments: tuple[tuple[str, int], ...]
     max_instructions: int | None
+    max_area: float | None
+    max_power: float | None
     token: str
     """Differs for each sweep, so that no worker reuses a file that it read for another."""
 
@@ -91,6 +93,8 @@ def sweep(
     plan: StrPath | None = None,
     arguments: Mapping[str, int] | None = None,
     max_instructions: int | None = None,
+    max_area: float | None = None,
+    max_power: float | None = None,
     csv: StrPath | None = None,
     restart: bool = False,
     executor: Executor | None = None,
@@ -104,6 +108,8 @@ def sweep(
         workloads: Paths, or one text in the array language.
         vary: For each machine key, name of `defines`, argument, `precision`, `weights` or
             `sparsity`: its values, or a string as for `--vary`, such as `"64KiB..1MiB:x2"`.
+        max_area: The mm² above which a point is infeasible.
+        max_power: The mean watts above which a point is infeasible.
         csv: A file that takes each row as it comes, and from which the same call resumes.
         restart: Replace whatever results `csv` holds.
         executor: Runs the points in place of this process's threads. Its workers need the same
@@ -124,6 +130,8 @@ def sweep(
         options,
         tuple(whole_numbers(arguments)),
         max_instructions,
+        None if max_area is None else float(max_area),
+        None if max_power is None else float(max_power),
         uuid.uuid4().hex,
     )
     native = _native.Sweep(grid, grid.machine._native)

@@ -45,6 +45,17 @@ def test_the_table_is_the_commands(dense, command):
     assert all(note in str(table) for _, note in table.notes) and table.notes
 
 
+def test_points_over_a_limit_are_infeasible(dense):
+    report = tensim.compile(dense).run().report
+    vary = {"dram.channels": [2, 8], "clock": ["1GHz", "4GHz"]}
+    table = tensim.sweep(dense, vary, max_area=report.area_mm2, max_power=report.power_w)
+    ran, hot, *large = table.rows
+    assert (ran["area_mm2"], ran["power_w"]) == (report.area_mm2, report.power_w)
+    assert "the power is" in hot["reason"] and all("the area is" in it["reason"] for it in large)
+    with pytest.raises(tensim.InputError, match="positive"):
+        tensim.sweep(dense, vary, max_area=float("nan"))
+
+
 def test_mistakes_are_errors_and_not_rows(dense):
     with pytest.raises(tensim.InputError, match=r"nbin\.size|`size`"):
         tensim.sweep(dense, {"nbin.sise": ["64KiB"]})

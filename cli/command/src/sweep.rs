@@ -8,7 +8,7 @@ use clap::Args;
 use tensim_flags::{ArgumentFlags, CompileFlags, MachineFlags, given_inputs};
 use tensim_library::{Result, RunOptions};
 use tensim_output::{Contents, Destination};
-use tensim_sweep::{Spec, Sweep, Table, Workload, journal_of};
+use tensim_sweep::{Limits, Spec, Sweep, Table, Workload, journal_of};
 
 use super::console::{self, Progress};
 use super::{keep_apart, optional};
@@ -20,6 +20,7 @@ Values are a list, in which a range counts both its ends:
 Examples:
   tensim sweep dense.arr --vary nbin.size=16KiB..1MiB:x2 --vary dram.channels=1,2,4
   tensim sweep dense.arr --vary m=64..512:64 --vary precision=source,e4m3 --csv dense.csv
+  tensim sweep dense.arr --vary cores=1..16:x2 --vary matrix.rows=16,32,64 --max-area 100
   tensim sweep cnn.onnx bert.onnx -D batch_size=1 --vary matrix.dataflow=ws,os,is --csv both.csv
 
 With --csv, the same command resumes a sweep that was interrupted.";
@@ -32,6 +33,12 @@ pub struct SweepCommand {
     /// The values of a machine key, a -D name, an argument, `precision`, `weights` or `sparsity`; every combination is a point
     #[arg(long, required = true, value_name = "KEY=V1,V2")]
     vary: Vec<String>,
+    /// Count a point as infeasible if its area is over this, in mm²
+    #[arg(long, value_name = "AREA", value_parser = Limits::parse_area)]
+    max_area: Option<f64>,
+    /// Count a point as infeasible if its mean power is over this, in W or mW
+    #[arg(long, value_name = "POWER", value_parser = Limits::parse_power)]
+    max_power: Option<f64>,
     /// Write a row for each point, and keep FILE.journal to resume from
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
@@ -95,6 +102,7 @@ impl SweepCommand {
             import: self.compile.import.options(here, &given_inputs(&self.inputs, here)),
             compile: self.compile.options(here)?,
             run,
+            limits: Limits { area_mm2: self.max_area, power_w: self.max_power },
         })
     }
 }

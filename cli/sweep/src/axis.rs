@@ -13,6 +13,8 @@ use super::{columns, range};
 const UNLOWERED: &str = "source";
 /// Marks a `-D` name that would otherwise mean something else.
 const DEFINE: &str = "D.";
+/// The keys that the default machine lacks.
+const ABSENT: [&str; 2] = ["noc", "l2"];
 
 /// A key and its values, as typed. No value is there twice.
 #[derive(Clone, Debug)]
@@ -38,6 +40,16 @@ pub(super) fn whole_number(name: &str, text: &str) -> Result<i64> {
         .map_err(|_| refuse(name, format!("it is an argument, and `{text}` is no whole number")))
 }
 
+/// A key that holds other keys is the machine's only if it is given maps or `null`. So a program can
+/// have a param `area` or `l2`.
+fn is_machine_key(key: &str, values: &[String]) -> bool {
+    let is_map = |value: &String| value.starts_with('{') || value == "null";
+    match json!(Machine::default().inner).get(key) {
+        Some(default) => !default.is_object() || values.iter().any(is_map),
+        None => key.contains('.') || (ABSENT.contains(&key) && values.iter().any(is_map)),
+    }
+}
+
 impl Axis {
     /// Whether it varies `name`, which is a `-D` name or an argument.
     pub(super) fn defines(&self, name: &str) -> bool {
@@ -46,12 +58,10 @@ impl Axis {
 
     /// Takes `values` literally: lists and ranges are for [`str::parse`].
     pub fn new(key: &str, mut values: Vec<String>) -> Result<Self> {
-        let is_machine_key =
-            key.contains('.') || json!(Machine::default().inner).get(key).is_some();
         let target = match key.strip_prefix(DEFINE) {
             Some(name) => Target::Define(name.into()),
             None if Formats::KEYS.contains(&key) => Target::Format,
-            None if is_machine_key => Target::Machine,
+            None if is_machine_key(key, &values) => Target::Machine,
             None => Target::Define(key.into()),
         };
         if key.is_empty() || values.is_empty() || values.iter().any(|value| value.is_empty()) {

@@ -12,6 +12,7 @@ use super::{MAX_POINTS, Point, Spec, Sweep};
 
 /// The checks that need no file.
 pub(super) fn spec(spec: &Spec) -> Result<()> {
+    spec.limits.check()?;
     let lengths = spec.axes.iter().map(|axis| axis.values().len());
     match lengths.fold(spec.workloads.len(), usize::saturating_mul) {
         0 => return Err(Error::input("a sweep needs a workload")),
@@ -186,7 +187,7 @@ fn macros(sweep: &Sweep, samples: &[Point]) -> Result<()> {
 fn unknown_key(key: &str) -> Error {
     let message =
         format!("cannot vary `{key}`: it is no machine key, and no workload has it for `-D`");
-    let help = match nearest(key, ["clock"].into_iter().chain(Formats::KEYS)) {
+    let help = match nearest(key, ["clock", "cores", "process"].into_iter().chain(Formats::KEYS)) {
         Some(known) => format!("did you mean `{known}`?"),
         None => "`tensim machines typical` shows the keys, as in `nbin.size`".into(),
     };

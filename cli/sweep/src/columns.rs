@@ -8,8 +8,8 @@ const WORKLOAD: &str = "workload";
 
 type Cell = fn(&Row, Option<bool>) -> Option<Value>;
 
-/// What follows the varied keys.
-const RESULTS: [(&str, Cell); 8] = [
+/// What follows the varied keys. New columns go last, since scripts may count them.
+const RESULTS: [(&str, Cell); 10] = [
     ("cycles", |row, _| Some(json!(row.figures()?.cycles))),
     ("seconds", |row, _| Some(json!(row.figures()?.seconds))),
     ("energy_pj", |row, _| Some(json!(row.figures()?.energy_pj))),
@@ -18,6 +18,8 @@ const RESULTS: [(&str, Cell); 8] = [
     ("bottleneck", |row, _| Some(json!(row.figures()?.bottleneck))),
     ("pareto", |_, pareto| Some(json!(pareto?))),
     ("reason", |row, _| Some(json!(row.reason()?))),
+    ("area_mm2", |row, _| Some(json!(row.figures()?.area_mm2))),
+    ("power_w", |row, _| Some(json!(row.figures()?.power_w))),
 ];
 
 /// Whether every table has a column of this name.

@@ -100,8 +100,9 @@ impl Journal {
         if format != FORMAT {
             return Err(format!("its format is {format}, but this tensim reads {FORMAT}"));
         }
-        for (name, now) in &sweep.settings {
-            let then = settings.get(name).map_or("", String::as_str);
+        for name in sweep.settings.keys().chain(settings.keys()) {
+            let [then, now] =
+                [&settings, &sweep.settings].map(|it| it.get(name).map_or("", String::as_str));
             let show =
                 |text: &str| if text.is_empty() { "none".into() } else { format!("`{text}`") };
             if then != now {

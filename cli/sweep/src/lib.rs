@@ -9,6 +9,7 @@ mod columns;
 mod html;
 mod journal;
 mod knee;
+mod limits;
 mod notes;
 mod pareto;
 mod range;
@@ -20,6 +21,7 @@ mod workload;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use tensim_isa::cost::Floorplan;
 use tensim_library::text::hash;
 use tensim_library::{
     Argument, CompileOptions, Diagnostic, Error, ImportOptions, Machine, Plan, Result, RunOptions,
@@ -29,6 +31,7 @@ use tensim_library::{
 pub use self::axis::Axis;
 use self::axis::Target;
 pub use self::journal::journal_of;
+pub use self::limits::Limits;
 pub use self::notes::Note;
 pub use self::row::{Figures, Outcome, Row};
 pub use self::table::Table;
@@ -50,6 +53,7 @@ pub struct Spec {
     pub compile: CompileOptions,
     /// Only its limit and its arguments count. Each argument goes to the workloads that have it.
     pub run: RunOptions,
+    pub limits: Limits,
 }
 
 /// All but the workloads and the values that a row depends on, each under its name for people.
@@ -135,13 +139,16 @@ impl Sweep {
         let mut machine = self.spec.machine.clone();
         (machine.inner, _) =
             machine.inner.assign(&self.overrides(point)).map_err(Error::unlocated)?;
+        self.spec.limits.admit_area(Floorplan::of(&machine.inner).total())?;
         let program = self.import(point).source.clone()?.compile(&machine, &options)?;
         let mut options = RunOptions::default();
         (options.timing_only, options.max_instructions) = (true, self.spec.run.max_instructions);
         for Argument { name, .. } in program.arguments() {
             options.arguments.extend(self.argument(name, point)?.map(|value| (name.into(), value)));
         }
-        Ok(Figures::of(program.run(&machine, &Default::default(), &options)?.report.0))
+        let report = program.run(&machine, &Default::default(), &options)?.report.0;
+        self.spec.limits.admit_power(report.power_w)?;
+        Ok(Figures::of(report))
     }
 
     /// The value at `point` of the argument `name`, if it is varied or given.
@@ -252,5 +259,6 @@ fn settings(spec: &Spec) -> Result<Settings> {
     // Journals from before there were arguments keep their fingerprints.
     let arguments = spec.run.arguments.iter().map(|(name, value)| format!("{name}={value}"));
     let arguments = arguments.reduce(|all, next| all + " " + &next).map(|all| ("--arg", all));
-    Ok(settings.into_iter().chain(arguments).map(|(name, value)| (name.into(), value)).collect())
+    let named = settings.into_iter().chain(arguments).map(|(name, value)| (name.into(), value));
+    Ok(named.chain(spec.limits.settings()).collect())
 }

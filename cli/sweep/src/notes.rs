@@ -5,8 +5,8 @@ use tensim_isa::machine::Bytes;
 use tensim_sim::report::format::{printable, share};
 
 use super::axis::Target;
-use super::knee::Knee;
-use super::{Axis, Figures, Point, Table};
+use super::knee::{Best, Knee};
+use super::{Axis, Table};
 
 /// Traffic below this multiple of the minimum leaves larger tiles nothing to save.
 const ONCE: f64 = 1.05;
@@ -14,6 +14,8 @@ const ONCE: f64 = 1.05;
 const FULL: f64 = 0.5;
 /// A matrix unit that is used more than this can gain little from any memory.
 const SATURATED: f64 = 0.85;
+/// The keys that only price a machine, on which nobody expects time to depend.
+const PRICES: [&str; 4] = ["energy", "area", "leakage", "process"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
@@ -24,33 +26,36 @@ pub struct Note {
 impl Table {
     /// By workload, then by key.
     pub fn notes(&self) -> Vec<Note> {
-        let mut notes = vec![];
+        let (mut notes, best) = (vec![], self.best());
         for (workload, name) in self.sweep.workloads().enumerate() {
-            let texts = (0..self.sweep.axes().len()).filter_map(|axis| self.note(workload, axis));
+            let axes = 0..self.sweep.axes().len();
+            let texts = axes.filter_map(|axis| self.note(workload, axis, &best));
             notes.extend(texts.map(|text| Note { workload: name.into(), text: printable(&text) }));
         }
         notes
     }
 
-    fn note(&self, workload: usize, along: usize) -> Option<String> {
+    fn note(&self, workload: usize, along: usize, best: &Best) -> Option<String> {
         let axis = &self.sweep.axes()[along];
-        // Nobody expects time to depend on a coefficient of energy, and `-D` changes the program.
-        if matches!(axis.target, Target::Define(_)) || axis.key().starts_with("energy") {
+        let is_price = PRICES.iter().any(|key| axis.key().starts_with(key));
+        // A `-D` changes the program, so its points do different work.
+        if matches!(axis.target, Target::Define(_)) || is_price {
             return None;
         }
-        let Knee { value, tail, level, all } = self.knee(workload, along)?;
-        let text = self.explain(axis, value, &tail);
-        if all == 1 && self.sweep.points_each() == axis.values().len() {
+        let knee = self.knee(workload, along, best)?;
+        let (text, Knee { tail, holds_on_front, level, all, .. }) =
+            (self.explain(axis, &knee), knee);
+        if self.sweep.points_each() == axis.values().len() {
             return Some(text);
         }
         let held = self.sweep.values(&tail[0].0).filter(|(other, _)| !other.clashes(axis));
         let held: Vec<_> = held.map(|(other, value)| format!("{}={value}", other.key())).collect();
-        let held = held.join(" ");
-        Some(format!("{text} (at {held}; {level} of {all} curves level off there)"))
+        let (held, scope) =
+            (held.join(" "), if holds_on_front { "" } else { "at the fastest points, " });
+        Some(format!("{scope}{text} (at {held}; true of {level} of {all} curves)"))
     }
 
-    /// `tail` is level. It starts at the value `knee`, if the values have an order.
-    fn explain(&self, axis: &Axis, knee: Option<&str>, tail: &[(Point, &Figures)]) -> String {
+    fn explain(&self, axis: &Axis, Knee { value: knee, tail, best, .. }: &Knee) -> String {
         let (key, (point, last)) = (axis.key(), &tail[tail.len() - 1]);
         let is_sized = |memory: &Memory| key == format!("{memory}.size");
         let (memory, Some(knee)) = (Memory::SCRATCHPADS.into_iter().find(is_sized), knee) else {
@@ -60,7 +65,7 @@ impl Table {
         let Some((memory, used)) = memory.and_then(|at| last.scratchpads.get_key_value(&at)) else {
             return format!("{level}; the bottleneck is {}", last.verdict);
         };
-        let peaks = tail.iter().filter_map(|(_, figures)| figures.scratchpads.get(memory));
+        let peaks = best.iter().filter_map(|figures| figures.scratchpads.get(memory));
         let peak = peaks.map(|used| used.peak_bytes).max().unwrap_or(0);
         let is_spare = share(peak, used.size_bytes) <= FULL;
         let fact = match peak {

@@ -1,10 +1,10 @@
-//! The Pareto front: the points that no rival beats in time, energy and on-chip bytes at once.
+//! The Pareto front: the points that no rival beats in time, energy and area at once.
 
 use std::collections::BTreeMap;
 
 use super::{Row, Sweep};
 
-/// A point, after its seconds, its energy and its on-chip bytes.
+/// A point, after its seconds, its energy and its area.
 type Costs = ([f64; 3], usize);
 
 /// The feasible points in groups of rivals, each with whether it is on its group's front.
@@ -17,7 +17,7 @@ pub(super) fn fronts(sweep: &Sweep, rows: &[Option<Row>]) -> Vec<Vec<(usize, boo
         let Some(figures) = row.as_ref().and_then(Row::figures) else { continue };
         let point = sweep.point(index);
         let defines = (figures.macs == 0).then(|| sweep.define_set(&point));
-        let costs = [figures.seconds, figures.energy_pj, figures.on_chip_bytes as f64];
+        let costs = [figures.seconds, figures.energy_pj, figures.area_mm2];
         groups.entry((point.workload, figures.macs, defines)).or_default().push((costs, index));
     }
     groups.into_values().map(front).collect()

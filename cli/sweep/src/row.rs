@@ -21,7 +21,7 @@ pub struct Row {
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Ran(Figures),
-    /// With the error that a run of the point gives.
+    /// With the error that a run of the point gives, or the limit that it is over.
     Infeasible(String),
 }
 
@@ -31,7 +31,12 @@ pub struct Figures {
     pub cycles: u64,
     pub seconds: f64,
     pub energy_pj: f64,
-    /// The sizes of the three scratchpads, used or not.
+    /// This and `power_w` are 0 in the journal of a release that had neither.
+    #[serde(default)]
+    pub area_mm2: f64,
+    #[serde(default)]
+    pub power_w: f64,
+    /// The sizes of every core's scratchpads and of the L2, used or not.
     pub on_chip_bytes: u64,
     pub macs: u64,
     pub matrix_utilization: f64,
@@ -43,11 +48,16 @@ pub struct Figures {
 
 impl Figures {
     pub(super) fn of(report: Report) -> Self {
+        let machine = &report.machine;
+        let in_a_core: u64 = machine.scratchpads().map(|(_, it)| it.size.0).sum();
+        let l2 = machine.l2.as_ref().map_or(0, |l2| l2.size.0);
         Self {
             cycles: report.cycles,
             seconds: report.seconds,
             energy_pj: report.energy_pj.total,
-            on_chip_bytes: report.scratchpads.values().map(|each| each.size_bytes).sum(),
+            area_mm2: report.area_mm2,
+            power_w: report.power_w,
+            on_chip_bytes: machine.cores * in_a_core + l2,
             macs: report.macs,
             matrix_utilization: report.matrix_utilization,
             bottleneck: report.bottleneck,

@@ -53,7 +53,8 @@ impl Table {
             title += &format!("Shown are {} of the front, from the fastest.\n", shown.len());
         }
         let keys = self.sweep.axes().iter().map(Axis::key);
-        let results = ["cycles", "energy (µJ)", "on chip", "utilisation", "bottleneck", ""];
+        let results =
+            ["cycles", "energy (µJ)", "mm²", "W", "on chip", "utilisation", "bottleneck", ""];
         let mut lines = vec![keys.chain(results).map(printable).collect()];
         lines.extend(shown.into_iter().filter_map(|&(row, is_on)| line(row, is_on)));
         format!("{title}\n{}", table(&lines, usize::MAX))
@@ -86,6 +87,8 @@ fn line(row: &Row, is_on_front: bool) -> Option<Vec<String>> {
     let results = [
         count(figures.cycles),
         format!("{:.3}", figures.energy_pj / 1e6),
+        format!("{:.2}", figures.area_mm2),
+        format!("{:.2}", figures.power_w),
         Bytes(figures.on_chip_bytes).to_string(),
         percent(figures.matrix_utilization),
         figures.bottleneck.to_string(),

@@ -19,6 +19,7 @@ mod overflow;
 mod precision;
 mod run;
 mod session;
+mod sizing;
 mod state;
 mod stored;
 mod suite;

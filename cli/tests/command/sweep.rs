@@ -7,11 +7,11 @@ use super::{DENSE, Folder, assert_has};
 const LAYER: &str = include_str!("../../../examples/dense.arr");
 const GRID: &str = "sweep dense.arr --vary nbin.size=4KiB..32KiB:x2 --vary dram.channels=1,2";
 
-fn rows(text: &str) -> Vec<BTreeMap<String, String>> {
+pub fn rows(text: &str) -> Vec<BTreeMap<String, String>> {
     csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
 }
 
-fn table(folder: &Folder, command: &str) -> Vec<BTreeMap<String, String>> {
+pub fn table(folder: &Folder, command: &str) -> Vec<BTreeMap<String, String>> {
     rows(&folder.exits(0, &format!("{command} --csv -")).out)
 }
 
@@ -31,7 +31,9 @@ fn each_row_is_a_run_of_its_point() {
         ));
         assert_eq!(row["cycles"], report["cycles"].to_string());
         assert_eq!(row["energy_pj"], report["energy_pj"]["total"].to_string());
-        assert_eq!(row["matrix_utilization"], report["matrix_utilization"].to_string());
+        for key in ["matrix_utilization", "area_mm2", "power_w"] {
+            assert_eq!(row[key], report[key].to_string());
+        }
         assert_eq!(row["bottleneck"], report["bottleneck"]);
     }
 }
@@ -40,7 +42,7 @@ fn each_row_is_a_run_of_its_point() {
 fn the_front_is_what_nothing_beats() {
     let rows = table(&Folder::with(&[("dense.arr", LAYER)]), GRID);
     let costs = |row: &BTreeMap<_, String>| {
-        ["seconds", "energy_pj", "on_chip_bytes"].map(|key| row[key].parse::<f64>().unwrap())
+        ["seconds", "energy_pj", "area_mm2"].map(|key| row[key].parse::<f64>().unwrap())
     };
     for row in &rows {
         let beats = |other: [f64; 3]| {
@@ -66,6 +68,9 @@ fn an_infeasible_point_is_a_row_and_a_mistake_is_an_error() {
         ("--vary m", &["KEY=V1,V2"]),
         ("--vary precision=f7", &["f7", "e4m3"]),
         ("--vary m=1..2000 --vary dram.channels=1..2000", &["more than"]),
+        ("--vary m=1 --max-area 0", &["area must be a positive number"]),
+        ("--vary m=1 --max-power nan", &["power must be a positive number"]),
+        ("--vary m=1 --max-power 5kg", &["5kg", "500mW"]),
         ("--vary m=1 --csv dense.arr", &["it is an array program"]),
     ] {
         folder.refuses(&format!("sweep dense.arr {flags}"), parts);

@@ -50,6 +50,8 @@ fn point(row: &Row, is_on_front: bool) -> Option<Value> {
         "cycles": figures.cycles,
         "seconds": figures.seconds,
         "energy": figures.energy_pj,
+        "area": figures.area_mm2,
+        "power": figures.power_w,
         "bytes": figures.on_chip_bytes,
         "utilisation": figures.matrix_utilization,
         "bottleneck": figures.bottleneck,

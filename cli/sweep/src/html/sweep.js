@@ -44,7 +44,7 @@ function drawFront(target, points, keys, shade, title, cost) {
         line: { color: colour("card"), width: some.map((point) => Number(point.pareto)) },
       },
       hovertext: some.map((point) => label(
-        `${counted(point.cycles, "cycle")}, ${energy(point.energy)}, ${bytes(point.bytes)}`,
+        `${counted(point.cycles, "cycle")}, ${energy(point.energy)}, ${area(point.area)}, ${power(point.power)}`,
         ...settings(keys, point),
         `bottleneck ${point.bottleneck}`,
       )),
@@ -74,6 +74,8 @@ function drawTables({ keys, notes, failures, infeasible }, group) {
       ...keyColumns(keys),
       { name: "cycles", value: (point) => point.cycles, show: count },
       { name: "energy", value: (point) => point.energy, show: energy },
+      { name: "area", value: (point) => point.area, show: area },
+      { name: "power", value: (point) => point.power, show: power },
       { name: "on chip", value: (point) => point.bytes, show: bytes },
       { name: "utilisation", value: (point) => point.utilisation, show: percent, bar: (point) => point.utilisation },
       { name: "bottleneck", value: (point) => point.bottleneck, style: "text" },
@@ -93,7 +95,7 @@ function draw(data) {
   const total = (key) => sum(groups.map((group) => group[key]));
   heading(workloads.join(", "), `Swept on ${machine} over ${keys.join(", ")}`, [
     ["Points", count(total("count") + infeasible), counted(workloads.length, "workload")],
-    ["On the Pareto front", count(total("front")), "in time, energy and on-chip bytes"],
+    ["On the Pareto front", count(total("front")), "in time, energy and area"],
     ["Infeasible", count(infeasible), ""],
   ]);
   const offer = (id, names) => byId(id).append(...names.map((name) => element("option", {}, name)));
@@ -105,7 +107,7 @@ function draw(data) {
     if (!group) return;
     const shade = (point) => point.values[key] ?? point.bottleneck;
     byId("front-card").hidden = false;
-    await drawFront(byId("by-bytes"), group.points, keys, shade, "on chip (KiB)", (point) => point.bytes / 1024);
+    await drawFront(byId("by-area"), group.points, keys, shade, "area (mm²)", (point) => point.area);
     await drawFront(byId("by-energy"), group.points, keys, shade, "energy (µJ)", (point) => point.energy / 1e6);
   };
   byId("group").onchange = byId("shade").onchange = show;

@@ -61,7 +61,7 @@ fn a_small_run_is_drawn_exactly() {
         page.evaluate("byId('roofline').data.find((it) => it.name === 'dram').x[0]"),
         65536.0 / 14336.0
     );
-    for (plot, marks) in [("timeline", 8), ("roofline", 1), ("stalls", 30), ("energy", 8)] {
+    for (plot, marks) in [("timeline", 8), ("roofline", 1), ("stalls", 30), ("energy", 9)] {
         assert_eq!(page.texts(&format!("#{plot} .cartesianlayer .point")).len(), marks, "{plot}");
     }
     assert_eq!(page.texts("#listings td.code"), Vec::from_iter(TILE.lines()));
@@ -117,7 +117,7 @@ fn a_sweep_has_a_front_for_each_amount_of_work() {
     let mut page = open(&folder, &format!("sweep <b>.arr {vary}"));
     assert_eq!(page.texts("#group option"), ["<b>.arr m=64", "<b>.arr m=4096"]);
     assert_eq!(page.texts("#figures dt + dd")[2], "4");
-    assert_eq!(page.texts("#by-bytes .scatterlayer .point").len(), 4);
+    assert_eq!(page.texts("#by-area .scatterlayer .point").len(), 4);
     page.evaluate("byId('shade').selectedIndex = 3; byId('shade').onchange(); 0");
     page.wait_for("byId('by-energy').data.map((it) => it.name).join() === ',1,2'");
     assert_clean(page);
