@@ -31,7 +31,7 @@ pub struct Figures {
     pub cycles: u64,
     pub seconds: f64,
     pub energy_pj: f64,
-    /// The sizes of the three scratchpads, used or not.
+    /// The sizes of the scratchpads, used or not.
     pub on_chip_bytes: u64,
     pub macs: u64,
     pub matrix_utilization: f64,

@@ -151,11 +151,16 @@ impl Dram {
 
     /// What one core's transfers cannot beat, or `None` if nothing limits them.
     pub fn peak_bytes_per_cycle(&self, clock: Hertz) -> Option<f64> {
-        self.peak_for(1, clock)
+        self.peak_for(1, Memory::SCRATCHPADS, clock)
     }
 
-    /// The same for several cores, each with its own engines and links.
-    pub(super) fn peak_for(&self, cores: u64, clock: Hertz) -> Option<f64> {
+    /// The same for several cores, each with its own engines, and links to these `scratchpads`.
+    pub(super) fn peak_for(
+        &self,
+        cores: u64,
+        scratchpads: impl IntoIterator<Item = Memory>,
+        clock: Hertz,
+    ) -> Option<f64> {
         let device = match self.part() {
             Some(part) => {
                 let bytes = self.channels * part.burst_bytes * part.clock().0;
@@ -164,8 +169,8 @@ impl Dram {
             None => self.bandwidth.map(|bandwidth| bandwidth.per_cycle(clock)),
         };
         let engines = self.width.map(|width| 2.0 * width.0 as f64);
-        let link = |memory| Some(self.links.get(memory)?.per_cycle(clock));
-        let links: Option<f64> = Memory::SCRATCHPADS.iter().map(link).sum();
+        let link = |memory| Some(self.links.get(&memory)?.per_cycle(clock));
+        let links: Option<f64> = scratchpads.into_iter().map(link).sum();
         let own = engines.into_iter().chain(links).map(|each| each * cores as f64);
         own.chain(device).reduce(f64::min)
     }

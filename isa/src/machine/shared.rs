@@ -83,7 +83,7 @@ impl L2 {
 impl Machine {
     /// What all cores together cannot beat in DRAM, or `None` if nothing limits them.
     pub fn peak_bytes_per_cycle(&self) -> Option<f64> {
-        self.dram.peak_for(self.cores, self.clock)
+        self.dram.peak_for(self.cores, self.scratchpads().map(|(memory, _)| memory), self.clock)
     }
 
     /// The way from a core to memory, which has no links if there is no network.

@@ -82,6 +82,9 @@ fn an_absent_scratchpad_stays_absent_until_it_is_given_a_size() {
         assert_eq!(machine.reach(Unit::Matrix, role), MemorySet::of(&[Memory::NBin]));
     }
 
+    let linked = set(&["dram.links={nbin: 2, sb: 10}"]).unwrap().with(&["sb=null", "nbout=null"]);
+    assert_eq!(linked.unwrap().peak_bytes_per_cycle(), Some(2.0));
+
     let restored = machine.with(&["sb.size=4KiB"]).unwrap();
     assert_eq!(restored.sb.map(|sb| (sb.size, sb.width)), Some((Bytes(4096), Bytes(1024))));
     for (assignment, message, help) in [

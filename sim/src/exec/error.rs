@@ -24,6 +24,8 @@ pub enum Refusal {
     Argument(#[from] ArgumentError),
     #[error("the program needs {needed} bytes of {memory}, but the machine has {size}")]
     Memory { memory: Memory, needed: u64, size: u64 },
+    #[error("the program uses {0}, but this machine has no {0}: its operands belong in nbin")]
+    Absent(Memory),
     #[error("the program needs {needed} cores, but the machine has {count}")]
     Cores { needed: u64, count: u64 },
     #[error("the program needs a matrix unit that takes {0}, and the machine's does not")]

@@ -20,7 +20,9 @@ pub fn check_needs(program: &Program, machine: &Machine) -> Result<(), Refusal> 
     let symbols = (Memory::Dram, ends.max().unwrap_or(0));
     for (memory, needed) in Memory::ALL.into_iter().zip(program.needs.bytes).chain([symbols]) {
         let size = machine.size(memory);
-        if needed > size {
+        if needed > 0 && !machine.has(memory) {
+            return Err(Refusal::Absent(memory));
+        } else if needed > size {
             return Err(Refusal::Memory { memory, needed, size });
         }
     }

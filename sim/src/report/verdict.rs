@@ -167,8 +167,8 @@ fn dram(report: &Report, clues: &Clues) -> String {
             let used = report.scratchpads[memory];
             share(used.peak_bytes, used.size_bytes)
         };
-        let fullest =
-            Memory::SCRATCHPADS.into_iter().max_by(|a, b| fullness(a).total_cmp(&fullness(b)));
+        let present = report.scratchpads.keys().copied();
+        let fullest = present.max_by(|a, b| fullness(a).total_cmp(&fullness(b)));
         let remedy = match fullest.filter(|memory| fullness(memory) > 0.5) {
             Some(memory) => format!("a larger {memory}.size"),
             None => "keeping more on chip".into(),

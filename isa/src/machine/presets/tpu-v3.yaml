@@ -6,6 +6,7 @@
 # counts that PyTorchSim publishes, and those marked "unverified" are guesses.
 name: tpu-v3
 clock: 940 MHz
+process: 16 nm                          # unverified
 nbin:  { size: 16 MiB, width: 4 KiB }   # unverified: a width that keeps the arrays busy
 sb:    null
 nbout: null

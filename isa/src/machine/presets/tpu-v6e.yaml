@@ -6,6 +6,7 @@
 # PyTorchSim publishes, and those marked "unverified" are guesses. SparseCores are not modelled.
 name: tpu-v6e
 clock: 1.75 GHz
+process: 5 nm                           # unverified
 nbin:  { size: 128 MiB, width: 32 KiB } # unverified: a width that keeps the arrays busy
 sb:    null
 nbout: null
@@ -25,4 +26,4 @@ dram:
   device: ideal
   size: 32 GiB
   bandwidth: 1400 GB/s                  # fitted: what HBM sustains, of its 1,640
-energy: { dram: { ideal: 43.75 } }      # unverified: as HBM2
+energy: { dram: { ideal: 32.4 } }       # unverified: as `hbm3`

@@ -132,6 +132,7 @@ impl Element {
                 [at] if at < size => {
                     Ok(vec![(None, Descriptor::dense(memory, at, DType::U8, &[]))])
                 }
+                _ if !machine.has(memory) => Err(format!("this machine has no {memory}")),
                 _ => Err(format!("{memory} takes one byte address, below {size}")),
             };
         }

@@ -89,7 +89,7 @@ impl Recorder<'_> {
             units,
             cores,
             shared,
-            scratchpads: Memory::SCRATCHPADS.map(|name| (name, occupancy(name))).into(),
+            scratchpads: machine.scratchpads().map(|(name, _)| (name, occupancy(name))).collect(),
             layers: self.layers(&by_layer),
             blocks: Vec::new(),
             kinds: Vec::new(),

@@ -9,7 +9,8 @@ function summarise(name, machineLine, report) {
   const uses = Object.entries(report.scratchpads).map(([memory, { peak_bytes, size_bytes }]) => {
     return `${memory} ${bytes(peak_bytes)} of ${bytes(size_bytes)}`;
   });
-  const array = `${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
+  const arrays = machine.matrix.count > 1 ? `${machine.matrix.count} × ` : "";
+  const array = `${arrays}${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
   const executed = counted(instructions.executed, "instruction");
   const given = Object.entries(report.arguments).map(([argument, value]) => `${argument}=${value}`);
   heading(name, [machineLine, ...given, array, uses.join(", "), executed].join(" · "), [

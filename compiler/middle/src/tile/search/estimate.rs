@@ -6,7 +6,7 @@
 use arrayvec::ArrayVec;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use tensim_isa::instr::MAX_SOURCES;
-use tensim_isa::{Machine, Unit};
+use tensim_isa::{Machine, Memory, Unit};
 
 use super::price::{Price, Prices};
 use crate::tile::plan::{Entry, Holder, Lens, LoopId, SizedPlan, Step, StepId, body_index};
@@ -18,13 +18,16 @@ const REPLAYED: [u64; 5] = [4, 4, 2, 2, 2];
 const TRIP_INSTRUCTIONS: f64 = 4.0;
 const OPERAND_INSTRUCTIONS: f64 = 2.5;
 
-/// The load on each resource: the five units, then DRAM, then the scalar core.
+/// The load on each resource: the five units, DRAM, the scalar core, and each scratchpad's ports.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Busy(pub(super) [f64; RESOURCES]);
 
 pub(super) const DRAM: usize = Unit::ALL.len();
 pub(super) const CORE: usize = DRAM + 1;
-pub(super) const RESOURCES: usize = CORE + 1;
+/// Ports only bound a loop's period. Steps are replayed in the program's order, which is not the
+/// order in which they reach a port.
+pub(super) const PORTS: usize = CORE + 1;
+pub(super) const RESOURCES: usize = PORTS + Memory::SCRATCHPADS.len();
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
@@ -114,6 +117,7 @@ impl Estimator {
                 busy[step.unit as usize] += price.busy;
                 busy[DRAM] += price.dram;
                 busy[CORE] += instructions(step) * self.issue;
+                busy[PORTS..].iter_mut().zip(price.ports).for_each(|(sum, load)| *sum += load);
                 let times: f64 =
                     plan.enclosing(step.scope).map(|id| self.trips[id] as f64).product();
                 total.steps += times;

@@ -5,7 +5,7 @@ use cranelift_entity::EntityRef;
 use tensim_isa::cost::{self, Cost, Walk, dram};
 use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::Numbered;
-use tensim_isa::{Descriptor, Dims, Machine, Op, Unit, row_major};
+use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, Unit, row_major};
 
 use super::memo::Memo;
 use crate::tile::plan::{Holder, Lens, LoopId, Operand, Scalar, SizedPlan, Step};
@@ -20,6 +20,8 @@ pub struct Price {
     /// The bytes that it moves there, and in how many contiguous runs.
     pub bytes: f64,
     pub runs: f64,
+    /// Its load on each scratchpad's ports, spread over all of them. 0 where there are enough.
+    pub ports: [f64; Memory::SCRATCHPADS.len()],
 }
 
 impl Price {
@@ -37,8 +39,16 @@ impl Price {
             dram: dram.busy as f64,
             bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),
             runs: walk.as_ref().map_or(0.0, |walk| walk.runs() as f64),
+            ports: port_loads(machine, op),
         }
     }
+}
+
+fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
+    Memory::SCRATCHPADS.map(|memory| match machine.scratchpad(memory).and_then(|it| it.ports) {
+        Some(ports) => cost::port_cycles(machine, op)[memory as usize] as f64 / ports as f64,
+        None => 0.0,
+    })
 }
 
 /// The prices of one graph's steps so far. A move of the search changes few of the tiles.
@@ -90,6 +100,7 @@ impl SizedPlan<'_> {
             for part in [&mut price.busy, &mut price.dram, &mut price.bytes, &mut price.runs] {
                 *part *= mean;
             }
+            price.ports = price.ports.map(|load| load * mean);
         }
         price
     }

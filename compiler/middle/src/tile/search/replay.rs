@@ -9,7 +9,7 @@ use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::Numbered;
 use tensim_isa::{Descriptor, Machine, Op, Unit};
 
-use super::estimate::{Busy, CORE, DRAM, Estimate, RESOURCES};
+use super::estimate::{Busy, CORE, DRAM, Estimate, PORTS, RESOURCES};
 use super::price::Price;
 use crate::tensor::{Expr, Loop, Operation, Program, Stmt, Tile, Var};
 
@@ -110,7 +110,8 @@ impl Replay<'_> {
             (BYTES, price.bytes),
             (RUNS, price.runs),
         ];
-        costs.into_iter().for_each(|(total, cost)| self.totals[total] += cost);
+        let ports = (PORTS..).zip(price.ports);
+        costs.into_iter().chain(ports).for_each(|(total, cost)| self.totals[total] += cost);
 
         let copies: ArrayVec<_, MAX_OPERANDS> =
             operation.tiles.iter().map(|it| self.full(it)).collect();
