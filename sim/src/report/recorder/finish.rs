@@ -36,7 +36,7 @@ impl Recorder<'_> {
         let mut total = Tally::default();
         by_layer.iter().for_each(|layer| total += layer);
 
-        let workload = self.workload(arguments);
+        let workload = self.workload(arguments, total.read_bytes.saturating_add(total.write_bytes));
         let macs_on = |unit: Unit| self.macs_by_unit[unit as usize];
         let bounds = bounds(
             machine,
@@ -148,14 +148,15 @@ impl Recorder<'_> {
         by_layer.iter().enumerate().map(layer).collect()
     }
 
-    fn workload(&self, arguments: &[i64]) -> Workload {
+    /// A footprint may count a byte twice that the L2 served, so it is cut to the `traffic` in DRAM.
+    fn workload(&self, arguments: &[i64], traffic: u64) -> Workload {
         let stated = self.program.workload.as_ref().map(|it| Workload {
             macs: it.macs.iter().map(|(dtype, macs)| (*dtype, macs.eval(arguments))).collect(),
             bytes: it.bytes.eval(arguments),
         });
         stated.unwrap_or_else(|| Workload {
             macs: self.macs_by_type.iter().map(|(&dtype, &macs)| (dtype, macs)).collect(),
-            bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes()),
+            bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes().min(traffic)),
         })
     }
 
