@@ -166,6 +166,16 @@ def timing(bench: Bench) -> Iterator[Row]:
     yield cpu("ResNet-18, compile and timing", ours, "onnxruntime", peer, 2.5)
 
 
+def cores(bench: Bench) -> Iterator[Row]:
+    run: measure.Command = [bench.tensim, "run", bench.model("resnet50")[0], "--timing-only"]
+    run.append("--threads=1")
+    machines = {"typical, 16 channels": "--set=dram.channels=16", "mesh-64": "--machine=mesh-64"}
+    for name, flag in machines.items():
+        commands = [[*run, flag, f"--set=cores={count}"] for count in (1, 64)]
+        one, many = measure.best_of_each(commands, bench.runs)
+        yield cpu(f"64 cores of {name}", many, "one core", one, 5)
+
+
 def check(bench: Bench) -> Iterator[Row]:
     kernel = HERE.parents[1] / "examples/flash.tasm"
     for length in (1024, 4096):
@@ -249,6 +259,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "minilm": partial(network, "minilm", 5),
     "resnet18-qdq": partial(network, "resnet18-qdq", 5),
     "timing": timing,
+    "cores": cores,
     "generate": generate,
     "check": check,
     "sweep": sweep,

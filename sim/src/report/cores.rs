@@ -17,15 +17,16 @@ pub(super) struct CoreFolds<'a> {
     busy: [u64; Unit::ALL.len()],
     stalls: [Stalls; Unit::ALL.len()],
     core_stalls: Stalls,
+    retired: u64,
     charges: Charges<'a>,
     tracker: Option<Tracker>,
 }
 
 impl<'a> CoreFolds<'a> {
     pub fn new(machine: &'a Machine, layers: usize, tracker: Option<Tracker>) -> Self {
-        let (executed, busy, stalls, core_stalls) = Default::default();
+        let (executed, busy, stalls, core_stalls, retired) = Default::default();
         let charges = Charges::new(&machine.core, layers);
-        Self { machine, executed, busy, stalls, core_stalls, charges, tracker }
+        Self { machine, executed, busy, stalls, core_stalls, retired, charges, tracker }
     }
 
     #[inline]
@@ -39,6 +40,7 @@ impl<'a> CoreFolds<'a> {
             Event::Tensor(execution) => {
                 self.busy[execution.unit as usize] += execution.end - execution.start;
                 self.stalls[execution.unit as usize] += stalls;
+                self.retired = self.retired.max(execution.retire);
             }
             Event::Core(_) | Event::Barrier { .. } => self.core_stalls += stalls,
         }
@@ -57,7 +59,8 @@ impl<'a> CoreFolds<'a> {
             Activity::new(self.busy[unit as usize], self.stalls[unit as usize], cycles)
         };
         let core = Activity::new(self.core_busy(), self.core_stalls, cycles);
-        Core { core, units: by_unit(unit), executed: self.executed }
+        let finished = self.retired.max(cycles - core.idle);
+        Core { core, units: by_unit(unit), executed: self.executed, finished }
     }
 
     fn core_busy(&self) -> u64 {
@@ -87,10 +90,11 @@ impl Core {
     /// One that the program left alone.
     pub(super) fn idle(cycles: u64) -> Self {
         let idle = Activity::new(0, Stalls::default(), cycles);
-        Self { core: idle, units: by_unit(|_| idle), executed: 0 }
+        Self { core: idle, units: by_unit(|_| idle), executed: 0, finished: 0 }
     }
 
-    pub(super) fn mean(cores: &[Self], cycles: u64) -> Self {
+    /// Of the scalar cores, and of each unit.
+    pub(super) fn mean(cores: &[Self], cycles: u64) -> (Activity, BTreeMap<Unit, Activity>) {
         let count = cores.len() as u64;
         let mean = |of: &dyn Fn(&Self) -> Activity| {
             let mut stalls = Stalls::default();
@@ -98,9 +102,7 @@ impl Core {
             let busy: u64 = cores.iter().map(|core| of(core).busy).sum();
             Activity::new(busy / count, stalls.per(count), cycles)
         };
-        let units = by_unit(|unit| mean(&|core| core.units[&unit]));
-        let executed = cores.iter().map(|core| core.executed).sum::<u64>() / count;
-        Self { core: mean(&|it| it.core), units, executed }
+        (mean(&|it| it.core), by_unit(|unit| mean(&|core| core.units[&unit])))
     }
 }
 

@@ -96,6 +96,8 @@ pub struct Core {
     pub core: Activity,
     pub units: BTreeMap<Unit, Activity>,
     pub executed: u64,
+    /// When it had halted, and its last instruction had retired.
+    pub finished: u64,
 }
 
 /// The cycles for which each part of the memory system worked. One that the machine lacks is absent.

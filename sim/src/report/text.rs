@@ -148,22 +148,23 @@ impl Report {
         (self.cores.len() > 1).then_some(())?;
         let mut shown: Vec<_> = (0..self.cores.len()).collect();
         if !is_full && shown.len() > CORES {
-            shown.sort_by_key(|&it| {
-                self.cycles - self.cores[it].core.stalls.barrier - self.cores[it].core.idle
-            });
+            shown.sort_by_key(|&it| self.cores[it].finished - self.cores[it].core.stalls.barrier);
             shown.drain(CORES / 2..shown.len() - CORES / 2);
             shown.sort_unstable();
         }
         let head = ["core", "busy:"].into_iter().chain(Unit::ALL.map(Unit::name));
-        let head = head.chain(["waits:", "dram", "l2", "noc", "barrier", "ended"]);
+        let head = head.chain(["waits:", "dram", "l2", "noc", "barrier", "finished"]);
         let mut rows = vec![head.map(String::from).collect::<Vec<_>>()];
         let part = |cycles| if cycles > 0 { percent(share(cycles, self.cycles)) } else { cell(0) };
         for &number in &shown {
-            let Core { core, units, .. } = &self.cores[number];
+            let Core { core, units, finished, .. } = &self.cores[number];
             let mut stalls = core.stalls;
             units.values().for_each(|unit| stalls += unit.stalls);
             let busy = units.values().map(|unit| part(unit.busy));
-            let waits = [stalls.dram, stalls.l2, stalls.noc, stalls.barrier, core.idle].map(part);
+            let waits = [stalls.dram, stalls.l2, stalls.noc, stalls.barrier]
+                .map(part)
+                .into_iter()
+                .chain([cell(*finished)]);
             let cells = [number.to_string(), String::new()].into_iter().chain(busy);
             rows.push(cells.chain([String::new()]).chain(waits).collect());
         }

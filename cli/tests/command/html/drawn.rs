@@ -43,6 +43,21 @@ fn layers_are_added_up() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn each_core_has_its_row_and_its_timeline() {
+    let text =
+        "core.id r1\nbranch r1, meet\ntensor.f32 t0, nbin[0], (6400)\nfill t0, 0\nmeet: barrier\n";
+    let folder = Folder::with(&[("two.tasm", text)]);
+    let mut page = open(&folder, "run two.tasm --set cores=2");
+    assert_eq!(page.texts("#cores td:first-child"), ["core 0", "core 1"]);
+    let at_barrier = "byId('timeline').data.find((it) => it.name === 'barrier stall').width.join()";
+    assert_eq!(page.evaluate(at_barrier), "");
+    page.evaluate("byId('cores').querySelectorAll('td button')[1].click() ?? null");
+    assert_eq!(page.evaluate(at_barrier), "105");
+    assert_clean(page);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn a_small_run_is_drawn_exactly() {
     let folder = Folder::with(&[("tile.tasm", TILE)]);
     let ideal = "--set dram.device=ideal --set dram.bandwidth=64 --set dram.latency=20";

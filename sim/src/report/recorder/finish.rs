@@ -46,8 +46,7 @@ impl Recorder<'_> {
         );
         let mut cores: Vec<_> = self.cores.iter().map(|core| core.summary(cycles)).collect();
         cores.resize(machine.cores as usize, Core::idle(cycles));
-        let (Core { core, units, .. }, shared) =
-            (Core::mean(&cores, cycles), self.shared(timeline.usage()));
+        let ((core, units), shared) = (Core::mean(&cores, cycles), self.shared(timeline.usage()));
         let (bottleneck, busy) = Bottleneck::find(|unit| units[&unit].busy, core.busy, shared);
         let narrow = self.narrowest(bottleneck, busy);
         let clues = Clues { busy, narrow, vector_macs: macs_on(Unit::Vector) };

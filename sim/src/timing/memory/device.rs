@@ -70,8 +70,9 @@ pub(super) struct Dram<'a> {
     /// When it takes the next slice, and when it is done with all so far.
     pub free: u64,
     pub idle_from: u64,
-    /// The cycles for which it has not been idle.
+    /// The cycles for which it has worked, and the last of them.
     pub busy: u64,
+    worked_until: u64,
 }
 
 struct Device {
@@ -96,8 +97,20 @@ impl<'a> Dram<'a> {
         });
         let (caches, slice) = (Caches::new(&dram.caches), dram.slice_bytes(machine.clock));
         let burst = device.as_ref().map_or(1, |device| device.part.burst_bytes);
-        let (simulated, free, idle_from, busy) = Default::default();
-        Self { machine, device, shortcut, caches, slice, burst, simulated, free, idle_from, busy }
+        let (simulated, free, idle_from, busy, worked_until) = Default::default();
+        Self {
+            machine,
+            device,
+            shortcut,
+            caches,
+            slice,
+            burst,
+            simulated,
+            free,
+            idle_from,
+            busy,
+            worked_until,
+        }
     }
 
     pub fn next_number(&self) -> u64 {
@@ -110,11 +123,14 @@ impl<'a> Dram<'a> {
 
     /// What a walk takes at the peak rate.
     pub fn least_cycles(&self, walk: &Walk) -> u64 {
+        self.at_peak(walk.runs().saturating_mul(run_weight(walk, self.burst)))
+    }
+
+    fn at_peak(&self, bytes: u64) -> u64 {
         let Some(device @ Device { part, channels, .. }) = &self.device else {
-            return self.ideal_cycles(walk.bytes());
+            return self.ideal_cycles(bytes);
         };
-        let bursts = walk.runs().saturating_mul(run_weight(walk, self.burst)) / self.burst;
-        device.machine_cycles((bursts / channels).saturating_mul(part.burst_cycles))
+        device.machine_cycles((bytes / self.burst).saturating_mul(part.burst_cycles) / channels)
     }
 
     /// Serves a slice that comes at `time`.
@@ -140,7 +156,8 @@ impl<'a> Dram<'a> {
                 }
             }
         };
-        self.book(start, times, if write { 0 } else { walk.bytes() })
+        let service = self.book(start, times, walk.bytes());
+        Service { fetched: if write { 0 } else { service.fetched }, ..service }
     }
 
     /// Reads the lines that a slice has missed. It may be the last of its transfer.
@@ -162,16 +179,20 @@ impl<'a> Dram<'a> {
         self.machine.dram.bandwidth.map_or(0, |it| it.cycles_for(bytes, self.machine.clock))
     }
 
-    fn book(&mut self, start: u64, Times { held, cost }: Times, fetched: u64) -> Service {
+    fn book(&mut self, start: u64, Times { held, cost }: Times, bytes: u64) -> Service {
         let end = start.saturating_add(cost.busy);
-        self.busy += end.saturating_sub(start.max(self.idle_from));
+        // A short transfer keeps its unit for no time, but still takes the bus.
+        let since = start.max(self.worked_until);
+        let moved = since.saturating_add(self.at_peak(bytes)).min(end.saturating_add(cost.latency));
+        self.worked_until = since.max(end).max(moved);
+        self.busy += self.worked_until - since;
         (self.free, self.idle_from) = (start.saturating_add(held), self.idle_from.max(end));
         let latency = cost.latency.saturating_add(self.machine.dram.latency);
         Service {
             start,
             cost: Cost { latency, ..cost },
             ready: end.saturating_add(latency),
-            fetched,
+            fetched: bytes,
         }
     }
 }

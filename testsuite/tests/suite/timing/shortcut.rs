@@ -100,6 +100,7 @@ fn errors(seeds: std::ops::Range<u64>) -> Vec<f64> {
         &["dram.channels=3", "dram.device=lpddr4"],
         &["dram.channels=8", "dram.device=hbm2"],
         &["dram.mapping=row-rank-group-bank-channel-column"],
+        &["cores=3", "dram.channels=4"],
     ];
     let machines = machines.map(|keys| machine(&[keys, &["vector.rate.exp=1"]].concat()));
     let loops = |seed| random_loops(&mut Rng::with_seed(seed));

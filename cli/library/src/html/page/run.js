@@ -139,7 +139,7 @@ function listCores(report, timeline) {
     { name: "core", value: ({ number }) => number, show: name, style: "text" },
     ...Object.keys(report.units).map(busy),
     ...statesOf(report).slice(4).map(waits),
-    { name: "ended", value: ({ core }) => core.idle, show: part },
+    { name: "finished", value: ({ finished }) => finished, show: cell },
   ]));
 }
 
