@@ -36,11 +36,18 @@ pub fn sealed(data: &[u8]) -> Vec<u8> {
 
 /// One of several unlike machines, chosen by an input's length.
 pub fn machine_for(data: &[u8]) -> &'static Machine {
-    static MACHINES: LazyLock<[Machine; 5]> = LazyLock::new(|| {
+    static MACHINES: LazyLock<[Machine; 6]> = LazyLock::new(|| {
         let small = ["nbin.size=1KiB", "sb.size=1KiB", "nbout.size=1KiB"];
         let preset = |name| Machine::load(name).unwrap();
         let small = Machine::default().with(&small).unwrap();
-        [Machine::default(), small, preset("diannao"), preset("gemmini"), preset("tensor-core")]
+        [
+            Machine::default(),
+            small,
+            preset("diannao"),
+            preset("gemmini"),
+            preset("tensor-core"),
+            preset("tpu-v3"),
+        ]
     });
     &MACHINES[data.len() % MACHINES.len()]
 }

@@ -106,7 +106,9 @@ def test_a_run_survives_pickling(dense):
     assert forms(pickle.loads(pickle.dumps(run))) == forms(run)
 
 
-@pytest.mark.parametrize("preset", ["typical", "diannao", "gemmini", "tpu-v1", "tensor-core"])
+@pytest.mark.parametrize(
+    "preset", ["typical", "diannao", "gemmini", "tpu-v1", "tpu-v3", "tpu-v6e", "tensor-core"]
+)
 def test_a_machine_survives_pickling(preset, command):
     machine = tensim.Machine(preset)
     assert {pickle.loads(pickle.dumps(machine))} == {machine}

@@ -3,6 +3,8 @@
 # TEST: -m gemmini
 # TEST: -m tpu-v1
 # TEST: -m tensor-core
+# TEST: -m tpu-v3
+# TEST: -m tpu-v6e
 input  x:    f16[37, 50]
 input  w:    f16[50, 21]
 input  bias: f32[21]

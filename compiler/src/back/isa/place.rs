@@ -49,6 +49,11 @@ fn addresses(
     for memory in Memory::ALL {
         let lives = lives.iter().filter(|life| program.memory(life.buffer) == memory);
         let lives: Vec<_> = lives.copied().collect();
+        if let Some(life) = lives.first().filter(|_| !machine.has(memory)) {
+            let name = &program.tensors[life.buffer].name;
+            let message = format!("`{name}` is in {memory}, but this machine has no {memory}");
+            return Err(error_at(message, program.spans[life.buffer]));
+        }
         let space = Space { program, memory, size: machine.size(memory), lives: &lives };
         let preferred = match memory {
             Memory::Dram => Banks::of(machine).filter(|_| stagger).map_or(Fit::Low, Fit::Staggered),

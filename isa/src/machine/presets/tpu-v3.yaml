@@ -10,7 +10,7 @@ process: 16 nm                          # unverified
 nbin:  { size: 16 MiB, width: 4 KiB }   # unverified: a width that keeps the arrays busy
 sb:    null
 nbout: null
-core:  { startup: 1000 }                # fitted: launching a kernel
+core:  { startup: 500 }                 # fitted: launching a kernel
 matrix:
   rows: 128
   cols: 128
@@ -20,7 +20,7 @@ matrix:
   rate: { bf16: 1, f32: 1 }             # f32 as in PyTorchSim; here its products are not rounded to bf16
   scales: false
 vector:
-  lanes: 128                            # fitted: what XLA's kernels sustain, of 8 x 128
+  lanes: 128                            # fitted: what the measured kernels sustain, of 8 x 128
   rate: { div: 1, exp: 1 }              # fitted
 convert: { lanes: 1024 }                # unverified: a register of 8 x 128 a cycle
 dram: { device: ideal, bandwidth: 412.5 GB/s, latency: 200, size: 16 GiB }   # unverified: latency

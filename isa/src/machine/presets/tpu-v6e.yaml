@@ -16,14 +16,14 @@ matrix:
   cols: 256
   count: 4
   dataflow: ws
+  overlap: false                        # fitted: each fold pays for filling and draining its array
   rate: { bf16: 1, e4m3: 1, e5m2: 1, i8: 2, u8: 2, i4: 4, u4: 4,
           f32: 0.25 }                   # unverified: f32
   scales: false
-  min_fold: 256                         # unverified: weights shift in a row a cycle
 vector:  { lanes: 4096 }
-convert: { lanes: 4096 }                # unverified: as the vector units
+convert: { lanes: 1024 }                # fitted: a register of 8 x 128 a cycle
 dram:
   device: ideal
   size: 32 GiB
-  bandwidth: 1400 GB/s                  # fitted: what HBM sustains, of its 1,640
+  bandwidth: 1450 GB/s                  # fitted: what HBM sustains, of its 1,640
 energy: { dram: { ideal: 32.4 } }       # unverified: as `hbm3`

@@ -25,6 +25,13 @@ fn too_much_names_the_memory_the_buffers_and_both_sizes() {
 }
 
 #[test]
+fn not_even_an_unused_buffer_lies_in_an_absent_scratchpad() {
+    let machine = Machine::default().with(&["sb=null"]).unwrap();
+    let errors = Tir::read("buffer b: i8[4] in sb", &[], machine).err().unwrap().0;
+    assert_eq!(errors[0].message, "`b` is in sb, but this machine has no sb");
+}
+
+#[test]
 fn kernels_alternate_between_the_ends_below_a_resident() {
     let text = "buffer a: i8[3] in nbin; buffer b: i8[9] in nbin; movev a, b[:3]
         buffer c: i8[100] in nbin; buffer resident: i8[48] in nbin at 2000; movev resident, c[:48]
