@@ -3,6 +3,7 @@
 mod build;
 mod c;
 mod check;
+mod cores;
 mod diff;
 mod expect;
 mod formats;
