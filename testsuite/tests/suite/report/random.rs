@@ -44,6 +44,7 @@ fn random_machine(rng: &mut Rng) -> Machine {
     pick("noc", &["null", "{hop: 3}", "{topology: mesh, width: 5, hop: 1}"]);
     pick("l2", &["null", "null", "{size: 2 KiB, ways: 2, line: 32, width: 9, latency: 6}"]);
     pick("nbin.ports", &["null", "1"]);
+    pick("process", &["45", "3", "12", "130"]);
     machine(&keys.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
@@ -132,7 +133,12 @@ pub fn assert_consistent(report: &Report) {
     assert_eq!(layers().map(|layer| layer.macs).sum::<u64>(), report.macs);
     assert_eq!(layers().map(|layer| layer.dram.read_bytes).sum::<u64>(), report.dram.read_bytes);
     let energy: f64 = layers().map(|layer| layer.energy_pj).sum();
-    assert!((energy / report.energy_pj.total - 1.0).abs() < 1e-9);
+    let parts = serde_json::to_value(report.energy_pj).unwrap();
+    let parts = parts.as_object().unwrap().iter().filter(|(key, _)| *key != "total");
+    let by_part = parts.map(|(_, picojoules)| picojoules.as_f64().unwrap()).sum();
+    for picojoules in [energy, by_part, report.power_w * report.seconds * 1e12] {
+        assert!((picojoules / report.energy_pj.total - 1.0).abs() < 1e-9);
+    }
 
     let profile = report.profile.as_ref().unwrap();
     assert_eq!(profile.critical_path.values().sum::<u64>() + profile.critical_core, cycles);
