@@ -227,7 +227,7 @@ impl Program {
             tensim_sim::Error::Exec(exec::Error::Refused(Refusal::Cores { needed, .. })) => {
                 Error::advising(
                     message,
-                    &format!("run it with `--set cores={needed}`, or compile it for this machine"),
+                    format!("run it with `--set cores={needed}`, or compile it for this machine"),
                 )
             }
             tensim_sim::Error::Cancelled => {
