@@ -34,7 +34,7 @@ fn a_config_is_a_plain_systolic_array() {
     let (machine, warnings) = read(CONFIG);
     let Machine { name, nbin, sb, nbout, matrix, dram, .. } = machine.unwrap();
     assert_eq!((&*name, warnings.len()), ("small", 0));
-    assert_eq!([nbin, sb, nbout].map(|memory| memory.size.0), [1024, 2048, 3072]);
+    assert_eq!([nbin, sb.unwrap(), nbout.unwrap()].map(|memory| memory.size.0), [1024, 2048, 3072]);
     assert_eq!((matrix.rows, matrix.cols, matrix.dataflow), (12, 14, Dataflow::Os));
     assert_eq!((matrix.overlap, matrix.rate[&DType::I8]), (false, 1.0));
     assert_eq!((dram.device, dram.bandwidth), (Device::Ideal, None));
