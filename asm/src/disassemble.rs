@@ -68,6 +68,9 @@ impl<'a> Disassembly<'a> {
             write!(f, "{memory} = {bytes}, ")?;
         }
         writeln!(f, "matrix = ({})", commas(&needs.matrix_types))?;
+        if let Some(cores) = needs.cores {
+            writeln!(f, ".cores {cores}")?;
+        }
         for (argument, label) in self.program.arguments.iter().zip(&self.arguments) {
             writeln!(f, "{}", argument_declaration(argument, label))?;
         }

@@ -1,9 +1,10 @@
-//! What a program says about itself: `.loc`, `.layer`, `.needs` and `.workload`.
+//! What a program says about itself: `.loc`, `.layer`, `.needs`, `.cores` and `.workload`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use tensim_diag::Span;
+use tensim_isa::machine::MAX_CORES;
 use tensim_isa::program::{Layer, LayerKind, Needs, Origin, Workload};
 use tensim_isa::{DType, Memory};
 
@@ -23,6 +24,7 @@ pub struct Metadata {
     loc: Option<(u32, u32)>,
     bytes: [Option<u64>; Memory::ALL.len()],
     matrix_types: Option<BTreeSet<DType>>,
+    cores: Option<u64>,
 }
 
 impl Metadata {
@@ -36,11 +38,11 @@ impl Metadata {
         self.loc.is_some()
     }
 
-    /// What `.needs` has stated, and for the rest what was `inferred`.
+    /// What `.needs` and `.cores` have stated, and for the rest what was `inferred`.
     pub fn needs(&self, inferred: Needs) -> Needs {
         let stated = self.matrix_types.clone().map(Vec::from_iter);
         Needs {
-            cores: inferred.cores,
+            cores: self.cores,
             bytes: std::array::from_fn(|index| self.bytes[index].unwrap_or(inferred.bytes[index])),
             matrix_types: stated.unwrap_or(inferred.matrix_types),
         }
@@ -132,6 +134,15 @@ impl Assembler<'_> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn cores(&mut self, statement: &Statement, item: usize) -> Result<()> {
+        let ([expr], []) = self.operands(statement.head, &statement.arguments, ["count"], [])?;
+        let count = self.eval.eval_as(expr, item, |count| operand::count(MAX_CORES, count))?;
+        match self.metadata.cores.replace(count) {
+            Some(_) => stated_twice(statement.head, ".cores"),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn workload(&mut self, statement: &Statement, item: usize) -> Result<()> {

@@ -24,12 +24,13 @@ use crate::eval::Evaluator;
 use crate::expand::{self, Role};
 use crate::syntax::{Argument, ExprId, Statement};
 
-const DIRECTIVES: [&str; 26] = [
+const DIRECTIVES: [&str; 27] = [
     ".absent",
     ".arg",
     ".assert",
     ".buffer",
     ".const",
+    ".cores",
     ".data",
     ".elif",
     ".else",
@@ -188,6 +189,7 @@ impl<'a> Assembler<'a> {
             ".loc" => self.loc(statement, item),
             ".layer" => self.layer(statement, item),
             ".needs" => self.needs(statement, item),
+            ".cores" => self.cores(statement, item),
             ".workload" => self.workload(statement, item),
             word if tensors::kind(word).is_some() => {
                 self.enter_tensor(item);

@@ -35,6 +35,10 @@ pub fn up_to(max: u64, value: &Value) -> Result<u64> {
     in_range(integer(value)?, 0..=max.into()).map(|value| value as u64)
 }
 
+pub fn count(max: u64, value: &Value) -> Result<u64> {
+    in_range(integer(value)?, 1..=max.into()).map(|value| value as u64)
+}
+
 pub fn strides(value: &Value) -> Result<Vec<i64>> {
     let stride = |value| signed(integer(value)?);
     if let Value::List(items) = value {

@@ -44,6 +44,13 @@ fn immediates_stop_at_the_ends_of_their_type() {
 }
 
 #[test]
+fn a_count_of_cores_is_stated_once_and_in_range() {
+    refused(".cores 0", "[1] 0 is not from 1 to 1024");
+    refused(".cores 1025", "[1] 1025 is not from 1 to 1024");
+    refused(".cores 2\n.cores 2", "[2] `.cores` is stated twice");
+}
+
+#[test]
 fn an_error_in_a_macro_shows_the_calls() {
     let text = ".macro inner x\nmove.i8 r1, x\n.endm\n.macro outer\ninner 300\n.endm\nouter";
     refused(text, "[2, 5, 7] 300 does not fit i8");

@@ -56,6 +56,15 @@ fn needs_are_inferred_unless_stated() {
 }
 
 #[test]
+fn a_program_runs_on_every_core_unless_it_says_on_how_many() {
+    let code = "core.id r1\ncore.count r2\nbarrier";
+    assert_eq!(program(code).needs.cores, None);
+    let stated = program(&format!(".cores 2 * N\n.equ N = 3\n{code}"));
+    assert_eq!(stated.needs.cores, Some(6));
+    assert!(stated.code.iter().map(ToString::to_string).eq(code.lines()));
+}
+
+#[test]
 fn included_files_are_found_beside_their_includer() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name, text| fs::write(folder.path().join(name), text).unwrap();

@@ -28,7 +28,7 @@ impl Random {
         let origins = origins.collect();
         let bytes = std::array::from_fn(|_| self.integer() as u64);
         let needs = Needs {
-            cores: None,
+            cores: self.0.bool().then(|| self.0.u64(1..=1024)),
             bytes,
             matrix_types: DType::ALL.into_iter().filter(|_| self.0.bool()).collect(),
         };

@@ -51,6 +51,7 @@ fn each_broken_rule_is_placed() {
         program.validate().unwrap_err().part
     };
     assert_eq!(broken(|p| p.origins.clear()), Part::Tables);
+    assert_eq!(broken(|p| p.needs.cores = Some(0)), Part::Tables);
     assert_eq!(broken(|p| p.layers.clear()), Part::Instruction(0));
     fn only(program: &mut Program, instr: Instr) {
         (program.code, program.anchors) = (vec![instr], Default::default());

@@ -6,6 +6,7 @@ use std::fmt;
 
 use super::{Buffer, Program, Role, Symbol};
 use crate::instr::{Target, validate_rank};
+use crate::machine::MAX_CORES;
 use crate::{DType, Descriptor, Instr, Memory};
 
 /// A rule that a program breaks.
@@ -92,6 +93,9 @@ impl Program {
         }
         if !self.needs.matrix_types.is_sorted_by(|a, b| a < b) {
             return Err("the matrix unit's types are not in order and each listed once".into());
+        }
+        if let Some(cores) = self.needs.cores.filter(|cores| !(1..=MAX_CORES).contains(cores)) {
+            return Err(format!("a program runs on 1 to {MAX_CORES} cores, not {cores}"));
         }
         let workload = self.workload.iter();
         let workload = workload.flat_map(|it| it.macs.iter().map(|it| &it.1).chain([&it.bytes]));

@@ -47,6 +47,8 @@ fn tables(cursor: &mut Cursor<'_>) -> Result<Program> {
             *bytes = it.u64()?;
         }
         program.needs.matrix_types = it.list(Cursor::dtype)?;
+        // Version 1 knew only machines of one core.
+        program.needs.cores = Some(if is_version_1 { 1 } else { it.u64()? }).filter(|&n| n > 0);
         Ok(())
     })?;
     if !is_version_1 {

@@ -60,6 +60,7 @@ impl Program {
         section(tag::NEEDS, &|out| {
             list(out, &self.needs.bytes, |out, &bytes| out.put_u64_le(bytes));
             list(out, &self.needs.matrix_types, |out, &dtype| out.put_u8(dtype as u8));
+            out.put_u64_le(self.needs.cores.unwrap_or(0));
         });
         section(tag::ARGUMENTS, &|out| {
             list(out, &self.arguments, |out, argument| {
