@@ -180,8 +180,27 @@ pub(crate) fn random_machine(rng: &mut Rng, is_sparse: bool) -> Result<(Machine,
         "matrix.sparsity=[any]",
     ];
     overrides.extend(extras.into_iter().filter(|_| rng.u8(..6) == 0).map(String::from));
+    overrides.extend(random_cores(rng));
     let sets = overrides.iter().map(|each| format!(" --set {each}"));
     Ok((machine(preset, &overrides)?, format!("-m {preset}{}", sets.collect::<String>())))
+}
+
+/// Several cores for two machines in three. Random programs are small, so the cores are often slow
+/// enough for the compiler to use many.
+fn random_cores(rng: &mut Rng) -> Vec<String> {
+    let cores = [1, rng.u64(2..=8), rng.u64(2..=64)][rng.usize(..3)];
+    let extras = [
+        "vector.startup=2000",
+        "vector.lanes=1",
+        "convert.lanes=1",
+        "matrix.startup=2000",
+        "core.issue=200",
+        "noc.topology=mesh",
+        "noc.width=1",
+        "l2.size=4KiB",
+    ];
+    let extras = extras.into_iter().filter(|_| cores > 1 && rng.u8(..3) == 0).map(String::from);
+    [format!("cores={cores}")].into_iter().chain(extras).collect()
 }
 
 /// Formats for every other program, with their flags.

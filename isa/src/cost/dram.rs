@@ -18,6 +18,12 @@ pub fn estimate(machine: &Machine, tensor: &Descriptor, write: bool) -> Cost {
 
 /// As [`estimate`], for picked rows too.
 pub fn estimate_walk(machine: &Machine, walk: &Walk, write: bool) -> Cost {
+    let Cost { busy, latency } = estimate_device(machine, walk, write);
+    Cost { busy: busy.max(engine_cycles(&machine.dram, walk)).max(1), latency }
+}
+
+/// The part of [`estimate_walk`] that other cores wait for, which leaves out the core's own engine.
+pub fn estimate_device(machine: &Machine, walk: &Walk, write: bool) -> Cost {
     let dram = &machine.dram;
     let (busy, latency) = match dram.part() {
         Some(part) if walk.bytes() > 0 => {
@@ -31,7 +37,7 @@ pub fn estimate_walk(machine: &Machine, walk: &Walk, write: bool) -> Cost {
         }
         _ => (ideal_cycles(machine, walk), 0),
     };
-    Cost { busy: busy.max(engine_cycles(dram, walk)).max(1), latency: latency + dram.latency }
+    Cost { busy, latency: latency + dram.latency }
 }
 
 /// How long a transfer occupies the ideal device.

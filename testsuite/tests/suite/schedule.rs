@@ -41,10 +41,37 @@ fn assert_refused(source: &str, schedule: &str, cause: &str, place: &str) {
 fn an_emitted_schedule_gives_the_same_program() {
     for (seed, preset) in (0..15).zip(PRESETS.iter().cycle()) {
         let source = random::program(seed).source;
-        let machine = machine(preset.name, &["nbin.size=1KiB", "nbout.size=1KiB"]).unwrap();
+        let cores = format!("cores={}", [1, 3, 16][seed as usize % 3]);
+        let machine = machine(preset.name, &["nbin.size=1KiB", "nbout.size=1KiB", &cores]).unwrap();
         let searched = search(&source, &machine);
         let pinned = pin(&source, &machine, &searched.schedule()).unwrap();
         assert!(pinned.program.to_bytes() == searched.program.to_bytes(), "seed {seed}");
+    }
+}
+
+#[test]
+fn cores_are_pinned_or_searched() {
+    let machine = machine("typical", &["cores=8"]).unwrap();
+    let pinned = |source, pins: &str| pin(source, &machine, &format!("layers: {{ z: {pins} }}"));
+    let cores = |pins| pinned(DENSE, pins).unwrap().program.needs.cores;
+    assert_eq!(cores("{ cores: { m: 6 } }"), Some(6));
+    assert_eq!(cores("{ cores: { m: 2, n: 3 }, tile: { n: 8 } }"), Some(6));
+    assert_eq!(cores("{ cores: {} }"), Some(1));
+    assert_eq!(cores("{ tile: { m: 48, n: 24 } }"), Some(1));
+
+    let scan = "input x: f32[9, 9]; output z: f32[9, 9] = cumsum(x, axis = 1)";
+    let attention = "input q: f32[4, 9, 8]; output z: f32[4, 9, 8] = attention(q, q, q)";
+    assert_eq!(pinned(attention, "{ cores: { tiles: 2 } }").unwrap().program.needs.cores, Some(2));
+    for (source, grid, cause) in [
+        (DENSE, "m: 3, n: 3", "takes 9 cores, and the machine has 8"),
+        (DENSE, "m: 0", "at least one core"),
+        (DENSE, "k: 2", "cannot share the sum over `k`"),
+        (DENSE, "q: 2", "no axis `q`"),
+        (scan, "j: 2", "its tiles depend on each other"),
+        (attention, "h: 2", "an attention's `tiles`"),
+    ] {
+        let (message, _) = pinned(source, &format!("{{ cores: {{ {grid} }} }}")).unwrap_err();
+        assert!(message.contains(cause), "{message}");
     }
 }
 

@@ -7,7 +7,7 @@ use tensim_diag::Span;
 use tensim_isa::program::{Layer, Role, Symbol, Workload};
 use tensim_isa::{DType, Dims, Instr, Memory, row_major};
 
-use super::{Expr, Var};
+use super::{Cores, Expr, Var};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TensorId(u32);
@@ -20,6 +20,8 @@ pub struct Program {
     pub vars: PrimaryMap<Var, String>,
     /// A [`Formula`](tensim_isa::Formula) names one by its index here.
     pub arguments: Vec<Argument>,
+    /// `None` in a program for one core.
+    pub cores: Option<Cores>,
     pub layers: Vec<Layer>,
     pub workload: Option<Workload>,
     pub body: Vec<Stmt>,
@@ -68,7 +70,7 @@ pub enum Storage {
     Symbol(Role),
     /// Working space in any memory, which lives from its [`Stmt::Declare`] to its last use, or to
     /// the end of a loop that uses it and does not declare it. It starts undefined.
-    /// `place` gives it an address unless it has one.
+    /// `place` gives it an address unless it has one. All cores share one that is in DRAM.
     Buffer { memory: Memory, address: Option<u64> },
     /// Another way to index a symbol or a buffer, from `offset` elements past its address.
     View { of: TensorId, offset: i64 },
@@ -85,6 +87,15 @@ pub enum Stmt {
     If { cond: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
     Op(Operation),
     Bind(Bind),
+    Barrier(Barrier),
+}
+
+/// Holds each core until all have come to it, and have finished what lies before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Barrier {
+    /// The layer that the wait is charged to.
+    pub layer: u32,
+    pub span: Option<Span>,
 }
 
 /// Points references at tiles, all at once: every tile is worked out first.
@@ -102,6 +113,8 @@ pub struct Loop {
     pub end: Expr,
     /// Positive.
     pub step: i64,
+    /// Whether the cores share its trips, so that each is made by one of them. No barrier follows.
+    pub is_parallel: bool,
     pub body: Vec<Stmt>,
 }
 

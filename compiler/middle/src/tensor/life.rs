@@ -1,6 +1,7 @@
 //! When each buffer is live, counted in statements from the start of the program.
 
 use cranelift_entity::SecondaryMap;
+use tensim_isa::Memory;
 
 use super::{Program, Stmt, Storage, TensorId};
 
@@ -15,11 +16,23 @@ pub struct Life {
 }
 
 /// In the order of their declarations.
+///
+/// Cores drift apart between barriers. So a buffer that they share lives on to the next barrier that
+/// is outside every loop and branch: only then is it sure that none of them will use it again.
 pub fn lives(program: &Program) -> Vec<Life> {
     let mut scan = Scan::default();
-    scan.block(program, &program.body);
+    let mut barriers = vec![];
+    for stmt in &program.body {
+        scan.block(program, std::slice::from_ref(stmt));
+        barriers.extend(matches!(stmt, Stmt::Barrier(_)).then_some(scan.now));
+    }
+    barriers.push(scan.now);
     scan.follow_references();
-    scan.lives.iter().map(|life| Life { last: scan.last[life.buffer], ..*life }).collect()
+    let last = |buffer| match program.cores.is_some() && program.memory(buffer) == Memory::Dram {
+        true => barriers[barriers.partition_point(|&at| at < scan.last[buffer])],
+        false => scan.last[buffer],
+    };
+    scan.lives.iter().map(|life| Life { last: last(life.buffer), ..*life }).collect()
 }
 
 #[derive(Default)]
@@ -57,7 +70,7 @@ impl Scan {
                         self.bindings.push((*reference, program.root(tile.tensor).0));
                     }
                 }
-                Stmt::Op(_) => {}
+                Stmt::Op(_) | Stmt::Barrier(_) => {}
             }
             stmt.tensors().into_iter().for_each(|tensor| self.touch(program.root(tensor).0));
         }

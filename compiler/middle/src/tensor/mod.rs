@@ -1,5 +1,6 @@
 //! The tensor IR, which says how to compute: scalar loops around operations on whole tiles.
 
+mod cores;
 mod expr;
 mod ir;
 mod life;
@@ -12,9 +13,10 @@ mod search;
 mod spell;
 mod verify;
 
+pub use cores::Cores;
 pub use expr::{Atom, Expr, Var};
 pub use ir::{
-    Argument, Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile,
+    Argument, Barrier, Bind, Dim, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile,
 };
 pub use life::{Life, lives};
 pub use query::{error_at, walk};

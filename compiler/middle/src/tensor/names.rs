@@ -27,9 +27,12 @@ impl Names {
     pub fn new(program: &Program) -> Self {
         let (mut taken, mut tensors) = (Taken::default(), SecondaryMap::new());
         // Users know arguments and symbols by name, so those choose first.
-        let mut vars = SecondaryMap::new();
+        let mut vars = SecondaryMap::<Var, String>::new();
         for argument in &program.arguments {
             vars[argument.var] = spelled(&taken.fresh(&program.vars[argument.var]));
+        }
+        for var in program.cores.iter().flat_map(|cores| [cores.id, cores.count]) {
+            vars[var].clone_from(&program.vars[var]);
         }
         let mut order: Vec<_> = program.tensors.iter().collect();
         order.sort_by_key(|(_, tensor)| !matches!(tensor.storage, Storage::Symbol(_)));

@@ -9,7 +9,7 @@ use tensim_isa::{Number, row_major};
 
 use super::names::Names;
 use super::spell::Speller;
-use super::{Bind, Loop, Program, Stmt, Storage, Tensor, TensorId};
+use super::{Barrier, Bind, Cores, Loop, Program, Stmt, Storage, Tensor, TensorId};
 use crate::array::list;
 
 /// The most elements of a constant that are printed as numbers.
@@ -50,6 +50,9 @@ impl Printer<'_, '_> {
 
     fn header(&mut self) -> fmt::Result {
         let program = self.speller.program;
+        if let Some(count) = program.cores.and_then(|cores| cores.stated) {
+            self.line(&format!("{} = {count}", Cores::COUNT))?;
+        }
         let arguments = program.arguments.iter();
         let names: Vec<_> = arguments.map(|it| self.speller.names.vars[it.var].clone()).collect();
         for (name, argument) in names.iter().zip(&program.arguments) {
@@ -122,10 +125,8 @@ impl Printer<'_, '_> {
             if !matches!(body[..index].last(), Some(Stmt::Declare(_))) {
                 let rest = &body[index..];
                 let first = rest.iter().find(|stmt| !matches!(stmt, Stmt::Declare(_)));
-                if let Some(op) = first.and_then(Stmt::first_operation)
-                    && std::mem::replace(&mut self.layer, op.layer) != op.layer
-                {
-                    self.line(&format!("layer {}", self.speller.names.layers[op.layer as usize]))?;
+                if let Some(op) = first.and_then(Stmt::first_operation) {
+                    self.enter_layer(op.layer)?;
                 }
             }
             match stmt {
@@ -141,9 +142,20 @@ impl Printer<'_, '_> {
                 }
                 Stmt::Op(op) => self.line(&self.speller.operation(op))?,
                 Stmt::Bind(bind) => self.bind(bind)?,
+                Stmt::Barrier(Barrier { layer, .. }) => {
+                    self.enter_layer(*layer)?;
+                    self.line("barrier")?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn enter_layer(&mut self, layer: u32) -> fmt::Result {
+        if std::mem::replace(&mut self.layer, layer) == layer {
+            return Ok(());
+        }
+        self.line(&format!("layer {}", self.speller.names.layers[layer as usize]))
     }
 
     fn nested(&mut self, opening: &str, body: &[Stmt]) -> fmt::Result {
@@ -154,12 +166,14 @@ impl Printer<'_, '_> {
         Ok(())
     }
 
-    fn repeat(&mut self, Loop { var, start, end, step, body }: &Loop) -> fmt::Result {
+    fn repeat(&mut self, Loop { var, start, end, step, is_parallel, body }: &Loop) -> fmt::Result {
         let [start, end] = [start, end].map(|bound| self.speller.expr(bound));
         let step = if *step == 1 { String::new() } else { format!(" step {step}") };
         let wanted = &self.speller.program.vars[*var];
         let name = self.speller.names.enter(*var, wanted);
-        let opening = format!("for {} in {start}..{end}{step} {{", self.speller.names.vars[*var]);
+        let word = if *is_parallel { "parallel for" } else { "for" };
+        let opening =
+            format!("{word} {} in {start}..{end}{step} {{", self.speller.names.vars[*var]);
         self.nested(&opening, body)?;
         self.speller.names.leave(wanted, &name);
         self.line("}")

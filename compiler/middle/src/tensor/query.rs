@@ -4,7 +4,9 @@ use tensim_diag::{Diagnostic, Span};
 use tensim_isa::instr::Signature;
 use tensim_isa::{BinaryOp, Descriptor, Dims, Formula, Memory};
 
-use super::{Atom, Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile};
+use super::{
+    Atom, Dim, Expr, Loop, Operation, Program, Stmt, Storage, Tensor, TensorId, Tile, Var,
+};
 
 /// Visits every statement, each before those inside it.
 pub fn walk<'a>(body: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
@@ -45,6 +47,11 @@ impl Stmt {
 }
 
 impl Loop {
+    /// One that counts from 0, and that every core runs in full.
+    pub fn counting(var: Var, trips: Expr, body: Vec<Stmt>) -> Self {
+        Self { var, start: 0.into(), end: trips, step: 1, is_parallel: false, body }
+    }
+
     /// How many times it runs, if no variable decides that.
     pub fn trips(&self) -> Option<u64> {
         let length = (self.end.clone() - self.start.clone()).constant()?;

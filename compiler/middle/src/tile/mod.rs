@@ -4,9 +4,9 @@
 //! |---|---|---|
 //! | `graph` | a `Graph` of a cluster | whole-array values, and each product's mapping |
 //! | `plan` | a `KernelPlan` of a graph | loops, buffers and instructions, for tiles of any size |
-//! | `search` | a `Tiling` | the mappings, loop order and tile sizes that are estimated to be best |
+//! | `search` | a `Tiling` | the mappings, loop order, tile sizes and cores that are estimated to be best |
 //! | `attention` | a `Tiling` of an attention | a kernel of its own, in place of a graph and a plan |
-//! | `lower` | tensor IR of the tilings | indices and ragged edges written out |
+//! | `lower` | tensor IR of the tilings | indices, ragged edges and barriers written out |
 //!
 //! Each room uses only those above it. docs/tiler.md follows a matmul through them.
 
@@ -57,6 +57,8 @@ pub struct Tiled {
     /// One for each cluster, in order.
     pub layers: Vec<Layer>,
     pub residents: Residents,
+    /// How many the machine has.
+    pub cores: u64,
     /// One for each layer whose pins were dropped.
     pub warnings: Vec<Diagnostic>,
 }
@@ -77,6 +79,12 @@ pub struct Layer {
 enum Kernel {
     Nest(Arc<Tiling>),
     Attention(Arc<attention::Tiling>),
+}
+
+/// How many of `cores` get some of `tiles`, if each but the last takes as many as the busiest must.
+/// Four cores share 5 tiles as 2, 2 and 1.
+fn engaged(tiles: u64, cores: u64) -> u64 {
+    tiles.div_ceil(tiles.div_ceil(cores))
 }
 
 impl Kernel {
@@ -121,7 +129,11 @@ impl Tiled {
 impl fmt::Display for Tiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.layers.iter().try_for_each(|layer| {
-            writeln!(f, "layer {}: about {:.0} cycles", layer.name, layer.estimate())?;
+            write!(f, "layer {}: about {:.0} cycles", layer.name, layer.estimate())?;
+            match layer.cores() {
+                1 => writeln!(f)?,
+                cores => writeln!(f, " on {cores} cores")?,
+            }
             let array = |node: &Node| Some(layer.sites[node.site].view.as_ref()?.array);
             let name =
                 |node: &Node| array(node).map(|id| self.fused.program.arrays[id].name.clone());
@@ -139,6 +151,11 @@ impl Layer {
     /// In cycles, over all the times that the layer runs.
     pub fn estimate(&self) -> f64 {
         self.kernel.estimate().cycles * self.cluster.trips()
+    }
+
+    /// How many share its tiles. They are the first of the machine's.
+    fn cores(&self) -> u64 {
+        self.kernel.estimate().cores
     }
 
     /// The estimate's score, over all the times that the layer runs.

@@ -82,7 +82,8 @@ impl<'a> Tiler<'a> {
             uses.insert(layer.name.clone(), 1);
             layers.push(layer);
         }
-        Ok(Tiled { fused, layers, residents: Residents::new(), warnings: vec![] })
+        let cores = self.setting.machine.cores;
+        Ok(Tiled { fused, layers, residents: Residents::new(), cores, warnings: vec![] })
     }
 
     /// The best layer for a cluster whose arrays are all in DRAM.

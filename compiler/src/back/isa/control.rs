@@ -3,9 +3,9 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
-use tensim_isa::CompareOp;
 use tensim_isa::instr::{REGISTERS, Reg};
 use tensim_isa::program::Argument;
+use tensim_isa::{CompareOp, Instr};
 
 use super::code::{Block, ScopeKind};
 use super::{Emitter, SPARE_REGISTERS};
@@ -14,7 +14,8 @@ use crate::tensor::{Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Var, walk};
 /// How many registers are neither spare nor ever needed for variables.
 pub(super) fn free_registers(program: &Program) -> Result<usize, Diagnostic> {
     let limit = REGISTERS - SPARE_REGISTERS;
-    let held = program.arguments.len() + held(&program.body, &mut FxHashSet::default());
+    let throughout = program.arguments.len() + usize::from(program.cores.is_some());
+    let held = throughout + held(&program.body, &mut FxHashSet::default());
     let what = if program.arguments.is_empty() { "loops" } else { "arguments, loops" };
     limit.checked_sub(held).ok_or_else(|| {
         Diagnostic::error(format!("{held} {what} and references are in use at once, above {limit}"))
@@ -100,7 +101,7 @@ impl Emitter<'_> {
         let ends = last_uses(body, |reference| !self.references.contains_key(&reference));
         for (stmt, (_, dead)) in body.iter().zip(ends) {
             if let Some(op) = stmt.first_operation() {
-                self.locate(op);
+                self.locate(op.layer, op.span);
             }
             match stmt {
                 Stmt::Declare(_) => {}
@@ -108,6 +109,10 @@ impl Emitter<'_> {
                 Stmt::If { cond, then, otherwise } => self.branch(cond, then, otherwise),
                 Stmt::Op(op) => self.operation(op),
                 Stmt::Bind(bind) => self.bind(bind),
+                Stmt::Barrier(barrier) => {
+                    self.locate(barrier.layer, barrier.span);
+                    self.code.push(Instr::Barrier {});
+                }
             }
             for reference in dead {
                 let var = self.references.remove(&reference).expect("the block bound it");
@@ -118,32 +123,41 @@ impl Emitter<'_> {
 
     fn repeat(&mut self, repeat: &Loop) {
         let [start, end] = [&repeat.start, &repeat.end].map(|bound| self.simplify(bound));
-        match (Loop { start: start.clone(), end: end.clone(), body: vec![], ..*repeat }).trips() {
+        let head = Loop { start, end, body: vec![], ..*repeat };
+        match head.is_parallel {
+            true => self.parallel(&head, &repeat.body),
+            false => self.serial(&head, &repeat.body),
+        }
+    }
+
+    /// Runs `body` on every trip of `head`, whose bounds are simplified.
+    pub(super) fn serial(&mut self, head: &Loop, body: &[Stmt]) {
+        let Loop { var, start, end, .. } = head;
+        match head.trips() {
             Some(0) => {}
             Some(1) if start.constant().is_some() => {
-                self.known.insert(repeat.var, start);
-                self.block(&repeat.body);
-                self.known.remove(&repeat.var);
+                self.known.insert(*var, start.clone());
+                self.block(body);
+                self.known.remove(var);
             }
-            Some(_) => self.do_while(repeat, &start, end),
+            Some(_) => self.do_while(head, body),
             None => {
                 let skip = self.test(&Expr::compare(CompareOp::Ge, start.clone(), end.clone()));
-                let run = &mut |emitter: &mut Self| emitter.do_while(repeat, &start, end.clone());
-                let block = self.scope(ScopeKind::Branch, &repeat.body, run);
+                let block = self.scope(ScopeKind::Branch, body, &mut |it| it.do_while(head, body));
                 self.join(skip, block, vec![]);
             }
         }
     }
 
-    fn do_while(&mut self, repeat: &Loop, start: &Expr, end: Expr) {
+    fn do_while(&mut self, Loop { var, start, end, step, .. }: &Loop, body: &[Stmt]) {
         let counter = Reg(self.registers.hold(&self.code));
         self.assign(counter, start);
-        let block = self.scope(ScopeKind::Loop, &repeat.body, &mut |emitter| {
-            emitter.variables.insert(repeat.var, (counter.0, emitter.code.depth()));
-            emitter.block(&repeat.body);
+        let block = self.scope(ScopeKind::Loop, body, &mut |emitter| {
+            emitter.variables.insert(*var, (counter.0, emitter.code.depth()));
+            emitter.block(body);
             // The cache knows the counter's old value by the old name.
             let next = emitter.variable(counter.0);
-            emitter.assign(counter, &(Expr::from(repeat.var) + repeat.step));
+            emitter.assign(counter, &(Expr::from(*var) + *step));
             let again = emitter.test(&Expr::compare(CompareOp::Lt, next.into(), end.clone()));
             emitter.code.repeat(again);
         });
@@ -151,7 +165,7 @@ impl Emitter<'_> {
         self.registers.release(counter.0, &self.code);
     }
 
-    fn branch(&mut self, cond: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
+    pub(super) fn branch(&mut self, cond: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
         let cond = self.simplify(cond);
         if let Some(holds) = cond.constant() {
             return self.block(if holds != 0 { then } else { otherwise });

@@ -46,7 +46,7 @@ impl Described {
 
 impl Emitter<'_> {
     pub(super) fn operation(&mut self, op: &Operation) {
-        self.locate(op);
+        self.locate(op.layer, op.span);
         let tiles: Vec<_> = op.tiles.iter().map(|tile| self.descriptor(tile)).collect();
         let mut operands = Operands { emitter: self, op, tiles: &tiles, reads: vec![] };
         let fields = op.instr.fields().into_iter().map(|field| operands.field(field)).collect();

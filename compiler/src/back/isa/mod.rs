@@ -8,13 +8,14 @@
 mod cache;
 mod code;
 mod control;
+mod cores;
 mod descriptor;
 mod names;
 mod place;
 mod scalar;
 
 use rustc_hash::FxHashMap;
-use tensim_diag::{Diagnostic, Sources};
+use tensim_diag::{Diagnostic, Sources, Span};
 use tensim_isa::Instr;
 use tensim_isa::instr::{DESCRIPTORS, MAX_OPERANDS, REGISTERS};
 use tensim_isa::machine::Machine;
@@ -25,7 +26,7 @@ use self::code::Code;
 use self::descriptor::Described;
 use self::names::Names;
 pub use self::place::place;
-use crate::tensor::{Expr, Operation, Program, Stmt, TensorId, Var, walk};
+use crate::tensor::{Expr, Program, Stmt, TensorId, Var, walk};
 
 /// Registers that nothing keeps for long: the eleven of a `pool`, and thirteen to work out an
 /// expression of up to 2¹² atoms.
@@ -41,6 +42,7 @@ pub fn emit(
     let mut emitter = Emitter {
         program,
         sources,
+        cores: program.cores_on(machine),
         names: Names::of(program),
         code: Code::new(),
         registers: Cache::new(REGISTERS, control::free_registers(program)?),
@@ -52,6 +54,7 @@ pub fn emit(
         files: vec![],
     };
     let arguments = emitter.arguments();
+    emitter.identify_core();
     emitter.block(&program.body);
     emitter.code.push(Instr::Halt {});
     let code = emitter.code.finish();
@@ -70,13 +73,15 @@ pub fn emit(
 struct Emitter<'a> {
     program: &'a Program,
     sources: &'a Sources,
+    /// How many run the program.
+    cores: u64,
     names: Names,
     code: Code,
     registers: Cache<Expr>,
     descriptors: Cache<Described>,
     /// The register of each variable, and the depth of the scope in which it changes.
     variables: FxHashMap<Var, (u8, usize)>,
-    /// The variables of loops that run once.
+    /// The variables of loops that run once, and the count of cores.
     known: FxHashMap<Var, Expr>,
     /// A variable for each reference's address. It is a new one wherever the address may have
     /// changed, so that nothing cached about the old one is found.
@@ -86,10 +91,10 @@ struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
-    /// Attributes the instructions that follow to `op`.
-    fn locate(&mut self, op: &Operation) {
-        let mut origin = Origin { layer: op.layer, ..Origin::default() };
-        if let Some(span) = op.span {
+    /// Attributes the instructions that follow to a layer and a line.
+    fn locate(&mut self, layer: u32, span: Option<Span>) {
+        let mut origin = Origin { layer, ..Origin::default() };
+        if let Some(span) = span {
             let source = self.sources.get(span.file);
             let known = self.files.iter().position(|name| *name == source.name);
             origin.file = known.unwrap_or(self.files.len()) as u32;
@@ -101,7 +106,7 @@ impl Emitter<'_> {
 }
 
 fn needs(program: &Program, machine: &Machine) -> Result<Needs, Diagnostic> {
-    let mut needs = Needs::default();
+    let mut needs = Needs { cores: Some(program.cores_on(machine)), ..Needs::default() };
     let mut used: Vec<_> = program.tensors.keys().filter(|&id| program.is_symbol(id)).collect();
     walk(&program.body, &mut |stmt| {
         used.extend(stmt.tensors().into_iter().map(|tensor| program.root(tensor).0));

@@ -81,7 +81,8 @@ pub enum Line<'a> {
     Bind(bool, Vec<Name<'a>>, Vec<NodeId>),
     Proc(Proc<'a>),
     Call(Name<'a>, Vec<NodeId>),
-    For(Name<'a>, [NodeId; 2], Vec<Attribute<'a>>, BlockId),
+    /// With the word before its `for`, which is not reserved either.
+    For(Option<Name<'a>>, Name<'a>, [NodeId; 2], Vec<Attribute<'a>>, BlockId),
     If(NodeId, BlockId, Option<BlockId>),
     Layer(Name<'a>, Vec<Attribute<'a>>),
     Workload(Vec<Attribute<'a>>),

@@ -7,7 +7,7 @@ use tensim_isa::{BinaryOp, Number};
 use super::ast::{Name, Node, NodeId};
 use super::lower::{Lowering, Meaning};
 use crate::front::failure::{Result, error, fail};
-use crate::tensor::Expr;
+use crate::tensor::{Cores, Expr, Var};
 
 /// The most atoms in an expression, with every `let` written out.
 const MAX_ATOMS: usize = 500;
@@ -38,12 +38,19 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn constant(&mut self, node: NodeId) -> Result<i64> {
-        match self.int(node)?.constant() {
-            Some(value) => Ok(value),
-            None => {
-                fail(self.span(node), "this must not depend on a loop's variable or an argument")
-            }
-        }
+        let expr = self.int(node)?;
+        expr.constant().ok_or_else(|| {
+            let cores = self.program.cores;
+            let names = |var: fn(Cores) -> Var| cores.is_some_and(|it| expr.mentions(var(it)));
+            let message = if names(|it| it.id) {
+                "this must not depend on `core.id`"
+            } else if names(|it| it.count) {
+                "this must be a constant, which `core.count` is only after `core.count = N`"
+            } else {
+                "this must not depend on a loop's variable or an argument"
+            };
+            error(self.span(node), message).into()
+        })
     }
 
     pub fn at_least(&mut self, least: u64, node: NodeId) -> Result<u64> {
@@ -75,6 +82,7 @@ impl<'a> Lowering<'a> {
             Node::Number(Number::Int(i64::MIN)) => fail(span, "this number is too large"),
             Node::Number(Number::Int(value)) => Ok(Meaning::Int(value.into())),
             Node::Number(Number::Float(value)) => Ok(Meaning::Float(value)),
+            Node::Name(ref name) if self.is_of_cores(name) => Ok(Meaning::Int(self.of_cores(name))),
             Node::Name(ref name) => match self.look_up(name)? {
                 value @ (Meaning::Int(_) | Meaning::Float(_)) => Ok(value.clone()),
                 _ => fail(span, format!("expected a number, and `{}` is not one", name.text)),

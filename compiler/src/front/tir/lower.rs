@@ -102,15 +102,23 @@ impl<'a> Lowering<'a> {
         result
     }
 
-    pub fn look_up(&self, name: &Name<'_>) -> Result<&Meaning<'a>> {
+    /// From the innermost out.
+    fn visible(&self) -> impl Iterator<Item = &Scope<'a>> {
         let inner = &self.scopes[self.calls.last().map_or(1, |call| call.1)..];
-        let visible = || inner.iter().rev().chain(&self.scopes[..1]);
-        match visible().find_map(|scope| scope.get(&*name.text)) {
+        inner.iter().rev().chain(&self.scopes[..1])
+    }
+
+    pub fn is_declared(&self, name: &Name<'_>) -> bool {
+        self.visible().any(|scope| scope.contains_key(&*name.text))
+    }
+
+    pub fn look_up(&self, name: &Name<'_>) -> Result<&Meaning<'a>> {
+        match self.visible().find_map(|scope| scope.get(&*name.text)) {
             Some((Meaning::Broken, _)) => Err(Failure(None)),
             Some((meaning, _)) => Ok(meaning),
             None => {
                 let error = error(name.span, format!("`{}` is not declared here", name.text));
-                let known = visible().flat_map(|scope| scope.keys().copied());
+                let known = self.visible().flat_map(|scope| scope.keys().copied());
                 Err(error.suggest(&name.text, known).into())
             }
         }
@@ -181,6 +189,9 @@ impl<'a> Lowering<'a> {
                 let var = self.run_time_argument(word, name, *bounds);
                 self.define(name, var.map(|var| Meaning::Int(var.into())))?;
             }
+            Line::Bind(false, names, values) if names.len() == 1 && self.is_of_cores(&names[0]) => {
+                self.state_cores(&names[0], values, span)?;
+            }
             Line::Bind(is_new, names, tiles) => body.push(self.bind(*is_new, names, tiles, span)?),
             Line::Proc(proc) => {
                 let meaning = self.at_top(proc.name.span, "proc").map(|()| Meaning::Proc(proc));
@@ -188,8 +199,10 @@ impl<'a> Lowering<'a> {
                 self.sizes.insert(&proc.name.text, self.size_of(proc.body));
             }
             Line::Call(name, arguments) => self.call(name, arguments, span, body)?,
-            Line::For(name, bounds, attributes, block) => {
-                body.push(self.repeat(name, *bounds, attributes, *block)?);
+            Line::For(word, name, bounds, attributes, block) => {
+                let is_parallel = self.is_parallel(word.as_ref())?;
+                let repeat = self.repeat(name, *bounds, attributes, *block)?;
+                body.push(Stmt::For(Loop { is_parallel, ..repeat }));
             }
             Line::If(cond, then, otherwise) => {
                 let (cond, then) = (self.int(*cond)?, self.block(*then, vec![]));
@@ -205,7 +218,10 @@ impl<'a> Lowering<'a> {
                 if self.layers.is_empty() {
                     self.enter_layer("main");
                 }
-                body.push(Stmt::Op(self.operation(mnemonic, arguments, span)?));
+                body.push(match &*mnemonic.text {
+                    "barrier" => self.barrier(!arguments.is_empty(), span)?,
+                    _ => Stmt::Op(self.operation(mnemonic, arguments, span)?),
+                });
             }
         }
         Ok(())
@@ -257,13 +273,13 @@ impl<'a> Lowering<'a> {
         [start, end]: [NodeId; 2],
         attributes: &'a [Attribute<'a>],
         block: BlockId,
-    ) -> Result<Stmt> {
+    ) -> Result<Loop> {
         let [step] = super::declare::choose(attributes, ["step"], "a loop")?;
         let step = step.map_or(Ok(1), |step| self.at_least(1, step))? as i64;
         let (start, end) = (self.int(start)?, self.int(end)?);
         let var = self.program.vars.push(name.text.to_string());
         let body = self.block(block, vec![(name, Meaning::Int(var.into()))]);
-        Ok(Stmt::For(Loop { var, start, end, step, body }))
+        Ok(Loop { var, start, end, step, is_parallel: false, body })
     }
 
     fn bind(

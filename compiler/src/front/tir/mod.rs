@@ -4,6 +4,7 @@
 //! What depends on the machine or on loop variables is left to [`crate::tensor::verify`].
 
 mod ast;
+mod cores;
 mod declare;
 mod expression;
 mod lexer;

@@ -1,6 +1,7 @@
 //! Array programs through the whole compiler and the simulator.
 
 mod attention;
+mod cores;
 mod fusion;
 mod indexing;
 mod inplace;

@@ -1,6 +1,7 @@
 //! The tensor IR, from `.tir` text to the bits that come out.
 
 mod arguments;
+mod cores;
 mod emit;
 mod errors;
 mod examples;

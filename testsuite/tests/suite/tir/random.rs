@@ -1,4 +1,5 @@
-//! Random programs give the same bits unrolled, as loops, at every alias level and read back.
+//! Random programs give the same bits unrolled, as loops, at every alias level, on several cores
+//! and read back.
 
 use std::collections::HashMap;
 
@@ -42,7 +43,7 @@ impl Unroller {
     fn block(&mut self, body: &[Stmt]) {
         for stmt in body {
             match stmt {
-                Stmt::Declare(_) => {}
+                Stmt::Declare(_) | Stmt::Barrier(_) => {}
                 Stmt::For(repeat) => {
                     let range = self.value(&repeat.start)..self.value(&repeat.end);
                     for value in range.step_by(repeat.step as usize) {
@@ -202,4 +203,54 @@ fn bits_never_change() {
         }
     }
     assert!(removed[0] > 100 && removed.is_sorted_by(|a, b| a < b), "{removed:?}");
+}
+
+/// In each phase a trip has one plane of each output, and reads what some trip posted in the last.
+const SHARED_HEAD: &str = "input seed: i32[3, 4, 4]
+output X: i32[n, 4, 4]; output Y: i32[n, 4, 4]; output Z: i32[n, 4, 4]; output board: i32[2, n, 4]
+buffer a: i32[4, 4] in nbin; buffer b: i32[4, 4] in nbin; buffer c: i32[4, 4] in nbin
+buffer acc: i32[4] in nbout; buffer news: i32[4] in nbin
+proc mix(row: i32[4]) { multv acc, acc, 31; addv acc, acc, row }
+proc fetch(to: i32[4], from: i32[4]) { loadv to, from; mix(to) }
+proc spill(to: i32[4], from: i32[4]) { addv from, from, acc; storev to, from }
+";
+
+impl Writer {
+    fn phase(&mut self, number: u64, planes: u64) -> String {
+        let [shift, poster] = [(); 2].map(|()| self.rng.u64(..planes));
+        let (start, step) = (self.rng.u64(..3), self.rng.u64(1..3));
+        format!(
+            "parallel for t in {start}..n step {step} {{
+               let own = (t + {shift}) % n
+               loadv news, board[{number} % 2, {poster}, :]
+               loadv a, seed[0, :, :]; loadv b, seed[1, :, :]; loadv c, seed[2, :, :]
+               fill acc, t; mix(news)
+               ref x, y, z = X[own, :, :], Y[own, :, :], Z[own, :, :]
+               ref xt = X[own, j, i] for (i: 4, j: 4)
+               ref p, q, r, s = x, y, a, b
+               {}storev board[1 - {number} % 2, own, :], acc
+             }}
+             barrier\n",
+            self.block(1)
+        )
+    }
+}
+
+#[test]
+fn parallel_loops_give_the_bits_of_plain_ones_on_any_number_of_cores() {
+    for seed in 0..60 {
+        let mut writer = Writer { rng: Rng::with_seed(seed), pairs: vec![], loops: 0 };
+        let (planes, cores) = (writer.rng.u64(1..80), writer.rng.u64(1..=64));
+        let phases: String = (0..3).map(|number| writer.phase(number, planes)).collect();
+        let text = format!("param n = {planes}\n{SHARED_HEAD}{phases}");
+        let expected = Tir::new(&text.replace("parallel ", "").replace("barrier", "")).outputs();
+        let tir = Tir::with(&text, &[], &[&format!("cores={cores}")]);
+        let optimised = tir.optimised(Alias::Merge);
+        for tir in [&tir, &optimised] {
+            assert_eq!(tir.outputs(), expected, "on {cores} cores:\n{text}");
+        }
+        if seed % 10 == 0 {
+            assert_round_trips(&optimised);
+        }
+    }
 }

@@ -4,10 +4,11 @@
 //! Two symbols or buffers never do, so the levels decide about references and about tiles of one
 //! tensor. No answer depends on where in the program the question is asked.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
+use tensim_isa::machine::MAX_CORES;
 
 use crate::tensor::range::{Range, Ranges};
-use crate::tensor::{Argument, Dim, Program, Stmt, TensorId, Tile, Var, walk};
+use crate::tensor::{Argument, Cores, Dim, Program, Stmt, TensorId, Tile, Var, walk};
 
 tensim_isa::keywords! {
     /// How much is known about which tiles are distinct. Each level adds to the one before.
@@ -41,19 +42,30 @@ pub(super) struct Aliases<'a> {
     fixed: SecondaryMap<TensorId, Option<Tile>>,
     /// Tensors that bindings join have one representative.
     class: SecondaryMap<TensorId, Option<TensorId>>,
+    /// The representatives of what any operation writes, in a program for several cores.
+    written: EntitySet<TensorId>,
 }
 
 impl<'a> Aliases<'a> {
     pub fn new(program: &'a Program, body: &[Stmt], level: Alias) -> Self {
-        let (fixed, class) = (SecondaryMap::new(), SecondaryMap::new());
-        let mut aliases = Self { program, level, ranges: Ranges::default(), fixed, class };
+        let (ranges, fixed, class, written) = Default::default();
+        let mut aliases = Self { program, level, ranges, fixed, class, written };
+        if let Some(Cores { id, count, stated, .. }) = program.cores {
+            let most = i128::from(stated.unwrap_or(MAX_CORES));
+            aliases.ranges.0[id] = Range { low: 0, high: most - 1 };
+            aliases.ranges.0[count] = Range { low: 1, high: most };
+        }
         for Argument { var, range } in &program.arguments {
             let (low, high) = (range.start.into(), i128::from(range.end) - 1);
             aliases.ranges.0[*var] = Range { low, high };
         }
         let (mut bindings, mut seen) = (vec![], SecondaryMap::<Var, Option<Range>>::new());
         let mut count = SecondaryMap::<TensorId, usize>::new();
+        let mut written = vec![];
         walk(body, &mut |stmt| match stmt {
+            Stmt::Op(op) if program.cores.is_some() => {
+                written.extend(op.uses().filter(|it| it.0.access.writes()).map(|it| it.1.tensor));
+            }
             Stmt::Bind(bind) => bindings.extend(&bind.pairs),
             Stmt::For(repeat) => {
                 let range = aliases.ranges.of_loop(repeat);
@@ -77,7 +89,15 @@ impl<'a> Aliases<'a> {
         for tensor in program.tensors.keys() {
             aliases.class[tensor] = aliases.class[tensor].map(|parent| aliases.class_of(parent));
         }
+        for tensor in written {
+            aliases.written.insert(aliases.class_of(program.root(tensor).0));
+        }
         aliases
+    }
+
+    /// Whether no core of a program for several ever writes it.
+    pub fn is_read_only(&self, access: &Access) -> bool {
+        !self.written.contains(self.class_of(access.named))
     }
 
     fn class_of(&self, tensor: TensorId) -> TensorId {

@@ -17,8 +17,8 @@ pub(super) fn hoist(aliases: &Aliases<'_>, body: &mut Vec<Stmt>) {
                 if loads.is_empty() || always_runs(aliases, repeat) {
                     body.extend(loads);
                 } else {
-                    let cond =
-                        Expr::compare(CompareOp::Lt, repeat.start.clone(), repeat.end.clone());
+                    let start = aliases.program.own_start(repeat);
+                    let cond = Expr::compare(CompareOp::Lt, start, repeat.end.clone());
                     body.push(Stmt::If { cond, then: loads, otherwise: vec![] });
                 }
             }

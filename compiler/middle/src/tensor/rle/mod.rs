@@ -69,6 +69,7 @@ impl Copy {
         let root = |side: &Access| aliases.program.root(side.tile.tensor).0;
         match change {
             Change::Renew(tensor) => self.sides().iter().all(|side| root(side) != *tensor),
+            Change::Barrier => aliases.is_read_only(&self.in_dram),
             Change::Write(_, Some(copy)) if copy.is(self) => true,
             Change::Write(to, _) => !self.sides().iter().any(|side| aliases.may_alias(side, to)),
         }
@@ -81,6 +82,8 @@ enum Change {
     Write(Access, Option<Rc<Copy>>),
     /// A buffer is declared, or a reference is bound.
     Renew(TensorId),
+    /// Only across one may a core see what another writes.
+    Barrier,
 }
 
 impl Change {
@@ -94,7 +97,8 @@ impl Change {
                 let copy = || Copy::of(aliases, op).map(Rc::new);
                 written.map(|(_, tile)| Self::Write(aliases.access(tile), copy())).collect()
             }
-            _ => vec![],
+            Stmt::Barrier(_) => vec![Self::Barrier],
+            Stmt::For(_) | Stmt::If { .. } => vec![],
         }
     }
 
@@ -105,8 +109,9 @@ impl Change {
     }
 }
 
+/// Whether every core makes a trip.
 fn always_runs(aliases: &Aliases<'_>, repeat: &Loop) -> bool {
-    aliases.ranges.of(&(repeat.end.clone() - repeat.start.clone())).low > 0
+    aliases.ranges.of(&(repeat.end.clone() - aliases.program.own_start(repeat))).low > 0
 }
 
 struct Remover<'a> {

@@ -4,6 +4,7 @@
 //! finds cause for suspicion, so every fault that is reported is real. The simulator would find most
 //! others too, but not a tile that strays into its neighbour. So that search goes on to its end.
 
+mod cores;
 mod declarations;
 mod trip;
 
@@ -13,7 +14,7 @@ use tensim_isa::{BinaryOp, CompareOp, Machine};
 
 use super::query::error_at;
 use super::search::Context;
-use super::{Argument, Atom, Bind, Expr, Loop, Program, Stmt, TensorId, Tile};
+use super::{Atom, Barrier, Bind, Expr, Loop, Operation, Program, Stmt, TensorId, Tile};
 
 const MAX_ERRORS: usize = 20;
 /// The steps of one search, and the further ones that a program's searches for stray tiles share.
@@ -24,21 +25,31 @@ type Checked = Result<(), String>;
 
 pub fn verify(program: &Program, machine: &Machine) -> Result<(), Vec<Diagnostic>> {
     verify_declarations(program)?;
-    // A program must be right for all values of its arguments, as if in loops over them.
-    let over = |Argument { var, range }: &Argument| Loop {
-        var: *var,
-        start: range.start.into(),
-        end: range.end.into(),
-        step: 1,
-        body: vec![],
-    };
-    let outermost: Vec<_> = program.arguments.iter().map(over).collect();
+    cores::check_count(program, machine)?;
+    let outermost = outermost_loops(program, machine);
     let context = Context { loops: outermost.iter().collect(), ..Context::default() };
     let (depths, errors, spare_steps) = (SecondaryMap::new(), vec![], SPARE_STEPS);
     let mut verifier =
         Verifier { program, machine, context, depths, depth: 0, spare_steps, errors };
     verifier.block(&program.body);
     outcome(verifier.errors)
+}
+
+/// A program must be right for all values of its arguments and on every core, as if in loops over
+/// them. Any core may make any trip of a parallel loop, so that is checked like another loop.
+fn outermost_loops(program: &Program, machine: &Machine) -> Vec<Loop> {
+    let mut ranges: Vec<_> =
+        program.arguments.iter().map(|it| (it.var, it.range.clone())).collect();
+    if let Some(cores) = program.cores {
+        let count = program.cores_on(machine) as i64;
+        ranges.extend(cores.stated.is_none().then_some((cores.count, count..count + 1)));
+        ranges.push((cores.id, 0..count));
+    }
+    let loops = ranges.into_iter().map(|(var, range)| Loop {
+        start: range.start.into(),
+        ..Loop::counting(var, range.end.into(), vec![])
+    });
+    loops.collect()
 }
 
 /// The part of [`verify`] that must hold before buffers can be given addresses.
@@ -112,11 +123,15 @@ impl<'a> Verifier<'a> {
             Stmt::For(Loop { step: ..1, .. }) => {
                 return Err("a loop's step must be positive".into());
             }
-            Stmt::Op(op) if op.layer as usize >= self.program.layers.len().max(1) => {
-                return Err(format!("there is no layer {}", op.layer));
+            Stmt::For(repeat) if repeat.is_parallel => return self.is_collective(Some(repeat)),
+            Stmt::Op(Operation { layer, .. }) | Stmt::Barrier(Barrier { layer, .. })
+                if *layer as usize >= self.program.layers.len().max(1) =>
+            {
+                return Err(format!("there is no layer {layer}"));
             }
             Stmt::Op(op) => return op.instr.validate(),
-            _ => vec![],
+            Stmt::Barrier(_) => return self.is_collective(None),
+            Stmt::For(_) | Stmt::If { .. } => vec![],
         };
         new.iter().for_each(|&tensor| self.depths[tensor] = Some(self.depth));
         declared.extend(new);
@@ -170,7 +185,7 @@ impl<'a> Verifier<'a> {
     }
 
     fn trips(&mut self, stmt: &Stmt, span: Option<Span>) -> Result<(), Diagnostic> {
-        if matches!(stmt, Stmt::Declare(_)) {
+        if matches!(stmt, Stmt::Declare(_) | Stmt::Barrier(_)) {
             return Ok(());
         }
         let check_if_found = |this: &Self, found| match found {
@@ -256,7 +271,7 @@ fn compare(op: CompareOp, expr: &Expr, number: i64) -> Expr {
 
 fn span_of(stmt: &Stmt) -> Option<Span> {
     match stmt {
-        Stmt::Bind(bind) => bind.span,
+        Stmt::Bind(Bind { span, .. }) | Stmt::Barrier(Barrier { span, .. }) => *span,
         _ => stmt.first_operation()?.span,
     }
 }

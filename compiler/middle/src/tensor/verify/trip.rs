@@ -26,8 +26,14 @@ pub(super) fn check(program: &Program, machine: &Machine, trip: &Ranges, stmt: &
             let scalars = &op.scalars.iter().map(value).collect::<Vec<_>>();
             operation(program, machine, op, &Numbered { tensors, scalars })
         }
-        Stmt::For(repeat) if value(&repeat.end).checked_add(repeat.step - 1).is_none() => {
-            Err(format!("`{}` would overflow 64 bits", program.vars[repeat.var]))
+        Stmt::For(repeat) => {
+            let cores = if repeat.is_parallel { program.cores_on(machine) as i64 } else { 1 };
+            let furthest = repeat.step.checked_mul(cores).and_then(|stride| {
+                value(&repeat.start).checked_add(stride - repeat.step)?;
+                value(&repeat.end).checked_add(stride - 1)
+            });
+            let name = &program.vars[repeat.var];
+            furthest.map(drop).ok_or_else(|| format!("`{name}` would overflow 64 bits"))
         }
         _ => Ok(()),
     }

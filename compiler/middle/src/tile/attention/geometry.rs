@@ -1,7 +1,8 @@
 //! Which heads, queries and keys each step of the kernel takes, as expressions.
 //!
 //! A *tile* is some queries of some heads. Tiles are numbered with the queries innermost. A *step*
-//! takes one block of keys for those of a tile's queries that see any of them.
+//! takes one block of keys for those of a tile's queries that see any of them. Each core takes
+//! a run of tiles.
 
 use tensim_isa::BinaryOp;
 
@@ -17,6 +18,8 @@ pub struct Geometry<'a> {
     /// How many there are in this run.
     pub queries: Expr,
     pub keys: Expr,
+    /// Which of the design's cores this is.
+    pub core: Expr,
 }
 
 /// The indices from `first` up to `end`.
@@ -28,7 +31,9 @@ pub struct Run {
 
 #[derive(Clone)]
 pub struct Tile {
+    /// Among its core's tiles, and among all.
     pub number: Expr,
+    pub index: Expr,
     /// Where it starts in each dimension of the batch.
     pub batch: Vec<Expr>,
     pub heads: Expr,
@@ -101,10 +106,45 @@ impl Geometry<'_> {
         parts(&self.queries, self.problem.queries, self.design.queries)
     }
 
-    pub fn tiles(&self) -> Expr {
+    /// Of all cores.
+    pub fn all_tiles(&self) -> Expr {
         let counts =
             self.problem.batch.iter().zip(self.sizes()).map(|(len, size)| len.div_ceil(size));
         self.query_tiles() * counts.product::<u64>() as i64
+    }
+
+    /// The most tiles of one core.
+    fn share(&self) -> Expr {
+        let cores = self.design.cores as i64;
+        (self.all_tiles() + (cores - 1)).over(cores)
+    }
+
+    fn first_tile(&self) -> Expr {
+        Expr::binary(BinaryOp::Mul, self.core.clone(), self.share())
+    }
+
+    /// Of this core. If a run sets the queries, that may be 0 or less.
+    pub fn tiles(&self) -> Expr {
+        match self.share() * self.design.cores as i64 == self.all_tiles() {
+            true => self.share(),
+            false => (self.all_tiles() - self.first_tile()).at_most(self.share()),
+        }
+    }
+
+    /// Which tile of a head's queries comes at `index`. Under a causal mask later queries see more
+    /// keys. So where cores share a head they take the first, the last, the second and so on, and
+    /// each two in a row make the same work.
+    fn query_tile(&self, index: Expr) -> Expr {
+        let (count, share) = (self.query_tiles(), self.share());
+        let place = remainder(index, count.clone());
+        let takes_whole_heads =
+            self.design.cores == 1 || remainder(share, count.clone()).constant() == Some(0);
+        if takes_whole_heads || self.problem.band.after.is_none() {
+            return place;
+        }
+        let from_end =
+            Expr::binary(BinaryOp::Mul, remainder(place.clone(), 2.into()), count - place.clone());
+        place.over(2) + from_end
     }
 
     /// How many tiles in a row use one load of the keys and values, if that load holds them all.
@@ -121,9 +161,9 @@ impl Geometry<'_> {
 
     pub fn tile(&self, number: Expr) -> Tile {
         let Self { problem, design, .. } = self;
-        let along = remainder(number.clone(), self.query_tiles());
-        let queries = Run::part(&self.queries, design.queries, &along);
-        let mut rest = Expr::binary(BinaryOp::Div, number.clone(), self.query_tiles());
+        let index = self.first_tile() + number.clone();
+        let queries = Run::part(&self.queries, design.queries, &self.query_tile(index.clone()));
+        let mut rest = Expr::binary(BinaryOp::Div, index.clone(), self.query_tiles());
         let mut runs = vec![];
         for (&len, size) in problem.batch.iter().zip(self.sizes()).rev() {
             let count = len.div_ceil(size) as i64;
@@ -145,6 +185,7 @@ impl Geometry<'_> {
         let last_block = block(last_key.unwrap_or(self.keys.clone() - 1));
         Tile {
             number,
+            index,
             heads: runs[1].len(),
             batch: runs.into_iter().rev().map(|run| run.first).collect(),
             queries,

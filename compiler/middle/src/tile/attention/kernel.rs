@@ -21,7 +21,7 @@
 //! weights are then rounded within the next `score`, once its keys are converted.
 
 use tensim_diag::Span;
-use tensim_isa::{BinaryOp, Instr, row_major};
+use tensim_isa::{BinaryOp, CompareOp, Instr, row_major};
 
 use super::design::{Buffer, Part};
 use super::geometry::{self, Geometry, Run, Step, remainder};
@@ -41,6 +41,8 @@ pub struct Binding {
     pub places: Vec<Place>,
     pub queries: Expr,
     pub keys: Expr,
+    /// Which of the design's cores runs it.
+    pub core: Expr,
     /// What buffers are named after.
     pub name: String,
     pub span: Option<Span>,
@@ -70,11 +72,14 @@ pub fn kernel(
     };
     let buffers: Vec<_> = buffers.iter().map(declare).collect();
     let mut body: Vec<_> = buffers.iter().map(|buffer| Stmt::Declare(buffer.1)).collect();
-    let geometry =
-        Geometry { problem, design, queries: binding.queries.clone(), keys: binding.keys.clone() };
+    let [queries, keys, core] = [&binding.queries, &binding.keys, &binding.core].map(Expr::clone);
+    let geometry = Geometry { problem, design, queries, keys, core };
     let mut kernel = Kernel { program, problem, design, geometry, binding, buffers };
-    body.extend(kernel.prepare());
-    body.extend(kernel.tiles());
+    let has_tiles = match design.cores > 1 && binding.queries.constant().is_none() {
+        true => Expr::compare(CompareOp::Gt, kernel.geometry.tiles(), 0.into()),
+        false => 1.into(),
+    };
+    body.extend(when(has_tiles, [kernel.prepare(), kernel.tiles()].concat()));
     body
 }
 
@@ -136,7 +141,7 @@ impl Kernel<'_> {
             _ => {
                 let var: Var = self.program.vars.push(name.into());
                 let body = body(self, var.into());
-                vec![Stmt::For(Loop { var, start: run.first, end: run.end, step: 1, body })]
+                vec![Stmt::For(Loop { start: run.first, ..Loop::counting(var, run.end, body) })]
             }
         }
     }

@@ -30,6 +30,8 @@ pub struct Problem {
     pub band: Band,
     /// Whether some query may skip the first block that another in its tile takes.
     pub has_late_queries: bool,
+    /// Whether one core must run it: an operand is on chip, or lies in the result's array.
+    pub is_serial: bool,
 }
 
 /// A view that the kernel loads or stores.
@@ -66,6 +68,7 @@ impl Problem {
         let spare = k.extent(rows).plus(&q.extent(rows), -1).expect("lengths are below 2^48");
         let first_position = spare.least(&program.arguments);
         let misses_first_key = |after| first_position + i128::from(after) < 0;
+        let reads_result = |view: &&View| view.array == gathered.statement.dst.array;
         Self {
             batch: batch.iter().map(|dim| dim.0).collect(),
             queries: q.shape[rows],
@@ -81,6 +84,8 @@ impl Problem {
             least: attention.least(),
             band,
             has_late_queries: band.before.is_some() || band.after.is_some_and(misses_first_key),
+            is_serial: views.iter().any(|view| residents[view.array].is_some())
+                || views[..views.len() - 1].iter().any(reads_result),
         }
     }
 

@@ -53,7 +53,8 @@ fn floor(kernel: &Tiling, statement: &Statement, program: &Program, machine: &Ma
         .map(|it| program.arrays[it.array].dtype.bytes_for(it.distinct_elements()));
     let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
     let transfers = bytes.map(|bytes| bytes as f64).sum::<f64>() / bandwidth;
-    products.max(scores * SOFTMAX_STEPS / machine.vector.lanes as f64).max(transfers)
+    let compute = products.max(scores * SOFTMAX_STEPS / machine.vector.lanes as f64);
+    (compute / machine.cores as f64).max(transfers)
 }
 
 /// The score of a program of that statement alone, if it can be compiled.

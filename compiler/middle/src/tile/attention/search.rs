@@ -1,7 +1,7 @@
 //! Searches an attention's designs for the least estimated time.
 //!
 //! For each choice of units it tries one size at a time, and shrinks the tile's queries and heads
-//! to make each try fit.
+//! to make each try fit. The cores share whatever tiles that makes, so the search also balances them.
 
 use std::fmt;
 
@@ -9,14 +9,15 @@ use rustc_hash::FxHashMap;
 use tensim_isa::{DType, Dims};
 
 use super::design::Buffer;
+use super::geometry::Geometry;
 use super::kernel::{Binding, Place, kernel};
 use super::{Design, Problem};
 use crate::array::list;
 use crate::tensor::{Program, Storage, Tensor};
-use crate::tile::Setting;
 use crate::tile::graph::{Form, Mapping};
 use crate::tile::schedule::Pins;
 use crate::tile::search::{Estimate, Infeasible, replay};
+use crate::tile::{Setting, engaged};
 
 /// What a schedule calls the heads, the group, the queries and the keys.
 const AXES: [&str; 4] = ["h", "g", "m", "n"];
@@ -61,13 +62,22 @@ fn extents(problem: &Problem) -> Sizes {
 }
 
 fn design(mappings: [Mapping; 2], [heads, group, queries, keys]: Sizes, copies: u64) -> Design {
-    Design { mappings, heads, group, queries, keys, copies }
+    Design { mappings, heads, group, queries, keys, copies, cores: 1 }
+}
+
+/// How many tiles the cores share, with every length at its capacity.
+fn tiles(problem: &Problem, design: &Design) -> u64 {
+    let [queries, keys] = [problem.queries, problem.keys].map(|len| (len as i64).into());
+    let tiles = Geometry { problem, design, queries, keys, core: 0.into() }.all_tiles();
+    tiles.constant().expect("the lengths are constants") as u64
 }
 
 pub fn search(problem: &Problem, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     let mut options = options(problem, setting);
     pins.restrict(&mut options)?;
     let pinned = pins.attention_sizes(AXES, extents(problem))?;
+    let usable = if problem.is_serial { 1 } else { setting.machine.cores };
+    let cores = pins.attention_cores(setting.machine.cores, usable)?.unwrap_or(usable);
     let mut best: Result<Tiling, Infeasible> = Err(Infeasible::Shape);
     for mappings in pairs(&options) {
         let mut candidates = candidates(problem, mappings);
@@ -84,6 +94,7 @@ pub fn search(problem: &Problem, setting: &Setting, pins: &Pins) -> Result<Tilin
             setting,
             mappings,
             copies,
+            cores,
             candidates: &candidates,
             seen: FxHashMap::default(),
         };
@@ -166,6 +177,8 @@ struct Climb<'a> {
     setting: &'a Setting<'a>,
     mappings: [Mapping; 2],
     copies: u64,
+    /// The most that may share the tiles.
+    cores: u64,
     candidates: &'a [Vec<u64>; 4],
     seen: FxHashMap<Point, Estimate>,
 }
@@ -183,6 +196,12 @@ impl Climb<'_> {
         for axis in [QUERIES, HEADS] {
             point[axis] = last[axis];
             point = self.shrunk(point, axis).expect("the least size fits");
+        }
+        // Cores that share a head would each load its keys, so heads are shared out first.
+        for axis in [HEADS, QUERIES] {
+            while point[axis] > 0 && tiles(self.problem, &self.design(point)) < self.cores {
+                point[axis] -= 1;
+            }
         }
         let mut score = self.estimate(point).score();
         while score < 2.0 * to_beat {
@@ -236,7 +255,11 @@ impl Climb<'_> {
 
     fn design(&self, point: Point) -> Design {
         let sizes = std::array::from_fn(|axis| self.candidates[axis][point[axis]]);
-        design(self.mappings, sizes, self.copies)
+        let alone = design(self.mappings, sizes, self.copies);
+        match self.cores {
+            1 => alone,
+            cores => Design { cores: engaged(tiles(self.problem, &alone), cores), ..alone },
+        }
     }
 
     fn buffers(&self, point: Point) -> Result<Vec<Buffer>, Infeasible> {
@@ -258,12 +281,14 @@ impl Climb<'_> {
             Place(program.tensors.push(tensor), 0.into())
         });
         let [queries, keys] = [problem.queries, problem.keys].map(|len| (len as i64).into());
-        let binding =
-            Binding { places: places.collect(), queries, keys, name: String::new(), span: None };
+        // The last core may have fewer tiles, and under a causal mask the first may have lighter ones.
+        let (places, core) = (places.collect(), i64::from(design.cores > 2).into());
+        let binding = Binding { places, queries, keys, core, name: String::new(), span: None };
         let buffers = self.buffers(point).expect("the point fits");
         program.body = kernel(&mut program, (problem, &design), &buffers, &binding);
-        let estimate =
-            replay(self.setting.machine, &program, problem.queries.div_ceil(design.queries));
+        let (period, tiles) = (problem.queries.div_ceil(design.queries), tiles(problem, &design));
+        let load = tiles as f64 / tiles.div_ceil(design.cores) as f64;
+        let estimate = replay(self.setting.machine, &program, period, design.cores, load);
         *self.seen.entry(point).or_insert(estimate)
     }
 }

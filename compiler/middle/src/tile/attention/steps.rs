@@ -288,12 +288,16 @@ impl Kernel<'_> {
                 true => Run::part(&step.keys.len(), size, &chunk),
                 false => Run::of(step.keys.len()),
             };
-            let number = step.tile.number.clone();
+            let geometry::Tile { number, index, .. } = step.tile.clone();
             let (turn, is_new) = match this.geometry.sharers() {
-                Some(tiles) => (
-                    Expr::binary(Div, number.clone(), tiles.clone()),
-                    is_zero(remainder(number, tiles)),
-                ),
+                Some(tiles) => {
+                    let mut earlier = remainder(index.clone(), tiles.clone());
+                    // A core may start among the tiles that share a load.
+                    if this.design.cores > 1 {
+                        earlier = Expr::binary(Mul, earlier, number);
+                    }
+                    (Expr::binary(Div, index, tiles), is_zero(earlier))
+                }
                 None => (
                     this.turn(step) * problem.block().div_ceil(size) as i64 + chunk.clone(),
                     1.into(),

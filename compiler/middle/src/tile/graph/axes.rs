@@ -37,6 +37,34 @@ pub struct Split {
     pub order: Dims<AxisId>,
 }
 
+/// How many cores share the tiles along each of some of the domain's axes. Together they make a
+/// grid, in which each core has a block of tiles. The default is one core.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Spread(Dims<(AxisId, u64)>);
+
+impl Spread {
+    pub fn along(&self, axis: AxisId) -> u64 {
+        self.iter().find(|entry| entry.0 == axis).map_or(1, |entry| entry.1)
+    }
+
+    pub fn cores(&self) -> u64 {
+        self.iter().map(|(_, cores)| cores).product()
+    }
+
+    /// The axes that have more than one core, in ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = (AxisId, u64)> + '_ {
+        self.0.iter().copied()
+    }
+}
+
+impl FromIterator<(AxisId, u64)> for Spread {
+    fn from_iter<I: IntoIterator<Item = (AxisId, u64)>>(entries: I) -> Self {
+        let mut entries: Dims<_> = entries.into_iter().filter(|entry| entry.1 > 1).collect();
+        entries.sort_unstable();
+        Self(entries)
+    }
+}
+
 impl Axis {
     /// Whether it has a loop, if its tiles are of this size.
     pub fn is_cut_by(&self, size: u64) -> bool {

@@ -74,8 +74,8 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
         .or_else(|| LoopStructure::find(domain.len(), &[]).filter(|_| skews_stores))
         .ok_or_else(|| Obstacle::NoLoopStructure(vectors.clone()))?;
 
-    let graph =
-        Graph { nodes: PrimaryMap::new(), domain, lengths, vectors, structure, skews_stores };
+    let (nodes, is_serial) = (PrimaryMap::new(), is_serial(statements, &accesses, arrays.program));
+    let graph = Graph { nodes, domain, lengths, vectors, structure, skews_stores, is_serial };
     let mut builder = Builder {
         statements,
         arrays,
@@ -98,6 +98,18 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
         builder.values.push(value);
     }
     Ok(Built { graph: builder.graph, sites: builder.sites, stored })
+}
+
+/// See [`Graph::is_serial`]. A scatter's rows may overlap. And reads that lie close share a tile,
+/// which then also holds what lies between them: `a[:2]` and `a[4:6]` take in a write to `a[2:4]`.
+fn is_serial(statements: &[Statement], accesses: &[Access], program: &array::Program) -> bool {
+    let is_spanned = |write: &Access| {
+        let (array, shape) = (write.view.array, &program.arrays[write.view.array].shape);
+        let reads = || accesses.iter().filter(|it| !it.write && it.view.array == array);
+        reads().nth(1).is_some() && reads().any(|read| !read.view.may_overlap(write.view, shape))
+    };
+    statements.iter().any(|it| it.op.is_scatter() && it.dst.overlaps_itself())
+        || accesses.iter().filter(|it| it.write).any(is_spanned)
 }
 
 /// A view with the shape that a statement's tiles are cut from.

@@ -14,7 +14,7 @@ mod widen;
 use cranelift_entity::PrimaryMap;
 use tensim_isa::{Companions, DType, Dims, Memory, ReduceOp, Window};
 
-pub use self::axes::{Axes, Axis, AxisId, Sizes, Split};
+pub use self::axes::{Axes, Axis, AxisId, Sizes, Split, Spread};
 pub use self::build::{Arrays, Built, build};
 pub use self::mapping::{Form, Mapping, mappings};
 pub use self::route::Routed;
@@ -42,6 +42,8 @@ pub struct Graph {
     /// No order of loops preserves the vectors, but they are all from a read to a later write, as
     /// in a Jacobi step. So only one loop runs, and each tile is stored after the next is loaded.
     pub skews_stores: bool,
+    /// Tiles may meet in memory in a way that the vectors do not tell, so one core must run them all.
+    pub is_serial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -174,6 +176,21 @@ impl Graph {
             }
             _ => 1,
         }
+    }
+
+    /// Whether several cores can each take a part of one of the domain's axes: no dependence crosses
+    /// it, and no two parts store the same elements. An array on chip is one core's own.
+    pub fn is_independent(&self, axis: usize) -> bool {
+        let is_apart = |node: &Node| match &node.op {
+            _ if node.layout().is_some_and(|layout| layout.memory != Memory::Dram) => false,
+            Operator::Store { along, .. } => along.contains(&Some(axis)),
+            // Indices may repeat.
+            Operator::Scatter { .. } => axis > 0,
+            _ => true,
+        };
+        !self.is_serial
+            && self.vectors.iter().all(|vector| vector[axis] == 0)
+            && self.nodes.values().all(is_apart)
     }
 
     pub fn products(&self) -> impl Iterator<Item = Product> + '_ {

@@ -7,6 +7,7 @@ use tensim_isa::program::Role;
 use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK, Number, num};
 
 use super::pack::{Source, blocked_shape, pack, tile_counts};
+use super::shares::{Share, shares};
 use super::{Lowering, repeat};
 use crate::array::{self, View};
 use crate::tensor::{Dim, Expr, Operation, Stmt, Storage, Tensor, TensorId, Tile};
@@ -17,17 +18,23 @@ use crate::tile::plan::{
 };
 use crate::tile::search::Tiling;
 
-pub fn kernel(lowering: &mut Lowering, layer: &Layer, tiling: &Tiling) -> Vec<Stmt> {
+/// What one of the layer's cores runs.
+pub fn kernel(lowering: &mut Lowering, layer: &Layer, tiling: &Tiling, core: Expr) -> Vec<Stmt> {
     let (sized, packs) = (tiling.sized(), tiling.pack);
     let (plan, lens) = (sized.plan, sized.lens());
+    let (shares, has_tiles) = shares(lowering, sized, core);
     let (counts, ranges, buffers, packed) = Default::default();
     let mut kernel =
-        Kernel { lowering, layer, sized, packs, counts, lens, ranges, buffers, packed };
+        Kernel { lowering, layer, sized, packs, shares, counts, lens, ranges, buffers, packed };
     kernel.locate();
     kernel.buffers = plan.slots.keys().map(|slot| kernel.buffer(slot)).collect();
     let declarations: Vec<_> =
         kernel.buffers.values().map(|buffer| Stmt::Declare(buffer.0)).collect();
-    [declarations, kernel.entries(plan.body(None))].concat()
+    let mut body = kernel.entries(plan.body(None));
+    if has_tiles.constant().is_none() {
+        body = vec![Stmt::If { cond: has_tiles, then: body, otherwise: vec![] }];
+    }
+    [declarations, body].concat()
 }
 
 struct Kernel<'k, 'a> {
@@ -36,7 +43,8 @@ struct Kernel<'k, 'a> {
     sized: SizedPlan<'k>,
     /// Whether constants are laid out tile by tile.
     packs: bool,
-    /// For each loop, the count of its trips so far.
+    shares: PrimaryMap<LoopId, Share>,
+    /// For each loop, the count of this core's trips so far.
     counts: SecondaryMap<LoopId, Expr>,
     lens: Lens,
     ranges: PrimaryMap<SpanId, Range>,
@@ -59,9 +67,10 @@ enum Copies {
 impl Kernel<'_, '_> {
     /// Which of its tiles a loop is at.
     fn index(&self, id: LoopId) -> Expr {
+        let trip = self.shares[id].first.clone() + self.counts[id].clone();
         match self.sized.plan.loops[id].backwards {
-            true => Expr::from(self.sized.trips(id) as i64 - 1) - self.counts[id].clone(),
-            false => self.counts[id].clone(),
+            true => Expr::from(self.sized.trips(id) as i64 - 1) - trip,
+            false => trip,
         }
     }
 
@@ -78,25 +87,13 @@ impl Kernel<'_, '_> {
         Range { first, len }
     }
 
-    /// An axis of no length still gets one trip, with an empty tile, so that its sums get their
-    /// starting values and whatever else is in the loop runs.
-    fn trips(&self, id: LoopId) -> Expr {
-        let (tile, most) = (self.sized.cut(id).1 as i64, self.sized.trips(id) as i64);
-        match &self.sized.axis(id).length {
-            Some(length) if most > 1 => {
-                (self.lowering.length(length) - 1).at_least(0).over(tile) + 1
-            }
-            _ => most.into(),
-        }
-    }
-
     /// Whether an even or an odd number of trips of `scope` came before this one.
     fn parity(&self, scope: Option<LoopId>) -> Expr {
         let mut count = Expr::default();
         for id in self.sized.plan.enclosing(scope) {
             count = count + self.counts[id].clone();
             // After an unknown number of trips, a wrong guess only makes one load wait.
-            if self.trips(id).constant().is_none_or(|trips| trips % 2 == 0) {
+            if self.shares[id].trips.constant().is_none_or(|trips| trips % 2 == 0) {
                 break;
             }
         }
@@ -143,7 +140,7 @@ impl Kernel<'_, '_> {
 
     /// A loop. A skewed part ends each trip with the work of the trip before, and follows the last.
     fn repeat(&mut self, id: LoopId) -> Vec<Stmt> {
-        let (trips, (early, late)) = (self.trips(id), self.sized.parts(id));
+        let (trips, (early, late)) = (self.shares[id].trips.clone(), self.sized.parts(id));
         let name = self.sized.axis(id).name.clone();
         let var = self.lowering.program.vars.push(name);
         let mut of_trip = |count: Expr, entries: &[Entry]| {

@@ -1,20 +1,24 @@
-//! Assembles the tensor IR of a whole program: its tensors, its own loops, and a kernel per layer.
+//! Assembles the tensor IR of a whole program: its tensors, its own loops, a kernel per layer,
+//! and the barriers between them.
 
+mod barriers;
 mod kernel;
 mod pack;
+mod shares;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use tensim_isa::program::{self, LayerKind, Role};
 use tensim_isa::{DType, Memory, row_major};
 
+use self::barriers::Stretch;
 use self::kernel::kernel;
 use super::attention::{self, Binding, Gathered, Place};
 use super::{Kernel, Layer, Residents, Tiled, life, users};
 use crate::array::block::Exposure;
 use crate::array::{self, ArrayId, Index, Op, Statement, workload};
 use crate::fusion::{Cluster, Fused};
-use crate::tensor::{Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
+use crate::tensor::{Barrier, Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
 
 pub struct Lowering<'a> {
     pub source: &'a array::Program,
@@ -26,13 +30,19 @@ pub struct Lowering<'a> {
     counters: Vec<(Expr, u64)>,
     /// Symbols need names of their own.
     taken: FxHashSet<String>,
+    /// One that would follow the latest layer, and be charged to it.
+    barrier: Barrier,
 }
 
 pub fn lower(Tiled { fused, layers, residents, .. }: &Tiled) -> Program {
     let Fused { program: source, exposure, workload, .. } = fused;
     let taken = source.arrays.values().map(|array| array.name.clone()).collect();
-    let (program, tensors, counters) = Default::default();
-    let mut lowering = Lowering { source, program, exposure, residents, tensors, counters, taken };
+    let (program, tensors, counters, barrier) = Default::default();
+    let mut lowering =
+        Lowering { source, program, exposure, residents, tensors, counters, taken, barrier };
+    if let Some(cores @ 2..) = layers.iter().map(Layer::cores).max() {
+        lowering.program.use_cores().stated = Some(cores);
+    }
     for argument in &source.arguments {
         let var = lowering.program.argument(&argument.name, argument.range.clone());
         lowering.counters.push((Expr::from(var) - argument.range.start, argument.count()));
@@ -50,42 +60,74 @@ pub fn lower(Tiled { fused, layers, residents, .. }: &Tiled) -> Program {
             _ => {}
         }
     }
-    lowering.program.body = lowering.nest(layers, &mut born);
+    lowering.program.body = lowering.nest(layers, &mut born).0;
     Program { workload: Some(workload.clone()), ..lowering.program }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     /// Lowers layers that lie within the open loops. `born` has the arrays that each declares.
-    fn nest(&mut self, mut layers: &[Layer], mut born: &mut [Vec<TensorId>]) -> Vec<Stmt> {
+    fn nest(
+        &mut self,
+        mut layers: &'a [Layer],
+        mut born: &mut [Vec<TensorId>],
+    ) -> (Vec<Stmt>, Stretch<'a>) {
         let (depth, mut body) = (self.counters.len() - self.source.arguments.len(), Vec::new());
+        let mut so_far = Stretch::default();
         while let Some(first) = layers.first() {
-            body.extend(born[0].drain(..).map(Stmt::Declare));
-            let count = match first.cluster.loops.get(depth) {
-                None => {
-                    body.extend(match &first.kernel {
-                        Kernel::Nest(tiling) => kernel(self, first, tiling),
-                        Kernel::Attention(tiling) => self.attention(&first.cluster, tiling),
-                    });
-                    self.program.layers.push(describe(first, self.source));
-                    1
-                }
+            let (declared, barrier) = (std::mem::take(&mut born[0]), self.barrier);
+            let (count, (stmts, stretch)) = match first.cluster.loops.get(depth) {
+                None => (1, self.layer(first)),
                 Some(enclosing) => {
                     let inside = |layer: &&Layer| layer.cluster.loops.get(depth) == Some(enclosing);
                     let count = layers.iter().take_while(inside).count();
-                    let var = self.program.vars.push("t".into());
-                    self.counters.push((var.into(), enclosing.trips));
-                    let inner = self.nest(&layers[..count], &mut born[..count]);
-                    self.counters.pop();
-                    body.push(repeat(var, (enclosing.trips as i64).into(), inner));
-                    count
+                    (count, self.repeat(enclosing.trips, &layers[..count], &mut born[..count]))
                 }
             };
+            // Arrays that are declared after the barrier can take the place of those that died before.
+            body.extend(so_far.append(stretch).then_some(Stmt::Barrier(barrier)));
+            body.extend(declared.into_iter().map(Stmt::Declare).chain(stmts));
             (layers, born) = (&layers[count..], &mut born[count..]);
         }
-        body
+        (body, so_far)
     }
 
-    fn attention(&mut self, cluster: &Cluster, tiling: &attention::Tiling) -> Vec<Stmt> {
+    /// One of the program's own loops.
+    fn repeat(
+        &mut self,
+        trips: u64,
+        layers: &'a [Layer],
+        born: &mut [Vec<TensorId>],
+    ) -> (Vec<Stmt>, Stretch<'a>) {
+        let var = self.program.vars.push("t".into());
+        self.counters.push((var.into(), trips));
+        let (mut body, mut stretch) = self.nest(layers, born);
+        self.counters.pop();
+        body.extend((trips > 1 && stretch.repeat()).then_some(Stmt::Barrier(self.barrier)));
+        (vec![repeat(var, (trips as i64).into(), body)], stretch)
+    }
+
+    /// In a program for several cores, a layer is a parallel loop with a trip for each of its own.
+    fn layer(&mut self, layer: &'a Layer) -> (Vec<Stmt>, Stretch<'a>) {
+        let var = self.program.cores.map(|_| self.program.vars.push("block".into()));
+        let core = var.filter(|_| layer.cores() > 1).map_or(0.into(), Expr::from);
+        let body = match &layer.kernel {
+            Kernel::Nest(tiling) => kernel(self, layer, tiling, core),
+            Kernel::Attention(tiling) => self.attention(&layer.cluster, tiling, core),
+        };
+        let span = layer.cluster.principal().origin.span;
+        self.barrier = Barrier { layer: self.program.layers.len() as u32, span };
+        self.program.layers.push(describe(layer, self.source));
+        let Some(var) = var else { return (body, Stretch::default()) };
+        let blocks = Loop::counting(var, (layer.cores() as i64).into(), body);
+        (vec![Stmt::For(Loop { is_parallel: true, ..blocks })], Stretch::of(layer, self.source))
+    }
+
+    fn attention(
+        &mut self,
+        cluster: &Cluster,
+        tiling: &attention::Tiling,
+        core: Expr,
+    ) -> Vec<Stmt> {
         let gathered = Gathered::of(cluster, self.source).expect("it was tiled so");
         let Gathered { statement, attention, .. } = gathered;
         let places =
@@ -95,7 +137,7 @@ impl Lowering<'_> {
             .map(|view| self.length(&view.extent(attention.batch_rank())));
         let (name, span) =
             (self.source.arrays[statement.dst.array].name.clone(), statement.origin.span);
-        let binding = Binding { places, queries, keys, name, span };
+        let binding = Binding { places, queries, keys, core, name, span };
         attention::kernel(
             &mut self.program,
             (&tiling.problem, &tiling.design),
@@ -175,7 +217,7 @@ impl Lowering<'_> {
 }
 
 pub fn repeat(var: Var, trips: Expr, body: Vec<Stmt>) -> Stmt {
-    Stmt::For(Loop { var, start: 0.into(), end: trips, step: 1, body })
+    Stmt::For(Loop::counting(var, trips, body))
 }
 
 fn describe(layer: &Layer, source: &array::Program) -> program::Layer {

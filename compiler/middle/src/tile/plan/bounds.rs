@@ -68,6 +68,8 @@ pub enum Rule {
     Multiple(AxisId, u64),
     /// Other sizes than multiples of this leave part of the matrix unit idle.
     Prefer(AxisId, u64),
+    /// Each tile goes on from the one before, as a scan's does, so cores cannot share them.
+    Carried(AxisId),
 }
 
 #[derive(Debug)]

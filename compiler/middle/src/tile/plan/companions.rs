@@ -86,7 +86,7 @@ impl Rule {
                 size.is_multiple_of(of) || of.is_multiple_of(size)
             }
             Self::Multiple(_, of) => size.is_multiple_of(of),
-            Self::Single(_) | Self::Prefer(..) => true,
+            Self::Single(_) | Self::Prefer(..) | Self::Carried(_) => true,
         }
     }
 }

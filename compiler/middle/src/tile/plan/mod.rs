@@ -22,7 +22,7 @@ pub use self::sized::{Buffer, Buffers, SizedPlan};
 pub use self::span::{Lens, LoopId, Range, SpanId};
 use self::span::{Span, Spans};
 use super::Setting;
-use super::graph::{Axes, NodeId, Routed, Split};
+use super::graph::{Axes, AxisId, NodeId, Routed, Split};
 use crate::gcd;
 
 id!(SlotId, "b");
@@ -130,6 +130,11 @@ impl KernelPlan {
 
     pub fn body(&self, scope: Option<LoopId>) -> &[Entry] {
         &self.bodies[body_index(scope)]
+    }
+
+    /// Whether each tile along an axis needs the one before.
+    pub fn carries(&self, axis: AxisId) -> bool {
+        self.rules.iter().any(|rule| matches!(*rule, Rule::Carried(of) if of == axis))
     }
 
     /// A loop and those around it, from the innermost out.

@@ -60,7 +60,11 @@ impl SizedPlan<'_> {
             Entry::Loop(id) => {
                 let ((extent, tile), (early, late)) = (self.cut(id), self.parts(id));
                 let by = if self.plan.loops[id].backwards { "backwards by" } else { "by" };
-                writeln!(f, "{indent}for {} in 0..{extent} {by} {tile}", self.axis(id).name)?;
+                write!(f, "{indent}for {} in 0..{extent} {by} {tile}", self.axis(id).name)?;
+                match self.cores(id) {
+                    1 => writeln!(f)?,
+                    cores => writeln!(f, " on {cores} cores")?,
+                }
                 self.print_body(f, early, name, &format!("{indent}  "))?;
                 self.print_body(f, late, name, &format!("{indent}  late "))
             }

@@ -4,7 +4,8 @@ use cranelift_entity::PrimaryMap;
 use tensim_isa::{DType, MAX_RANK, Memory};
 
 use super::{Entry, Holder, KernelPlan, Lens, LoopId, Skew, SlotId, Span, SpanId, Step, gcd};
-use crate::tile::graph::{Axes, Axis, Graph, Operator, Sizes};
+use crate::tile::engaged;
+use crate::tile::graph::{Axes, Axis, Graph, Operator, Sizes, Spread};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
@@ -23,6 +24,7 @@ pub struct SizedPlan<'a> {
     pub axes: &'a Axes,
     pub plan: &'a KernelPlan,
     pub sizes: &'a Sizes,
+    pub spread: &'a Spread,
     pub buffers: &'a Buffers,
 }
 
@@ -46,6 +48,28 @@ impl<'a> SizedPlan<'a> {
     pub fn trips(&self, id: LoopId) -> u64 {
         let (extent, tile) = self.cut(id);
         extent.div_ceil(tile)
+    }
+
+    /// The most trips that one core makes.
+    pub fn share(&self, id: LoopId) -> u64 {
+        match self.spread.along(self.plan.loops[id].axis) {
+            1 => self.trips(id),
+            cores => self.trips(id).div_ceil(cores),
+        }
+    }
+
+    /// How many cores have a share of its trips.
+    pub fn cores(&self, id: LoopId) -> u64 {
+        match self.spread.along(self.plan.loops[id].axis) {
+            1 => 1,
+            cores => engaged(self.trips(id), cores),
+        }
+    }
+
+    /// The loops whose trips cores share, from the outermost in.
+    pub fn shared_loops(&self) -> impl Iterator<Item = LoopId> + use<'a> {
+        let sized = *self;
+        self.plan.loops.keys().filter(move |&id| sized.cores(id) > 1)
     }
 
     /// A loop's body, and the end of it that runs one trip late.

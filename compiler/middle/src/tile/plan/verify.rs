@@ -1,7 +1,7 @@
 //! Checks what the lowering takes for granted of a sized plan. The shapes and types of its
 //! instructions are for the tensor IR's verifier.
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntityRef, EntitySet};
 use tensim_isa::{Machine, Memory};
 
 use super::{Entry, Holder, SizedPlan, SlotId, Step};
@@ -12,6 +12,15 @@ impl SizedPlan<'_> {
         let misfit = |(axis, size): &(_, &u64)| !(1..=self.axes[*axis].extent).contains(size);
         if let Some((axis, size)) = self.sizes.iter().find(misfit) {
             return Err(format!("tiles along `{}` are {size} long", self.axes[axis].name));
+        }
+        if self.spread.cores() > machine.cores {
+            return Err(format!("it takes {} cores", self.spread.cores()));
+        }
+        for (axis, _) in self.spread.iter() {
+            let is_free = !self.axes.is_summed(axis) && self.graph.is_independent(axis.index());
+            if !is_free || self.plan.carries(axis) {
+                return Err(format!("cores would race along `{}`", self.axes[axis].name));
+            }
         }
         for memory in Memory::ALL {
             let held = self.buffers.values().filter(|buffer| buffer.memory == memory);

@@ -7,10 +7,10 @@ use cranelift_entity::{EntityRef, PrimaryMap};
 use tensim_isa::Dims;
 
 use super::estimate::Estimate;
+use super::grain::Grain;
 use super::memo::Memo;
 use super::space::{Floor, Infeasible, Space, Tiling};
 use crate::tile::graph::{AxisId, Node, Operator, Sizes};
-use crate::tile::plan::Rule;
 use crate::tile::schedule::Pins;
 
 /// How many of the starting points are climbed from, where this many cycles are at stake. A
@@ -53,7 +53,8 @@ impl<'s, 'a> Climb<'s, 'a> {
         let orders = pins.order(&space.axes)?.map_or_else(|| orders(space), |only| vec![only]);
         let (pinned, axes) = (pins.sizes(&space.axes)?, space.axes.clone());
         let candidates = axes.iter().map(|(axis, _)| {
-            pinned[axis].map_or_else(|| candidates(space, axis), |size| vec![size])
+            let cores = space.spread().along(axis);
+            pinned[axis].map_or_else(|| Grain::of(space, axis).sizes(cores), |size| vec![size])
         });
         let candidates = candidates.collect();
         let (seen, sizes, key, best) = Default::default();
@@ -232,55 +233,4 @@ fn orders(space: &Space) -> Vec<Vec<AxisId>> {
         }
     }
     orders
-}
-
-/// Sizes that cut an axis into nearly equal tiles, in multiples that fill the matrix unit.
-fn candidates(space: &mut Space, axis: AxisId) -> Vec<u64> {
-    let extent = space.axes[axis].extent;
-    let shortest = space.routed.graph.shortest_tile(axis.index());
-    let Some(rules) = space.rules_for(axis) else { return vec![extent] };
-    let (mut multiple, mut hard) = (1, vec![]);
-    for rule in rules {
-        match rule {
-            Rule::Prefer(of, size) if of == axis => multiple = multiple.max(size),
-            Rule::Groups(of, size) | Rule::Blocks(of, size) | Rule::Multiple(of, size)
-                if of == axis =>
-            {
-                hard.push((rule, size))
-            }
-            _ => {}
-        }
-    }
-    for &(rule, size) in &hard {
-        multiple = if let Rule::Groups(..) = rule {
-            multiple.max(size)
-        } else {
-            crate::lcm(multiple, size)
-        };
-    }
-    // Long rows are best cut at a burst's edge.
-    let grain = if multiple == 1 && extent >= 512 { 16 } else { multiple };
-    let counts =
-        std::iter::successors(Some(1u64), |&n| Some(n + n.div_ceil(6)).filter(|_| n < extent));
-    let mut sizes: Vec<_> = counts.map(|count| extent.div_ceil(count)).collect();
-    sizes.extend((0..=extent.ilog2()).map(|power| 1 << power));
-    for size in &mut sizes {
-        if *size * 2 > grain {
-            *size = size.next_multiple_of(grain).min(extent);
-        }
-    }
-    // The least that the rules allow may be all that fits.
-    let least = |exact: bool| {
-        let sizes =
-            hard.iter().filter(|it| exact || matches!(it.0, Rule::Multiple(..))).map(|it| it.1);
-        sizes.reduce(crate::lcm).map(|size| size.min(extent))
-    };
-    if hard.iter().any(|it| !matches!(it.0, Rule::Groups(..))) {
-        sizes.extend([least(false), least(true)].into_iter().flatten());
-    }
-    sizes.retain(|&size| size == extent || hard.iter().all(|(rule, _)| rule.allows(size)));
-    sizes.retain(|&size| size >= shortest);
-    sizes.sort_unstable();
-    sizes.dedup();
-    sizes
 }

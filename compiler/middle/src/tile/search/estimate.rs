@@ -1,13 +1,15 @@
 //! How long a sized plan takes: its steps replayed through in-order units and rotating buffers.
 //!
 //! Each loop is replayed only until it settles, and the rest of its trips are extrapolated, so the
-//! work depends on the depth of the nest and not on the size of the arrays.
+//! work depends on the depth of the nest and not on the size of the arrays. Of several cores, it
+//! follows the busiest.
 
 use arrayvec::ArrayVec;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use tensim_isa::instr::MAX_SOURCES;
-use tensim_isa::{Machine, Unit};
+use tensim_isa::{Dims, Machine, Unit};
 
+use super::contention::Contention;
 use super::price::{Price, Prices};
 use crate::tile::plan::{Entry, Holder, Lens, LoopId, SizedPlan, Step, StepId, body_index};
 
@@ -30,10 +32,12 @@ pub(super) const RESOURCES: usize = CORE + 1;
 pub struct Estimate {
     pub cycles: f64,
     pub busy: Busy,
-    /// How many tensor instructions run.
+    pub cores: u64,
+    /// How many tensor instructions a core runs.
     pub(super) steps: f64,
-    /// How many bytes cross to or from DRAM, and in how many contiguous runs.
+    /// How many bytes cross to or from DRAM.
     pub bytes: f64,
+    /// How many contiguous runs a core moves.
     pub(super) runs: f64,
 }
 
@@ -59,9 +63,11 @@ impl Busy {
 impl Estimate {
     /// What the search minimises. Between plans of nearly equal time, it prefers the one that
     /// moves less data and issues fewer instructions, which saves energy and host time, and the one
-    /// with longer runs, since each run risks a bank conflict that no closed form foresees.
+    /// with longer runs, since each run risks a bank conflict that no closed form foresees. A further
+    /// core must gain a few cycles, and more if it has many instructions.
     pub fn score(&self) -> f64 {
-        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps + 0.25 * self.runs
+        let others = (self.cores - 1) as f64 * (4.0 + 0.1 * self.steps);
+        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps + 0.25 * self.runs + others
     }
 }
 
@@ -72,7 +78,7 @@ pub struct Estimator {
     prices: PrimaryMap<StepId, Price>,
     /// The core's cycles for each instruction.
     issue: f64,
-    /// For each loop, its trips, and how many levels of loops lie within it.
+    /// For each loop, a core's trips, and how many levels of loops lie within it.
     trips: PrimaryMap<LoopId, u64>,
     heights: SecondaryMap<LoopId, u8>,
     /// For one trip of each body.
@@ -83,13 +89,15 @@ pub struct Estimator {
     /// How many trips each body has begun.
     begun: Vec<u64>,
     last: f64,
+    /// The cycles of the barrier after the layer.
+    barrier: f64,
 }
 
 impl Estimator {
     /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
     pub fn bound(
         &mut self,
-        machine: &Machine,
+        (machine, contention): (&Machine, &Contention),
         sized: SizedPlan,
         lens: &Lens,
         pack: bool,
@@ -97,16 +105,23 @@ impl Estimator {
         let plan = sized.plan;
         self.issue = machine.core.issue as f64;
         self.trips.clear();
-        plan.loops.keys().for_each(|id| _ = self.trips.push(sized.trips(id)));
+        plan.loops.keys().for_each(|id| _ = self.trips.push(sized.share(id)));
+        let shared: Dims<_> = sized.shared_loops().collect();
+        let cores = shared.iter().map(|&id| sized.cores(id)).product();
+        self.barrier = if cores > 1 { contention.barrier } else { 0.0 };
         self.prices.clear();
         self.per_trip.clear();
         self.per_trip.resize(plan.bodies.len(), Busy::default());
-        let mut total = Estimate::default();
+        let mut total = Estimate { cores, ..Estimate::default() };
         for step in plan.steps.values() {
             let idle = sized.is_idle(step);
             let price = match idle {
                 true => Price::default(),
                 false => sized.price(machine, step, lens, pack, &mut self.known),
+            };
+            let price = match price.bytes > 0.0 {
+                true => contention.apply(price, sized.crowd(step, &shared)),
+                false => price,
             };
             self.prices.push(price);
             if !idle {
@@ -129,7 +144,7 @@ impl Estimator {
             }
         }
         let busy = self.per_trip[0];
-        Estimate { cycles: busy.most(), busy, ..total }
+        Estimate { cycles: busy.most() + self.barrier, busy, ..total }
     }
 
     /// Completes the estimate that [`Self::bound`] has just returned.
@@ -146,7 +161,8 @@ impl Estimator {
             }
         }
         self.entries(sized, sized.plan.body(None));
-        Estimate { cycles: self.times.iter().copied().fold(bound.cycles, f64::max), ..bound }
+        let end = self.times.iter().copied().fold(0.0, f64::max) + self.barrier;
+        Estimate { cycles: end.max(bound.cycles), ..bound }
     }
 
     fn entries(&mut self, sized: SizedPlan, entries: &[Entry]) {

@@ -1,15 +1,19 @@
-//! Searches a graph's mappings, loop orders and tile sizes for the least estimated time.
+//! Searches a graph's mappings, loop orders, tile sizes and cores for the least estimated time.
 //!
 //! Each choice of mappings has a `space` of tilings, in which `climb` looks for the best. A tiling
-//! must `fit`, and its `estimate` replays the `price` of each step.
+//! must `fit`, and its `estimate` replays the `price` of each step. On several cores, `spread` first
+//! picks the grids to climb for, and `contention` adds to the prices.
 
 mod climb;
+mod contention;
 mod estimate;
 mod fit;
+mod grain;
 mod memo;
 mod price;
 mod replay;
 mod space;
+mod spread;
 
 use std::sync::Arc;
 
@@ -19,9 +23,13 @@ pub use self::fit::Overflow;
 pub use self::replay::replay;
 use self::space::{Floor, Space};
 pub use self::space::{Infeasible, Tiling};
+use self::spread::Grid;
 use super::Setting;
-use super::graph::{Axes, Graph, Mapping, Routed, mappings};
+use super::graph::{Axes, Graph, Mapping, Routed, Spread, mappings};
 use super::schedule::Pins;
+
+/// How many grids of cores are searched, over all mappings.
+const GRIDS: usize = 3;
 
 pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     match best_mapping(graph, setting, pins) {
@@ -36,20 +44,60 @@ pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, I
 fn best_mapping(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     let mut options = all_mappings(graph, setting);
     pins.restrict(&mut options)?;
-    let weigh = |tiling: &Tiling| tiling.estimate.score() * handicap(&tiling.routed);
-    let mut best = Err(Infeasible::Shape);
-    for (floor, mut space) in spaces(graph, setting, &options) {
-        let to_beat = best.as_ref().map_or(f64::INFINITY, |best: &Tiling| weigh(best));
-        if best.as_ref().is_ok_and(|best| is_good_enough(&best.estimate, floor)) {
-            continue;
+    let (mut spaces, mut best) = (spaces(graph, setting, &options), Best::default());
+    if setting.machine.cores > 1 || pins.has_cores() {
+        let mut grids = vec![];
+        for (at, (_, space)) in spaces.iter_mut().enumerate() {
+            match spread::grids(space, pins) {
+                Ok(found) => grids.extend(found.into_iter().map(|grid| (at, grid))),
+                Err(why) => best.fail(why),
+            }
         }
-        match Climb::new(&mut space, pins, floor).and_then(Climb::run) {
-            Ok(found) if weigh(&found) < to_beat => best = Ok(found),
-            Err(why) if matches!(best, Err(Infeasible::Shape)) => best = Err(why),
-            _ => {}
+        let promise = |(at, grid): &(usize, Grid)| grid.promise * handicap(&spaces[*at].1.routed);
+        grids.sort_by(|a, b| promise(a).total_cmp(&promise(b)));
+        for (at, Grid { spread, floor, .. }) in grids.into_iter().take(GRIDS) {
+            best.climb(&mut spaces[at].1, spread, floor, pins);
         }
     }
-    best
+    if best.found.is_none() && !pins.has_cores() {
+        best = Best::default();
+        for (floor, space) in &mut spaces {
+            best.climb(space, Spread::default(), *floor, pins);
+        }
+    }
+    best.found.map(|(tiling, _)| tiling).ok_or(best.fault.unwrap_or(Infeasible::Shape))
+}
+
+/// The best tiling so far with its weight, and the first telling reason for which one failed.
+#[derive(Default)]
+struct Best {
+    found: Option<(Tiling, f64)>,
+    fault: Option<Infeasible>,
+}
+
+impl Best {
+    fn climb(&mut self, space: &mut Space, spread: Spread, floor: Floor, pins: &Pins) {
+        if self.found.as_ref().is_some_and(|(best, _)| is_good_enough(&best.estimate, floor)) {
+            return;
+        }
+        space.spread_over(spread);
+        match Climb::new(space, pins, floor).and_then(Climb::run) {
+            Ok(tiling) => {
+                let handicap = handicap(&tiling.routed) * spread::handicap(space, &tiling.spread);
+                let weight = tiling.estimate.score() * handicap;
+                if self.found.as_ref().is_none_or(|best| weight < best.1) {
+                    self.found = Some((tiling, weight));
+                }
+            }
+            Err(why) => self.fail(why),
+        }
+    }
+
+    fn fail(&mut self, why: Infeasible) {
+        if matches!(self.fault, None | Some(Infeasible::Shape)) {
+            self.fault = Some(why);
+        }
+    }
 }
 
 /// Whether the graph has any tiling at all. This is far quicker than a search.

@@ -7,6 +7,7 @@ use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::Numbered;
 use tensim_isa::{Descriptor, Dims, Machine, Op, Unit, row_major};
 
+use super::contention::Crowd;
 use super::memo::Memo;
 use crate::tile::plan::{Holder, Lens, LoopId, Operand, Scalar, SizedPlan, Step};
 
@@ -17,6 +18,8 @@ pub struct Price {
     pub latency: f64,
     /// The time for which it holds DRAM.
     pub dram: f64,
+    /// The part of that for which other cores must wait too.
+    pub device: f64,
     /// The bytes that it moves there, and in how many contiguous runs.
     pub bytes: f64,
     pub runs: f64,
@@ -26,15 +29,21 @@ impl Price {
     pub fn of(machine: &Machine, op: &Op) -> Self {
         let on_chip = cost::cycles(machine, op);
         let (walk, access) = op.in_dram().map(|end| (Walk::of(end), end.access)).unzip();
-        let passes = walk.iter().zip(access).flat_map(|(walk, access)| {
-            access.passes().iter().map(|&write| dram::estimate_walk(machine, walk, write))
-        });
-        let dram = passes.fold(Cost::default(), Cost::then);
+        let passes = |estimate: fn(&Machine, &Walk, bool) -> Cost| {
+            let passes = walk.iter().zip(access).flat_map(|(walk, access)| {
+                access.passes().iter().map(move |&write| estimate(machine, walk, write))
+            });
+            passes.fold(Cost::default(), Cost::then)
+        };
+        let dram = passes(dram::estimate_walk);
+        let device =
+            if machine.dram.width.is_some() { passes(dram::estimate_device) } else { dram };
         let link = walk.as_ref().and_then(|walk| dram::link_cycles(machine, op, walk));
         Self {
             busy: on_chip.busy.max(dram.busy).max(link.map_or(0, |(_, cycles)| cycles)) as f64,
             latency: (on_chip.latency + dram.latency) as f64,
             dram: dram.busy as f64,
+            device: device.busy as f64,
             bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),
             runs: walk.as_ref().map_or(0.0, |walk| walk.runs() as f64),
         }
@@ -74,7 +83,8 @@ impl SizedPlan<'_> {
         for id in self.plan.enclosing(step.scope) {
             let (extent, tile) = self.cut(id);
             let (rest, trips) = (extent % tile, self.trips(id) as f64);
-            if rest == 0 {
+            // Where cores share a loop, the last tile is not the busiest core's.
+            if rest == 0 || self.cores(id) > 1 {
                 continue;
             }
             // The matrix unit's time goes by whole folds. Elsewhere it goes by elements.
@@ -87,11 +97,22 @@ impl SizedPlan<'_> {
                 continue;
             };
             let mean = (trips - 1.0 + last) / trips;
-            for part in [&mut price.busy, &mut price.dram, &mut price.bytes, &mut price.runs] {
-                *part *= mean;
-            }
+            let Price { busy, dram, device, bytes, runs, .. } = &mut price;
+            [busy, dram, device, bytes, runs].into_iter().for_each(|part| *part *= mean);
         }
         price
+    }
+
+    /// What the cores together do of a step, if `shared` are the loops that they share.
+    pub fn crowd(&self, step: &Step, shared: &[LoopId]) -> Crowd {
+        shared.iter().fold(Crowd::ALONE, |Crowd { all, distinct }, &id| {
+            let (extent, tile) = self.cut(id);
+            let blocks = extent as f64 / (self.share(id) * tile) as f64;
+            match self.varies_with(step, id) {
+                true => Crowd { all: all * blocks, distinct: distinct * blocks },
+                false => Crowd { all: all * self.cores(id) as f64, distinct },
+            }
+        })
     }
 
     fn varies_with(&self, step: &Step, id: LoopId) -> bool {

@@ -9,6 +9,7 @@ use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::Numbered;
 use tensim_isa::{Descriptor, Machine, Op, Unit};
 
+use super::contention::{Contention, Crowd};
 use super::estimate::{Busy, CORE, DRAM, Estimate, RESOURCES};
 use super::price::Price;
 use crate::tensor::{Expr, Loop, Operation, Program, Stmt, Tile, Var};
@@ -17,16 +18,26 @@ use crate::tensor::{Expr, Loop, Operation, Program, Stmt, Tile, Var};
 const INSTRUCTIONS: f64 = 8.0;
 
 /// The work on a trip of the outermost loop may vary, and repeats after `period` trips.
-pub fn replay(machine: &Machine, program: &Program, period: u64) -> Estimate {
+/// `program` is the busiest of `cores`, which together do `load` times its work.
+pub fn replay(
+    machine: &Machine,
+    program: &Program,
+    period: u64,
+    cores: u64,
+    load: f64,
+) -> Estimate {
+    let (contention, crowd) =
+        (Contention::new(machine, cores), Crowd { all: load, distinct: load });
     let times = vec![0.0; RESOURCES + 4 * program.tensors.len()];
     let (vars, totals) = Default::default();
-    let mut replay = Replay { machine, program, vars, times, totals, last: 0.0 };
+    let mut replay = Replay { machine, contention, crowd, program, vars, times, totals, last: 0.0 };
     replay.block(&program.body, Some(period as i64));
     let [steps, bytes, runs] = [STEPS, BYTES, RUNS].map(|total| replay.totals[total]);
     let busy = Busy(std::array::from_fn(|resource| replay.totals[resource]));
     Estimate {
-        cycles: replay.times.into_iter().fold(busy.most(), f64::max),
+        cycles: replay.times.into_iter().fold(busy.most(), f64::max) + contention.barrier,
         busy,
+        cores,
         steps,
         bytes,
         runs,
@@ -40,6 +51,8 @@ const RUNS: usize = BYTES + 1;
 
 struct Replay<'a> {
     machine: &'a Machine,
+    contention: Contention,
+    crowd: Crowd,
     program: &'a Program,
     vars: SecondaryMap<Var, i64>,
     /// When each resource is next free, then when each copy of each buffer is full and is empty.
@@ -61,7 +74,7 @@ impl Replay<'_> {
                 Stmt::If { cond, then, otherwise } => {
                     self.block(if self.value(cond) == 0 { otherwise } else { then }, None);
                 }
-                Stmt::Declare(_) | Stmt::Bind(_) => {}
+                Stmt::Declare(_) | Stmt::Bind(_) | Stmt::Barrier(_) => {}
             }
         }
     }
@@ -101,6 +114,8 @@ impl Replay<'_> {
         let op = Op::resolve(&operation.instr, &operands).ok().flatten();
         let op = op.expect("a kernel's instructions suit their operands");
         let (price, unit) = (Price::of(self.machine, &op), op.unit as usize);
+        let price =
+            if price.bytes > 0.0 { self.contention.apply(price, self.crowd) } else { price };
         let issue = INSTRUCTIONS * self.machine.core.issue as f64;
         let costs = [
             (unit, price.busy),

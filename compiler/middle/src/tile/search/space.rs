@@ -6,10 +6,11 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 use tensim_isa::{Dims, Machine};
 
+use super::contention::Contention;
 use super::estimate::{Estimate, Estimator};
 use super::fit::{Overflow, fit};
 use crate::fusion::Obstacle;
-use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Split};
+use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Split, Spread};
 use crate::tile::plan::{Buffers, KernelPlan, Lens, Rule, SizedPlan, Skew};
 use crate::tile::{Room, Setting};
 
@@ -48,7 +49,7 @@ impl From<Infeasible> for Obstacle {
             Infeasible::Size(Rule::Multiple(_, size)) => {
                 format!("the tiles of a scaled or sparse factor must be a multiple of {size}")
             }
-            Infeasible::Size(Rule::Single(_) | Rule::Prefer(..)) => {
+            Infeasible::Size(Rule::Single(_) | Rule::Prefer(..) | Rule::Carried(_)) => {
                 unreachable!("any size keeps these")
             }
             Infeasible::Dependence => "a tile would be read or written out of turn".into(),
@@ -68,6 +69,8 @@ pub struct Tiling {
     pub plan: Arc<KernelPlan>,
     pub sizes: Sizes,
     pub order: Vec<AxisId>,
+    /// Each of its cores has some tiles.
+    pub spread: Spread,
     pub buffers: Buffers,
     /// Whether laying constants out tile by tile gains enough to be worth the copy.
     pub pack: bool,
@@ -76,8 +79,8 @@ pub struct Tiling {
 
 impl Tiling {
     pub fn sized(&self) -> SizedPlan<'_> {
-        let Self { routed, axes, plan, sizes, buffers, .. } = self;
-        SizedPlan { graph: &routed.graph, axes, plan, sizes, buffers }
+        let Self { routed, axes, plan, sizes, spread, buffers, .. } = self;
+        SizedPlan { graph: &routed.graph, axes, plan, sizes, spread, buffers }
     }
 }
 
@@ -88,10 +91,21 @@ pub struct Floor {
     pub dram: f64,
 }
 
+impl Floor {
+    pub fn of(bound: &Estimate, machine: &Machine) -> Self {
+        let dram =
+            machine.dram.peak_bytes_per_cycle(machine.clock).map_or(0.0, |peak| bound.bytes / peak);
+        Self { compute: bound.busy.compute(), dram }
+    }
+}
+
 pub struct Space<'a> {
     pub axes: Arc<Axes>,
     pub routed: Arc<Routed>,
     pub setting: &'a Setting<'a>,
+    /// The cores that its points are for.
+    spread: Spread,
+    contention: Contention,
     plans: FxHashMap<Split, Option<Arc<KernelPlan>>>,
     /// Of the last point that was looked at.
     lens: Lens,
@@ -101,8 +115,21 @@ pub struct Space<'a> {
 
 impl<'a> Space<'a> {
     pub fn new(axes: Arc<Axes>, routed: Arc<Routed>, setting: &'a Setting<'a>) -> Self {
-        let (plans, lens, buffers, estimator) = Default::default();
-        Self { axes, routed, setting, plans, lens, buffers, estimator }
+        let (spread, plans, lens, buffers, estimator) = Default::default();
+        let contention = Contention::new(setting.machine, 1);
+        Self { axes, routed, setting, spread, contention, plans, lens, buffers, estimator }
+    }
+
+    pub fn spread(&self) -> &Spread {
+        &self.spread
+    }
+
+    /// Gives the points from now on to these cores. The axes must be independent.
+    pub fn spread_over(&mut self, spread: Spread) {
+        if spread.cores() != self.spread.cores() {
+            self.contention = Contention::new(self.setting.machine, spread.cores());
+        }
+        self.spread = spread;
     }
 
     fn plan(&mut self, sizes: &Sizes, order: &[AxisId]) -> Option<Arc<KernelPlan>> {
@@ -113,29 +140,31 @@ impl<'a> Space<'a> {
         plan.clone()
     }
 
-    /// The rules that cutting only `axis` brings, or `None` if it cannot be cut.
-    pub fn rules_for(&mut self, axis: AxisId) -> Option<Vec<Rule>> {
+    /// The plan that cuts only `axis`, or `None` if it cannot be cut.
+    pub fn cut_along(&mut self, axis: AxisId) -> Option<Arc<KernelPlan>> {
         let mut sizes = self.axes.extents();
         (std::mem::replace(&mut sizes[axis], 1) > 1).then_some(())?;
         let order: Dims<_> = self.axes.domain().collect();
-        Some(self.plan(&sizes, &order)?.rules.clone())
+        self.plan(&sizes, &order)
     }
 
-    /// What no tiling beats: the computation in one piece, and its data moved once at full speed.
+    /// What no tiling on one core beats: the computation in one piece, and its data moved once at
+    /// full speed.
     pub fn floor(&mut self) -> Option<Floor> {
-        let mut sizes = self.axes.extents();
+        let bound = self.bound_in_one_piece(self.axes.extents(), &[])?;
+        Some(Floor::of(&bound, self.setting.machine))
+    }
+
+    /// The bound of an estimate in which each core has one tile of `sizes`, and all the room for it.
+    pub fn bound_in_one_piece(&mut self, mut sizes: Sizes, order: &[AxisId]) -> Option<Estimate> {
         // An axis whose length a run sets is always cut, so a sum takes those before it one by one.
         for node in self.routed.graph.nodes.keys() {
             let last =
                 self.axes.summed_by(node).filter(|&it| self.axes[it].length.is_some()).last();
             self.axes.summed_by(node).filter(|&it| Some(it) < last).for_each(|it| sizes[it] = 1);
         }
-        let plan = self.admit(&sizes, &[], &[u64::MAX; 4]).ok()?;
-        let sized = self.sized(&plan, &sizes);
-        let bound = Estimator::default().bound(self.setting.machine, sized, &self.lens, true);
-        let Machine { dram, clock, .. } = self.setting.machine;
-        let dram = dram.peak_bytes_per_cycle(*clock).map_or(0.0, |peak| bound.bytes / peak);
-        Some(Floor { compute: bound.busy.compute(), dram })
+        let plan = self.admit(&sizes, order, &[u64::MAX; 4]).ok()?;
+        self.replay(&plan, &sizes, true, 0.0).err()
     }
 
     fn sized<'s>(&'s self, plan: &'s KernelPlan, sizes: &'s Sizes) -> SizedPlan<'s> {
@@ -144,6 +173,7 @@ impl<'a> Space<'a> {
             axes: &self.axes,
             plan,
             sizes,
+            spread: &self.spread,
             buffers: &self.buffers,
         }
     }
@@ -167,6 +197,9 @@ impl<'a> Space<'a> {
         for &rule in &plan.rules {
             match rule {
                 Rule::Single(span) if self.lens[span] > 1 => return Err(Infeasible::Order),
+                Rule::Carried(axis) if self.spread.along(axis) > 1 => {
+                    return Err(Infeasible::Dependence);
+                }
                 Rule::Groups(axis, _) | Rule::Blocks(axis, _) | Rule::Multiple(axis, _)
                     if sizes[axis] < self.axes[axis].extent && !rule.allows(sizes[axis]) =>
                 {
@@ -216,9 +249,9 @@ impl<'a> Space<'a> {
         pack: bool,
         to_beat: f64,
     ) -> Result<Estimate, Estimate> {
-        let Self { routed, axes, buffers, estimator, .. } = self;
-        let sized = SizedPlan { graph: &routed.graph, axes, plan, sizes, buffers };
-        let bound = estimator.bound(self.setting.machine, sized, &self.lens, pack);
+        let Self { routed, axes, spread, contention, buffers, estimator, .. } = self;
+        let sized = SizedPlan { graph: &routed.graph, axes, plan, sizes, spread, buffers };
+        let bound = estimator.bound((self.setting.machine, contention), sized, &self.lens, pack);
         if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) }
     }
 
@@ -231,6 +264,9 @@ impl<'a> Space<'a> {
         let (routed, axes, buffers) =
             (self.routed.clone(), self.axes.clone(), self.buffers.clone());
         let estimate = if pack { packed } else { plain };
-        Ok(Tiling { routed, axes, plan, sizes, order, buffers, pack, estimate })
+        let sized = self.sized(&plan, &sizes);
+        let spread =
+            sized.shared_loops().map(|id| (plan.loops[id].axis, sized.cores(id))).collect();
+        Ok(Tiling { routed, axes, plan, sizes, order, spread, buffers, pack, estimate })
     }
 }

@@ -8,7 +8,7 @@ use super::{Builder, dense};
 use crate::gcd;
 use crate::tile::graph::{DST, Form, MOVE, Node, NodeId, Operator, Product, immediate, neutral};
 use crate::tile::plan::bounds::{Instance, conv_multiples};
-use crate::tile::plan::{Holder, LoopId, Operand, Scalar, Slot, SlotId, Span, SpanId, Step};
+use crate::tile::plan::{Holder, LoopId, Operand, Rule, Scalar, Slot, SlotId, Span, SpanId, Step};
 
 impl Builder<'_> {
     /// Arranges the operands as the instruction takes them, and adds its scalars.
@@ -81,6 +81,7 @@ impl Builder<'_> {
         else {
             return self.push(step);
         };
+        self.plan.rules.push(Rule::Carried(self.plan.loops[id].axis));
         let (dtype, outside) = (self.plan.slots[slot].dtype, self.plan.loops[id].parent);
         let mut spans = tile.start.clone();
         spans[axis] = self.plan.spans.whole(1);

@@ -1,55 +1,29 @@
-//! Schedule files: the choices that the search made, in a form that can pin them.
-//!
-//! A schedule as it was written gives the same program again. Whatever one leaves out is searched.
+//! What a schedule fixes of one layer, and what that leaves to the search.
 
 use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
 use serde::Deserialize;
-use tensim_diag::{Diagnostic, FileId, Severity, Sources};
-use tensim_isa::yaml;
 
-use super::graph::{Axes, Axis, AxisId, Form, Mapping};
-use super::search::Infeasible;
-use super::{Kernel, Layer, Tiled, Tiler};
 use crate::array::list;
-use crate::fusion::Obstacle;
+use crate::tile::Kernel;
+use crate::tile::graph::{Axes, Axis, AxisId, Form, Mapping, Spread};
+use crate::tile::search::Infeasible;
 
-/// Format 2 has the keys of format 1. It is written where the two know [other layers](has_new_layers).
-const FORMAT: u32 = 2;
-
-/// The pins that a file gives.
-#[derive(Clone, Debug)]
-pub struct Schedule {
-    layers: BTreeMap<String, Pins>,
-    format: u32,
-    file: FileId,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "`format` and `layers`")]
-struct Document {
-    layers: BTreeMap<String, Pins>,
-    #[serde(rename = "format")]
-    _format: Option<u32>,
-}
-
-/// Read before the rest, whose keys a later format may change.
-#[derive(Deserialize)]
-#[serde(expecting = "`format` and `layers`")]
-struct Version {
-    format: Option<u32>,
-}
+/// What `cores` calls an attention's tiles, which it shares whatever their axes.
+const ALL_TILES: &str = "tiles";
 
 /// What is fixed of one layer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "`units`, `order` or `tile`")]
+#[serde(default, deny_unknown_fields, expecting = "`units`, `order`, `tile` or `cores`")]
 pub struct Pins {
     /// One for each product.
-    units: Vec<Choice>,
+    pub(super) units: Vec<Choice>,
     /// From the outermost loop in.
-    order: Vec<String>,
+    pub(super) order: Vec<String>,
     tile: BTreeMap<String, u64>,
+    /// How many share each axis. If it is empty, one core runs the layer.
+    pub(super) cores: Option<BTreeMap<String, u64>>,
 }
 
 tensim_isa::keywords! {
@@ -72,112 +46,8 @@ impl From<Mapping> for Choice {
     }
 }
 
-impl Schedule {
-    /// The compiler must be given the same `sources`, to point at a pin that it cannot keep.
-    pub fn read(sources: &Sources, file: FileId) -> Result<Self, Diagnostic> {
-        let Version { format } = yaml::read(sources, file)?;
-        if let Some(format) = format.filter(|format| !(1..=FORMAT).contains(format)) {
-            let message =
-                format!("this tensim reads schedules of formats 1 to {FORMAT}, not {format}");
-            return Err(Diagnostic::error(message).at(yaml::locate(sources, file, &["format"])));
-        }
-        let Document { layers, .. } = yaml::read(sources, file)?;
-        Ok(Self { layers, format: format.unwrap_or(FORMAT), file })
-    }
-
-    /// The text that pins all of `layers`. It is laid out here because serde has no flow style.
-    pub fn write(tiled @ Tiled { layers, .. }: &Tiled) -> String {
-        let format = if has_new_layers(tiled) { FORMAT } else { 1 };
-        let mut text = format!("format: {format}\nlayers:\n");
-        for Layer { name, kernel, .. } in layers {
-            let Pins { units, order, .. } = Pins::of(kernel);
-            let entry = yaml::write(&BTreeMap::from([(name, 0)]));
-            text.extend(entry.trim_end_matches(" 0\n").lines().map(|line| format!("  {line}\n")));
-            if !units.is_empty() {
-                text += &format!("    units: [{}]\n", list(units));
-            }
-            if !order.is_empty() {
-                text += &format!("    order: [{}]\n", order.join(", "));
-            }
-            let sizes = list(tiles(kernel).iter().map(|(name, _, size)| format!("{name}: {size}")));
-            let extents = list(tiles(kernel).iter().map(|(_, extent, _)| extent));
-            text += &match sizes.is_empty() {
-                true => "    tile: {}\n".into(),
-                false => format!("    tile: {{ {sizes} }}  # of {extents}\n"),
-            };
-        }
-        text
-    }
-
-    /// Tiles the layers that the schedule names again, under its pins. If those need the room that
-    /// arrays on chip have taken, it starts from `roomier`, which has them all in DRAM.
-    pub fn apply(
-        &self,
-        tiled: Tiled,
-        roomier: Tiled,
-        tiler: &mut Tiler,
-        sources: &Sources,
-    ) -> Result<Tiled, Diagnostic> {
-        let is_outdated = self.format == 1 && has_new_layers(&tiled);
-        let (mut tiled, faults) = self.pin_all(tiled, tiler, sources);
-        if faults.is_empty() {
-            return Ok(tiled);
-        }
-        match self.pin_all(roomier, tiler, sources) {
-            (roomier, faults) if faults.is_empty() => return Ok(roomier),
-            (_, mut faults) if !is_outdated => return Err(faults.remove(0)),
-            _ => {}
-        }
-        let help = "format 1 knew other layers in this program, so these pins are dropped";
-        let dropped = faults.into_iter().map(|it| Diagnostic { severity: Severity::Warning, ..it });
-        tiled.warnings.extend(dropped.map(|warning| warning.help(help)));
-        Ok(tiled)
-    }
-
-    /// With a fault for each layer that is left as it was.
-    fn pin_all(
-        &self,
-        mut tiled: Tiled,
-        tiler: &mut Tiler,
-        sources: &Sources,
-    ) -> (Tiled, Vec<Diagnostic>) {
-        let (layers, program, residents) =
-            (&mut tiled.layers, &tiled.fused.program, &tiled.residents);
-        let pin = |(name, pins): (&String, &Pins)| {
-            let at = |key: Vec<String>| {
-                let key = [vec!["layers".into(), name.clone()], key].concat();
-                yaml::locate(sources, self.file, &key)
-            };
-            let Some(layer) = layers.iter_mut().find(|layer| layer.name == *name) else {
-                return Err(Diagnostic::error(format!("the program has no layer `{name}`"))
-                    .at(at(vec![]))
-                    .suggest(name, layers.iter().map(|layer| &*layer.name))
-                    .help("`--emit schedule` lists the layers"));
-            };
-            // Pins do not tell apart the shapes that a product may be padded to.
-            if *pins != Pins::of(&layer.kernel) {
-                *layer = tiler.retile(layer, program, residents, pins).map_err(|why| {
-                    let (key, problem) =
-                        (pins.culprit(&why), Obstacle::from(why).describe(program));
-                    Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))
-                        .at(at(key))
-                })?;
-            }
-            Ok(())
-        };
-        let faults = self.layers.iter().map(pin).filter_map(Result::err).collect();
-        (tiled, faults)
-    }
-}
-
-/// In format 1, attention was several layers, and an input that lies within an output was copied.
-fn has_new_layers(tiled: &Tiled) -> bool {
-    let program = &tiled.fused.program;
-    !program.overlays.is_empty() || program.statements().any(|it| it.op.is_attention_or_part())
-}
-
 /// Each axis that could be cut: its name, its extent, and the size of its tiles.
-fn tiles(kernel: &Kernel) -> Vec<(&str, u64, u64)> {
+pub(super) fn tiles(kernel: &Kernel) -> Vec<(&str, u64, u64)> {
     let mut tiles: Vec<_> = match kernel {
         Kernel::Nest(tiling) => tiling
             .axes
@@ -190,8 +60,23 @@ fn tiles(kernel: &Kernel) -> Vec<(&str, u64, u64)> {
     tiles
 }
 
+/// The cores along each axis that has several.
+fn grid(kernel: &Kernel) -> BTreeMap<String, u64> {
+    match kernel {
+        Kernel::Nest(tiling) => {
+            let named = |(axis, cores)| (tiling.axes[axis].name.clone(), cores);
+            tiling.spread.iter().map(named).collect()
+        }
+        Kernel::Attention(tiling) => {
+            let cores = Some(tiling.design.cores).filter(|&cores| cores > 1);
+            cores.map(|cores| (ALL_TILES.into(), cores)).into_iter().collect()
+        }
+    }
+}
+
 impl Pins {
-    fn of(kernel: &Kernel) -> Self {
+    /// All that a kernel has chosen, on a machine with `cores`.
+    pub(super) fn of(kernel: &Kernel, cores: u64) -> Self {
         let (mappings, order): (Vec<_>, Vec<_>) = match kernel {
             Kernel::Nest(tiling) => {
                 let loops = tiling.order.iter().map(|&axis| &tiling.axes[axis]);
@@ -204,14 +89,16 @@ impl Pins {
             units: mappings.into_iter().map(Choice::from).collect(),
             order: if order.len() > 1 { order } else { vec![] },
             tile: tiles(kernel).into_iter().map(|(name, _, size)| (name.into(), size)).collect(),
+            cores: (cores > 1).then(|| grid(kernel)),
         }
     }
 
     /// The key that is to blame for a failure.
-    fn culprit(&self, why: &Infeasible) -> Vec<String> {
+    pub(super) fn culprit(&self, why: &Infeasible) -> Vec<String> {
         let key = match why {
             Infeasible::Pin(key, _) => return key.clone(),
             Infeasible::Dependence if !self.order.is_empty() => "order",
+            _ if self.tile.is_empty() && self.has_cores() => "cores",
             _ if self.tile.is_empty() => "units",
             _ => "tile",
         };
@@ -219,7 +106,7 @@ impl Pins {
     }
 
     /// Leaves each product only the mappings of its pinned unit.
-    pub(super) fn restrict(&self, mappings: &mut [Vec<Mapping>]) -> Result<(), Infeasible> {
+    pub fn restrict(&self, mappings: &mut [Vec<Mapping>]) -> Result<(), Infeasible> {
         if self.units.is_empty() {
             // Folding turns taps into channels, which would change what such a pin means.
             if self.tile.keys().any(|axis| axis.starts_with(['c', 'r', 's'])) {
@@ -249,10 +136,7 @@ impl Pins {
     }
 
     /// The pinned size of each axis.
-    pub(super) fn sizes(
-        &self,
-        axes: &Axes,
-    ) -> Result<SecondaryMap<AxisId, Option<u64>>, Infeasible> {
+    pub fn sizes(&self, axes: &Axes) -> Result<SecondaryMap<AxisId, Option<u64>>, Infeasible> {
         let mut sizes = SecondaryMap::new();
         for (name, &size) in &self.tile {
             let axis = find(axes, name).map_err(|problem| refuse("tile", name, problem))?;
@@ -262,7 +146,7 @@ impl Pins {
     }
 
     /// The pinned size of each of an attention's axes. The order of its loops is fixed.
-    pub(super) fn attention_sizes(
+    pub fn attention_sizes(
         &self,
         names: [&str; 4],
         extents: [u64; 4],
@@ -284,8 +168,65 @@ impl Pins {
         Ok(sizes)
     }
 
+    pub fn has_cores(&self) -> bool {
+        self.cores.is_some()
+    }
+
+    /// The pinned `cores`, if they are no more than the `most` that there are.
+    fn grid(&self, most: u64) -> Result<Option<&BTreeMap<String, u64>>, Infeasible> {
+        let Some(grid) = &self.cores else { return Ok(None) };
+        if let Some((name, _)) = grid.iter().find(|(_, cores)| **cores == 0) {
+            return Err(refuse("cores", name, format!("`{name}` needs at least one core")));
+        }
+        let all = grid.values().copied().fold(1, u64::saturating_mul);
+        let problem = || format!("that takes {all} cores, and the machine has {most}");
+        (all <= most)
+            .then_some(Some(grid))
+            .ok_or_else(|| Infeasible::Pin(vec!["cores".into()], problem()))
+    }
+
+    /// The pinned cores of a nest.
+    pub fn spread(
+        &self,
+        axes: &Axes,
+        most: u64,
+        is_independent: impl Fn(AxisId) -> bool,
+    ) -> Result<Option<Spread>, Infeasible> {
+        let entry = |(name, &cores): (&String, &u64)| {
+            let axis = find(axes, name).map_err(|problem| refuse("cores", name, problem))?;
+            let problem = match axes.is_summed(axis) {
+                _ if cores == 1 || is_independent(axis) => return Ok((axis, cores)),
+                true => format!("cores cannot share the sum over `{name}`"),
+                false => {
+                    format!("cores cannot share `{name}`, since its tiles depend on each other")
+                }
+            };
+            Err(refuse("cores", name, problem))
+        };
+        self.grid(most)?.map(|grid| grid.iter().map(entry).collect()).transpose()
+    }
+
+    /// The fault of cores whose axes can be cut one by one, but not together.
+    pub fn unfit_cores() -> Infeasible {
+        Infeasible::Pin(vec!["cores".into()], "it cannot be cut into blocks for these cores".into())
+    }
+
+    /// The pinned cores of an attention, which can have at most `usable` of the machine's `most`.
+    pub fn attention_cores(&self, most: u64, usable: u64) -> Result<Option<u64>, Infeasible> {
+        let Some(grid) = self.grid(most)? else { return Ok(None) };
+        if let Some(name) = grid.keys().find(|&name| name != ALL_TILES) {
+            let problem = format!("cores share an attention's `{ALL_TILES}`, and not `{name}`");
+            return Err(refuse("cores", name, problem));
+        }
+        let cores = grid.values().product();
+        let problem = "cores cannot share an attention that reads its result's array";
+        (cores <= usable)
+            .then_some(Some(cores))
+            .ok_or_else(|| refuse("cores", ALL_TILES, problem.into()))
+    }
+
     /// The fault of a size along an axis that takes only a few.
-    pub(super) fn unlisted_size(name: &str, size: u64, sizes: &[u64]) -> Infeasible {
+    pub fn unlisted_size(name: &str, size: u64, sizes: &[u64]) -> Infeasible {
         refuse(
             "tile",
             name,
@@ -294,7 +235,7 @@ impl Pins {
     }
 
     /// The pinned order of the domain's axes. Sums may be listed too, but only after them.
-    pub(super) fn order(&self, axes: &Axes) -> Result<Option<Vec<AxisId>>, Infeasible> {
+    pub fn order(&self, axes: &Axes) -> Result<Option<Vec<AxisId>>, Infeasible> {
         if self.order.is_empty() {
             return Ok(None);
         }
