@@ -1,7 +1,9 @@
 //! Layers on several cores: which axes they share, where they meet, and what that gains.
 
 use tensim_compiler::Compiled;
+use tensim_compiler::array::interpret_with;
 use tensim_isa::{Instr, Machine};
+use tensim_sim::{Options, simulate};
 use tensim_testsuite::differential::{Subject, machine};
 
 use super::{run, time};
@@ -40,7 +42,7 @@ fn only_axes_without_dependences_are_shared() {
         ("output y: f32[] = sum(x)", "{}"),
         ("output y: f32[64, 64] = cumsum(x, axis = 0)", "{ j: 4 }"),
         ("output y: f32[64, 64] = cumsum(x, axis = 1)", "{ i: 4 }"),
-        ("input ids: i32[64] below 3; output y: f32[3, 64]; y[ids] += exp(x)", "{ j: 4 }"),
+        ("input ids: i32[64]; output y: f32[3, 64]; y[min(ids, 2)] += exp(x)", "{ j: 4 }"),
         ("state s: f32[64, 64]; s[1..] = exp(s[..63]) + x[1..]", "{ j: 4 }"),
     ];
     for (body, grid) in cases {
@@ -51,9 +53,12 @@ fn only_axes_without_dependences_are_shared() {
 
 #[test]
 fn reads_on_both_sides_of_a_write_do_not_take_in_another_cores_part() {
-    let text = "input x: f32[24]; output y: f32[24]; y = x
-                y[4..8] = exp(exp(exp(y[..4] + y[8..12])))";
-    assert_eq!(grids(text, &slow_cores(4)).len(), 2);
+    let grid = |reads: &str| {
+        let text = format!("state s: f32[24]; s[4..8] = tanh(erf(sin(exp(cos({reads})))))");
+        grids(&text, &slow_cores(4)).remove(0)
+    };
+    assert_eq!(grid("s[..4] + s[8..12]"), "{}");
+    assert_ne!(grid("s[..4]"), "{}");
 }
 
 #[test]
@@ -88,13 +93,14 @@ fn cores_meet_only_where_one_layer_needs_another() {
 
 #[test]
 fn an_array_stays_on_chip_only_among_layers_of_one_core() {
-    let text = "input x: f32[64, 64]; let t = exp(x); output y: f32[64, 64] = t + transpose(t)";
-    let is_resident = |cores| {
-        run(text, &slow_cores(cores));
-        let tensor = compile(text, &slow_cores(cores)).tensor.to_string();
-        tensor.contains("buffer t: f32[64, 64] in nbin")
+    let text = "input x: f32[16, 24]; let t = exp(x)
+                output y: f32[384] = reshape(transpose(t), (384,)) + reshape(t, (384,))";
+    let is_resident = |machine: Machine| {
+        run(text, &machine);
+        compile(text, &machine).tensor.to_string().contains("buffer t: f32[16, 24] in nbin")
     };
-    assert!(!is_resident(8));
+    assert!(is_resident(machine("typical", &["cores=8"]).unwrap()));
+    assert!(!is_resident(slow_cores(8)));
 }
 
 #[test]
@@ -123,6 +129,25 @@ fn attention_gives_the_same_bits_on_any_number_of_cores() {
     for (heads, n, cores) in [(6, 40, 4), (1, 300, 5), (3, 270, 64)] {
         let text = format!("param heads = {heads}, n = {n}\n{ATTENTION}");
         assert!(grids(&text, &slow_cores(cores))[0].contains("tiles"), "{heads} heads of {n}");
+    }
+}
+
+#[test]
+fn lengths_that_a_run_sets_are_shared_at_every_length() {
+    let text = "arg n in 1..41; input q: f32[2, 40, 8]; output y: f32[2, 40, 8]; output z: f32[40]
+        y[.., ..n] = attention(q[.., ..n], q[.., ..n], q[.., ..n], causal = true)
+        z[..n] = sum(exp(q[0, ..n]), axis = 1)";
+    let (subject, machine) = (Subject::parse(text, &[]).unwrap(), slow_cores(7));
+    let (compiled, inputs) = (subject.compile(&machine, &[]).unwrap(), subject.inputs(1));
+    assert!(!compiled.schedule().contains("cores: {}"), "{}", compiled.schedule());
+    for n in [1, 6, 7, 23, 40] {
+        let arguments = &[("n".to_owned(), n)];
+        let options = Options { arguments, check: true, ..Options::default() };
+        let given = Vec::from_iter(inputs.clone());
+        let run = simulate(&compiled.program, &machine, Some(&given), options).unwrap();
+        let expected = interpret_with(&subject.program, &inputs, arguments).unwrap();
+        assert!(run.outputs.iter().all(|(name, bits)| expected[name] == *bits), "at {n}");
+        assert!(run.findings.is_empty(), "at {n}");
     }
 }
 

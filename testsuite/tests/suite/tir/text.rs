@@ -19,7 +19,7 @@ fn without_lines(mut program: Program) -> Program {
 pub fn assert_round_trips(tir: &Tir) {
     for program in [&tir.program, &tir.placed()] {
         let text = program.to_string();
-        let again = Tir::new(&text);
+        let again = Tir::read(&text, &[], tir.machine.clone()).map_err(|it| it.0).unwrap();
         assert_eq!(again.program.to_string(), text);
         assert!(without_lines(again.compile()) == without_lines(tir.compile()), "{text}");
     }
@@ -81,6 +81,7 @@ fn compiled_programs_verify_and_read_back() {
     for seed in 0..60 {
         let subject = Subject::parse(&random::program(seed).source, &[]).unwrap();
         let machine = Machine::preset(["typical", "diannao"][seed as usize % 2]).unwrap();
+        let machine = machine.with(&[format!("cores={}", [1, 5, 64][seed as usize % 3])]).unwrap();
         let compiled = subject.compile(&machine, &[]).unwrap();
         let text = compiled.tensor.to_string();
         let mut sources = Sources::default();

@@ -71,7 +71,8 @@ pub fn groups(
         let products = block.statements.iter().filter(|each| Site::of(program, each).is_some());
         products.map(|_| &block.loops)
     });
-    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
+    // The work is costed as one core's, so it gets one core's part of DRAM.
+    let bandwidth = machine.peak_bytes_per_cycle().unwrap_or(f64::INFINITY) / machine.cores as f64;
     let mut groups = BTreeMap::<_, Group>::new();
     for ((site, peaks), loops) in peaks.read(outputs).zip(loops) {
         let trips: f64 = loops.iter().map(|enclosing| enclosing.trips as f64).product();

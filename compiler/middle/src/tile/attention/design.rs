@@ -22,7 +22,7 @@ pub struct Design {
     pub keys: u64,
     /// Of each buffer that one unit fills while another uses it: 1 or 2.
     pub copies: u64,
-    /// How many share the tiles, each taking a run of them.
+    /// How many share the tiles.
     pub cores: u64,
 }
 

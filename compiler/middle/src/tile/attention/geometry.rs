@@ -1,8 +1,8 @@
 //! Which heads, queries and keys each step of the kernel takes, as expressions.
 //!
 //! A *tile* is some queries of some heads. Tiles are numbered with the queries innermost. A *step*
-//! takes one block of keys for those of a tile's queries that see any of them. Each core takes
-//! a run of tiles.
+//! takes one block of keys for those of a tile's queries that see any of them. The cores share
+//! the tiles.
 
 use tensim_isa::BinaryOp;
 
@@ -113,21 +113,27 @@ impl Geometry<'_> {
         self.query_tiles() * counts.product::<u64>() as i64
     }
 
-    /// The most tiles of one core.
-    fn share(&self) -> Expr {
-        let cores = self.design.cores as i64;
-        (self.all_tiles() + (cores - 1)).over(cores)
+    /// How many tiles in a row each core takes. If a run sets the queries there is no such number,
+    /// and the cores take single tiles in turn, which balances them at any length.
+    fn share(&self) -> Option<i64> {
+        Some((self.all_tiles().constant()? as u64).div_ceil(self.design.cores) as i64)
     }
 
-    fn first_tile(&self) -> Expr {
-        Expr::binary(BinaryOp::Mul, self.core.clone(), self.share())
+    /// Where a core's tile lies among all.
+    fn index(&self, number: Expr) -> Expr {
+        match self.share() {
+            Some(share) => self.core.clone() * share + number,
+            None => number * self.design.cores as i64 + self.core.clone(),
+        }
     }
 
-    /// Of this core. If a run sets the queries, that may be 0 or less.
+    /// Of this core. If a run sets the queries, it may have none.
     pub fn tiles(&self) -> Expr {
-        match self.share() * self.design.cores as i64 == self.all_tiles() {
-            true => self.share(),
-            false => (self.all_tiles() - self.first_tile()).at_most(self.share()),
+        let (all, cores) = (self.all_tiles(), self.design.cores as i64);
+        match self.share() {
+            Some(share) if all.constant() == Some(share * cores) => share.into(),
+            Some(share) => (all - self.index(0.into())).at_most(share),
+            None => (all - self.core.clone() + (cores - 1)).over(cores),
         }
     }
 
@@ -135,22 +141,21 @@ impl Geometry<'_> {
     /// keys. So where cores share a head they take the first, the last, the second and so on, and
     /// each two in a row make the same work.
     fn query_tile(&self, index: Expr) -> Expr {
-        let (count, share) = (self.query_tiles(), self.share());
+        let (count, band) = (self.query_tiles(), self.problem.band);
         let place = remainder(index, count.clone());
-        let takes_whole_heads =
-            self.design.cores == 1 || remainder(share, count.clone()).constant() == Some(0);
-        if takes_whole_heads || self.problem.band.after.is_none() {
+        let shares_heads = self.share().zip(count.constant()).is_some_and(|(a, b)| a % b != 0);
+        if !shares_heads || band.after.is_none() || band.before.is_some() {
             return place;
         }
-        let from_end =
-            Expr::binary(BinaryOp::Mul, remainder(place.clone(), 2.into()), count - place.clone());
-        place.over(2) + from_end
+        let is_odd = remainder(place.clone(), 2.into());
+        Expr::binary(BinaryOp::Mul, is_odd, count - place.clone()) + place.over(2)
     }
 
     /// How many tiles in a row use one load of the keys and values, if that load holds them all.
     pub fn sharers(&self) -> Option<Expr> {
         let Self { problem, design, .. } = self;
-        (problem.keys <= design.keys)
+        let takes_runs = design.cores == 1 || self.share().is_some();
+        (problem.keys <= design.keys && takes_runs)
             .then(|| self.query_tiles() * (problem.group() / design.group) as i64)
     }
 
@@ -161,7 +166,7 @@ impl Geometry<'_> {
 
     pub fn tile(&self, number: Expr) -> Tile {
         let Self { problem, design, .. } = self;
-        let index = self.first_tile() + number.clone();
+        let index = self.index(number.clone());
         let queries = Run::part(&self.queries, design.queries, &self.query_tile(index.clone()));
         let mut rest = Expr::binary(BinaryOp::Div, index.clone(), self.query_tiles());
         let mut runs = vec![];

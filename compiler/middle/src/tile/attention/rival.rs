@@ -51,7 +51,7 @@ fn floor(kernel: &Tiling, statement: &Statement, program: &Program, machine: &Ma
     let bytes = statement
         .views()
         .map(|it| program.arrays[it.array].dtype.bytes_for(it.distinct_elements()));
-    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
+    let bandwidth = machine.peak_bytes_per_cycle().unwrap_or(f64::INFINITY);
     let transfers = bytes.map(|bytes| bytes as f64).sum::<f64>() / bandwidth;
     let compute = products.max(scores * SOFTMAX_STEPS / machine.vector.lanes as f64);
     (compute / machine.cores as f64).max(transfers)

@@ -54,7 +54,7 @@ impl Grain {
         Self { multiple: size, hard: vec![], ..self }
     }
 
-    /// The least that a core takes of it.
+    /// The least of it that is worth giving a core.
     fn unit(&self) -> u64 {
         let rules = self.hard.iter();
         let unit = rules.fold(self.multiple, |unit, &(rule, size)| match rule.allows(unit) {
@@ -64,14 +64,16 @@ impl Grain {
         if self.shortest == self.extent { self.extent } else { unit }
     }
 
-    /// The most cores that can share it.
+    /// The most cores that are worth giving it.
     pub fn units(&self) -> u64 {
         self.extent.div_ceil(self.unit())
     }
 
-    /// The length of the longest block, if `cores` share it.
+    /// The length of the longest block, if `cores` share it. Only a schedule asks for more cores
+    /// than there are units, and the matrix unit is then left part empty.
     pub fn block(&self, cores: u64) -> u64 {
-        let (even, unit) = (self.extent.div_ceil(cores), self.unit());
+        let even = self.extent.div_ceil(cores);
+        let unit = if cores > self.units() { 1 } else { self.unit() };
         let block = even.next_multiple_of(if unit == 1 && even >= LONG_ROW { BURST } else { unit });
         let allowed = (block..self.extent).step_by(unit as usize).find(|&size| self.allows(size));
         allowed.unwrap_or(self.extent)

@@ -93,8 +93,7 @@ pub struct Floor {
 
 impl Floor {
     pub fn of(bound: &Estimate, machine: &Machine) -> Self {
-        let dram =
-            machine.dram.peak_bytes_per_cycle(machine.clock).map_or(0.0, |peak| bound.bytes / peak);
+        let dram = machine.peak_bytes_per_cycle().map_or(0.0, |peak| bound.bytes / peak);
         Self { compute: bound.busy.compute(), dram }
     }
 }
