@@ -1,6 +1,6 @@
 //! Several cores, from the command line.
 
-use super::{DENSE, Folder, assert_has};
+use super::{Folder, assert_has};
 
 /// Each core stores its row of `x` in `t`, and then passes the next row of that on to `y`.
 const RELAY: &str = "\
@@ -60,7 +60,7 @@ fn checks_and_faults_know_one_core_from_another() {
 
 #[test]
 fn a_compiled_program_keeps_its_cores() {
-    let folder = Folder::with(&[("dense.arr", DENSE)]);
+    let folder = Folder::with(&[("dense.arr", include_str!("../../../examples/dense.arr"))]);
     folder.exits(0, "compile dense.arr --set cores=2 --set dram.channels=8 -o two.tbin");
     folder.refuses("run two.tbin", &["needs 2 cores", "--set cores=2"]);
     let [two, four] =
@@ -69,4 +69,15 @@ fn a_compiled_program_keeps_its_cores() {
     assert_eq!(four["cores"][3]["executed"], 0);
     let busy = |report: &serde_json::Value| report["units"]["matrix"]["busy"].as_u64().unwrap();
     assert_eq!(busy(&two) / 2, busy(&four));
+}
+
+#[test]
+fn the_example_in_assembly_gives_the_same_bits_on_any_number_of_cores() {
+    let folder = Folder::with(&[("gemm.tasm", include_str!("../../../examples/gemm_cores.tasm"))]);
+    let outputs = |cores: u64| {
+        folder.exits(0, &format!("run gemm.tasm -D M=320 --set cores={cores} --check --out y.npz"));
+        folder.bytes("y.npz")
+    };
+    let alone = outputs(1);
+    assert!([2, 5, 7].into_iter().all(|cores| outputs(cores) == alone));
 }
