@@ -75,6 +75,31 @@ fn overlap_pays_fill_and_drain_once() {
 }
 
 #[test]
+fn arrays_take_whole_folds_and_share_the_stream_of_those_left_over() {
+    let four = machine(&["matrix.count=4", "nbout.width=1KiB"]);
+    assert_eq!(peak_macs(&four, Unit::Matrix, DType::F16), 4096.0);
+    let busy =
+        |machine: &Machine, folds: u64| gemm(machine, DType::F16, [1, 200, 32 * folds, 32]).busy;
+    assert_eq!([1, 2, 3, 4, 5, 8].map(|folds| busy(&four, folds)), [50, 100, 150, 200, 250, 400]);
+    // Each array of a team has to load the whole fold.
+    let slow = four.with(&["matrix.min_fold=80"]).unwrap();
+    assert_eq!([1, 2, 3, 5].map(|folds| busy(&slow, folds)), [80, 100, 200, 280]);
+    // Under `os` the stream is a sum.
+    let os = four.with(&["matrix.dataflow=os"]).unwrap();
+    assert_eq!(
+        [32, 128, 160].map(|n| gemm(&os, DType::F16, [1, 32, n, 200]).busy),
+        [200, 200, 400]
+    );
+}
+
+#[test]
+fn arrays_share_the_width_of_a_scratchpad() {
+    // Each takes 128 B of sums a cycle, of NBout's 256.
+    let busy = |count| gemm(&machine(&[count]), DType::F16, [1, 256, 64, 64]).busy;
+    assert_eq!(["matrix.count=1", "matrix.count=2", "matrix.count=4"].map(busy), [1024, 512, 512]);
+}
+
+#[test]
 fn a_narrow_memory_sets_the_pace() {
     // 2 × 2 folds: the inputs pass twice, the weights once, and the sums twice each way.
     let cases = [(Memory::NBin, 2 * 8192), (Memory::Sb, 8192), (Memory::NBout, 2 * 16384)];
@@ -138,6 +163,31 @@ fn energy_counts_macs_and_bytes() {
     let energy = with_gemm(DType::F16, [1, 10, 32, 32], |op| energy(&machine, op));
     assert_eq!(energy.unit, 10240.0 * (1.1 + 0.9));
     assert_eq!(energy.memories, [0.0, 640.0 * 1.25, 2048.0 * 2.5, 2.0 * 1280.0 * 1.25]);
+}
+
+#[test]
+fn energy_at_7_nm_is_near_jouppis() {
+    let near = |picojoules: f64, published: f64| (picojoules / published - 1.0).abs() < 0.1;
+    for (size, per_word) in [("8KiB", 7.5), ("32KiB", 8.5), ("1MiB", 14.0)] {
+        let machine = machine(&["process=7nm", &format!("sb.size={size}")]);
+        assert!(near(8.0 * byte_energy(&machine, Memory::Sb), per_word), "{size}");
+    }
+    let machine = machine(&["process=7nm"]);
+    for (dtype, per_mac) in [(DType::F16, 0.34 + 0.38), (DType::F32, 1.31 + 0.38)] {
+        let energy = with_gemm(dtype, [1, 10, 32, 32], |op| energy(&machine, op));
+        assert!(near(energy.unit / 10240.0, per_mac), "{dtype}");
+    }
+}
+
+#[test]
+fn a_byte_of_a_large_sram_costs_less_than_one_of_hbm() {
+    for (process, most) in [("process=45nm", 0.4), ("process=7nm", 0.06)] {
+        let machine = machine(&[process, "sb.size=16MiB", "l2.size=16MiB", "dram.device=hbm2"]);
+        let [small, large, hbm] =
+            [Memory::NBin, Memory::Sb, Memory::Dram].map(|it| byte_energy(&machine, it));
+        assert!(small < large && large < most * hbm, "{process}: {small} {large} {hbm}");
+        assert_eq!(l2_energy(&machine), large);
+    }
 }
 
 /// A 64 × 256 by 256 × 64 product in f16, whose right factor has `companions` of the given types.

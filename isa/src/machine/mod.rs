@@ -4,6 +4,7 @@
 //! from overflowing. Whoever changes a field calls it again.
 
 mod check;
+mod coefficients;
 mod device;
 mod dram;
 mod feed;
@@ -17,17 +18,16 @@ mod shared;
 mod tests;
 mod units;
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+pub use coefficients::{Area, Energy, Leakage};
 pub use device::{Device, Overrides, Part};
 pub use dram::{Cache, Dram, DramError, DramModel};
 pub use feed::{FactorTypes, Feed};
 pub use idle::DECIDING_KEYS;
 pub use load::{Loaded, PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
-pub use quantity::{Bandwidth, Bytes, Hertz};
+pub use quantity::{Bandwidth, Bytes, Hertz, Process};
 pub use shared::{L2, MAX_CORES, Network, Route, Topology};
 pub use units::{
     ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Patterns, Pipeline, Rates,
@@ -35,7 +35,7 @@ pub use units::{
 };
 
 use crate::instr::OperandRole;
-use crate::{DType, Memory, MemorySet, Unit};
+use crate::{Memory, MemorySet, Unit};
 
 /// An accelerator. Its fields are the keys of a machine file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,12 +44,17 @@ use crate::{DType, Memory, MemorySet, Unit};
 pub struct Machine {
     pub name: String,
     pub clock: Hertz,
+    /// Scales area, energy and leakage, and has no effect on time.
+    #[serde(default)]
+    pub process: Process,
     /// Copies of the scalar core, each with its own units and scratchpads.
     #[serde(default = "dram::one")]
     pub cores: u64,
     pub nbin: Scratchpad,
-    pub sb: Scratchpad,
-    pub nbout: Scratchpad,
+    /// Without one, its operands lie in NBin. So do NBout's. An absent one is written as `null`,
+    /// since a file takes the keys that it leaves out from `typical`.
+    pub sb: Option<Scratchpad>,
+    pub nbout: Option<Scratchpad>,
     pub core: Core,
     pub load: Dma,
     pub store: Dma,
@@ -63,6 +68,10 @@ pub struct Machine {
     pub l2: Option<L2>,
     pub dram: Dram,
     pub energy: Energy,
+    #[serde(default = "Area::typical")]
+    pub area: Area,
+    #[serde(default = "Leakage::typical")]
+    pub leakage: Leakage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,37 +86,33 @@ pub struct Scratchpad {
     pub ports: Option<u64>,
 }
 
-/// The coefficients of the energy estimate, in picojoules.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Energy {
-    /// An instruction in the scalar core.
-    pub instruction: f64,
-    /// An addition, or any other one-cycle operation, by type.
-    pub add: BTreeMap<DType, f64>,
-    /// A multiplication, by type.
-    pub multiply: BTreeMap<DType, f64>,
-    /// A byte of an 8 KiB scratchpad. It grows with the square root of the size.
-    pub sram: f64,
-    /// A byte of DRAM, by device.
-    pub dram: BTreeMap<Device, f64>,
-}
-
 impl Machine {
-    /// `None` for DRAM.
+    /// `None` for DRAM, and for a scratchpad that is absent.
     pub fn scratchpad(&self, memory: Memory) -> Option<&Scratchpad> {
         match memory {
             Memory::Dram => None,
             Memory::NBin => Some(&self.nbin),
-            Memory::Sb => Some(&self.sb),
-            Memory::NBout => Some(&self.nbout),
+            Memory::Sb => self.sb.as_ref(),
+            Memory::NBout => self.nbout.as_ref(),
         }
     }
 
-    /// In bytes.
+    /// The scratchpads that it has.
+    pub fn scratchpads(&self) -> impl Iterator<Item = (Memory, &Scratchpad)> {
+        Memory::SCRATCHPADS.into_iter().filter_map(|it| Some((it, self.scratchpad(it)?)))
+    }
+
+    #[inline]
+    pub fn has(&self, memory: Memory) -> bool {
+        memory == Memory::Dram || self.scratchpad(memory).is_some()
+    }
+
+    /// In bytes: 0 for a scratchpad that is absent.
     pub fn size(&self, memory: Memory) -> u64 {
-        self.scratchpad(memory).map_or(self.dram.size, |scratchpad| scratchpad.size).0
+        match memory {
+            Memory::Dram => self.dram.size.0,
+            _ => self.scratchpad(memory).map_or(0, |scratchpad| scratchpad.size.0),
+        }
     }
 
     /// The memories in which `unit` reaches an operand. The validator holds programs to this, and
@@ -116,18 +121,20 @@ impl Machine {
     pub fn reach(&self, unit: Unit, role: OperandRole) -> MemorySet {
         use Memory::{Dram, NBin, NBout, Sb};
         use OperandRole::{Indices, Lane, Left, Ramp, Right, Scale, Sum, Table};
-        MemorySet::of(match (unit, role) {
+        let [sb, nbout] = [Sb, NBout].map(|memory| if self.has(memory) { memory } else { NBin });
+        let memories: &[Memory] = match (unit, role) {
             (Unit::Load | Unit::Store, Table) => &[Dram],
             (Unit::Load | Unit::Store | Unit::Convert, Lane | Indices | Scale)
-            | (Unit::Convert, Table) => &[NBin, Sb, NBout],
-            (Unit::Vector, Lane | Left | Right | Sum | Ramp) => &[NBin, NBout],
+            | (Unit::Convert, Table) => &[NBin, sb, nbout],
+            (Unit::Vector, Lane | Left | Right | Sum | Ramp) => &[NBin, nbout],
             (Unit::Matrix, Left) => &[NBin],
-            (Unit::Matrix, Right) => &[Sb],
-            (Unit::Matrix, Sum) => &[NBout],
+            (Unit::Matrix, Right) => &[sb],
+            (Unit::Matrix, Sum) => &[nbout],
             (Unit::Load | Unit::Store | Unit::Convert, Left | Right | Sum | Ramp)
             | (Unit::Vector | Unit::Matrix, Table | Indices | Scale)
             | (Unit::Matrix, Lane | Ramp) => &[],
-        })
+        };
+        MemorySet::of(memories)
     }
 
     /// The keys that every unit has.

@@ -9,7 +9,8 @@ function summarise(name, machineLine, report) {
   const uses = Object.entries(report.scratchpads).map(([memory, { peak_bytes, size_bytes }]) => {
     return `${memory} ${bytes(peak_bytes)} of ${bytes(size_bytes)}`;
   });
-  const array = `${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
+  const arrays = machine.matrix.count > 1 ? `${machine.matrix.count} × ` : "";
+  const array = `${arrays}${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
   const executed = counted(instructions.executed, "instruction");
   const given = Object.entries(report.arguments).map(([argument, value]) => `${argument}=${value}`);
   heading(name, [machineLine, ...given, array, uses.join(", "), executed].join(" · "), [
@@ -21,7 +22,8 @@ function summarise(name, machineLine, report) {
     ],
     ["Matrix utilisation", percent(report.matrix_utilization), counted(report.macs, "MAC")],
     ["DRAM traffic", bytes(traffic), dram.minimum_bytes ? `${times(traffic / dram.minimum_bytes)} the minimum` : ""],
-    ["Energy", energy(report.energy_pj.total), "an estimate"],
+    ["Energy", energy(report.energy_pj.total), `an estimate; ${power(report.power_w)} in the mean`],
+    ["Area", area(report.area_mm2), `an estimate at ${machine.process}`],
   ]);
   byId("verdict").append(element("b", {}, "Bottleneck "), report.verdict);
   byId("machine").textContent = JSON.stringify(machine, null, 2);
@@ -56,7 +58,7 @@ function drawStalls(report) {
 function drawEnergy({ total, ...parts }) {
   const isThere = ([part, picojoules]) => picojoules > 0 || !["l2", "noc"].includes(part);
   const rows = Object.entries(parts).filter(isThere).sort((a, b) => b[1] - a[1]);
-  const hue = (part) => (part === "dram" ? "orange" : part in RESOURCES ? "blue" : "green");
+  const hue = (part) => ({ dram: "orange", leakage: "grey" })[part] ?? (part in RESOURCES ? "blue" : "green");
   const trace = {
     type: "bar",
     x: rows.map(([part]) => part),

@@ -5,7 +5,7 @@ use cranelift_entity::EntityRef;
 use tensim_isa::cost::{self, Cost, Walk, dram};
 use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::Numbered;
-use tensim_isa::{Descriptor, Dims, Machine, Op, Unit, row_major};
+use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, Unit, row_major};
 
 use super::contention::Crowd;
 use super::memo::Memo;
@@ -23,6 +23,8 @@ pub struct Price {
     /// The bytes that it moves there, and in how many contiguous runs.
     pub bytes: f64,
     pub runs: f64,
+    /// Its load on each scratchpad's ports, spread over all of them. 0 where there are enough.
+    pub ports: [f64; Memory::SCRATCHPADS.len()],
 }
 
 impl Price {
@@ -46,8 +48,16 @@ impl Price {
             device: device.busy as f64,
             bytes: walk.as_ref().map_or(0.0, |walk| walk.bytes() as f64),
             runs: walk.as_ref().map_or(0.0, |walk| walk.runs() as f64),
+            ports: port_loads(machine, op),
         }
     }
+}
+
+fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
+    Memory::SCRATCHPADS.map(|memory| match machine.scratchpad(memory).and_then(|it| it.ports) {
+        Some(ports) => cost::port_cycles(machine, op)[memory as usize] as f64 / ports as f64,
+        None => 0.0,
+    })
 }
 
 /// The prices of one graph's steps so far. A move of the search changes few of the tiles.
@@ -97,8 +107,9 @@ impl SizedPlan<'_> {
                 continue;
             };
             let mean = (trips - 1.0 + last) / trips;
-            let Price { busy, dram, device, bytes, runs, .. } = &mut price;
-            [busy, dram, device, bytes, runs].into_iter().for_each(|part| *part *= mean);
+            let Price { busy, dram, device, bytes, runs, ports, .. } = &mut price;
+            let parts = [busy, dram, device, bytes, runs].into_iter().chain(ports);
+            parts.for_each(|part| *part *= mean);
         }
         price
     }

@@ -250,7 +250,7 @@ impl<'a> Space<'a> {
     ) -> Result<Estimate, Estimate> {
         let Self { routed, axes, spread, contention, buffers, estimator, .. } = self;
         let sized = SizedPlan { graph: &routed.graph, axes, plan, sizes, spread, buffers };
-        let bound = estimator.bound((self.setting.machine, contention), sized, &self.lens, pack);
+        let bound = estimator.bound(self.setting.machine, contention, sized, &self.lens, pack);
         if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) }
     }
 
