@@ -1,7 +1,8 @@
 //! Which heads, queries and keys each step of the kernel takes, as expressions.
 //!
 //! A *tile* is some queries of some heads. Tiles are numbered with the queries innermost. A *step*
-//! takes one block of keys for those of a tile's queries that see any of them.
+//! takes one block of keys for those of a tile's queries that see any of them. The cores share
+//! the tiles.
 
 use tensim_isa::BinaryOp;
 
@@ -17,6 +18,8 @@ pub struct Geometry<'a> {
     /// How many there are in this run.
     pub queries: Expr,
     pub keys: Expr,
+    /// Which of the design's cores this is.
+    pub core: Expr,
 }
 
 /// The indices from `first` up to `end`.
@@ -28,7 +31,9 @@ pub struct Run {
 
 #[derive(Clone)]
 pub struct Tile {
+    /// Among its core's tiles, and among all.
     pub number: Expr,
+    pub index: Expr,
     /// Where it starts in each dimension of the batch.
     pub batch: Vec<Expr>,
     pub heads: Expr,
@@ -101,16 +106,56 @@ impl Geometry<'_> {
         parts(&self.queries, self.problem.queries, self.design.queries)
     }
 
-    pub fn tiles(&self) -> Expr {
+    /// Of all cores.
+    pub fn all_tiles(&self) -> Expr {
         let counts =
             self.problem.batch.iter().zip(self.sizes()).map(|(len, size)| len.div_ceil(size));
         self.query_tiles() * counts.product::<u64>() as i64
     }
 
+    /// How many tiles in a row each core takes. If a run sets the queries there is no such number,
+    /// and the cores take single tiles in turn, which balances them at any length.
+    fn share(&self) -> Option<i64> {
+        Some((self.all_tiles().constant()? as u64).div_ceil(self.design.cores) as i64)
+    }
+
+    /// Where a core's tile lies among all.
+    fn index(&self, number: Expr) -> Expr {
+        match self.share() {
+            Some(share) => self.core.clone() * share + number,
+            None => number * self.design.cores as i64 + self.core.clone(),
+        }
+    }
+
+    /// Of this core. If a run sets the queries, it may have none.
+    pub fn tiles(&self) -> Expr {
+        let (all, cores) = (self.all_tiles(), self.design.cores as i64);
+        match self.share() {
+            Some(share) if all.constant() == Some(share * cores) => share.into(),
+            Some(share) => (all - self.index(0.into())).at_most(share),
+            None => (all - self.core.clone() + (cores - 1)).over(cores),
+        }
+    }
+
+    /// Which tile of a head's queries comes at `index`. Under a causal mask later queries see more
+    /// keys. So where cores share a head they take the first, the last, the second and so on, and
+    /// each two in a row make the same work.
+    fn query_tile(&self, index: Expr) -> Expr {
+        let (count, band) = (self.query_tiles(), self.problem.band);
+        let place = remainder(index, count.clone());
+        let shares_heads = self.share().zip(count.constant()).is_some_and(|(a, b)| a % b != 0);
+        if !shares_heads || band.after.is_none() || band.before.is_some() {
+            return place;
+        }
+        let is_odd = remainder(place.clone(), 2.into());
+        Expr::binary(BinaryOp::Mul, is_odd, count - place.clone()) + place.over(2)
+    }
+
     /// How many tiles in a row use one load of the keys and values, if that load holds them all.
     pub fn sharers(&self) -> Option<Expr> {
         let Self { problem, design, .. } = self;
-        (problem.keys <= design.keys)
+        let takes_runs = design.cores == 1 || self.share().is_some();
+        (problem.keys <= design.keys && takes_runs)
             .then(|| self.query_tiles() * (problem.group() / design.group) as i64)
     }
 
@@ -121,9 +166,9 @@ impl Geometry<'_> {
 
     pub fn tile(&self, number: Expr) -> Tile {
         let Self { problem, design, .. } = self;
-        let along = remainder(number.clone(), self.query_tiles());
-        let queries = Run::part(&self.queries, design.queries, &along);
-        let mut rest = Expr::binary(BinaryOp::Div, number.clone(), self.query_tiles());
+        let index = self.index(number.clone());
+        let queries = Run::part(&self.queries, design.queries, &self.query_tile(index.clone()));
+        let mut rest = Expr::binary(BinaryOp::Div, index.clone(), self.query_tiles());
         let mut runs = vec![];
         for (&len, size) in problem.batch.iter().zip(self.sizes()).rev() {
             let count = len.div_ceil(size) as i64;
@@ -145,6 +190,7 @@ impl Geometry<'_> {
         let last_block = block(last_key.unwrap_or(self.keys.clone() - 1));
         Tile {
             number,
+            index,
             heads: runs[1].len(),
             batch: runs.into_iter().rev().map(|run| run.first).collect(),
             queries,
