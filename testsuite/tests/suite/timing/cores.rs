@@ -89,7 +89,10 @@ fn sixteen_streams_come_near_the_peak_of_a_real_device_and_never_pass_it() {
     for model in ["dram.model=fast", "dram.model=detailed"] {
         let machine = machine(&["cores=16", "dram.channels=4", model]);
         let tile = |core: u64, trip: u64| {
-            transfer(bytes(Dram, core * 0x13_0000 + (trip << 17), &[1 << 17]), core % 4 == 0)
+            transfer(
+                bytes(Dram, core * 0x13_0000 + (trip << 17), &[1 << 17]),
+                core.is_multiple_of(4),
+            )
         };
         let programs =
             Vec::from_iter((0..16).map(|core| (0..4).map(|trip| tile(core, trip)).collect()));

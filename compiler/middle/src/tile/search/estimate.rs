@@ -193,6 +193,26 @@ impl Estimator {
             }
         });
         self.entries(sized, late);
+        let lost = self.ragged_loss(sized, id);
+        if lost > 0.0 {
+            self.times.iter_mut().for_each(|time| *time += lost);
+            self.last += lost;
+        }
+    }
+
+    /// Prices are means over a loop's trips, which hides that a short last tile is soon computed,
+    /// while the first of the next round takes its full time to load. This is the gap between them.
+    fn ragged_loss(&self, sized: SizedPlan, id: LoopId) -> f64 {
+        let ((extent, tile), trips) = (sized.cut(id), self.trips[id] as f64);
+        let comes_round = sized.plan.loops[id].parent.is_some() && sized.cores(id) == 1;
+        if extent % tile == 0 || self.heights[id] > 0 || !comes_round {
+            return 0.0;
+        }
+        let (last, busy) =
+            ((extent % tile) as f64 / tile as f64, self.per_trip[body_index(Some(id))]);
+        let [compute, load] = [busy.compute(), busy.0[Unit::Load as usize]]
+            .map(|mean| mean * trips / (trips - 1.0 + last));
+        compute.min(load) - last * compute.max(load)
     }
 
     fn extrapolate(&mut self, id: LoopId, mut trip: impl FnMut(&mut Self)) {
@@ -255,6 +275,10 @@ impl Estimator {
         if step.unit == Unit::Store {
             // Loads and stores share DRAM, so the loads that follow lose this time.
             self.times[Unit::Load as usize] += price.dram;
+        } else if step.unit == Unit::Load {
+            // A store that is still under way takes turns with this load.
+            let store = &mut self.times[Unit::Store as usize];
+            *store += (*store - start).clamp(0.0, price.dram);
         }
         self.last = done;
     }
