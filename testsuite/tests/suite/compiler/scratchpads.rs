@@ -1,5 +1,6 @@
 //! Machines that lack SB or NBout, that have few ports, or that have several arrays.
 
+use tensim_compiler::Pass;
 use tensim_isa::{DType, Machine, Memory, Number, Tensor};
 use tensim_sim::simulate;
 use tensim_testsuite::differential::{Subject, machine};
@@ -44,14 +45,20 @@ fn every_set_of_scratchpads_gives_the_same_bits_and_reports_only_its_own() {
 
 #[test]
 fn a_value_that_is_both_factors_is_padded_as_each() {
-    // Every term of y[0, 1] is -0, so padding that added +0 would show.
-    let text = "input x: f16[20, 20]\noutput y: f32[20, 20]\nlet t = x * 2\ny = matmul(t, t.T)";
-    let values = (0..400).map(|at| Number::Float(if at < 20 { 0.0 } else { -1.0 }));
-    let x =
-        Tensor::from_bits(DType::F16, vec![20, 20], values.flat_map(|it| it.to_bits(DType::F16)));
-    let machine = machine("tensor-core", &["sb=null", "vector.lanes=4"]).unwrap();
-    let subject = Subject::parse(text, &[]).unwrap();
-    let reports = subject.check(&[("x".into(), x.unwrap())].into(), &[(&machine, &[])]).unwrap();
+    // y[0, 1] underflows to -0 and its other terms are -0, so padding that added +0 would show.
+    let text = "input x: bf16[12, 12]\noutput y: f32[12, 12]\ny = matmul(x, x)";
+    let values = (0..144).map(|at| match (at / 12, at % 12) {
+        (0, 0) => 1e-30,
+        (row, 1) if row != 1 => -1e-30,
+        _ => 0.0,
+    });
+    let bits = values.flat_map(|value| Number::Float(value).to_bits(DType::BF16));
+    let inputs = [("x".into(), Tensor::from_bits(DType::BF16, vec![12, 12], bits).unwrap())];
+    let matrix = "matrix={rate: {bf16: 4}, shapes: [{m: 16, n: 16, k: 16}]}";
+    let machine = machine("tensor-core", &["sb=null", "vector.lanes=4", matrix]).unwrap();
+    // With nothing to overlap, the product is one tile, which could serve as both factors.
+    let builds = [(&machine, &[Pass::Pipeline][..])];
+    let reports = Subject::parse(text, &[]).unwrap().check(&inputs.into(), &builds).unwrap();
     assert!(reports[0].matrix_utilization > 0.0);
 }
 

@@ -85,8 +85,6 @@ impl Routed {
             self.push(machine, Node::new(Operator::Literal(bits), dtype, &[], vec![], node.site))
         });
         let factors: Vec<_> = (0..node.args.len()).map_while(|arg| node.factor_of(arg)).collect();
-        // The factors are padded with different zeros, so one value cannot serve as both.
-        let left = mapping.map(|mapping| node.operand(1 - mapping.right()).node);
         for (index, arg) in node.args.iter_mut().enumerate() {
             let Arg::Value(value) = arg else { continue };
             let role = match (mapping, &node.op) {
@@ -98,10 +96,7 @@ impl Routed {
             let wanted = machine.reach(unit, role);
             let lies_direct =
                 matches!(&self.graph.nodes[value.node].op, Operator::Load(at) if at.direct);
-            let is_shared = role == OperandRole::Right
-                && left == Some(value.node)
-                && machine.reach(unit, OperandRole::Left).meet(wanted).is_some();
-            if zero.is_some() && (lies_direct || is_shared || value.at.along.contains(&None)) {
+            if zero.is_some() && (lies_direct || value.at.along.contains(&None)) {
                 // Padding needs a buffer of its own, with room along every dimension.
                 *value = self.copy(value.clone(), wanted, node.site);
             } else if let Some(common) = self.places[value.node].meet(wanted) {
