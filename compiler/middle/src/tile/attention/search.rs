@@ -95,6 +95,7 @@ pub fn search(problem: &Problem, setting: &Setting, pins: &Pins) -> Result<Tilin
             mappings,
             copies,
             cores,
+            keeps_cores: pins.has_cores(),
             candidates: &candidates,
             seen: FxHashMap::default(),
         };
@@ -179,6 +180,8 @@ struct Climb<'a> {
     copies: u64,
     /// The most that may share the tiles.
     cores: u64,
+    /// Whether tiles must not grow so few that some of those cores would idle.
+    keeps_cores: bool,
     candidates: &'a [Vec<u64>; 4],
     seen: FxHashMap<Point, Estimate>,
 }
@@ -239,6 +242,9 @@ impl Climb<'_> {
                     found.extend(self.shrunk(next, other));
                 }
             }
+        }
+        if self.keeps_cores {
+            found.retain(|&next| self.design(next).cores >= self.design(point).cores);
         }
         found
     }
