@@ -63,8 +63,7 @@ fn a_compiled_program_keeps_its_cores() {
     let folder = Folder::with(&[("dense.arr", include_str!("../../../examples/dense.arr"))]);
     folder.exits(0, "compile dense.arr --set cores=2 --set dram.channels=8 -o two.tbin");
     folder.refuses("run two.tbin", &["needs 2 cores", "--set cores=2"]);
-    let [two, four] =
-        [2, 4].map(|cores| folder.report(&format!("run two.tbin --set cores={cores}")));
+    let [two, four] = [2, 4].map(|cores| folder.report(&format!("two.tbin --set cores={cores}")));
     assert_eq!(two["cycles"], four["cycles"]);
     assert_eq!(four["cores"][3]["executed"], 0);
     let busy = |report: &serde_json::Value| report["units"]["matrix"]["busy"].as_u64().unwrap();

@@ -42,6 +42,19 @@ fn mistral_and_mixtral() {
 }
 
 #[test]
+fn several_cores_give_the_same_tokens() {
+    let model = Model::named("mixtral");
+    // The model is tiny, so it takes slow cores for sharing to pay.
+    let machine = Machine::default().with(&["cores=6", "vector.lanes=1", "matrix.startup=500"]);
+    let prompts = serde_json::from_value(model.stored["prompts"].clone()).unwrap();
+    let options = GenerateOptions::new(Prompt::Tokens(prompts), 8);
+    let generation =
+        tensim::generate(model.folder().path("m"), &machine.unwrap(), &options).unwrap();
+    assert_eq!(json!(generation.tokens), model.stored["tokens"]);
+    assert!(generation.prefill.cores[5].executed > 0);
+}
+
+#[test]
 fn qwen() {
     ["qwen2", "qwen3"].into_iter().for_each(agrees_with_transformers);
 }
