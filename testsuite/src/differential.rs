@@ -120,9 +120,11 @@ impl Subject {
             }
             // Random numbers may overflow, but only where the program's own do.
             let is_own = |problem: &&Problem| match problem {
-                // An MX factor stands for numbers in f32, which a machine may widen it to as bf16.
-                Problem::Nonfinite { dtype: DType::BF16, .. } if self.has_scaled_factors() => {
-                    [DType::BF16, DType::F32].iter().any(|it| nonfinite.borrow().contains(it))
+                // A machine may widen a scaled factor to 16 bits, where the oracle sees only the product.
+                Problem::Nonfinite { dtype: dtype @ (DType::BF16 | DType::F16), .. }
+                    if self.has_scaled_factors() =>
+                {
+                    [*dtype, DType::F32].iter().any(|it| nonfinite.borrow().contains(it))
                 }
                 Problem::Nonfinite { dtype, .. } => nonfinite.borrow().contains(dtype),
                 _ => matches!(problem, Problem::Overflow { .. }),

@@ -51,7 +51,8 @@ fn several_cores_give_the_same_tokens() {
     let generation =
         tensim::generate(model.folder().path("m"), &machine.unwrap(), &options).unwrap();
     assert_eq!(json!(generation.tokens), model.stored["tokens"]);
-    assert!(generation.prefill.cores[5].executed > 0);
+    let prefill: serde_json::Value = serde_json::from_str(&generation.prefill.to_json()).unwrap();
+    assert!(prefill["cores"][5]["executed"].as_u64() > Some(0));
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn shared_buffers_take_each_others_place_only_across_a_barrier() {
              {between}; buffer b: i8[4, 16] in dram; storev b[3 - core.id, :], t"
         );
         let placed = on(4, &text).placed();
-        placed.tensors.keys().filter_map(|tensor| placed.address(tensor)).last().unwrap()
+        placed.tensors.keys().filter_map(|tensor| placed.address(tensor)).next_back().unwrap()
     };
     assert_eq!(["barrier", "", "for i in 0..0 { barrier }"].map(second), [0, 64, 64]);
 }
