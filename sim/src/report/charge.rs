@@ -1,10 +1,11 @@
-//! Charges each layer however far its instructions advance the latest completion time.
+//! Charges each layer however far its instructions advance one core's latest completion time.
 //!
 //! Scalar instructions have no events. It is enough to know when the core left each layer, which
 //! follows from the instructions and the stalls before that point.
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
 use tensim_isa::machine::Core;
 
 use crate::timing::Event;
@@ -14,7 +15,8 @@ const MAX_EXITS: usize = 1 << 16;
 
 pub(super) struct Charges<'a> {
     core: &'a Core,
-    by_layer: Vec<u64>,
+    /// Since the last barrier.
+    by_layer: FxHashMap<usize, u64>,
     latest: u64,
     core_stalled: u64,
     /// The layer of the last instruction executed.
@@ -25,8 +27,8 @@ pub(super) struct Charges<'a> {
 }
 
 impl<'a> Charges<'a> {
-    pub fn new(core: &'a Core, layers: usize) -> Self {
-        let by_layer = vec![0; layers];
+    pub fn new(core: &'a Core) -> Self {
+        let by_layer = FxHashMap::default();
         Self { core, by_layer, latest: 0, core_stalled: 0, current: None, exits: VecDeque::new() }
     }
 
@@ -54,11 +56,11 @@ impl<'a> Charges<'a> {
         }
     }
 
-    /// The cycles of each layer, which sum to `cycles`.
-    pub fn finish(mut self, cycles: u64) -> Vec<u64> {
+    /// Each layer's cycles from the last barrier until `time`, which is the next or the run's end.
+    pub fn close(&mut self, time: u64) -> impl Iterator<Item = (usize, u64)> {
         self.settle(u64::MAX);
-        self.advance(self.current.unwrap_or(0), cycles);
-        self.by_layer
+        self.advance(self.current.unwrap_or(0), time);
+        self.by_layer.drain()
     }
 
     /// Charges the exits that came before instruction `seq`.
@@ -70,8 +72,10 @@ impl<'a> Charges<'a> {
     }
 
     fn advance(&mut self, layer: usize, time: u64) {
-        self.by_layer[layer] += time.saturating_sub(self.latest);
-        self.latest = self.latest.max(time);
+        if time > self.latest {
+            *self.by_layer.entry(layer).or_default() += time - self.latest;
+            self.latest = time;
+        }
     }
 }
 

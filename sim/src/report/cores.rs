@@ -18,14 +18,14 @@ pub(super) struct CoreFolds<'a> {
     stalls: [Stalls; Unit::ALL.len()],
     core_stalls: Stalls,
     retired: u64,
-    charges: Charges<'a>,
+    pub charges: Charges<'a>,
     tracker: Option<Tracker>,
 }
 
 impl<'a> CoreFolds<'a> {
-    pub fn new(machine: &'a Machine, layers: usize, tracker: Option<Tracker>) -> Self {
+    pub fn new(machine: &'a Machine, tracker: Option<Tracker>) -> Self {
         let (executed, busy, stalls, core_stalls, retired) = Default::default();
-        let charges = Charges::new(&machine.core, layers);
+        let charges = Charges::new(&machine.core);
         Self { machine, executed, busy, stalls, core_stalls, retired, charges, tracker }
     }
 
@@ -66,20 +66,6 @@ impl<'a> CoreFolds<'a> {
     fn core_busy(&self) -> u64 {
         core_busy(&self.machine.core, self.executed)
     }
-}
-
-/// The mean of what the cores charge each layer, rounded so that the layers sum to `cycles`.
-pub(super) fn layer_cycles(cores: Vec<CoreFolds>, layers: usize, cycles: u64) -> Vec<u64> {
-    let (count, mut sums) = (cores.len() as u64, vec![0; layers]);
-    for core in cores {
-        sums.iter_mut().zip(core.charges.finish(cycles)).for_each(|(sum, more)| *sum += more);
-    }
-    let mut so_far = 0;
-    let mean = |sum: u64| {
-        so_far += sum;
-        so_far / count - (so_far - sum) / count
-    };
-    sums.into_iter().map(mean).collect()
 }
 
 fn by_unit(activity: impl Fn(Unit) -> Activity) -> BTreeMap<Unit, Activity> {

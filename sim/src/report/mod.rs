@@ -233,7 +233,7 @@ pub struct Layer {
     /// The part of the model that it belongs to, such as `model.layers.3`.
     #[serde(default)]
     pub block: Option<String>,
-    /// How far its instructions advanced the latest completion time, in the mean over the cores.
+    /// How far its instructions advanced the latest completion time, on the core that was last at the next barrier.
     pub cycles: u64,
     pub macs: u64,
     /// The cycles that its live MACs on the matrix unit would take at the peak of their types.

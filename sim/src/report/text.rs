@@ -166,7 +166,9 @@ impl Report {
     /// has those that waited least and most at barriers.
     fn core_table(&self, is_full: bool) -> Option<String> {
         (self.cores.len() > 1).then_some(())?;
-        let mut shown: Vec<_> = (0..self.cores.len()).collect();
+        let mut shown =
+            Vec::from_iter((0..self.cores.len()).filter(|&it| self.cores[it].executed > 0));
+        let unused = self.cores.len() - shown.len();
         if !is_full && shown.len() > CORES {
             shown.sort_by_key(|&it| self.cores[it].finished - self.cores[it].core.stalls.barrier);
             shown.drain(CORES / 2..shown.len() - CORES / 2);
@@ -178,18 +180,25 @@ impl Report {
         let part = |cycles| if cycles > 0 { percent(share(cycles, self.cycles)) } else { cell(0) };
         for &number in &shown {
             let Core { core, units, finished, .. } = &self.cores[number];
-            let mut stalls = core.stalls;
-            units.values().for_each(|unit| stalls += unit.stalls);
+            let stalls = || units.values().chain([core]).map(|it| it.stalls);
+            let longest = |of: fn(Stalls) -> u64| stalls().map(of).max().unwrap_or(0);
             let busy = units.values().map(|unit| part(unit.busy));
-            let waits = [stalls.dram, stalls.l2, stalls.noc, stalls.barrier]
-                .map(part)
-                .into_iter()
-                .chain([cell(*finished)]);
+            let waits = [
+                longest(|it| it.dram),
+                longest(|it| it.l2),
+                longest(|it| it.noc),
+                core.stalls.barrier,
+            ]
+            .map(part)
+            .into_iter()
+            .chain([cell(*finished)]);
             let cells = [number.to_string(), String::new()].into_iter().chain(busy);
             rows.push(cells.chain([String::new()]).chain(waits).collect());
         }
-        let others = self.cores.len() - shown.len();
-        let table = table(&rows, 0);
-        Some(if others > 0 { format!("{table}{others} others (--all-layers)\n") } else { table })
+        let others = self.cores.len() - unused - shown.len();
+        let notes = [(others, "others (--all-layers)"), (unused, "not used")].into_iter();
+        let notes =
+            notes.filter(|note| note.0 > 0).map(|(count, what)| format!("{count} {what}\n"));
+        Some(table(&rows, 0) + &String::from_iter(notes))
     }
 }

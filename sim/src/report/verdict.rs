@@ -28,9 +28,9 @@ tensim_isa::keywords! {
         Dram = "dram",
         /// The scalar core.
         Core = "core",
-/// The busiest link of the network.
-Noc = "noc",
-L2 = "l2",
+        /// The busiest link of the network.
+        Noc = "noc",
+        L2 = "l2",
     }
 }
 
@@ -47,17 +47,17 @@ impl Bottleneck {
     /// The busiest resource and its cycles, given those of each unit, of the core and of what is shared.
     pub(super) fn find(busy: impl Fn(Unit) -> u64, core: u64, shared: Shared) -> (Self, u64) {
         let transfers = busy(Unit::Load).saturating_add(busy(Unit::Store));
-        // A transfer's unit is busy for as long as the slowest part of its way needs.
-        let parts = [
-            (Self::Noc, shared.noc_busy),
-            (Self::L2, shared.l2_busy),
-            (Self::Dram, Some(shared.dram_busy)),
-        ];
-        let (way, cycles) = parts.into_iter().max_by_key(|part| part.1).expect("there is DRAM");
+        // The network or the L2 is to blame only if it explains the time of the busier transfer unit.
+        let least = (SATURATED * busy(Unit::Load).max(busy(Unit::Store)) as f64) as u64;
+        let parts = [(Self::Noc, shared.noc_busy), (Self::L2, shared.l2_busy)].into_iter();
+        let parts =
+            parts.filter_map(|(part, cycles)| Some((part, cycles.filter(|&it| it > least)?)));
+        let (way, cycles) =
+            parts.fold((Self::Dram, shared.dram_busy), |a, b| if b.1 > a.1 { b } else { a });
         let all = [
             (Self::Convert, busy(Unit::Convert)),
             (Self::Vector, busy(Unit::Vector)),
-            (way, transfers.max(cycles.unwrap_or(0))),
+            (way, if way == Self::Dram { transfers.max(cycles) } else { cycles }),
             (Self::Matrix, busy(Unit::Matrix)),
         ];
         all.into_iter().fold((Self::Core, core), |a, b| if b.1 > 0 && b.1 >= a.1 { b } else { a })
@@ -74,6 +74,8 @@ impl Bottleneck {
 pub(super) enum Narrow {
     Width(Memory),
     Link(Memory),
+    /// A DMA engine.
+    Engine,
 }
 
 /// What the advice needs to know beyond the report.
@@ -87,7 +89,14 @@ pub(super) struct Clues {
 
 pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
     let busy = share(clues.busy, report.cycles).min(1.0);
+    let used = report.cores.iter().filter(|core| core.executed > 0).count() as u64;
+    let cores = report.machine.cores;
     let advice = match (report.bottleneck, clues.narrow) {
+        _ if busy < SATURATED && share(used, cores) < SATURATED => {
+            format!(
+                "as the program uses {used} of {cores} cores; try more work at once, or fewer cores"
+            )
+        }
         _ if busy < SATURATED => taking_turns(report).into(),
         (_, Some(Narrow::Width(memory))) => {
             format!("held back by {memory}; try a larger {memory}.width")
@@ -95,6 +104,7 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
         (_, Some(Narrow::Link(memory))) => {
             format!("held back by the link of {memory}; try a larger dram.links.{memory}")
         }
+        (_, Some(Narrow::Engine)) => "held back by the DMA engines; try a larger dram.width".into(),
         (Bottleneck::Matrix, _) => matrix(report, clues),
         (Bottleneck::Dram, _) => dram(report, clues),
         (Bottleneck::Vector, _)
@@ -125,10 +135,7 @@ fn taking_turns(report: &Report) -> &'static str {
     report.units.values().for_each(|unit| stalls += unit.stalls);
     let own = report.core.stalls;
     let is_long = |cycles| share(cycles, report.cycles) > 1.0 - SATURATED;
-    let unused = report.cores.iter().filter(|core| core.executed == 0).count();
-    if unused > 0 {
-        "as the program leaves cores unused; try compiling it for this machine"
-    } else if report.cores.len() > 1 && is_long(own.barrier) {
+    if report.cores.len() > 1 && is_long(own.barrier) {
         "as cores wait for each other; try a larger batch or fewer cores"
     } else if is_long(stalls.port) {
         "as units wait for a scratchpad's ports; try more of them"

@@ -7,7 +7,7 @@ use tensim_isa::{DType, Memory, Unit, cost};
 
 use super::{Recorder, layer_name, layer_of};
 use crate::report::bound::{Workload, bounds};
-use crate::report::cores::{CoreFolds, layer_cycles};
+use crate::report::cores::CoreFolds;
 use crate::report::critical::CriticalPath;
 use crate::report::format::share;
 use crate::report::group::{by_block, by_kind, utilizations};
@@ -33,8 +33,9 @@ impl Recorder<'_> {
     }
 
     /// Ends a run that had these values of the program's arguments.
-    pub fn finish(self, timeline: &Timeline, arguments: &[i64]) -> Report {
+    pub fn finish(mut self, timeline: &Timeline, arguments: &[i64]) -> Report {
         let (last_core, cycles) = timeline.end();
+        self.charge_layers(last_core, cycles);
         let (program, machine) = (self.program, self.machine);
         let by_layer = self.by_layer(arguments);
         let mut total = Tally::default();
@@ -105,9 +106,7 @@ impl Recorder<'_> {
             kinds: Vec::new(),
             profile: self.path.map(profile),
         };
-        for (layer, cycles) in
-            report.layers.iter_mut().zip(layer_cycles(self.cores, by_layer.len(), cycles))
-        {
+        for (layer, cycles) in report.layers.iter_mut().zip(self.layer_cycles) {
             layer.cycles = cycles;
             layer.energy_pj += leaked(cycles);
             [layer.matrix_utilization, layer.dram_utilization] =

@@ -28,6 +28,7 @@ pub(crate) struct Recorder<'a> {
     cores: Vec<CoreFolds<'a>>,
     hops: Vec<u64>,
     by_pc: Vec<Tally>,
+    layer_cycles: Vec<u64>,
     /// The unit of each instruction whose first execution was held back on its way to or from a
     /// scratchpad, and what held it back.
     narrow: BTreeMap<usize, (Unit, Narrow)>,
@@ -65,13 +66,14 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         let (cores, layers) =
             (program.needs.cores_on(machine) as usize, program.layers.len().max(1));
-        let folds = |_| CoreFolds::new(machine, layers, tracks.then(|| Tracker::new(cores)));
+        let folds = |_| CoreFolds::new(machine, tracks.then(|| Tracker::new(cores)));
         Self {
             program,
             machine,
             cores: (0..cores).map(folds).collect(),
             hops: (0..cores as u64).map(|core| machine.route(core).hops).collect(),
             by_pc: vec![Tally::default(); program.code.len()],
+            layer_cycles: vec![0; layers],
             narrow: BTreeMap::new(),
 
             macs_by_type: BTreeMap::new(),
@@ -117,9 +119,17 @@ impl<'a> Recorder<'a> {
                 self.by_pc[stall.pc].core_stalls += stalls;
                 stall.pc
             }
-            Event::Barrier { .. } => return,
+            Event::Barrier { released, .. } => return self.charge_layers(core, released),
         };
         self.cores[core].event(event, stalls, layer_of(self.program, pc));
+    }
+
+    /// Charges the layers as `last` saw them since the barrier before, up to `time`.
+    fn charge_layers(&mut self, last: usize, time: u64) {
+        for (number, core) in self.cores.iter_mut().enumerate() {
+            let charges = core.charges.close(time).filter(|_| number == last);
+            charges.for_each(|(layer, cycles)| self.layer_cycles[layer] += cycles);
+        }
     }
 
     /// Whether the trace can no longer be written, so that going on is futile.
@@ -185,9 +195,12 @@ impl<'a> Recorder<'a> {
         let peak = machine.peak_bytes_per_cycle().unwrap_or(f64::INFINITY);
         let width = cost::narrow_memory(machine, op)
             .map(|it| (cost::cycles(machine, op).busy, Narrow::Width(it)));
-        let link =
-            op.in_dram().and_then(|end| cost::dram::link_cycles(machine, op, &cost::Walk::of(end)));
-        let (busy, narrow) = width.max(link.map(|(memory, busy)| (busy, Narrow::Link(memory))))?;
+        let walk = op.in_dram().map(cost::Walk::of);
+        let link = walk.as_ref().and_then(|walk| cost::dram::link_cycles(machine, op, walk));
+        let link = link.map(|(memory, busy)| (busy, Narrow::Link(memory)));
+        let engine =
+            walk.map(|walk| (cost::dram::engine_cycles(&machine.dram, &walk), Narrow::Engine));
+        let (busy, narrow) = width.max(link).max(engine)?;
         (busy > 1 && busy as f64 > (payload as f64 / peak).ceil()).then_some(narrow)
     }
 

@@ -175,6 +175,8 @@ fn the_bottleneck_may_be_what_the_cores_share() {
     let report = |keys: &[&str]| Case::new(text, machine(&[&["cores=16"], keys].concat())).time();
     assert_eq!(report(&[]).bottleneck, Bottleneck::Dram);
     assert_eq!(report(&["noc={topology: mesh, width: 1}"]).bottleneck, Bottleneck::Noc);
+    let narrow = report(&["cores=1", "dram.width=8", "noc.width=64"]);
+    assert!(narrow.bottleneck == Bottleneck::Dram && narrow.verdict.ends_with("dram.width"));
     let cached = report(&["l2={size: 1 MiB, width: 64}"]);
     assert_eq!((cached.bottleneck, cached.dram.read_bytes), (Bottleneck::L2, 65536));
     assert_eq!(cached.shared.l2_hit_rate, Some(15.0 / 16.0));
@@ -197,4 +199,19 @@ fn the_trace_has_a_process_for_each_core() {
             core.core.stalls.barrier
         );
     }
+}
+
+#[test]
+fn layers_are_charged_on_the_core_that_holds_the_others_up() {
+    let text = "core.id r1
+                tensor.f32 t0, nbin[0], (64000)
+                branch r1, meet
+                .layer first
+                fill t0, 0
+                .layer second
+                fill t0, 1
+                meet: barrier";
+    let report = Case::new(text, machine(&["cores=8"])).time();
+    let cycles = |name: &str| report.layers.iter().find(|it| it.name == name).unwrap().cycles;
+    assert!(cycles("first").abs_diff(1000) < 10 && cycles("second").abs_diff(1000) < 10);
 }

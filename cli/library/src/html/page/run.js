@@ -133,7 +133,7 @@ function listCores(report, timeline) {
   };
   const waits = (cause) => ({
     name: `${cause} wait`,
-    value: ({ core, units }) => [core, ...Object.values(units)].reduce((sum, { stalls }) => sum + stalls[cause], 0),
+    value: ({ core, units }) => most([core, ...Object.values(units)].map(({ stalls }) => stalls[cause])),
     show: part,
   });
   byId("cores").hidden = false;

@@ -72,12 +72,30 @@ fn tiles(problem: &Problem, design: &Design) -> u64 {
     tiles.constant().expect("the lengths are constants") as u64
 }
 
+/// Every core loads keys for itself, so fewer cores are tried for as long as that gains.
 pub fn search(problem: &Problem, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
+    let usable = if problem.is_serial { 1 } else { setting.machine.cores };
+    let pinned = pins.attention_cores(setting.machine.cores, usable)?;
+    let mut best = search_on(pinned.unwrap_or(usable), problem, setting, pins)?;
+    while pinned.is_none() && best.design.cores > 1 {
+        match search_on(best.design.cores.div_ceil(2), problem, setting, pins) {
+            Ok(fewer) if weigh(&fewer) < weigh(&best) => best = fewer,
+            _ => break,
+        }
+    }
+    Ok(best)
+}
+
+/// On at most so many `cores`.
+fn search_on(
+    cores: u64,
+    problem: &Problem,
+    setting: &Setting,
+    pins: &Pins,
+) -> Result<Tiling, Infeasible> {
     let mut options = options(problem, setting);
     pins.restrict(&mut options)?;
     let pinned = pins.attention_sizes(AXES, extents(problem))?;
-    let usable = if problem.is_serial { 1 } else { setting.machine.cores };
-    let cores = pins.attention_cores(setting.machine.cores, usable)?.unwrap_or(usable);
     let mut best: Result<Tiling, Infeasible> = Err(Infeasible::Shape);
     for mappings in pairs(&options) {
         let mut candidates = candidates(problem, mappings);
