@@ -63,6 +63,11 @@ fn sizing_a_machine_for_an_llm() {
 }
 
 #[test]
+fn several_cores() {
+    replay("docs/cores.md");
+}
+
+#[test]
 fn area_and_power() {
     replay("docs/area-and-power.md");
 }

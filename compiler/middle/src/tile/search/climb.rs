@@ -190,16 +190,16 @@ impl<'s, 'a> Climb<'s, 'a> {
         }
         let outcome = space.estimate(sizes, order, to_beat);
         let seen = match &outcome {
-            Ok(Ok(estimate)) => Seen::Exactly(estimate.score()),
+            Ok(Ok(estimate)) => Seen::Exactly(estimate.rank()),
             Ok(Err(bound)) => Seen::AtLeast(bound.score()),
             Err(_) => Seen::Infeasible,
         };
         self.seen.insert(key, seen);
         let Ok(estimate) = outcome.ok()? else { return Some(f64::INFINITY) };
-        if self.best.as_ref().is_none_or(|best| estimate.score() < best.0.score()) {
+        if self.best.as_ref().is_none_or(|best| estimate.rank() < best.0.rank()) {
             self.best = Some((estimate, sizes.clone(), order.to_vec()));
         }
-        Some(estimate.score())
+        Some(estimate.rank())
     }
 }
 

@@ -66,17 +66,17 @@ impl Busy {
 impl Estimate {
     /// What the search minimises. Between plans of nearly equal time, it prefers the one that
     /// moves less data and issues fewer instructions, which saves energy and host time, and the one
-    /// with longer runs, since each run risks a bank conflict that no closed form foresees. It also
-    /// prefers the one whose busiest resource waits less, since mean prices understate such waits.
-    /// A further core must gain a few cycles, and more if it has many instructions.
+    /// with longer runs, since each run risks a bank conflict that no closed form foresees. A further
+    /// core must gain a few cycles, and more if it has many instructions.
     pub fn score(&self) -> f64 {
         let others = (self.cores - 1) as f64 * (4.0 + 0.1 * self.steps);
-        let waits = self.cycles - self.busy.most();
-        self.cycles
-            + 0.05 * (self.busy.dram() + waits)
-            + 2.0 * self.steps
-            + 0.25 * self.runs
-            + others
+        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps + 0.25 * self.runs + others
+    }
+
+    /// The score by which tile sizes of one graph are compared. Near ties go to those that keep the
+    /// busiest resource waiting less, since mean prices understate the first tile's wait.
+    pub fn rank(&self) -> f64 {
+        self.score() + 0.05 * (self.cycles - self.busy.most())
     }
 }
 
