@@ -32,7 +32,9 @@ pub struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     /// For a program that the first `cores` of the machine run.
     pub fn new(machine: &'a Machine, cores: usize) -> Self {
-        Self::with(machine, cores, true)
+        // Replayed times would let cores drift out of step, after which they meet in other banks for
+        // good. No check of the shortcut can see that.
+        Self::with(machine, cores, cores == 1)
     }
 
     /// Simulates every transfer, however long the run. The shortcut is tested against this.

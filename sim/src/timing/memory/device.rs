@@ -22,8 +22,7 @@ const END_OF_TIME: u64 = 1 << 62;
 /// One slice of a transfer.
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
-    /// The core and the instruction.
-    pub source: (usize, usize),
+    pub pc: usize,
     pub walk: &'a Walk,
     pub write: bool,
     /// The bytes in the later slices.

@@ -106,7 +106,7 @@ impl<'a> MemorySystem<'a> {
         let slice = slices.get(walk, index);
         *left = if index == 0 { walk.bytes() } else { *left } - slice.bytes();
         let request = Request {
-            source: (turn.core, *pc),
+            pc: *pc,
             walk: &slice,
             write: access.passes()[pass],
             left: *left,

@@ -92,8 +92,8 @@ pub(super) struct Shortcut {
     tapes: FxHashMap<Context, Tape>,
     recorded: usize,
     previous: Previous,
-    /// Of each instruction's last transfer on each core.
-    addresses: FxHashMap<(usize, usize), u64>,
+    /// Of each instruction's last transfer.
+    addresses: FxHashMap<usize, u64>,
     /// A moving mean of the bytes in a transfer.
     mean_bytes: u64,
     /// The cycles for which transfers have kept DRAM.
@@ -162,11 +162,7 @@ impl Shortcut {
     }
 
     /// Notes the transfer as the one before the next.
-    fn context(
-        &mut self,
-        Request { source, walk, write, left, .. }: Request,
-        start: u64,
-    ) -> Context {
+    fn context(&mut self, Request { pc, walk, write, left, .. }: Request, start: u64) -> Context {
         let alignment = walk.address % self.burst_bytes;
         let shape = FxBuildHasher.hash_one((
             write,
@@ -178,7 +174,7 @@ impl Shortcut {
         ));
         let last_burst = (walk.address + walk.reach(walk.loops.len())) / self.burst_bytes;
         let previous = mem::replace(&mut self.previous, Previous { shape, last_burst, end: start });
-        let last_address = self.addresses.insert(source, walk.address);
+        let last_address = self.addresses.insert(pc, walk.address);
         let [first_burst, step] = [walk.address, walk.address.abs_diff(last_address.unwrap_or(0))]
             .map(|bytes| bytes / self.burst_bytes);
         Context {
