@@ -31,6 +31,7 @@ use tensim_isa::{Machine, Memory, Unit};
 pub use group::Group;
 pub use profile::{Line, Profile};
 pub(crate) use recorder::Recorder;
+pub use stalls::StallColumns;
 pub use trace::TraceOptions;
 pub use tracks::{MAX_SLICES, Slice, Track, Tracks};
 pub use verdict::Bottleneck;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tensim_isa::{Machine, Program, Unit};
 
-use super::Stalls;
 use super::critical::Shares;
 use super::format::{cell, count, percent, printable, share, shortened, table};
 use super::tally::{Tally, add};
+use super::{StallColumns, Stalls};
 
 const SOURCE_WIDTH: usize = 100;
 
@@ -79,11 +79,9 @@ impl Profile {
         let cycles =
             self.critical_path.values().fold(self.critical_core, |a, &b| a.saturating_add(b));
         let files = self.lines.chunk_by(|a, b| a.file == b.file);
-        let causes = Stalls::columns(self.lines.iter().map(|line| line.stalls));
+        let causes = StallColumns::of(self.lines.iter().map(|line| line.stalls));
         let tables = files.map(|lines| {
-            let head = ["critical", "", "executed", "busy"]
-                .into_iter()
-                .chain(causes.iter().map(|&it| Stalls::CAUSES[it]));
+            let head = ["critical", "", "executed", "busy"].into_iter().chain(causes.names());
             let head = head.chain(["line"]).map(String::from).chain([printable(&lines[0].file)]);
             let mut rows = vec![head.collect::<Vec<_>>()];
             rows.extend(lines.iter().map(|line| line.row(cycles, &causes, source)));
@@ -108,14 +106,12 @@ impl Line {
     fn row(
         &self,
         cycles: u64,
-        causes: &[usize],
+        causes: &StallColumns,
         source: &dyn Fn(&str, u32) -> Option<String>,
     ) -> Vec<String> {
         let part =
             if self.critical > 0 { percent(share(self.critical, cycles)) } else { String::new() };
-        let counts = [self.executed, self.busy]
-            .into_iter()
-            .chain(causes.iter().map(|&it| self.stalls.by_cause()[it]));
+        let counts = [self.executed, self.busy].into_iter().chain(causes.cycles(self.stalls));
         let text = (self.line > 0).then(|| source(&self.file, self.line)).flatten();
         let text = match text {
             Some(text) => printable(text.trim()).chars().take(SOURCE_WIDTH).collect(),

@@ -7,13 +7,32 @@ use crate::timing::{Cause, Event};
 
 type ByCause = [u64; Cause::ALL.len()];
 
-impl Stalls {
-    /// The JSON key of each of [`Stalls::by_cause`].
-    pub const CAUSES: [&str; Cause::ALL.len()] =
-        ["data", "buffer", "queue", "dram", "l2", "noc", "port", "barrier"];
-    /// So many of them can occur on any machine.
-    const USUAL: usize = 4;
+/// The JSON key of each of [`Stalls::by_cause`].
+const CAUSES: [&str; Cause::ALL.len()] =
+    ["data", "buffer", "queue", "dram", "l2", "noc", "port", "barrier"];
+/// So many of them can occur on any machine.
+const USUAL: usize = 4;
 
+/// The causes that a table shows: the usual ones, and any others that occur in its rows.
+pub struct StallColumns(Vec<usize>);
+
+impl StallColumns {
+    pub fn of(rows: impl IntoIterator<Item = Stalls>) -> Self {
+        let mut sum = Stalls::default();
+        rows.into_iter().for_each(|stalls| sum += stalls);
+        Self((0..CAUSES.len()).filter(|&it| it < USUAL || sum.by_cause()[it] > 0).collect())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|&it| CAUSES[it])
+    }
+
+    pub fn cycles(&self, row: Stalls) -> impl Iterator<Item = u64> {
+        self.0.iter().map(move |&it| row.by_cause()[it])
+    }
+}
+
+impl Stalls {
     /// Those that led up to a tensor instruction, or the core's one.
     pub(super) fn of(event: &Event) -> Self {
         let mut stalled = ByCause::default();
@@ -33,13 +52,6 @@ impl Stalls {
 
     fn from_causes([data, buffer, queue, dram, l2, noc, port, barrier]: ByCause) -> Self {
         Self { data, buffer, queue, dram, l2, noc, port, barrier }
-    }
-
-    /// The indices of the causes that a table of these shows: the usual ones, and any others that occur.
-    pub fn columns(all: impl IntoIterator<Item = Self>) -> Vec<usize> {
-        let mut sum = Self::default();
-        all.into_iter().for_each(|stalls| sum += stalls);
-        (0..Self::CAUSES.len()).filter(|&it| it < Self::USUAL || sum.by_cause()[it] > 0).collect()
     }
 
     pub fn total(&self) -> u64 {

@@ -5,7 +5,7 @@ use tensim_isa::Unit;
 use super::format::{
     area, bytes, cell, count, energy, percent, power, printable, share, table, time,
 };
-use super::{Activity, Core, Report, Shared, Stalls};
+use super::{Activity, Core, Report, Shared, StallColumns, Stalls};
 
 /// The cores that fit on the screen.
 const CORES: usize = 8;
@@ -122,9 +122,8 @@ impl Report {
             ("leakage", pj.leakage),
         ];
         let shared = [("L2", pj.l2), ("network", pj.noc)].into_iter().filter(|part| part.1 > 0.0);
-        let parts = parts.into_iter().chain(shared);
-        let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {}", energy(part))).collect();
-        format!("{} (an estimate): {}", energy(pj.total), parts.join(", "))
+        let parts = itemised(parts.into_iter().chain(shared), energy);
+        format!("{} (an estimate): {parts}", energy(pj.total))
     }
 
     fn area_line(&self) -> String {
@@ -136,26 +135,23 @@ impl Report {
             ("L2", mm2.l2),
             ("network", mm2.noc),
         ];
-        let parts = parts.into_iter().filter(|part| part.1 > 0.0);
-        let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {}", area(part))).collect();
+        let parts = itemised(parts.into_iter().filter(|part| part.1 > 0.0), area);
         let (total, process, mean) =
             (area(self.area_mm2), self.machine.process, power(self.power_w));
-        format!("{total} at {process} ({}); {mean} in the mean", parts.join(", "))
+        format!("{total} at {process} ({parts}); {mean} in the mean")
     }
 
     fn unit_table(&self) -> String {
-        let causes = &Stalls::columns(self.units.values().chain([&self.core]).map(|it| it.stalls));
+        let causes = StallColumns::of(self.units.values().chain([&self.core]).map(|it| it.stalls));
         let row = |name: &str, activity: &Activity| {
             let busy =
                 [name.into(), cell(activity.busy), percent(share(activity.busy, self.cycles))];
-            let stalls = causes.iter().map(|&it| activity.stalls.by_cause()[it]);
+            let stalls = causes.cycles(activity.stalls);
             let rest = [activity.idle, activity.stalled].into_iter().chain(stalls);
             busy.into_iter().chain(rest.map(cell)).collect()
         };
         let title = if self.cores.len() > 1 { "unit (mean)" } else { "unit" };
-        let head = [title, "busy", "", "idle", "stalled:"]
-            .into_iter()
-            .chain(causes.iter().map(|&it| Stalls::CAUSES[it]));
+        let head = [title, "busy", "", "idle", "stalled:"].into_iter().chain(causes.names());
         let mut rows = vec![head.map(String::from).collect()];
         rows.extend(self.units.iter().map(|(unit, activity)| row(unit.name(), activity)));
         rows.push(row("core", &self.core));
@@ -201,4 +197,8 @@ impl Report {
             notes.filter(|note| note.0 > 0).map(|(count, what)| format!("{count} {what}\n"));
         Some(table(&rows, 0) + &String::from_iter(notes))
     }
+}
+
+fn itemised<'a>(parts: impl Iterator<Item = (&'a str, f64)>, show: fn(f64) -> String) -> String {
+    Vec::from_iter(parts.map(|(name, part)| format!("{name} {}", show(part)))).join(", ")
 }

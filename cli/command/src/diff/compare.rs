@@ -10,7 +10,9 @@ use tensim_diag::{Diagnostic, Sources, Span};
 use tensim_isa::Unit;
 use tensim_library::{Error, Result};
 use tensim_sim::report::format::{area, count, percent, power, printable, shortened, table};
-use tensim_sim::report::{Activity, DramTraffic, Energy, Instructions, Layer, Stalls};
+use tensim_sim::report::{
+    Activity, DramTraffic, Energy, Instructions, Layer, StallColumns, Stalls,
+};
 
 /// The newest format of report that can be read.
 const FORMAT: u64 = 1;
@@ -201,15 +203,14 @@ fn by_layer(a: &Saved, b: &Saved, limit: usize) -> String {
 /// A head, then each pair's cycles and the change in each of its stalls.
 fn breakdown(title: &str, pairs: &[Pair<Counts>]) -> Vec<Vec<String>> {
     let causes =
-        Stalls::columns(pairs.iter().flat_map(|(_, a, b)| [a, b]).flatten().map(|it| it.1));
-    let names = causes.iter().map(|&it| Stalls::CAUSES[it]);
+        StallColumns::of(pairs.iter().flat_map(|(_, a, b)| [a, b]).flatten().map(|it| it.1));
+    let names = causes.names();
     let head = [title, "A", "B", "change", "stalls:"].into_iter().chain(names).map(String::from);
     let row = |(name, a, b): &Pair<Counts>| {
         let cycles = [a, b].map(|counts| counts.map_or("absent".into(), |it| count(it.0)));
         let [a, b] = [a, b].map(|counts| {
             let (cycles, stalls) = counts.unwrap_or_default();
-            let by_cause = causes.iter().map(move |&it| stalls.by_cause()[it]);
-            [cycles, stalls.total()].into_iter().chain(by_cause)
+            [cycles, stalls.total()].into_iter().chain(causes.cycles(stalls))
         });
         let changes = a.zip(b).map(|(a, b)| change(a, b));
         [shortened(&printable(name), NAME_WIDTH)].into_iter().chain(cycles).chain(changes).collect()
