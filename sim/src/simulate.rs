@@ -198,8 +198,7 @@ fn one_after_the_other<'a>(
     };
     let for_exec = exec::Options { loaded, ..options.take_for_exec(None) };
     let timed = in_step(program, machine, for_exec, values, options);
-    let exec::Outcome { outputs, findings, overflows, .. } = outcome?;
-    Ok(Run { outputs, findings, overflows, ..timed? })
+    joined(outcome?, timed)
 }
 
 /// Executes the program twice at once: here for its values, and on another thread for its timing.
@@ -233,6 +232,11 @@ fn side_by_side<'a>(
     if outcome.stopped {
         return Err(Error::Cancelled);
     }
+    joined(outcome, timed)
+}
+
+/// The values of one execution, with the timing of another.
+fn joined(outcome: exec::Outcome, timed: Result<Run, Error>) -> Result<Run, Error> {
     let exec::Outcome { outputs, findings, overflows, .. } = outcome;
     Ok(Run { outputs, findings, overflows, ..timed? })
 }

@@ -145,7 +145,7 @@ impl<'a> Trace<'a> {
         self.arrow(execution.blocker.filter(|blocker| blocker.unit != unit), id, tid, start);
 
         let depth = self.machine.pipeline(unit).queue as usize;
-        let started = &mut self.cores[self.core][unit as usize].started;
+        let started = &mut self.recent(unit).started;
         if started.len() > depth {
             started.pop_front();
         }
@@ -165,7 +165,7 @@ impl<'a> Trace<'a> {
     /// Draws an arrow from `blocker`, if that is in the trace.
     fn arrow(&mut self, blocker: Option<Blocker>, id: u64, tid: usize, ts: u64) {
         let Some(Blocker { seq, unit, .. }) = blocker else { return };
-        let started = &self.cores[self.core][unit as usize].started;
+        let started = &self.recent(unit).started;
         let Ok(index) = started.binary_search_by_key(&seq, |&(seq, _)| seq) else { return };
         let ends = [('s', track(unit), started[index].1), ('f', tid, ts)];
         for (phase, tid, ts) in ends {
@@ -177,35 +177,31 @@ impl<'a> Trace<'a> {
     fn count(&mut self, execution: &Execution) {
         let &Execution { unit, issue, start, end, retire, .. } = execution;
         self.leave_queue(unit, issue);
-        self.cores[self.core][unit as usize].retiring.push_back(retire);
+        self.recent(unit).retiring.push_back(retire);
         self.queue_length(unit, issue);
 
         if matches!(unit, Unit::Load | Unit::Store) {
             self.end_transfer(unit, start);
             let bandwidth = share(execution.traffic.bytes, end - start);
             self.counter(unit, "B/cycle", start, format_args!("{bandwidth:.2}"));
-            self.cores[self.core][unit as usize].transfer_end = Some(end);
+            self.recent(unit).transfer_end = Some(end);
         }
     }
 
     fn leave_queue(&mut self, unit: Unit, now: u64) {
-        while let Some(&time) =
-            self.cores[self.core][unit as usize].retiring.front().filter(|&&time| time <= now)
-        {
-            self.cores[self.core][unit as usize].retiring.pop_front();
+        while let Some(&time) = self.recent(unit).retiring.front().filter(|&&time| time <= now) {
+            self.recent(unit).retiring.pop_front();
             self.queue_length(unit, time);
         }
     }
 
     fn queue_length(&mut self, unit: Unit, time: u64) {
-        let length = self.cores[self.core][unit as usize].retiring.len();
+        let length = self.recent(unit).retiring.len();
         self.counter(unit, "queue", time, format_args!("{length}"));
     }
 
     fn end_transfer(&mut self, unit: Unit, next: u64) {
-        if let Some(end) =
-            self.cores[self.core][unit as usize].transfer_end.take().filter(|&end| end < next)
-        {
+        if let Some(end) = self.recent(unit).transfer_end.take().filter(|&end| end < next) {
             self.counter(unit, "B/cycle", end, format_args!("0"));
         }
     }
@@ -220,6 +216,10 @@ impl<'a> Trace<'a> {
 
     fn shows(&self, cycles: &Range<u64>) -> bool {
         cycles.start < self.window.end && self.window.start < cycles.end
+    }
+
+    fn recent(&mut self, unit: Unit) -> &mut Recent {
+        &mut self.cores[self.core][unit as usize]
     }
 
     fn record(&mut self, phase: char, fields: fmt::Arguments) {

@@ -91,6 +91,7 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
     let busy = share(clues.busy, report.cycles).min(1.0);
     let used = report.cores.iter().filter(|core| core.executed > 0).count() as u64;
     let cores = report.machine.cores;
+    let multiplying = clues.vector_macs / cores / report.machine.vector.lanes;
     let advice = match (report.bottleneck, clues.narrow) {
         _ if busy < SATURATED && share(used, cores) < SATURATED => {
             format!(
@@ -107,14 +108,7 @@ pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
         (_, Some(Narrow::Engine)) => "held back by the DMA engines; try a larger dram.width".into(),
         (Bottleneck::Matrix, _) => matrix(report, clues),
         (Bottleneck::Dram, _) => dram(report, clues),
-        (Bottleneck::Vector, _)
-            if 2.0
-                * share(
-                    clues.vector_macs / report.machine.cores / report.machine.vector.lanes,
-                    clues.busy,
-                )
-                > 1.0 =>
-        {
+        (Bottleneck::Vector, _) if share(multiplying, clues.busy) > 0.5 => {
             "mostly multiplying; try a type and shape that the matrix unit takes".into()
         }
         (Bottleneck::Noc, _) => "on its busiest link; try a larger noc.width".into(),
