@@ -1,5 +1,7 @@
 //! What each step of a plan costs at given tile sizes, by the instruction set's own formulas.
 
+use std::cell::LazyCell;
+
 use arrayvec::ArrayVec;
 use cranelift_entity::EntityRef;
 use tensim_isa::cost::{self, Cost, Walk, dram};
@@ -54,8 +56,9 @@ impl Price {
 }
 
 fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
+    let cycles = LazyCell::new(|| cost::port_cycles(machine, op));
     Memory::SCRATCHPADS.map(|memory| match machine.scratchpad(memory).and_then(|it| it.ports) {
-        Some(ports) => cost::port_cycles(machine, op)[memory as usize] as f64 / ports as f64,
+        Some(ports) => cycles[memory as usize] as f64 / ports as f64,
         None => 0.0,
     })
 }
