@@ -300,11 +300,11 @@ fn data(f: &mut Formatter<'_>, symbol: &Symbol) -> fmt::Result {
     }
 }
 
-/// The elements as literals, unless one is a NaN, whose sign and payload no literal keeps.
+/// The elements as literals, unless one has bits that no literal keeps: a NaN's, or spare ones.
 fn literals(tensor: &Tensor) -> Option<Vec<Number>> {
     let literal = |bits| match Number::from_bits(bits, tensor.dtype()) {
         Number::Float(value) if value.is_nan() => None,
-        number => Some(number),
+        number => (number.to_bits(tensor.dtype()) == Some(bits)).then_some(number),
     };
     tensor.bits().map(literal).collect()
 }

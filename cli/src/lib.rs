@@ -61,7 +61,7 @@ pub use tensim_library::generate::{GenerateOptions, Generation, Prompt, generate
 pub use tensim_library::{
     Argument, Check, CompileOptions, DType, Declaration, Diagnostic, Distribution, Error,
     ErrorKind, ImportOptions, Inputs, Machine, Plan, Precision, Program, Report, Result, Run,
-    RunOptions, Session, Source, Sparsity, Tensor, TuneOptions, Tuning,
+    RunOptions, Session, Source, Sparsity, Tensor, TensorCore, TuneOptions, Tuning,
 };
 // For the Python package and the project's own tests, and promised to nobody.
 #[doc(hidden)]

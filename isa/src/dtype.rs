@@ -35,6 +35,8 @@ keywords! {
         E8M0 = "e8m0",
         /// Holds a place within a group of four, as 2:4 sparsity needs.
         U2 = "u2",
+        /// NVIDIA's: an `f32` whose last 13 bits count for nothing.
+        TF32 = "tf32",
     }
 }
 
@@ -62,11 +64,13 @@ impl DType {
         use Encoding::{Signed, Unsigned};
         use Specials::{Ieee, NanOnly, Numbers, Power};
         const fn float(exponent_bits: u32, fraction_bits: u32, specials: Specials) -> Encoding {
-            Encoding::Float(Format { exponent_bits, fraction_bits, specials })
+            Encoding::Float(Format { exponent_bits, fraction_bits, spare_bits: 0, specials })
         }
+        let tf32 = Format { exponent_bits: 8, fraction_bits: 10, spare_bits: 13, specials: Ieee };
         let (bits, encoding, accumulator, costs_as) = match self {
             F64 => (64, float(11, 52, Ieee), F64, F64),
             F32 => (32, float(8, 23, Ieee), F32, F32),
+            TF32 => (32, Encoding::Float(tf32), F32, F16),
             F16 => (16, float(5, 10, Ieee), F32, F16),
             BF16 => (16, float(8, 7, Ieee), F32, BF16),
             E4M3 => (8, float(4, 3, NanOnly), F32, E4M3),
@@ -149,9 +153,9 @@ impl DType {
         matches!(self.encoding(), Encoding::Float(_))
     }
 
-    /// Whether it is a float of fewer bits than f32.
+    /// Whether it is a float of fewer significant bits than f32.
     pub const fn is_narrow_float(self) -> bool {
-        self.is_float() && self.bits() < 32
+        matches!(self.encoding(), Encoding::Float(format) if format.fraction_bits < 23)
     }
 
     #[inline]

@@ -26,7 +26,7 @@ pub use dtype::{DType, Round};
 pub use formula::Formula;
 pub use instr::Instr;
 pub use machine::Machine;
-pub use num::{ArgOp, BinaryOp, CompareOp, Number, ReduceOp, UnaryOp};
+pub use num::{ArgOp, Arithmetic, BinaryOp, CompareOp, Number, ReduceOp, TensorCore, UnaryOp};
 pub use op::Op;
 pub use place::{Memory, MemorySet, Unit};
 pub use program::Program;

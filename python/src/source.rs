@@ -30,8 +30,8 @@ pub struct Options {
     optimize: bool,
     disable: Vec<String>,
     schedule: Option<PathBuf>,
-    /// The precision, the weights and the sparsity.
-    formats: [Option<String>; 3],
+    /// The precision, the weights, the sparsity and the arithmetic.
+    formats: [Option<String>; 4],
     plan: Option<PathBuf>,
 }
 
@@ -48,14 +48,15 @@ impl Options {
         let mut formats = Formats::default();
         for (key, value) in Formats::KEYS.into_iter().zip(self.formats) {
             let Some(value) = value else { continue };
-            if self.plan.is_some() {
+            if self.plan.is_some() && key != "arithmetic" {
                 return Err(InputError::new_err(format!("give `{key}` or `plan`, not both")));
             }
             let refuse = |why| InputError::new_err(format!("`{key}` is `{value}`, but {why}"));
             formats.set(key, &value).map_err(refuse)?;
         }
-        compile.plan =
-            self.plan.map(Plan::open).transpose().map_err(exception)?.or(Plan::of(formats));
+        let tuned = self.plan.map(Plan::open).transpose().map_err(exception)?;
+        let tuned = tuned.map(|it| formats.arithmetic.into_iter().fold(it, Plan::with_arithmetic));
+        compile.plan = tuned.or(Plan::of(formats));
         Ok((import, compile))
     }
 }

@@ -26,6 +26,8 @@ def dtypes() -> dict[str, np.dtype[Any]]:
 
     return {
         "f64": np.dtype(np.float64),
+        # NumPy's float32 stands for both, and is read as the later.
+        "tf32": np.dtype(np.float32),
         "f32": np.dtype(np.float32),
         "f16": np.dtype(np.float16),
         "bf16": np.dtype(ml_dtypes.bfloat16),

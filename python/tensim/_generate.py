@@ -94,6 +94,7 @@ def generate(
     precision: str | None = None,
     weights: str | None = None,
     sparsity: str | None = None,
+    arithmetic: str | None = None,
     plan: StrPath | None = None,
     threads: int | None = None,
 ) -> Generation:
@@ -109,7 +110,7 @@ def generate(
         timing_only: Read no weights, time a few decode steps and interpolate the rest.
         every_step: Interpolate nothing.
         defines: Values for `dtype`, `cache_dtype` or any other of the model's params.
-        optimize, disable, precision, weights, sparsity, plan: As for `compile`.
+        optimize, disable, precision, weights, sparsity, arithmetic, plan: As for `compile`.
         threads: Host threads; the default is one for each core.
     """
     if (prompt is None) == (prompt_length is None):
@@ -119,7 +120,7 @@ def generate(
     request = Request(
         path, prompts, prompt_length, new_tokens, batch, timing_only, every_step, threads
     )
-    formats = spelt(precision), spelt(weights), spelt(sparsity)
+    formats = spelt(precision), spelt(weights), spelt(sparsity), spelt(arithmetic)
     options = Options(pairs(defines), (), optimize, several(disable), None, formats, plan)
     target = as_machine(machine)._native
     written, text, prefill, decode, warnings = _native.generate(request, target, options)

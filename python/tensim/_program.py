@@ -186,6 +186,7 @@ def compile(
     precision: str | None = None,
     weights: str | None = None,
     sparsity: str | None = None,
+    arithmetic: str | None = None,
     plan: StrPath | None = None,
 ) -> Program:
     """Makes a program for a machine.
@@ -207,10 +208,11 @@ def compile(
         precision: What the operands of every `matmul` and `conv` are rounded or scaled to.
         weights: What constant factors are kept in, such as `"i4"`.
         sparsity: The terms that constant factors keep, such as `"2:4"`.
+        arithmetic: The Tensor Cores that products add as, such as `"hopper"`.
         plan: A file from `tensim tune`, with the formats of each product.
     """
     found, target = Source.of(source, name), as_machine(machine)
-    formats = spelt(precision), spelt(weights), spelt(sparsity)
+    formats = spelt(precision), spelt(weights), spelt(sparsity), spelt(arithmetic)
     options = Options(
         pairs(defines), several(include_dirs), optimize, several(disable), schedule, formats, plan
     )

@@ -60,8 +60,8 @@ class Options:
     optimize: bool
     disable: tuple[str, ...]
     schedule: StrPath | None
-    formats: tuple[str | None, str | None, str | None]
-    """The precision, the weights and the sparsity."""
+    formats: tuple[str | None, str | None, str | None, str | None]
+    """The precision, the weights, the sparsity and the arithmetic."""
     plan: StrPath | None
 
 

@@ -90,6 +90,7 @@ def sweep(
     precision: str | None = None,
     weights: str | None = None,
     sparsity: str | None = None,
+    arithmetic: str | None = None,
     plan: StrPath | None = None,
     arguments: Mapping[str, int] | None = None,
     max_instructions: int | None = None,
@@ -106,8 +107,9 @@ def sweep(
 
     Args:
         workloads: Paths, or one text in the array language.
-        vary: For each machine key, name of `defines`, argument, `precision`, `weights` or
-            `sparsity`: its values, or a string as for `--vary`, such as `"64KiB..1MiB:x2"`.
+        vary: For each machine key, name of `defines`, argument, `precision`, `weights`,
+            `sparsity` or `arithmetic`: its values, or a string as for `--vary`, such as
+            `"64KiB..1MiB:x2"`.
         max_area: The mm² above which a point is infeasible.
         max_power: The mean watts above which a point is infeasible.
         csv: A file that takes each row as it comes, and from which the same call resumes.
@@ -119,7 +121,7 @@ def sweep(
     require("threads", threads, range(1, 1025))
     if executor is not None and threads is not None:
         raise InputError("give `executor` or `threads`, not both")
-    formats = spelt(precision), spelt(weights), spelt(sparsity)
+    formats = spelt(precision), spelt(weights), spelt(sparsity), spelt(arithmetic)
     options = Options(
         pairs(defines), several(include_dirs), optimize, several(disable), schedule, formats, plan
     )

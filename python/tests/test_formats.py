@@ -22,6 +22,7 @@ FLOATS = {
     "e8m0": ml_dtypes.float8_e8m0fnu,
 }
 INTEGERS = {"i4": ml_dtypes.int4, "u4": ml_dtypes.uint4, "u2": ml_dtypes.uint2}
+GPUS = [None, "volta", "hopper"]
 MX = {
     "mxfp8": gfloat.formats.format_info_mxfp8_e4m3,
     "mxfp6": gfloat.formats.format_info_mxfp6_e3m2,
@@ -215,6 +216,13 @@ def test_sparsity_keeps_the_largest_of_each_group(layer, kept, group, has_it):
     run = tensim.compile(layer(w, 5), machine, sparsity=f"{kept}:{group}").run({"x": x})
     assert_same_bits(run.outputs["y"], chain(x, pruned(w, kept, group)))
     assert run.report.macs == 5 * 30 * (75 // group * kept + min(75 % group, kept))
+
+
+def test_tensor_cores_cut_what_a_fused_sum_keeps():
+    text = "input a: f16[1, 5]; input b: f16[5, 1]; output c: f32[1, 1]\nc = matmul(a, b)"
+    a = np.array([[1, 2.0**-12, 2.0**-12, 2.0**-12, 2.0**-12]], np.float16)
+    runs = (tensim.compile(text, arithmetic=gpu).run({"a": a, "b": a.T}) for gpu in GPUS)
+    assert [run.outputs["c"].item() for run in runs] == [1, 1, 1 + 2.0**-22]
 
 
 def test_i4_weights_may_be_sparse_too(layer):

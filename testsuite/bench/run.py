@@ -124,6 +124,15 @@ def formats(bench: Bench) -> Iterator[Row]:
         yield cpu(what, cost, "f16", f16, 1.5)
 
 
+def arithmetic(bench: Bench) -> Iterator[Row]:
+    plain: measure.Command = [bench.tensim, "run", HERE / "matmul.arr", "-Dn=1024", "--threads=1"]
+    gpus = ("volta", "ampere", "hopper")
+    commands = [[*plain, f"--arithmetic={gpu}"] for gpu in gpus]
+    fused, *costs = measure.best_of_each([plain, *commands], bench.runs)
+    for gpu, cost in zip(gpus, costs, strict=True):
+        yield cpu(f"f16 1024^3 as on {gpu}", cost, "fused", fused, 25)
+
+
 def scalesim(bench: Bench) -> Iterator[Row]:
     file = partial(needed, bench.scalesim, "--scalesim")
     topology, config = file("topologies/conv_nets/Resnet18.csv"), file("configs/scale.cfg")
@@ -253,6 +262,7 @@ def generate(bench: Bench) -> Iterator[Row]:
 CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "matmul": matmul,
     "formats": formats,
+    "arithmetic": arithmetic,
     "resnet50": partial(network, "resnet50", 3, is_large=True),
     "vit": partial(network, "vit", 3, is_large=True),
     "mobilenetv3": partial(network, "mobilenetv3", 5),

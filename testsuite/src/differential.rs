@@ -9,7 +9,7 @@ use tensim_compiler::precision::{Formats, Plan, Precision, apply};
 use tensim_compiler::{Compiled, Options, Pass, compile, front};
 use tensim_diag::Sources;
 use tensim_isa::machine::PRESETS;
-use tensim_isa::{DType, Machine, Number, Tensor, num};
+use tensim_isa::{DType, Machine, Number, Tensor, TensorCore, num};
 use tensim_sim::exec::Problem;
 use tensim_sim::report::Report;
 use tensim_sim::simulate;
@@ -120,10 +120,11 @@ impl Subject {
             }
             // Random numbers may overflow, but only where the program's own do.
             let is_own = |problem: &&Problem| match problem {
-                // A machine may widen a scaled factor to 16 bits, where the oracle sees only the product.
-                Problem::Nonfinite { dtype: dtype @ (DType::BF16 | DType::F16), .. }
-                    if self.has_scaled_factors() =>
-                {
+                // A machine may widen a scaled factor to a narrow float, where the oracle sees only the product.
+                Problem::Nonfinite {
+                    dtype: dtype @ (DType::BF16 | DType::F16 | DType::TF32),
+                    ..
+                } if self.has_scaled_factors() => {
                     [*dtype, DType::F32].iter().any(|it| nonfinite.borrow().contains(it))
                 }
                 Problem::Nonfinite { dtype, .. } => nonfinite.borrow().contains(dtype),
@@ -161,14 +162,14 @@ pub fn typical_with(kib: u64) -> Result<Machine, String> {
 }
 
 /// A preset, often with scratchpads that are too small for a whole array, and its flags.
-pub(crate) fn random_machine(rng: &mut Rng, is_sparse: bool) -> Result<(Machine, String), String> {
+pub(crate) fn random_machine(rng: &mut Rng, has_groups: bool) -> Result<(Machine, String), String> {
     let preset = PRESETS[rng.usize(..PRESETS.len())].name;
     let (absent, present): (Vec<_>, Vec<_>) =
         ["sb", "nbout"].into_iter().partition(|_| rng.u8(..3) == 0);
     let mut overrides = Vec::from_iter(absent.iter().map(|memory| format!("{memory}=null")));
     if rng.u8(..4) > 0 {
-        // Padded tiles need more room than the rest, and so do those of a whole sparse group.
-        let least = if preset == "tensor-core" || is_sparse { 9 } else { 7 };
+        // Padded tiles need more room than the rest, and so do those of a whole group or block of terms.
+        let least = if preset == "tensor-core" || has_groups { 9 } else { 7 };
         let least = least + if rng.u8(..4) == 0 { 4 } else { 0 };
         let mut size = || rng.u64(2..4) << rng.u32(least..least + 4) >> 1;
         // NBin needs room for the operands of those that are absent.
@@ -210,8 +211,8 @@ fn random_cores(rng: &mut Rng) -> Vec<String> {
     [format!("cores={cores}")].into_iter().chain(extras).collect()
 }
 
-/// Formats for every other program, with their flags.
-pub(crate) fn random_formats(rng: &mut Rng) -> (Formats, String) {
+/// Formats for every other program.
+pub(crate) fn random_formats(rng: &mut Rng) -> Formats {
     if rng.bool() {
         return Default::default();
     }
@@ -219,23 +220,49 @@ pub(crate) fn random_formats(rng: &mut Rng) -> (Formats, String) {
         [(); 2].map(|()| rng.choice(Precision::ALL).copied().filter(|_| rng.u8(..3) > 0));
     let sparsity =
         rng.choice(["2:4", "2:4", "1:2", "2:3", "", "", "", ""]).and_then(|it| it.parse().ok());
-    let formats = Formats { precision, weights: weights.filter(|it| it.terms() == 1), sparsity };
-    let flags = [
-        formats.precision.map(|it| format!(" --precision {it}")),
-        formats.weights.map(|it| format!(" --weights {it}")),
-        formats.sparsity.map(|it| format!(" --sparsity {it}")),
-    ];
-    (formats, flags.into_iter().flatten().collect())
+    let weights = weights.filter(|it| it.terms() == 1);
+    Formats { precision, weights, sparsity, arithmetic: None }
+}
+
+/// Formats under which `core` takes most products of floats.
+pub(crate) fn formats_for(core: TensorCore, rng: &mut Rng) -> Formats {
+    let suits = |it: &&Precision| !it.has_blocks() && core.rule(it.dtype(), DType::F32).is_some();
+    let precision = rng.choice(Vec::from_iter(Precision::ALL.iter().filter(suits))).copied();
+    Formats { precision, arithmetic: Some(core), ..Formats::default() }
+}
+
+/// One of the four GPUs' arithmetics, or one time in five a custom one.
+pub fn random_tensor_core(seed: u64) -> TensorCore {
+    let mut rng = Rng::with_seed(seed);
+    let custom =
+        || format!("n{}f{}", rng.u8(1..=20), rng.u8(10..=32)).parse().expect("it is valid");
+    TensorCore::GPUS.get(seed as usize % 5).map_or_else(custom, |gpu| gpu.0)
+}
+
+pub(crate) fn format_flags(formats: Formats) -> String {
+    formats.entries().map(|(key, value)| format!(" --{key} {value}")).collect()
 }
 
 /// Checks one random program on one random machine: by default, at `-O0`, and with each pass off.
 /// A failure is the text of a case for `tensim test`.
 pub fn check_seed(seed: u64) -> Result<(), String> {
-    let mut case = random::program(seed);
     let mut rng = Rng::with_seed(!seed);
-    let (formats, format_flags) = random_formats(&mut rng);
+    check_case(random::program(seed), random_formats(&mut rng), rng)
+}
+
+/// As [`check_seed`], for a program that has products, in a Tensor Core's arithmetic.
+pub fn check_tensor_core_seed(seed: u64) -> Result<(), String> {
+    let mut rng = Rng::with_seed(!seed);
+    check_case(
+        random::program_with_products(seed),
+        formats_for(random_tensor_core(seed), &mut rng),
+        rng,
+    )
+}
+
+fn check_case(mut case: random::Case, formats: Formats, mut rng: Rng) -> Result<(), String> {
     let is_sparse = formats.sparsity.is_some() || case.source.contains("sparsity");
-    let (machine, mut flags) = random_machine(&mut rng, is_sparse)?;
+    let (machine, mut flags) = random_machine(&mut rng, is_sparse || formats.arithmetic.is_some())?;
     let passes = Pass::ALL;
     let mut builds = vec![(&machine, &passes[..0]), (&machine, &passes[..])];
     builds.extend(passes.chunks(1).map(|pass| (&machine, pass)));
@@ -247,7 +274,7 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
         constants.iter().for_each(|name| subject.embed(name, &mut case.inputs));
         // What a product refuses, such as a type that its accumulator lacks, is left out.
         if !formats.is_empty() && subject.follow(formats).is_ok() {
-            flags += &format_flags;
+            flags += &format_flags(formats);
         }
         subject.check(&case.inputs, &builds)
     };

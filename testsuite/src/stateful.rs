@@ -12,7 +12,9 @@ use tensim_isa::{Machine, Program, Tensor};
 use tensim_sim::exec::{Problem, States};
 use tensim_sim::{Options, simulate};
 
-use crate::differential::{Subject, random_formats, random_machine};
+use crate::differential::{
+    Subject, format_flags, formats_for, random_formats, random_machine, random_tensor_core,
+};
 use crate::random::{Case, program_with_state};
 
 const RUNS: usize = 5;
@@ -24,7 +26,8 @@ type Tensors = BTreeMap<String, Tensor>;
 pub fn check_seed(seed: u64) -> Result<(), String> {
     let (case, ranges) = program_with_state(seed);
     let mut rng = Rng::with_seed(!seed);
-    let (machine, mut flags) = random_machine(&mut rng, false)?;
+    let core = seed.is_multiple_of(3).then(|| random_tensor_core(seed));
+    let (machine, mut flags) = random_machine(&mut rng, core.is_some())?;
     let odds = rng.u8(..4);
     let disabled: Vec<_> = Pass::ALL.into_iter().filter(|_| rng.u8(..6) < odds).collect();
     flags.extend(disabled.iter().map(|pass| format!(" --disable {}", pass.name())));
@@ -34,8 +37,11 @@ pub fn check_seed(seed: u64) -> Result<(), String> {
     };
     let runs = [(); RUNS]
         .map(|()| ranges.iter().map(|(name, range)| (name.to_string(), value(range))).collect());
-    let (formats, format_flags) = random_formats(&mut rng);
-    flags += &format_flags;
+    let formats = match core {
+        Some(core) => formats_for(core, &mut rng),
+        None => random_formats(&mut rng),
+    };
+    flags += &format_flags(formats);
     let check = || check_runs(&case, &machine, &disabled, formats, &runs);
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
     let outcome = outcome.unwrap_or(Err("a panic".into()));

@@ -116,7 +116,14 @@ pub fn field(kind: FieldKind, value: &Value, length: usize) -> Result<Field> {
         (FieldKind::Pair, _) => each_or_all::<2>(value, "(rows, columns)")?.into(),
         (FieldKind::Sides, _) => each_or_all::<4>(value, "(top, left, bottom, right)")?.into(),
         (FieldKind::List, _) => ints(value)?.into(),
-        (FieldKind::Flag | FieldKind::Type | FieldKind::Round | FieldKind::Memory, _) => {
+        (
+            FieldKind::Flag
+            | FieldKind::Type
+            | FieldKind::Round
+            | FieldKind::Memory
+            | FieldKind::Arithmetic,
+            _,
+        ) => {
             unreachable!("the table has these only as suffixes")
         }
     })

@@ -171,6 +171,10 @@ impl Random {
             FieldKind::Type => self.pick(&DType::ALL).into(),
             FieldKind::Round => self.pick(&Round::ALL).into(),
             FieldKind::Memory => self.pick(&Memory::ALL).into(),
+            FieldKind::Arithmetic => {
+                let name = self.pick(&["unfused", "volta", "hopper", "n1f10", "n128f48"]);
+                Field::Arithmetic(name.parse().unwrap())
+            }
             FieldKind::Reg => Reg(self.0.u8(..64)).into(),
             FieldKind::Tensor => TReg(self.0.u8(..64)).into(),
             FieldKind::Target => Target(self.pick(&[0, 1, 30, TABLE.len() as u32])).into(),

@@ -30,7 +30,7 @@ pub struct SweepCommand {
     /// The workloads: anything that `tensim run` takes
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The values of a machine key, a -D name, an argument, `precision`, `weights` or `sparsity`; every combination is a point
+    /// The values of a machine key, a -D name, an argument, `precision`, `weights`, `sparsity` or `arithmetic`; every combination is a point
     #[arg(long, required = true, value_name = "KEY=V1,V2")]
     vary: Vec<String>,
     /// Count a point as infeasible if its area is over this, in mm²

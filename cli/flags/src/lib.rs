@@ -14,7 +14,7 @@ use tensim_library::source::c::{self, Translated};
 use tensim_library::tensor::split_key;
 use tensim_library::{
     Check, CompileOptions, Error, Formats, ImportOptions, Inputs, Machine, Plan, Precision, Result,
-    RunOptions, Source, Sparsity,
+    RunOptions, Source, Sparsity, TensorCore,
 };
 
 pub use self::expect::{ExpectFlags, non_negative, tolerance};
@@ -37,8 +37,13 @@ pub fn is_preset(name: &str) -> bool {
 
 impl MachineFlags {
     pub fn load(&self, folder: &Path) -> Result<Machine> {
+        self.load_or(Machine::default(), folder)
+    }
+
+    /// With another default.
+    pub fn load_or(&self, default: Machine, folder: &Path) -> Result<Machine> {
         let machine = match &self.machine {
-            None => Machine::default(),
+            None => default,
             Some(name) if is_preset(name) => Machine::load(name)?,
             Some(path) => Machine::load(folder.join(path))?,
         };
@@ -115,11 +120,20 @@ pub struct FormatFlags {
     /// Keep only the N largest of each M terms of constant factors, as in 2:4
     #[arg(long, value_name = "N:M")]
     sparsity: Option<Sparsity>,
+    /// Add as the Tensor Cores of volta, ampere, ada or hopper do; or in blocks of N terms with F bits, as in n16f25
+    #[arg(long, value_name = "GPU")]
+    arithmetic: Option<TensorCore>,
 }
 
 impl FormatFlags {
     pub fn get(self) -> Formats {
-        Formats { precision: self.precision, weights: self.weights, sparsity: self.sparsity }
+        let Self { precision, weights, sparsity, arithmetic } = self;
+        Formats { precision, weights, sparsity, arithmetic }
+    }
+
+    /// What is left of them for a source whose types are fixed.
+    pub fn for_fixed_types(self) -> Self {
+        Self { arithmetic: self.arithmetic, ..Self::default() }
     }
 }
 
@@ -184,6 +198,8 @@ impl CompileFlags {
         options.alias.clone_from(&self.alias);
         options.schedule = self.schedule.as_ref().map(|path| folder.join(path));
         let tuned = self.plan.as_ref().map(|path| Plan::open(folder.join(path))).transpose()?;
+        let tuned =
+            tuned.map(|it| self.formats.arithmetic.into_iter().fold(it, Plan::with_arithmetic));
         options.plan = tuned.or(Plan::of(self.formats.get()));
         Ok(options)
     }

@@ -36,7 +36,7 @@ pub use source::{ImportOptions, Source};
 pub use tensim_compiler::precision::tune::Distribution;
 pub use tensim_compiler::precision::{Formats, Precision};
 pub use tensim_isa::DType;
-pub use tensim_isa::Sparsity;
+pub use tensim_isa::{Sparsity, TensorCore};
 pub use tensim_sim::exec::Check;
 pub use tensor::Tensor;
 pub use tune::{TuneOptions, Tuning};

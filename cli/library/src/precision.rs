@@ -7,7 +7,7 @@ use tensim_compiler::{Options, array, compile};
 use tensim_diag::Sources;
 
 use crate::source::Content;
-use crate::{Error, Formats, Machine, Precision, Program, Result, Source, Sparsity};
+use crate::{Error, Formats, Machine, Precision, Program, Result, Source, Sparsity, TensorCore};
 
 /// The formats in which each `matmul` and `conv` multiplies. The default changes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,13 +33,25 @@ impl Plan {
         self
     }
 
+    /// With products that add as a Tensor Core does, as with `--arithmetic`.
+    pub fn with_arithmetic(mut self, core: TensorCore) -> Self {
+        self.0.formats.arithmetic = Some(core);
+        self
+    }
+
+    /// Its arithmetic, if it asks for nothing else. A source whose types are fixed can take that.
+    pub(crate) fn only_arithmetic(&self) -> Option<TensorCore> {
+        let core = self.0.formats.arithmetic?;
+        (*self == Self::default().with_arithmetic(core)).then_some(core)
+    }
+
     /// The formats of all products, unless it lists some.
     #[doc(hidden)]
     pub fn formats(&self) -> Option<Formats> {
         self.0.products.is_empty().then_some(self.0.formats)
     }
 
-    /// What the three flags ask for, if any is given.
+    /// What the flags ask for, if any is given.
     #[doc(hidden)]
     pub fn of(formats: Formats) -> Option<Self> {
         (!formats.is_empty()).then(|| Self(precision::Plan::uniform(formats)))

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tensim_compiler::tensor::Alias;
-use tensim_compiler::{Compiled, Observer, Options, Pass, Schedule, compile, compile_tensor};
+use tensim_compiler::{
+    Compiled, Observer, Options, Pass, Schedule, compile, compile_tensor, precision,
+};
 use tensim_diag::{FileId, Sources, Span};
 use tensim_isa::program::{Role, Symbol};
 
@@ -82,6 +84,7 @@ impl Source {
         let recipe =
             self.0.built_in.has_defaults().then(|| (machine.clone(), options.clone()).into());
         let sources = &mut self.0.sources.clone();
+        let core = options.plan.as_ref().and_then(|plan| plan.0.formats.arithmetic);
         let (lowered, options) = self.prepare(options, sources)?;
         let options = Options { observer, ..options };
         let compiled = match &self.0.content {
@@ -90,20 +93,29 @@ impl Source {
                 compile(array, sources, &machine.inner, &options).map(Some).map_err(Vec::from)
             }
             Content::Tensor(tensor) => {
-                compile_tensor(tensor, sources, &machine.inner, &options).map(Some)
+                let mut tensor = tensor.clone();
+                core.inspect(|&core| precision::assign_in_tensor_ir(&mut tensor.body, core));
+                compile_tensor(&tensor, sources, &machine.inner, &options).map(Some)
             }
             Content::Assembly(_) | Content::Binary(_) => Ok(None),
         };
         let compiled = compiled.map_err(|errors| Error::located(errors, sources))?;
         let mut warnings = compiled.as_ref().map_or(&[][..], Compiled::warnings).to_vec();
-        if let Some(Lowered { plan, .. }) = &lowered {
-            warnings.extend(tensim_compiler::precision::without_effect(self.array()?, &plan.0));
+        if let Some(Lowered { plan, array }) = &lowered {
+            warnings.extend(precision::without_effect(self.array()?, &plan.0));
+            warnings.extend(core.and_then(|core| precision::left_out(array, core)));
+        }
+        let mut program = Program::new(self.clone(), compiled);
+        if let Some(core) = core.filter(|_| !self.needs_compiling()) {
+            let mut code = program.code().clone();
+            code.code.iter_mut().for_each(|instr| instr.add_as(core));
+            program.rewritten = Some(code.into());
         }
         Ok(Program {
             warnings: Diagnostic::all(&warnings, sources),
             lowered: lowered.map(Arc::new),
             recipe,
-            ..Program::new(self.clone(), compiled)
+            ..program
         })
     }
 
@@ -128,7 +140,8 @@ impl Source {
             let plan = Plan(plan.migrated(self.array()?));
             Ok(Lowered { array: self.follow(self.array()?, &plan)?, plan })
         };
-        let lowered = options.plan.clone().map(lower).transpose()?;
+        let rewrites = |plan: &Plan| self.has_oracle() || plan.only_arithmetic().is_none();
+        let lowered = options.plan.clone().filter(rewrites).map(lower).transpose()?;
         let refusal = match &self.0.content {
             Content::Array(_) => None,
             _ if options.schedule.is_some() => Some("takes no schedule"),
@@ -150,6 +163,8 @@ pub struct Program {
     pub(crate) compiled: Option<Arc<Compiled>>,
     /// What was compiled in place of the source, if a plan was given.
     pub(crate) lowered: Option<Arc<Lowered>>,
+    /// What runs in place of a source that is a program itself, if an arithmetic was given.
+    rewritten: Option<Arc<tensim_isa::Program>>,
     /// How it was compiled, if a run may replace its initialisers.
     pub(crate) recipe: Option<Arc<(Machine, CompileOptions)>>,
     warnings: Vec<Diagnostic>,
@@ -195,6 +210,7 @@ impl Program {
             source,
             compiled: compiled.map(Arc::new),
             lowered: None,
+            rewritten: None,
             recipe: None,
             warnings: vec![],
         }
@@ -267,8 +283,9 @@ impl Program {
 
     #[doc(hidden)]
     pub fn code(&self) -> &tensim_isa::Program {
-        match (&self.compiled, &self.source.0.content) {
-            (Some(compiled), _) => &compiled.program,
+        let compiled = self.compiled.as_ref().map(|compiled| &compiled.program);
+        match (compiled.or(self.rewritten.as_deref()), &self.source.0.content) {
+            (Some(program), _) => program,
             (None, Content::Assembly(assembly)) => &assembly.program,
             (None, Content::Binary(program)) => program,
             (None, _) => unreachable!("every other source is compiled"),

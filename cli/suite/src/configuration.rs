@@ -83,8 +83,10 @@ impl Configuration {
         passes.take_if(|_| !has_passes || own.level.is_some());
         disable.retain(|_| has_passes && own.level.is_none());
         alias.take_if(|_| !has_passes || own.alias.is_some());
-        if level != Level::Array || !own.formats.get().is_empty() || own.plan.is_some() {
+        if !own.formats.get().is_empty() || own.plan.is_some() {
             *formats = FormatFlags::default();
+        } else if level != Level::Array {
+            *formats = formats.for_fixed_types();
         }
         narrow
     }

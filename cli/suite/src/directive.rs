@@ -135,6 +135,7 @@ impl Directive {
             ("--precision", formats.get().precision.is_some()),
             ("--weights", formats.get().weights.is_some()),
             ("--sparsity", formats.get().sparsity.is_some()),
+            ("--arithmetic", formats.get().arithmetic.is_some()),
             ("--plan", plan.is_some()),
             ("--schedule", schedule.is_some()),
         ];

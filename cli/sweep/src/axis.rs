@@ -9,7 +9,7 @@ use tensim_library::{Error, Formats, Machine, Result};
 
 use super::{columns, range};
 
-/// The value of `precision`, `weights` or `sparsity` that leaves the source as it is.
+/// The value of one of [`Formats::KEYS`] that leaves the source as it is.
 const UNLOWERED: &str = "source";
 /// Marks a `-D` name that would otherwise mean something else.
 const DEFINE: &str = "D.";
@@ -130,7 +130,7 @@ pub(super) fn refuse(key: &str, cause: impl Display) -> Error {
     Error::input(format!("cannot vary `{key}`: {cause}"))
 }
 
-/// Applies a value of `precision`, `weights` or `sparsity`.
+/// Applies a value of one of [`Formats::KEYS`].
 pub(super) fn set_format(formats: &mut Formats, key: &str, value: &str) -> Result<()> {
     let unknown =
         |known| refuse(key, format!("it has `{value}`, but {known}, or `{UNLOWERED}` for none"));

@@ -185,3 +185,12 @@ fn a_kernel_may_be_written_with_scales_and_indices() {
     folder.edit("kernel.tasm", "0, 3, 1, 2", "0, 3, 2, 2");
     assert_has(&folder.exits(3, run).err, &["kernel.tasm:21", "must ascend"]);
 }
+
+#[test]
+fn an_image_in_groups_is_not_scaled_without_its_filters() {
+    let text = "input x: f32[1, 4, 3, 3]; input w: e4m3[2, 2, 1, 1]; input s: f32[2, 1, 1, 1]
+        output y: f32[1, 2, 3, 3] = conv(x, w, groups = 2, w_scale = s)";
+    let folder = Folder::with(&[("p.arr", text)]);
+    folder.exits(0, "run p.arr --out y.npz");
+    folder.exits(0, "run p.arr --precision fp8 --check --expect y.npz");
+}

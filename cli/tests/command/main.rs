@@ -1,5 +1,6 @@
 //! The `tensim` binary from end to end, as users call it.
 
+mod arithmetic;
 mod build;
 mod c;
 mod check;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::area::sram_side;
 use super::process::{LOGIC, SMALL_SRAM, SRAM_GROWTH};
-use super::{Arithmetic, Work, work};
+use super::{Function, Work, work};
 use crate::machine::Bytes;
 use crate::{BinaryOp, DType, Machine, Memory, Op, ReduceOp};
 
@@ -28,9 +28,8 @@ pub fn energy(machine: &Machine, op: &Op) -> Picojoules {
         let bytes = traffic.read[memory as usize] as f64 + traffic.written[memory as usize] as f64;
         if bytes > 0.0 { bytes * byte_energy(machine, memory) } else { 0.0 }
     });
-    let Work { count, arithmetic } = Work::of(op);
-    let unit =
-        count as f64 * operation_energy(machine, op, arithmetic) + scaling_energy(machine, op);
+    let Work { count, function } = Work::of(op);
+    let unit = count as f64 * operation_energy(machine, op, function) + scaling_energy(machine, op);
     Picojoules { unit: unit * LOGIC.at(machine.process), memories }
 }
 
@@ -89,23 +88,22 @@ fn sram_energy(machine: &Machine, size: Bytes) -> f64 {
     access + way * energy.wire * LOGIC.at(*process)
 }
 
-fn operation_energy(machine: &Machine, op: &Op, arithmetic: Arithmetic) -> f64 {
+fn operation_energy(machine: &Machine, op: &Op, function: Function) -> f64 {
     let add = |dtype| by_type(&machine.energy.add, dtype);
     let multiply = |dtype| by_type(&machine.energy.multiply, dtype);
     let (dtype, source) = (op.dst.dtype, |index: usize| op.sources[index].dtype());
-    let rate = arithmetic.rate(&machine.vector.rate);
-    match arithmetic {
-        Arithmetic::Move => 0.0,
-        Arithmetic::MultiplyAdd => multiply(source(0)).max(multiply(source(1))) + add(dtype),
-        Arithmetic::Convert => add(source(0)).max(add(dtype)),
-        Arithmetic::Scale => multiply(source(1)) + add(source(1)),
-        Arithmetic::Compare => add(source(0)),
+    let rate = function.rate(&machine.vector.rate);
+    match function {
+        Function::Move => 0.0,
+        Function::MultiplyAdd => multiply(source(0)).max(multiply(source(1))) + add(dtype),
+        Function::Convert => add(source(0)).max(add(dtype)),
+        Function::Scale => multiply(source(1)) + add(source(1)),
+        Function::Compare => add(source(0)),
         // A slow function is taken to multiply in each of its cycles.
-        Arithmetic::Unary(_) | Arithmetic::Binary(_) if rate < 1.0 => multiply(dtype) / rate,
-        Arithmetic::Binary(BinaryOp::Mul) | Arithmetic::Reduce(ReduceOp::Prod) => multiply(dtype),
-        Arithmetic::Select
-        | Arithmetic::Unary(_)
-        | Arithmetic::Binary(_)
-        | Arithmetic::Reduce(_) => add(dtype),
+        Function::Unary(_) | Function::Binary(_) if rate < 1.0 => multiply(dtype) / rate,
+        Function::Binary(BinaryOp::Mul) | Function::Reduce(ReduceOp::Prod) => multiply(dtype),
+        Function::Select | Function::Unary(_) | Function::Binary(_) | Function::Reduce(_) => {
+            add(dtype)
+        }
     }
 }

@@ -16,9 +16,9 @@ mod work;
 pub use area::{Floorplan, leakage};
 pub use energy::{Picojoules, byte_energy, energy, instruction_energy, l2_energy, link_energy};
 pub use walk::{Loop, Picks, Walk};
-pub use work::{Arithmetic, Work};
+pub use work::{Function, Work};
 
-use crate::{DType, Machine, Memory, Op, Unit};
+use crate::{Arithmetic, DType, Machine, Memory, Op, Unit};
 
 /// An instruction's time, in cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,11 +81,16 @@ fn work(machine: &Machine, op: &Op) -> (Cost, Traffic) {
         Unit::Load | Unit::Store => 0,
         Unit::Convert => Work::of(op).count.div_ceil(machine.convert.lanes),
         Unit::Vector => {
-            let Work { count, arithmetic } = Work::of(op);
+            let Work { count, function } = Work::of(op);
             // Each element of a scaled factor takes a lane once more.
             let scaled = (0..2).filter(|&factor| op.scaled(factor).is_some());
             let count = scaled.map(|it| op.source(it).elements()).fold(count, u64::saturating_add);
-            cycles_at(count.div_ceil(machine.vector.lanes), arithmetic.rate(&machine.vector.rate))
+            let rates = &machine.vector.rate;
+            let rate = match op.arithmetic {
+                Arithmetic::TensorCore(_) => rates.tensor_core,
+                Arithmetic::Fused | Arithmetic::Unfused => function.rate(rates),
+            };
+            cycles_at(count.div_ceil(machine.vector.lanes), rate)
         }
     };
     (Cost { busy, latency: 0 }, Traffic::one_pass(op))

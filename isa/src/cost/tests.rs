@@ -12,7 +12,10 @@ fn with_op<R>(instr: Instr, tensors: &[Descriptor], then: impl Fn(&Op) -> R) -> 
 /// Of the first three tensors, and then `rest`.
 fn product<const N: usize>(mnemonic: &str, acc: bool, rest: [Field; N]) -> Instr {
     let row = TABLE.iter().find(|row| row.mnemonic == mnemonic).unwrap();
-    let fields = [acc, false].map(Field::from).into_iter().chain(T.map(Field::from)).chain(rest);
+    let fields = [acc.into(), crate::Arithmetic::Fused.into()]
+        .into_iter()
+        .chain(T.map(Field::from))
+        .chain(rest);
     Instr::from_fields(row, fields.collect()).unwrap()
 }
 

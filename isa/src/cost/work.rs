@@ -7,11 +7,11 @@ use crate::{BinaryOp, Instr, Op, ReduceOp, UnaryOp, scalar_instr};
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
     pub count: u64,
-    pub arithmetic: Arithmetic,
+    pub function: Function,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arithmetic {
+pub enum Function {
     /// None: elements only change their place.
     Move,
     Select,
@@ -32,50 +32,49 @@ impl Work {
     #[inline]
     pub fn of(op: &Op) -> Self {
         let elements = op.dst.elements();
-        let (count, arithmetic) = match *op.instr {
+        let (count, function) = match *op.instr {
             Instr::LoadV { .. }
             | Instr::StoreV { .. }
             | Instr::MoveV { .. }
             | Instr::BitcastV { .. }
             | Instr::Gather { .. }
-            | Instr::Fill { .. } => (elements, Arithmetic::Move),
+            | Instr::Fill { .. } => (elements, Function::Move),
             Instr::Convert { scale: None, bias: None, .. } | Instr::Narrow { .. } => {
-                (elements, Arithmetic::Convert)
+                (elements, Function::Convert)
             }
             Instr::Convert { .. }
             | Instr::Quantize { .. }
             | Instr::Dequantize { .. }
-            | Instr::Widen { .. } => (elements, Arithmetic::Scale),
-            Instr::Select { .. } => (elements, Arithmetic::Select),
-            Instr::Compare { .. } => (elements, Arithmetic::Compare),
-            Instr::Unary { op, .. } => (elements, Arithmetic::Unary(op)),
-            Instr::Binary { op, .. } => (elements, Arithmetic::Binary(op)),
-            Instr::Iota { .. } => (elements, Arithmetic::Binary(BinaryOp::Add)),
-            Instr::Fma { .. } => (elements, Arithmetic::MultiplyAdd),
-            Instr::ArgReduce { .. } => (op.source(0).elements(), Arithmetic::Compare),
-            Instr::Scan { op, .. } => (elements, Arithmetic::Reduce(op)),
+            | Instr::Widen { .. } => (elements, Function::Scale),
+            Instr::Select { .. } => (elements, Function::Select),
+            Instr::Compare { .. } => (elements, Function::Compare),
+            Instr::Unary { op, .. } => (elements, Function::Unary(op)),
+            Instr::Binary { op, .. } => (elements, Function::Binary(op)),
+            Instr::Iota { .. } => (elements, Function::Binary(BinaryOp::Add)),
+            Instr::Fma { .. } => (elements, Function::MultiplyAdd),
+            Instr::ArgReduce { .. } => (op.source(0).elements(), Function::Compare),
+            Instr::Scan { op, .. } => (elements, Function::Reduce(op)),
             Instr::Scatter { acc, .. } => {
-                let arithmetic =
-                    if acc { Arithmetic::Reduce(ReduceOp::Sum) } else { Arithmetic::Move };
-                (op.source(0).elements(), arithmetic)
+                let function = if acc { Function::Reduce(ReduceOp::Sum) } else { Function::Move };
+                (op.source(0).elements(), function)
             }
             Instr::Reduce { op: reduce, .. } => {
-                (op.source(0).elements().max(elements), Arithmetic::Reduce(reduce))
+                (op.source(0).elements().max(elements), Function::Reduce(reduce))
             }
             Instr::Pool { op: reduce, .. } => {
                 let terms = op.window.size.into_iter().fold(elements, u64::saturating_mul);
-                (terms, Arithmetic::Reduce(reduce))
+                (terms, Function::Reduce(reduce))
             }
             Instr::Gemm { .. } | Instr::Conv { .. } => {
-                (op.product().map_or(0, |product| product.macs()), Arithmetic::MultiplyAdd)
+                (op.product().map_or(0, |product| product.macs()), Function::MultiplyAdd)
             }
-            scalar_instr!() => (0, Arithmetic::Move),
+            scalar_instr!() => (0, Function::Move),
         };
-        Self { count, arithmetic }
+        Self { count, function }
     }
 }
 
-impl Arithmetic {
+impl Function {
     /// Operations per lane per cycle in the vector unit.
     pub(super) fn rate(self, rates: &Rates) -> f64 {
         use BinaryOp::{Add, And, Div, Max, Min, Mul, Or, Pow, Rem, Shl, Shr, Sub, Xor};

@@ -5,11 +5,12 @@
 //!
 //! A released row gains operands without changing the programs that are stored. They belong to its
 //! long form, which starts with a prefix, and which is written only where one of them is given.
+//! A short form has one bit for its arithmetic, so a Tensor Core's needs the long one too.
 
 use bitvec::prelude::*;
 
 use super::{Address, Field, FieldKind, Instr, Int, Param, Reg, Row, Source, TReg, Target, Value};
-use crate::{DType, Memory, Number, Round};
+use crate::{Arithmetic, DType, Memory, Number, Round, TensorCore};
 
 const OPCODE: usize = 8;
 /// Stands before the opcode of a long form.
@@ -17,6 +18,9 @@ const LONG: u64 = 0xff;
 const TYPE: usize = 5;
 const ROUND: usize = 3;
 const MEMORY: usize = 3;
+/// An arithmetic is one of [`named_arithmetics`], or the last code and then a byte for each number.
+const ARITHMETIC: usize = 4;
+const CUSTOM: u64 = (1 << ARITHMETIC) - 1;
 const REGISTER: usize = 6;
 const TARGET: usize = 32;
 const LENGTH: usize = 4;
@@ -30,8 +34,10 @@ impl Instr {
         let row = self.row();
         let mut packer = Packer::default();
         let fields: Vec<_> = row.params().zip(self.fields()).collect();
-        let is_given = |(param, field): &(&Param, Field)| (param.default)().as_ref() != Some(field);
-        let is_long = fields.iter().filter(|(param, _)| param.is_long).any(is_given);
+        let is_long = fields.iter().any(|(param, field)| {
+            (param.is_long && (param.default)().as_ref() != Some(field))
+                || matches!(field, Field::Arithmetic(Arithmetic::TensorCore(_)))
+        });
         if is_long {
             packer.put(OPCODE, LONG);
         }
@@ -39,6 +45,7 @@ impl Instr {
         for (param, field) in fields.into_iter().filter(|(param, _)| is_long || !param.is_long) {
             match elidable_default(param) {
                 Some(default) if !packer.flag(field != default) => {}
+                _ if param.kind == FieldKind::Arithmetic && !is_long => {}
                 _ => packer.field(&field),
             }
         }
@@ -55,6 +62,9 @@ impl Instr {
         let fields = row.params().map(|param| match elidable_default(param) {
             _ if param.is_long && first != LONG => (param.default)(),
             Some(default) if !unpacker.flag()? => Some(default),
+            _ if param.kind == FieldKind::Arithmetic && first != LONG => {
+                Some(Arithmetic::Unfused.into())
+            }
             _ => unpacker.field(param.kind),
         });
         let instr = Self::from_fields(row, fields.collect::<Option<_>>()?)?;
@@ -66,6 +76,10 @@ impl Instr {
 /// The default of a field that is stored as one clear bit when it has that value.
 fn elidable_default(param: &Param) -> Option<Field> {
     (param.default)().filter(|_| param.kind != FieldKind::Flag)
+}
+
+fn named_arithmetics() -> Vec<Arithmetic> {
+    [Arithmetic::Unfused].into_iter().chain(TensorCore::GPUS.map(|gpu| gpu.0.into())).collect()
 }
 
 fn sign_extend(bits: u64, width: usize) -> i64 {
@@ -93,6 +107,13 @@ impl Packer {
             Field::Type(dtype) => self.put(TYPE, *dtype as u64),
             Field::Round(round) => self.put(ROUND, *round as u64),
             Field::Memory(memory) => self.put(MEMORY, *memory as u64),
+            Field::Arithmetic(arithmetic) => {
+                let code = named_arithmetics().iter().position(|it| it == arithmetic);
+                self.put(ARITHMETIC, code.map_or(CUSTOM, |code| code as u64));
+                if let Arithmetic::TensorCore(TensorCore::Custom { terms, bits }) = *arithmetic {
+                    [terms, bits].into_iter().for_each(|number| self.put(8, number.into()));
+                }
+            }
             Field::Reg(Reg(index)) | Field::Tensor(TReg(index)) => self.register(*index),
             Field::Target(target) => self.put(TARGET, target.0.into()),
             Field::Value(value) => self.value(*value),
@@ -189,6 +210,10 @@ impl Unpacker<'_> {
             FieldKind::Type => self.one_of(TYPE, &DType::ALL)?.into(),
             FieldKind::Round => self.one_of(ROUND, &Round::ALL)?.into(),
             FieldKind::Memory => self.one_of(MEMORY, &Memory::ALL)?.into(),
+            FieldKind::Arithmetic => Field::Arithmetic(match self.take(ARITHMETIC)? {
+                CUSTOM => TensorCore::custom(self.take(8)? as u8, self.take(8)? as u8)?.into(),
+                code => *named_arithmetics().get(code as usize)?,
+            }),
             FieldKind::Reg => Reg(self.register()?).into(),
             FieldKind::Tensor => TReg(self.register()?).into(),
             FieldKind::Target => Target(self.take(TARGET)? as u32).into(),

@@ -1,6 +1,6 @@
 //! The suffixes and operands that instructions are made of.
 
-use crate::{DType, Memory, Number, Round};
+use crate::{Arithmetic, DType, Memory, Number, Round};
 
 /// How many scalar registers there are.
 pub const REGISTERS: usize = 64;
@@ -112,6 +112,7 @@ fields! {
     Type(DType),
     Round(Round),
     Memory(Memory),
+    Arithmetic(Arithmetic),
     Reg(Reg),
     Tensor(TReg),
     Target(Target),

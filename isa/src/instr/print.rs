@@ -57,6 +57,7 @@ impl Field {
             Self::Type(dtype) => dtype.to_string(),
             Self::Round(round) => round.to_string(),
             Self::Memory(memory) => memory.to_string(),
+            Self::Arithmetic(arithmetic) => arithmetic.to_string(),
             Self::Reg(reg) => spelling.reg(*reg),
             Self::Tensor(tensor)
             | Self::Source(Source::Tensor(tensor))

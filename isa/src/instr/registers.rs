@@ -16,7 +16,7 @@ impl Field {
             Self::Sides(ints) => ints,
             Self::List(ints) => ints,
             Self::Flag(_) | Self::Type(_) | Self::Round(_) | Self::Memory(_) => &[],
-            Self::Tensor(_) | Self::Target(_) => &[],
+            Self::Arithmetic(_) | Self::Tensor(_) | Self::Target(_) => &[],
             Self::Value(_) | Self::Source(_) | Self::MaybeSource(_) => &[],
         };
         ints.iter().filter_map(|int| int.reg).collect()

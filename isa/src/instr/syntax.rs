@@ -4,7 +4,7 @@
 use tensim_diag::{Diagnostic, Span};
 
 use super::{Field, FieldKind, Param, Row, TABLE};
-use crate::{DType, Memory, Round};
+use crate::{DType, Memory, Round, TensorCore};
 
 /// An operand as it was written: `value` or `name = value`.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +73,9 @@ impl Param {
             FieldKind::Type => DType::ALL.map(DType::name).into(),
             FieldKind::Round => Round::ALL.map(Round::name).into(),
             FieldKind::Memory => Memory::ALL.map(Memory::name).into(),
+            FieldKind::Arithmetic => {
+                [&["unfused"][..], &TensorCore::GPUS.map(|gpu| gpu.1), &["n16f25"]].concat()
+            }
             _ => vec![self.name],
         }
     }
@@ -82,6 +85,7 @@ impl Param {
             FieldKind::Type => DType::parse(word).map(Field::Type),
             FieldKind::Round => Round::from_name(word).map(Field::Round),
             FieldKind::Memory => Memory::from_name(word).map(Field::Memory),
+            FieldKind::Arithmetic => word.parse().ok().map(Field::Arithmetic),
             _ => (word == self.name).then_some(Field::Flag(true)),
         }
     }

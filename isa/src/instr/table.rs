@@ -9,8 +9,8 @@ use super::field::FieldType;
 use super::signature::{Access, MAX_OPERANDS, OperandRole, Pattern, Signature, Typing};
 use super::{Address, Field, Int, Param, Reg, Row, Source, TReg, Target, Value};
 use crate::{
-    ArgOp, BinaryOp, CompareOp, DEFAULT_BLOCK, DType, Memory, Number, ReduceOp, Round, Sparsity,
-    UnaryOp, Unit,
+    ArgOp, Arithmetic, BinaryOp, CompareOp, DEFAULT_BLOCK, DType, Memory, Number, ReduceOp, Round,
+    Sparsity, UnaryOp, Unit,
 };
 
 const CORE: Option<Unit> = None;
@@ -20,6 +20,7 @@ const VECTOR: Option<Unit> = Some(Unit::Vector);
 const CONVERT: Option<Unit> = Some(Unit::Convert);
 const MATRIX: Option<Unit> = Some(Unit::Matrix);
 
+const FUSED: Arithmetic = Arithmetic::Fused;
 const ONE: Int = Int::constant(1);
 const NONE: Int = Int::constant(0);
 const BLOCK: Int = Int::constant(DEFAULT_BLOCK as i64);
@@ -413,15 +414,18 @@ instructions! {
 
     /// Multiplies `a (..., M, K)` in NBin by `b (..., K, N)` in SB into `dst (..., M, N)` in NBout.
     /// Each result is a chain of fused multiply-adds in the type of `dst`, in ascending k, from +0
-    /// or with `acc` from what `dst` holds. With `unfused` each product is first rounded to the
-    /// operands' type. The operands have one float type, or any two integer types.
+    /// or with `acc` from what `dst` holds. The operands have one float type, or any two integer types.
+    ///
+    /// With the arithmetic `unfused`, each product is first rounded to the operands' type. With
+    /// `volta`, `ampere`, `ada`, `hopper` or the like of `n16f25`, it adds as such
+    /// [Tensor Cores](tensor-cores.md) do, in blocks that count from its own first term.
     ///
     /// A factor may have [companions](formats.md), which are tensors in its own scratchpad. With a
     /// scale and perhaps a zero point for each `block` along k, it stands for
     /// `(element - zero) * scale`, and the factors may then have any types that `dst` represents.
     /// With `b_index` and a `sparsity` of (N, M), `b` holds N terms of each M along k, each index is
     /// a term's position in its group, and the other terms are skipped.
-    Gemm on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
+    Gemm on MATRIX { vector: bool } [acc: bool = false, arithmetic: Arithmetic = FUSED] (
         dst: TReg [Write Sum Whole Any, Update if acc],
         a: TReg [Read Left Whole Any],
         b: TReg [Read Right Whole Any],
@@ -442,7 +446,7 @@ instructions! {
     /// columns. Padding holds `fill`, and is multiplied like any other element.
     ///
     /// Companions are as for `gemm`, along the channels. A scaled `x` has one group, and no `fill`.
-    Conv on MATRIX { vector: bool } [acc: bool = false, unfused: bool = false] (
+    Conv on MATRIX { vector: bool } [acc: bool = false, arithmetic: Arithmetic = FUSED] (
         dst: TReg [Write Sum Whole Any, Update if acc],
         x: TReg [Read Left Whole Any],
         w: TReg [Read Right Whole Any],

@@ -23,7 +23,11 @@ fn every_row_can_be_written_down() {
     let is_suffix = |param: &Param| {
         matches!(
             param.kind,
-            FieldKind::Flag | FieldKind::Type | FieldKind::Round | FieldKind::Memory
+            FieldKind::Flag
+                | FieldKind::Type
+                | FieldKind::Round
+                | FieldKind::Memory
+                | FieldKind::Arithmetic
         )
     };
     for row in TABLE.iter() {

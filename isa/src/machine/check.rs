@@ -114,8 +114,10 @@ impl Machine {
         within("convert.lanes", self.convert.lanes, COUNT)?;
         macro_rules! rates {
             ($($name:ident),*) => {
-                let Rates { $($name),* } = self.vector.rate;
+                let Rates { $($name,)* tensor_core } = self.vector.rate;
                 $(within(concat!("vector.rate.", stringify!($name)), $name, RATE)?;)*
+                // The lower bound takes a lane to do one MAC a cycle at most.
+                within("vector.rate.tensor_core", tensor_core, *RATE.start()..=1.0)?;
             };
         }
         rates!(div, pow, sqrt, exp, log, tanh, erf, sin, cos, atan);

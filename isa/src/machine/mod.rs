@@ -9,6 +9,7 @@ mod device;
 mod dram;
 mod feed;
 mod idle;
+mod listed;
 mod load;
 mod mapping;
 mod quantity;
@@ -25,13 +26,13 @@ pub use device::{Device, Overrides, Part};
 pub use dram::{Cache, Dram, DramError, DramModel};
 pub use feed::{FactorTypes, Feed};
 pub use idle::DECIDING_KEYS;
+pub use listed::Listed;
 pub use load::{Loaded, PRESETS, Preset};
 pub use mapping::{AddressField, Mapping};
 pub use quantity::{Bandwidth, Bytes, Hertz, Process};
 pub use shared::{L2, MAX_CORES, Network, Route, Topology};
 pub use units::{
-    ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Patterns, Pipeline, Rates,
-    Vector,
+    ConvMapping, Converter, Core, Dataflow, Dma, Matrix, Multiples, Pipeline, Rates, Vector,
 };
 
 use crate::instr::OperandRole;

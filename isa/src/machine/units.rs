@@ -3,12 +3,12 @@
 //! Each unit has the three keys of a [`Pipeline`] beside its own.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 
+use super::Listed;
 use crate::op::GemmShape;
-use crate::{DType, Sparsity, Window};
+use crate::{Arithmetic, DType, Sparsity, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -88,8 +88,11 @@ pub struct Matrix {
     /// Whether it applies a factor's scales and zero points itself.
     pub scales: bool,
     /// The patterns whose absent terms take it no time.
-    #[serde(default, deserialize_with = "one_or_several")]
-    pub sparsity: Vec<Patterns>,
+    #[serde(default = "Listed::none")]
+    pub sparsity: Listed<Sparsity>,
+    /// The ways in which it can add up a product's terms. That of integers is `fused`.
+    #[serde(default = "Listed::any")]
+    pub arithmetic: Listed<Arithmetic>,
     /// A product must match one of these, unless there are none.
     #[serde(default)]
     pub shapes: Vec<Multiples>,
@@ -98,53 +101,6 @@ pub struct Matrix {
     pub queue: u64,
     pub startup: u64,
     pub latency: u64,
-}
-
-/// An entry of `matrix.sparsity`: `2:4` and the like, or `any`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Patterns {
-    One(Sparsity),
-    Any,
-}
-
-/// So that a sweep can list patterns as `2:4,any`.
-fn one_or_several<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Patterns>, D::Error> {
-    struct Visitor;
-
-    impl<'de> de::Visitor<'de> for Visitor {
-        type Value = Vec<Patterns>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a pattern such as `2:4`, or a list of them")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            Ok(vec![text.to_owned().try_into().map_err(E::custom)?])
-        }
-
-        fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-            Deserialize::deserialize(de::value::SeqAccessDeserializer::new(items))
-        }
-    }
-    from.deserialize_any(Visitor)
-}
-
-impl TryFrom<String> for Patterns {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        if text == "any" { Ok(Self::Any) } else { text.parse().map(Self::One) }
-    }
-}
-
-impl From<Patterns> for String {
-    fn from(patterns: Patterns) -> Self {
-        match patterns {
-            Patterns::One(pattern) => pattern.into(),
-            Patterns::Any => "any".into(),
-        }
-    }
 }
 
 /// The products whose sizes are multiples of these.
@@ -186,7 +142,11 @@ impl Matrix {
 
     /// Whether the terms that a product of this sparsity lacks take it no time.
     pub fn skips(&self, pattern: Sparsity) -> bool {
-        self.sparsity.iter().any(|&it| it == Patterns::Any || it == Patterns::One(pattern))
+        self.sparsity.contains(&pattern)
+    }
+
+    pub fn implements(&self, arithmetic: Arithmetic) -> bool {
+        self.arithmetic.contains(&arithmetic)
     }
 
     /// Whether `shape` meets the shape constraint.
@@ -246,6 +206,13 @@ pub struct Rates {
     pub sin: f64,
     pub cos: f64,
     pub atan: f64,
+    /// MACs in a Tensor Core's arithmetic. It is at most 1.
+    #[serde(default = "full_rate")]
+    pub tensor_core: f64,
+}
+
+fn full_rate() -> f64 {
+    1.0
 }
 
 /// The convert unit.

@@ -73,13 +73,15 @@ pub(super) fn from_f64(value: f64, dtype: DType) -> u64 {
     }
 }
 
-/// An element as an output holds it: any NaN is the positive quiet one, and any true `bool` is 1.
+/// An element as an output holds it: any NaN is the positive quiet one, spare bits are zero, and
+/// any true `bool` is 1.
 #[inline]
 pub fn canonical(bits: u64, dtype: DType) -> u64 {
     match Format::of(dtype) {
         Some(format) if format.is_nan(bits) => format.nan(),
+        Some(format) => bits >> format.spare_bits << format.spare_bits,
         None if dtype == DType::Bool => u64::from(bits != 0),
-        _ => bits,
+        None => bits,
     }
 }
 
@@ -103,6 +105,7 @@ fn all(data: &[u8], dtype: DType, test: impl Fn(u64, DType) -> bool + Copy) -> b
     match dtype {
         DType::F64 => scan::<8>(data, DType::F64, test),
         DType::F32 => scan::<4>(data, DType::F32, test),
+        DType::TF32 => scan::<4>(data, DType::TF32, test),
         DType::F16 => scan::<2>(data, DType::F16, test),
         DType::BF16 => scan::<2>(data, DType::BF16, test),
         DType::E4M3 => scan::<1>(data, DType::E4M3, test),

@@ -8,6 +8,8 @@ use crate::{DType, Round};
 pub struct Format {
     pub exponent_bits: u32,
     pub fraction_bits: u32,
+    /// These lie below the fraction. They are written as zeros, and never read.
+    pub spare_bits: u32,
     pub specials: Specials,
 }
 
@@ -25,7 +27,7 @@ pub enum Specials {
 }
 
 /// The real number `±significand × 2^exponent`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Exact {
     pub negative: bool,
     pub significand: u64,
@@ -33,11 +35,34 @@ pub(super) struct Exact {
 }
 
 /// What the bits of an element stand for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
     Finite(Exact),
     Infinite { negative: bool },
     Nan,
+}
+
+/// Exact, for significands of up to 32 bits.
+impl std::ops::Mul for Class {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Finite(a), Self::Finite(b)) => Self::Finite(Exact {
+                negative: a.negative != b.negative,
+                significand: a.significand * b.significand,
+                exponent: a.exponent + b.exponent,
+            }),
+            (Self::Finite(_), _) => other * self,
+            (Self::Nan, _) | (_, Self::Nan | Self::Finite(Exact { significand: 0, .. })) => {
+                Self::Nan
+            }
+            (
+                Self::Infinite { negative: a },
+                Self::Infinite { negative: b } | Self::Finite(Exact { negative: b, .. }),
+            ) => Self::Infinite { negative: a != b },
+        }
+    }
 }
 
 impl Exact {
@@ -105,7 +130,19 @@ impl Format {
     /// The sign bit, or the first bit past a format that has none.
     #[inline]
     pub const fn sign(self) -> u64 {
-        1 << (self.exponent_bits + self.fraction_bits)
+        1 << (self.exponent_bits + self.fraction_bits + self.spare_bits)
+    }
+
+    /// The same, without spare bits.
+    #[inline(always)]
+    pub(super) const fn dense(self) -> Self {
+        Self { spare_bits: 0, ..self }
+    }
+
+    /// An element's exponent and fraction, where they lie.
+    #[inline]
+    const fn unsigned(self, bits: u64) -> u64 {
+        bits & (self.sign() - (1 << self.spare_bits))
     }
 
     #[inline]
@@ -118,23 +155,24 @@ impl Format {
     pub const fn largest(self) -> u64 {
         let special =
             if self.has_infinity() { 1 << self.fraction_bits } else { self.has_nan() as u64 };
-        self.sign() - 1 - special
+        self.sign() - ((1 + special) << self.spare_bits)
     }
 
     /// The bits of the positive quiet NaN, or of -0 in a format that has none.
     #[inline]
     pub const fn nan(self) -> u64 {
-        self.largest() + 1 + if self.has_infinity() { 1 << (self.fraction_bits - 1) } else { 0 }
+        let quiet = if self.has_infinity() { 1 << (self.fraction_bits - 1) } else { 0 };
+        self.largest() + ((1 + quiet) << self.spare_bits)
     }
 
     #[inline]
     pub const fn is_finite(self, bits: u64) -> bool {
-        bits & (self.sign() - 1) <= self.largest()
+        self.unsigned(bits) <= self.largest()
     }
 
     #[inline]
     pub const fn is_nan(self, bits: u64) -> bool {
-        bits & (self.sign() - 1) > self.largest() + self.has_infinity() as u64
+        self.unsigned(bits) > self.largest() + ((self.has_infinity() as u64) << self.spare_bits)
     }
 
     /// The exponent of the smallest positive value.
@@ -146,7 +184,7 @@ impl Format {
     /// The exponent of the largest finite value's leading bit.
     #[inline]
     pub const fn greatest_exponent(self) -> i32 {
-        (self.largest() >> self.fraction_bits) as i32 - self.bias()
+        (self.dense().largest() >> self.fraction_bits) as i32 - self.bias()
     }
 
     #[inline]
@@ -155,6 +193,14 @@ impl Format {
     }
 
     pub(super) fn decode(self, bits: u64) -> Class {
+        self.dense().decode_dense(bits >> self.spare_bits)
+    }
+
+    pub(super) fn encode(self, value: Class, round: Round, saturate: bool) -> u64 {
+        self.dense().encode_dense(value, round, saturate) << self.spare_bits
+    }
+
+    fn decode_dense(self, bits: u64) -> Class {
         let (negative, magnitude) = (bits & self.sign() != 0, bits & (self.sign() - 1));
         if self.is_nan(bits) {
             return Class::Nan;
@@ -170,7 +216,7 @@ impl Format {
         Class::Finite(Exact { negative, significand, exponent })
     }
 
-    pub(super) fn encode(self, value: Class, round: Round, saturate: bool) -> u64 {
+    fn encode_dense(self, value: Class, round: Round, saturate: bool) -> u64 {
         let (negative, magnitude, reaches_infinity) = match value {
             Class::Nan => return self.nan(),
             Class::Infinite { negative } => (negative, u64::MAX, true),

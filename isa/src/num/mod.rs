@@ -4,7 +4,7 @@
 //! An element is its bits, zero-extended in a `u64`. Every NaN that is computed here is the
 //! positive quiet one.
 
-mod arithmetic;
+mod apply;
 mod convert;
 mod dot;
 mod element;
@@ -16,10 +16,11 @@ mod narrow;
 mod number;
 mod packed;
 mod scaled;
+mod tensor_core;
 
-pub use arithmetic::Real;
+pub use apply::Real;
 pub use convert::{can_quantize, convert, convert_affine, dequantize, quantize, widen};
-pub use dot::{Dot, fma_to_odd, to_odd};
+pub use dot::{Arithmetic, Dot, fma_to_odd, to_odd};
 pub use element::{
     all_finite, bits_of, canonical, canonicalize, is_finite, push, to_f64, to_i64, wrap,
 };
@@ -29,3 +30,4 @@ pub use grid::Grid;
 pub use number::{Number, text};
 pub use packed::{element_at, pack, packed, set_element, unpack};
 pub use scaled::Scaled;
+pub use tensor_core::{BlockSum, TensorCore};

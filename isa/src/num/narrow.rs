@@ -7,6 +7,17 @@ impl Format {
     /// The value of an element.
     #[inline(always)]
     pub fn widen(self, bits: u32) -> f32 {
+        self.dense().widen_dense(bits >> self.spare_bits)
+    }
+
+    /// The nearest element, ties to even.
+    #[inline(always)]
+    pub fn narrow(self, x: f32) -> u32 {
+        self.dense().narrow_dense(x) << self.spare_bits
+    }
+
+    #[inline(always)]
+    fn widen_dense(self, bits: u32) -> f32 {
         let ((rebias, shift), sign) = (alignment(self), self.sign() as u32);
         let (magnitude, largest) = (bits & (sign - 1), self.largest() as u32);
         let normal = f32::from_bits((magnitude << shift) + rebias);
@@ -20,9 +31,8 @@ impl Format {
         f32::from_bits(value.to_bits() | (bits & sign) << sign.leading_zeros())
     }
 
-    /// The nearest element, ties to even.
     #[inline(always)]
-    pub fn narrow(self, x: f32) -> u32 {
+    fn narrow_dense(self, x: f32) -> u32 {
         let ((rebias, shift), bits) = (alignment(self), x.abs().to_bits());
         // The sum's last place is the smallest subnormal, so the host's addition does the rounding.
         let grid = two_to(self.least_exponent() + 23);

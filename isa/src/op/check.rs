@@ -3,7 +3,7 @@
 //! Memories and types follow from the signature. Each instruction's own rule is in `shapes`.
 
 use super::{Invalid, Op, Operand};
-use crate::cost::{Arithmetic, Work};
+use crate::cost::{Function, Work};
 use crate::instr::Typing;
 use crate::{DType, Descriptor, Instr, Machine, MemorySet, Unit};
 
@@ -37,6 +37,9 @@ impl Op<'_> {
             None if !machine.matrix.scales && self.companions().is_scaled() => {
                 Err(Invalid::MatrixScales)
             }
+            None if !machine.matrix.implements(self.arithmetic) => {
+                Err(Invalid::MatrixArithmetic(self.arithmetic))
+            }
             None if !machine.matrix.fits(product.shape) => Err(Invalid::MatrixShape(product.shape)),
             None => Ok(()),
         }
@@ -44,9 +47,9 @@ impl Op<'_> {
 
     /// Whether it is a copy, a conversion or a product, which take types without arithmetic.
     fn takes_any_type(&self) -> bool {
-        use Arithmetic::{Convert, Move, Scale};
+        use Function::{Convert, Move, Scale};
         matches!(self.instr, Instr::Gemm { .. } | Instr::Conv { .. })
-            || matches!(Work::of(self).arithmetic, Move | Convert | Scale)
+            || matches!(Work::of(self).function, Move | Convert | Scale)
     }
 
     fn check_types(&self) -> Checked {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::GemmShape;
 use crate::instr::{Reg, TReg};
-use crate::{DType, Memory, MemorySet, Number, row_major};
+use crate::{Arithmetic, DType, Memory, MemorySet, Number, row_major};
 
 type Name = &'static str;
 
@@ -76,6 +76,8 @@ pub enum Invalid {
     MatrixScales,
     #[error("this machine's matrix unit does not take {0}")]
     MatrixType(DType),
+    #[error("this machine's `matrix.arithmetic` does not list {0}")]
+    MatrixArithmetic(Arithmetic),
     #[error(
         "this machine's matrix unit does not take a product with M = {}, N = {}, K = {}",
         .0.m, .0.n, .0.k

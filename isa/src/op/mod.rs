@@ -16,7 +16,7 @@ pub use resolve::{Numbered, Registers};
 pub(crate) use shapes::check_bitcast;
 
 use crate::instr::{Access, MAX_SOURCES, OperandRole, Pattern, Signature};
-use crate::{DEFAULT_BLOCK, DType, Descriptor, Instr, Sparsity, Unit, Window};
+use crate::{Arithmetic, DEFAULT_BLOCK, DType, Descriptor, Instr, Sparsity, Unit, Window};
 
 /// One tensor operation. It writes `dst`, after it has read everything else.
 #[derive(Clone, Debug)]
@@ -34,6 +34,8 @@ pub struct Op<'a> {
     /// Of each factor's scales, or twice that of `widen`.
     pub blocks: [u64; 2],
     pub sparsity: Sparsity,
+    /// That of a product, as far as its types and companions let it matter.
+    pub arithmetic: Arithmetic,
     /// Whether it goes on from what `dst` holds.
     pub accumulates: bool,
 }
@@ -100,8 +102,14 @@ impl<'a> Op<'a> {
             groups,
             blocks,
             sparsity,
+            arithmetic: Arithmetic::Fused,
             accumulates,
         };
+        if let Some(stated @ (Arithmetic::Unfused | Arithmetic::TensorCore(_))) = instr.arithmetic()
+            && (stated == Arithmetic::Unfused || op.companions().is_empty())
+        {
+            op.arithmetic = stated.on(op.sources[0].dtype(), dst.dtype);
+        }
         let table = row.on_chip.and_then(|_| op.find(OperandRole::Table));
         op.unit = row.unit_for(table.map(|it| it.tensor.memory)).unwrap_or(unit);
         op

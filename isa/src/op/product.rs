@@ -4,7 +4,7 @@ use super::check::{Checked, Name, has_type, is_kind};
 use super::shapes::{four_dims, has_shape};
 use super::{Invalid, Op};
 use crate::num::{Dot, Scaled};
-use crate::{Companion, Companions, DType, Descriptor, Dims, Instr};
+use crate::{Arithmetic, Companion, Companions, DType, Descriptor, Dims, Instr, TensorCore};
 
 /// What `gemm` and `conv` share.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +13,6 @@ pub struct Product<'a> {
     pub a: &'a Descriptor,
     /// The right matrix, or the convolution's weights.
     pub b: &'a Descriptor,
-    pub fused: bool,
     /// Its `k` counts the terms that a sparse product skips.
     pub shape: GemmShape,
     /// The terms of each sum that are multiplied.
@@ -29,6 +28,26 @@ pub struct GemmShape {
     pub m: u64,
     pub n: u64,
     pub k: u64,
+}
+
+impl Instr {
+    /// The one that a `gemm` or a `conv` states.
+    #[inline]
+    pub fn arithmetic(&self) -> Option<Arithmetic> {
+        match *self {
+            Self::Gemm { arithmetic, .. } | Self::Conv { arithmetic, .. } => Some(arithmetic),
+            _ => None,
+        }
+    }
+
+    /// Makes a product add as `core` does, unless it states another arithmetic than `fused`.
+    pub fn add_as(&mut self, core: TensorCore) {
+        if let Self::Gemm { arithmetic, .. } | Self::Conv { arithmetic, .. } = self
+            && *arithmetic == Arithmetic::Fused
+        {
+            *arithmetic = core.into();
+        }
+    }
 }
 
 impl Product<'_> {
@@ -54,7 +73,7 @@ impl<'a> Op<'a> {
             }
             _ => return None,
         };
-        Some(Product { a: self.source(0), b: self.source(1), fused: self.is_fused(), shape, terms })
+        Some(Product { a: self.source(0), b: self.source(1), shape, terms })
     }
 
     /// Which of its sources a product's companion is, if it has that one.
@@ -94,14 +113,10 @@ impl<'a> Op<'a> {
         Some(Scaled { elements: self.source(factor).dtype, scales })
     }
 
-    /// A product's arithmetic, on the numbers that its factors stand for.
+    /// A product's sums, of the numbers that its factors stand for.
     pub fn dot(&self) -> Dot {
         let [a, b] = [0, 1].map(|it| self.scaled(it).map_or(self.source(it).dtype, Scaled::values));
-        Dot { a, b, acc: self.dst.dtype, fused: self.is_fused() }
-    }
-
-    fn is_fused(&self) -> bool {
-        !matches!(self.instr, Instr::Gemm { unfused: true, .. } | Instr::Conv { unfused: true, .. })
+        Dot { a, b, acc: self.dst.dtype, arithmetic: self.arithmetic }
     }
 
     pub(super) fn check_gemm(&self) -> Checked {
@@ -159,8 +174,9 @@ impl<'a> Op<'a> {
     fn factors(&self) -> Result<[&Descriptor; 2], Invalid> {
         let ([a, b], acc) = ([0, 1].map(|index| self.source(index)), self.dst.dtype);
         is_kind("dst", acc, DType::computes, "a type with arithmetic")?;
+        let is_unfused = self.instr.arithmetic() == Some(Arithmetic::Unfused);
         if self.scaled(0).or(self.scaled(1)).is_some() {
-            let dot = Some(self.dot()).filter(|dot| dot.fused).ok_or(Invalid::ScaledForm)?;
+            let dot = Some(self.dot()).filter(|_| !is_unfused).ok_or(Invalid::ScaledForm)?;
             for (factor, found) in [dot.a, dot.b].into_iter().enumerate() {
                 let operand = self.name(factor);
                 self.scaled(factor).map_or(Ok(()), |scaled| is_scaled(operand, scaled))?;
@@ -173,7 +189,7 @@ impl<'a> Op<'a> {
             return Ok([a, b]);
         } else if a.dtype.is_float() {
             has_type(self.name(1), b.dtype, a.dtype)?;
-            if !self.is_fused() && !a.dtype.computes() {
+            if is_unfused && !a.dtype.computes() {
                 return Err(Invalid::NoArithmetic(a.dtype));
             }
         } else {

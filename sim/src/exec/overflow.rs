@@ -4,9 +4,9 @@
 //! run with values looks. A result is scanned at the speed of memory, and its operands only if it
 //! has such an element. Infinities that were there before, as in a mask, are no overflow.
 
-use tensim_isa::cost::{Arithmetic, Work};
+use tensim_isa::cost::{Function, Work};
 use tensim_isa::num::{self, is_finite};
-use tensim_isa::{DType, Instr, Op, ReduceOp};
+use tensim_isa::{Arithmetic, DType, Instr, Op, ReduceOp};
 
 use super::companions::Factor;
 use super::copy::copy;
@@ -105,7 +105,7 @@ impl Overflows {
         if let Instr::Narrow { .. } = op.instr {
             return Some((&mut self.narrowing, dtype));
         } else if let Some(product) = op.product()
-            && !product.fused
+            && op.arithmetic == Arithmetic::Unfused
             && (product.a.dtype != dtype || dtype.is_narrow_float())
         {
             return Some((&mut self.product, product.a.dtype));
@@ -116,8 +116,8 @@ impl Overflows {
 
 /// Whether it makes new values, and does not only choose among its operands.
 fn computes(op: &Op<'_>) -> bool {
-    use Arithmetic::{Move, Reduce, Select};
-    !matches!(Work::of(op).arithmetic, Move | Select | Reduce(ReduceOp::Max | ReduceOp::Min))
+    use Function::{Move, Reduce, Select};
+    !matches!(Work::of(op).function, Move | Select | Reduce(ReduceOp::Max | ReduceOp::Min))
 }
 
 /// The first element of the result that is not finite, although all that it came from was.

@@ -4,7 +4,7 @@
 //! picks rows comes here [one row at a time](super::picks).
 
 use tensim_isa::num::{self, Dot};
-use tensim_isa::{DType, Dims, Instr, Op, ReduceOp, Round, Window, scalar_instr};
+use tensim_isa::{Arithmetic, DType, Dims, Instr, Op, ReduceOp, Round, Window, scalar_instr};
 
 use super::companions::Factor;
 use super::view::{Bound, View, indices};
@@ -38,9 +38,11 @@ pub fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
         Instr::Unary { op, .. } => op.apply(to, arg(0)),
         Instr::Binary { op, .. } => op.apply(to, arg(0), arg(1)),
         Instr::Iota { .. } => ramp(to, arg(0), arg(1), index[index.len() - 1]),
-        Instr::Fma { .. } => {
-            Dot { a: to, b: to, acc: to, fused: true }.step(arg(2), arg(0), arg(1))
-        }
+        Instr::Fma { .. } => Dot { a: to, b: to, acc: to, arithmetic: Arithmetic::Fused }.step(
+            arg(2),
+            arg(0),
+            arg(1),
+        ),
         Instr::Compare { op, .. } => op.apply(dtype(0), arg(0), arg(1)).into(),
         Instr::Narrow { .. } => num::convert(arg(0), dtype(0), to, Round::Even, false),
         Instr::Convert { round, sat, scale: None, bias: None, .. } => {
@@ -76,9 +78,17 @@ pub fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
             num::convert(value, scaled.values(), to, Round::Even, false)
         }
         Instr::Gemm { .. } | Instr::Conv { .. } => {
-            let (dot, mut sum) = (op.dot(), start(0));
-            factors(op, bound, index, &mut |a, b| sum = dot.step(sum, a, b));
-            sum
+            // Broadcasting can ask for any number of terms, so only a block of them is held.
+            let (dot, mut sum, mut block) = (op.dot(), start(0), vec![]);
+            let terms = dot.rule().map_or(1, |rule| rule.terms);
+            factors(op, bound, index, &mut |a, b| {
+                block.push([a, b]);
+                if block.len() == terms {
+                    sum = dot.sum(sum, &block);
+                    block.clear();
+                }
+            });
+            dot.sum(sum, &block)
         }
         scalar_instr!() => unreachable!("the core executes its own instructions"),
     }

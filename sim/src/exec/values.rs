@@ -1,6 +1,6 @@
 //! All that a run with values has beyond one without: the memories, and what looks on.
 
-use tensim_isa::cost::{Arithmetic, Work};
+use tensim_isa::cost::{Function, Work};
 use tensim_isa::instr::Access;
 use tensim_isa::op::Operand;
 use tensim_isa::{DType, Descriptor, Instr, Machine, Memory, Op, Program, Tensor};
@@ -221,10 +221,9 @@ impl<'a, 'w> Values<'a, 'w> {
 
 /// Refuses what would hang the host.
 fn check_work(op: &Op<'_>, is_checked: bool) -> Result<(), Cause> {
-    let Work { count: terms, arithmetic } = Work::of(op);
+    let Work { count: terms, function } = Work::of(op);
     // The search for an overflow may take a product's terms one at a time.
-    let is_quick =
-        arithmetic == Arithmetic::MultiplyAdd && !(is_checked && op.dst.dtype.is_integer());
+    let is_quick = function == Function::MultiplyAdd && !(is_checked && op.dst.dtype.is_integer());
     let limit = if is_quick { MOST_MACS } else { MOST_TERMS };
     if terms > limit.max(op.dst.elements()) {
         Err(Cause::TooMuchWork { terms, limit })

@@ -31,6 +31,14 @@ pub fn program(seed: u64) -> Case {
     generator.finish()
 }
 
+/// One that has a `matmul`, a `conv` or an `attention`.
+pub fn program_with_products(seed: u64) -> Case {
+    let has_products =
+        |case: &Case| ["matmul(", "conv(", "attention("].iter().any(|it| case.source.contains(it));
+    let mut rng = Rng::with_seed(seed);
+    std::iter::repeat_with(|| program(rng.u64(..))).find(has_products).expect("it is endless")
+}
+
 #[derive(Clone)]
 struct Array {
     name: String,

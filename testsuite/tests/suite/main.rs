@@ -12,5 +12,6 @@ mod report;
 mod scalesim;
 mod scatter;
 mod schedule;
+mod tensor_cores;
 mod timing;
 mod tir;

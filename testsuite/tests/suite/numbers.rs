@@ -1,10 +1,11 @@
 //! The scalar definitions, against a table of exact results and against a search among neighbours.
 
 use tensim_isa::DType::{
-    self, BF16, Bool, E2M1, E2M3, E3M2, E4M3, E5M2, E8M0, F16, F32, F64, I8, I16, I32, I64, U8,
+    self, BF16, Bool, E2M1, E2M3, E3M2, E4M3, E5M2, E8M0, F16, F32, F64, I8, I16, I32, I64, TF32,
+    U8,
 };
 use tensim_isa::num::{self, Dot};
-use tensim_isa::{BinaryOp, Number, ReduceOp, Round, UnaryOp};
+use tensim_isa::{Arithmetic, BinaryOp, Number, ReduceOp, Round, UnaryOp};
 
 #[test]
 fn every_row_of_the_conversion_table() {
@@ -95,6 +96,23 @@ fn goes_up(x: f64, [low, high]: [f64; 2], low_is_odd: bool, round: Round) -> boo
 }
 
 #[test]
+fn tf32_is_an_f32_with_the_fraction_of_an_f16() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let edges = [0x7f7f_efff, 0x7f7f_f000, 0x3f80_1000, 0x3f80_3000, 0x1000, 0x1001, 0x8000_0000];
+    for single in (0..100_000).map(|_| rng.u32(..)).chain(edges) {
+        let [ours, cut] =
+            [Round::Even, Round::Zero].map(|it| num::convert(single.into(), F32, TF32, it, false));
+        if f32::from_bits(single).is_nan() {
+            assert_eq!([ours, cut], [0x7fc0_0000; 2]);
+            continue;
+        }
+        let nearest = (single + 0xfff + (single >> 13 & 1)) & !0x1fff;
+        assert_eq!([ours, cut], [nearest, single & !0x1fff].map(u64::from), "{single:x}");
+        assert_eq!(num::widen(single.into(), TF32, F32), cut, "the last 13 bits count for nothing");
+    }
+}
+
+#[test]
 fn e8m0_has_only_powers_of_two() {
     let power = |code: u64| 2f64.powi(code as i32 - 127);
     let code = |x: f64, round, saturate| num::convert(x.to_bits(), F64, E8M0, round, saturate);
@@ -112,7 +130,7 @@ fn e8m0_has_only_powers_of_two() {
 
 #[test]
 fn every_source_of_up_to_16_bits() {
-    let types = DType::ALL.into_iter().filter(|&dtype| dtype != E8M0);
+    let types = DType::ALL.into_iter().filter(|dtype| ![E8M0, TF32].contains(dtype));
     let targets = Vec::from_iter(types.map(|to| (to, Grid::of(to))));
     for (from, source) in targets.iter().filter(|(from, _)| from.bits() <= 16 && *from != Bool) {
         for bits in 0..1 << from.bits() {
@@ -156,14 +174,17 @@ fn bits(value: f64, dtype: DType) -> u64 {
 #[test]
 fn a_narrow_accumulator_rounds_once() {
     // 3 * 87 = 261 lies halfway between two bf16 values, and the tiny sum breaks the tie upward.
-    let step = |fused| {
-        Dot { a: BF16, b: BF16, acc: BF16, fused }.step(
+    let step = |arithmetic| {
+        Dot { a: BF16, b: BF16, acc: BF16, arithmetic }.step(
             bits(1e-30, BF16),
             bits(3.0, BF16),
             bits(87.0, BF16),
         )
     };
-    assert_eq!([step(true), step(false)], [bits(262.0, BF16), bits(260.0, BF16)]);
+    assert_eq!(
+        [Arithmetic::Fused, Arithmetic::Unfused].map(step),
+        [bits(262.0, BF16), bits(260.0, BF16)]
+    );
 }
 
 #[test]

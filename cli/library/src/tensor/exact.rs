@@ -17,9 +17,10 @@ pub(crate) struct Misfit {
     pub help: String,
 }
 
-/// Whether a file that has no packed integers would hold `wanted` as `stored`.
+/// Whether a file that has no packed integers, and no `tf32`, would hold `wanted` as `stored`.
 pub(crate) fn stands_for(stored: DType, wanted: DType) -> bool {
-    matches!(stored, DType::I8 | DType::U8) && wanted.is_packed() && wanted.is_integer()
+    (matches!(stored, DType::I8 | DType::U8) && wanted.is_packed() && wanted.is_integer())
+        || (stored, wanted) == (DType::F32, DType::TF32)
 }
 
 /// The values of the tensor `name` as elements of `to`.
@@ -38,10 +39,11 @@ pub(crate) fn convert_exactly(name: &str, tensor: &Tensor, to: DType) -> Result<
         let Some(fitted) = fitted else {
             let element = element_name(name, tensor.shape(), index as u64);
             let detail = format!(", and {element} is {}, which {to} lacks", value_text(bits, from));
-            return Err(Misfit {
-                detail,
-                help: format!("if it may change, convert it with {astype}"),
-            });
+            let help = match to {
+                DType::TF32 => "declare it as f32, and round it with `--precision tf32`".into(),
+                _ => format!("if it may change, convert it with {astype}"),
+            };
+            return Err(Misfit { detail, help });
         };
         tensim_isa::num::push(&mut data, fitted, to);
     }

@@ -19,6 +19,7 @@ pub use self::compare::{Tolerance, element_name, mismatch, value_text};
 pub(crate) use self::exact::{convert_exactly, stands_for};
 pub(crate) use self::file::map;
 pub use self::file::{Encode, TensorFile, encoder, is_tensor_file, split_key};
+pub use self::npy::numpy_code;
 pub(crate) use self::random::random;
 use crate::{DType, Error, Result};
 

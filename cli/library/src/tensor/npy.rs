@@ -15,6 +15,7 @@ use super::file::Reader;
 const CODES: [(DType, &str); DType::ALL.len()] = [
     (DType::F64, "f8"),
     (DType::F32, "f4"),
+    (DType::TF32, "f4"),
     (DType::F16, "f2"),
     (DType::BF16, "V2"),
     (DType::E4M3, "V1"),
@@ -133,7 +134,7 @@ fn screen(text: &[u8]) -> Result<(), String> {
 
 fn element_type(stored: &TypeStr, wanted: DType) -> Result<DType, String> {
     let code = format!("{}{}", stored.type_char().to_str(), stored.size_field());
-    if CODES.contains(&(wanted, &code)) {
+    if code.starts_with('V') && CODES.contains(&(wanted, &code)) {
         return Ok(wanted);
     }
     let dtype = CODES.iter().find(|(_, known)| *known == code).map(|(dtype, _)| *dtype);
@@ -168,10 +169,13 @@ pub(super) fn encode(tensors: &[(&str, &Tensor)]) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
+/// What a file calls a type, without the byte order.
+pub fn numpy_code(dtype: DType) -> &'static str {
+    CODES.iter().find(|row| row.0 == dtype).expect("each type has a row").1
+}
+
 pub(super) fn write(tensor: &Tensor, mut out: &mut dyn Write) -> io::Result<()> {
-    let code = CODES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).map(|(_, code)| code);
-    let code = code.ok_or_else(|| io::Error::other(format!("NumPy has no {}", tensor.dtype())))?;
-    let stored = format!("<{code}").parse().map_err(io::Error::other)?;
+    let stored = format!("<{}", numpy_code(tensor.dtype())).parse().map_err(io::Error::other)?;
     let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(stored));
     options.shape(tensor.shape()).writer(&mut out).write_header_only()?;
     out.write_all(&tensor.unpacked())

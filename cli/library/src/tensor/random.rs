@@ -68,15 +68,15 @@ fn fraction(draw: u64, bits: u32) -> f64 {
     (draw as i64 >> (64 - bits)) as f64 / (1u64 << (bits - 1)) as f64
 }
 
-/// Every 16-bit fraction, rounded to a float of one or two bytes.
-fn narrow_floats(dtype: DType) -> &'static [u16] {
-    static TABLES: [OnceLock<Vec<u16>>; DType::ALL.len()] =
+/// Every 16-bit fraction, rounded to a float that is narrower than `f32`.
+fn narrow_floats(dtype: DType) -> &'static [u32] {
+    static TABLES: [OnceLock<Vec<u32>>; DType::ALL.len()] =
         [const { OnceLock::new() }; DType::ALL.len()];
     let rounded = |top: u64| {
         // `e8m0` has no sign, and no zero.
         let (value, is_scale) = (fraction(top << 48, 16), dtype == DType::E8M0);
         let value = if is_scale { value.abs() } else { value };
-        convert(value.to_bits(), DType::F64, dtype, Round::Even, is_scale) as u16
+        convert(value.to_bits(), DType::F64, dtype, Round::Even, is_scale) as u32
     };
     TABLES[dtype as usize].get_or_init(|| (0..1 << 16).map(rounded).collect())
 }

@@ -9,9 +9,10 @@ use tensim_isa::{DType, Tensor, num};
 
 use super::file::Reader;
 
-const TYPES: [(DType, Dtype); 18] = [
+const TYPES: [(DType, Dtype); 19] = [
     (DType::F64, Dtype::F64),
     (DType::F32, Dtype::F32),
+    (DType::TF32, Dtype::F32),
     (DType::F16, Dtype::F16),
     (DType::BF16, Dtype::BF16),
     (DType::E4M3, Dtype::F8_E4M3),

@@ -80,7 +80,7 @@ fn products(products: &[ProductPrecision]) -> String {
         let ProductPrecision { precision, weights, sparsity, .. } = *product;
         row([
             &shortened(&printable(&product.layer), NAME_WIDTH),
-            &Formats { precision, weights, sparsity }.to_string(),
+            &Formats { precision, weights, sparsity, arithmetic: None }.to_string(),
             &promoted,
         ])
     }));

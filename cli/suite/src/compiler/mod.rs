@@ -29,7 +29,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct CompilerFlags {
     /// Make each program with a command, as in 'mycc {in} -o {out} -m {machine} {defines}', and hold it to its case
     #[arg(long, value_name = "COMMAND", value_parser = Template::parse)]
-    #[arg(conflicts_with_all = ["precision", "weights", "sparsity"])]
+    #[arg(conflicts_with_all = ["precision", "weights", "sparsity", "arithmetic"])]
     compiler: Option<Template>,
     /// Keep this compiler's records in the goldens apart from those of others
     #[arg(long, value_name = "NAME", requires = "compiler")]

@@ -18,7 +18,7 @@
 //! every key was hidden, and the result is then 0.
 
 use tensim_isa::num::Format;
-use tensim_isa::{DType, Formula, Number};
+use tensim_isa::{Arithmetic, DType, Formula, Number};
 
 use super::{Argument, Array, View};
 
@@ -40,6 +40,8 @@ pub struct Attention {
     /// With `c`, a score `x` becomes `tanh(x / c) × c`.
     pub softcap: Option<u64>,
     pub band: Band,
+    /// Of its two products. Blocks of terms count from the start of each block of keys.
+    pub arithmetic: Arithmetic,
     /// Whether the source limits the keys, even if at these lengths that hides none.
     pub is_banded: bool,
     /// What the source calls the product of the queries and the keys, if it spells that out.

@@ -11,7 +11,8 @@ use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use tensim_diag::{Diagnostic, Span};
 use tensim_isa::num::Scaled;
 use tensim_isa::{
-    BinaryOp, Companions, CompareOp, DType, Dims, Formula, ReduceOp, Round, UnaryOp, Window,
+    Arithmetic, BinaryOp, Companions, CompareOp, DType, Dims, Formula, ReduceOp, Round, UnaryOp,
+    Window,
 };
 
 use super::{Attention, View};
@@ -176,7 +177,7 @@ pub struct Product {
     pub companions: Box<Companions<View>>,
     /// Where each sum starts, with the type and shape of `dst`; +0 without it.
     pub init: Option<View>,
-    pub fused: bool,
+    pub arithmetic: Arithmetic,
     /// Run it on the matrix unit with `b` in SB even where another way is faster, as users of
     /// systolic-array simulators expect.
     pub as_written: bool,
@@ -191,8 +192,9 @@ pub struct Product {
 impl Product {
     /// Fused, from +0, and with nothing else.
     pub fn new(a: View, b: View) -> Self {
-        let (companions, init, as_written, refines, has_offset, macs) = Default::default();
-        Self { a, b, companions, init, fused: true, as_written, refines, has_offset, macs }
+        let (companions, init, arithmetic, as_written, refines, has_offset, macs) =
+            Default::default();
+        Self { a, b, companions, init, arithmetic, as_written, refines, has_offset, macs }
     }
 
     /// The types of a factor, if it is scaled.
@@ -314,7 +316,7 @@ fn statements(items: &[Item]) -> impl Iterator<Item = &Statement> {
 }
 
 /// Visits every statement once, in the order written.
-pub(super) fn visit_mut(items: &mut [Item], visit: &mut dyn FnMut(&mut Statement)) {
+pub(crate) fn visit_mut(items: &mut [Item], visit: &mut dyn FnMut(&mut Statement)) {
     for item in items {
         match item {
             Item::Loop { body, .. } => visit_mut(body, visit),

@@ -29,6 +29,7 @@ pub(crate) use footprint::Projection;
 pub use index::{Index, Lengths};
 pub(crate) use interpret::evaluate;
 pub use interpret::{InterpretError, interpret, interpret_observed, interpret_with};
+pub(crate) use ir::visit_mut;
 pub use ir::{
     Argument, Array, ArrayId, Expr, Func, Item, Op, Origin, Overlay, Product, Program, Role,
     Statement,

@@ -7,7 +7,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use tensim_isa::{BinaryOp, DType, Number, Round, Tensor, Window, row_major};
+use tensim_isa::{Arithmetic, BinaryOp, DType, Number, Round, Tensor, Window, row_major};
 
 use super::{
     Argument, Array, Attention, Expr, Func, Item, Op, Product, Program, Role, Statement, View,
@@ -82,7 +82,13 @@ fn attention_options(attention: &Attention) -> impl Iterator<Item = String> {
     let limits = [band.before, band.after].map(|limit| limit.map(|limit| limit.to_string()));
     let keys = ["scale", "softcap", "before", "after"].into_iter();
     let options = keys.zip(numbers.into_iter().chain(limits));
-    options.filter_map(|(key, value)| Some(format!("{key} = {}", value?)))
+    options
+        .filter_map(|(key, value)| Some(format!("{key} = {}", value?)))
+        .chain(unless_fused(attention.arithmetic))
+}
+
+fn unless_fused(arithmetic: Arithmetic) -> Option<String> {
+    (arithmetic != Arithmetic::Fused).then(|| arithmetic.to_string())
 }
 
 impl Program {
@@ -131,7 +137,8 @@ impl Program {
         if let (Some(_), Some(last)) = (op.init(), arguments.last_mut()) {
             last.insert_str(0, "init = ");
         }
-        if let Some(&Product { fused, as_written, refines, ref companions, .. }) = op.product() {
+        if let Some(&Product { arithmetic, as_written, refines, ref companions, .. }) = op.product()
+        {
             for ((companion, _), argument) in companions.iter().zip(&mut arguments[2..]) {
                 argument.insert_str(0, &format!("{} = ", companion.name()));
             }
@@ -140,7 +147,8 @@ impl Program {
             );
             arguments
                 .extend(companions.sparse.as_ref().map(|it| format!("sparsity = {}", it.pattern)));
-            let flags = [(!fused, "unfused"), (as_written, "as_written"), (refines, "refines")];
+            arguments.extend(unless_fused(arithmetic));
+            let flags = [(as_written, "as_written"), (refines, "refines")];
             arguments.extend(flags.iter().filter(|(is_set, _)| *is_set).map(|it| it.1.into()));
         }
         arguments.extend(op.window().into_iter().flat_map(window_options));

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tensim_isa::num::{self, Scaled};
-use tensim_isa::{BinaryOp, Companion, DType, Dims, Window};
+use tensim_isa::{Arithmetic, BinaryOp, Companion, DType, Dims, Window};
 
 use super::build::checked_shape;
 use super::{Attention, Expr, Func, Item, Lengths, Op, Product, Program, Role, Statement, View};
@@ -205,7 +205,7 @@ impl Verifier<'_> {
 
     /// Of a product whose factors have the right shapes for sums that are `depth` long.
     fn product(&self, dst: &View, op: &Op, depth: u64) -> Check {
-        let product @ Product { a, b, companions, init, fused, .. } =
+        let product @ Product { a, b, companions, init, arithmetic, .. } =
             op.product().expect("it is one");
         for (companion, view) in companions.iter() {
             let (factor, axis) =
@@ -229,9 +229,15 @@ impl Verifier<'_> {
             check(is_valid, "a companion must suit its factor's type")?;
         }
         let types = product.values(&self.program.arrays);
+        let fused = *arithmetic != Arithmetic::Unfused;
+        check(
+            !matches!(arithmetic, Arithmetic::TensorCore(_))
+                || (companions.is_empty() && arithmetic.rule(types[0], self.dtype(dst)).is_some()),
+            "a Tensor Core must take the product that has its arithmetic",
+        )?;
         let agree = match companions.is_scaled() {
-            true => *fused && types.iter().all(|&it| self.dtype(dst).represents(it)),
-            false if types[0].is_float() => types[0] == types[1] && (*fused || types[0].computes()),
+            true => fused && types.iter().all(|&it| self.dtype(dst).represents(it)),
+            false if types[0].is_float() => types[0] == types[1] && (fused || types[0].computes()),
             false => types.map(DType::is_integer) == [true; 2],
         };
         check(

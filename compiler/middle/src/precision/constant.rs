@@ -14,6 +14,7 @@ pub fn split(data: &Bytes, from: DType, precision: Precision) -> Vec<Bytes> {
     match (from, size) {
         (DType::F32, 1) => split_singles::<1>(data, precision, &mut terms),
         (DType::F32, 2) => split_singles::<2>(data, precision, &mut terms),
+        (DType::F32, 4) if low.is_narrow_float() => split_singles::<4>(data, precision, &mut terms),
         _ => {
             let tensor = Tensor::new(from, vec![elements as u64], data.clone());
             for (index, bits) in tensor.expect("a constant is full").bits().enumerate() {

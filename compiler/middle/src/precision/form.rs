@@ -37,7 +37,9 @@ tensim_isa::keywords! {
         /// `i8`, scaled likewise.
         MXINT8 = "mxint8",
         /// `e2m1`, with an `e4m3` scale for each block of 16, and another scale for the tensor.
-                NVFP4 = "nvfp4",
+        NVFP4 = "nvfp4",
+        /// The range of `f32` and the fraction of `f16`, in four bytes.
+        TF32 = "tf32",
     }
     ALL as slice
 }
@@ -50,6 +52,7 @@ impl Precision {
             Self::F16 | Self::F16x2 => DType::F16,
             Self::BF16 | Self::BF16x2 | Self::BF16x3 => DType::BF16,
             Self::E4M3 | Self::FP8 | Self::MXFP8 => DType::E4M3,
+            Self::TF32 => DType::TF32,
             Self::E5M2 => DType::E5M2,
             Self::I8 | Self::MXINT8 => DType::I8,
             Self::I4 => DType::I4,
@@ -61,7 +64,7 @@ impl Precision {
     /// How it finds its scales, and for blocks of how many, if it has any.
     pub(super) const fn scaling(self) -> Option<(Scaling, Option<u64>)> {
         match self {
-            Self::F32 | Self::F16 | Self::BF16 | Self::E4M3 | Self::E5M2 => None,
+            Self::F32 | Self::TF32 | Self::F16 | Self::BF16 | Self::E4M3 | Self::E5M2 => None,
             Self::BF16x2 | Self::BF16x3 | Self::F16x2 => None,
             Self::I8 | Self::FP8 => Some((Scaling::Ratio, None)),
             Self::I4 => Some((Scaling::Ratio, Some(32))),
@@ -81,7 +84,8 @@ impl Precision {
         self.scaling().is_some()
     }
 
-    pub(super) fn has_blocks(self) -> bool {
+    #[doc(hidden)]
+    pub fn has_blocks(self) -> bool {
         matches!(self.scaling(), Some((_, Some(_))))
     }
 

@@ -4,14 +4,14 @@ use std::fmt;
 
 use cranelift_entity::PrimaryMap;
 use tensim_diag::Diagnostic;
-use tensim_isa::{DType, Sparsity};
+use tensim_isa::{DType, Sparsity, TensorCore};
 
 use super::Precision;
 use crate::array::{Array, ArrayId, Op, Role, Statement};
 
-type Arrays = PrimaryMap<ArrayId, Array>;
+pub(super) type Arrays = PrimaryMap<ArrayId, Array>;
 
-/// As `--precision`, `--weights` and `--sparsity` give them. The default changes nothing.
+/// As `--precision`, `--weights`, `--sparsity` and `--arithmetic` give them. The default changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Formats {
     pub precision: Option<Precision>,
@@ -19,6 +19,8 @@ pub struct Formats {
     pub weights: Option<Precision>,
     /// That of a constant factor.
     pub sparsity: Option<Sparsity>,
+    /// Only a whole plan has one, which all its products take.
+    pub arithmetic: Option<TensorCore>,
 }
 
 impl From<Option<Precision>> for Formats {
@@ -35,13 +37,18 @@ impl From<Precision> for Formats {
 
 impl Formats {
     /// The names of its parts, as flags, sweeps and Python have them.
-    pub const KEYS: [&str; 3] = ["precision", "weights", "sparsity"];
+    pub const KEYS: [&str; 4] = ["precision", "weights", "sparsity", "arithmetic"];
 
     /// Each part that is set: its key and its value.
     pub fn entries(self) -> impl Iterator<Item = (&'static str, String)> {
         let [precision, weights] =
             [self.precision, self.weights].map(|it| it.map(|it| it.to_string()));
-        let values = [precision, weights, self.sparsity.map(String::from)];
+        let values = [
+            precision,
+            weights,
+            self.sparsity.map(String::from),
+            self.arithmetic.map(String::from),
+        ];
         Self::KEYS.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?)))
     }
 
@@ -54,7 +61,8 @@ impl Formats {
                 let found = Precision::unsplit().find(|it| it.name() == value);
                 self.weights = Some(found.ok_or(format!("weights may be {}", names.join(", ")))?);
             }
-            _ => self.sparsity = Some(value.parse()?),
+            "sparsity" => self.sparsity = Some(value.parse()?),
+            _ => self.arithmetic = Some(value.parse()?),
         }
         Ok(())
     }
@@ -65,7 +73,7 @@ impl Formats {
 
     /// Whether it does no more than round or split the operands.
     pub(super) fn only_rounds(self) -> bool {
-        self == self.precision.filter(|it| !it.is_scaled()).into()
+        Self { arithmetic: None, ..self } == self.precision.filter(|it| !it.is_scaled()).into()
     }
 
     /// What is left of it for a product: nothing that its factors already have, or cannot have.
@@ -91,11 +99,14 @@ impl Formats {
         let may_split = |it: &Precision| it.terms() == 1 || product.companions.is_empty();
         // A topology has no data of its own, so its factors may take any format of blocks.
         let retypes = |it: &Precision| *it == Precision::I4 || (it.has_blocks() && suits(it));
+        let changes = |it: &Precision| match [0, 1].map(|at| is_bare(at) && it.lowers(stored[at])) {
+            // An image in groups can only be scaled after the sum, together with its filters.
+            [true, false] => !(is_grouped && it.is_scaled()),
+            [left, right] => left || right,
+        };
         let precision = self.precision.filter(|it| match product.as_written {
             true => retypes(it),
-            false => {
-                suits(it) && may_split(it) && (0..2).any(|at| is_bare(at) && it.lowers(stored[at]))
-            }
+            false => suits(it) && may_split(it) && changes(it),
         });
         let is_scaled = precision.is_some_and(Precision::is_scaled);
         let narrows = |it: &Precision| match weights.map(|which| stored[which]) {
@@ -119,6 +130,7 @@ impl Formats {
             precision,
             weights: self.weights.filter(narrows),
             sparsity: self.sparsity.filter(prunes),
+            arithmetic: None,
         };
 
         match precision {
@@ -176,11 +188,12 @@ pub(super) fn is_weights(op: &Op, which: usize, arrays: &Arrays) -> bool {
 /// As in `f16, i4 weights, 2:4`, or `source`.
 impl fmt::Display for Formats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { precision, weights, sparsity } = self;
+        let Self { precision, weights, sparsity, arithmetic } = self;
         let parts = [
             precision.map(|it| it.to_string()),
             weights.map(|it| format!("{it} weights")),
             sparsity.map(String::from),
+            arithmetic.map(String::from),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
         f.pad(&if parts.is_empty() { "source".into() } else { parts.join(", ") })

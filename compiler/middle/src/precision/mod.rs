@@ -1,8 +1,10 @@
-//! Mixed precision: products whose factors are rounded, scaled or pruned.
+//! Mixed precision: products whose factors are rounded, scaled or pruned, or which add as
+//! Tensor Cores do.
 //!
 //! Unlike a pass, this changes a program's bits. So it is a rewrite of the array IR that comes
 //! before compiling, and the oracle runs what it made.
 
+mod arithmetic;
 mod attention;
 mod constant;
 mod editor;
@@ -26,6 +28,7 @@ use std::collections::BTreeMap;
 
 use tensim_isa::Tensor;
 
+pub use self::arithmetic::{assign_in_tensor_ir, left_out};
 pub use self::form::Precision;
 pub use self::formats::Formats;
 pub use self::overflow::overflowing_constants;

@@ -1,8 +1,8 @@
 //! Names the products whose operands are too large for the types that a plan gives them.
 
 use tensim_diag::Diagnostic;
-use tensim_isa::Tensor;
 use tensim_isa::num::{Format, to_f64};
+use tensim_isa::{Arithmetic, Tensor};
 
 use super::form::float;
 use super::probe::values;
@@ -142,7 +142,7 @@ fn explain_in(site: Site, peaks: [Peak; 2], precision: Precision) -> Option<Diag
 fn overflow(site: Site, peaks: [Peak; 2], precision: Precision) -> Option<(&'static str, f64)> {
     let [a, b] = peaks.map(|peak| peak.finite);
     let low = precision.dtype();
-    let is_rounded = !site.product.fused && precision.terms() == 1;
+    let is_rounded = site.product.arithmetic == Arithmetic::Unfused && precision.terms() == 1;
     let values = [("its first operand reaches", a), ("its second operand reaches", b)].into_iter();
     let mut values = values.chain(is_rounded.then_some(("its products may reach", a * b)));
     values.find(|&(_, value)| !to_f64(float(value, low), low).is_finite())

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use tensim_diag::{Diagnostic, FileId, Sources, Span};
-use tensim_isa::Sparsity;
+use tensim_isa::{Sparsity, TensorCore};
 
 use super::{Formats, Precision};
 
@@ -45,7 +45,8 @@ pub struct Choice {
 
 impl Choice {
     pub fn formats(&self) -> Formats {
-        Formats { precision: self.precision, weights: self.weights, sparsity: self.sparsity }
+        let Self { precision, weights, sparsity, .. } = *self;
+        Formats { precision, weights, sparsity, arithmetic: None }
     }
 
     /// Whether it treats the whole product alike.
@@ -55,7 +56,7 @@ impl Choice {
 }
 
 impl From<Formats> for Choice {
-    fn from(Formats { precision, weights, sparsity }: Formats) -> Self {
+    fn from(Formats { precision, weights, sparsity, .. }: Formats) -> Self {
         Self { precision, weights, sparsity, ..Self::default() }
     }
 }
@@ -75,6 +76,7 @@ struct File {
     precision: Option<Precision>,
     weights: Option<Precision>,
     sparsity: Option<Sparsity>,
+    arithmetic: Option<TensorCore>,
     #[serde(default, deserialize_with = "each_once")]
     products: BTreeMap<String, Choice>,
 }
@@ -107,9 +109,9 @@ impl Plan {
             let message = format!("{name} has format {format}; this tensim reads format {FORMAT}");
             return Err(Diagnostic::error(message));
         }
-        let File { precision, weights, sparsity, products, .. } =
+        let File { precision, weights, sparsity, arithmetic, products, .. } =
             serde_json::from_str(&source.text).map_err(located)?;
-        Ok(Self { formats: Formats { precision, weights, sparsity }, products })
+        Ok(Self { formats: Formats { precision, weights, sparsity, arithmetic }, products })
     }
 
     /// The file's text, with a line for each product.
@@ -119,10 +121,11 @@ impl Plan {
         }
         let line = |(name, choice)| format!("\n    {}: {}", json(name), json(choice));
         let products = self.products.iter().map(line).collect::<Vec<_>>().join(",");
-        let Formats { precision, weights, sparsity } = self.formats;
+        let Formats { precision, weights, sparsity, arithmetic } = self.formats;
         let mut header = format!("\"format\": {FORMAT},\n  \"precision\": {}", json(&precision));
         header.extend(weights.map(|it| format!(",\n  \"weights\": \"{it}\"")));
         header.extend(sparsity.map(|it| format!(",\n  \"sparsity\": \"{it}\"")));
+        header.extend(arithmetic.map(|it| format!(",\n  \"arithmetic\": \"{it}\"")));
         format!("{{\n  {header},\n  \"products\": {{{products}\n  }}\n}}\n")
     }
 }

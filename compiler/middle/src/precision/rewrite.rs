@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use tensim_diag::Diagnostic;
-use tensim_isa::BinaryOp;
+use tensim_isa::{Arithmetic, BinaryOp};
 
 use super::editor::{Editor, edit, read};
 use super::form::float;
 use super::site::Site;
-use super::{Formats, Plan, Precision, attention};
+use super::{Formats, Plan, Precision, arithmetic, attention};
 use crate::array::{Attention, Expr, Func, Op, Product, Program, Statement, expand_attention};
 
 /// The program with each attention written out, so that its two products are among the others.
@@ -16,7 +16,7 @@ pub fn with_plain_products(program: &Program) -> Result<Program, Diagnostic> {
     expand_attention(program.clone(), &mut |_, _| true)
 }
 
-/// The program with the factors of its products rounded, scaled and pruned as `plan` says.
+/// The program with the factors of its products rounded, scaled, pruned and added as `plan` says.
 pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
     let program = &expand_attention(program.clone(), &mut |program, statement| {
         !attention::stays_whole(program, statement, plan)
@@ -31,7 +31,7 @@ pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
         let names = names.iter().map(String::as_str);
         return Err(Diagnostic::error(message).suggest(name, names).help(help));
     }
-    edit(program, &mut |editor, statement| {
+    let edited = edit(program, &mut |editor, statement| {
         if statement.op.product().is_none() {
             editor.attend(statement.clone(), plan);
             return Ok(());
@@ -44,7 +44,8 @@ pub fn apply(program: &Program, plan: &Plan) -> Result<Program, Diagnostic> {
             }
             _ => editor.multiply(statement.clone(), plan.formats_of(name)),
         }
-    })
+    })?;
+    Ok(plan.formats.arithmetic.into_iter().fold(edited, arithmetic::assign))
 }
 
 fn products(program: &Program) -> impl Iterator<Item = &Statement> {
@@ -59,7 +60,7 @@ pub fn without_effect(program: &Program, plan: &Plan) -> Vec<Diagnostic> {
     let Ok(program) = &with_plain_products(program) else { return vec![] };
     let effects =
         || products(program).filter_map(|it| plan.formats.effective(it, &program.arrays).ok());
-    let Formats { precision, weights, sparsity } = plan.formats;
+    let Formats { precision, weights, sparsity, .. } = plan.formats;
     let weights =
         weights.filter(|&it| Some(it) != precision && effects().all(|it| it.weights.is_none()));
     let precision =
@@ -103,11 +104,12 @@ impl Editor {
         let [a, b] = [&product.a, &product.b].map(|view| self.terms(view, precision, origin));
         let of_terms = |[i, j]: [usize; 2], init| {
             // Rounding each product to the low type would lose what the other terms restore.
-            let fused = product.fused || precision.terms() > 1;
+            let arithmetic =
+                if precision.terms() > 1 { Arithmetic::Fused } else { product.arithmetic };
             let refines = product.refines || i + j > 0;
             let (a, b) = (a[i].clone(), b[j].clone());
             let mut op =
-                with_product(op, Product { a, b, init, fused, refines, ..product.clone() });
+                with_product(op, Product { a, b, init, arithmetic, refines, ..product.clone() });
             if let Op::Conv { fill, .. } = &mut op {
                 *fill = precision.split(*fill, from).nth(i).expect("each term has a fill");
             }

@@ -4,7 +4,7 @@
 //! afterwards, so that `i8` needs only a unit that multiplies integers.
 
 use tensim_diag::Diagnostic;
-use tensim_isa::{BinaryOp, DType, Scales};
+use tensim_isa::{Arithmetic, BinaryOp, DType, Scales};
 
 use super::editor::{Editor, converted, read, unbroadcast};
 use super::quantise::{Quantised, Sums, repeated};
@@ -56,7 +56,7 @@ impl Editor {
                     outer.extend(
                         whole.into_iter().map(|it| repeated(turned(unbroadcast(&it)), dst)),
                     );
-                    product.fused = true;
+                    product.arithmetic = Arithmetic::Fused;
                     elements
                 }
             };

@@ -100,6 +100,11 @@ impl Expr {
         })
     }
 
+    /// Replaces one variable.
+    pub fn with(&self, var: Var, value: Self) -> Self {
+        self.substitute(&|other| (other == var).then(|| value.clone()))
+    }
+
     /// The value, given each variable's. It must not divide by zero.
     pub fn evaluate(&self, value: &dyn Fn(Var) -> i64) -> i64 {
         self.terms.iter().fold(self.constant, |sum, (atom, factor)| {

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use tensim_isa::Memory;
 
-use super::{Program, Stmt, Storage, TensorId};
+use super::{Program, Stmt, TensorId};
 
 /// A buffer, and the first and last statement at which it must keep its place.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +77,7 @@ impl Scan {
     }
 
     fn declare(&mut self, program: &Program, buffer: TensorId) {
-        if matches!(program.tensors[buffer].storage, Storage::Buffer { .. }) {
+        if program.is_buffer(buffer) {
             self.depth[buffer] = Some(self.loops.len());
             self.last[buffer] = self.now;
             self.lives.push(Life { buffer, first: self.now, last: self.now, kernel: self.kernel });

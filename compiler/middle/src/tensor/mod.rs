@@ -20,5 +20,6 @@ pub use ir::{
 };
 pub use life::{Life, lives};
 pub use query::{error_at, walk};
-pub use rle::{Alias, remove_redundant_loads};
+pub use range::{Range, Ranges};
+pub use rle::{Alias, Aliases, remove_redundant_loads};
 pub use verify::{verify, verify_declarations};

@@ -119,7 +119,7 @@ impl Printer<'_, '_> {
 
     fn block(&mut self, body: &[Stmt]) -> fmt::Result {
         let program = self.speller.program;
-        let is_buffer = |id| matches!(program.tensors[id].storage, Storage::Buffer { .. });
+        let is_buffer = |id| program.is_buffer(id);
         for (index, stmt) in body.iter().enumerate() {
             // A kernel's layer is named ahead of its buffers and loops.
             if !matches!(body[..index].last(), Some(Stmt::Declare(_))) {

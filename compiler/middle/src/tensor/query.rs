@@ -106,6 +106,13 @@ impl Tile {
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.start.iter().chain(self.dims.iter().map(|dim| &dim.len))
     }
+
+    /// The same tile, with each expression replaced.
+    pub fn map(&self, replace: &dyn Fn(&Expr) -> Expr) -> Self {
+        let dims = self.dims.iter().map(|dim| Dim { len: replace(&dim.len), along: dim.along });
+        let start = self.start.iter().map(replace).collect();
+        Self { tensor: self.tensor, start, dims: dims.collect() }
+    }
 }
 
 impl Program {
@@ -145,6 +152,10 @@ impl Program {
         let is_output =
             |it: &Tensor| matches!(&it.storage, Storage::Symbol(role) if role.is_output());
         self.tensors.iter().find(|(_, it)| is_output(it) && it.name == name).map(|(id, _)| id)
+    }
+
+    pub fn is_buffer(&self, tensor: TensorId) -> bool {
+        matches!(self.tensors[tensor].storage, Storage::Buffer { .. })
     }
 
     pub fn is_reference(&self, tensor: TensorId) -> bool {

@@ -3,14 +3,14 @@
 use cranelift_entity::SecondaryMap;
 use tensim_isa::{BinaryOp, CompareOp};
 
-use super::{Atom, Expr, Loop, Var};
+use super::{Atom, Expr, Loop, Program, Tile, Var};
 
 /// How many `min`s and `max`es of one sum are split into their cases.
 const SPLITS: u32 = 4;
 
 /// Holds both of its ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Range {
+pub struct Range {
     pub low: i128,
     pub high: i128,
 }
@@ -69,7 +69,7 @@ impl Range {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Ranges(pub SecondaryMap<Var, Range>);
+pub struct Ranges(pub SecondaryMap<Var, Range>);
 
 impl Ranges {
     pub fn of(&self, expr: &Expr) -> Range {
@@ -121,6 +121,18 @@ impl Ranges {
                 outcomes.reduce(Range::union).unwrap_or_default()
             }
         }
+    }
+
+    /// Whether two tiles are sure to be parts of one tensor with no element in common. A variable
+    /// that both mention must have the same value in both.
+    pub fn are_disjoint(&self, program: &Program, a: &Tile, b: &Tile) -> bool {
+        let is_apart = |dim| {
+            let ([a_first, a_last], [b_first, b_last]) = (a.extent(dim), b.extent(dim));
+            [a_first - b_last, b_first - a_last].iter().any(|gap| self.of(gap).low > 0)
+        };
+        a.tensor == b.tensor
+            && (0..a.start.len()).any(is_apart)
+            && !program.tensors[a.tensor].layout().overlaps_itself()
     }
 
     /// The value where each variable is at the low end of its range, or `None` on a division by zero.

@@ -33,7 +33,11 @@ impl Emitter {
             };
             let name = self.scop.variables[statement.target.variable].name.clone();
             let lowers = |it: &Precision| sum.term.ty.dtype.is_none_or(|dtype| it.lowers(dtype));
-            let Formats { precision, weights: None, sparsity: None } = plan.formats_of(&name)
+            if let Some(core) = plan.formats.arithmetic {
+                let error = Diagnostic::error(format!("`--emit c` cannot add as {core} does"));
+                return Err(error.at(statement.span).help("`--emit cuda` and `tensim run` can"));
+            }
+            let Formats { precision, weights: None, sparsity: None, .. } = plan.formats_of(&name)
             else {
                 let error = Diagnostic::error("`--emit c` neither narrows nor prunes weights");
                 return Err(error.at(statement.span).help("those formats are for the accelerator"));

@@ -48,7 +48,9 @@ pub(super) fn dtype(code: i64) -> Result<DType, String> {
 }
 
 fn code(dtype: DType) -> i32 {
-    1 + TYPES.iter().position(|row| row.1 == Some(dtype)).expect("ONNX has every type") as i32
+    let stored = if dtype == DType::TF32 { DType::F32 } else { dtype };
+    1 + TYPES.iter().position(|row| row.1 == Some(stored)).expect("ONNX has every other type")
+        as i32
 }
 
 /// Reads a `.pb` file: one tensor, and its name if it has one.

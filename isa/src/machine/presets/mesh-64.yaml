@@ -11,7 +11,7 @@ nbin:  { size: 512 KiB }
 sb:    { size: 512 KiB }
 nbout: { size: 512 KiB }
 matrix:
-  rate: { i8: 2, u8: 2, e4m3: 2, e5m2: 2, i16: 1, f16: 1, bf16: 1, i32: 0.25, f32: 0.25 }
+  rate: { i8: 2, u8: 2, e4m3: 2, e5m2: 2, i16: 1, f16: 1, bf16: 1, tf32: 0.5, i32: 0.25, f32: 0.25 }
 noc:  { topology: mesh, width: 128 B, hop: 2 }
 l2:   { size: 32 MiB, ways: 16, line: 256 B, width: 4 KiB, latency: 20 }
 dram: { device: hbm3, channels: 32, size: 48 GiB }

@@ -21,9 +21,10 @@ matrix:
   overlap: true
   conv: flat
   rate: { i8: 2, u8: 2, e4m3: 2, e5m2: 2, i16: 1, f16: 1, bf16: 1,
-          i32: 0.25, f32: 0.25, f64: 0.0625 }
+          tf32: 0.5, i32: 0.25, f32: 0.25, f64: 0.0625 }
   scales: true
   sparsity: []
+  arithmetic: [any]
   min_fold: 0
   queue: 32
   startup: 0
@@ -31,7 +32,7 @@ matrix:
 vector:
   lanes: 64
   rate: { div: 0.25, sqrt: 0.25, exp: 0.25, log: 0.25, tanh: 0.25, erf: 0.25,
-          sin: 0.25, cos: 0.25, atan: 0.25, pow: 0.125 }
+          sin: 0.25, cos: 0.25, atan: 0.25, pow: 0.125, tensor_core: 1 }
   queue: 32
   startup: 0
   latency: 4

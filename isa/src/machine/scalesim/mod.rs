@@ -14,7 +14,7 @@ use tensim_diag::{Diagnostic, FileId, Sources, nearest};
 
 use self::ini::{Entry, Ini};
 use super::{
-    Bandwidth, Bytes, ConvMapping, Dataflow, Device, Dram, Loaded, Machine, Patterns, Scratchpad,
+    Bandwidth, Bytes, ConvMapping, Dataflow, Device, Dram, Listed, Loaded, Machine, Scratchpad,
 };
 use crate::Memory;
 
@@ -94,7 +94,7 @@ impl Machine {
         matrix.rate.values_mut().for_each(|rate| *rate = 1.0);
         let mut warnings = Vec::new();
         if switch(&mut ini, "SparsitySupport")?.is_some() {
-            matrix.sparsity = vec![Patterns::Any];
+            matrix.sparsity = Listed::Any;
             warnings.extend(switch(&mut ini, "OptimizedMapping")?.map(|entry| {
                 Diagnostic::warning(
                     "random sparsity for each filter is not modelled, so layers keep their own N:M",

@@ -1,6 +1,6 @@
 //! Finds integer sums that wrap.
 
-use tensim_isa::cost::{Arithmetic, Work};
+use tensim_isa::cost::{Function, Work};
 use tensim_isa::op::Product;
 use tensim_isa::{DType, Dims, Instr, Op, ReduceOp, num};
 
@@ -18,8 +18,8 @@ pub fn first_wrap(op: &Op<'_>, bound: &Bound<'_>) -> Option<Dims<usize>> {
         if op.accumulates { exact(bound.dst.view().get(index), dtype) } else { identity }
     };
     let mut all = indices(&bound.dst.layout.shape);
-    match Work::of(op).arithmetic {
-        Arithmetic::MultiplyAdd => {
+    match Work::of(op).function {
+        Function::MultiplyAdd => {
             let Product { a, b, shape, .. } = op.product()?;
             let (a, b) = (a.dtype, b.dtype);
             let most = (largest(a)? * largest(b)?).saturating_mul(shape.k.into());
@@ -33,7 +33,7 @@ pub fn first_wrap(op: &Op<'_>, bound: &Bound<'_>) -> Option<Dims<usize>> {
                 !fits(sum)
             })
         }
-        Arithmetic::Reduce(reduce) => {
+        Function::Reduce(reduce) => {
             let (identity, combine): (_, fn(i128, i128) -> i128) = match reduce {
                 ReduceOp::Sum => (0, i128::saturating_add),
                 ReduceOp::Prod => (1, i128::saturating_mul),
@@ -57,13 +57,13 @@ pub fn first_wrap(op: &Op<'_>, bound: &Bound<'_>) -> Option<Dims<usize>> {
             })
         }
         // These keep no sum.
-        Arithmetic::Move
-        | Arithmetic::Select
-        | Arithmetic::Compare
-        | Arithmetic::Unary(_)
-        | Arithmetic::Binary(_)
-        | Arithmetic::Convert
-        | Arithmetic::Scale => None,
+        Function::Move
+        | Function::Select
+        | Function::Compare
+        | Function::Unary(_)
+        | Function::Binary(_)
+        | Function::Convert
+        | Function::Scale => None,
     }
 }
 

@@ -11,6 +11,7 @@ use super::block::{Block, each};
 use super::lane::Lane;
 
 const F16: Format = Format::of(DType::F16).unwrap();
+const TF32: Format = Format::of(DType::TF32).unwrap();
 const BF16: Format = Format::of(DType::BF16).unwrap();
 const E4M3: Format = Format::of(DType::E4M3).unwrap();
 const E5M2: Format = Format::of(DType::E5M2).unwrap();
@@ -112,6 +113,7 @@ fn decode<L: Lane>(arch: Arch, dtype: DType, bytes: &[u8], block: Block, lanes: 
         DType::BF16 if L::FLOAT => {
             decode!(u16, |x| L::from_f32(f32::from_bits(u32::from(x) << 16)))
         }
+        DType::TF32 if L::FLOAT => decode!(u32, |x| L::from_f32(TF32.widen(x))),
         DType::E4M3 if L::FLOAT => decode!(u8, |x| L::from_f32(E4M3.widen(x.into()))),
         DType::E5M2 if L::FLOAT => decode!(u8, |x| L::from_f32(E5M2.widen(x.into()))),
         DType::E3M2 if L::FLOAT => decode!(u8, |x| L::from_f32(E3M2.widen(x.into()))),
@@ -166,6 +168,7 @@ fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lan
         DType::F16 if L::DTYPE == DType::F32 && f16c::store(arch, bytes, block, lanes) => {}
         DType::F16 if L::FLOAT => encode!(u16, |x| F16.narrow(single(x)) as u16),
         DType::BF16 if L::FLOAT => encode!(u16, |x| BF16.narrow(single(x)) as u16),
+        DType::TF32 if L::FLOAT => encode!(u32, |x| TF32.narrow(single(x))),
         DType::E4M3 if L::FLOAT => encode!(u8, |x| E4M3.narrow(single(x)) as u8),
         DType::E5M2 if L::FLOAT => encode!(u8, |x| E5M2.narrow(single(x)) as u8),
         DType::E3M2 if L::FLOAT => encode!(u8, |x| E3M2.narrow(single(x)) as u8),

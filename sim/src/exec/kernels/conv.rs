@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 use tensim_isa::Window;
+use tensim_isa::num::BlockSum;
 
 use super::Kernels;
 use super::block::Block;
@@ -25,6 +26,7 @@ pub struct Conv<'a> {
     pub groups: usize,
     pub fill: u64,
     pub acc: bool,
+    pub rule: Option<BlockSum>,
 }
 
 impl Conv<'_> {
@@ -61,7 +63,7 @@ impl Kernels {
                 .conv::<M>(dst, &Conv { w: View { layout: &layout, bytes: &bytes }, ..*conv });
         };
         let (x, layout, shape) = (conv.x, dst.layout, &dst.layout.shape);
-        let thin = shape[1] / conv.groups <= THIN;
+        let thin = shape[1] / conv.groups <= THIN && conv.rule.is_none();
         let places = flattened(dst.layout, 2);
         if places.is_none() && !thin {
             let (layout, mut bytes) = dense_copy(dst.view())?;
@@ -71,7 +73,13 @@ impl Kernels {
         }
         if !thin && let Some([x, w, c]) = conv.as_product(layout) {
             let (a, b) = (View { layout: &w, ..conv.w }, View { layout: &x, ..conv.x });
-            self.gemm::<M>(&mut ViewMut { layout: &c, bytes: dst.bytes }, a, b, conv.acc);
+            self.gemm::<M>(
+                &mut ViewMut { layout: &c, bytes: dst.bytes },
+                a,
+                b,
+                conv.acc,
+                conv.rule,
+            );
             return Some(());
         }
         let fill = M::Lane::from_element(conv.fill, x.layout.dtype);
@@ -92,7 +100,7 @@ impl Kernels {
     fn multiply<M: Mac>(
         &mut self,
         dst: &mut ViewMut<'_>,
-        &Conv { x, w, groups, acc, .. }: &Conv<'_>,
+        &Conv { x, w, groups, acc, rule, .. }: &Conv<'_>,
         [image, group]: [usize; 2],
         taps: (usize, isize),
         places: (usize, isize),
@@ -107,7 +115,7 @@ impl Kernels {
             (w, Block::new(w.layout.at(&[group * filters]), (filters, w.layout.steps[0]), taps));
         // Where planes have no margin, a run goes on across rows.
         let width = if pitch == width { places.0 } else { width };
-        let mut product = Product { arch, dtype: layout.dtype, bytes: dst.bytes, c, a, acc };
+        let mut product = Product { arch, dtype: layout.dtype, bytes: dst.bytes, c, a, acc, rule };
         product.run::<M>(
             &mut self.buffers,
             &mut |[k, first], [depth, columns], (panel, panel_pitch)| {

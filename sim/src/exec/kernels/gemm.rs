@@ -1,6 +1,7 @@
 //! Matrix products, blocked for the caches: rows of `a`, and one panel of `b` at a time.
 
 use pulp::Arch;
+use tensim_isa::num::BlockSum;
 use tensim_isa::{DType, Instr, Op};
 
 use super::Kernels;
@@ -40,6 +41,8 @@ pub struct Product<'a> {
     pub c: Block,
     pub a: (View<'a>, Block),
     pub acc: bool,
+    /// With one, the lanes are `f32`.
+    pub rule: Option<BlockSum>,
 }
 
 impl Kernels {
@@ -49,6 +52,7 @@ impl Kernels {
         a: View<'_>,
         b: View<'_>,
         acc: bool,
+        rule: Option<BlockSum>,
     ) {
         let (arch, dtype, layouts) =
             (self.arch, dst.layout.dtype, [dst.layout, a.layout, b.layout]);
@@ -78,7 +82,7 @@ impl Kernels {
             };
             let (c, a, (b, right)) =
                 if cost(&turned) < cost(&as_given) { turned } else { as_given };
-            let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc };
+            let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc, rule };
             product.run::<M>(&mut self.buffers, &mut |first, size, panel| {
                 load(arch, b.layout.dtype, b.bytes, right.part(first, size), panel);
             });
@@ -98,6 +102,11 @@ fn in_place<L: Lane>(view: View<'_>, block: Block) -> Option<(&[L], usize)> {
 
 impl Product<'_> {
     pub fn run<M: Mac>(&mut self, buffers: &mut [Buffer; 3], pack: &mut Pack<'_, M::Lane>) {
+        if let Some(rule) = self.rule {
+            return self.run_aligned(rule, buffers, &mut |first, size, (panel, pitch)| {
+                pack(first, size, (bytemuck::cast_slice_mut(panel), pitch))
+            });
+        }
         let (shape, (a, left), c) = (Shape::of::<M::Lane>(self.arch), self.a, self.c);
         let depth = left.columns.div_ceil(left.columns.div_ceil(DEPTH));
         let [rows, panel, spare] = buffers;

@@ -38,6 +38,7 @@ fn only_once<R, F: FnOnce() -> R>(closure: F) -> F {
     closure
 }
 
+mod aligned;
 mod block;
 mod codec;
 mod conv;
@@ -55,7 +56,7 @@ mod threads;
 mod tile;
 
 use pulp::Arch;
-use tensim_isa::{DType, Instr, Op};
+use tensim_isa::{Arithmetic, DType, Instr, Op};
 
 use self::lane::Buffer;
 use self::tile::{Fused32, Fused64, Mac, Mixed64, Unfused32, Unfused64, Wrapping32};
@@ -115,9 +116,14 @@ impl Kernels {
             }
             _ if op.is_elementwise() => self.map(op, bound),
             _ if bound.apart(0).layout.shape.contains(&0) => None,
-            Instr::Gemm { unfused, .. } | Instr::Conv { unfused, .. } => {
+            Instr::Gemm { .. } | Instr::Conv { .. } => {
                 let factors = op.source(0).dtype;
-                match (op.dst.dtype, unfused) {
+                if let Some(rule) = op.dot().rule() {
+                    // Its factors are packed as those of an ordinary product are.
+                    return (rule.bits <= aligned::MOST_BITS)
+                        .then(|| self.product::<Fused32>(op, bound))?;
+                }
+                match (op.dst.dtype, op.arithmetic == Arithmetic::Unfused) {
                     (DType::F32, false) => self.product::<Fused32>(op, bound),
                     (DType::F64, false) => self.product::<Fused64>(op, bound),
                     (DType::F32, true) if factors == DType::F32 => {
@@ -145,13 +151,14 @@ impl Kernels {
     }
 
     fn product<M: Mac>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let (a, b, acc) = (bound.apart(0), bound.apart(1), op.accumulates);
+        let (a, b) = (bound.apart(0), bound.apart(1));
+        let (acc, rule) = (op.accumulates, op.dot().rule());
         if let Instr::Conv { .. } = op.instr {
             let (window, groups, fill) = (op.window, op.groups as usize, op.fill());
-            let conv = conv::Conv { x: a, w: b, window, groups, fill, acc };
+            let conv = conv::Conv { x: a, w: b, window, groups, fill, acc, rule };
             return self.conv::<M>(&mut bound.dst, &conv);
         }
-        self.gemm::<M>(&mut bound.dst, a, b, acc);
+        self.gemm::<M>(&mut bound.dst, a, b, acc, rule);
         Some(())
     }
 }

@@ -8,8 +8,8 @@ use tensim_isa::instr::{Field, Int, Source, TABLE, TReg, Value};
 use tensim_isa::num::Scaled;
 use tensim_isa::op::Operand::{self, Scalar, Tensor};
 use tensim_isa::{
-    ArgOp, BinaryOp, Companion, Companions, CompareOp, DType, Descriptor, Instr, Machine, Memory,
-    Number, Op, ReduceOp, Round, UnaryOp, Window, num,
+    ArgOp, Arithmetic, BinaryOp, Companion, Companions, CompareOp, DType, Descriptor, Instr,
+    Machine, Memory, Number, Op, ReduceOp, Round, UnaryOp, Window, num,
 };
 
 use super::Kernels;
@@ -26,6 +26,9 @@ const S: Source = Source::Tensor(T);
 const ONE: Int = Int::constant(1);
 const ZERO: Value = Value::Imm(Number::ZERO);
 const FILL: Instr = Instr::Fill { dst: T, value: ZERO };
+
+const TENSOR_CORES: [&str; 8] =
+    ["volta", "ampere", "ada", "hopper", "n1f10", "n7f19", "n128f28", "n3f48"];
 
 fn levels() -> Vec<Arch> {
     let mut levels = vec![Arch::Scalar, Arch::new()];
@@ -424,13 +427,17 @@ fn products() {
         if !companions.is_empty() {
             sources.extend(tensors.iter().map(|it| it.as_ref().map_or(Scalar(acc, 0), Tensor)));
         }
-        let unfused = !is_scaled && left.computes() && rng.u8(..4) == 0;
+        let arithmetic: Arithmetic = match rng.u8(..4) {
+            0 if !is_scaled && left.computes() => Arithmetic::Unfused,
+            1 | 2 if left.is_narrow_float() => pick(rng, &TENSOR_CORES).parse().unwrap(),
+            _ => Arithmetic::Fused,
+        };
         let row = TABLE
             .iter()
             .find(|row| row.mnemonic == if is_conv { "convv" } else { "gemmv" })
             .unwrap();
         let fields =
-            [rng.bool(), unfused].map(Field::from).into_iter().chain([T; 3].map(Field::from));
+            [Field::from(rng.bool()), arithmetic.into()].into_iter().chain([T; 3].map(Field::from));
         let instr = Instr::from_fields(row, fields.collect()).unwrap();
         let op = Op { blocks, sparsity, ..Op::new(&instr, sums, &sources) };
         let op = if is_conv { Op { window, groups, ..op } } else { op };

@@ -80,6 +80,14 @@ fn a_tiny_program_keeps_to_one_core() {
 }
 
 #[test]
+fn one_matrix_unit_is_weighed_against_many_vector_units() {
+    let text =
+        "input a: f16[32, 4096]; input b: f16[4096, 32]; output c: f32[32, 32] = matmul(a, b)";
+    let machine = machine("typical", &["cores=4", "vector.lanes=1"]).unwrap();
+    assert!(compile(text, &machine).tensor.to_string().contains("gemm "));
+}
+
+#[test]
 fn cores_meet_only_where_one_layer_needs_another() {
     let head = "input a: f32[64, 64]; input b: f32[40, 48]\n";
     let count = |body: &str| barriers(&format!("{head}{body}"));

@@ -51,7 +51,13 @@ impl Instr {
             Self::GemmAcc(to, a, b) => (
                 tensim_isa::Instr::from_fields(
                     Row::by_opcode(0xa0).unwrap(),
-                    vec![true.into(), false.into(), dst.into(), src.into(), src.into()],
+                    vec![
+                        true.into(),
+                        tensim_isa::Arithmetic::Fused.into(),
+                        dst.into(),
+                        src.into(),
+                        src.into(),
+                    ],
                 )
                 .unwrap(),
                 to,

@@ -67,6 +67,7 @@ impl Builder {
                     scale,
                     softcap,
                     band,
+                    arithmetic: Default::default(),
                     is_banded: how.before.or(how.after).is_some(),
                     spelt: how.spelt,
                 };

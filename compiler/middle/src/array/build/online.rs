@@ -5,7 +5,7 @@
 
 use tensim_diag::Diagnostic;
 use tensim_isa::BinaryOp::{Add, And, Div, Max, Mul, Sub};
-use tensim_isa::{CompareOp, DType, Formula, ReduceOp, UnaryOp};
+use tensim_isa::{Arithmetic, CompareOp, DType, Formula, ReduceOp, UnaryOp};
 
 use super::finish::make_names_unique;
 use super::pick::index_type_for;
@@ -45,8 +45,8 @@ struct Block {
     seen: Option<Value>,
 }
 
-/// What the product with the values is called, and its multiply-adds in all.
-type Label = (String, Formula);
+/// What one of the two products is called, its multiply-adds in all, and its arithmetic.
+type Label = (String, Formula, Arithmetic);
 
 impl Builder {
     fn expand(&mut self, items: Vec<Item>, chooses: &mut Chooser) -> Result<()> {
@@ -77,7 +77,7 @@ impl Builder {
         let [first, second] = macs.map(|macs| trips.iter().fold(macs, |macs, &trips| macs * trips));
         let [scores, sums] = Attention::product_names(&self.program.arrays[dst.array]);
 
-        let all = self.score(attention, (scores, first))?;
+        let all = self.score(attention, (scores, first, attention.arithmetic))?;
         let filled = |shape, bits| Value::filled(wide, shape, bits).with(dst.lengths.clone());
         let mut column = dst.shape.clone();
         column[last] = 1;
@@ -87,12 +87,12 @@ impl Builder {
             sums: filled(dst.shape.clone(), 0),
         };
         match all.scores.shape[last].div_ceil(KEY_BLOCK) {
-            1 => carried = self.take(all, carried, true, (sums, second))?,
+            1 => carried = self.take(all, carried, true, (sums, second, attention.arithmetic))?,
             blocks => {
                 for part in [&mut carried.top, &mut carried.total, &mut carried.sums] {
                     *part = self.copy(part.clone(), "")?;
                 }
-                self.take_in_turn(all, &carried, blocks, (sums, second))?;
+                self.take_in_turn(all, &carried, blocks, (sums, second, attention.arithmetic))?;
             }
         }
         let total = self.binary(Max, carried.total, 1.into())?;
@@ -157,7 +157,7 @@ impl Builder {
     }
 
     /// A loop over the blocks. The last is filled up with keys that change nothing: their weights
-    /// are +0 and their values -0, and adding -0 changes no sum.
+    /// are +0 and their values -0, and in no arithmetic do such terms change a sum.
     fn take_in_turn(
         &mut self,
         all: Block,
@@ -245,14 +245,15 @@ impl Builder {
         a: Value,
         b: Value,
         sums: Accumulate,
-        (name, macs): Label,
+        (name, macs, arithmetic): Label,
     ) -> Result<Value> {
+        let [operands, wide] = [a.dtype(), sums.dtype].map(|it| it.expect("it is typed"));
         let product = self.matmul(a, b, sums)?;
         let product = self.keep(product, &name);
         if let Some(Item::Statement(Statement { op: Op::Matmul(it), .. })) =
             self.program.body.last_mut()
         {
-            it.macs = Some(macs);
+            (it.macs, it.arithmetic) = (Some(macs), arithmetic.on(operands, wide));
         }
         Ok(product)
     }

@@ -1,6 +1,6 @@
 //! Matrix products and convolutions.
 
-use tensim_isa::{Companions, DType, Dims, Number, Sparse, Window};
+use tensim_isa::{Arithmetic, Companions, DType, Dims, Number, Sparse, Window};
 
 use super::lengths::{common_extents, matrices};
 use super::map::{common_type, has_arithmetic};
@@ -167,9 +167,10 @@ impl Builder {
             _ => Some(self.reshape(init, &written).and_then(|init| self.view(init))?),
         };
         let Accumulate { unfused, as_written, has_offset, .. } = sums;
-        let (fused, companions) = (!unfused, companions.into());
+        let arithmetic = if unfused { Arithmetic::Unfused } else { Arithmetic::Fused };
+        let companions = companions.into();
         let product =
-            Product { companions, init, fused, as_written, has_offset, ..Product::new(a, b) };
+            Product { companions, init, arithmetic, as_written, has_offset, ..Product::new(a, b) };
         self.reshape(Value::op(dtype, written, op(product)).with(lengths), shape)
     }
 }

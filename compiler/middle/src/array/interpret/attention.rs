@@ -55,7 +55,8 @@ impl State<'_> {
     ) -> Vec<u64> {
         let (wide, width) =
             (attention.wide, attention.v.shape[attention.batch_rank() + 1] as usize);
-        let dot = |view| Dot { a: self.dtype(view), b: self.dtype(view), acc: wide, fused: true };
+        let arithmetic = attention.arithmetic;
+        let dot = |view| Dot { a: self.dtype(view), b: self.dtype(view), acc: wide, arithmetic };
         let (mut top, mut total, mut sums) = (attention.least(), 0, vec![0; width]);
         let blocks = head.keys.iter().zip(head.values.chunks(KEY_BLOCK as usize * width));
         for (first, (keys, values)) in (0..).step_by(KEY_BLOCK as usize).zip(blocks) {

@@ -1,7 +1,7 @@
 //! Matrix products and convolutions, as one loop nest in which k ascends for every result.
 
 use tensim_isa::num::{self, Dot};
-use tensim_isa::{BadIndex, DType, Window};
+use tensim_isa::{Arithmetic, BadIndex, DType, Window};
 
 use super::State;
 use super::factor::Numbers;
@@ -56,7 +56,7 @@ impl State<'_> {
 
     fn dot(&self, dst: &View, product: &Product) -> Dot {
         let [a, b] = product.values(&self.program.arrays);
-        Dot { a, b, acc: self.dtype(dst), fused: product.fused }
+        Dot { a, b, acc: self.dtype(dst), arithmetic: product.arithmetic }
     }
 }
 
@@ -76,7 +76,18 @@ fn multiply_present(dot: Dot, sums: &mut [u64], a: &[u64], b: &[u64], n: usize) 
 /// host's own types, where [`Dot::step`] is one instruction.
 pub(super) fn multiply(dot: Dot, sums: &mut [u64], a: &[u64], b: &[u64], n: usize) {
     let operands = [(a, dot.a), (b, dot.b)];
-    match (dot.acc, dot.fused) {
+    if dot.rule().is_some() {
+        let mut pairs = vec![];
+        for (sums, a) in sums.chunks_mut(n).zip(a.chunks(b.len() / n)) {
+            for (column, sum) in sums.iter_mut().enumerate() {
+                pairs.clear();
+                pairs.extend(a.iter().zip(b[column..].iter().step_by(n)).map(|(&a, &b)| [a, b]));
+                *sum = dot.sum(*sum, &pairs);
+            }
+        }
+        return;
+    }
+    match (dot.acc, dot.arithmetic != Arithmetic::Unfused) {
         (DType::F32, true) => {
             let host = |bits, dtype| num::to_f64(bits, dtype) as f32;
             let step = |sum, a: f32, b| a.mul_add(b, sum);
@@ -137,7 +148,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let types = [[F16, F16, F32], [BF16, BF16, F32], [F32; 3], [F32, F32, F64], [U8, I8, I32]];
         for [a, b, acc] in types.into_iter().chain([[F64; 3], [I32; 3]]) {
-            let dot = Dot { a, b, acc, fused: true };
+            let dot = Dot { a, b, acc, arithmetic: Arithmetic::Fused };
             let [left, right, start] = [a, b, acc]
                 .map(|dtype| (0..64).map(|_| num::wrap(rng.i64(..), dtype)).collect::<Vec<_>>());
             let mut sums = start.clone();

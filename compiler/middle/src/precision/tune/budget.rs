@@ -256,7 +256,7 @@ fn shuffled(plan: &Plan, groups: &[Group]) -> Option<Plan> {
 }
 
 fn describe(group: &Group, plan: &Plan) -> ProductPrecision {
-    let (listed, Formats { precision, weights, sparsity }) =
+    let (listed, Formats { precision, weights, sparsity, .. }) =
         (plan.products.get(&group.array), plan.formats_of(&group.array));
     ProductPrecision {
         array: group.array.clone(),

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
-use tensim_isa::machine::Patterns;
 use tensim_isa::num::Format;
 use tensim_isa::{Machine, Sparsity, Tensor};
 
@@ -93,17 +92,18 @@ pub fn groups(
 /// Every mix of formats. Pruning saves bytes on any machine, so 2:4 is always among them.
 fn all_formats(machine: &Machine) -> Vec<Formats> {
     let precisions = || [None].into_iter().chain(Precision::ALL.iter().copied().map(Some));
-    let own = machine
-        .matrix
-        .sparsity
-        .iter()
-        .filter_map(|it| if let Patterns::One(it) = it { Some(*it) } else { None });
+    let own = machine.matrix.sparsity.named().iter().copied();
     let patterns: BTreeSet<_> = own.chain([Sparsity::DEFAULT]).map(Some).chain([None]).collect();
     let mut all = vec![];
     for (sparsity, weights) in
         patterns.into_iter().flat_map(|it| precisions().map(move |weights| (it, weights)))
     {
-        all.extend(precisions().map(|precision| Formats { precision, weights, sparsity }));
+        all.extend(precisions().map(|precision| Formats {
+            precision,
+            weights,
+            sparsity,
+            arithmetic: None,
+        }));
     }
     all
 }

@@ -26,14 +26,14 @@ tensim_isa::keywords! {
 
 /// A tile that an operation reads or writes.
 #[derive(Clone)]
-pub(super) struct Access {
+pub struct Access {
     /// The symbol, buffer or reference that the operation names.
     named: TensorId,
     /// The same elements, seen through every reference that is bound only once.
     pub tile: Tile,
 }
 
-pub(super) struct Aliases<'a> {
+pub struct Aliases<'a> {
     pub program: &'a Program,
     level: Alias,
     /// Every value that each variable takes.
@@ -131,16 +131,7 @@ impl<'a> Aliases<'a> {
             || ((program.is_reference(a.named) || program.is_reference(b.named))
                 && kind(a.named) == kind(b.named)
                 && (self.level < Alias::Merge || self.class_of(a.named) == self.class_of(b.named)));
-        may_be_one && (self.level < Alias::Field || !self.are_disjoint(&a.tile, &b.tile))
-    }
-
-    fn are_disjoint(&self, a: &Tile, b: &Tile) -> bool {
-        let is_apart = |dim| {
-            let ([a_first, a_last], [b_first, b_last]) = (a.extent(dim), b.extent(dim));
-            [a_first - b_last, b_first - a_last].iter().any(|gap| self.ranges.of(gap).low > 0)
-        };
-        a.tensor == b.tensor
-            && (0..a.start.len()).any(is_apart)
-            && !self.program.tensors[a.tensor].layout().overlaps_itself()
+        may_be_one
+            && (self.level < Alias::Field || !self.ranges.are_disjoint(program, &a.tile, &b.tile))
     }
 }

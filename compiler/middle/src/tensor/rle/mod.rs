@@ -13,8 +13,8 @@ use cranelift_entity::SecondaryMap;
 use tensim_isa::Unit;
 use tensim_isa::instr::{OperandRole, Pattern};
 
-pub use self::alias::Alias;
-use self::alias::{Access, Aliases};
+use self::alias::Access;
+pub use self::alias::{Alias, Aliases};
 use super::{Loop, Operation, Program, Stmt, TensorId, Var, walk};
 
 /// The most copies that are remembered, which keeps the pass linear.

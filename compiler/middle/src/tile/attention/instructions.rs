@@ -4,6 +4,7 @@ use tensim_isa::instr::{Source, TReg};
 use tensim_isa::{BinaryOp, DType, Instr, Memory, Number, ReduceOp, Round, UnaryOp};
 
 use super::design::Part;
+use super::feed::Side;
 use super::kernel::Kernel;
 use crate::tensor::{Dim, Expr, Stmt, Tile};
 use crate::tile::graph::{DST, Form, MOVE, Mapping, immediate};
@@ -18,14 +19,16 @@ impl Kernel<'_> {
         self.op(Instr::Binary { op: BinaryOp::Div, dst: DST, a, b }, &[x, x])
     }
 
-    pub(super) fn multiply(&self, mapping: Mapping, acc: bool, mut tiles: [Tile; 3]) -> Stmt {
+    pub(super) fn multiply(&self, side: Side, acc: bool, mut tiles: [Tile; 3]) -> Stmt {
+        let (mapping, arithmetic) =
+            (self.design.mappings[side as usize], self.problem.arithmetics[side as usize]);
         if mapping.is(Form::Transposed) {
             tiles.swap(1, 2);
             tiles = tiles.map(transposed);
         }
         let vector = mapping == Mapping::Vector;
         self.op(
-            crate::tile::graph::gemm(vector, acc, false, &Default::default()),
+            crate::tile::graph::gemm(vector, acc, arithmetic, &Default::default()),
             &tiles.each_ref(),
         )
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tensim_isa::{DType, Memory};
+use tensim_isa::{Arithmetic, DType, Memory};
 
 use super::cluster::Gathered;
 use super::feed::{Feed, Side};
@@ -28,6 +28,8 @@ pub struct Problem {
     /// Where each query's largest score starts.
     pub least: u64,
     pub band: Band,
+    /// Of the product with the keys, and of that with the values.
+    pub arithmetics: [Arithmetic; 2],
     /// Whether some query may skip the first block that another in its tile takes.
     pub has_late_queries: bool,
     /// Whether one core must run it: an operand is on chip, or lies in the result's array.
@@ -83,6 +85,8 @@ impl Problem {
             softcap,
             least: attention.least(),
             band,
+            arithmetics: [k, v]
+                .map(|it| attention.arithmetic.on(program.arrays[it.array].dtype, wide)),
             has_late_queries: band.before.is_some() || band.after.is_some_and(misses_first_key),
             is_serial: views.iter().any(|view| residents[view.array].is_some())
                 || views[..views.len() - 1].iter().any(reads_result),

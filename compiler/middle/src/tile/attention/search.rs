@@ -6,9 +6,10 @@
 use std::fmt;
 
 use rustc_hash::FxHashMap;
-use tensim_isa::{DType, Dims};
+use tensim_isa::Dims;
 
 use super::design::Buffer;
+use super::feed::Side;
 use super::geometry::Geometry;
 use super::kernel::{Binding, Place, kernel};
 use super::{Design, Problem};
@@ -138,8 +139,12 @@ fn weigh(tiling: &Tiling) -> f64 {
 fn options(problem: &Problem, setting: &Setting) -> [Vec<Mapping>; 2] {
     let matrix = &setting.machine.matrix;
     let on_matrix = |form, multiples| Mapping::Matrix { form, multiples };
-    [problem.k.dtype, problem.v.dtype].map(|dtype: DType| match (&matrix.shapes[..], setting.pad) {
-        _ if !matrix.takes(dtype) => vec![Mapping::Vector],
+    let suits = |side: Side| {
+        matrix.takes(problem.feed(side).dtype)
+            && matrix.implements(problem.arithmetics[side as usize])
+    };
+    [Side::Keys, Side::Values].map(|side| match (&matrix.shapes[..], setting.pad) {
+        _ if !suits(side) => vec![Mapping::Vector],
         ([], false) => vec![on_matrix(Form::Plain, [1; 3])],
         ([], true) => vec![
             on_matrix(Form::Plain, [1; 3]),
@@ -172,8 +177,9 @@ fn candidates(problem: &Problem, mappings: [Mapping; 2]) -> [Vec<u64>; 4] {
     let powers = |extent: u64| (0..=extent.ilog2()).map(|power| 1 << power).chain([extent]);
     let divisors =
         (1..=group.min(1 << 12)).chain([group]).filter(|size| group.is_multiple_of(*size));
-    // Only a block's last chunk may be padded.
-    let multiple = design(mappings, [1; 4], 1).multiples()[1];
+    // Only a block's last chunk may be padded, or end within the terms that a Tensor Core adds at once.
+    let terms = problem.arithmetics[1].rule(problem.v.dtype, problem.wide).map_or(1, |it| it.terms);
+    let multiple = crate::lcm(design(mappings, [1; 4], 1).multiples()[1], terms as u64);
     let chunks = powers(block).filter(|&size| size == block || size.is_multiple_of(multiple));
     let all: [Vec<_>; 4] = [
         even(heads).collect(),

@@ -77,7 +77,7 @@ impl Kernel<'_> {
             let keys =
                 transposed(this.boxed(Part::Keys, turn, &[heads, Run::of(keys.len()), depth]));
             let mut body = when(is_zero(chunk.clone()), meanwhile);
-            body.push(this.multiply(this.design.mappings[0], false, [scores, queries, keys]));
+            body.push(this.multiply(Side::Keys, false, [scores, queries, keys]));
             body
         });
         if let Some(mask) = &self.problem.mask {
@@ -234,8 +234,8 @@ impl Kernel<'_> {
             }
             let sums = this.boxed(Part::Sums, zero, &[heads.clone(), rows.clone(), width.clone()]);
             let tiles = [sums, weights(&padded), values(Run::of(padded.len()))];
-            let [fresh, adding] = [false, true]
-                .map(|acc| vec![this.multiply(this.design.mappings[1], acc, tiles.clone())]);
+            let [fresh, adding] =
+                [false, true].map(|acc| vec![this.multiply(Side::Values, acc, tiles.clone())]);
             body.extend(choose(step.number.clone() + chunk.clone(), adding, fresh));
             body
         });

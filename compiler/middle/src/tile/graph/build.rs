@@ -225,7 +225,7 @@ impl Builder<'_> {
     fn statement(&mut self, statement: &Statement, in_step: bool) -> Use {
         let (dtype, shape) = (self.dtype(&statement.dst), &computed(statement).shape);
         let product = |product: &array::Product| Product {
-            fused: product.fused,
+            arithmetic: product.arithmetic,
             as_written: product.as_written,
             companions: product.companions.map(|_| ()),
             mapping: Mapping::Vector,

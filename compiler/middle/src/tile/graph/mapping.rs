@@ -4,9 +4,9 @@
 //! matrix unit. Without it, one that the unit cannot take as it stands runs on the vector unit.
 //! Either way, factors of types that the unit lacks are [widened](super::widen).
 
-use tensim_isa::Companions;
 use tensim_isa::machine::{ConvMapping, FactorTypes, Feed, Matrix, Multiples};
 use tensim_isa::op::GemmShape;
+use tensim_isa::{Arithmetic, Companions};
 
 use super::{Graph, Layout, Node, Operator, Use};
 
@@ -131,11 +131,14 @@ pub(super) fn feeds(graph: &Graph, node: &Node, matrix: &Matrix) -> Option<[Feed
     });
     let fits = matrix.shapes.is_empty() || matrix.shapes.iter().any(|of| divides_right(of, node));
     let feeds = matrix.feeds(factors, node.dtype, matrix.scales && fits)?;
-    // An unfused product rounds to its factors' type, so that must stay.
-    let rounds = node.dtype.is_float() && !node.product()?.fused;
+    let arithmetic = node.product()?.arithmetic.on(factors[0].elements, node.dtype);
     let is_widened = factors[1].scales.is_some() && !feeds[1].is_scaled;
-    let is_exact = !rounds || feeds[0].dtype == factors[0].elements;
-    (is_exact && (!is_widened || stored_block(node, &companions).is_some())).then_some(feeds)
+    // Only a fused product gives the same bits from factors of a wider type.
+    let is_exact = arithmetic == Arithmetic::Fused || feeds[0].dtype == factors[0].elements;
+    (is_exact
+        && matrix.implements(arithmetic)
+        && (!is_widened || stored_block(node, &companions).is_some()))
+    .then_some(feeds)
 }
 
 /// How many of the right factor's own elements share a scale, if that is the same throughout.

@@ -12,7 +12,7 @@ mod select;
 mod widen;
 
 use cranelift_entity::PrimaryMap;
-use tensim_isa::{Companions, DType, Dims, Memory, ReduceOp, Window};
+use tensim_isa::{Arithmetic, Companions, DType, Dims, Memory, ReduceOp, Window};
 
 pub use self::axes::{Axes, Axis, AxisId, Sizes, Split, Spread};
 pub use self::build::{Arrays, Built, build};
@@ -117,7 +117,7 @@ pub enum Operator {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Product {
-    pub fused: bool,
+    pub arithmetic: Arithmetic,
     pub as_written: bool,
     /// Their values are the node's arguments after the two factors.
     pub companions: Companions<()>,
@@ -191,6 +191,13 @@ impl Graph {
         !self.is_serial
             && self.vectors.iter().all(|vector| vector[axis] == 0)
             && self.nodes.values().all(is_apart)
+    }
+
+    /// How many terms of its sums a node adds at once. No tile may start within such a block.
+    pub fn block_of(&self, node: &Node) -> u64 {
+        let rule =
+            |it: Product| it.arithmetic.rule(self.nodes[node.operand(0).node].dtype, node.dtype);
+        node.product().and_then(rule).map_or(1, |rule| rule.terms as u64)
     }
 
     pub fn products(&self) -> impl Iterator<Item = Product> + '_ {

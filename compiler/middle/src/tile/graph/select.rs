@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use tensim_isa::instr::{Int, MAX_SOURCES, Reg, Source, TReg, Value};
-use tensim_isa::{Companion, Companions, DType, Instr, Memory, Number, ReduceOp, Unit};
+use tensim_isa::{Arithmetic, Companion, Companions, DType, Instr, Memory, Number, ReduceOp, Unit};
 
 use super::{Arg, Form, Graph, Mapping, Node, Operator};
 use crate::array::Func;
@@ -71,7 +71,7 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
             if product.mapping.is(Form::Transposed) {
                 companions.scales.reverse();
             }
-            gemm(product.mapping == Mapping::Vector, acc, !product.fused, &companions)
+            gemm(product.mapping == Mapping::Vector, acc, product.arithmetic, &companions)
         }
         Operator::Conv { product, window, fill, .. } => {
             let dtype = graph.nodes[node.operand(0).node].dtype;
@@ -80,7 +80,7 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
             Instr::Conv {
                 vector: product.mapping == Mapping::Vector,
                 acc,
-                unfused: !product.fused,
+                arithmetic: product.arithmetic,
                 dst,
                 x: FIRST,
                 w: SECOND,
@@ -124,13 +124,18 @@ fn operands(companions: &Companions<TReg>) -> ([Option<Source>; 5], [Int; 2], [I
 }
 
 /// Of the first two operands after the destination.
-pub fn gemm(vector: bool, acc: bool, unfused: bool, companions: &Companions<TReg>) -> Instr {
+pub fn gemm(
+    vector: bool,
+    acc: bool,
+    arithmetic: Arithmetic,
+    companions: &Companions<TReg>,
+) -> Instr {
     let ([a_scale, a_zero, b_scale, b_zero, b_index], block, sparsity) = operands(companions);
     let (dst, a, b) = (DST, FIRST, SECOND);
     Instr::Gemm {
         vector,
         acc,
-        unfused,
+        arithmetic,
         dst,
         a,
         b,

@@ -64,7 +64,8 @@ pub enum Rule {
     Groups(AxisId, u64),
     /// Tiles hold whole blocks of this many terms, which share a scale, or divide one.
     Blocks(AxisId, u64),
-    /// Tiles are a multiple of this: a sparse group, or what the matrix unit takes where it cannot be padded.
+    /// Tiles are a multiple of this: a sparse group, a Tensor Core's block, or what the matrix unit
+    /// takes where it cannot be padded.
     Multiple(AxisId, u64),
     /// Other sizes than multiples of this leave part of the matrix unit idle.
     Prefer(AxisId, u64),
@@ -204,6 +205,7 @@ impl Walk<'_> {
     fn expand(&mut self, id: InstanceId, node: &Node) -> Option<()> {
         let own = self.bounds.instances[id].spans.clone();
         let summed = self.open_loops(id, node);
+        self.keep_blocks(node, &summed)?;
         let dims: Vec<Dims<SpanId>> = match node.op {
             Operator::Reduce(_) => {
                 let mut summed = summed.iter().copied();
@@ -310,6 +312,21 @@ impl Walk<'_> {
             instance.summed.push(spans.add(Span::Loop(id)));
         }
         instance.summed.clone()
+    }
+
+    /// A Tensor Core's blocks count from the start of the whole sum, and an instruction's from the
+    /// start of its tile. So each tile but the last must be whole blocks.
+    fn keep_blocks(&mut self, node: &Node, summed: &[SpanId]) -> Option<()> {
+        let (block, extents) = (self.graph.block_of(node), node.reduction());
+        let Bounds { spans, loops, rules, .. } = &mut self.bounds;
+        for (dim, &span) in summed.iter().enumerate().filter(|_| block > 1) {
+            let &Span::Loop(id) = spans.get(span) else { continue };
+            let terms = |from: usize| extents[from..].iter().map(|it| it.1).product::<u64>();
+            // This dimension's last tile is followed by others, unless it ends the sum.
+            (terms(dim) == terms(0) || terms(dim).is_multiple_of(block)).then_some(())?;
+            rules.push(Rule::Multiple(loops[id].axis, block / gcd(block, terms(dim + 1))));
+        }
+        Some(())
     }
 
     /// The rows and columns of the input that lie under `taps` of each window of the tile.

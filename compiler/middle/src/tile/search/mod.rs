@@ -45,6 +45,7 @@ fn best_mapping(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling,
     let mut options = all_mappings(graph, setting);
     pins.restrict(&mut options)?;
     let (mut spaces, mut best) = (spaces(graph, setting, &options), Best::default());
+    let mut is_shared = vec![false; spaces.len()];
     if setting.machine.cores > 1 || pins.has_cores() {
         let mut grids = vec![];
         for (at, (_, space)) in spaces.iter_mut().enumerate() {
@@ -53,15 +54,20 @@ fn best_mapping(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling,
                 Err(why) => best.fail(why),
             }
         }
+        grids.iter().for_each(|(at, _)| is_shared[*at] = true);
         let promise = |(at, grid): &(usize, Grid)| grid.promise * handicap(&spaces[*at].1.routed);
         grids.sort_by(|a, b| promise(a).total_cmp(&promise(b)));
         for (at, Grid { spread, floor, .. }) in grids.into_iter().take(GRIDS) {
             best.climb(&mut spaces[at].1, spread, floor, pins);
         }
     }
-    if best.found.is_none() && !pins.has_cores() {
-        best = Best::default();
-        for (floor, space) in &mut spaces {
+    if !pins.has_cores() {
+        if best.found.is_none() {
+            best = Best::default();
+            is_shared.fill(false);
+        }
+        // A product that fills one matrix unit may be quicker there than on many vector units.
+        for ((floor, space), _) in spaces.iter_mut().zip(is_shared).filter(|it| !it.1) {
             best.climb(space, Spread::default(), *floor, pins);
         }
     }

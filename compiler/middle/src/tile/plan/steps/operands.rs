@@ -123,7 +123,8 @@ impl Builder<'_> {
     }
 
     /// Lengthens a product's operands to `multiples`, and clears what that adds to its inputs:
-    /// with +0 in the left factor and −0 in the right, since adding −0 changes no sum.
+    /// with +0 in the left factor and −0 in the right, since adding −0 changes no sum. A Tensor
+    /// Core leaves zeros out of a block, and a block of nothing else keeps what the last one gave.
     fn pad(&mut self, step: &mut Step, instance: &Instance, node: &Node, multiples: [Vec<u64>; 3]) {
         let Some(Product { mapping, .. }) = node.product().filter(|it| it.mapping.pads()) else {
             return;
