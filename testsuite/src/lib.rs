@@ -1,5 +1,6 @@
 //! Golden cases, differential tests, validation and benchmarks for tensim.
 
+pub mod cuda;
 pub mod differential;
 pub mod dramsim3;
 pub mod gemmini;

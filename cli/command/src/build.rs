@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use clap::Args;
 use tensim_flags::{CompileFlags, ImportFlags, MachineFlags, given_inputs, one_of};
+use tensim_library::cuda::{Arch, Cuda};
 use tensim_library::program::Text;
 use tensim_library::source::{self, SourceKind};
 use tensim_library::text::has_extension;
-use tensim_library::{Error, ImportOptions, Inputs, Program, Result, Source};
+use tensim_library::{Error, ImportOptions, Inputs, Machine, Program, Result, Source};
 use tensim_output::{Contents, Destination};
 
 use super::{console, keep_apart};
@@ -20,7 +21,8 @@ Examples:
   tensim compile dense.arr --emit tensor
   tensim compile jacobi.arr --explain
   tensim compile dense.arr --dump tile --time-stages
-  tensim compile matmul.c --precision f32 -o mixed.c";
+  tensim compile matmul.c --precision f32 -o mixed.c
+  tensim compile dense.arr --arithmetic hopper --harness -o dense.cu";
 
 pub const ASM_EXAMPLES: &str = "\
 Examples:
@@ -38,6 +40,12 @@ pub struct Compile {
     /// What to write [default: by the extension of OUT, or else bin]
     #[arg(long, value_name = "WHAT", value_parser = one_of(EMITS.map(|emit| (emit.0, emit))))]
     emit: Option<Emit>,
+    /// Compile for this GPU, in place of `typical` [default for CUDA: that of --arithmetic, or else sm_90]
+    #[arg(long, value_name = "GPU", value_parser = one_of(Arch::ALL.map(|arch| (arch.name(), arch))))]
+    arch: Option<Arch>,
+    /// Give CUDA a `main` that reads and writes .npy files, and prints times
+    #[arg(long)]
+    harness: bool,
     /// Say what the compiler did with each source line
     #[arg(long)]
     explain: bool,
@@ -57,6 +65,7 @@ pub struct Compile {
 enum Product {
     Binary,
     Text(Text),
+    Cuda,
     C,
     ScheduleTree,
     Architecture,
@@ -67,13 +76,14 @@ enum Product {
 struct Emit(&'static str, &'static [&'static str], Contents, Product);
 
 /// The first is the default.
-const EMITS: [Emit; 9] = [
+const EMITS: [Emit; 10] = [
     Emit("bin", &[], Contents::Source("tbin"), Product::Binary),
     Emit("asm", &["tasm"], Contents::Source("tasm"), Product::Text(Text::Asm)),
     Emit("tensor", &["tir"], Contents::Source("tir"), Product::Text(Text::Tensor)),
     Emit("array", &[], Contents::Text, Product::Text(Text::Array)),
     Emit("asdg", &["dot"], Contents::Text, Product::Text(Text::Asdg)),
     Emit("schedule", &["yaml", "yml"], Contents::Schedule, Product::Text(Text::Schedule)),
+    Emit("cuda", &["cu"], Contents::Text, Product::Cuda),
     Emit("c", &["c"], Contents::Source("c"), Product::C),
     Emit("schedule-tree", &[], Contents::Text, Product::ScheduleTree),
     Emit("architecture", &[], Contents::Source("arr"), Product::Architecture),
@@ -87,15 +97,26 @@ impl Compile {
         };
         let Emit(.., contents, product) =
             self.emit.or(EMITS.into_iter().find(is_implied)).unwrap_or(EMITS[0]);
+        let is_cuda = matches!(product, Product::Cuda);
+        if self.harness && !is_cuda {
+            return Err(Error::input("`--harness` is for `--emit cuda`"));
+        }
         let log = self.stages.log().map(Arc::new);
         let destination = match (product, output) {
             (Product::C | Product::ScheduleTree, _) => return self.translate(contents, product),
             (Product::Architecture, _) => return self.copy_architecture(contents),
             (_, None) if (self.explain || log.is_some()) && self.emit.is_none() => None,
-            (Product::Text(_), None) => Some(Destination::stdout()),
+            (Product::Text(_) | Product::Cuda, None) => Some(Destination::stdout()),
             _ => Some(destination(output, contents, &self.source)?),
         };
-        let machine = self.machine.load(Path::new(""))?;
+        let options = self.compile.options(Path::new(""))?;
+        let arch = self.arch.unwrap_or_else(|| Cuda::default_arch(&options));
+        let cuda = Cuda { arch, harness: self.harness };
+        let (default, options) = match is_cuda || self.arch.is_some() {
+            true => (cuda.machine(&self.source)?, Cuda::options(options)),
+            false => (Machine::default(), options),
+        };
+        let machine = self.machine.load_or(default, Path::new(""))?;
         let inputs = given_inputs(&self.inputs, Path::new(""));
         let read = inputs.paths().chain(self.compile.files()).chain(machine.files());
         keep_apart(&Vec::from_iter(&destination), read)?;
@@ -107,7 +128,6 @@ impl Compile {
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
         }
         console::show(&[machine.warnings(), source.warnings()].concat());
-        let options = self.compile.options(Path::new(""))?;
         let program = source.compile_observed(&machine, &options, log.clone().map(|it| it as _));
         // The stages before one that fails are shown too.
         log.map_or(Ok(()), |log| Destination::for_people(&destination).write(log.text()))?;
@@ -119,6 +139,11 @@ impl Compile {
         }
         match (destination, product) {
             (Some(destination), Product::Text(text)) => destination.write(program.text(text)?),
+            (Some(destination), Product::Cuda) => {
+                let (text, warnings) = cuda.write(&program, output.filter(|&path| path != "-"))?;
+                console::show(&warnings);
+                destination.write(text)
+            }
             (Some(destination), _) => destination.write(program.to_bytes()),
             (None, _) => Ok(()),
         }
@@ -137,9 +162,9 @@ impl Compile {
     /// From C to C, where no machine has a part.
     fn translate(&self, contents: Contents, product: Product) -> Result<()> {
         let has_machine = self.machine.machine.is_some() || !self.machine.set.is_empty();
-        if has_machine || self.explain || !self.inputs.is_empty() {
+        if has_machine || self.arch.is_some() || self.explain || !self.inputs.is_empty() {
             return Err(Error::input(
-                "`-m`, `--set`, `--in` and `--explain` are for the accelerator",
+                "`-m`, `--set`, `--arch`, `--in` and `--explain` are for the accelerator",
             ));
         } else if self.stages.log().is_some() {
             return Err(Error::input("`--dump` and `--time-stages` are for the accelerator"));

@@ -3,6 +3,7 @@
 //! The names at the root are the API that the package `tensim` documents. The public modules, and
 //! the items marked `doc(hidden)`, are for the other crates under `cli/`.
 
+pub mod cuda;
 mod diagnostic;
 mod error;
 pub mod expect;

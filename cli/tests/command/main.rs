@@ -5,6 +5,7 @@ mod build;
 mod c;
 mod check;
 mod cores;
+mod cuda;
 mod diff;
 mod expect;
 mod formats;

@@ -1,6 +1,7 @@
 //! Reproduces the figures in the docs. Given reference timings, it prints their CSV file again, with
 //! a column of predictions that are computed from its input columns alone.
 
+mod cuda;
 mod fit;
 mod hardware;
 mod mixing;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tensim_compiler::back::cuda::Arch;
 use tensim_isa::machine::DramModel;
 use tensim_testsuite::{dramsim3, gemmini, tpuv3, tpuv6e};
 
@@ -66,6 +68,22 @@ enum Reference {
         #[arg(long, default_value_t = 0)]
         from: u64,
     },
+    /// Layers and random programs as CUDA, against the simulator's bits
+    Cuda {
+        /// Build with nvcc and run on this GPU, such as sm_90 [default: g++, and a stand-in on the CPU]
+        #[arg(long, value_parser = |name: &str| Arch::from_name(name).ok_or("there is no such GPU"))]
+        gpu: Option<Arch>,
+        #[arg(long, default_value_t = 200)]
+        count: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+    },
+    /// Layers as CUDA, through nvcc and nvdisasm: no warnings, and matrix instructions
+    CudaBuilds {
+        /// ONNX models to build as well
+        models: Vec<PathBuf>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -85,6 +103,8 @@ fn main() -> ExitCode {
         Reference::MixingPoints => mixing::points(),
         Reference::MixingErrors => mixing::errors(),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
+        Reference::Cuda { gpu, count, from } => cuda::bits(gpu, from..from.saturating_add(count)),
+        Reference::CudaBuilds { models } => cuda::builds(&models),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cores;
+mod cuda;
 mod emit;
 mod errors;
 mod examples;

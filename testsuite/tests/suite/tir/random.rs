@@ -183,12 +183,17 @@ fn an_argument_gives_the_bits_of_a_constant() {
     }
 }
 
+/// A program for one core.
+pub fn serial(seed: u64) -> String {
+    let mut writer = Writer { rng: Rng::with_seed(seed), pairs: vec![], loops: 0 };
+    format!("{HEAD}{}{}storev sum, acc", writer.block(0), writer.block(0))
+}
+
 #[test]
 fn bits_never_change() {
     let mut removed = [0; 3];
     for seed in 0..300 {
-        let mut writer = Writer { rng: Rng::with_seed(seed), pairs: vec![], loops: 0 };
-        let text = format!("{HEAD}{}{}storev sum, acc", writer.block(0), writer.block(0));
+        let text = serial(seed);
         let tir = Tir::new(&text);
         let expected = unrolled(&tir).outputs();
         assert_eq!(tir.outputs(), expected, "{text}");
@@ -236,13 +241,18 @@ impl Writer {
     }
 }
 
+/// A program of three phases, and a count of cores for it.
+pub fn parallel(seed: u64) -> (String, u64) {
+    let mut writer = Writer { rng: Rng::with_seed(seed), pairs: vec![], loops: 0 };
+    let (planes, cores) = (writer.rng.u64(1..80), writer.rng.u64(1..=64));
+    let phases: String = (0..3).map(|number| writer.phase(number, planes)).collect();
+    (format!("param n = {planes}\n{SHARED_HEAD}{phases}"), cores)
+}
+
 #[test]
 fn parallel_loops_give_the_bits_of_plain_ones_on_any_number_of_cores() {
     for seed in 0..60 {
-        let mut writer = Writer { rng: Rng::with_seed(seed), pairs: vec![], loops: 0 };
-        let (planes, cores) = (writer.rng.u64(1..80), writer.rng.u64(1..=64));
-        let phases: String = (0..3).map(|number| writer.phase(number, planes)).collect();
-        let text = format!("param n = {planes}\n{SHARED_HEAD}{phases}");
+        let (text, cores) = parallel(seed);
         let expected = Tir::new(&text.replace("parallel ", "").replace("barrier", "")).outputs();
         let tir = Tir::with(&text, &[], &[&format!("cores={cores}")]);
         let optimised = tir.optimised(Alias::Merge);
