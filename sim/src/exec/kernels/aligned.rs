@@ -3,6 +3,8 @@
 //! Factors are taken apart once, into whole significands and exponents. A term is then an integer
 //! product and a shift. Only a block's total passes through `f64`, in which it is exact.
 
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+use pulp::{Simd, WithSimd};
 use tensim_isa::Round;
 use tensim_isa::num::BlockSum;
 
@@ -39,7 +41,7 @@ impl Product<'_> {
                 let left = left.part([row, k], [ROWS, most]);
                 let (depth, rows) = (left.columns, &mut rows[..left.rows * left.columns]);
                 load(arch, a.layout.dtype, a.bytes, left, (rows, depth));
-                let a = simd!(arch, Factors::new(rule, lift, rows, row_parts));
+                let a = &simd!(arch, Factors::new(rule, lift, rows, row_parts));
                 for column in (0..c.columns).step_by(WIDTH) {
                     let c = c.part([row, column], [ROWS, WIDTH]);
                     panel.fill(0.0);
@@ -49,10 +51,9 @@ impl Product<'_> {
                     if self.acc || k > 0 {
                         load(arch, self.dtype, self.bytes, c, (sums, WIDTH));
                     }
-                    simd!(arch, {
-                        let b = Factors::new(rule, 0, &panel[..depth * WIDTH], panel_parts);
-                        multiply(rule, sums.as_chunks_mut().0, depth, &a, &b);
-                    });
+                    let panel = &panel[..depth * WIDTH];
+                    let b = &simd!(arch, Factors::new(rule, 0, panel, panel_parts));
+                    arch.dispatch(Strip { rule, sums: sums.as_chunks_mut().0, depth, a, b });
                     store(arch, self.dtype, self.bytes, c, (sums, WIDTH));
                 }
             }
@@ -90,55 +91,103 @@ impl<'a> Factors<'a> {
     }
 }
 
-/// `a` has a row of `depth` factors for each row of `sums`, and `b` has `depth` rows like those.
-#[inline(always)]
-fn multiply(rule: BlockSum, sums: &mut [Lanes<f32>], depth: usize, a: &Factors, b: &Factors) {
-    let excess = (2 * rule.operands.fraction_bits).saturating_sub(rule.bits) as i32;
-    // Each term is below 2^(bits + 2), so this many add up within an `i32`.
-    let run = 1 << (29 - rule.bits);
-    let least = 1 - rule.sums.bias();
-    for first in (0..depth).step_by(rule.terms) {
-        let block = first..depth.min(first + rule.terms);
-        let [right, right_exponents] =
-            [b.significands, b.exponents].map(|all| &all.as_chunks::<WIDTH>().0[block.clone()]);
-        for (row, sums) in sums.iter_mut().enumerate() {
-            let own = row * depth + block.start..row * depth + block.end;
-            let (left, left_exponents) = (&a.significands[own.clone()], &a.exponents[own.clone()]);
-            let mut top = [0; WIDTH];
-            for lane in 0..WIDTH {
-                let exponent = exponent_of(sums[lane]).max(least);
-                top[lane] = if sums[lane] == 0.0 { rule.floor } else { exponent.max(rule.floor) };
-            }
-            for (a, b) in left_exponents.iter().zip(right_exponents) {
-                (0..WIDTH).for_each(|lane| top[lane] = top[lane].max(a + b[lane]));
-            }
-            let mut totals = [0.0; WIDTH];
-            for lane in 0..WIDTH {
-                totals[lane] =
-                    (f64::from(sums[lane]) * two_to(rule.bits as i32 - top[lane])).trunc();
-            }
-            for start in (0..left.len()).step_by(run) {
-                let mut part = [0; WIDTH];
-                for k in start..left.len().min(start + run) {
-                    let below = excess - left_exponents[k];
-                    for lane in 0..WIDTH {
-                        let product = left[k].wrapping_mul(right[k][lane]);
-                        let shift = (top[lane] - right_exponents[k][lane] + below).min(31);
-                        let term = product.unsigned_abs().wrapping_shr(shift as u32) as i32;
-                        part[lane] += if product < 0 { -term } else { term };
-                    }
+/// `sums += a · b`. `a` has a row of `depth` factors for each row of `sums`, and `b` has `depth`
+/// rows like those.
+struct Strip<'a> {
+    rule: BlockSum,
+    sums: &'a mut [Lanes<f32>],
+    depth: usize,
+    a: &'a Factors<'a>,
+    b: &'a Factors<'a>,
+}
+
+impl WithSimd for Strip<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { rule, sums, depth, a, b } = self;
+        let excess = (2 * rule.operands.fraction_bits).saturating_sub(rule.bits) as i32;
+        // Each term is below 2^(bits + 2), so this many add up within an `i32`.
+        let run = 1 << (29 - rule.bits);
+        let least = 1 - rule.sums.bias();
+        for first in (0..depth).step_by(rule.terms) {
+            let block = first..depth.min(first + rule.terms);
+            let [right, right_exponents] =
+                [b.significands, b.exponents].map(|all| &all.as_chunks::<WIDTH>().0[block.clone()]);
+            for (row, sums) in sums.iter_mut().enumerate() {
+                let own = row * depth + block.start..row * depth + block.end;
+                let (left, left_exponents) =
+                    (&a.significands[own.clone()], &a.exponents[own.clone()]);
+                let mut top = [0; WIDTH];
+                for lane in 0..WIDTH {
+                    let exponent = exponent_of(sums[lane]).max(least);
+                    top[lane] =
+                        if sums[lane] == 0.0 { rule.floor } else { exponent.max(rule.floor) };
                 }
-                (0..WIDTH).for_each(|lane| totals[lane] += f64::from(part[lane]));
-            }
-            (0..WIDTH).for_each(|lane| totals[lane] *= two_to(top[lane] - rule.bits as i32));
-            if !(a.are_finite && b.are_finite) {
-                add_specials(&mut totals, &a.numbers[own], &b.numbers.as_chunks().0[block.clone()]);
-            }
-            match rule.round {
-                Round::Zero => round(rule, &totals, sums, f64::trunc),
-                _ => round(rule, &totals, sums, f64::round_ties_even),
+                for (&a, b) in left_exponents.iter().zip(right_exponents) {
+                    raise(simd, &mut top, a, b);
+                }
+                let mut totals = [0.0; WIDTH];
+                for lane in 0..WIDTH {
+                    totals[lane] =
+                        (f64::from(sums[lane]) * two_to(rule.bits as i32 - top[lane])).trunc();
+                }
+                for start in (0..left.len()).step_by(run) {
+                    let mut part = [0; WIDTH];
+                    for k in start..left.len().min(start + run) {
+                        let a = [left[k], left_exponents[k] - excess];
+                        add_terms(simd, &mut part, &top, a, [&right[k], &right_exponents[k]]);
+                    }
+                    (0..WIDTH).for_each(|lane| totals[lane] += f64::from(part[lane]));
+                }
+                (0..WIDTH).for_each(|lane| totals[lane] *= two_to(top[lane] - rule.bits as i32));
+                if !(a.are_finite && b.are_finite) {
+                    add_specials(
+                        &mut totals,
+                        &a.numbers[own],
+                        &b.numbers.as_chunks().0[block.clone()],
+                    );
+                }
+                match rule.round {
+                    Round::Zero => round(rule, &totals, sums, f64::trunc),
+                    _ => round(rule, &totals, sums, f64::round_ties_even),
+                }
             }
         }
+    }
+}
+
+// The next two are the bodies of loops along k, and name their vectors. Given plain lanes, the
+// compiler vectorises along k instead, with gathers that are several times as slow on some hosts.
+
+/// Raises each of `top` to the exponent of a product, from those of its factors.
+#[inline(always)]
+fn raise<S: Simd>(simd: S, top: &mut Lanes<i32>, a: i32, b: &Lanes<i32>) {
+    for (top, &b) in cast_slice_mut(top).iter_mut().zip(cast_slice(b)) {
+        *top = simd.max_i32s(*top, simd.add_i32s(simd.splat_i32s(a), b));
+    }
+}
+
+/// Adds products, aligned to `top` and cut toward zero. A factor is a significand and an exponent.
+#[inline(always)]
+fn add_terms<S: Simd>(
+    simd: S,
+    sums: &mut Lanes<i32>,
+    top: &Lanes<i32>,
+    a: [i32; 2],
+    b: [&Lanes<i32>; 2],
+) {
+    let (zero, most) = (simd.splat_i32s(0), simd.splat_i32s(31));
+    let [top, significands, exponents] = [top, b[0], b[1]].map(|it| cast_slice::<_, S::i32s>(it));
+    for (at, sum) in cast_slice_mut(sums).iter_mut().enumerate() {
+        let product = simd.mul_i32s(simd.splat_i32s(a[0]), significands[at]);
+        let exponent = simd.add_i32s(simd.splat_i32s(a[1]), exponents[at]);
+        let shift = simd.min_i32s(simd.sub_i32s(top[at], exponent), most);
+        let magnitude = simd.max_i32s(product, simd.sub_i32s(zero, product));
+        let term = cast(simd.wrapping_dyn_shr_u32s(cast(magnitude), cast(shift)));
+        let is_negative = simd.less_than_i32s(product, zero);
+        *sum = simd.add_i32s(*sum, simd.select_i32s(is_negative, simd.sub_i32s(zero, term), term));
     }
 }
 
