@@ -78,12 +78,16 @@ pub fn element(op: &Op<'_>, bound: &Bound<'_>, index: &[usize]) -> u64 {
             num::convert(value, scaled.values(), to, Round::Even, false)
         }
         Instr::Gemm { .. } | Instr::Conv { .. } => {
+            let (dot, mut sum) = (op.dot(), start(0));
+            let Some(rule) = dot.rule() else {
+                factors(op, bound, index, &mut |a, b| sum = dot.step(sum, a, b));
+                return sum;
+            };
             // Broadcasting can ask for any number of terms, so only a block of them is held.
-            let (dot, mut sum, mut block) = (op.dot(), start(0), vec![]);
-            let terms = dot.rule().map_or(1, |rule| rule.terms);
+            let mut block = Vec::with_capacity(rule.terms);
             factors(op, bound, index, &mut |a, b| {
                 block.push([a, b]);
-                if block.len() == terms {
+                if block.len() == rule.terms {
                     sum = dot.sum(sum, &block);
                     block.clear();
                 }
