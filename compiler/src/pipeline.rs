@@ -47,18 +47,17 @@ pub fn compile(
 /// Verifies and compiles a program that was written in the tensor IR. The stages of the result
 /// that come before it are empty.
 pub fn compile_tensor(
-    program: &tensor::Program,
+    program: tensor::Program,
     sources: &Sources,
     machine: &Machine,
     options: &Options,
 ) -> Result<Compiled, Vec<Diagnostic>> {
-    if let Err(errors) = tensor::verify(program, machine) {
-        let declared = tensor::verify_declarations(program).ok();
-        let misfit =
-            declared.and_then(|()| back::isa::place(program.clone(), machine, false).err());
+    if let Err(errors) = tensor::verify(&program, machine) {
+        let declared = tensor::verify_declarations(&program).ok();
+        let misfit = declared.and_then(|()| back::isa::place(program, machine, false).err());
         return Err(errors.into_iter().chain(misfit).collect());
     }
-    Ok(Job { sources, machine, options }.finish(Tiled::default(), program.clone())?)
+    Ok(Job { sources, machine, options }.finish(Tiled::default(), program)?)
 }
 
 #[derive(Clone, Copy)]

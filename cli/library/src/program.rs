@@ -95,7 +95,7 @@ impl Source {
             Content::Tensor(tensor) => {
                 let mut tensor = tensor.clone();
                 core.inspect(|&core| precision::assign_in_tensor_ir(&mut tensor.body, core));
-                compile_tensor(&tensor, sources, &machine.inner, &options).map(Some)
+                compile_tensor(tensor, sources, &machine.inner, &options).map(Some)
             }
             Content::Assembly(_) | Content::Binary(_) => Ok(None),
         };

@@ -57,7 +57,7 @@ fn staggered_streams_keep_their_rows_open() {
         Tir::new(include_str!("../../../../examples/streams.tir"));
     let [staggered, packed] = [vec![], vec![Pass::Layout]].map(|disabled| {
         let options = Options { disabled, ..Options::default() };
-        let code = compile_tensor(&program, &sources, &machine, &options).unwrap().program;
+        let code = compile_tensor(program.clone(), &sources, &machine, &options).unwrap().program;
         simulate(&code, &machine, None, Default::default()).unwrap().report.cycles
     });
     assert!(4 * staggered < 3 * packed, "{staggered} against {packed}");

@@ -87,7 +87,7 @@ fn compiled_programs_verify_and_read_back() {
         let mut sources = Sources::default();
         let file = sources.add("case.arr", &text);
         let again = front::tir::parse(&sources, file, &[])
-            .and_then(|read| compile_tensor(&read, &sources, &machine, &Options::default()))
+            .and_then(|read| compile_tensor(read, &sources, &machine, &Options::default()))
             .unwrap_or_else(|errors| panic!("{errors:?}\n{text}"));
         assert!(without_lines(again.program) == without_lines(compiled.program), "{text}");
     }
