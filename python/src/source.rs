@@ -54,9 +54,7 @@ impl Options {
             let refuse = |why| InputError::new_err(format!("`{key}` is `{value}`, but {why}"));
             formats.set(key, &value).map_err(refuse)?;
         }
-        let tuned = self.plan.map(Plan::open).transpose().map_err(exception)?;
-        let tuned = tuned.map(|it| formats.arithmetic.into_iter().fold(it, Plan::with_arithmetic));
-        compile.plan = tuned.or(Plan::of(formats));
+        compile.plan = Plan::asked_for(self.plan.as_deref(), formats).map_err(exception)?;
         Ok((import, compile))
     }
 }

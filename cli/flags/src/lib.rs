@@ -197,10 +197,8 @@ impl CompileFlags {
         options.disabled_passes.extend(self.disable.iter().cloned());
         options.alias.clone_from(&self.alias);
         options.schedule = self.schedule.as_ref().map(|path| folder.join(path));
-        let tuned = self.plan.as_ref().map(|path| Plan::open(folder.join(path))).transpose()?;
-        let tuned =
-            tuned.map(|it| self.formats.arithmetic.into_iter().fold(it, Plan::with_arithmetic));
-        options.plan = tuned.or(Plan::of(self.formats.get()));
+        let plan = self.plan.as_ref().map(|path| folder.join(path));
+        options.plan = Plan::asked_for(plan.as_deref(), self.formats.get())?;
         Ok(options)
     }
 }

@@ -57,6 +57,14 @@ impl Plan {
         (!formats.is_empty()).then(|| Self(precision::Plan::uniform(formats)))
     }
 
+    /// The plan in `file`, or else what `formats` ask for. Of those, a file takes only the arithmetic.
+    #[doc(hidden)]
+    pub fn asked_for(file: Option<&Path>, formats: Formats) -> Result<Option<Self>> {
+        let Some(file) = file else { return Ok(Self::of(formats)) };
+        let plan = Self::open(file)?;
+        Ok(Some(formats.arithmetic.into_iter().fold(plan, Self::with_arithmetic)))
+    }
+
     /// Reads a plan's file, as with `--plan`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let mut sources = Sources::default();
