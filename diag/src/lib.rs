@@ -40,8 +40,12 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..Self::error(message) }
     }
 
-    pub fn at(self, span: Span) -> Self {
-        self.label(span, "")
+    /// `None` adds no place.
+    pub fn at(self, span: impl Into<Option<Span>>) -> Self {
+        match span.into() {
+            Some(span) => self.label(span, ""),
+            None => self,
+        }
     }
 
     pub fn label(mut self, span: Span, remark: impl Into<String>) -> Self {

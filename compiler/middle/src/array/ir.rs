@@ -344,8 +344,7 @@ impl Statement {
 impl Origin {
     /// An error that says what is wrong with the statement.
     pub fn error(&self, problem: &str) -> Diagnostic {
-        let error = Diagnostic::error(format!("`{}` {problem}", self.name));
-        self.span.into_iter().fold(error, Diagnostic::at)
+        Diagnostic::error(format!("`{}` {problem}", self.name)).at(self.span)
     }
 }
 

@@ -6,7 +6,7 @@ use tensim_isa::{DType, TensorCore};
 
 use super::formats::Arrays;
 use crate::array::{Op, Program, Statement, View, visit_mut};
-use crate::tensor::{self, Stmt};
+use crate::tensor::Stmt;
 
 pub fn assign(mut program: Program, core: TensorCore) -> Program {
     let Program { arrays, body, .. } = &mut program;
@@ -26,13 +26,9 @@ pub fn assign(mut program: Program, core: TensorCore) -> Program {
 /// Of a program in the tensor IR. A product that states another arithmetic than `fused` keeps it.
 pub fn assign_in_tensor_ir(body: &mut [Stmt], core: TensorCore) {
     for stmt in body {
-        match stmt {
-            Stmt::Op(op) => op.instr.add_as(core),
-            Stmt::For(tensor::Loop { body, .. }) => assign_in_tensor_ir(body, core),
-            Stmt::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|arm| assign_in_tensor_ir(arm, core))
-            }
-            Stmt::Declare(_) | Stmt::Bind(_) | Stmt::Barrier(_) => {}
+        stmt.blocks_mut().into_iter().for_each(|block| assign_in_tensor_ir(block, core));
+        if let Stmt::Op(op) = stmt {
+            op.instr.add_as(core);
         }
     }
 }
@@ -59,7 +55,7 @@ pub fn left_out(program: &Program, core: TensorCore) -> Option<Diagnostic> {
             };
             let warning =
                 Diagnostic::warning(format!("{which} own arithmetic: {core} takes no {kind}"));
-            statement.origin.span.into_iter().fold(warning, Diagnostic::at)
+            warning.at(statement.origin.span)
         }
         None if taken.is_empty() => {
             Diagnostic::warning(format!("{core} takes none of the products"))

@@ -7,6 +7,7 @@ use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
 use cranelift_entity::entity_impl;
+use tensim_isa::instr::Int;
 use tensim_isa::{BinaryOp, CompareOp};
 
 /// An argument, or a loop's variable.
@@ -98,6 +99,11 @@ impl Expr {
                 Self::compare(*op, x[0].substitute(value), x[1].substitute(value))
             }
         })
+    }
+
+    /// One of an operation's numbers, whose register stands for one of its `scalars`.
+    pub fn of_int(Int { reg, offset }: Int, scalars: &[Self]) -> Self {
+        reg.map_or_else(Self::default, |reg| scalars[usize::from(reg.0)].clone()) + offset
     }
 
     /// Replaces one variable.

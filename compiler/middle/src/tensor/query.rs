@@ -26,6 +26,14 @@ impl Stmt {
         }
     }
 
+    pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Self>> {
+        match self {
+            Self::For(Loop { body, .. }) => vec![body],
+            Self::If { then, otherwise, .. } => vec![then, otherwise],
+            _ => vec![],
+        }
+    }
+
     /// The statement itself if it is an operation, or else the first one inside it.
     pub fn first_operation(&self) -> Option<&Operation> {
         match self {
@@ -211,5 +219,5 @@ impl Program {
 
 /// An error at `span`, if the program has a source.
 pub fn error_at(message: impl Into<String>, span: Option<Span>) -> Diagnostic {
-    span.into_iter().fold(Diagnostic::error(message), Diagnostic::at)
+    Diagnostic::error(message).at(span)
 }

@@ -1,7 +1,7 @@
 //! Expressions, tiles and operations as `.tir` text.
 
+use tensim_isa::BinaryOp;
 use tensim_isa::instr::{FieldKind, Int, Reg, Spelling, TReg};
-use tensim_isa::{BinaryOp, CompareOp};
 
 use super::names::Names;
 use super::{Atom, Dim, Expr, Operation, Program, Tile};
@@ -49,7 +49,7 @@ impl Speller<'_> {
     fn atom(&self, atom: &Atom, inside: bool) -> String {
         let (sign, operands) = match atom {
             Atom::Var(var) => return self.names.vars[*var].clone(),
-            Atom::Compare(op, operands) => (comparison(*op), operands),
+            Atom::Compare(op, operands) => (op.name(), operands),
             Atom::Binary(op, operands) => match operator(*op) {
                 Some(sign) => (sign, operands),
                 None => return format!("{op}({})", list(operands.iter().map(|it| self.expr(it)))),
@@ -127,8 +127,7 @@ impl Spelling for Operands<'_> {
     }
 
     fn int(&self, int: Int) -> String {
-        let varying = int.reg.map(|reg| self.op.scalars[usize::from(reg.0)].clone());
-        self.speller.expr(&(varying.unwrap_or_default() + int.offset))
+        self.speller.expr(&Expr::of_int(int, &self.op.scalars))
     }
 }
 
@@ -152,15 +151,4 @@ fn operator(op: BinaryOp) -> Option<&'static str> {
         BinaryOp::Shr => ">>",
         BinaryOp::Min | BinaryOp::Max | BinaryOp::Pow => return None,
     })
-}
-
-fn comparison(op: CompareOp) -> &'static str {
-    match op {
-        CompareOp::Eq => "==",
-        CompareOp::Ne => "!=",
-        CompareOp::Lt => "<",
-        CompareOp::Le => "<=",
-        CompareOp::Gt => ">",
-        CompareOp::Ge => ">=",
-    }
 }

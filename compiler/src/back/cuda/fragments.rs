@@ -106,7 +106,7 @@ fn can_hold(body: &[Step], at: usize, var: Var, program: &Program, facts: &Facts
 
 /// A warning, if there are products of floats and Tensor Cores make none of them.
 pub fn unused(Module { program, kernels, .. }: &Module, arch: Arch) -> Option<Diagnostic> {
-    let tasks = kernels.iter().flat_map(|kernel| step::all(&kernel.body)).filter_map(Step::task);
+    let tasks = step::in_kernels(kernels).filter_map(Step::task);
     let is_of_floats = |task: &&Task| program.tensors[task.dst.tensor].dtype.is_float();
     let products: Vec<_> =
         tasks.filter(|task| task.instr.arithmetic().is_some()).filter(is_of_floats).collect();
@@ -122,5 +122,5 @@ pub fn unused(Module { program, kernels, .. }: &Module, arch: Arch) -> Option<Di
             arch.tensor_core()
         ),
     };
-    Some(first.span.into_iter().fold(warning, Diagnostic::at).help(help))
+    Some(warning.at(first.span).help(help))
 }

@@ -30,14 +30,9 @@ struct Separator<'a> {
 impl Separator<'_> {
     fn block(&mut self, body: &mut Vec<Stmt>) {
         for mut stmt in std::mem::take(body) {
-            match &mut stmt {
-                Stmt::For(repeat) => self.block(&mut repeat.body),
-                Stmt::If { then, otherwise, .. } => {
-                    self.block(then);
-                    self.block(otherwise);
-                }
-                Stmt::Op(op) => body.extend(self.operation(op)),
-                Stmt::Declare(_) | Stmt::Bind(_) | Stmt::Barrier(_) => {}
+            stmt.blocks_mut().into_iter().for_each(|block| self.block(block));
+            if let Stmt::Op(op) = &mut stmt {
+                body.extend(self.operation(op));
             }
             body.push(stmt);
         }

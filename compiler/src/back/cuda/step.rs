@@ -121,6 +121,11 @@ pub fn all(body: &[Step]) -> impl Iterator<Item = &Step> {
     })
 }
 
+/// Every step of every kernel.
+pub fn in_kernels(kernels: &[Kernel]) -> impl Iterator<Item = &Step> {
+    kernels.iter().flat_map(|kernel| all(&kernel.body))
+}
+
 /// Replaces each loop, inner ones first, with what `rewrite` makes of its variable, trips and body.
 pub fn rewrite_loops(body: &mut Vec<Step>, rewrite: &impl Fn(Var, Expr, Vec<Step>) -> Vec<Step>) {
     for mut step in std::mem::take(body) {

@@ -112,7 +112,7 @@ impl Storage {
         kernels: &[Kernel],
         users: &SecondaryMap<TensorId, usize>,
     ) -> Result<(), Diagnostic> {
-        let steps = || kernels.iter().flat_map(|kernel| step::all(&kernel.body));
+        let steps = || step::in_kernels(kernels);
         let written = steps().flat_map(|step| match step {
             Step::Bind(_) => step.roots(program),
             _ => Vec::from_iter(step.task().map(|task| program.root(task.dst.tensor).0)),
@@ -186,7 +186,7 @@ impl Storage {
                     limit >> 10
                 ));
                 let warning = warning.help("a schedule or a .tir file can give it a smaller tile");
-                self.warnings.push(program.spans[root].into_iter().fold(warning, Diagnostic::at));
+                self.warnings.push(warning.at(program.spans[root]));
             }
         }
     }
@@ -206,7 +206,7 @@ fn lasting(
         .iter()
         .any(|&root| program.is_reference(root) && program.memory(root) != Memory::Dram)
     {
-        let steps = kernels.iter().flat_map(|kernel| step::all(&kernel.body));
+        let steps = step::in_kernels(kernels);
         let bound =
             steps.filter(|step| matches!(step, Step::Bind(_))).flat_map(|it| it.roots(program));
         lasting.extend(bound.filter(|&root| program.memory(root) != Memory::Dram));

@@ -80,7 +80,7 @@ impl Task {
             (_, op::Operand::Tensor(_)) => unreachable!("no default is a tensor"),
         };
         let has_one_group = match op.instr {
-            Instr::Conv { groups, .. } => int(groups, &op.scalars).constant() == Some(1),
+            Instr::Conv { groups, .. } => Expr::of_int(groups, &op.scalars).constant() == Some(1),
             _ => true,
         };
         Ok(Self {
@@ -102,7 +102,7 @@ impl Task {
 
     /// The value of one of the instruction's numbers.
     pub fn int(&self, number: Int) -> Expr {
-        int(number, &self.scalars)
+        Expr::of_int(number, &self.scalars)
     }
 
     /// A source that the table declares as a tensor.
@@ -158,10 +158,6 @@ impl Operand {
     pub fn tile(&self) -> Option<&Tile> {
         if let Self::Tile(tile) = self { Some(tile) } else { None }
     }
-}
-
-fn int(Int { reg, offset }: Int, scalars: &[Expr]) -> Expr {
-    reg.map_or_else(Expr::default, |reg| scalars[usize::from(reg.0)].clone()) + offset
 }
 
 /// The simulator takes these from libm, whose steps the runtime does not repeat.

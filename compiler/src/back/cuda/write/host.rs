@@ -95,8 +95,7 @@ impl<'a> Writer<'a> {
 
     fn create(&mut self) {
         let (arch, row) = (self.target.arch, self.target.arch.row());
-        let mut tasks =
-            self.kernels.iter().flat_map(|it| step::all(&it.body)).filter_map(Step::task);
+        let mut tasks = step::in_kernels(self.kernels).filter_map(Step::task);
         let (latest, refusal) = match tasks.any(|task| task.uses_tensor_cores) {
             true => (row.major, format!("this program's bits need the Tensor Cores of {arch}")),
             false => (i32::MAX as u32, format!("this program needs {arch} or later")),

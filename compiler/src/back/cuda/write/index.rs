@@ -75,15 +75,7 @@ impl Writer<'_> {
     }
 
     fn comparison(&self, op: CompareOp, [a, b]: &[Expr; 2]) -> String {
-        let sign = match op {
-            CompareOp::Eq => "==",
-            CompareOp::Ne => "!=",
-            CompareOp::Lt => "<",
-            CompareOp::Le => "<=",
-            CompareOp::Gt => ">",
-            CompareOp::Ge => ">=",
-        };
-        format!("{} {sign} {}", self.expr(a), self.expr(b))
+        format!("{} {op} {}", self.expr(a), self.expr(b))
     }
 
     /// That it is not zero.

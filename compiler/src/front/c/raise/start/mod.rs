@@ -101,8 +101,7 @@ impl<'a> Start<'a> {
             if self.given.contains(&id) && !variable.is_integer_scalar() {
                 let message =
                     format!("the source sets `{}`, so its value in `--in` is lost", variable.name);
-                self.warnings
-                    .push(set_at.into_iter().fold(Diagnostic::warning(message), Diagnostic::at));
+                self.warnings.push(Diagnostic::warning(message).at(set_at));
             }
             return Ok(Contents::Known(numbers));
         }
