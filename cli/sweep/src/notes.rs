@@ -65,12 +65,12 @@ impl Table {
         let Some((memory, used)) = memory.and_then(|at| last.scratchpads.get_key_value(&at)) else {
             return format!("{level}; the bottleneck is {}", last.verdict);
         };
-        let peaks = best.iter().filter_map(|figures| figures.scratchpads.get(memory));
-        let peak = peaks.map(|used| used.peak_bytes).max().unwrap_or(0);
+        let uses = best.iter().filter_map(|figures| figures.scratchpads.get(memory));
+        let peak = uses.map(|used| used.peak_bytes).max().unwrap_or(0);
         let is_spare = share(peak, used.size_bytes) <= FULL;
         let fact = match peak {
             0 => format!("{} is unused", title(*memory)),
-            _ if is_spare => format!("{} is unused above {}", title(*memory), kibibytes(peak)),
+            _ if is_spare => format!("{} holds at most {}", title(*memory), kibibytes(peak)),
             _ => level,
         };
         let is_tiled = self.sweep.import(point).source.as_ref().is_ok_and(|it| it.has_oracle());
@@ -94,7 +94,7 @@ impl Table {
     }
 }
 
-/// Rounded up, so that it is a size that suffices.
+/// Rounded up, so that "at most" stays true.
 fn kibibytes(bytes: u64) -> Bytes {
     Bytes(bytes.div_ceil(1024).saturating_mul(1024))
 }

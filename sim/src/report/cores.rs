@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use tensim_isa::{Machine, Unit};
 
 use super::charge::{Charges, core_busy};
+use super::liveness::Liveness;
 use super::tracks::{Tracker, Tracks};
 use super::{Activity, Core, Stalls};
+use crate::Step;
 use crate::timing::Event;
 
 /// The folds over one core's instructions and events.
@@ -19,19 +21,28 @@ pub(super) struct CoreFolds<'a> {
     core_stalls: Stalls,
     retired: u64,
     pub charges: Charges<'a>,
+    pub liveness: Liveness,
     tracker: Option<Tracker>,
 }
 
 impl<'a> CoreFolds<'a> {
     pub fn new(machine: &'a Machine, tracker: Option<Tracker>) -> Self {
-        let (executed, busy, stalls, core_stalls, retired) = Default::default();
+        let (executed, busy, stalls, core_stalls, retired, liveness) = Default::default();
         let charges = Charges::new(&machine.core);
-        Self { machine, executed, busy, stalls, core_stalls, retired, charges, tracker }
+        Self { machine, executed, busy, stalls, core_stalls, retired, charges, liveness, tracker }
     }
 
     #[inline]
-    pub fn step(&mut self, layer: usize) {
+    pub fn step(&mut self, layer: usize, step: &Step) {
         self.charges.step(self.executed, layer);
+        match *step {
+            Step::Scalar | Step::Sync | Step::Barrier => {}
+            Step::Access { place, write } => {
+                self.liveness.access(self.executed, place, write);
+                self.time_accesses();
+            }
+            Step::Tensor(op) => self.liveness.operation(self.executed, op),
+        }
         self.executed += 1;
     }
 
@@ -41,11 +52,19 @@ impl<'a> CoreFolds<'a> {
                 self.busy[execution.unit as usize] += execution.end - execution.start;
                 self.stalls[execution.unit as usize] += stalls;
                 self.retired = self.retired.max(execution.retire);
+                self.liveness.executed(execution);
+                self.time_accesses();
             }
             Event::Core(_) | Event::Barrier { .. } => self.core_stalls += stalls,
         }
         self.charges.event(event, layer);
         self.tracker.iter_mut().for_each(|tracker| tracker.event(event, layer));
+    }
+
+    /// The core reaches an instruction after its own time for those before, and its stalls so far.
+    fn time_accesses(&mut self) {
+        let (core, stalls) = (&self.machine.core, &self.core_stalls);
+        self.liveness.catch_up(|seq| core_busy(core, seq).saturating_add(stalls.total()));
     }
 
     pub fn take_tracks(&mut self) -> Option<Tracks> {

@@ -11,6 +11,8 @@ mod critical;
 mod footprint;
 pub mod format;
 mod group;
+mod liveness;
+mod piecewise;
 mod profile;
 mod recorder;
 mod stalls;
@@ -218,8 +220,11 @@ pub struct Stalls {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Occupancy {
-    /// The end of the highest address touched: the smallest size that runs this program.
+    /// The most bytes that were live at once.
     pub peak_bytes: u64,
+    /// The end of the highest address touched: the smallest size that runs these very instructions.
+    #[serde(default)]
+    pub extent_bytes: u64,
     pub size_bytes: u64,
 }
 

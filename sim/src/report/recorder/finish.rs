@@ -55,10 +55,8 @@ impl Recorder<'_> {
         let (bottleneck, busy) = Bottleneck::find(|unit| units[&unit].busy, core.busy, shared);
         let narrow = self.narrowest(bottleneck, busy);
         let clues = Clues { busy, narrow, vector_macs: macs_on(Unit::Vector) };
-        let occupancy = |memory: Memory| Occupancy {
-            peak_bytes: self.peak_bytes[memory as usize],
-            size_bytes: machine.size(memory),
-        };
+        let scratchpads = machine.scratchpads().map(|(name, _)| (name, self.occupancy(name)));
+        let scratchpads = scratchpads.collect();
         let (r#static, executed) = (program.code.len() as u64, total.executed);
         let profile = |path: CriticalPath| {
             Profile::new(program, machine, &self.by_pc, &path.finish(last_core, cycles))
@@ -100,7 +98,7 @@ impl Recorder<'_> {
             units,
             cores,
             shared,
-            scratchpads: machine.scratchpads().map(|(name, _)| (name, occupancy(name))).collect(),
+            scratchpads,
             layers: self.layers(&by_layer),
             blocks: Vec::new(),
             kinds: Vec::new(),
@@ -168,6 +166,15 @@ impl Recorder<'_> {
             macs: self.macs_by_type.iter().map(|(&dtype, &macs)| (dtype, macs)).collect(),
             bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes().min(traffic)),
         })
+    }
+
+    fn occupancy(&self, memory: Memory) -> Occupancy {
+        let peaks = self.cores.iter().map(|core| core.liveness.peak_bytes(memory));
+        Occupancy {
+            peak_bytes: peaks.max().unwrap_or(0),
+            extent_bytes: self.extents[memory as usize],
+            size_bytes: self.machine.size(memory),
+        }
     }
 
     fn shared(&self, Usage { dram, l2, network, lookups, hits }: Usage) -> Shared {

@@ -38,7 +38,8 @@ pub(crate) struct Recorder<'a> {
     unit_energy: [f64; UNITS],
     /// DRAM's is worked out from its bytes.
     memory_energy: [f64; MEMORIES],
-    peak_bytes: [u64; MEMORIES],
+    /// The end of the highest address touched.
+    extents: [u64; MEMORIES],
 
     /// Only for a program that does not state its workload.
     footprint: Option<Footprint>,
@@ -80,7 +81,7 @@ impl<'a> Recorder<'a> {
             macs_by_unit: Default::default(),
             unit_energy: Default::default(),
             memory_energy: Default::default(),
-            peak_bytes: Default::default(),
+            extents: Default::default(),
 
             footprint: program.workload.is_none().then(|| Footprint::new(program)),
             path: profile.then(|| CriticalPath::new(cores)),
@@ -91,7 +92,7 @@ impl<'a> Recorder<'a> {
     /// Notes an executed instruction, before any event of it.
     #[inline]
     pub fn step(&mut self, core: usize, pc: usize, step: &Step) {
-        self.cores[core].step(layer_of(self.program, pc));
+        self.cores[core].step(layer_of(self.program, pc), step);
         self.by_pc[pc].executed += 1;
         match *step {
             Step::Scalar | Step::Sync | Step::Barrier => {}
@@ -178,8 +179,8 @@ impl<'a> Recorder<'a> {
     /// instruction reads there counts only at its event, since the L2 may have it.
     fn touch(&mut self, pc: usize, place: &Descriptor, bytes: u64, write: bool) -> u64 {
         if place.memory != Memory::Dram {
-            let peak = &mut self.peak_bytes[place.memory as usize];
-            *peak = place.span().end.max(*peak);
+            let extent = &mut self.extents[place.memory as usize];
+            *extent = place.span().end.max(*extent);
             return 0;
         }
         add(&mut self.by_pc[pc].write_bytes, if write { bytes } else { 0 });

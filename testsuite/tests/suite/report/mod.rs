@@ -3,6 +3,7 @@
 mod bound;
 mod cores;
 mod golden;
+mod peak;
 mod pitfalls;
 mod random;
 mod rollups;

@@ -49,7 +49,7 @@ fn counters_add_up_at_any_bandwidth_and_buffer_size() {
             let dram = format!("dram={{device: ideal, bandwidth: {bandwidth}}}");
             let report = Case::new(&tiled_gemm(tile), machine(&[&nbin, &sb, &nbout, &dram])).time();
             assert_eq!((report.macs, report.dram.minimum_bytes), (96 * 96 * 96, 3 * 96 * 96));
-            assert_eq!(report.scratchpads[&Memory::NBout].peak_bytes, 5 * tile * tile);
+            assert_eq!(report.scratchpads[&Memory::NBout].extent_bytes, 5 * tile * tile);
             report.cycles
         });
         assert!(cycles[0] > cycles[1] && cycles[1] > cycles[2], "{cycles:?}");

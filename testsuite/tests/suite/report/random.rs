@@ -127,6 +127,10 @@ pub fn assert_consistent(report: &Report) {
     assert!((0.0..=1.0).contains(&report.matrix_utilization));
     assert!(cycles >= report.lower_bound_cycles);
     assert!(report.dram.read_bytes + report.dram.write_bytes >= report.dram.minimum_bytes);
+    for used in report.scratchpads.values() {
+        assert!(used.peak_bytes <= used.extent_bytes && used.extent_bytes <= used.size_bytes);
+        assert_eq!(used.peak_bytes == 0, used.extent_bytes == 0);
+    }
 
     let layers = || report.layers.iter();
     assert_eq!(layers().map(|layer| layer.cycles).sum::<u64>(), cycles);
