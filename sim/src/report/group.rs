@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tensim_isa::{Machine, Unit};
 
 use super::tally::add;
-use super::{Bottleneck, Layer, LayerTraffic, Stalls};
+use super::{Bottleneck, Layer, LayerTraffic, Shared, Stalls};
 
 /// The group of the layers that lie in no block.
 pub(super) const OUTSIDE: &str = "(outside blocks)";
@@ -29,6 +29,10 @@ pub struct Group {
     pub energy_pj: f64,
     #[serde(default)]
     pub dram_busy: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l2_busy: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noc_busy: Option<u64>,
     pub busy: BTreeMap<Unit, u64>,
     pub stalls: Stalls,
 }
@@ -36,7 +40,11 @@ pub struct Group {
 impl Group {
     /// The resource that its instructions kept busy longest.
     pub fn busiest(&self) -> Bottleneck {
-        Bottleneck::of_layers(&self.busy, self.dram_busy)
+        let Self { dram_busy, l2_busy, noc_busy, .. } = *self;
+        Bottleneck::of_layers(
+            &self.busy,
+            Shared { dram_busy, l2_busy, noc_busy, l2_hit_rate: None },
+        )
     }
 
     fn add(&mut self, layer: &Layer) {
@@ -48,6 +56,8 @@ impl Group {
         add(&mut self.dram.write_bytes, layer.dram.write_bytes);
         self.energy_pj += layer.energy_pj;
         add(&mut self.dram_busy, layer.dram_busy);
+        layer.l2_busy.inspect(|&busy| add(self.l2_busy.get_or_insert(0), busy));
+        layer.noc_busy.inspect(|&busy| add(self.noc_busy.get_or_insert(0), busy));
         layer.busy.iter().for_each(|(&unit, &busy)| add(self.busy.entry(unit).or_default(), busy));
         self.stalls += layer.stalls;
     }

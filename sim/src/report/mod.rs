@@ -11,6 +11,7 @@ mod critical;
 mod footprint;
 pub mod format;
 mod group;
+mod links;
 mod liveness;
 mod piecewise;
 mod profile;
@@ -62,7 +63,7 @@ pub struct Report {
     pub lower_bound_cycles: u64,
     pub bounds: Bounds,
     pub bottleneck: Bottleneck,
-    /// The bottleneck and what to try, in a line for people.
+    /// The bottleneck and how it fared, in a line for people.
     pub verdict: String,
     pub macs: u64,
     /// From 0 to 1, against the peak of each operand type.
@@ -256,6 +257,11 @@ pub struct Layer {
     /// The cycles for which its transfers kept DRAM at work.
     #[serde(default)]
     pub dram_busy: u64,
+    /// Likewise the L2 and their busiest link, if the machine has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l2_busy: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noc_busy: Option<u64>,
     /// The cycles for which its instructions kept each unit busy, in the mean over the cores.
     pub busy: BTreeMap<Unit, u64>,
     /// Likewise the stalls of its tensor instructions over all units, and those at its barriers.
@@ -279,7 +285,11 @@ impl LayerTraffic {
 impl Layer {
     /// The resource that its instructions kept busy longest.
     pub fn busiest(&self) -> Bottleneck {
-        Bottleneck::of_layers(&self.busy, self.dram_busy)
+        let Self { dram_busy, l2_busy, noc_busy, .. } = *self;
+        Bottleneck::of_layers(
+            &self.busy,
+            Shared { dram_busy, l2_busy, noc_busy, l2_hit_rate: None },
+        )
     }
 }
 

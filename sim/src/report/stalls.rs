@@ -50,6 +50,11 @@ impl Stalls {
         [data, buffer, queue, dram, l2, noc, port, barrier]
     }
 
+    /// Each cause's JSON key, and its cycles.
+    pub(super) fn named(self) -> impl Iterator<Item = (&'static str, u64)> {
+        CAUSES.into_iter().zip(self.by_cause())
+    }
+
     fn from_causes([data, buffer, queue, dram, l2, noc, port, barrier]: ByCause) -> Self {
         Self { data, buffer, queue, dram, l2, noc, port, barrier }
     }

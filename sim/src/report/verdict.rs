@@ -1,10 +1,10 @@
-//! Names the bottleneck, and says in one line what to try.
+//! Names the bottleneck, which is whatever was busy longest, and says in one line how it fared.
 //!
-//! The bottleneck is whatever was busy longest. The advice is a rule of thumb.
+//! The line holds only what the run measured. What a change would gain, only another run can tell.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use tensim_isa::machine::Device;
 use tensim_isa::{Memory, Unit};
 
 use super::format::share;
@@ -12,10 +12,8 @@ use super::{Report, Shared, Stalls};
 
 /// A bottleneck that is busy for less of the run than this mostly waits for the others.
 const SATURATED: f64 = 0.7;
-/// A resource that gives less of its peak than this, while busy, is used badly.
-const EFFICIENT: f64 = 0.7;
-/// Traffic above this multiple of the minimum is worth reducing.
-const REREAD: f64 = 1.25;
+/// A wait for less of the run than this is not worth a mention.
+const NOTABLE: f64 = 0.1;
 
 tensim_isa::keywords! {
     /// The resource that was busy longest.
@@ -63,8 +61,7 @@ impl Bottleneck {
         all.into_iter().fold((Self::Core, core), |a, b| if b.1 > 0 && b.1 >= a.1 { b } else { a })
     }
 
-    pub(super) fn of_layers(busy: &BTreeMap<Unit, u64>, dram_busy: u64) -> Self {
-        let shared = Shared { dram_busy, ..Shared::default() };
+    pub(super) fn of_layers(busy: &BTreeMap<Unit, u64>, shared: Shared) -> Self {
         Self::find(|unit| busy.get(&unit).copied().unwrap_or(0), 0, shared).0
     }
 }
@@ -78,7 +75,18 @@ pub(super) enum Narrow {
     Engine,
 }
 
-/// What the advice needs to know beyond the report.
+/// As the machine's key for it.
+impl fmt::Display for Narrow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Width(memory) => write!(f, "{memory}.width"),
+            Self::Link(memory) => write!(f, "dram.links.{memory}"),
+            Self::Engine => f.write_str("dram.width"),
+        }
+    }
+}
+
+/// What the verdict needs to know beyond the report.
 pub(super) struct Clues {
     /// The bottleneck's cycles.
     pub busy: u64,
@@ -87,104 +95,76 @@ pub(super) struct Clues {
     pub vector_macs: u64,
 }
 
+/// As in `dram: busy 100%, at 91% of its peak meanwhile, moving 3.6× the minimum`.
 pub(super) fn verdict(report: &Report, clues: &Clues) -> String {
-    let busy = share(clues.busy, report.cycles).min(1.0);
-    let used = report.cores.iter().filter(|core| core.executed > 0).count() as u64;
-    let cores = report.machine.cores;
-    let multiplying = clues.vector_macs / cores / report.machine.vector.lanes;
-    let advice = match (report.bottleneck, clues.narrow) {
-        _ if busy < SATURATED && share(used, cores) < SATURATED => {
-            format!(
-                "as the program uses {used} of {cores} cores; try more work at once, or fewer cores"
-            )
-        }
-        _ if busy < SATURATED => taking_turns(report).into(),
-        (_, Some(Narrow::Width(memory))) => {
-            format!("held back by {memory}; try a larger {memory}.width")
-        }
-        (_, Some(Narrow::Link(memory))) => {
-            format!("held back by the link of {memory}; try a larger dram.links.{memory}")
-        }
-        (_, Some(Narrow::Engine)) => "held back by the DMA engines; try a larger dram.width".into(),
-        (Bottleneck::Matrix, _) => matrix(report, clues),
-        (Bottleneck::Dram, _) => dram(report, clues),
-        (Bottleneck::Vector, _) if share(multiplying, clues.busy) > 0.5 => {
-            "mostly multiplying; try a type and shape that the matrix unit takes".into()
-        }
-        (Bottleneck::Noc, _) => "on its busiest link; try a larger noc.width".into(),
-        (Bottleneck::L2, _) => "limited by its width; try a larger l2.width".into(),
-        (Bottleneck::Core, _) => "issuing instructions; try larger tiles".into(),
-        (unit, _) => format!("limited by its lanes; try more {unit}.lanes"),
-    };
     let busiest = match report.bottleneck {
         // The load and store units have a pace of their own.
-        Bottleneck::Dram if report.machine.dram.is_unlimited() => "transfers".into(),
-        bottleneck => bottleneck.to_string(),
+        Bottleneck::Dram if report.machine.dram.is_unlimited() => "transfers",
+        bottleneck => bottleneck.name(),
     };
-    format!("{busiest}: busy {:.0}%, {advice}", 100.0 * busy)
-}
-
-fn taking_turns(report: &Report) -> &'static str {
-    let mut stalls = Stalls::default();
-    report.units.values().for_each(|unit| stalls += unit.stalls);
-    let own = report.core.stalls;
-    let is_long = |cycles| share(cycles, report.cycles) > 1.0 - SATURATED;
-    if report.cores.len() > 1 && is_long(own.barrier) {
-        "as cores wait for each other; try a larger batch or fewer cores"
-    } else if is_long(stalls.port) {
-        "as units wait for a scratchpad's ports; try more of them"
-    } else if report.cores.len() == 1 && is_long(own.total() - own.queue) {
-        "as the core waits at sync, load and store; try fewer of them"
-    } else if stalls.queue > stalls.data.max(stalls.buffer) {
-        "as queues fill up; try a deeper queue"
-    } else if is_long(stalls.buffer) {
-        "as units wait for buffers; try double buffering or larger scratchpads"
-    } else {
-        "as the steps run in turn; try overlapping tiles or a larger batch"
+    let busy = share(clues.busy, report.cycles);
+    let facts = [
+        Some(format!("{busiest}: busy {}", whole_percent(busy))),
+        efficiency(report, clues),
+        traffic(report),
+        clues.narrow.map(|key| format!("held back by {key}")),
+    ];
+    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    let waits = || unused_cores(report).or_else(|| longest_wait(report));
+    match (busy < SATURATED).then(waits).flatten() {
+        Some(waits) => format!("{facts}; {waits}"),
+        None => facts,
     }
 }
 
-fn matrix(report: &Report, clues: &Clues) -> String {
-    let efficiency = report.matrix_utilization / share(clues.busy, report.cycles);
-    if efficiency >= EFFICIENT {
-        return "near its peak; try a larger array or a faster type".into();
-    }
-    let remedy = match report.machine.matrix.overlap {
-        true => "another dataflow or array shape",
-        false => "matrix.overlap=true or another dataflow",
+fn whole_percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share.min(1.0))
+}
+
+/// How much of the bottleneck's busy time its work would take at its peak.
+fn efficiency(report: &Report, clues: &Clues) -> Option<String> {
+    let (machine, busy) = (&report.machine, clues.busy.min(report.cycles));
+    let of_peak = match report.bottleneck {
+        Bottleneck::Matrix => report.matrix_utilization / share(busy, report.cycles),
+        Bottleneck::Dram => share(report.dram.bytes(), busy) / machine.peak_bytes_per_cycle()?,
+        Bottleneck::Vector if clues.vector_macs > 0 => {
+            let multiplying =
+                share(clues.vector_macs, busy) / (machine.cores * machine.vector.lanes) as f64;
+            return Some(format!("multiplying for {} of that", whole_percent(multiplying)));
+        }
+        _ => return None,
     };
-    below_peak(efficiency, remedy)
+    Some(format!("at {} of its peak meanwhile", whole_percent(of_peak)))
 }
 
-fn below_peak(efficiency: f64, remedy: &str) -> String {
-    format!("at {:.0}% of its peak meanwhile; try {remedy}", 100.0 * efficiency)
+fn traffic(report: &Report) -> Option<String> {
+    let (dram, is_bottleneck) = (report.dram, report.bottleneck == Bottleneck::Dram);
+    let multiple = share(dram.bytes(), dram.minimum_bytes);
+    (is_bottleneck && dram.minimum_bytes > 0).then(|| format!("moving {multiple:.1}× the minimum"))
 }
 
-fn dram(report: &Report, clues: &Clues) -> String {
-    let (machine, traffic) = (&report.machine, report.dram);
-    let excess = share(traffic.bytes(), traffic.minimum_bytes);
-    if excess > REREAD {
-        let fullness = |memory: &Memory| {
-            let used = report.scratchpads[memory];
-            share(used.peak_bytes, used.size_bytes)
-        };
-        let present = report.scratchpads.keys().copied();
-        let fullest = present.max_by(|a, b| fullness(a).total_cmp(&fullness(b)));
-        let remedy = match fullest.filter(|memory| fullness(memory) > 0.5) {
-            Some(memory) => format!("a larger {memory}.size"),
-            None => "keeping more on chip".into(),
-        };
-        return format!("moving {excess:.1}× the minimum; try {remedy}");
-    }
-    let peak = machine.peak_bytes_per_cycle();
-    match peak.map(|peak| share(traffic.bytes(), clues.busy.min(report.cycles)) / peak) {
-        None => "on many small transfers; try larger tiles".into(),
-        Some(efficiency) if efficiency < EFFICIENT => {
-            below_peak(efficiency, "longer contiguous runs")
-        }
-        Some(_) => {
-            let key = if machine.dram.device == Device::Ideal { "bandwidth" } else { "channels" };
-            format!("near its peak; try more dram.{key} or a narrower type")
-        }
-    }
+fn unused_cores(report: &Report) -> Option<String> {
+    let used = report.cores.iter().filter(|core| core.executed > 0).count() as u64;
+    let cores = report.machine.cores;
+    (share(used, cores) < SATURATED).then(|| format!("the program uses {used} of {cores} cores"))
+}
+
+/// The longest stall of the bottleneck's own units and of the cores at barriers.
+fn longest_wait(report: &Report) -> Option<String> {
+    let is_own = |unit: Unit| match report.bottleneck {
+        Bottleneck::Noc | Bottleneck::L2 => Bottleneck::of(unit) == Bottleneck::Dram,
+        bottleneck => Bottleneck::of(unit) == bottleneck,
+    };
+    let units = report.units.iter().filter(|(unit, _)| is_own(**unit));
+    let units = units.map(|(unit, activity)| (unit.name(), activity.stalls));
+    let core = match report.bottleneck {
+        Bottleneck::Core => report.core.stalls,
+        // It runs ahead of the units, so its other stalls say nothing of them.
+        _ => Stalls { barrier: report.core.stalls.barrier, ..Default::default() },
+    };
+    let waits = units.chain([("core", core)]).flat_map(|(who, stalls)| {
+        stalls.named().map(move |(cause, cycles)| (who, cause, share(cycles, report.cycles)))
+    });
+    let (who, cause, part) = waits.max_by(|a, b| a.2.total_cmp(&b.2))?;
+    (part >= NOTABLE).then(|| format!("{who} stalls {} on {cause}", whole_percent(part)))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tensim_isa::cost::Floorplan;
+use tensim_isa::machine::L2;
 use tensim_isa::{DType, Memory, Unit, cost};
 
 use super::{Recorder, layer_name, layer_of};
@@ -137,6 +138,8 @@ impl Recorder<'_> {
     /// The layers, as yet without their cycles, their leakage, their utilisation and their blocks.
     fn layers(&self, by_layer: &[Tally]) -> Vec<Layer> {
         let (program, cores) = (self.program, self.machine.cores);
+        let links = self.links.as_ref().map(|links| links.busiest(by_layer.len()));
+        let in_l2 = |l2: &L2, bytes: u64| l2.width.map_or(0, |width| bytes.div_ceil(width.0));
         let layer = |(index, tally): (usize, &Tally)| Layer {
             name: layer_name(program, index).into(),
             sources: program.layers.get(index).map_or(Vec::new(), |layer| layer.sources.clone()),
@@ -150,6 +153,8 @@ impl Recorder<'_> {
             dram: LayerTraffic { read_bytes: tally.read_bytes, write_bytes: tally.write_bytes },
             energy_pj: tally.picojoules + self.counted_energy(tally).iter().sum::<f64>(),
             dram_busy: tally.dram_busy,
+            l2_busy: self.machine.l2.as_ref().map(|l2| in_l2(l2, tally.l2_bytes)),
+            noc_busy: links.as_ref().map(|busiest| busiest[index]),
             busy: Unit::ALL.into_iter().zip(tally.busy.map(|busy| busy / cores)).collect(),
             stalls: Stalls { barrier: tally.core_stalls.barrier, ..tally.stalls }.per(cores),
         };

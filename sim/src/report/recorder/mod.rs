@@ -11,6 +11,7 @@ use super::Stalls;
 use super::cores::CoreFolds;
 use super::critical::CriticalPath;
 use super::footprint::Footprint;
+use super::links::Links;
 use super::tally::{Tally, add};
 use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
@@ -27,6 +28,7 @@ pub(crate) struct Recorder<'a> {
     /// Of each core that runs the program.
     cores: Vec<CoreFolds<'a>>,
     hops: Vec<u64>,
+    links: Option<Links>,
     by_pc: Vec<Tally>,
     layer_cycles: Vec<u64>,
     /// The unit of each instruction whose first execution was held back on its way to or from a
@@ -73,6 +75,7 @@ impl<'a> Recorder<'a> {
             machine,
             cores: (0..cores).map(folds).collect(),
             hops: (0..cores as u64).map(|core| machine.route(core).hops).collect(),
+            links: Links::new(machine),
             by_pc: vec![Tally::default(); program.code.len()],
             layer_cycles: vec![0; layers],
             narrow: BTreeMap::new(),
@@ -114,6 +117,9 @@ impl<'a> Recorder<'a> {
                 add(&mut tally.dram_busy, traffic.dram_cycles);
                 add(&mut tally.l2_bytes, traffic.bytes);
                 add(&mut tally.link_bytes, traffic.bytes.saturating_mul(self.hops[core]));
+                if let Some(links) = &mut self.links {
+                    links.carry(layer_of(self.program, pc), core, unit, traffic.bytes);
+                }
                 pc
             }
             Event::Core(stall) => {

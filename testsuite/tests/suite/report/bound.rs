@@ -84,32 +84,30 @@ fn layers_are_charged_for_what_they_add() {
 }
 
 #[test]
-fn the_verdict_names_what_to_change() {
+fn the_verdict_states_what_was_measured() {
     let big = gemm("f16", [256; 3]);
     let table = "dram[x], (1000, 64)";
+    let ideal = ["dram={device: ideal, bandwidth: 64}"];
+    let tile = include_str!("../../../../examples/tile.tasm");
     let cases = [
-        (big.clone(), &[][..], "matrix: ", "a larger array"),
-        (big.clone(), &["sb.width=4"], "matrix: ", "sb.width"),
-        (gemm("f16", [16, 256, 256]), &["matrix.overlap=false"], "matrix: ", "matrix.overlap=true"),
+        (big.clone(), &[][..], "matrix: busy 99%, at 100% of its peak meanwhile"),
+        // SB's 128 KiB take twice as long as the product.
+        (big.clone(), &["sb.width=4"], "at 50% of its peak meanwhile, held back by sb.width"),
+        // Each fold streams 16 rows, and fills and drains for 94 cycles.
+        (gemm("f16", [16, 256, 256]), &["matrix.overlap=false"], "at 15% of its peak meanwhile"),
         (
             big.replace("sb[", "nbin[").replace("gemm", "gemmv"),
-            &[],
-            "vector: ",
-            "the matrix unit takes",
+            &["nbin.width=4KiB", "nbout.width=4KiB"],
+            "vector: busy 100%, multiplying for 100% of that",
         ),
-        (loads(&[table]), &[], "dram: ", "dram.channels"),
-        (loads(&[table]), &["nbin.width=4"], "dram: ", "nbin.width"),
-        (loads(&[table; 3]), &[], "dram: ", "3.0× the minimum; try a larger nbin.size"),
-        (loads(&["dram[x], (1000), (64)"]), &[], "dram: ", "longer contiguous runs"),
-        (
-            "a: add.i64 r1, r1, 1\nless.i64 r2, r1, 9\nbranch r2, a\nhalt".into(),
-            &[],
-            "core: ",
-            "larger tiles",
-        ),
+        (loads(&[table; 3]), &ideal, "at 100% of its peak meanwhile, moving 3.0× the minimum"),
+        (loads(&[table]), &["nbin.width=4"], "moving 1.0× the minimum, held back by nbin.width"),
+        (tile.into(), &[ideal[0], "dram.latency=20"], "the minimum; store stalls 63% on data"),
+        (format!(".cores 1\n{big}"), &["cores=4"], "; the program uses 1 of 4 cores"),
+        ("a: add.i64 r1, r1, 1\nless.i64 r2, r1, 9\nbranch r2, a".into(), &[], "core: busy 100%"),
     ];
-    for (text, overrides, bottleneck, advice) in cases {
+    for (text, overrides, facts) in cases {
         let verdict = time(&text, overrides).verdict;
-        assert!(verdict.starts_with(bottleneck) && verdict.contains(advice), "{verdict}");
+        assert!(verdict.ends_with(facts), "{verdict}");
     }
 }

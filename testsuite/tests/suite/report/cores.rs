@@ -174,11 +174,18 @@ fn the_bottleneck_may_be_what_the_cores_share() {
                 loadv.nbin.dram t0, t1";
     let report = |keys: &[&str]| Case::new(text, machine(&[&["cores=16"], keys].concat())).time();
     assert_eq!(report(&[]).bottleneck, Bottleneck::Dram);
-    assert_eq!(report(&["noc={topology: mesh, width: 1}"]).bottleneck, Bottleneck::Noc);
+    let meshed = report(&["noc={topology: mesh, width: 1}"]);
+    assert_eq!(meshed.bottleneck, Bottleneck::Noc);
     let narrow = report(&["cores=1", "dram.width=8", "noc.width=64"]);
     assert!(narrow.bottleneck == Bottleneck::Dram && narrow.verdict.ends_with("dram.width"));
     let cached = report(&["l2={size: 1 MiB, width: 64}"]);
     assert_eq!((cached.bottleneck, cached.dram.read_bytes), (Bottleneck::L2, 65536));
+    // The only layer is the whole run.
+    for report in [&cached, &meshed] {
+        let (layer, shared) = (&report.layers[0], report.shared);
+        assert_eq!((layer.l2_busy, layer.noc_busy), (shared.l2_busy, shared.noc_busy));
+        assert_eq!([layer.busiest(), report.kinds[0].busiest()], [report.bottleneck; 2]);
+    }
     assert_eq!(cached.shared.l2_hit_rate, Some(15.0 / 16.0));
     assert!(cached.energy_pj.l2 > 0.0 && cached.energy_pj.total < report(&[]).energy_pj.total);
 }
