@@ -60,8 +60,9 @@ pub use tensim_library::generate::{GenerateOptions, Generation, Prompt, generate
 #[doc(inline)]
 pub use tensim_library::{
     Argument, Check, CompileOptions, DType, Declaration, Diagnostic, Distribution, Error,
-    ErrorKind, ImportOptions, Inputs, Machine, Plan, Precision, Program, Report, Result, Run,
-    RunOptions, Session, Source, Sparsity, Tensor, TensorCore, TuneOptions, Tuning,
+    ErrorKind, FailedTrial, ImportOptions, Inputs, Machine, Plan, Precision, Program, Report,
+    Result, Run, RunOptions, Session, Source, Sparsity, Tensor, TensorCore, Trial, TuneOptions,
+    Tuning,
 };
 // For the Python package and the project's own tests, and promised to nobody.
 #[doc(hidden)]

@@ -103,6 +103,17 @@ impl Program {
         settings.run(py, inputs, move |inputs, options| program.run(&machine, inputs, options))
     }
 
+    fn what_if<'py>(
+        &self,
+        py: Python<'py>,
+        machine: &Machine,
+        inputs: Given,
+        settings: Settings,
+    ) -> PyResult<Run<'py>> {
+        let (program, machine) = (self.0.clone(), machine.0.clone());
+        settings.run(py, inputs, move |inputs, options| program.what_if(&machine, inputs, options))
+    }
+
     fn inputs(&self) -> Vec<Declared> {
         self.0.inputs().map(declared).collect()
     }

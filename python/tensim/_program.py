@@ -117,6 +117,7 @@ class Program:
         allow: str | Iterable[str] = (),
         max_instructions: int | None = None,
         threads: int | None = None,
+        what_if: bool = False,
     ) -> Run:
         """Simulates the program.
 
@@ -134,6 +135,8 @@ class Program:
             allow: The checks whose findings are meant, such as `"nonfinite"`.
             max_instructions: Fault after this many.
             threads: Host threads; the default is one for each core.
+            what_if: Time it again with resources doubled, for `Report.what_if`. Unless `machine`
+                is another, it is compiled again each time.
         """
         seed = 0 if inputs is None and random is None else random
         settings = Settings(
@@ -147,7 +150,8 @@ class Program:
         )
         target = self._machine if machine is None else as_machine(machine)
         given = _arrays.given(inputs)
-        native = self._native.run(target._native, given, settings)
+        simulate = self._native.what_if if what_if else self._native.run
+        native = simulate(target._native, given, settings)
         warn(native[-1])
         return finished(native)
 

@@ -52,6 +52,8 @@ class Report:
         self.power_w: float = figures["power_w"]
         """The mean over the run, with leakage and DRAM."""
         self.bottleneck: str = figures["bottleneck"]
+        self.what_if: list[dict[str, Any]] = figures.get("what_if", [])
+        """After a run with `what_if`, each trial's `set`, `cycles` and costs, the fastest first."""
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, under the keys of `--json`."""

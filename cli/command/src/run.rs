@@ -30,6 +30,7 @@ Examples:
   tensim run kernel.tasm --oracle kernel.arr --rtol 1e-3
   tensim run kernel.tasm --print 't4@47#3' --watch 'acc[0,0]'
   tensim run model.onnx -D batch_size=1 --timing-only --html report.html
+  tensim run model.onnx -D batch_size=1 --timing-only --what-if
   tensim run Llama-3-8B/config.json -D batch=32 -D past=4095 --timing-only
   tensim run gemm.tasm --timing-only --json report.json --trace trace.json
   tensim run Resnet18.csv -m scale.cfg --all-layers";
@@ -76,6 +77,9 @@ struct ShowFlags {
     /// Show cycles and stalls beside each source line, and the critical path
     #[arg(long)]
     profile: bool,
+    /// Time the run again with resources doubled, alone and in pairs, and list what each gains
+    #[arg(long)]
+    what_if: bool,
     /// Write a timeline for Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -146,11 +150,18 @@ impl RunCommand {
             _ => {}
         }
         let values = offers.values(&program, &options)?;
-        let Some((run, unseen)) =
+        let Some((mut run, unseen)) =
             self.simulate(&program, &machine, values.as_deref(), &options, &to)?
         else {
             return Ok(0);
         };
+        if self.show.what_if {
+            let bar = Progress::new();
+            let advance = |done: usize, all: usize| {
+                bar.update(Some((done as u64, all as u64)), || "what if".into());
+            };
+            program.add_what_if(&mut run, &machine, values.as_deref(), &options, &advance)?;
+        }
         self.present(&program, &run, &to)?;
         console::show(&run.warnings);
         console::show(&run.findings);

@@ -22,6 +22,7 @@ pub mod source;
 pub mod tensor;
 pub mod text;
 mod tune;
+mod what_if;
 
 pub use diagnostic::Diagnostic;
 pub use error::{Error, ErrorKind, Result};
@@ -39,5 +40,6 @@ pub use tensim_compiler::precision::{Formats, Precision};
 pub use tensim_isa::DType;
 pub use tensim_isa::{Sparsity, TensorCore};
 pub use tensim_sim::exec::Check;
+pub use tensim_sim::report::{FailedTrial, Trial};
 pub use tensor::Tensor;
 pub use tune::{TuneOptions, Tuning};

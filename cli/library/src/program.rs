@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use tensim_compiler::tensor::Alias;
 use tensim_compiler::{
-    Compiled, Observer, Options, Pass, Schedule, compile, compile_tensor, precision,
+    Compiled, Observer, Options, Pass, Schedule, array, compile, compile_tensor, precision,
 };
 use tensim_diag::{FileId, Sources, Span};
 use tensim_isa::program::{Role, Symbol};
 
 use crate::inputs::Offers;
 use crate::precision::Lowered;
-use crate::source::Content;
+use crate::source::{Content, drop_weights};
 use crate::text::list;
-use crate::{DType, Diagnostic, Error, Machine, Plan, Result, Source};
+use crate::{DType, Diagnostic, Error, Machine, Plan, Result, Source, TensorCore};
 
 /// How a source is compiled. The default runs every pass.
 // A sweep resumes only under the same options, so its `settings` list each of them.
@@ -67,6 +67,21 @@ impl CompileOptions {
     }
 }
 
+/// How a program was compiled, so that it can be compiled again.
+pub(crate) struct Recipe {
+    pub machine: Machine,
+    options: CompileOptions,
+    /// What `options` stood for, with their files, which need not be there a second time.
+    resolved: Options,
+    sources: Sources,
+}
+
+impl Recipe {
+    fn arithmetic(&self) -> Option<TensorCore> {
+        self.options.plan.as_ref()?.0.formats.arithmetic
+    }
+}
+
 impl Source {
     /// Makes a program for `machine`. Assembly and a `.tbin` are programs already, for any machine
     /// that meets their needs.
@@ -81,25 +96,13 @@ impl Source {
         options: &CompileOptions,
         observer: Option<Arc<dyn Observer>>,
     ) -> Result<Program> {
+        let mut sources = self.0.sources.clone();
+        let (lowered, resolved) = self.prepare(options, &mut sources)?;
         let recipe =
-            self.0.built_in.has_defaults().then(|| (machine.clone(), options.clone()).into());
-        let sources = &mut self.0.sources.clone();
-        let core = options.plan.as_ref().and_then(|plan| plan.0.formats.arithmetic);
-        let (lowered, options) = self.prepare(options, sources)?;
-        let options = Options { observer, ..options };
-        let compiled = match &self.0.content {
-            Content::Array(array) => {
-                let array = lowered.as_ref().map_or(array, |lowered| &lowered.array);
-                compile(array, sources, &machine.inner, &options).map(Some).map_err(Vec::from)
-            }
-            Content::Tensor(tensor) => {
-                let mut tensor = tensor.clone();
-                core.inspect(|&core| precision::assign_in_tensor_ir(&mut tensor.body, core));
-                compile_tensor(tensor, sources, &machine.inner, &options).map(Some)
-            }
-            Content::Assembly(_) | Content::Binary(_) => Ok(None),
-        };
-        let compiled = compiled.map_err(|errors| Error::located(errors, sources))?;
+            Recipe { machine: machine.clone(), options: options.clone(), resolved, sources };
+        let array = lowered.as_ref().map(|lowered| &lowered.array);
+        let compiled = self.follow_recipe(&recipe, array, machine, observer)?;
+        let core = recipe.arithmetic();
         let mut warnings = compiled.as_ref().map_or(&[][..], Compiled::warnings).to_vec();
         if let Some(Lowered { plan, array }) = &lowered {
             warnings.extend(precision::without_effect(self.array()?, &plan.0));
@@ -112,11 +115,36 @@ impl Source {
             program.rewritten = Some(code.into());
         }
         Ok(Program {
-            warnings: Diagnostic::all(&warnings, sources),
+            warnings: Diagnostic::all(&warnings, &recipe.sources),
             lowered: lowered.map(Arc::new),
-            recipe,
+            recipe: Some(recipe.into()),
             ..program
         })
+    }
+
+    /// Compiles it, or `array` in its place. `None` if it is a program already.
+    fn follow_recipe(
+        &self,
+        recipe: &Recipe,
+        array: Option<&array::Program>,
+        machine: &Machine,
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Result<Option<Compiled>> {
+        let (sources, options) = (&recipe.sources, Options { observer, ..recipe.resolved.clone() });
+        let compiled = match &self.0.content {
+            Content::Array(own) => {
+                compile(array.unwrap_or(own), sources, &machine.inner, &options).map_err(Vec::from)
+            }
+            Content::Tensor(tensor) => {
+                let mut tensor = tensor.clone();
+                if let Some(core) = recipe.arithmetic() {
+                    precision::assign_in_tensor_ir(&mut tensor.body, core);
+                }
+                compile_tensor(tensor, sources, &machine.inner, &options)
+            }
+            Content::Assembly(_) | Content::Binary(_) => return Ok(None),
+        };
+        compiled.map(Some).map_err(|errors| Error::located(errors, sources))
     }
 
     /// Refuses options with which compiling would fail for every machine.
@@ -165,8 +193,8 @@ pub struct Program {
     pub(crate) lowered: Option<Arc<Lowered>>,
     /// What runs in place of a source that is a program itself, if an arithmetic was given.
     rewritten: Option<Arc<tensim_isa::Program>>,
-    /// How it was compiled, if a run may replace its initialisers.
-    pub(crate) recipe: Option<Arc<(Machine, CompileOptions)>>,
+    /// `None` for one that was only assembled.
+    pub(crate) recipe: Option<Arc<Recipe>>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -264,9 +292,20 @@ impl Program {
 
     /// This program compiled again, if `offers` give other values than its initialisers have.
     fn with_initializers(&self, offers: &Offers) -> Result<Option<Self>> {
-        let Some((machine, options)) = self.recipe.as_deref() else { return Ok(None) };
+        let Some(Recipe { machine, options, .. }) = self.recipe.as_deref() else { return Ok(None) };
         let replacements = self.source.0.built_in.replacements(offers)?;
         replacements.map(|it| self.source.reimport(it)?.compile(machine, options)).transpose()
+    }
+
+    /// This program compiled in the same way for another machine. An array program loses its
+    /// weights, which no cycle depends on, so that none are converted or packed.
+    pub(crate) fn retargeted(&self, machine: &Machine) -> Result<Self> {
+        let Some(recipe) = &self.recipe else { return Ok(self.clone()) };
+        let lowered = self.lowered.as_ref().map(|lowered| &lowered.array);
+        let mut array = lowered.or(self.source.array().ok()).cloned();
+        array.iter_mut().for_each(drop_weights);
+        let compiled = self.source.follow_recipe(recipe, array.as_ref(), machine, None)?;
+        Ok(Self { compiled: compiled.map(Arc::new), recipe: None, ..self.clone() })
     }
 
     /// The code as a file holds it.

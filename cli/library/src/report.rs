@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Program;
 use crate::html::RunContext;
+use crate::{FailedTrial, Program, Trial};
 
 /// What a run cost. It displays as the command prints it.
 ///
@@ -53,6 +53,16 @@ impl Report {
     /// An estimate of the mean power over the run, in watts.
     pub fn power_w(&self) -> f64 {
         self.0.power_w
+    }
+
+    /// What [`Program::what_if`] measured, the fastest first. Empty after any other run.
+    pub fn what_if(&self) -> &[Trial] {
+        self.0.what_if.as_deref().unwrap_or_default()
+    }
+
+    /// What it tried, but could not measure.
+    pub fn what_if_failed(&self) -> &[FailedTrial] {
+        &self.0.what_if_failed
     }
 
     /// What `--json` writes.

@@ -29,6 +29,7 @@ mod suite;
 mod sweep;
 mod tensors;
 mod text;
+mod what_if;
 
 use std::fs;
 use std::path::PathBuf;

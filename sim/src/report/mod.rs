@@ -23,6 +23,7 @@ mod text;
 mod trace;
 mod tracks;
 mod verdict;
+mod what_if;
 
 use std::collections::BTreeMap;
 
@@ -38,6 +39,7 @@ pub use stalls::StallColumns;
 pub use trace::TraceOptions;
 pub use tracks::{MAX_SLICES, Slice, Track, Tracks};
 pub use verdict::Bottleneck;
+pub use what_if::{FailedTrial, Trial};
 
 /// The version of the JSON.
 const FORMAT: u32 = 1;
@@ -99,6 +101,12 @@ pub struct Report {
     /// Only if it was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+    /// Likewise the same run on larger machines, the fastest first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub what_if: Option<Vec<Trial>>,
+    /// The larger machines on which it could not be timed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub what_if_failed: Vec<FailedTrial>,
 }
 
 /// How one core spent the run.
@@ -226,6 +234,9 @@ pub struct Occupancy {
     /// The end of the highest address touched: the smallest size that runs these very instructions.
     #[serde(default)]
     pub extent_bytes: u64,
+    /// The busy cycles of the instructions whose pace its width set, in the mean over the cores.
+    #[serde(default)]
+    pub width_bound_cycles: u64,
     pub size_bytes: u64,
 }
 

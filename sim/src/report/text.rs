@@ -23,7 +23,8 @@ impl Report {
 
     fn text(&self, is_full: bool) -> String {
         let cores = Vec::from_iter(self.core_table(is_full));
-        [vec![self.summary(), self.unit_table()], cores, self.tables(is_full)].concat().join("\n")
+        let (layers, what_if) = (self.tables(is_full), Vec::from_iter(self.what_if_table()));
+        [vec![self.summary(), self.unit_table()], cores, layers, what_if].concat().join("\n")
     }
 
     fn summary(&self) -> String {

@@ -293,11 +293,7 @@ impl Source {
     /// is shared already stays as it is.
     pub fn without_weights(mut self) -> Self {
         if let Some(Imported { content: Content::Array(program), .. }) = Arc::get_mut(&mut self.0) {
-            for array in program.arrays.values_mut() {
-                if let array::Role::Constant(data) = &mut array.role {
-                    *data = None;
-                }
-            }
+            drop_weights(program);
         }
         self
     }
@@ -305,6 +301,14 @@ impl Source {
     /// The error for something that was asked of the wrong kind of source.
     pub(crate) fn cannot(&self, consequence: &str) -> Error {
         self.kind().cannot(&self.0.name, consequence)
+    }
+}
+
+pub(crate) fn drop_weights(program: &mut array::Program) {
+    for array in program.arrays.values_mut() {
+        if let array::Role::Constant(data) = &mut array.role {
+            *data = None;
+        }
     }
 }
 

@@ -104,6 +104,8 @@ impl Recorder<'_> {
             blocks: Vec::new(),
             kinds: Vec::new(),
             profile: self.path.map(profile),
+            what_if: None,
+            what_if_failed: Vec::new(),
         };
         for (layer, cycles) in report.layers.iter_mut().zip(self.layer_cycles) {
             layer.cycles = cycles;
@@ -175,9 +177,11 @@ impl Recorder<'_> {
 
     fn occupancy(&self, memory: Memory) -> Occupancy {
         let peaks = self.cores.iter().map(|core| core.liveness.peak_bytes(memory));
+        let held = self.held_back().filter(|&(_, narrow, _)| narrow == Narrow::Width(memory));
         Occupancy {
             peak_bytes: peaks.max().unwrap_or(0),
             extent_bytes: self.extents[memory as usize],
+            width_bound_cycles: held.map(|(.., cycles)| cycles).sum(),
             size_bytes: self.machine.size(memory),
         }
     }
@@ -215,13 +219,19 @@ impl Recorder<'_> {
         Energy { total, core, matrix, vector, convert, nbin, sb, nbout, noc, l2, dram, leakage }
     }
 
+    /// Each instruction that was held back: its unit, by what, and its mean busy cycles.
+    fn held_back(&self) -> impl Iterator<Item = (Unit, Narrow, u64)> {
+        self.narrow.iter().map(|(&pc, &(unit, narrow))| {
+            (unit, narrow, self.by_pc[pc].busy[unit as usize] / self.machine.cores)
+        })
+    }
+
     /// What, if anything, held the bottleneck back for most of its `busy` cycles.
     fn narrowest(&self, bottleneck: Bottleneck, busy: u64) -> Option<Narrow> {
         let mut held = BTreeMap::<Narrow, u64>::new();
-        for (&pc, &(unit, narrow)) in &self.narrow {
+        for (unit, narrow, cycles) in self.held_back() {
             if Bottleneck::of(unit) == bottleneck {
-                *held.entry(narrow).or_default() +=
-                    self.by_pc[pc].busy[unit as usize] / self.machine.cores;
+                *held.entry(narrow).or_default() += cycles;
             }
         }
         let links = held.iter().filter(|(narrow, _)| matches!(narrow, Narrow::Link(_)));
