@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tensim_isa::cost::peak_macs;
 use tensim_isa::{DType, Unit};
-use tensim_sim::report::{Group, Layer, Profile, Tracks};
+use tensim_sim::report::{Group, Layer, Profile, StallColumns, Tracks};
 
 use super::Page;
 use super::listing::{Listing, listings};
@@ -54,6 +54,8 @@ impl Report {
         let mut figures = json!(report);
         figures["profile"] = Value::Null;
         let peak = |&dtype| (dtype, peak_macs(machine, Unit::Matrix, dtype) * machine.cores as f64);
+        let activities = report.cores.iter().flat_map(|it| it.units.values().chain([&it.core]));
+        let stalls = StallColumns::of(activities.map(|it| it.stalls));
         PAGE.fill(json!({
             "name": context.name,
             "report": figures,
@@ -61,6 +63,7 @@ impl Report {
             "busiest": Vec::from_iter(report.layers.iter().map(Layer::busiest)),
             "busiest_blocks": Vec::from_iter(report.blocks.iter().map(Group::busiest)),
             "busiest_kinds": Vec::from_iter(report.kinds.iter().map(Group::busiest)),
+            "stalls": Vec::from_iter(stalls.names()),
             "peaks": {
                 "matrix": Vec::from_iter(context.types.iter().map(peak)),
                 "vector": machine.vector.lanes * machine.cores,

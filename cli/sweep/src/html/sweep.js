@@ -1,6 +1,7 @@
 // The page of a sweep. A group is the points that do the same work, and so share a front.
 
-const SHADES = ["blue", "orange", "green", "purple", "data", "dram", "grey"];
+/** For the values of a key. They are no unit's colours. */
+const SHADES = ["#d9b310", "#8a8f2a", "#a0522d", "#d12f2f", "#7a2048", "#4b5ba6", "#2f6f73"];
 
 const settings = (keys, { values }) => keys.map((key, index) => `${key}=${values[index]}`);
 
@@ -21,7 +22,7 @@ function groupName(group, { keys, groups }) {
 }
 
 /** Time against `cost`. The line joins the points that are best in these two alone. */
-function drawFront(target, points, keys, shade, title, cost) {
+function drawFront(target, points, keys, { shade, fill }, title, cost) {
   const milliseconds = (point) => point.seconds * 1e3;
   const shown = points.filter((point) => cost(point) > 0 && point.seconds > 0);
   const place = (some) => ({ x: some.map(cost), y: some.map(milliseconds) });
@@ -38,7 +39,7 @@ function drawFront(target, points, keys, shade, title, cost) {
       name: plain(shortened(name, 24)),
       mode: "markers",
       marker: {
-        color: colour(SHADES[index % SHADES.length]),
+        color: fill(name, index),
         size: some.map((point) => (point.pareto ? 11 : 5)),
         opacity: some.map((point) => (point.pareto ? 1 : 0.5)),
         line: { color: colour("card"), width: some.map((point) => Number(point.pareto)) },
@@ -105,10 +106,12 @@ function draw(data) {
     const [group, key] = [groups[byId("group").selectedIndex], byId("shade").selectedIndex - 1];
     drawTables(data, group);
     if (!group) return;
-    const shade = (point) => point.values[key] ?? point.bottleneck;
+    const shading = key < 0
+      ? { shade: (point) => point.bottleneck, fill: unitColour }
+      : { shade: (point) => point.values[key], fill: (_, index) => SHADES[index % SHADES.length] };
     byId("front-card").hidden = false;
-    await drawFront(byId("by-area"), group.points, keys, shade, "area (mm²)", (point) => point.area);
-    await drawFront(byId("by-energy"), group.points, keys, shade, "energy (µJ)", (point) => point.energy / 1e6);
+    await drawFront(byId("by-area"), group.points, keys, shading, "area (mm²)", (point) => point.area);
+    await drawFront(byId("by-energy"), group.points, keys, shading, "energy (µJ)", (point) => point.energy / 1e6);
   };
   byId("group").onchange = byId("shade").onchange = show;
   return show();

@@ -2,6 +2,14 @@
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
+/** The hue of each resource, on every page. The keys are the names of bottlenecks. */
+const RESOURCES = {
+  matrix: "blue", dram: "orange", vector: "green", convert: "purple", core: "grey", l2: "pink", noc: "cyan",
+};
+
+/** That of a resource or of a unit. Loads and stores are DRAM's work. */
+const unitColour = (name) => colour(RESOURCES[{ load: "dram", store: "dram" }[name] ?? name]);
+
 /** plotly.js reads tags and entities in every label, so names pass through here. */
 const plain = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 

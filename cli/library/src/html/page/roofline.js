@@ -1,7 +1,5 @@
 // The roofline: each layer's rate against its work per DRAM byte, under the machine's peaks.
 
-const RESOURCES = { matrix: "blue", dram: "orange", vector: "green", convert: "purple", core: "grey" };
-
 function rooflinePoint(layer, peaks) {
   const { load, store, ...others } = layer.busy;
   // Work that hid behind another layer was not charged, but it still took time.
@@ -27,17 +25,17 @@ async function drawRoofline(layers, peaks, cycles) {
   const missing = layers.length - points.length;
   byId("roofline-caption").textContent = [
     "A point is a layer: its area follows its cycles, and its colour is its busiest resource.",
-    points.some(({ layer }) => !layer.macs) && "A ring has no MACs, and counts the cycles of the vector lanes.",
+    points.some(({ layer }) => !layer.macs) && "A ring has no MACs, and counts each cycle of a vector lane as one.",
     missing > 0 && `Left out, for want of arithmetic or traffic: ${counted(missing, "layer")}.`,
   ].filter(Boolean).join(" ");
 
   const ceilings = roofs(peaks);
   const ridges = peaks.dram ? ceilings.map(({ rate }) => rate / peaks.dram) : [1];
   const xs = [...points.map(({ x }) => x), ...ridges];
-  const xaxis = logAxis("operations per DRAM byte", [least(xs) / 2, most(xs) * 2]);
+  const xaxis = logAxis("MACs per DRAM byte", [least(xs) / 2, most(xs) * 2]);
   const [left, right] = xaxis.range.map((power) => 10 ** power);
   const rates = [...points.map(({ y }) => y), ...ceilings.map(({ rate }) => rate)];
-  const yaxis = logAxis("operations per cycle", [least(rates) / 2, most(rates) * 1.3]);
+  const yaxis = logAxis("MACs per cycle", [least(rates) / 2, most(rates) * 1.3]);
 
   const line = (x, y) => ({ x, y, mode: "lines", line: { color: colour("grey"), width: 1.5 }, showlegend: false });
   const note = (text, x, y, place) => ({ text, x: Math.log10(x), y: Math.log10(y), showarrow: false, ...place });
@@ -55,7 +53,7 @@ async function drawRoofline(layers, peaks, cycles) {
   }
 
   const longest = most(points.map(({ layer }) => layer.cycles));
-  const dots = Object.entries(RESOURCES).map(([name, hue]) => {
+  const dots = Object.keys(RESOURCES).map((name) => {
     const own = points.filter(({ layer }) => layer.busiest === name);
     return {
       name,
@@ -69,7 +67,7 @@ async function drawRoofline(layers, peaks, cycles) {
         `${counted(layer.cycles, "cycle")} (${percent(share(layer.cycles, cycles))})`,
       )),
       marker: {
-        color: colour(hue),
+        color: unitColour(name),
         opacity: 0.7,
         size: own.map(({ layer }) => Math.max(6, 20 * Math.sqrt(share(layer.cycles, longest)))),
         symbol: own.map(({ layer }) => (layer.macs ? "circle" : "circle-open")),

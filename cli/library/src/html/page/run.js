@@ -1,5 +1,7 @@
 // The page of a run.
 
+/** The causes of stalls that do not come of sharing. */
+const OWN_STALLS = ["data", "buffer", "queue"];
 
 const cell = (number) => (number ? count(number) : "–");
 
@@ -29,10 +31,10 @@ function summarise(name, machineLine, report) {
   byId("machine").textContent = JSON.stringify(machine, null, 2);
 }
 
-function drawStalls(report) {
+function drawStalls(report, states) {
   const { units, core, cycles } = report;
   const rows = Object.entries({ ...units, core });
-  const traces = statesOf(report).map((state) => {
+  const traces = states.map((state) => {
     const spent = rows.map(([, { busy, stalls }]) => (state === "busy" ? busy : stalls[state]));
     return {
       type: "bar",
@@ -43,7 +45,7 @@ function drawStalls(report) {
       hovertext: spent.map((part, row) => {
         return label(`${rows[row][0]}: ${stateName(state)}`, `${count(part)} (${percent(share(part, cycles))})`);
       }),
-      marker: { color: colour(state) },
+      ...stateLooks(state, rows.map(([name]) => name)),
     };
   });
   return plot(byId("stalls"), traces, {
@@ -58,7 +60,7 @@ function drawStalls(report) {
 function drawEnergy({ total, ...parts }) {
   const isThere = ([part, picojoules]) => picojoules > 0 || !["l2", "noc"].includes(part);
   const rows = Object.entries(parts).filter(isThere).sort((a, b) => b[1] - a[1]);
-  const hue = (part) => ({ dram: "orange", leakage: "grey" })[part] ?? (part in RESOURCES ? "blue" : "green");
+  const fill = (part) => (part in RESOURCES ? unitColour(part) : colour(part === "leakage" ? "queue" : "olive"));
   const trace = {
     type: "bar",
     x: rows.map(([part]) => part),
@@ -67,7 +69,7 @@ function drawEnergy({ total, ...parts }) {
     textposition: "outside",
     cliponaxis: false,
     hovertext: rows.map(([part, picojoules]) => label(part, percent(share(picojoules, total)))),
-    marker: { color: rows.map(([part]) => colour(hue(part))) },
+    marker: { color: rows.map(([part]) => fill(part)) },
   };
   return plot(byId("energy"), [trace], {
     height: 160,
@@ -121,7 +123,7 @@ function listGroups(title, groups, busiest, cycles) {
   ]));
 }
 
-function listCores(report, timeline) {
+function listCores(report, stalls, timeline) {
   const part = (cycles) => (cycles ? percent(share(cycles, report.cycles)) : "–");
   const name = (number) => {
     const onclick = () => timeline.turnTo(number).then(() => byId("timeline-card").scrollIntoView({ block: "nearest" }));
@@ -133,20 +135,19 @@ function listCores(report, timeline) {
   };
   const waits = (cause) => ({
     name: `${cause} wait`,
-    value: ({ core, units }) => most([core, ...Object.values(units)].map(({ stalls }) => stalls[cause])),
+    value: ({ core, units }) => most([core, ...Object.values(units)].map((it) => it.stalls[cause])),
     show: part,
   });
   byId("cores").hidden = false;
   byId("cores").append(table(report.cores.map((core, number) => ({ ...core, number })), [
     { name: "core", value: ({ number }) => number, show: name, style: "text" },
     ...Object.keys(report.units).map(busy),
-    ...statesOf(report).slice(4).map(waits),
+    ...stalls.filter((cause) => !OWN_STALLS.includes(cause)).map(waits),
     { name: "finished", value: ({ finished }) => finished, show: cell },
   ]));
 }
 
-function listSource({ file, rows, abridged }, report) {
-  const { cycles } = report;
+function listSource({ file, rows, abridged }, causes, cycles) {
   const hasLines = rows.some(({ line }) => line > 0);
   const longest = most(rows.map(({ cost }) => cost?.critical ?? 0));
   const cost = (name, read) => ({ name, value: (row) => (row.cost ? read(row.cost) : null), show: cell });
@@ -159,7 +160,7 @@ function listSource({ file, rows, abridged }, report) {
     },
     cost("executed", ({ executed }) => executed),
     cost("busy", ({ busy }) => busy),
-    ...statesOf(report).slice(1).map((cause) => cost(cause, ({ stalls }) => stalls[cause])),
+    ...causes.map((cause) => cost(cause, ({ stalls }) => stalls[cause])),
     hasLines && { name: "line", value: ({ line }) => line || null, style: "faint" },
     { name: hasLines ? "source" : "layer", value: ({ text }) => text, style: "code" },
   ];
@@ -169,8 +170,10 @@ function listSource({ file, rows, abridged }, report) {
   section(byId("listings"), file || "Source", caption, table(rows, columns.filter(Boolean)));
 }
 
-async function draw({ name, machine, report, busiest, peaks, timeline: tracks, listings, busiest_blocks, busiest_kinds }) {
-  const timeline = tracks && new Timeline(tracks, report);
+async function draw(data) {
+  const { name, machine, report, stalls, peaks, timeline: tracks, listings, busiest, busiest_blocks, busiest_kinds } = data;
+  const states = ["busy", ...stalls];
+  const timeline = tracks && new Timeline(tracks, report, states);
   const layers = report.layers.map((layer, index) => ({
     ...layer,
     index,
@@ -179,13 +182,13 @@ async function draw({ name, machine, report, busiest, peaks, timeline: tracks, l
     zoom: timeline?.zoomTo(index),
   }));
   summarise(name, machine, report);
-  if (report.cores.length > 1) listCores(report, timeline);
+  if (report.cores.length > 1) listCores(report, stalls, timeline);
   if (report.blocks.length > 0) listGroups("block", report.blocks, busiest_blocks, report.cycles);
   if (report.kinds.length > 1) listGroups("kind", report.kinds, busiest_kinds, report.cycles);
   listLayers(layers, report.cycles);
-  listings.forEach((listing) => listSource(listing, report));
+  listings.forEach((listing) => listSource(listing, stalls, report.cycles));
   await timeline?.draw();
   await drawRoofline(layers, peaks, report.cycles);
-  await drawStalls(report);
+  await drawStalls(report, states);
   await drawEnergy(report.energy_pj);
 }

@@ -4,11 +4,14 @@
 const STATES = ["queue", "data", "buffer", "l2", "dram", "noc", "port", "barrier", "busy"];
 /** In the order in which they are packed, stacked and listed. */
 const STACKED = ["busy", "data", "buffer", "queue", "dram", "l2", "noc", "port", "barrier"];
-/** Those that a report shows: the first five always, and the others where they occur. */
-const statesOf = ({ cores }) => STACKED.filter((state, index) => {
-  return index < 5 || cores.some(({ core, units }) => [core, ...Object.values(units)].some(({ stalls }) => stalls[state]));
-});
 const stateName = (state) => (state === "busy" ? state : `${state} stall`);
+
+/** The looks of a state's bars, which lie in these `lanes`. Work has no one colour for a legend. */
+function stateLooks(state, lanes) {
+  if (state !== "busy") return { marker: { color: colour(state) } };
+  const colours = Object.fromEntries([...new Set(lanes)].map((lane) => [lane, unitColour(lane)]));
+  return { marker: { color: lanes.map((lane) => colours[lane]) }, showlegend: false };
+}
 
 /** A lane with more slices in view than this is drawn as so many columns. */
 const COLUMNS = 280;
@@ -55,8 +58,8 @@ function columns(parts, from, to) {
 }
 
 class Timeline {
-  constructor({ cores, labels }, report) {
-    Object.assign(this, { cores, labels, report, target: byId("timeline"), window: [] });
+  constructor({ cores, labels }, report, states) {
+    Object.assign(this, { cores, labels, report, states, target: byId("timeline"), window: [] });
     this.choose(0);
   }
 
@@ -122,11 +125,10 @@ class Timeline {
     }));
     const middles = names.map((_, lane) => lane + LANE_HEIGHT / 2);
     const bars = this.lanes.flatMap((lane) => this.bars(lane, names.indexOf(lane.name), from, to));
-    const states = statesOf(this.report).map((state) => ({
-      ...barTrace(bars.filter((bar) => bar.state === state), from, to),
-      name: stateName(state),
-      marker: { color: colour(state) },
-    }));
+    const states = this.states.map((state) => {
+      const own = bars.filter((bar) => bar.state === state);
+      return { ...barTrace(own, from, to), name: stateName(state), ...stateLooks(state, own.map(({ lane }) => lane)) };
+    });
     const isFine = to - from < cycles / 50 || cycles < 1e5;
     return plot(this.target, [...states, this.layerTrace(names.length - 1, from, to)], {
       height: 64 + 36 * names.length,
@@ -155,7 +157,7 @@ class Timeline {
       return states.map((state) => {
         const height = (LANE_HEIGHT * spent[state]) / (end - start);
         top += height;
-        return { state, start, end, base: top - height, height, hovertext };
+        return { lane: name, state, start, end, base: top - height, height, hovertext };
       });
     });
   }
