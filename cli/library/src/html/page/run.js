@@ -31,6 +31,26 @@ function summarise(name, machineLine, report) {
   byId("machine").textContent = JSON.stringify(machine, null, 2);
 }
 
+function listTrials({ what_if: trials, what_if_failed: failed = [], area_mm2, energy_pj }) {
+  const best = most(trials.map(({ speedup }) => speedup - 1));
+  const cost = (name, key, own, show) => {
+    const growth = (value) => `${value < own ? "−" : "+"}${Math.round(100 * Math.abs(share(value - own, own)))}%`;
+    return { name, value: (trial) => trial[key], show: (value) => `${show(value)} (${growth(value)})` };
+  };
+  const changes = ({ set }) => set.join(" ");
+  const measured = table(trials, [
+    { name: "set", value: changes, hint: changes, style: "code" },
+    { name: "cycles", value: ({ cycles }) => cycles, show: count },
+    { name: "speed-up", value: ({ speedup }) => speedup, show: times, bar: ({ speedup }) => share(Math.max(0, speedup - 1), best) },
+    cost("area", "area_mm2", area_mm2, area),
+    cost("energy", "energy_pj", energy_pj.total, energy),
+  ]);
+  const notes = failed.map((trial) => `No result for ${changes(trial)}: ${trial.reason}`);
+  if (trials.length + failed.length === 0) notes.push("This run waits for nothing that can be doubled.");
+  byId("what-if").hidden = false;
+  byId("what-if").append(trials.length ? measured : "", ...notes.map((note) => element("p", {}, note)));
+}
+
 function drawStalls(report, states) {
   const { units, core, cycles } = report;
   const rows = Object.entries({ ...units, core });
@@ -182,6 +202,7 @@ async function draw(data) {
     zoom: timeline?.zoomTo(index),
   }));
   summarise(name, machine, report);
+  if (report.what_if) listTrials(report);
   if (report.cores.length > 1) listCores(report, stalls, timeline);
   if (report.blocks.length > 0) listGroups("block", report.blocks, busiest_blocks, report.cycles);
   if (report.kinds.length > 1) listGroups("kind", report.kinds, busiest_kinds, report.cycles);
