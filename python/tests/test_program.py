@@ -119,3 +119,14 @@ def test_overrides_are_python_values():
     overrides = {"matrix": {"rows": 8}, "matrix.overlap": False, "matrix.rate.f64": None}
     text = "extends: typical\nname: typical\nmatrix: {rows: 8, overlap: false, rate: {f64: null}}"
     assert tensim.Machine().replace(overrides) == tensim.Machine.from_yaml(text) != tensim.Machine()
+
+
+def test_a_what_if_row_is_a_run_on_that_machine():
+    source = "input x: f32[4096]\noutput y: f32[4096]\ny = exp(x)\n"
+    program = tensim.compile(source)
+    assert program.run().report.what_if == []
+    rows = program.run(what_if=True).report.what_if
+    assert rows
+    for row in rows:
+        machine = tensim.Machine("typical", dict(each.split("=") for each in row["set"]))
+        assert tensim.compile(source, machine).run().report.cycles == row["cycles"]

@@ -43,10 +43,10 @@ fn measured(folder: &Folder, flags: &str) -> Value {
 }
 
 #[test]
-fn rows_are_separate_runs_on_every_preset() {
+fn rows_are_separate_runs_on_machines_of_every_shape() {
     let folder = Folder::with(&[("layer.arr", LAYER)]);
-    for preset in tensim_isa::machine::PRESETS {
-        measured(&folder, &format!("layer.arr -m {} --timing-only", preset.name));
+    for preset in ["typical", "diannao", "gemmini", "tpu-v1", "tpu-v3", "tensor-core", "mesh-64"] {
+        measured(&folder, &format!("layer.arr -m {preset} --timing-only"));
     }
 }
 

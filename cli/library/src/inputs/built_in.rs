@@ -63,10 +63,6 @@ impl BuiltIn {
         self.0.keys().map(String::as_str)
     }
 
-    pub fn has_defaults(&self) -> bool {
-        self.0.values().any(|value| matches!(value, Binding::Default(_)))
-    }
-
     /// The offers that differ from a default, if there are any.
     pub fn replacements(&self, offers: &Offers) -> Result<Option<Inputs>> {
         let mut found = None;

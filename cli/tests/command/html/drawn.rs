@@ -141,6 +141,44 @@ fn a_sweep_has_a_front_for_each_amount_of_work() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn a_unit_has_one_colour_on_all_pages() {
+    let folder = Folder::with(&[("tile.tasm", TILE)]);
+    let of_trace =
+        |plot| format!("byId('{plot}').data.find((it) => it.name === 'dram').marker.color");
+    let mut page = open(&folder, "run tile.tasm");
+    let dram = page.evaluate(&of_trace("roofline"));
+    assert!(dram.as_str().unwrap().starts_with('#'));
+    // The first bar of each is the load unit's, or DRAM's.
+    for plot in ["timeline", "stalls", "energy"] {
+        assert_eq!(
+            page.evaluate(&format!("byId('{plot}').data[0].marker.color[0]")),
+            dram,
+            "{plot}"
+        );
+    }
+    assert_eq!(
+        page.texts("#roofline :is(.xtitle, .ytitle)"),
+        ["MACs per DRAM byte", "MACs per cycle"]
+    );
+    let mut page = open(&folder, "sweep tile.tasm --vary dram.channels=1,2");
+    assert_eq!(page.evaluate(&of_trace("by-area")), dram);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_what_if_table_has_each_trial() {
+    let folder = Folder::with(&[("tile.tasm", TILE)]);
+    let flags = "tile.tasm --set dram.channels=256 --what-if";
+    let report = folder.report(flags);
+    let cycles = report["what_if"].as_array().unwrap().iter().map(|it| it["cycles"].to_string());
+    let mut page = open(&folder, &format!("run {flags}"));
+    assert_eq!(page.texts("#what-if td:nth-child(2)"), Vec::from_iter(cycles));
+    assert!(page.texts("#what-if p")[1].starts_with("No result for dram.channels=512"));
+    assert_clean(page);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn a_tuning_is_drawn_by_either_method() {
     let folder = Folder::with(&[("<b>.arr", PRODUCT)]);
     let mut page = open(&folder, "tune <b>.arr --max-error 1e-2 -D scale=1000");
