@@ -20,9 +20,9 @@ use crate::{ErrorKind, Inputs, Machine, Program, Result, Run, RunOptions};
 /// command still takes no longer than a dozen runs for timing.
 const TRIALS: usize = 10;
 /// So many of them are kept for pairs.
-const PAIRS: usize = 2;
+const PAIRS: usize = 3;
 /// A doubling that cannot save this share of a run is not tried.
-const NEGLIGIBLE: f64 = 0.005;
+const NEGLIGIBLE: f64 = 0.01;
 
 /// Hears how many trials are done, and of how many at most.
 pub type Listener<'a> = &'a (dyn Fn(usize, usize) + Sync);
@@ -135,10 +135,12 @@ impl Study<'_> {
         let hope = |first, second: Resource| {
             let after = alone(first)?.report.as_ref().ok()?;
             let promise = Some(second.promise(after)).filter(|&it| it >= NEGLIGIBLE)?;
-            let further = match alone(second) {
-                Some(Outcome { report, .. }) => promise.midpoint(saved(report.as_ref().ok()?)),
-                None => promise / 2.0,
+            let saved_alone = match alone(second) {
+                Some(single) => saved(single.report.as_ref().ok()?),
+                None => 0.0,
             };
+            // Compiling again can relieve what is in the way, so that only halves the hope.
+            let further = promise.midpoint(saved_alone) * second.headroom(after).midpoint(1.0);
             Some(1.0 - (1.0 - saved(after)) * (1.0 - further))
         };
         let mut pairs = vec![];

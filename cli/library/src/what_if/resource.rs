@@ -118,6 +118,21 @@ impl Resource {
             }
         }
     }
+
+    /// The share of a run that is left by the busiest of the resources that it does not relieve.
+    pub fn headroom(self, report: &Report) -> f64 {
+        let [load, store, matrix, vector, convert] = Unit::ALL.map(|unit| report.units[&unit].busy);
+        let dram = report.shared.dram_busy;
+        let (arithmetic, transfers) = (matrix.max(vector).max(convert), load.max(store).max(dram));
+        let others = match self {
+            Self::Cores | Self::Width | Self::Queues => dram,
+            Self::Rows | Self::Cols => transfers.max(vector).max(convert),
+            Self::VectorLanes => transfers.max(matrix).max(convert),
+            Self::ConvertLanes => transfers.max(matrix).max(vector),
+            Self::Capacity | Self::Noc | Self::L2Size | Self::L2Width | Self::Dram => arithmetic,
+        };
+        1.0 - share(others, report.cycles).min(1.0)
+    }
 }
 
 /// The value of a machine key.
