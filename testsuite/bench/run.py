@@ -185,6 +185,14 @@ def cores(bench: Bench) -> Iterator[Row]:
         yield cpu(f"64 cores of {name}", many, "one core", one, 5)
 
 
+def what_if(bench: Bench) -> Iterator[Row]:
+    run: measure.Command = [bench.tensim, "run", bench.model("resnet18")[0], "--timing-only"]
+    for machine in ("typical", "tpu-v6e", "mesh-64"):
+        plain: measure.Command = [*run, "--threads=1", f"--machine={machine}"]
+        one, table = measure.best_of_each([plain, [*plain, "--what-if"]], bench.runs)
+        yield cpu(f"ResNet-18 on {machine}", table, "without --what-if", one, 12)
+
+
 def check(bench: Bench) -> Iterator[Row]:
     kernel = HERE.parents[1] / "examples/flash.tasm"
     for length in (1024, 4096):
@@ -270,6 +278,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "resnet18-qdq": partial(network, "resnet18-qdq", 5),
     "timing": timing,
     "cores": cores,
+    "what-if": what_if,
     "generate": generate,
     "check": check,
     "sweep": sweep,

@@ -63,6 +63,11 @@ fn sizing_a_machine_for_an_llm() {
 }
 
 #[test]
+fn the_report() {
+    replay("docs/report.md");
+}
+
+#[test]
 fn several_cores() {
     replay("docs/cores.md");
 }

@@ -98,7 +98,7 @@ fn two_saturated_resources_are_tried_together() {
     let text = ".input x: i8[131072]
                 tensor.i8 t0, dram[x], (131072)
                 tensor.i8 t1, nbin[131072], (131072)
-                loadv t1, t0
+                loadv.nbin.dram t1, t0
                 tensor.f16 t2, nbin[0], (128, 128)
                 tensor.f16 t3, sb[0], (128, 128)
                 tensor.f32 t4, nbout[0], (128, 128)
@@ -136,7 +136,7 @@ fn a_trial_that_fails_is_listed_with_its_cause() {
                 tensor.f32 t0, nbout[0], (64)
                 tensor.f32 t1, dram[y], (64)
                 fill t0, 1
-                storev t1, t0";
+                storev.dram.nbout t1, t0";
     let folder = Folder::with(&[("racy.tasm", racy), ("tile.tasm", TILE)]);
     for (flags, key, cause) in [
         ("racy.tasm", "cores=2", "core 1"),

@@ -70,7 +70,7 @@ fn a_tile_that_is_loaded_ahead_counts_while_it_waits() {
             again: and.i64 r2, r1, 1
                    mult.i64 r2, r2, 200000
                    tensor.f32 t1, nbin[r2], (1024)
-                   loadv t1, t0
+                   loadv.nbin.dram t1, t0
                    expv t1, t1
                    {wait}
                    add.i64 r1, r1, 1
