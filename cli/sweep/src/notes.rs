@@ -65,12 +65,16 @@ impl Table {
         let Some((memory, used)) = memory.and_then(|at| last.scratchpads.get_key_value(&at)) else {
             return format!("{level}; the bottleneck is {}", last.verdict);
         };
-        let uses = best.iter().filter_map(|figures| figures.scratchpads.get(memory));
-        let peak = uses.map(|used| used.peak_bytes).max().unwrap_or(0);
-        let is_spare = share(peak, used.size_bytes) <= FULL;
-        let fact = match peak {
+        let uses = || best.iter().filter_map(|figures| figures.scratchpads.get(memory));
+        let peak = uses().map(|used| used.peak_bytes).max().unwrap_or(0);
+        // A journal from before there were extents has them as its peaks.
+        let extent = uses().map(|used| used.extent_bytes).fold(peak, u64::max);
+        let is_spare = |bytes| share(bytes, used.size_bytes) <= FULL;
+        let fact = match extent {
             0 => format!("{} is unused", title(*memory)),
-            _ if is_spare => format!("{} holds at most {}", title(*memory), kibibytes(peak)),
+            _ if is_spare(extent) => {
+                format!("{} is unused above {}", title(*memory), kibibytes(extent))
+            }
             _ => level,
         };
         let is_tiled = self.sweep.import(point).source.as_ref().is_ok_and(|it| it.has_oracle());
@@ -86,7 +90,7 @@ impl Table {
             _ if share(traffic, last.dram.minimum_bytes) < ONCE => {
                 format!("{fact}: each byte already crosses DRAM only once")
             }
-            Some((other, full)) if is_spare && last.matrix_utilization < SATURATED => {
+            Some((other, full)) if is_spare(peak) && last.matrix_utilization < SATURATED => {
                 format!("{fact}: {} limits the tile, and is {:.0}% full", title(other), 100. * full)
             }
             _ => format!("{fact}; the bottleneck is {}", last.verdict),
@@ -94,7 +98,7 @@ impl Table {
     }
 }
 
-/// Rounded up, so that "at most" stays true.
+/// Rounded up, so that it is a size that suffices.
 fn kibibytes(bytes: u64) -> Bytes {
     Bytes(bytes.div_ceil(1024).saturating_mul(1024))
 }

@@ -92,7 +92,7 @@ fn each_name_goes_to_the_workloads_that_have_it() {
 fn a_flat_curve_is_explained() {
     let folder = Folder::with(&[("dense.arr", LAYER)]);
     let text = folder.exits(0, "sweep dense.arr --vary sb.size=16KiB..4MiB:x2").out;
-    assert_has(&text, &["flat: SB holds at most ", "the bottleneck is matrix"]);
+    assert_has(&text, &["flat: SB is unused above ", "the bottleneck is matrix"]);
     let text = folder.exits(0, "sweep dense.arr -D m=8 --vary sb.size=1MiB,4MiB").out;
     assert_has(&text, &["each byte already crosses DRAM only once"]);
     let mixed = "sweep dense.arr --vary dram.device=ideal,hbm2 --vary dram.channels=1,2";

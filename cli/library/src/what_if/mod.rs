@@ -1,6 +1,6 @@
 //! Advice that is measured: the same run on machines with one or two resources doubled.
 //!
-//! There are more resources and pairs than [`TRIALS`], so reports decide which are worth a trial.
+//! There are more resources and pairs than the [`BUDGET`] allows, so reports decide which are worth a trial.
 //! Such estimates only choose the rows. Every figure in a row comes from its own run.
 
 mod resource;
@@ -16,11 +16,13 @@ use self::resource::Resource;
 use crate::run::NamedTensor;
 use crate::{ErrorKind, Inputs, Machine, Program, Result, Run, RunOptions};
 
-/// The most runs for one table. A larger machine may cost the host more, and with these the whole
-/// command still takes no longer than a dozen runs for timing.
-const TRIALS: usize = 10;
-/// So many of them are kept for pairs.
-const PAIRS: usize = 3;
+/// What the trials of one table may cost the host, in runs for timing. It leaves a margin, so that
+/// the whole command takes no longer than a dozen.
+const BUDGET: f64 = 10.0;
+/// The part of it that single resources may take. Pairs get the rest.
+const FOR_SINGLES: f64 = 6.5;
+/// What a trial with more cores costs, as the tile search must also share each layer out.
+const WITH_MORE_CORES: f64 = 1.5;
 /// A doubling that cannot save this share of a run is not tried.
 const NEGLIGIBLE: f64 = 0.01;
 
@@ -100,14 +102,19 @@ struct Outcome {
     report: Result<Report, String>,
 }
 
+fn cost(doubled: &[Resource]) -> f64 {
+    if doubled.contains(&Resource::Cores) { WITH_MORE_CORES } else { 1.0 }
+}
+
 impl Study<'_> {
     /// The single resources, and then the pairs. Neither depends on the number of threads.
     fn outcomes(&self) -> Result<Vec<Outcome>> {
         let resources = Vec::from_iter(Resource::ALL.into_iter().filter(|&it| self.can_use(it)));
         let singles = resources.iter().map(|&it| (vec![it], it.promise(self.base)));
         let singles = singles.filter(|&(_, promise)| promise >= NEGLIGIBLE);
-        let mut outcomes = self.try_best(singles.collect(), TRIALS - PAIRS)?;
-        outcomes.extend(self.try_best(self.pairs(&resources, &outcomes), TRIALS - outcomes.len())?);
+        let mut outcomes = self.try_best(singles.collect(), FOR_SINGLES)?;
+        let spent: f64 = outcomes.iter().map(|it| cost(&it.doubled)).sum();
+        outcomes.extend(self.try_best(self.pairs(&resources, &outcomes), BUDGET - spent)?);
         Ok(outcomes)
     }
 
@@ -153,14 +160,18 @@ impl Study<'_> {
         pairs
     }
 
-    /// Tries the `count` candidates with the highest scores.
+    /// Tries the candidates with the highest scores that the `budget` can pay for.
     fn try_best(
         &self,
         mut candidates: Vec<(Vec<Resource>, f64)>,
-        count: usize,
+        mut budget: f64,
     ) -> Result<Vec<Outcome>> {
         candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
-        candidates.truncate(count);
+        candidates.retain(|(doubled, _)| {
+            let is_affordable = cost(doubled) <= budget;
+            budget -= if is_affordable { cost(doubled) } else { 0.0 };
+            is_affordable
+        });
         candidates.into_par_iter().with_max_len(1).map(|(doubled, _)| self.trial(doubled)).collect()
     }
 
@@ -171,7 +182,7 @@ impl Study<'_> {
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             report => report.map_err(|error| error.diagnostics()[0].message().into()),
         };
-        (self.listener)(self.done.fetch_add(1, Ordering::Relaxed) + 1, TRIALS);
+        (self.listener)(self.done.fetch_add(1, Ordering::Relaxed) + 1, BUDGET as usize);
         Ok(Outcome { doubled, set, report })
     }
 

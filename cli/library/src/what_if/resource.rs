@@ -102,8 +102,8 @@ impl Resource {
             Self::VectorLanes => busy(Unit::Vector) / 2.0,
             Self::ConvertLanes => busy(Unit::Convert) / 2.0,
             Self::Dram => transfers / 2.0,
-            // Larger tiles change everything else, so the report cannot tell their time.
-            Self::Capacity => within_gap(1.0),
+            // Any of the gap may be the price of small tiles.
+            Self::Capacity => gap / 2.0,
             Self::Width => {
                 let held = report.scratchpads.values().map(|it| part(it.width_bound_cycles));
                 within_gap(held.chain(stalls().map(|it| part(it.port))).sum())

@@ -28,6 +28,7 @@ function summarise(name, machineLine, report) {
     ["Area", area(report.area_mm2), `an estimate at ${machine.process}`],
   ]);
   byId("verdict").append(element("b", {}, "Bottleneck "), report.verdict);
+  byId("verdict").style.borderLeftColor = unitColour(report.bottleneck);
   byId("machine").textContent = JSON.stringify(machine, null, 2);
 }
 
