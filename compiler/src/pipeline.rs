@@ -9,17 +9,21 @@ use tensim_isa::Machine;
 
 use crate::array::{self, normalise::normalise, prune::prune, zeros::spell_zeros};
 use crate::array::{expand_attention, forward::forward_copies, inplace::lay_in_place};
+use crate::array::{group_by_expert, shuffle::gather_shuffles, strip::strip_mine, workload::workload};
 use crate::fusion::{Fused, Fusion};
 use crate::tile::{self, Tiled, Tiler};
 use crate::{Compiled, Options, Pass, back, tensor};
 
 /// The name of every stage, in order.
-pub const STAGES: [&str; 17] = [
+pub const STAGES: [&str; 21] = [
     "inplace",
     "attention",
     "zeros",
     "normalise",
     "prune",
+    "experts",
+    "shuffles",
+    "strips",
     "dependences",
     "fuse-contraction",
     "fuse-locality",
@@ -27,6 +31,7 @@ pub const STAGES: [&str; 17] = [
     "tile",
     "layout",
     "residents",
+    "refine",
     "pin",
     "lower",
     "rle",
@@ -89,6 +94,11 @@ impl Job<'_> {
         // Windows are tightened first, so that pruning sees which rows they read.
         let it = self.stage("normalise", || normalise(it))?;
         let it = self.stage("prune", || Ok(prune(it)))?;
+        // The lower bound is the source's, so it is taken before any work is added or moved.
+        let workload = Some(workload(&it));
+        let it = self.pass("experts", &[Pass::Rle], it, |it| prune(group_by_expert(it, machine)))?;
+        let it = self.pass("shuffles", &[Fuse, Contract], it, |it| prune(gather_shuffles(it)))?;
+        let it = self.pass("strips", &[Fuse, Contract], it, |it| strip_mine(it, machine))?;
         let it = self.stage("dependences", || Ok(Fused::new(it, options.runs(Contract))))?;
         // Contraction has first claim: a merge for locality can stand in the way of one for it.
         let it = self.pass("fuse-contraction", &[Fuse, Contract], it, |it| {
@@ -101,13 +111,15 @@ impl Job<'_> {
         // These two tile again the layers that they touch, and keep a change only if it pays.
         let it = self.pass("layout", &[Layout], it, |it| tile::choose_layouts(it, tiler))?;
         let pins = options.schedule.as_ref().map(|schedule| (schedule, it.clone()));
-        let mut it =
+        let it =
             self.pass("residents", &[Fuse, Contract], it, |it| tile::keep_on_chip(it, tiler))?;
+        // So far, quick searches have compared many layers. Those that are left get a thorough one.
+        let mut it = self.stage("refine", || Ok(tiler.refine(it)))?;
         // Pins come last, so that a schedule as it was emitted gives the same program again.
         if let Some((schedule, roomier)) = pins {
             it = self.stage("pin", || schedule.apply(it, roomier, tiler, sources))?;
         }
-        let tensor = self.stage("lower", || Ok(tile::lower(&it)))?;
+        let tensor = self.stage("lower", || Ok(tensor::Program { workload, ..tile::lower(&it) }))?;
         self.finish(it, tensor)
     }
 

@@ -73,3 +73,10 @@ keywords! {
         Convert = "convert",
     }
 }
+
+impl Unit {
+    /// Whether it works on chip, unlike the two that make transfers.
+    pub fn computes(self) -> bool {
+        !matches!(self, Self::Load | Self::Store)
+    }
+}

@@ -60,6 +60,12 @@ pub struct Array {
     pub role: Role,
 }
 
+impl Array {
+    pub fn elements(&self) -> u64 {
+        self.shape.iter().product()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Given by the user, and never written. If it holds indices, they lie in `0..below`.
@@ -185,16 +191,18 @@ pub struct Product {
     pub refines: bool,
     /// Its factors have zero points, which other statements make up for by sums of those factors.
     pub has_offset: bool,
-    /// Its multiply-adds over all trips of its loops, if a mask makes them fewer than its shapes say.
+    /// Its multiply-adds over all trips of its loops, if a mask or padding makes them fewer than its shapes say.
     pub macs: Option<Formula>,
+    /// It is part of an attention that has been written out.
+    pub is_attention: bool,
 }
 
 impl Product {
     /// Fused, from +0, and with nothing else.
     pub fn new(a: View, b: View) -> Self {
-        let (companions, init, arithmetic, as_written, refines, has_offset, macs) =
+        let (companions, init, arithmetic, as_written, refines, has_offset, macs, is_attention) =
             Default::default();
-        Self { a, b, companions, init, arithmetic, as_written, refines, has_offset, macs }
+        Self { a, b, companions, init, arithmetic, as_written, refines, has_offset, macs, is_attention }
     }
 
     /// The types of a factor, if it is scaled.
@@ -257,6 +265,15 @@ impl Program {
     /// The counts of the first counters, which stand for its arguments.
     pub fn argument_counts(&self) -> Vec<u64> {
         self.arguments.iter().map(Argument::count).collect()
+    }
+
+    /// Adds an array that a pass needs, with primes after its name if that is taken. Returns all of it.
+    pub(crate) fn add_array(&mut self, mut array: Array) -> View {
+        while self.arrays.values().any(|other| other.name == array.name) {
+            array.name.push('\'');
+        }
+        let shape = array.shape.clone();
+        View::whole(self.arrays.push(array), &shape)
     }
 
     /// The part of an output that starts as an input, if any does.
@@ -381,7 +398,7 @@ impl Op {
 
     /// Whether it is an attention, or a product of one that has been written out.
     pub fn is_attention_or_part(&self) -> bool {
-        matches!(self, Self::Attention(_) | Self::Matmul(Product { macs: Some(_), .. }))
+        matches!(self, Self::Attention(_) | Self::Matmul(Product { is_attention: true, .. }))
     }
 
     /// Where a sum starts.

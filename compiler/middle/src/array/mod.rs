@@ -14,16 +14,18 @@ mod ir;
 pub mod normalise;
 mod print;
 pub mod prune;
+pub mod shuffle;
 mod specialise;
+pub mod strip;
 mod touch;
 mod verify;
 mod view;
-pub(crate) mod workload;
+pub mod workload;
 pub mod zeros;
 
 pub use attention::{Attention, Band, KEY_BLOCK};
 pub use build::{
-    Accumulate, Attend, BuildError, Builder, Picks, Recipe, Value, common_shape, expand_attention,
+    Accumulate, Attend, BuildError, Builder, Picks, Recipe, Value, common_shape, expand_attention, group_by_expert,
 };
 pub(crate) use footprint::Projection;
 pub use index::{Index, Lengths};

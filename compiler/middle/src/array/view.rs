@@ -135,6 +135,12 @@ impl View {
         runs
     }
 
+    /// Whether two views are equal, but for the strides of dimensions that are 1 long.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let strides = other.strides.clone();
+        self.runs() == other.runs() && Self { strides, ..self.clone() } == *other
+    }
+
     /// Whether it may name an element twice, by the machine's own test.
     pub fn overlaps_itself(&self) -> bool {
         let dense = Descriptor::dense(Memory::Dram, 0, DType::U8, &self.shape);

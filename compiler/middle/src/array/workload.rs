@@ -6,12 +6,13 @@ use cranelift_entity::SecondaryMap;
 use tensim_isa::program::Workload;
 use tensim_isa::{DType, Formula};
 
-use super::block::{Block, Enclosing};
+use super::block::{Enclosing, blocks};
 use super::conversion::partly_needed;
 use super::touch::{Touch, elements};
 use super::{ArrayId, Op, Program, Role, Statement, View};
 
-pub fn workload(blocks: &[Block], program: &Program) -> Workload {
+pub fn workload(program: &Program) -> Workload {
+    let blocks = blocks(&program.body);
     let mut by_type = BTreeMap::<DType, Formula>::new();
     let mut uses = SecondaryMap::<ArrayId, Uses>::new();
     let partly: Vec<_> = blocks.iter().map(|it| partly_needed(&it.statements, program)).collect();

@@ -12,8 +12,6 @@ mod structure;
 
 use std::fmt;
 
-use tensim_isa::program::Workload;
-
 pub use asdg::{Access, Dependence, Vector};
 pub use explain::{Outcome, explain};
 pub use graphviz::graphviz;
@@ -21,7 +19,6 @@ pub use partition::{Fusion, Judge};
 pub use structure::LoopStructure;
 
 use crate::array::block::{Enclosing, Exposure, blocks};
-use crate::array::workload::workload;
 use crate::array::{ArrayId, Program, Statement};
 
 /// A program, and the clusters of each of its blocks.
@@ -29,7 +26,6 @@ use crate::array::{ArrayId, Program, Statement};
 pub struct Fused {
     pub program: Program,
     pub exposure: Exposure,
-    pub workload: Workload,
     pub blocks: Vec<Fusion>,
 }
 
@@ -72,12 +68,12 @@ impl Fused {
     /// With each statement in a cluster of its own. Without `contract`, every result is stored.
     pub fn new(program: Program, contract: bool) -> Self {
         let (blocks, arrays) = (blocks(&program.body), &program.arrays);
-        let (exposure, workload) = (Exposure::of(&blocks, &program), workload(&blocks, &program));
+        let exposure = Exposure::of(&blocks, &program);
         let blocks = blocks.into_iter().map(|block| {
             let asdg = asdg::Asdg::new(&block.statements, arrays, &exposure);
             Fusion::new(block, asdg, contract)
         });
-        Self { blocks: blocks.collect(), program, exposure, workload }
+        Self { blocks: blocks.collect(), program, exposure }
     }
 
     /// Checks that the clusters stand in an order that every dependence follows.

@@ -10,12 +10,14 @@ use cranelift_entity::SecondaryMap;
 use super::asdg::{Access, Asdg, Dependence};
 use super::{Cluster, LoopStructure, Obstacle};
 use crate::array::block::Block;
-use crate::array::{ArrayId, Op};
+use crate::array::{ArrayId, Op, Statement};
 
 /// The most statements and products in a cluster. They bound the time that a search takes.
 const MOST_STATEMENTS: usize = 48;
 const MOST_PRODUCTS: usize = 3;
 const MOST_READS: usize = 400;
+/// The most clusters that are chained into one.
+const LONGEST_RUN: usize = 4;
 /// Up to this many statements, a tail of maps is fused without asking what it costs.
 const SURE_STATEMENTS: usize = 8;
 /// What fusion must gain where it contracts nothing.
@@ -53,7 +55,8 @@ pub struct Fusion {
 enum Aim {
     /// To contract this statement's result, where that is sure to pay.
     SureContraction(usize),
-    Contraction(usize),
+    /// Likewise where it does pay, with up to so many products in the cluster.
+    Contraction(usize, usize),
     Speed,
 }
 
@@ -100,18 +103,79 @@ impl Fusion {
             let references = 1 + self.asdg.readers[index].len() as u64;
             Reverse(self.block.statements[index].dst.elements().saturating_mul(references))
         });
+        // Taking the heaviest first is too short-sighted for products, of which a cluster holds few.
+        self.contract_each(results.clone(), 1, judge);
+        self.chain(judge);
+        self.contract_each(results, MOST_PRODUCTS, judge);
+    }
+
+    fn contract_each(&mut self, mut results: Vec<usize>, products: usize, judge: &mut dyn Judge) {
         // One merge can make another pay.
         loop {
             let before = results.len();
             results.retain(|&index| {
-                let outcome = self.fuse(&self.with_readers(index), Aim::Contraction(index), judge);
-                self.obstacles[index] = outcome.err();
+                let aim = Aim::Contraction(index, products);
+                self.obstacles[index] = self.fuse(&self.with_readers(index), aim, judge).err();
+                if matches!(self.obstacles[index], Some(Obstacle::TooLarge)) && products == 1 {
+                    // It will be stored, but its first reader may still take it on the way.
+                    let _ = self.fuse(&self.with_readers(index)[..2], Aim::Speed, judge);
+                }
                 self.obstacles[index].is_some()
             });
             if results.len() == before {
                 break;
             }
         }
+    }
+
+    /// Cuts the sequence of clusters into the runs that cost least when each is fused, by dynamic
+    /// programming. Each cluster of a run but the last must feed a later one.
+    fn chain(&mut self, judge: &mut dyn Judge) {
+        let filled: Vec<_> = (0..self.members.len()).filter(|&at| !self.members[at].is_empty()).collect();
+        // For the first so many clusters: their least cost, and where the last run starts.
+        let mut best = vec![(0.0, 0)];
+        for (end, &last) in filled.iter().enumerate() {
+            let mut members = self.members[last].clone();
+            let alone = judge.cost(&self.cluster(&members)).unwrap_or(f64::from(f32::MAX));
+            let mut choice = (best[end].0 + alone, end);
+            for start in (0..end).rev().take(LONGEST_RUN - 1) {
+                let own = &self.members[filled[start]];
+                let mut readers = own.iter().flat_map(|&member| &self.asdg.readers[member]);
+                let feeds = readers.any(|reader| members.contains(reader));
+                members.extend(own);
+                members.sort_unstable();
+                if !feeds || self.is_too_large(&members, MOST_PRODUCTS) {
+                    break;
+                }
+                let cluster = self.cluster(&members);
+                match judge.admit(&cluster).and_then(|_| judge.cost(&cluster)) {
+                    Ok(cost) if best[start].0 + cost < choice.0 && self.products(&members) > 1 => {
+                        choice = (best[start].0 + cost, start);
+                    }
+                    _ => {}
+                }
+            }
+            best.push(choice);
+        }
+        let mut end = filled.len();
+        while end > 0 {
+            let run = &filled[best[end].1..end];
+            let mut members: Vec<_> = run.iter().flat_map(|&at| &self.members[at]).copied().collect();
+            members.sort_unstable();
+            self.merge(run, members, &BTreeSet::new());
+            end = best[end].1;
+        }
+    }
+
+    fn products(&self, members: &[usize]) -> usize {
+        members.iter().filter_map(|&at| self.block.statements[at].op.product()).count()
+    }
+
+    fn is_too_large(&self, members: &[usize], most_products: usize) -> bool {
+        let reads = members.iter().map(|&at| self.block.statements[at].op.reads().len());
+        members.len() > MOST_STATEMENTS
+            || self.products(members) > most_products
+            || reads.sum::<usize>() > MOST_READS
     }
 
     /// Fuses successive users of each array, the most heavily used array first.
@@ -167,13 +231,12 @@ impl Fusion {
         let mut members: Vec<_> = parts.iter().flat_map(|&at| &self.members[at]).copied().collect();
         members.sort_unstable();
 
-        let products = members.iter().filter_map(|&at| self.block.statements[at].op.product());
-        let most_products = if aim == Aim::Speed { 1 } else { MOST_PRODUCTS };
-        let reads = members.iter().map(|&at| self.block.statements[at].op.reads().len());
-        if members.len() > MOST_STATEMENTS
-            || products.count() > most_products
-            || reads.sum::<usize>() > MOST_READS
-        {
+        let most_products = match aim {
+            Aim::SureContraction(_) => MOST_PRODUCTS,
+            Aim::Contraction(_, products) => products,
+            Aim::Speed => 1,
+        };
+        if self.is_too_large(&members, most_products) {
             return Err(Obstacle::TooLarge);
         }
         if matches!(aim, Aim::SureContraction(index) if !self.is_tail(index, &members)) {
@@ -181,7 +244,7 @@ impl Fusion {
         }
         let cluster = self.cluster(&members);
         let (structure, stored) = judge.admit(&cluster)?;
-        if let Aim::SureContraction(index) | Aim::Contraction(index) = aim
+        if let Aim::SureContraction(index) | Aim::Contraction(index, _) = aim
             && members.iter().zip(stored).any(|(&member, stored)| member == index && stored)
         {
             return Err(Obstacle::NotContractible(self.block.statements[index].dst.array));
@@ -207,15 +270,16 @@ impl Fusion {
         let (statements, own) = (&self.block.statements, &self.members[self.position[index]]);
         let follows = |&member: &usize| {
             let mut edges = self.next[1][member].iter().filter(|from| members.contains(from));
+            let (Statement { dst, op, .. }, first) = (&statements[member], &statements[index].dst);
             let aligned = |&from: &usize| {
-                self.asdg
-                    .between(from, member)
-                    .all(|edge| edge.kind == Dependence::Flow && edge.is_null())
+                let written = &statements[from].dst;
+                let mut reads = op.reads().into_iter().filter(|read| read.array == written.array);
+                let is_reshaped = reads.all(|read| written.reshape(&read.shape).is_some_and(|it| it.is_same(read)));
+                let mut edges = self.asdg.between(from, member);
+                edges.all(|edge| edge.kind == Dependence::Flow && (edge.is_null() || is_reshaped))
             };
-            matches!(statements[member].op, Op::Map(_))
-                && statements[member].dst.shape == statements[index].dst.shape
-                && statements[member].dst.lengths == statements[index].dst.lengths
-                && edges.all(aligned)
+            let is_alike = first.reshape(&dst.shape).is_some_and(|it| it.lengths == dst.lengths);
+            matches!(op, Op::Map(_)) && is_alike && edges.all(aligned)
         };
         members.len() <= SURE_STATEMENTS
             && own.last() == Some(&index)

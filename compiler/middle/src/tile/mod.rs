@@ -43,7 +43,7 @@ use tensim_isa::{Machine, Memory};
 use self::graph::{Node, Site, SiteId};
 pub use self::layout::choose_layouts;
 pub use self::lower::lower;
-pub use self::resident::keep_on_chip;
+pub use self::resident::{Residents, keep_on_chip};
 pub use self::schedule::Schedule;
 use self::search::{Estimate, Tiling};
 pub use self::tiler::Tiler;
@@ -96,9 +96,6 @@ impl Kernel {
     }
 }
 
-/// The address in NBin of each array that lives there.
-pub type Residents = SecondaryMap<ArrayId, Option<u64>>;
-
 /// Bytes of each memory, in the order of [`Memory::ALL`].
 type Room = [u64; Memory::ALL.len()];
 
@@ -114,6 +111,8 @@ pub struct Setting<'a> {
     pub pad: bool,
     /// Whether loads that lie a halo apart share one tile.
     pub halos: bool,
+    /// Whether the search climbs from many starting points, and not just the best.
+    pub is_thorough: bool,
 }
 
 impl Tiled {
@@ -169,7 +168,7 @@ impl Layer {
     }
 
     pub fn outcome(&self, residents: &Residents) -> Outcome<'_> {
-        let home = |array| if residents[array].is_some() { Memory::NBin } else { Memory::Dram };
+        let home = |array| residents[array].map_or(Memory::Dram, |home| home.memory);
         let statements = self.cluster.statements.iter().zip(&self.stored);
         let homes =
             statements.map(|(each, &stored)| stored.then(|| home(each.dst.array))).collect();

@@ -1,67 +1,156 @@
-//! Keeps whole arrays in NBin from the layer that writes them to the last that reads them, where
-//! the traffic saved outweighs the room lost.
+//! Keeps whole arrays in a scratchpad from the first layer that uses them to the last, where the
+//! traffic saved outweighs the room lost.
 //!
-//! NBin is one core's own, so every layer that uses such an array runs on the first core alone.
+//! A temporary then never lies in DRAM. An input or a result that a loop comes back to is copied in
+//! before the loop, and out after it. A scratchpad is one core's own, so every layer that uses such
+//! an array runs on the first core alone.
 
 use std::ops::Range;
 
-use tensim_isa::Memory;
+use cranelift_entity::SecondaryMap;
+use tensim_isa::instr::OperandRole;
+use tensim_isa::{Machine, Memory, Unit};
 
 use super::schedule::Pins;
 use super::search::Estimate;
-use super::{Layer, Tiled, Tiler, life, users};
-use crate::array::Role;
+use super::{Kernel, Layer, Tiled, Tiler, life, users};
+use crate::array::{ArrayId, Role};
 use crate::fusion::Fused;
 
-/// Each layer that an array outlives must be searched again, so only short lives are tried.
+/// Each layer that an array outlives must be searched again, so only short lives are tried. A
+/// loop's trips repay longer ones.
 const LONGEST_LIFE: usize = 12;
+const LONGEST_LIFE_IN_LOOPS: usize = 48;
+/// About what a real device adds to a transfer, in cycles: enough to tell whether to try.
+const ROUND_TRIP: f64 = 50.0;
+/// The least share of their layers' time that an array's transfers must take to be worth a search.
+const WORTHWHILE: f64 = 0.01;
+
+/// Where each array lies that stays on chip.
+pub type Residents = SecondaryMap<ArrayId, Option<Home>>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Home {
+    pub memory: Memory,
+    pub address: u64,
+}
+
+/// What an array must do to live on chip.
+pub struct Moves {
+    pub is_loaded: bool,
+    pub is_stored: bool,
+}
+
+impl Moves {
+    pub fn of(id: ArrayId, Fused { program, .. }: &Fused) -> Self {
+        let role = &program.arrays[id].role;
+        let is_given = !matches!(role, Role::Temporary | Role::Output) || program.overlaid(id).is_some();
+        Self { is_loaded: is_given, is_stored: role.is_result() }
+    }
+}
+
+/// An array that may be worth keeping.
+struct Candidate {
+    id: ArrayId,
+    bytes: u64,
+    life: Range<usize>,
+    /// About the cycles that its transfers take now, and those that copying it in and out would.
+    at_stake: f64,
+    copying: f64,
+    /// To be tried in turn.
+    memories: Vec<Memory>,
+}
 
 pub fn keep_on_chip(tiled: Tiled, tiler: &mut Tiler) -> Tiled {
     let Tiled { fused, mut layers, mut residents, cores, warnings } = tiled;
-    let Fused { program, exposure, .. } = &fused;
     let machine = tiler.setting.machine;
-    let alignment = Memory::NBin.alignment();
-    let top = machine.size(Memory::NBin) / alignment * alignment;
-    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
-    let mut taken: Vec<Vec<Range<u64>>> = vec![vec![]; layers.len()];
-    for (id, users) in users(&layers).iter() {
-        let array = &program.arrays[id];
-        let bytes = array.dtype.bytes_of(&array.shape).next_multiple_of(alignment);
-        let (Some(&first), Some(&last)) = (users.first(), users.last()) else { continue };
-        if array.role != Role::Temporary || exposure.zeroed.contains(id) || bytes > top / 8 * 7 {
-            continue;
-        }
-        let life = life(&layers, first, last);
-        let before: f64 = layers[life.clone()].iter().map(Layer::score).sum();
-        let transfer = bytes as f64 / bandwidth + ROUND_TRIP + machine.dram.latency as f64;
-        let at_stake: f64 = users.iter().map(|&at| transfer * layers[at].cluster.trips()).sum();
-        let slowdown: f64 = users.iter().map(|&at| slowdown_on_one_core(&layers[at])).sum();
-        if life.len() > LONGEST_LIFE || at_stake - slowdown < before * WORTHWHILE {
-            continue;
-        }
-        let Some(address) = highest_gap(taken[life.clone()].concat(), top, bytes) else { continue };
+    let users = users(&layers);
+    let found = users.iter().filter_map(|(id, users)| candidate(id, users, &layers, &fused, machine));
+    let mut candidates: Vec<_> = found.collect();
+    let density = |it: &Candidate| it.at_stake / it.bytes as f64 / it.life.len() as f64;
+    candidates.sort_by(|a, b| density(b).total_cmp(&density(a)));
 
-        residents[id] = Some(address);
-        let retiled = layers[life.clone()].iter().map(|layer| {
-            let mut layer = layer.clone();
-            layer.room[Memory::NBin as usize] = layer.room[Memory::NBin as usize].min(address);
-            tiler.retile(&layer, program, &residents, &Pins::default()).ok()
-        });
-        match retiled.collect::<Option<Vec<_>>>() {
-            Some(new) if new.iter().map(Layer::score).sum::<f64>() < before => {
-                layers[life.clone()].clone_from_slice(&new);
-                taken[life].iter_mut().for_each(|taken| taken.push(address..address + bytes));
+    let mut taken: Vec<Vec<(Memory, Range<u64>)>> = vec![vec![]; layers.len()];
+    for Candidate { id, bytes, life, copying, memories, .. } in candidates {
+        let before: f64 = layers[life.clone()].iter().map(Layer::score).sum();
+        let found = memories.into_iter().find_map(|memory| {
+            let others = taken[life.clone()].iter().flatten().filter(|it| it.0 == memory);
+            let top = machine.size(memory) / memory.alignment() * memory.alignment();
+            let bytes = bytes.next_multiple_of(memory.alignment());
+            let address = highest_gap(others.map(|it| it.1.clone()).collect(), top, bytes)?;
+            residents[id] = Some(Home { memory, address });
+            let (mut after, mut retiled) = (copying, vec![]);
+            for mut layer in layers[life.clone()].iter().cloned() {
+                layer.room[memory as usize] = layer.room[memory as usize].min(address);
+                retiled.push(tiler.retile(&layer, &fused.program, &residents, &Pins::default()).ok()?);
+                after += retiled[retiled.len() - 1].score();
+                (after < before).then_some(())?;
             }
-            _ => residents[id] = None,
+            Some((retiled, (memory, address..address + bytes)))
+        });
+        match found {
+            Some((retiled, place)) => {
+                layers[life.clone()].clone_from_slice(&retiled);
+                taken[life].iter_mut().for_each(|taken| taken.push(place.clone()));
+            }
+            None => residents[id] = None,
         }
     }
     Tiled { fused, layers, residents, cores, warnings }
 }
 
-/// About what a real device adds to a transfer, in cycles: enough to tell whether to try.
-const ROUND_TRIP: f64 = 50.0;
-/// The least share of their layers' time that an array's transfers must take to be worth a search.
-const WORTHWHILE: f64 = 0.01;
+fn candidate(
+    id: ArrayId,
+    users: &[usize],
+    layers: &[Layer],
+    fused: &Fused,
+    machine: &Machine,
+) -> Option<Candidate> {
+    let (array, life) = (&fused.program.arrays[id], life(layers, *users.first()?, *users.last()?));
+    let (bytes, users) = (array.dtype.bytes_of(&array.shape), || users.iter().map(|&at| &layers[at]));
+    let is_in_loop = users().any(|layer| layer.cluster.trips() > 1.0);
+    // How much of its inputs and results a run with arguments touches is not known now.
+    let is_movable = array.role == Role::Temporary || (is_in_loop && fused.program.arguments.is_empty());
+    (is_movable && life.len() <= if is_in_loop { LONGEST_LIFE_IN_LOOPS } else { LONGEST_LIFE }).then_some(())?;
+
+    let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
+    let transfer = |bytes: u64| bytes as f64 / bandwidth + ROUND_TRIP + machine.dram.latency as f64;
+    let moved = |layer: &Layer| {
+        let views = layer.sites.values().filter_map(|site| site.view.as_ref()).filter(|it| it.array == id);
+        views.map(|view| transfer(array.dtype.bytes_for(view.distinct_elements()))).sum::<f64>()
+    };
+    let at_stake: f64 = users().map(|layer| moved(layer) * layer.cluster.trips()).sum();
+    let Moves { is_loaded, is_stored } = Moves::of(id, fused);
+    let copying = transfer(bytes) * f64::from(u8::from(is_loaded) + u8::from(is_stored));
+    let slowdown: f64 = users().map(slowdown_on_one_core).sum();
+    let now: f64 = layers[life.clone()].iter().map(Layer::score).sum();
+    (at_stake - copying - slowdown >= now * WORTHWHILE).then_some(())?;
+
+    let is_right_factor = |layer: &Layer| {
+        layer.cluster.statements.iter().any(|it| it.op.product().is_some_and(|it| it.b.array == id))
+    };
+    let mut memories = vec![Memory::NBin];
+    if users().all(|layer| matches!(layer.kernel, Kernel::Nest(_))) {
+        let weights = machine.reach(Unit::Matrix, OperandRole::Right).iter();
+        memories.splice(..0, weights.filter(|_| is_in_loop && users().all(is_right_factor)));
+        memories.extend([Memory::NBout, Memory::Sb]);
+    }
+    let mut tried = vec![];
+    memories.retain(|&it| machine.has(it) && !tried.contains(&it) && { tried.push(it); true });
+    Some(Candidate { id, bytes, life, at_stake, copying, memories })
+}
+
+/// The arrays that are small enough to count on, each at an address that means nothing.
+pub fn likely_residents(Fused { program, .. }: &Fused, machine: &Machine) -> Residents {
+    let mut likely = Residents::new();
+    for (id, array) in program.arrays.iter().filter(|_| machine.cores == 1) {
+        let is_small = array.dtype.bytes_of(&array.shape) <= machine.size(Memory::NBin) / crate::knob("LIKELY", 6.0) as u64;
+        if array.role == Role::Temporary && is_small {
+            likely[id] = Some(Home { memory: Memory::NBin, address: 0 });
+        }
+    }
+    likely
+}
 
 /// At least how many cycles a layer would lose by leaving its other cores.
 fn slowdown_on_one_core(layer: &Layer) -> f64 {

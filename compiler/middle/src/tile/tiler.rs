@@ -9,6 +9,7 @@ use tensim_isa::{Machine, Memory};
 
 use super::attention::{self, Gathered, Problem};
 use super::graph::{Arrays, Built, Graph, Site, build};
+use super::resident::likely_residents;
 use super::schedule::Pins;
 use super::search::{self, Infeasible, Tiling};
 use super::{Kernel, Layer, Residents, Room, Setting, Tiled};
@@ -41,6 +42,7 @@ impl<'a> Tiler<'a> {
             hoist: options.runs(Pass::Rle),
             pad: options.runs(Pass::Pad),
             halos: true,
+            is_thorough: false,
         };
         let (found, attentions, kernels, feasible, remembered) = Default::default();
         let pack_constants = options.runs(Pass::Layout);
@@ -62,7 +64,9 @@ impl<'a> Tiler<'a> {
 
     /// Partitions each block in one of [`Fusion`]'s ways.
     pub fn fuse(&mut self, mut fused: Fused, how: fn(&mut Fusion, &mut dyn Judge)) -> Fused {
-        fused.blocks.iter_mut().for_each(|block| how(block, &mut (&mut *self, &fused.program)));
+        let (program, likely) = (&fused.program, likely_residents(&fused, self.setting.machine));
+        let mut judge = Forecast { tiler: self, program, likely };
+        fused.blocks.iter_mut().for_each(|block| how(block, &mut judge));
         fused
     }
 
@@ -84,6 +88,19 @@ impl<'a> Tiler<'a> {
         }
         let cores = self.setting.machine.cores;
         Ok(Tiled { fused, layers, residents: Residents::new(), cores, warnings: vec![] })
+    }
+
+    /// Searches each layer again, thoroughly, as all later searches will be.
+    pub fn refine(&mut self, mut tiled: Tiled) -> Tiled {
+        (self.setting.is_thorough, self.found) = (true, Default::default());
+        let Tiled { fused, layers, residents, .. } = &mut tiled;
+        for layer in layers {
+            let refined = self.retile(layer, &fused.program, residents, &Pins::default());
+            if let Some(better) = refined.ok().filter(|it| it.score() < layer.score()) {
+                *layer = better;
+            }
+        }
+        tiled
     }
 
     /// The best layer for a cluster whose arrays are all in DRAM.
@@ -175,27 +192,49 @@ fn only_last(cluster: &Cluster) -> Vec<bool> {
     (1..=cluster.statements.len()).map(|count| count == cluster.statements.len()).collect()
 }
 
-impl Judge for (&mut Tiler<'_>, &Program) {
+/// Judges a cluster as it will probably run, once small arrays have been kept on chip. Otherwise
+/// fusion would spend its few products on saving traffic that there will never be.
+struct Forecast<'t, 'a> {
+    tiler: &'t mut Tiler<'a>,
+    program: &'t Program,
+    likely: Residents,
+}
+
+impl Judge for Forecast<'_, '_> {
     fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle> {
-        if Gathered::of(cluster, self.1).is_some() {
+        let Self { tiler, program, .. } = self;
+        if Gathered::of(cluster, program).is_some() {
             return Ok((LoopStructure(Default::default()), only_last(cluster)));
         }
-        let Built { graph, stored, .. } = self.0.build(cluster, self.1, &Residents::new())?;
+        let Built { graph, stored, .. } = tiler.build(cluster, program, &Residents::new())?;
         let structure = graph.structure.clone();
-        if !self.0.feasible.contains(&graph) {
-            search::smallest(&graph, &self.0.setting)?;
-            self.0.make_room(&graph);
-            self.0.feasible.insert(graph);
+        if !tiler.feasible.contains(&graph) {
+            search::smallest(&graph, &tiler.setting)?;
+            tiler.make_room(&graph);
+            tiler.feasible.insert(graph);
         }
         Ok((structure, stored))
     }
 
     fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle> {
-        Ok(self.0.layer(cluster, self.1)?.kernel.estimate().score())
+        let Self { tiler, program, likely } = self;
+        let (mut room, mut counted) = (tiler.setting.room, vec![]);
+        for (statement, &is_stored) in cluster.statements.iter().zip(&cluster.live_out) {
+            counted.extend((!is_stored).then_some(statement.dst.array));
+            for id in statement.views().map(|view| view.array) {
+                if likely[id].is_some() && !counted.contains(&id) {
+                    let (array, room) = (&program.arrays[id], &mut room[Memory::NBin as usize]);
+                    *room = room.saturating_sub(array.dtype.bytes_of(&array.shape));
+                    counted.push(id);
+                }
+            }
+        }
+        let layer = tiler.search(cluster, program, likely, room, &Pins::default())?;
+        Ok(layer.kernel.estimate().score())
     }
 
     /// A cache is narrow to save DRAM, which a wide copy of it would take again.
     fn insists(&self, cluster: &Cluster) -> bool {
-        Gathered::of(cluster, self.1).is_some_and(|it| it.widens_cache(self.1))
+        Gathered::of(cluster, self.program).is_some_and(|it| it.widens_cache(self.program))
     }
 }

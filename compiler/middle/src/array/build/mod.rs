@@ -10,6 +10,7 @@
 mod arrange;
 mod attention;
 mod companions;
+mod experts;
 mod finish;
 mod fold;
 mod graph;
@@ -28,6 +29,7 @@ use bytes::Bytes;
 use tensim_isa::{DType, Dims, MAX_RANK, Number, num};
 
 pub use self::attention::Attend;
+pub use self::experts::group_by_expert;
 pub use self::map::common_shape;
 pub use self::online::expand_attention;
 pub use self::pick::Picks;

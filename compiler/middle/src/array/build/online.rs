@@ -66,7 +66,7 @@ impl Builder {
         })
     }
 
-    fn value(&self, view: &View) -> Value {
+    pub(super) fn value(&self, view: &View) -> Value {
         Value::read(self.program.arrays[view.array].dtype, view.clone())
     }
 
@@ -253,6 +253,7 @@ impl Builder {
         if let Some(Item::Statement(Statement { op: Op::Matmul(it), .. })) =
             self.program.body.last_mut()
         {
+            it.is_attention = true;
             (it.macs, it.arithmetic) = (Some(macs), arithmetic.on(operands, wide));
         }
         Ok(product)

@@ -63,7 +63,7 @@ impl Problem {
             Operand {
                 place,
                 dtype: program.arrays[view.array].dtype,
-                memory: if residents[view.array].is_some() { Memory::NBin } else { Memory::Dram },
+                memory: residents[view.array].map_or(Memory::Dram, |home| home.memory),
                 strides: strides.chain(view.strides[rows..].iter().copied()).collect(),
             }
         };

@@ -6,6 +6,7 @@
 use cranelift_entity::PrimaryMap;
 use tensim_isa::{DType, Dims, MAX_RANK, Memory, Window};
 
+use super::conform::conform;
 use super::{
     Arg, Graph, HALO, Layout, Mapping, Node, NodeId, Operator, Product, Site, SiteId, Use,
 };
@@ -33,7 +34,9 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
     if statements.iter().any(|statement| statement.op.attention().is_some()) {
         return Err(Obstacle::Attention);
     }
-    let (stored, loads) = trace(cluster, arrays.program)?;
+    let conformed = conform(statements, arrays.program);
+    let statements = conformed.as_deref().unwrap_or(statements);
+    let (stored, loads) = trace(statements, &cluster.live_out, arrays.program)?;
     let roots = statements.iter().zip(&stored).filter(|root| *root.1).map(|root| computed(root.0));
     let widest = roots.max_by_key(|view| view.elements());
     let (domain, lengths) =
@@ -126,11 +129,11 @@ fn supplier(earlier: &[Statement], read: &View, shape: &[u64]) -> Option<(usize,
 
 /// Finds which statements must be stored, and the reads that are loads.
 fn trace<'a>(
-    cluster: &'a Cluster,
+    statements: &'a [Statement],
+    live_out: &[bool],
     program: &array::Program,
 ) -> Result<(Vec<bool>, Vec<Access<'a>>), Obstacle> {
-    let statements = &cluster.statements[..];
-    let (mut stored, mut loads) = (cluster.live_out.clone(), Vec::new());
+    let (mut stored, mut loads) = (live_out.to_vec(), Vec::new());
     let mut taken: Vec<Vec<Dims<(u64, u64)>>> = vec![vec![]; statements.len()];
     for (index, statement) in statements.iter().enumerate() {
         stored[index] |= statement.op.is_scatter();
@@ -339,15 +342,19 @@ impl Builder<'_> {
     }
 
     fn layout(&self, view: &View) -> Layout {
-        let resident = self.arrays.residents[view.array].is_some();
+        let memory = self.arrays.residents[view.array].map_or(Memory::Dram, |home| home.memory);
+        let resident = memory != Memory::Dram;
         let constant = matches!(self.arrays.program.arrays[view.array].role, Role::Constant(_));
+        let is_written = self.statements.iter().any(|it| it.dst.array == view.array);
+        let mut reads = self.statements.iter().flat_map(|it| it.op.reads());
+        let is_read = resident && is_written && reads.any(|it| it.array == view.array);
         // A packed copy has one more dimension, which counts its tiles.
         let may_pack = view.is_fixed() && view.shape.len() < MAX_RANK;
         Layout {
-            memory: if resident { Memory::NBin } else { Memory::Dram },
+            memory,
             strides: view.strides.clone(),
-            packable: constant && self.arrays.pack_constants && may_pack,
-            direct: resident && self.statements.iter().all(|s| s.dst.array != view.array),
+            packable: constant && !resident && self.arrays.pack_constants && may_pack,
+            direct: resident && !(is_written && is_read),
         }
     }
 }
@@ -371,17 +378,21 @@ fn summed_lengths(Statement { dst, op, .. }: &Statement) -> Lengths {
     }
 }
 
-/// Matches each dimension of `dst` that is longer than 1 with one of the domain's.
+/// Matches the dimensions of `dst` that are longer than 1 with the domain's. Those that find no
+/// match are stored whole, as the rows of a layer's input are beside the wider rows of its product.
 fn align(dst: &View, Graph { domain, lengths, .. }: &Graph) -> Option<Dims<Option<usize>>> {
     let mut free: Dims<_> = (0..domain.len()).collect();
     let along = dst.shape.iter().enumerate().map(|(dim, &len)| {
-        if len == 1 {
-            return Some(None);
-        }
         let fits = |other: usize| domain[other] == len && lengths.of(other) == dst.lengths.of(dim);
-        let fitting = free.iter().enumerate().filter(|(_, other)| fits(**other));
+        let fitting = free.iter().enumerate().filter(|(_, other)| len > 1 && fits(**other));
         let (at, _) = fitting.min_by_key(|(_, other)| other.abs_diff(dim))?;
-        Some(Some(free.remove(at)))
+        Some(free.remove(at))
     });
-    along.collect()
+    let along: Dims<_> = along.collect();
+    let whole: Dims<_> = (0..along.len()).filter(|&it| along[it].is_none() && dst.shape[it] > 1).collect();
+    match whole[..] {
+        [] => Some(along),
+        [dim] if dst.lengths.of(dim).is_none() && along.iter().any(Option::is_some) => Some(along),
+        _ => None,
+    }
 }

@@ -6,7 +6,7 @@
 
 use tensim_isa::machine::{ConvMapping, FactorTypes, Feed, Matrix, Multiples};
 use tensim_isa::op::GemmShape;
-use tensim_isa::{Arithmetic, Companions};
+use tensim_isa::{Arithmetic, Companions, Window};
 
 use super::{Graph, Layout, Node, Operator, Use};
 
@@ -18,21 +18,29 @@ pub enum Mapping {
         form: Form,
         multiples: [u64; 3],
     },
+    /// A depthwise convolution fills one column of the matrix unit, which is then slower than the
+    /// vector unit, but would otherwise be idle. So it takes this many of each tile's [`PARTS`] of channels.
+    Both(u64),
 }
+
+/// Networks' channels are nearly always a multiple of this.
+pub const PARTS: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     Plain,
-    /// A matmul as `(bᵀ · aᵀ)ᵀ`, whose factors change places.
+    /// A matmul as `(bᵀ · aᵀ)ᵀ`, whose factors change places. Likewise a convolution by 1 × 1
+    /// filters, as a matmul for each row of the image.
     Transposed,
     /// A convolution over unfolded windows, so that its taps count as channels.
     Folded,
+    FoldedTransposed,
 }
 
 impl Mapping {
     pub fn multiples(self) -> [u64; 3] {
         match self {
-            Self::Vector => [1; 3],
+            Self::Vector | Self::Both(_) => [1; 3],
             Self::Matrix { multiples, .. } => multiples,
         }
     }
@@ -47,7 +55,11 @@ impl Mapping {
     }
 
     pub fn is(self, wanted: Form) -> bool {
-        matches!(self, Self::Matrix { form, .. } if form == wanted)
+        match self {
+            Self::Matrix { form: Form::FoldedTransposed, .. } => wanted != Form::Plain,
+            Self::Matrix { form, .. } => form == wanted,
+            Self::Vector | Self::Both(_) => false,
+        }
     }
 }
 
@@ -68,16 +80,24 @@ pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<M
                 && flat_weights(graph, node.operand(1)).is_some();
             // Added channels meet the window's own padding, and must still give -0.
             let paddable = groups == 1 && (fill == 0 || !node.dtype.is_float());
-            ((underfills && foldable).then_some(Form::Folded), paddable)
+            // Few filters leave columns idle that a row of the image would fill.
+            let turns = is_plain && groups == 1 && matrix.shapes.is_empty() && idles_less_transposed(matrix, node);
+            let is_pointwise = window == Window { stride: window.stride, ..Window::new([1, 1]) };
+            let forms = [
+                (Form::Folded, underfills && foldable),
+                (Form::Transposed, turns && is_pointwise),
+                (Form::FoldedTransposed, turns && foldable),
+            ];
+            (forms.into_iter().filter_map(|(form, suits)| suits.then_some(form)).collect(), paddable)
         }
         _ => {
             let is_sided = product.companions.sparse.is_some()
                 || (has_companions && !matrix.shapes.is_empty());
-            ((!is_sided).then_some(Form::Transposed), true)
+            (Vec::from_iter((!is_sided).then_some(Form::Transposed)), true)
         }
     };
     let as_written = product.as_written;
-    let forms = [Form::Plain].into_iter().chain(other.filter(|_| pad && !as_written));
+    let forms = [Form::Plain].into_iter().chain(other.into_iter().filter(|_| pad && !as_written));
     let mut mappings = Vec::new();
     for form in forms {
         if matrix.shapes.is_empty() {
@@ -97,7 +117,24 @@ pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<M
     if mappings.is_empty() || (pad && !as_written) {
         mappings.push(Mapping::Vector);
     }
+    let is_as_stored = |which: usize| feeds[which].dtype == graph.nodes[node.operand(which).node].dtype;
+    if let Operator::Conv { groups, .. } = node.op
+        && [node.shape[1], node.operand(0).shape[1]] == [groups; 2]
+        && groups.is_multiple_of(PARTS)
+        && (pad && !as_written && is_bare && matrix.shapes.is_empty())
+        && (0..2).all(is_as_stored)
+    {
+        mappings.extend((1..PARTS).map(Mapping::Both));
+    }
     mappings
+}
+
+/// Whether a convolution's filters fill less of the unit than a row of its result would.
+fn idles_less_transposed(matrix: &Matrix, node: &Node) -> bool {
+    let padded = |len: u64, dim: usize| len.next_multiple_of(matrix.fold()[dim].unwrap_or(1));
+    let (filters, columns) = (node.shape[1], node.shape[3]);
+    let area = |m, n| u128::from(padded(m, 0)) * u128::from(padded(n, 1));
+    matrix.fold()[0].is_none() && area(filters, columns) < area(columns, filters)
 }
 
 fn gemm_shape(node: &Node) -> GemmShape {

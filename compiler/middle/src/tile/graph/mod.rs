@@ -6,6 +6,7 @@
 
 mod axes;
 mod build;
+mod conform;
 mod mapping;
 mod route;
 mod select;
@@ -16,7 +17,7 @@ use tensim_isa::{Arithmetic, Companions, DType, Dims, Memory, ReduceOp, Window};
 
 pub use self::axes::{Axes, Axis, AxisId, Sizes, Split, Spread};
 pub use self::build::{Arrays, Built, build};
-pub use self::mapping::{Form, Mapping, mappings};
+pub use self::mapping::{Form, Mapping, PARTS, mappings};
 pub use self::route::Routed;
 pub use self::select::{DST, MOVE, elementwise, gemm, immediate, neutral, select, with_memories};
 use crate::array::{Func, Lengths, Projection, View};
@@ -65,7 +66,7 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
     Load(Layout),
-    /// Each dimension runs along the domain's dimension in `along`, or is 1 long.
+    /// Each dimension runs along the domain's dimension in `along`, or is stored whole.
     Store {
         layout: Layout,
         along: Dims<Option<usize>>,
@@ -131,7 +132,7 @@ pub struct Layout {
     pub strides: Dims<i64>,
     /// A constant, which may be laid out again tile by tile.
     pub packable: bool,
-    /// On chip and unchanged by the cluster, so it is read where it lies.
+    /// On chip, and either only read or only written by the cluster, so it is used where it lies.
     pub direct: bool,
 }
 

@@ -3,7 +3,7 @@
 
 use cranelift_entity::PrimaryMap;
 use tensim_isa::instr::OperandRole;
-use tensim_isa::{Machine, MemorySet, Number, ReduceOp, Window};
+use tensim_isa::{Machine, MemorySet, Number, ReduceOp, Unit, Window};
 
 use super::mapping::flat_weights;
 use super::{Arg, Form, Graph, Mapping, Node, NodeId, Operator, SiteId, Use, select};
@@ -106,6 +106,11 @@ impl Routed {
             }
         }
         node.args.extend(zero.map(Arg::Value));
+        if let Some(Mapping::Both(_)) = mapping {
+            // The vector unit needs the filters too, and may not reach the matrix unit's.
+            let wanted = machine.reach(Unit::Vector, OperandRole::Right);
+            node.args.push(Arg::Value(self.copy(node.operand(1).clone(), wanted, node.site)));
+        }
         if let Some(init) = node.init.take() {
             let init = self.copy(init, result, node.site);
             self.graph.nodes[init.node].in_step = node.in_step;

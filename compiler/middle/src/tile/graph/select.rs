@@ -73,6 +73,9 @@ pub fn select(graph: &Graph, node: &Node) -> (Instr, Unit) {
             }
             gemm(product.mapping == Mapping::Vector, acc, product.arithmetic, &companions)
         }
+        Operator::Conv { product, .. } if product.mapping.is(Form::Transposed) => {
+            gemm(false, acc, product.arithmetic, &Companions::default())
+        }
         Operator::Conv { product, window, fill, .. } => {
             let dtype = graph.nodes[node.operand(0).node].dtype;
             let ([x_scale, x_zero, w_scale, w_zero, w_index], block, sparsity) =

@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use tensim_isa::instr::{Field, Int, Reg, Value};
 use tensim_isa::program::Role;
-use tensim_isa::{BinaryOp, Dims, Instr, MAX_RANK, Number, num};
+use tensim_isa::{BinaryOp, CompareOp, Dims, Instr, MAX_RANK, Number, num};
 
 use super::pack::{Source, blocked_shape, pack, tile_counts};
 use super::shares::{Share, shares};
@@ -48,7 +48,7 @@ struct Kernel<'k, 'a> {
     counts: SecondaryMap<LoopId, Expr>,
     lens: Lens,
     ranges: PrimaryMap<SpanId, Range>,
-    /// For each slot, its tensor, and the dimension that holds its two copies if it has two.
+    /// For each slot, its tensor, and how its copies lie in that.
     buffers: PrimaryMap<SlotId, (TensorId, Copies)>,
     /// The packed constants so far, by their load and its spans.
     packed: FxHashMap<(NodeId, Dims<SpanId>), TensorId>,
@@ -87,17 +87,16 @@ impl Kernel<'_, '_> {
         Range { first, len }
     }
 
-    /// Whether an even or an odd number of trips of `scope` came before this one.
-    fn parity(&self, scope: Option<LoopId>) -> Expr {
-        let mut count = Expr::default();
-        for id in self.sized.plan.enclosing(scope) {
-            count = count + self.counts[id].clone();
+    /// Which copy of a buffer this trip uses. They take turns, over all the trips of its loop so far.
+    fn copy(&self, slot: SlotId) -> Expr {
+        let copies = self.sized.buffers[slot].copies as i64;
+        let (mut count, mut per_trip) = (Expr::default(), 1);
+        for id in self.sized.plan.enclosing(self.sized.plan.slots[slot].scope) {
+            count = count + self.counts[id].clone() * per_trip;
             // After an unknown number of trips, a wrong guess only makes one load wait.
-            if self.shares[id].trips.constant().is_none_or(|trips| trips % 2 == 0) {
-                break;
-            }
+            per_trip = self.shares[id].trips.constant().map_or(0, |it| it % copies * per_trip % copies);
         }
-        Expr::binary(BinaryOp::Rem, count, 2.into())
+        Expr::binary(BinaryOp::Rem, count, copies.into())
     }
 
     fn buffer(&mut self, id: SlotId) -> (TensorId, Copies) {
@@ -110,8 +109,8 @@ impl Kernel<'_, '_> {
         };
         match copies {
             Copies::One => {}
-            Copies::Stacked => shape.insert(0, 2),
-            Copies::Joined(_) => shape[0] *= 2,
+            Copies::Stacked => shape.insert(0, buffer.copies),
+            Copies::Joined(_) => shape[0] *= buffer.copies,
         }
         let site = &self.layer.sites[self.sized.graph.nodes[slot.node].site];
         let view = site.view.as_ref().unwrap_or(&self.layer.cluster.statements[site.statement].dst);
@@ -130,7 +129,7 @@ impl Kernel<'_, '_> {
         let (sized, mut body) = (self.sized, Vec::new());
         for &entry in entries {
             match entry {
-                Entry::Loop(id) => body.extend(self.repeat(id)),
+                Entry::Loop(id) => body.push(self.repeat(id)),
                 Entry::Step(index) if sized.is_idle(&sized.plan.steps[index]) => {}
                 Entry::Step(index) => body.push(self.step(&sized.plan.steps[index])),
             }
@@ -138,26 +137,21 @@ impl Kernel<'_, '_> {
         body
     }
 
-    /// A loop. A skewed part ends each trip with the work of the trip before, and follows the last.
-    fn repeat(&mut self, id: LoopId) -> Vec<Stmt> {
-        let (trips, (early, late)) = (self.shares[id].trips.clone(), self.sized.parts(id));
-        let name = self.sized.axis(id).name.clone();
-        let var = self.lowering.program.vars.push(name);
-        let mut of_trip = |count: Expr, entries: &[Entry]| {
-            self.counts[id] = count;
+    /// A loop. It goes on until its last stage has made every trip, and the other stages then rest.
+    fn repeat(&mut self, id: LoopId) -> Stmt {
+        let (trips, stages) = (self.shares[id].trips.clone(), self.sized.stages(id));
+        let var = self.lowering.program.vars.push(self.sized.axis(id).name.clone());
+        let (lag, mut body) = (stages.len() as i64 - 1, vec![]);
+        for (late, entries) in (0..).zip(stages) {
+            let count = Expr::from(var) - late;
+            self.counts[id] = count.clone();
             self.locate();
-            self.entries(entries)
-        };
-        let mut body = of_trip(var.into(), early);
-        if late.is_empty() {
-            return vec![repeat(var, trips, body)];
+            let has_begun = (late > 0).then(|| Expr::compare(CompareOp::Ge, var.into(), late.into()));
+            let goes_on = (late < lag).then(|| Expr::compare(CompareOp::Lt, count, trips.clone()));
+            let guard = |then, cond| vec![Stmt::If { cond, then, otherwise: vec![] }];
+            body.extend(has_begun.into_iter().chain(goes_on).fold(self.entries(entries), guard));
         }
-        body.push(Stmt::If {
-            cond: var.into(),
-            then: of_trip(Expr::from(var) - 1, late),
-            otherwise: vec![],
-        });
-        [vec![repeat(var, trips.clone(), body)], of_trip(trips - 1, late)].concat()
+        repeat(var, trips + lag, body)
     }
 
     fn operation(&mut self, step: &Step) -> Operation {
@@ -209,12 +203,12 @@ impl Kernel<'_, '_> {
                 for (start, &held) in start.iter_mut().zip(&slot.spans) {
                     *start = start.clone() - self.ranges[held].first.clone();
                 }
-                let (tensor, parity) = (self.buffers[id].0, self.parity(slot.scope));
+                let (tensor, copy) = (self.buffers[id].0, self.copy(id));
                 match self.buffers[id].1 {
                     Copies::One => (tensor, vec![]),
-                    Copies::Stacked => (tensor, vec![parity]),
+                    Copies::Stacked => (tensor, vec![copy]),
                     Copies::Joined(len) => {
-                        start[0] = start[0].clone() + parity * len as i64;
+                        start[0] = start[0].clone() + copy * len as i64;
                         (tensor, vec![])
                     }
                 }

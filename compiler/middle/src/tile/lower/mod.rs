@@ -4,7 +4,10 @@
 mod barriers;
 mod kernel;
 mod pack;
+mod residents;
 mod shares;
+
+use std::mem::take;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
@@ -14,8 +17,8 @@ use tensim_isa::{DType, Memory, row_major};
 use self::barriers::Stretch;
 use self::kernel::kernel;
 use super::attention::{self, Binding, Gathered, Place};
+use super::resident::Home;
 use super::{Kernel, Layer, Residents, Tiled, life, users};
-use crate::array::block::Exposure;
 use crate::array::{self, ArrayId, Index, Op, Statement, workload};
 use crate::fusion::{Cluster, Fused};
 use crate::tensor::{Barrier, Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
@@ -23,9 +26,11 @@ use crate::tensor::{Barrier, Expr, Loop, Program, Stmt, Storage, Tensor, TensorI
 pub struct Lowering<'a> {
     pub source: &'a array::Program,
     pub program: Program,
-    exposure: &'a Exposure,
+    fused: &'a Fused,
     residents: &'a Residents,
-    tensors: SecondaryMap<ArrayId, Option<TensorId>>,
+    /// What holds each array in DRAM, and what does on chip.
+    symbols: SecondaryMap<ArrayId, Option<TensorId>>,
+    buffers: SecondaryMap<ArrayId, Option<TensorId>>,
     /// Each counter with its count: those of the arguments, then of the program's open loops.
     counters: Vec<(Expr, u64)>,
     /// Symbols need names of their own.
@@ -35,11 +40,11 @@ pub struct Lowering<'a> {
 }
 
 pub fn lower(Tiled { fused, layers, residents, .. }: &Tiled) -> Program {
-    let Fused { program: source, exposure, workload, .. } = fused;
+    let Fused { program: source, exposure, .. } = fused;
     let taken = source.arrays.values().map(|array| array.name.clone()).collect();
-    let (program, tensors, counters, barrier) = Default::default();
+    let (program, symbols, buffers, counters, barrier) = Default::default();
     let mut lowering =
-        Lowering { source, program, exposure, residents, tensors, counters, taken, barrier };
+        Lowering { source, program, fused, residents, symbols, buffers, counters, taken, barrier };
     if let Some(cores @ 2..) = layers.iter().map(Layer::cores).max() {
         lowering.program.use_cores().stated = Some(cores);
     }
@@ -47,46 +52,59 @@ pub fn lower(Tiled { fused, layers, residents, .. }: &Tiled) -> Program {
         let var = lowering.program.argument(&argument.name, argument.range.clone());
         lowering.counters.push((Expr::from(var) - argument.range.start, argument.count()));
     }
-    let mut born = vec![vec![]; layers.len()];
+    let mut events = vec![Events::default(); layers.len()];
     let users = users(layers);
     for (id, array) in source.arrays.iter() {
-        match (&array.role, users[id].first()) {
-            (array::Role::Input { .. } | array::Role::Output | array::Role::State, _) => {
-                lowering.tensor(id);
-            }
-            (array::Role::Temporary, Some(&first)) if !exposure.zeroed.contains(id) => {
-                born[life(layers, first, first).start].push(lowering.tensor(id));
-            }
-            _ => {}
+        if matches!(array.role, array::Role::Input { .. } | array::Role::Output | array::Role::State) {
+            lowering.in_dram(id);
+        }
+        let is_buffer = array.role == array::Role::Temporary && !exposure.zeroed.contains(id);
+        if let Some((&first, &last)) = users[id].first().zip(users[id].last())
+            && (is_buffer || residents[id].is_some())
+        {
+            let life = life(layers, first, last);
+            events[life.start].born.push(id);
+            events[life.end - 1].dead.push(id);
         }
     }
-    lowering.program.body = lowering.nest(layers, &mut born).0;
-    Program { workload: Some(workload.clone()), ..lowering.program }
+    lowering.program.body = lowering.nest(layers, &mut events).0;
+    lowering.program
+}
+
+/// The arrays whose lives start before a layer and any loops that it opens, and those whose lives
+/// end after it and any that it closes.
+#[derive(Clone, Default)]
+struct Events {
+    born: Vec<ArrayId>,
+    dead: Vec<ArrayId>,
 }
 
 impl<'a> Lowering<'a> {
-    /// Lowers layers that lie within the open loops. `born` has the arrays that each declares.
+    /// Lowers layers that lie within the open loops.
     fn nest(
         &mut self,
         mut layers: &'a [Layer],
-        mut born: &mut [Vec<TensorId>],
+        mut events: &mut [Events],
     ) -> (Vec<Stmt>, Stretch<'a>) {
         let (depth, mut body) = (self.counters.len() - self.source.arguments.len(), Vec::new());
         let mut so_far = Stretch::default();
         while let Some(first) = layers.first() {
-            let (declared, barrier) = (std::mem::take(&mut born[0]), self.barrier);
-            let (count, (stmts, stretch)) = match first.cluster.loops.get(depth) {
-                None => (1, self.layer(first)),
-                Some(enclosing) => {
-                    let inside = |layer: &&Layer| layer.cluster.loops.get(depth) == Some(enclosing);
-                    let count = layers.iter().take_while(inside).count();
-                    (count, self.repeat(enclosing.trips, &layers[..count], &mut born[..count]))
-                }
+            let enclosing = first.cluster.loops.get(depth);
+            let inside = |layer: &&Layer| layer.cluster.loops.get(depth) == enclosing;
+            let count = enclosing.map_or(1, |_| layers.iter().take_while(inside).count());
+            let (born, dead) = (take(&mut events[0].born), take(&mut events[count - 1].dead));
+            let mut opening: Vec<_> = born.iter().map(|&id| Stmt::Declare(self.tensor(id))).collect();
+            opening.extend(born.iter().filter_map(|&id| self.move_in(id, first)));
+            let barrier = self.barrier;
+            let (stmts, stretch) = match enclosing {
+                None => self.layer(first),
+                Some(it) => self.repeat(it.trips, &layers[..count], &mut events[..count]),
             };
             // Arrays that are declared after the barrier can take the place of those that died before.
             body.extend(so_far.append(stretch).then_some(Stmt::Barrier(barrier)));
-            body.extend(declared.into_iter().map(Stmt::Declare).chain(stmts));
-            (layers, born) = (&layers[count..], &mut born[count..]);
+            body.extend(opening.into_iter().chain(stmts));
+            body.extend(dead.iter().filter_map(|&id| self.move_out(id, &layers[count - 1])));
+            (layers, events) = (&layers[count..], &mut events[count..]);
         }
         (body, so_far)
     }
@@ -96,11 +114,11 @@ impl<'a> Lowering<'a> {
         &mut self,
         trips: u64,
         layers: &'a [Layer],
-        born: &mut [Vec<TensorId>],
+        events: &mut [Events],
     ) -> (Vec<Stmt>, Stretch<'a>) {
         let var = self.program.vars.push("t".into());
         self.counters.push((var.into(), trips));
-        let (mut body, mut stretch) = self.nest(layers, born);
+        let (mut body, mut stretch) = self.nest(layers, events);
         self.counters.pop();
         body.extend((trips > 1 && stretch.repeat()).then_some(Stmt::Barrier(self.barrier)));
         (vec![repeat(var, (trips as i64).into(), body)], stretch)
@@ -174,29 +192,40 @@ impl<'a> Lowering<'a> {
         if self.range(length).0 < 0 { self.at(length).at_least(0) } else { self.at(length) }
     }
 
-    /// The tensor that holds an array. A constant that is only read in packed form gets none.
+    /// The tensor in which layers find an array. A constant that is only read in packed form gets none.
     pub fn tensor(&mut self, id: ArrayId) -> TensorId {
-        if let Some(tensor) = self.tensors[id] {
+        let Some(Home { memory, address }) = self.residents[id] else { return self.in_dram(id) };
+        if let Some(tensor) = self.buffers[id] {
             return tensor;
         }
         let array = &self.source.arrays[id];
-        let storage = match (&array.role, self.residents[id]) {
-            (&array::Role::Input { below }, _) => {
+        let name = match array.role {
+            array::Role::Temporary => array.name.clone(),
+            _ => self.fresh_name(&format!("{}_on_chip", array.name)),
+        };
+        let tensor = self.dense(name, array.dtype, &array.shape, Storage::Buffer { memory, address: Some(address) });
+        *self.buffers[id].insert(tensor)
+    }
+
+    fn in_dram(&mut self, id: ArrayId) -> TensorId {
+        if let Some(tensor) = self.symbols[id] {
+            return tensor;
+        }
+        let (array, is_zeroed) = (&self.source.arrays[id], self.fused.exposure.zeroed.contains(id));
+        let storage = match &array.role {
+            &array::Role::Input { below } => {
                 let host = self.source.overlays.iter().find(|overlay| overlay.input == id);
                 let within = host.map(|overlay| self.source.arrays[overlay.output].name.clone());
                 Storage::Symbol(Role::Input { below, within })
             }
-            (array::Role::Output, _) => {
-                Storage::Symbol(Role::Output { keeps_zeros: self.exposure.zeroed.contains(id) })
-            }
-            (array::Role::State, _) => Storage::Symbol(Role::State),
-            (array::Role::Constant(data), _) => Storage::Symbol(Role::Constant(data.clone())),
-            _ if self.exposure.zeroed.contains(id) => Storage::Symbol(Role::Zeroed),
-            (_, None) => Storage::Buffer { memory: Memory::Dram, address: None },
-            (_, address) => Storage::Buffer { memory: Memory::NBin, address },
+            array::Role::Output => Storage::Symbol(Role::Output { keeps_zeros: is_zeroed }),
+            array::Role::State => Storage::Symbol(Role::State),
+            array::Role::Constant(data) => Storage::Symbol(Role::Constant(data.clone())),
+            array::Role::Temporary if is_zeroed => Storage::Symbol(Role::Zeroed),
+            array::Role::Temporary => Storage::Buffer { memory: Memory::Dram, address: None },
         };
         let tensor = self.dense(array.name.clone(), array.dtype, &array.shape, storage);
-        *self.tensors[id].insert(tensor)
+        *self.symbols[id].insert(tensor)
     }
 
     pub fn dense(

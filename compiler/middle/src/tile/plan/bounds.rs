@@ -13,7 +13,7 @@ use super::{LoopId, Span, SpanId, Spans, gcd};
 use crate::array::Func;
 use crate::tile::Setting;
 use crate::tile::graph::{
-    Arg, Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, Product, Split, Use,
+    Arg, Axes, AxisId, Form, Graph, Mapping, Node, NodeId, Operator, PARTS, Product, Split, Use,
 };
 
 id!(InstanceId, "instance");
@@ -110,7 +110,6 @@ impl Bounds {
             None => spans.whole(axes[axis].extent),
         });
         let domain: Dims<_> = domain.collect();
-        let point = spans.whole(1);
         let (instances, of_node, rules) = Default::default();
         let bounds = Self { spans, loops, innermost, instances, of_node, rules };
         let mut walk = Walk { graph, axes, split, matrix: &machine.matrix, halos, bounds };
@@ -118,11 +117,11 @@ impl Bounds {
         let floor = innermost.filter(|_| !hoist);
         for (id, node) in graph.nodes.iter().rev() {
             if let Operator::Store { along, .. } = &node.op {
-                walk.instance(
-                    id,
-                    along.iter().map(|at| at.map_or(point, |d| domain[d])).collect(),
-                    true,
-                );
+                let spans = along.iter().zip(&node.shape).map(|(along, &len)| {
+                    along.map_or_else(|| walk.bounds.spans.whole(len), |dim| domain[dim])
+                });
+                let spans = spans.collect();
+                walk.instance(id, spans, true);
             }
             if let Operator::Scatter { .. } = node.op {
                 walk.instance(id, domain.clone(), true);
@@ -237,10 +236,13 @@ impl Walk<'_> {
             Operator::Conv { product, window, groups, .. } => {
                 let channels = self.channels(node, groups, own[1], summed[0])?;
                 let [rows, columns] = self.window(id, node, &window, [summed[1], summed[2]])?;
-                let [_, n, k] = self.folds(product);
+                let [m, n, k] = self.folds(product);
                 let taps = window.size[0] * window.size[1] / self.matrix.conv_passes(&window);
                 let [_, _, p, q] = conv_multiples(node, product.mapping);
+                let q = if product.mapping.is(Form::Transposed) { m } else { q };
                 let channel_fold = k / gcd(k, taps);
+                // Each group is a product of its own, so no number of groups fills the unit better.
+                let n = if groups > 1 { n.min(node.shape[1] / groups) } else { n };
                 self.prefer([(own[1], n), (summed[0], channel_fold), (own[2], p), (own[3], q)]);
                 if product.mapping.pads() {
                     summed[1..]
@@ -251,7 +253,12 @@ impl Walk<'_> {
                 let [_, n, k] = product.mapping.multiples();
                 let c = k / gcd(k, window.size[0] * window.size[1]);
                 let image = list(&[own[0], channels, rows, columns]);
-                self.with_companions(node, [image, weights], [(own[1], n), (summed[0], c)])?
+                if let Mapping::Both(_) = product.mapping {
+                    self.require(own[1], PARTS)?;
+                    vec![image, weights.clone(), weights]
+                } else {
+                    self.with_companions(node, [image, weights], [(own[1], n), (summed[0], c)])?
+                }
             }
             Operator::Gather { axis, .. } => {
                 vec![list(&own[axis..axis + node.operand(0).shape.len()])]

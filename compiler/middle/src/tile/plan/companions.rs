@@ -64,7 +64,7 @@ impl Walk<'_> {
     }
 
     /// Makes every tile of a span a multiple, if they can all be.
-    fn require(&mut self, span: SpanId, multiple: u64) -> Option<()> {
+    pub(super) fn require(&mut self, span: SpanId, multiple: u64) -> Option<()> {
         let len = match *self.bounds.spans.get(span) {
             _ if multiple == 1 => return Some(()),
             Span::Loop(id) => {

@@ -1,7 +1,7 @@
 //! A kernel's shape: its loops, its buffers and its instructions, for tiles of any size.
 //!
 //! `bounds` finds the tile of each value that a step needs, `steps` gives each a buffer and an
-//! instruction, and `skew` may delay the end of a loop's body. The estimate and the lowering both
+//! instruction, and `skew` cuts each loop's body into stages. The estimate and the lowering both
 //! read the result, so what is costed is what runs.
 
 mod bounds;
@@ -19,6 +19,8 @@ use tensim_isa::{DType, Dims, Instr, MemorySet, Unit};
 use self::bounds::Bounds;
 pub use self::bounds::{Loop, Rule};
 pub use self::sized::{Buffer, Buffers, SizedPlan};
+pub use self::skew::MOST_STAGES;
+use self::skew::Skew;
 pub use self::span::{Lens, LoopId, Range, SpanId};
 use self::span::{Span, Spans};
 use super::Setting;
@@ -38,17 +40,7 @@ pub struct KernelPlan {
     pub steps: PrimaryMap<StepId, Step>,
     /// What runs outside every loop, then the body of each loop.
     pub bodies: Vec<Vec<Entry>>,
-    pub skew: Option<Skew>,
-}
-
-/// The end of a loop's body, which can run one trip behind the rest of it.
-#[derive(Debug)]
-pub struct Skew {
-    pub of: LoopId,
-    /// The first entry that runs late.
-    pub from: usize,
-    /// The buffers that both parts use. The loop is skewed only if each has two copies.
-    pub crossing: Vec<SlotId>,
+    pub skews: Vec<Skew>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +63,10 @@ pub struct Slot {
     pub scope: Option<LoopId>,
     /// A bit for each unit that touches it.
     pub units: u8,
+    /// How many stages of its loop it lives through, if every skew is taken.
+    pub stages: u64,
+    /// A buffer that an instruction reads beside it. In one memory they would share its width.
+    pub rival: Option<SlotId>,
 }
 
 /// One instruction. Its descriptor `tN` stands for `operands[N]`, the first of which is written,
@@ -148,8 +144,19 @@ pub fn body_index(scope: Option<LoopId>) -> usize {
 }
 
 impl Slot {
-    /// Whether a second copy would let one unit fill it while another uses it.
-    pub fn can_overlap(&self) -> bool {
-        self.scope.is_some() && self.units.count_ones() > 1
+    /// It is not yet used.
+    fn new(node: NodeId, dtype: DType, places: MemorySet, spans: &[SpanId], scope: Option<LoopId>) -> Self {
+        let spans: Dims<_> = spans.iter().copied().collect();
+        let shape = spans.clone();
+        Self { node, dtype, places, spans, shape, scope, units: 0, stages: 1, rival: None }
+    }
+
+    /// How many tiles it could hold at once: one for each stage, and one for each unit that works
+    /// on it in turn. Loads and stores take turns at DRAM anyway, so they count as one.
+    pub fn useful_copies(&self) -> u64 {
+        let uses = |unit: &Unit| self.units >> *unit as u8 & 1 == 1;
+        let computing = Unit::ALL.into_iter().filter(uses).filter(|it| it.computes()).count();
+        let units = u64::from(self.units.count_ones()).min(computing.max(1) as u64 + 1);
+        if self.scope.is_some() { units.min(3).max(self.stages) } else { 1 }
     }
 }

@@ -58,15 +58,16 @@ impl SizedPlan<'_> {
                 }
             }
             Entry::Loop(id) => {
-                let ((extent, tile), (early, late)) = (self.cut(id), self.parts(id));
+                let (extent, tile) = self.cut(id);
                 let by = if self.plan.loops[id].backwards { "backwards by" } else { "by" };
                 write!(f, "{indent}for {} in 0..{extent} {by} {tile}", self.axis(id).name)?;
                 match self.cores(id) {
                     1 => writeln!(f)?,
                     cores => writeln!(f, " on {cores} cores")?,
                 }
-                self.print_body(f, early, name, &format!("{indent}  "))?;
-                self.print_body(f, late, name, &format!("{indent}  late "))
+                self.stages(id).iter().enumerate().try_for_each(|(late, stage)| {
+                    self.print_body(f, stage, name, &format!("{indent}  {}", "late ".repeat(late)))
+                })
             }
         })
     }
@@ -84,6 +85,9 @@ impl SizedPlan<'_> {
             Span::Kept { of, pattern } => format!("kept({}, {pattern})", self.span(of)),
             Span::Padded { of, multiple } => format!("pad({}, {multiple})", self.span(of)),
             Span::Tail { of, multiple } => format!("tail({}, {multiple})", self.span(of)),
+            Span::Parts { of, skip, count } => {
+                format!("eighths({}, {skip}..{})", self.span(of), skip + count)
+            }
             Span::Last { of } => format!("last({})", self.span(of)),
         }
     }

@@ -1,9 +1,10 @@
 //! What follows from a plan once its tiles have sizes and its buffers have memories.
 
+use arrayvec::ArrayVec;
 use cranelift_entity::PrimaryMap;
 use tensim_isa::{DType, MAX_RANK, Memory};
 
-use super::{Entry, Holder, KernelPlan, Lens, LoopId, Skew, SlotId, Span, SpanId, Step, gcd};
+use super::{Entry, Holder, KernelPlan, Lens, LoopId, MOST_STAGES, Skew, SlotId, Span, SpanId, Step, gcd};
 use crate::tile::engaged;
 use crate::tile::graph::{Axes, Axis, Graph, Operator, Sizes, Spread};
 
@@ -72,15 +73,21 @@ impl<'a> SizedPlan<'a> {
         self.plan.loops.keys().filter(move |&id| sized.cores(id) > 1)
     }
 
-    /// A loop's body, and the end of it that runs one trip late.
-    pub fn parts(&self, id: LoopId) -> (&'a [Entry], &'a [Entry]) {
-        let body = self.plan.body(Some(id));
-        let is_skewed = |skew: &&Skew| {
-            skew.of == id && skew.crossing.iter().all(|&slot| self.buffers[slot].copies == 2)
-        };
-        body.split_at(
-            self.plan.skew.as_ref().filter(is_skewed).map_or(body.len(), |skew| skew.from),
-        )
+    /// A loop's body in stages, each of which runs one trip behind the one before. A skew is taken
+    /// if its buffers have the copies for it.
+    pub fn stages(&self, id: LoopId) -> ArrayVec<&'a [Entry], MOST_STAGES> {
+        let (body, mut taken) = (self.plan.body(Some(id)), ArrayVec::<&Skew, MOST_STAGES>::new());
+        for skew in self.plan.skews.iter().filter(|skew| skew.of == id) {
+            let has_copy = |slot: &SlotId| {
+                let crossed = taken.iter().filter(|it| it.crossing.contains(slot)).count();
+                self.buffers[*slot].copies > 1 + crossed as u64
+            };
+            if skew.crossing.iter().all(has_copy) {
+                taken.push(skew);
+            }
+        }
+        let (ends, mut start) = (taken.iter().map(|skew| skew.from).chain([body.len()]), 0);
+        ends.map(|end| &body[std::mem::replace(&mut start, end)..end]).collect()
     }
 
     /// Whether every tile of a span has a length that `multiple` divides.

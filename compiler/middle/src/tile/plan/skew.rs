@@ -1,59 +1,105 @@
-//! Finds the part of a nest's innermost body that should run one trip late.
+//! Software pipelining: cuts a loop's body into stages, each of which runs one trip behind the last.
 //!
-//! [Skewed stores](Graph::skews_stores) must. So should the second of two products with other work
-//! between them, as in attention: queues are in order, so the matrix unit would wait for that work
-//! with the next trip's first product ready behind it.
+//! Queues are in order. In `convert, gemm, exp, convert`, the convert unit would wait for `exp` with
+//! the next trip's first conversion ready behind it, so the units would take turns. A new stage
+//! therefore starts wherever work comes back to a unit. [Skewed stores](Graph::skews_stores) are a
+//! stage for another reason: the next tile must be loaded first.
 
+use cranelift_entity::SecondaryMap;
 use tensim_isa::Unit;
 
-use super::{Entry, Holder, KernelPlan, LoopId, Skew, SlotId, Step, body_index};
+use super::{Entry, Holder, KernelPlan, LoopId, SlotId, Step, body_index};
 use crate::tile::graph::{Graph, Operator};
 
-/// Moves skewed stores to the end of the body.
-pub fn skew(plan: &mut KernelPlan, graph: &Graph, inner: LoopId) -> Option<Skew> {
-    let mut body = plan.body(Some(inner)).to_vec();
-    let has =
-        |entry: &Entry, test: &dyn Fn(&Step) -> bool| steps(plan, *entry).into_iter().any(test);
-    let from = if graph.skews_stores {
-        let stores = |entry: &Entry| {
-            has(entry, &|step| matches!(graph.nodes[step.node].op, Operator::Store { .. }))
-        };
-        body.sort_by_key(stores);
-        body.partition_point(|entry| !stores(entry))
-    } else {
-        let multiplies = |entry: &Entry| has(entry, &|step| step.unit == Unit::Matrix);
-        let computes =
-            |entry: &Entry| has(entry, &|step| !matches!(step.unit, Unit::Load | Unit::Store));
-        let last = body.iter().rposition(multiplies)?;
-        let from = body[..last].iter().rposition(computes)? + 1;
-        let in_step = graph.nodes.values().any(|node| node.in_step);
-        (body[..from].iter().any(multiplies) && !in_step).then_some(from)?
-    };
-    let [early, late] = [&body[..from], &body[from..]].map(|part| slots(plan, part, inner));
-    plan.bodies[body_index(Some(inner))] = body;
-    Some(Skew {
-        of: inner,
-        from,
-        crossing: late.into_iter().filter(|slot| early.contains(slot)).collect(),
-    })
+/// Each further stage needs more copies of the buffers that outlive it.
+pub const MOST_STAGES: usize = 6;
+
+/// A place in a loop's body at which a later stage may start.
+#[derive(Debug)]
+pub struct Skew {
+    pub of: LoopId,
+    /// The first entry that runs late.
+    pub from: usize,
+    /// The buffers that both sides use. Each needs one more copy for it.
+    pub crossing: Vec<SlotId>,
 }
 
-fn steps(plan: &KernelPlan, entry: Entry) -> Vec<&Step> {
-    match entry {
-        Entry::Step(index) => vec![&plan.steps[index]],
-        Entry::Loop(id) => {
-            plan.body(Some(id)).iter().flat_map(|&entry| steps(plan, entry)).collect()
+/// Those of each loop in order. `innermost` is the nest's, whose skewed stores move to its end.
+pub fn skews(plan: &mut KernelPlan, graph: &Graph, innermost: Option<LoopId>) -> Vec<Skew> {
+    if graph.skews_stores {
+        return Vec::from_iter(innermost.map(|id| late_stores(plan, graph, id)));
+    }
+    if graph.nodes.values().any(|node| node.in_step) {
+        return vec![];
+    }
+    plan.loops.keys().flat_map(|id| returns_to_units(plan, id)).collect()
+}
+
+fn late_stores(plan: &mut KernelPlan, graph: &Graph, of: LoopId) -> Skew {
+    let mut body = plan.body(Some(of)).to_vec();
+    let is_store = |step: &Step| matches!(graph.nodes[step.node].op, Operator::Store { .. });
+    let stores = |entry: &Entry| steps(plan, &[*entry]).into_iter().any(is_store);
+    body.sort_by_key(stores);
+    let from = body.partition_point(|entry| !stores(entry));
+    plan.bodies[body_index(Some(of))] = body;
+    skew_at(plan, of, from).expect("a store reads nothing that one trip leaves to the next")
+}
+
+/// Starts a stage at each entry that waits for another unit, on a unit that the stage has used.
+fn returns_to_units(plan: &KernelPlan, of: LoopId) -> Vec<Skew> {
+    let mut skews = vec![];
+    // What the current stage has used, which unit last used each buffer in it, and where its
+    // last computation ends. The loads after that are the next stage's.
+    let (mut used, mut users, mut end) = (0u8, SecondaryMap::<SlotId, Option<Unit>>::new(), 0);
+    for (at, &entry) in plan.body(Some(of)).iter().enumerate() {
+        let mut steps = steps(plan, &[entry]);
+        steps.retain(|step| step.unit.computes());
+        let waits = |step: &Step| slots(step).any(|it| users[it].is_some_and(|by| by != step.unit));
+        let returns = steps.iter().any(|step| used >> step.unit as u8 & 1 == 1);
+        if returns
+            && steps.iter().any(|step| waits(step))
+            && skews.len() + 1 < MOST_STAGES
+            && let Some(skew) = skew_at(plan, of, end)
+        {
+            skews.push(skew);
+            (used, users) = Default::default();
+        }
+        for step in steps {
+            (used, end) = (used | 1 << step.unit as u8, at + 1);
+            slots(step).for_each(|slot| users[slot] = Some(step.unit));
         }
     }
+    skews
 }
 
-/// The buffers of a loop that `entries` use.
-fn slots(plan: &KernelPlan, entries: &[Entry], of: LoopId) -> Vec<SlotId> {
-    let operands =
-        entries.iter().flat_map(|&entry| steps(plan, entry)).flat_map(|step| &step.operands);
-    let slots = operands.filter_map(|operand| match operand.holder {
+/// `None` if the two sides share a buffer that one trip leaves to the next, as a scan's carry.
+fn skew_at(plan: &KernelPlan, of: LoopId, from: usize) -> Option<Skew> {
+    let (early, late) = plan.body(Some(of)).split_at(from);
+    let [early, late] = [early, late].map(|part| steps(plan, part));
+    let mut crossing: Vec<_> = late.iter().flat_map(|step| slots(step)).collect();
+    crossing.sort_unstable();
+    crossing.dedup();
+    crossing.retain(|&slot| early.iter().any(|step| slots(step).any(|it| it == slot)));
+    let is_written = |slot| early.iter().chain(&late).any(|it| it.operands[0].holder == Holder::Slot(slot));
+    crossing.retain(|&slot| is_written(slot));
+    let are_own = crossing.iter().all(|&slot| plan.slots[slot].scope == Some(of));
+    are_own.then_some(Skew { of, from, crossing })
+}
+
+fn steps<'a>(plan: &'a KernelPlan, entries: &[Entry]) -> Vec<&'a Step> {
+    let mut found = vec![];
+    for &entry in entries {
+        match entry {
+            Entry::Step(id) => found.push(&plan.steps[id]),
+            Entry::Loop(id) => found.extend(steps(plan, plan.body(Some(id)))),
+        }
+    }
+    found
+}
+
+fn slots(step: &Step) -> impl Iterator<Item = SlotId> + '_ {
+    step.operands.iter().filter_map(|operand| match operand.holder {
         Holder::Slot(slot) => Some(slot),
         Holder::Array(_) => None,
-    });
-    slots.filter(|&slot| plan.slots[slot].scope == Some(of)).collect()
+    })
 }

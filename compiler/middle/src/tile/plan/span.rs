@@ -7,7 +7,7 @@ use cranelift_entity::PrimaryMap;
 use tensim_isa::Sparsity;
 
 use crate::tensor::Expr;
-use crate::tile::graph::HALO;
+use crate::tile::graph::{HALO, PARTS};
 
 id!(SpanId, "span");
 id!(
@@ -39,6 +39,8 @@ pub enum Span {
     Tail { of: SpanId, multiple: i64 },
     /// The last index of a span, unless that is empty.
     Last { of: SpanId },
+    /// Some of the [`PARTS`] equal parts of a span.
+    Parts { of: SpanId, skip: i64, count: i64 },
 }
 
 /// Spans, each held once and after those that it is made of.
@@ -74,6 +76,7 @@ impl Spans {
             | Span::Kept { of, .. }
             | Span::Padded { of, .. }
             | Span::Tail { of, .. }
+            | Span::Parts { of, .. }
             | Span::Last { of } => self.mentions(*of, of_loop),
         }
     }
@@ -90,6 +93,7 @@ impl Spans {
             | Span::Kept { of, .. }
             | Span::Padded { of, .. }
             | Span::Tail { of, .. }
+            | Span::Parts { of, .. }
             | Span::Last { of } => self.scopes[*of],
         });
         self.spans.push(span)
@@ -177,6 +181,7 @@ impl Spans {
                     lens[of].next_multiple_of(multiple as u64) - lens[of]
                 }
                 Span::Last { .. } => 1,
+                Span::Parts { of, count, .. } => lens[of] / PARTS * count as u64,
             });
         }
     }
@@ -231,6 +236,11 @@ impl Spans {
                 Span::Tail { of, multiple } => {
                     let Range { first, len } = ranges[of].clone();
                     Range { first: first + len.clone(), len: padded(&ranges, of, multiple) - len }
+                }
+                Span::Parts { of, skip, count } => {
+                    let Range { first, len } = ranges[of].clone();
+                    let part = len.over(PARTS as i64);
+                    Range { first: first + part.clone() * skip, len: part * count }
                 }
                 Span::Last { of } => {
                     let Range { first, len } = ranges[of].clone();

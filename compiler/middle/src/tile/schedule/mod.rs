@@ -100,7 +100,7 @@ impl Schedule {
         if faults.is_empty() {
             return Ok(tiled);
         }
-        match self.pin_all(roomier, tiler, sources) {
+        match self.pin_all(tiler.refine(roomier), tiler, sources) {
             (roomier, faults) if faults.is_empty() => return Ok(roomier),
             (_, mut faults) if !is_outdated => return Err(faults.remove(0)),
             _ => {}

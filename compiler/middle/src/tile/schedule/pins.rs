@@ -31,7 +31,9 @@ tensim_isa::keywords! {
         Matrix = "matrix",
         MatrixTransposed = "matrix-transposed",
         MatrixFolded = "matrix-folded",
+        MatrixFoldedTransposed = "matrix-folded-transposed",
         Vector = "vector",
+        Both = "both",
     }
 }
 
@@ -42,6 +44,8 @@ impl From<Mapping> for Choice {
             Mapping::Matrix { form: Form::Plain, .. } => Self::Matrix,
             Mapping::Matrix { form: Form::Transposed, .. } => Self::MatrixTransposed,
             Mapping::Matrix { form: Form::Folded, .. } => Self::MatrixFolded,
+            Mapping::Matrix { form: Form::FoldedTransposed, .. } => Self::MatrixFoldedTransposed,
+            Mapping::Both(_) => Self::Both,
         }
     }
 }

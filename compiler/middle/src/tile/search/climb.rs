@@ -13,10 +13,8 @@ use super::space::{Floor, Infeasible, Space, Tiling};
 use crate::tile::graph::{AxisId, Node, Operator, Sizes};
 use crate::tile::schedule::Pins;
 
-/// How many of the starting points are climbed from, where this many cycles are at stake. A
-/// shorter layer gets one climb.
-const CLIMBS: usize = 3;
-const WORTH_CLIMBS: f64 = 10_000.0;
+/// How many of the starting points a thorough search climbs from. A quick one takes the best.
+const CLIMBS: usize = 8;
 
 /// Whether a plan is so near the floor, give or take the latencies that any plan has, that it is
 /// not worth improving on.
@@ -65,19 +63,39 @@ impl<'s, 'a> Climb<'s, 'a> {
         let orders = self.orders.clone();
         let axes = self.space.axes.clone();
         // Square tiles; then whole sums, which let an operand stay on chip; then whole rows.
-        let starts: [&dyn Fn(AxisId) -> bool; 3] =
-            [&|_| false, &|axis| axes.is_summed(axis), &|axis| Some(axis) == axes.domain().last()];
+        let last = axes.domain().last();
+        let mut starts: Vec<Box<dyn Fn(AxisId) -> bool>> = vec![
+            Box::new(|_| false),
+            Box::new(|axis| axes.is_summed(axis)),
+            Box::new(|axis| Some(axis) == last),
+        ];
+        // Then a single loop, which never drains its pipeline.
+        for cut in axes.domain().filter(|&axis| self.candidates[axis].len() > 1) {
+            starts.push(Box::new(move |axis| axis != cut));
+        }
         let mut found = Vec::new();
-        for whole in starts {
-            for order in &orders {
+        for (index, whole) in starts.iter().enumerate() {
+            for order in orders.iter().take(if index < 3 { orders.len() } else { 1 }) {
                 found.extend(self.start(order, whole).map(|(point, score)| (score, point, order)));
             }
         }
         found.sort_by(|a, b| a.0.total_cmp(&b.0));
         found.dedup_by(|a, b| a.1 == b.1 && a.2 == b.2);
-        let is_long = found.first().is_some_and(|best| best.0 > WORTH_CLIMBS);
-        for (score, point, order) in found.into_iter().take(if is_long { CLIMBS } else { 1 }) {
+        let climbs = if self.space.setting.is_thorough { crate::knob("CLIMBS", CLIMBS as f64) } else { crate::knob("QUICK", 1.0) } as usize;
+        for (score, point, order) in found.into_iter().take(climbs) {
             self.climb(point, score, order);
+        }
+        let points = self.candidates.values().fold(orders.len(), |points, it| points.saturating_mul(it.len()));
+        if self.space.setting.is_thorough && points <= crate::knob("ALL", 4096.0) as usize {
+            orders.iter().for_each(|order| self.try_all(order));
+        } else if let Some((_, sizes, _)) = self.best.as_ref().filter(|_| self.space.setting.is_thorough) {
+            let at = |(axis, size): (AxisId, &u64)| self.candidates[axis].partition_point(|it| it < size);
+            let best: Point = sizes.iter().map(at).collect();
+            for order in &orders {
+                if let Some(score) = self.score(&best, order, f64::INFINITY) {
+                    self.climb(best.clone(), score, order);
+                }
+            }
         }
         self.finish()
     }
@@ -90,6 +108,18 @@ impl<'s, 'a> Climb<'s, 'a> {
 
     pub fn smallest(&self) -> (Sizes, Vec<AxisId>) {
         (self.candidates.values().map(|sizes| sizes[0]).collect(), self.orders[0].clone())
+    }
+
+    /// Most points are dismissed by their bound, once a climb has found a good one.
+    fn try_all(&mut self, order: &[AxisId]) {
+        let mut point: Point = self.candidates.values().map(|_| 0).collect();
+        loop {
+            self.score(&point, order, self.best.as_ref().map_or(f64::INFINITY, |best| best.0.rank()));
+            let next = point.keys().find(|&axis| point[axis] + 1 < self.candidates[axis].len());
+            let Some(next) = next else { return };
+            point.iter_mut().take(next.index()).for_each(|(_, at)| *at = 0);
+            point[next] += 1;
+        }
     }
 
     /// The best of the points whose axes are all about one size, apart from those kept `whole`.

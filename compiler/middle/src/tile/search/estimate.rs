@@ -4,6 +4,8 @@
 //! work depends on the depth of the nest and not on the size of the arrays. Of several cores, it
 //! follows the busiest.
 
+use std::ops::Range;
+
 use arrayvec::ArrayVec;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use tensim_isa::instr::MAX_SOURCES;
@@ -11,7 +13,7 @@ use tensim_isa::{Dims, Machine, Memory, Unit};
 
 use super::contention::Contention;
 use super::price::{Price, Prices};
-use crate::tile::plan::{Entry, Holder, Lens, LoopId, SizedPlan, Step, StepId, body_index};
+use crate::tile::plan::{Entry, Holder, Lens, LoopId, MOST_STAGES, SizedPlan, Step, StepId, body_index};
 
 /// How many trips of a loop are replayed, from the innermost out. Two fill a double buffer, and two
 /// more show its period; further out, trips are long and settle at once.
@@ -50,6 +52,13 @@ impl Busy {
         self.0.into_iter().fold(0.0, f64::max)
     }
 
+    fn add(&mut self, step: &Step, price: &Price, issue: f64) {
+        self.0[step.unit as usize] += price.busy;
+        self.0[DRAM] += price.dram;
+        self.0[CORE] += instructions(step) * issue;
+        self.0[PORTS..].iter_mut().zip(price.ports).for_each(|(sum, load)| *sum += load);
+    }
+
     pub fn dram(&self) -> f64 {
         self.0[DRAM]
     }
@@ -70,13 +79,13 @@ impl Estimate {
     /// core must gain a few cycles, and more if it has many instructions.
     pub fn score(&self) -> f64 {
         let others = (self.cores - 1) as f64 * (4.0 + 0.1 * self.steps);
-        self.cycles + 0.05 * self.busy.dram() + 2.0 * self.steps + 0.25 * self.runs + others
+        self.cycles + *W0 * self.busy.dram() + *W1 * self.steps + *W2 * self.runs + others
     }
 
     /// The score by which tile sizes of one graph are compared. Near ties go to those that keep the
-    /// busiest resource waiting less, since mean prices understate the first tile's wait.
+    /// busiest resource waiting less, since that wait is what is least well known.
     pub fn rank(&self) -> f64 {
-        self.score() + 0.05 * (self.cycles - self.busy.most())
+        self.score() + *W3 * (self.cycles - self.busy.most())
     }
 }
 
@@ -84,7 +93,14 @@ impl Estimate {
 #[derive(Default)]
 pub struct Estimator {
     known: Prices,
-    prices: PrimaryMap<StepId, Price>,
+    /// For a whole tile, and where in `lasts` its shares for short ones are.
+    prices: PrimaryMap<StepId, (Price, Range<usize>)>,
+    lasts: Vec<(LoopId, f64)>,
+    /// Whether each loop is on a last trip that is short, and whether it has one.
+    is_short: SecondaryMap<LoopId, bool>,
+    is_ragged: SecondaryMap<LoopId, bool>,
+    /// The load on each resource so far.
+    loads: Busy,
     /// The core's cycles for each instruction.
     issue: f64,
     /// For each loop, a core's trips, and how many levels of loops lie within it.
@@ -96,8 +112,11 @@ pub struct Estimator {
     times: Vec<f64>,
     saved: Vec<f64>,
     /// How many trips each body has begun.
-    begun: Vec<u64>,
+    begun: Vec<u32>,
     last: f64,
+    /// How much longer a load and a store take, as a share of their time in DRAM, for taking turns
+    /// with the other. A second copy of their buffer hides that.
+    delays: [f64; Unit::ALL.len()],
     /// The cycles of the barrier after the layer.
     barrier: f64,
 }
@@ -120,26 +139,30 @@ impl Estimator {
         let cores = shared.iter().map(|&id| sized.cores(id)).product();
         self.barrier = if cores > 1 { contention.barrier } else { 0.0 };
         self.prices.clear();
+        self.lasts.clear();
+        self.is_ragged.clear();
         self.per_trip.clear();
         self.per_trip.resize(plan.bodies.len(), Busy::default());
         let mut total = Estimate { cores, ..Estimate::default() };
         for step in plan.steps.values() {
-            let idle = sized.is_idle(step);
+            let (idle, first) = (sized.is_idle(step), self.lasts.len());
             let price = match idle {
                 true => Price::default(),
-                false => sized.price(machine, step, lens, pack, &mut self.known),
+                false => sized.price(machine, step, lens, pack, &mut self.known, &mut self.lasts),
             };
             let price = match price.bytes > 0.0 {
                 true => contention.apply(price, sized.crowd(step, &shared)),
                 false => price,
             };
-            self.prices.push(price);
+            self.prices.push((price, first..self.lasts.len()));
             if !idle {
-                let busy = &mut self.per_trip[body_index(step.scope)].0;
-                busy[step.unit as usize] += price.busy;
-                busy[DRAM] += price.dram;
-                busy[CORE] += instructions(step) * self.issue;
-                busy[PORTS..].iter_mut().zip(price.ports).for_each(|(sum, load)| *sum += load);
+                let mut mean = 1.0;
+                for &(id, last) in &self.lasts[first..] {
+                    self.is_ragged[id] = true;
+                    mean *= 1.0 - (1.0 - last) / self.trips[id] as f64;
+                }
+                let price = price * mean;
+                self.per_trip[body_index(step.scope)].add(step, &price, self.issue);
                 let times: f64 =
                     plan.enclosing(step.scope).map(|id| self.trips[id] as f64).product();
                 total.steps += times;
@@ -161,10 +184,14 @@ impl Estimator {
     /// Completes the estimate that [`Self::bound`] has just returned.
     pub fn replay(&mut self, sized: SizedPlan, bound: Estimate) -> Estimate {
         self.times.clear();
-        self.times.resize(RESOURCES + 4 * sized.plan.slots.len(), 0.0);
+        self.times.resize(RESOURCES + 2 * MOST_STAGES * sized.plan.slots.len(), 0.0);
         self.begun.clear();
         self.begun.resize(sized.plan.bodies.len(), 0);
         self.last = 0.0;
+        for (unit, other) in [(Unit::Load, Unit::Store), (Unit::Store, Unit::Load)] {
+            let others = bound.busy.0[other as usize].min(bound.busy.dram());
+            self.delays[unit as usize] = *W4 * others / bound.cycles.max(1.0);
+        }
         self.heights.clear();
         for (id, each) in sized.plan.loops.iter().rev() {
             if let Some(parent) = each.parent {
@@ -186,74 +213,63 @@ impl Estimator {
     }
 
     fn run(&mut self, sized: SizedPlan, id: LoopId) {
-        let (early, late) = sized.parts(id);
-        let mut is_first = true;
-        self.extrapolate(id, |this| {
-            this.begun[body_index(Some(id))] += 1;
+        let (stages, body) = (sized.stages(id), body_index(Some(id)));
+        let (trips, lag) = (self.trips[id], stages.len() as u64 - 1);
+        // One pass through the loop's code, in which each stage takes its own trip if there is one.
+        let pass = |this: &mut Self, number: u64| {
+            this.begun[body] += 1;
             this.times[CORE] += TRIP_INSTRUCTIONS * this.issue;
-            this.entries(sized, early);
-            if !std::mem::take(&mut is_first) && !late.is_empty() {
-                this.begun[body_index(Some(id))] -= 1;
-                this.entries(sized, late);
-                this.begun[body_index(Some(id))] += 1;
+            for late in (number + 1).saturating_sub(trips)..=number.min(lag) {
+                this.is_short[id] = number - late + 1 == trips;
+                this.begun[body] -= late as u32;
+                this.entries(sized, stages[late as usize]);
+                this.begun[body] += late as u32;
             }
-        });
-        self.entries(sized, late);
-        let lost = self.ragged_loss(sized, id);
-        if lost > 0.0 {
-            self.times.iter_mut().for_each(|time| *time += lost);
-            self.last += lost;
-        }
+        };
+        let steady = lag..(trips - u64::from(self.is_ragged[id])).max(lag);
+        (0..steady.start).for_each(|number| pass(self, number));
+        self.extrapolate(id, steady.end - steady.start, |this| pass(this, lag));
+        (steady.end..trips + lag).for_each(|number| pass(self, number));
+        self.begun[body] -= lag as u32;
     }
 
-    /// Prices are means over a loop's trips, which hides that a short last tile is soon computed,
-    /// while the first of the next round takes its full time to load. This is the gap between them.
-    fn ragged_loss(&self, sized: SizedPlan, id: LoopId) -> f64 {
-        let ((extent, tile), trips) = (sized.cut(id), self.trips[id] as f64);
-        let comes_round = sized.plan.loops[id].parent.is_some() && sized.cores(id) == 1;
-        if extent % tile == 0 || self.heights[id] > 0 || !comes_round {
-            return 0.0;
-        }
-        let (last, busy) =
-            ((extent % tile) as f64 / tile as f64, self.per_trip[body_index(Some(id))]);
-        let [compute, load] = [busy.compute(), busy.0[Unit::Load as usize]]
-            .map(|mean| mean * trips / (trips - 1.0 + last));
-        compute.min(load) - last * compute.max(load)
-    }
-
-    fn extrapolate(&mut self, id: LoopId, mut trip: impl FnMut(&mut Self)) {
-        let trips = self.trips[id];
+    fn extrapolate(&mut self, id: LoopId, trips: u64, mut trip: impl FnMut(&mut Self)) {
         let replayed = REPLAYED.get(usize::from(self.heights[id])).copied().unwrap_or(1);
         if trips <= replayed {
             return (0..trips).for_each(|_| trip(self));
         }
         let (settling, measured) = (replayed / 2, replayed - replayed / 2);
         (0..settling).for_each(|_| trip(self));
-        let (mark, before) = (self.saved.len(), self.last);
+        let (mark, before, loads) = (self.saved.len(), self.last, self.loads);
         self.saved.extend_from_slice(&self.times);
         (0..measured).for_each(|_| trip(self));
-        let period = ((self.last - before) / measured as f64)
-            .max(self.per_trip[body_index(Some(id))].most());
-        let rest = period * (trips - replayed) as f64;
+        let (more, mut period) = ((trips - replayed) as f64 / measured as f64, self.last - before);
+        for (now, then) in self.loads.0.iter_mut().zip(loads.0) {
+            period = period.max(*now - then);
+            *now += (*now - then) * more;
+        }
         for (time, saved) in self.times.iter_mut().zip(self.saved.drain(mark..)) {
             if *time != saved {
-                *time += rest;
+                *time += period * more;
             }
         }
-        self.last += rest;
+        self.last += period * more;
     }
 
     fn step(&mut self, sized: SizedPlan, index: StepId) {
-        let (step, price) = (&sized.plan.steps[index], self.prices[index]);
-        if price.busy == 0.0 {
+        let (step, (whole, lasts)) = (&sized.plan.steps[index], &self.prices[index]);
+        if whole.busy == 0.0 {
             return;
         }
+        let short = self.lasts[lasts.clone()].iter().filter(|it| self.is_short[it.0]);
+        let price = short.fold(*whole, |price, &(_, share)| price * share);
+        self.loads.add(step, &price, self.issue);
         // The index of when the current copy of a buffer is full; the next says when it is empty.
         let full = |holder| match holder {
             Holder::Slot(slot) => {
                 let trip = self.begun[body_index(sized.plan.slots[slot].scope)];
-                let copy = trip & (sized.buffers[slot].copies - 1);
-                Some(RESOURCES + 4 * slot.index() + 2 * copy as usize)
+                let copy = (trip % sized.buffers[slot].copies as u32) as usize;
+                Some(RESOURCES + 2 * (MOST_STAGES * slot.index() + copy))
             }
             Holder::Array(_) => None,
         };
@@ -270,7 +286,8 @@ impl Estimator {
         if let Some(written) = written {
             start = start.max(self.times[written + 1]);
         }
-        let (end, done) = (start + price.busy, start + price.busy + price.latency);
+        let end = start + price.busy;
+        let done = end + price.latency + price.dram * self.delays[step.unit as usize];
         for &read in &reads {
             self.times[read + 1] = self.times[read + 1].max(done);
         }
@@ -290,3 +307,8 @@ impl Estimator {
 fn instructions(step: &Step) -> f64 {
     1.0 + OPERAND_INSTRUCTIONS * step.operands.len() as f64 / 2.0
 }
+static W0: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| crate::knob("W0", 0.05));
+static W1: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| crate::knob("W1", 2.0));
+static W2: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| crate::knob("W2", 0.25));
+static W3: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| crate::knob("W3", 0.05));
+static W4: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| crate::knob("W4", 1.0));

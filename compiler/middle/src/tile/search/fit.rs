@@ -1,5 +1,5 @@
-//! Fits a plan's buffers into the scratchpads. This is the `pipeline` pass too: a buffer that two
-//! units share gets a second copy wherever there is room for one.
+//! Fits a plan's buffers into the scratchpads. This is the `pipeline` pass too: a buffer that units
+//! or stages share gets further copies wherever there is room for them.
 
 use std::cmp::Reverse;
 
@@ -16,47 +16,80 @@ pub struct Overflow {
     pub room: u64,
 }
 
+/// Where a buffer goes that has a choice.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Placement {
+    /// Apart from its [rival](Slot::rival).
+    #[default]
+    Apart,
+    /// In this memory, if it still fits. That suits one which is wider than the others.
+    Within(Memory),
+    /// Where most room is left, which is also what the others fall back on.
+    Roomiest,
+}
+
 /// Fills `buffers` with one entry for each slot, given the length of each span.
 pub fn fit(
     plan: &KernelPlan,
     lens: &Lens,
     room: &Room,
-    pipeline: bool,
+    (pipeline, placement): (bool, Placement),
     buffers: &mut Buffers,
 ) -> Result<(), Overflow> {
     let sized = |slot: &Slot| Buffer {
         memory: Memory::NBin,
-        copies: if pipeline && slot.can_overlap() { 2 } else { 1 },
+        copies: if pipeline { slot.useful_copies() } else { 1 },
         bytes: slot
             .dtype
             .bytes_for(slot.shape.iter().map(|&len| lens[len]).fold(1, u64::saturating_mul)),
     };
     buffers.clear();
     plan.slots.values().for_each(|slot| _ = buffers.push(sized(slot)));
+    let is_choosy = placement != Placement::Apart || plan.slots.values().any(|it| it.rival.is_some());
     loop {
-        let Err(overflow) = assign(plan, room, buffers) else { return Ok(()) };
-        // The buffer that is refilled least often loses least by waiting for it.
-        let doubled = buffers
+        if is_choosy && assign(plan, room, buffers, placement).is_ok() {
+            return Ok(());
+        }
+        let Err(overflow) = assign(plan, room, buffers, Placement::Roomiest) else { return Ok(()) };
+        // A third copy gains least. Then the buffer that is refilled least often loses least by
+        // waiting for it.
+        let copied = buffers
             .values_mut()
             .zip(plan.slots.values())
             .filter(|(buffer, slot)| buffer.copies > 1 && slot.places.contains(overflow.memory));
-        let cheapest = doubled.min_by_key(|(buffer, slot)| (slot.scope, Reverse(buffer.bytes)));
-        cheapest.ok_or(overflow)?.0.copies = 1;
+        let cheapest = copied.min_by_key(|(buffer, slot)| {
+            (buffer.copies <= slot.stages.max(2), slot.scope, Reverse(buffer.bytes))
+        });
+        cheapest.ok_or(overflow)?.0.copies -= 1;
     }
 }
 
-/// MemorySet the buffers with the fewest choices first, each where most room is left.
-fn assign(plan: &KernelPlan, room: &Room, buffers: &mut Buffers) -> Result<(), Overflow> {
+/// Places the buffers with the fewest choices first.
+fn assign(
+    plan: &KernelPlan,
+    room: &Room,
+    buffers: &mut Buffers,
+    placement: Placement,
+) -> Result<(), Overflow> {
     let mut used = Room::default();
     for choices in 1..=Memory::SCRATCHPADS.len() as u32 {
-        for (buffer, slot) in buffers.values_mut().zip(plan.slots.values()) {
-            if slot.places.count() == choices {
-                let left = |&at: &Memory| room[at as usize].saturating_sub(used[at as usize]);
-                buffer.memory = slot.places.iter().max_by_key(left).unwrap_or(buffer.memory);
-                let bytes = buffer.bytes.saturating_mul(buffer.copies).min(1 << 62);
-                let used = &mut used[buffer.memory as usize];
-                *used = used.saturating_add(bytes.next_multiple_of(buffer.memory.alignment()));
-            }
+        for (id, slot) in plan.slots.iter().filter(|it| it.1.places.count() == choices) {
+            let is_placed = |rival: &_| (plan.slots[*rival].places.count(), *rival) < (choices, id);
+            let taken = slot.rival.filter(is_placed).map(|rival| buffers[rival].memory);
+            let buffer = &mut buffers[id];
+            let bytes = buffer.bytes.saturating_mul(buffer.copies).min(1 << 62);
+            let merit = |&at: &Memory| {
+                let left = room[at as usize].saturating_sub(used[at as usize]);
+                let is_wanted = match placement {
+                    Placement::Apart => Some(at) != taken,
+                    Placement::Within(memory) => at == memory && bytes <= left,
+                    Placement::Roomiest => true,
+                };
+                (is_wanted, left)
+            };
+            buffer.memory = slot.places.iter().max_by_key(merit).unwrap_or(buffer.memory);
+            let used = &mut used[buffer.memory as usize];
+            *used = used.saturating_add(bytes.next_multiple_of(buffer.memory.alignment()));
         }
     }
     match Memory::SCRATCHPADS.into_iter().find(|&at| used[at as usize] > room[at as usize]) {

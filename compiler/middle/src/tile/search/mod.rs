@@ -17,15 +17,18 @@ mod spread;
 
 use std::sync::Arc;
 
+use tensim_isa::Memory;
+
 use self::climb::{Climb, is_good_enough};
 pub use self::estimate::Estimate;
 pub use self::fit::Overflow;
+use self::fit::Placement;
 pub use self::replay::replay;
 use self::space::{Floor, Space};
 pub use self::space::{Infeasible, Tiling};
 use self::spread::Grid;
 use super::Setting;
-use super::graph::{Axes, Graph, Mapping, Routed, Spread, mappings};
+use super::graph::{Axes, Graph, Mapping, Node, Operator, Routed, Spread, mappings};
 use super::schedule::Pins;
 
 /// How many grids of cores are searched, over all mappings.
@@ -87,15 +90,18 @@ impl Best {
             return;
         }
         space.spread_over(spread);
-        match Climb::new(space, pins, floor).and_then(Climb::run) {
-            Ok(tiling) => {
-                let handicap = handicap(&tiling.routed) * spread::handicap(space, &tiling.spread);
-                let weight = tiling.estimate.score() * handicap;
-                if self.found.as_ref().is_none_or(|best| weight < best.1) {
-                    self.found = Some((tiling, weight));
+        for placement in placements(space.setting) {
+            space.placement = placement;
+            match Climb::new(space, pins, floor).and_then(Climb::run) {
+                Ok(tiling) => {
+                    let handicap = handicap(&tiling.routed) * spread::handicap(space, &tiling.spread);
+                    let weight = tiling.estimate.score() * handicap;
+                    if self.found.as_ref().is_none_or(|best| weight < best.1) {
+                        self.found = Some((tiling, weight));
+                    }
                 }
+                Err(why) => self.fail(why),
             }
-            Err(why) => self.fail(why),
         }
     }
 
@@ -104,6 +110,14 @@ impl Best {
             self.fault = Some(why);
         }
     }
+}
+
+/// A thorough search also favours each scratchpad that is wider than another.
+fn placements(&Setting { machine, is_thorough, .. }: &Setting) -> impl Iterator<Item = Placement> {
+    let width = |memory| machine.scratchpad(memory).map(|it| it.width.0);
+    let narrowest = Memory::SCRATCHPADS.into_iter().filter_map(width).min();
+    let wider = Memory::SCRATCHPADS.into_iter().filter(move |&it| is_thorough && width(it) > narrowest);
+    [Placement::Apart].into_iter().chain(wider.map(Placement::Within))
 }
 
 /// Whether the graph has any tiling at all. This is far quicker than a search.
@@ -118,11 +132,14 @@ pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
     outcome
 }
 
-/// A product goes to the vector unit only for a clear gain: an architect expects it on the matrix
-/// unit, and one product on each unit changes the whole program's lower bound.
+/// A product goes to the vector unit only for a clear gain, since an architect expects it on the
+/// matrix unit. But nobody expects that of a convolution in groups.
 fn handicap(routed: &Routed) -> f64 {
-    let products = routed.graph.products();
-    products.map(|product| if product.mapping == Mapping::Vector { 1.03 } else { 1.0 }).product()
+    let is_unexpected = |node: &&Node| {
+        node.product().is_some_and(|product| product.mapping == Mapping::Vector)
+            && !matches!(node.op, Operator::Conv { groups: 2.., .. })
+    };
+    routed.graph.nodes.values().filter(is_unexpected).map(|_| 1.03).product()
 }
 
 /// The mappings that each of the graph's products may take.
@@ -139,27 +156,37 @@ fn spaces<'a>(
     options: &[Vec<Mapping>],
 ) -> Vec<(Floor, Space<'a>)> {
     let mut chosen: Vec<_> = options.iter().map(|mappings| mappings[0]).collect();
+    // The units' loads add up, so a product that can be shared out chooses last.
+    let mut turns: Vec<_> = options.iter().enumerate().collect();
+    turns.sort_by_key(|(_, mappings)| matches!(mappings.last(), Some(Mapping::Both(_))));
+    for &(index, mappings) in turns.iter().filter(|it| it.1.contains(&Mapping::Both(1))) {
+        chosen[index] = mappings.iter().copied().find(|&it| it == Mapping::Vector).unwrap_or(mappings[0]);
+    }
     let open = |mappings: &[Mapping]| {
         let routed = Arc::new(Routed::new(graph, mappings, setting.machine));
         let mut space = Space::new(Arc::new(Axes::new(&routed.graph)?), routed, setting);
         Some((space.floor()?, space))
     };
     let promise = |(floor, space): &(Floor, Space)| {
-        (floor.compute.max(floor.dram) + floor.compute / 1024.0) * handicap(&space.routed)
+        // Tiles add to both, so the one that does not bind in one piece may yet do so.
+        (floor.compute.max(floor.dram) + floor.compute / 8.0) * handicap(&space.routed)
     };
     let mut found = Vec::new();
-    for (index, mappings) in options.iter().enumerate() {
+    for (index, mappings) in turns {
         let each = mappings.iter().filter_map(|&mapping| {
             chosen[index] = mapping;
             Some((mapping, open(&chosen)?))
         });
         found = each.collect();
         found.sort_by(|a, b| promise(&a.1).total_cmp(&promise(&b.1)));
+        // Of the shares between two units, only the best is worth a search.
+        let mut shares = 0;
+        found.retain(|(mapping, _)| !matches!(mapping, Mapping::Both(_)) || std::mem::replace(&mut shares, 1) == 0);
         chosen[index] = found.first().map_or(mappings[0], |first| first.0);
     }
     match options.len() {
         0 => open(&[]).into_iter().collect(),
         1 => found.into_iter().map(|each| each.1).collect(),
-        _ => found.into_iter().take(1).map(|each| each.1).collect(),
+        _ => found.into_iter().take(if setting.is_thorough { 2 } else { 1 }).map(|each| each.1).collect(),
     }
 }

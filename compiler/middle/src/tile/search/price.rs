@@ -13,7 +13,7 @@ use super::contention::Crowd;
 use super::memo::Memo;
 use crate::tile::plan::{Holder, Lens, LoopId, Operand, Scalar, SizedPlan, Step};
 
-/// The mean cycles of one execution of a step.
+/// The cycles of one execution of a step.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Price {
     pub busy: f64,
@@ -55,6 +55,17 @@ impl Price {
     }
 }
 
+impl std::ops::Mul<f64> for Price {
+    type Output = Self;
+
+    /// For that share of the work.
+    fn mul(mut self, share: f64) -> Self {
+        let Self { busy, dram, device, bytes, runs, ports, .. } = &mut self;
+        [busy, dram, device, bytes, runs].into_iter().chain(ports).for_each(|part| *part *= share);
+        self
+    }
+}
+
 fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
     let cycles = LazyCell::new(|| cost::port_cycles(machine, op));
     Memory::SCRATCHPADS.map(|memory| match machine.scratchpad(memory).and_then(|it| it.ports) {
@@ -74,6 +85,7 @@ pub struct Prices {
 
 impl SizedPlan<'_> {
     /// `lens` are those of whole tiles. With `pack`, constants lie tile by tile where they can.
+    /// For each loop with a short last tile, `lasts` gains the share of the price that this has.
     pub fn price(
         &self,
         machine: &Machine,
@@ -81,6 +93,7 @@ impl SizedPlan<'_> {
         lens: &Lens,
         pack: bool,
         Prices { known, key, ragged }: &mut Prices,
+        lasts: &mut Vec<(LoopId, f64)>,
     ) -> Price {
         let pack = pack && self.packable(step);
         let mut recall = |lens: &Lens| {
@@ -91,11 +104,10 @@ impl SizedPlan<'_> {
                 price
             })
         };
-        let mut price = recall(lens);
-        let whole = price.busy;
+        let price = recall(lens);
         for id in self.plan.enclosing(step.scope) {
             let (extent, tile) = self.cut(id);
-            let (rest, trips) = (extent % tile, self.trips(id) as f64);
+            let rest = extent % tile;
             // Where cores share a loop, the last tile is not the busiest core's.
             if rest == 0 || self.cores(id) > 1 {
                 continue;
@@ -103,16 +115,13 @@ impl SizedPlan<'_> {
             // The matrix unit's time goes by whole folds. Elsewhere it goes by elements.
             let last = if step.unit == Unit::Matrix {
                 self.plan.spans.lens(|at| if at == id { rest } else { self.cut(at).1 }, ragged);
-                recall(ragged).busy / whole
+                recall(ragged).busy / price.busy
             } else if self.varies_with(step, id) {
                 rest as f64 / tile as f64
             } else {
                 continue;
             };
-            let mean = (trips - 1.0 + last) / trips;
-            let Price { busy, dram, device, bytes, runs, ports, .. } = &mut price;
-            let parts = [busy, dram, device, bytes, runs].into_iter().chain(ports);
-            parts.for_each(|part| *part *= mean);
+            lasts.push((id, last));
         }
         price
     }

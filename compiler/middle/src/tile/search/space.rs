@@ -8,10 +8,10 @@ use tensim_isa::{Dims, Machine};
 
 use super::contention::Contention;
 use super::estimate::{Estimate, Estimator};
-use super::fit::{Overflow, fit};
+use super::fit::{Overflow, Placement, fit};
 use crate::fusion::Obstacle;
 use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Split, Spread};
-use crate::tile::plan::{Buffers, KernelPlan, Lens, Rule, SizedPlan, Skew};
+use crate::tile::plan::{Buffers, KernelPlan, Lens, Rule, SizedPlan};
 use crate::tile::{Room, Setting};
 
 /// Why a tiling is impossible.
@@ -104,6 +104,7 @@ pub struct Space<'a> {
     pub setting: &'a Setting<'a>,
     /// The cores that its points are for.
     spread: Spread,
+    pub placement: Placement,
     contention: Contention,
     plans: FxHashMap<Split, Option<Arc<KernelPlan>>>,
     /// Of the last point that was looked at.
@@ -114,9 +115,9 @@ pub struct Space<'a> {
 
 impl<'a> Space<'a> {
     pub fn new(axes: Arc<Axes>, routed: Arc<Routed>, setting: &'a Setting<'a>) -> Self {
-        let (spread, plans, lens, buffers, estimator) = Default::default();
+        let (spread, placement, plans, lens, buffers, estimator) = Default::default();
         let contention = Contention::new(setting.machine, 1);
-        Self { axes, routed, setting, spread, contention, plans, lens, buffers, estimator }
+        Self { axes, routed, setting, spread, placement, contention, plans, lens, buffers, estimator }
     }
 
     pub fn spread(&self) -> &Spread {
@@ -207,10 +208,10 @@ impl<'a> Space<'a> {
                 _ => {}
             }
         }
-        fit(&plan, &self.lens, room, self.setting.pipeline, &mut self.buffers)
+        fit(&plan, &self.lens, room, (self.setting.pipeline, self.placement), &mut self.buffers)
             .map_err(Infeasible::Overflow)?;
-        let is_skewed = |skew: &Skew| !self.sized(&plan, sizes).parts(skew.of).1.is_empty();
-        if self.routed.graph.skews_stores && !plan.skew.as_ref().is_none_or(is_skewed) {
+        let is_skewed = |id| self.sized(&plan, sizes).stages(id).len() > 1;
+        if self.routed.graph.skews_stores && !plan.skews.iter().all(|skew| is_skewed(skew.of)) {
             return Err(Infeasible::Dependence);
         }
         Ok(plan)

@@ -6,20 +6,27 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use tensim_isa::Unit;
 
 use super::bounds::{Bounds, Instance, InstanceId, Request};
-use super::skew::skew;
+use super::skew::skews;
 use super::{Entry, Holder, KernelPlan, Operand, Slot, SlotId, SpanId, Step, body_index};
-use crate::tile::graph::{Node, Operator, Routed, select};
+use crate::tile::graph::{Layout, Mapping, Node, Operator, Product, Routed, select};
 
 pub fn plan(routed: &Routed, bounds: Bounds) -> KernelPlan {
     let Bounds { spans, loops, innermost, instances, of_node, rules } = bounds;
     let (bodies, count) = (vec![vec![]; loops.len() + 1], instances.len());
     let (slots, steps) = (PrimaryMap::with_capacity(count), PrimaryMap::with_capacity(count));
-    let plan = KernelPlan { spans, loops, rules, slots, steps, bodies, skew: None };
+    let plan = KernelPlan { spans, loops, rules, slots, steps, bodies, skews: vec![] };
     let mut states = SecondaryMap::<_, State>::with_capacity(count);
     for reader in instances.values() {
         for read in reads(reader) {
             states[read].waiting += 1;
             states[read].elsewhere |= instances[read].scope != reader.scope;
+        }
+    }
+    for store in instances.values() {
+        if let Some(value) = written_in_place(routed, &instances, store)
+            && states[value].waiting == 1
+        {
+            states[value].holder = Some(Holder::Array(store.node));
         }
     }
     let mut builder = Builder { routed, instances: &instances, plan, states, spare: vec![] };
@@ -28,12 +35,39 @@ pub fn plan(routed: &Routed, bounds: Bounds) -> KernelPlan {
     for (id, each) in plan.loops.iter().take_while(|&(id, _)| Some(id) <= innermost) {
         plan.bodies[body_index(each.parent)].push(Entry::Loop(id));
     }
-    plan.skew = innermost.and_then(|inner| skew(&mut plan, &routed.graph, inner));
+    plan.skews = skews(&mut plan, &routed.graph, innermost);
+    for &slot in plan.skews.iter().flat_map(|skew| &skew.crossing) {
+        plan.slots[slot].stages += 1;
+    }
     plan
 }
 
 fn reads(instance: &Instance) -> impl Iterator<Item = InstanceId> + '_ {
     instance.args.iter().map(|request| request.instance).chain(instance.init)
+}
+
+/// The map that a store takes its tile from, if that can write it straight into an array on chip.
+fn written_in_place(
+    routed: &Routed,
+    instances: &PrimaryMap<InstanceId, Instance>,
+    store: &Instance,
+) -> Option<InstanceId> {
+    let node = &routed.graph.nodes[store.node];
+    let Operator::Store { layout: Layout { direct: true, memory, .. }, .. } = node.op else {
+        return None;
+    };
+    let id = store.args[0].instance;
+    let Instance { node: map, spans, .. } = &instances[id];
+    let is_map = matches!(routed.graph.nodes[*map].op, Operator::Map(_));
+    let is_same = *spans == store.spans && is_straight(&store.args[0], store, node);
+    (is_map && is_same && routed.places[*map].contains(memory)).then_some(id)
+}
+
+/// Whether an instance takes each element of an argument's tile to the same place in its own.
+fn is_straight(request: &Request, instance: &Instance, node: &Node) -> bool {
+    let mut dims = request.dims.iter().zip(&node.shape).enumerate();
+    request.start == instance.spans
+        && dims.all(|(dim, (&(_, along), &len))| along == Some(dim) || len == 1)
 }
 
 struct Builder<'a> {
@@ -73,14 +107,16 @@ impl Builder<'_> {
         }
         let (instr, unit) = select(&self.routed.graph, node);
         let reused = self.reusable(instance, node, unit);
-        self.states[id].holder = Some(match node.op {
-            Operator::Store { .. } | Operator::Scatter { .. } => Holder::Array(instance.node),
+        self.states[id].holder = Some(match (&node.op, self.states[id].holder) {
+            (_, Some(array)) => array,
+            (Operator::Store { .. } | Operator::Scatter { .. }, _) => Holder::Array(instance.node),
             _ => Holder::Slot(self.slot(instance, node, reused)),
         });
         let mut operands = Vec::with_capacity(1 + instance.args.len().max(1));
         operands.push(dense(self.holder(id), &instance.spans));
         operands.extend(instance.args.iter().map(|request| self.operand(request)));
-        if node.op == Operator::Move && operands[0].holder == operands[1].holder {
+        let copies = matches!(node.op, Operator::Move | Operator::Store { .. });
+        if copies && operands[0].holder == operands[1].holder {
             return;
         }
         let mut step = Step {
@@ -99,6 +135,9 @@ impl Builder<'_> {
         }
         match node.op {
             Operator::Scan { op, axis } => self.scan(step, op, axis),
+            Operator::Conv { product: Product { mapping: Mapping::Both(parts), .. }, .. } => {
+                self.on_both_units(step, parts)
+            }
             _ => self.push(step),
         }
         self.release(id);
@@ -109,6 +148,13 @@ impl Builder<'_> {
             if let Holder::Slot(slot) = operand.holder {
                 self.plan.slots[slot].units |= 1 << step.unit as u8;
             }
+        }
+        let in_full = step.operands[1..].iter().filter(|it| it.dims.iter().all(|dim| dim.1.is_some()));
+        let mut read = in_full.map(|operand| operand.holder);
+        if let (Unit::Vector, Some(Holder::Slot(a)), Some(Holder::Slot(b))) = (step.unit, read.next(), read.next())
+            && a != b
+        {
+            (self.plan.slots[a].rival, self.plan.slots[b].rival) = (Some(b), Some(a));
         }
         self.plan.bodies[body_index(step.scope)].push(Entry::Step(self.plan.steps.next_key()));
         self.plan.steps.push(step);
@@ -135,11 +181,7 @@ impl Builder<'_> {
             let shaped = slot.spans == instance.spans && slot.scope == instance.scope;
             slot.dtype == node.dtype && shaped && lies_right
         };
-        let straight = |request: &Request| {
-            let mut dims = request.dims.iter().zip(&node.shape).enumerate();
-            request.start == instance.spans
-                && dims.all(|(dim, (&(_, along), &len))| along == Some(dim) || len == 1)
-        };
+        let straight = |request: &Request| is_straight(request, instance, node);
         let dying = instance.args.iter().filter_map(|request| {
             let mut same = instance.args.iter().filter(|other| other.instance == request.instance);
             self.dead_slot(request.instance).filter(|_| same.all(straight))
@@ -157,15 +199,7 @@ impl Builder<'_> {
             self.spare.retain(|&spare| spare != id);
             return id;
         }
-        self.plan.slots.push(Slot {
-            node: instance.node,
-            dtype: node.dtype,
-            places,
-            spans: instance.spans.clone(),
-            shape: instance.spans.clone(),
-            scope: instance.scope,
-            units: 0,
-        })
+        self.plan.slots.push(Slot::new(instance.node, node.dtype, places, &instance.spans, instance.scope))
     }
 
     fn release(&mut self, id: InstanceId) {

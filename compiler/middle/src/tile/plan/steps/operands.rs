@@ -2,11 +2,11 @@
 //! steps that clear its padding or carry its sums.
 
 use tensim_isa::instr::{Source, TReg};
-use tensim_isa::{Dims, Instr, ReduceOp, Window};
+use tensim_isa::{Dims, Instr, ReduceOp, Unit, Window};
 
 use super::{Builder, dense};
 use crate::gcd;
-use crate::tile::graph::{DST, Form, MOVE, Node, NodeId, Operator, Product, immediate, neutral};
+use crate::tile::graph::{DST, Form, MOVE, Node, NodeId, Operator, PARTS, Product, immediate, neutral};
 use crate::tile::plan::bounds::{Instance, conv_multiples};
 use crate::tile::plan::{Holder, LoopId, Operand, Rule, Scalar, Slot, SlotId, Span, SpanId, Step};
 
@@ -41,6 +41,9 @@ impl Builder<'_> {
                     step.operands.swap(1, 2);
                     step.operands.iter_mut().for_each(|each| each.dims.swap(rank - 2, rank - 1));
                 }
+            }
+            Operator::Conv { product, window, .. } if product.mapping.is(Form::Transposed) => {
+                row_by_row(step, &window)
             }
             Operator::Conv { product, window, groups, .. } => {
                 let ([_, n, k], mut outputs) =
@@ -86,8 +89,7 @@ impl Builder<'_> {
         let mut spans = tile.start.clone();
         spans[axis] = self.plan.spans.whole(1);
         let (node, places) = (step.node, self.routed.places[step.node]);
-        let (shape, scope) = (spans.clone(), outside);
-        let carry = Slot { node, dtype, places, spans: spans.clone(), shape, scope, units: 0 };
+        let carry = Slot::new(node, dtype, places, &spans, outside);
         let mut carry = dense(Holder::Slot(self.plan.slots.push(carry)), &spans);
         carry.dims[axis..].rotate_left(1);
         let mut end = Operand { dims: carry.dims.clone(), ..tile };
@@ -106,6 +108,28 @@ impl Builder<'_> {
             (carry.dims[last].0, end.dims[last].0) = (end.start[axis], end.start[axis]);
         }
         self.push(plain(MOVE, vec![carry, end], node, Some(id)));
+    }
+
+    /// Gives the matrix unit the first `parts` of a depthwise convolution's channels, and the vector
+    /// unit the rest.
+    pub(super) fn on_both_units(&mut self, mut step: Step, parts: u64) {
+        let own_filters = step.operands.pop().expect("routing has added them");
+        let mut rest = Step { unit: Unit::Vector, ..step.clone() };
+        rest.operands[2] = own_filters;
+        if let Instr::Conv { vector, .. } = &mut rest.instr {
+            *vector = true;
+        }
+        for (mut step, skip, count) in [(step, 0, parts), (rest, parts, PARTS - parts)] {
+            let mut part = |of| self.plan.spans.add(Span::Parts { of, skip: skip as i64, count: count as i64 });
+            for (operand, channels) in step.operands.iter_mut().zip([1, 1, 0]) {
+                let (len, along) = &mut operand.dims[channels];
+                *len = part(*len);
+                along.iter().for_each(|&(held, _)| operand.start[held] = part(operand.start[held]));
+            }
+            let groups = step.scalars.len() - 1;
+            step.scalars[groups] = Scalar::Len(step.operands[0].dims[1].0);
+            self.push(step);
+        }
     }
 
     /// Top, left, bottom and right, for an output tile that may itself be padded.
@@ -187,6 +211,22 @@ fn padding(product: Product) -> [u64; 3] {
 fn plain(instr: Instr, operands: Vec<Operand>, node: NodeId, scope: Option<LoopId>) -> Step {
     let unit = instr.row().unit.expect("both are tensor instructions");
     Step { instr, operands, scalars: vec![], unit, node, scope, carried_by: vec![], clears: None }
+}
+
+/// Sees a convolution by 1 × 1 filters as `[n, p, k, q] = [k, c] · [n, p, c, q]`.
+fn row_by_row(step: &mut Step, window: &Window) {
+    let [dst, image, filters] = [0, 1, 2].map(|operand| step.operands[operand].dims.clone());
+    let strided = |axis: usize| {
+        let (len, along) = (dst[2 + axis].0, image[2 + axis].1);
+        (len, along.map(|(held, _)| (held, window.stride[axis] as i64)))
+    };
+    step.operands.swap(1, 2);
+    let dims = [
+        [dst[0], dst[2], dst[1], dst[3]],
+        [(dst[0].0, None), (dst[2].0, None), filters[0], filters[1]],
+        [image[0], strided(0), image[1], strided(1)],
+    ];
+    step.operands.iter_mut().zip(dims).for_each(|(it, dims)| it.dims = dims.into_iter().collect());
 }
 
 /// Sees both operands as `(n, c, r, s, p, q)`.
