@@ -20,7 +20,7 @@
 use tensim_isa::num::Format;
 use tensim_isa::{Arithmetic, DType, Formula, Number};
 
-use super::{Argument, Array, View};
+use super::{Argument, Array, Counters, Index, View};
 
 pub const KEY_BLOCK: u64 = 256;
 
@@ -68,6 +68,18 @@ impl Band {
             && self.after.is_none_or(|after| distance <= after)
     }
 
+    /// What it asks of a query, which is the counter `query`, and of a key, which is the next one.
+    fn constraints(self, [queries, keys]: [&Index; 2], query: usize) -> Vec<Index> {
+        let terms = [(&Index::counter(query), -1), (keys, -1), (queries, 1)];
+        let distance =
+            terms.into_iter().try_fold(Index::counter(query + 1), |sum, (it, by)| sum.plus(it, by));
+        let within = |(limit, sign): (Option<i64>, i64)| {
+            let slack = Index::from(limit?.min(i64::MAX / 2)).plus(distance.as_ref()?, sign);
+            Some(slack.expect("lengths are below 2^48"))
+        };
+        [(self.before, 1), (self.after, -1)].into_iter().filter_map(within).collect()
+    }
+
     /// How many pairs of a query and a key it holds.
     fn pairs(self, queries: Formula, keys: Formula) -> Formula {
         let triangle = |side: Formula| {
@@ -108,13 +120,20 @@ impl Attention {
         ["scores", "sums"].map(|product| format!("{}.{product}", result.name))
     }
 
-    /// The multiply-adds of each of its two products. Those of hidden keys are not among them.
-    pub(super) fn macs(&self, arguments: &[Argument]) -> [Formula; 2] {
-        let last = self.batch_rank() + 1;
-        let [queries, keys] = [&self.q, &self.k].map(|view| view.length(last - 1, arguments));
-        let heads = (0..self.batch_rank()).map(|dim| self.q.length(dim, arguments));
-        let pairs = heads.fold(self.band.pairs(queries, keys), |all, heads| all * heads);
-        [&self.k, &self.v].map(|view| pairs.clone() * view.shape[last])
+    /// The multiply-adds of each of its two products, over all trips of the loops. Those of hidden
+    /// keys are not among them.
+    pub(super) fn macs(&self, counters: &Counters) -> [Formula; 2] {
+        let rows = self.batch_rank();
+        let [queries, keys] = [&self.q, &self.k].map(|view| view.extent(rows));
+        let heads = self.q.extents().take(rows);
+        let pairs = if [&queries, &keys].into_iter().any(|it| counters.varies_in_loops(it)) {
+            let band = self.band.constraints([&queries, &keys], counters.counts().len());
+            counters.total_where(&Vec::from_iter([queries, keys].into_iter().chain(heads)), band)
+        } else {
+            let [queries, keys] = [queries, keys].map(|it| it.length(counters.arguments()));
+            self.band.pairs(queries, keys) * counters.total(heads)
+        };
+        [&self.k, &self.v].map(|view| pairs.clone() * view.shape[rows + 1])
     }
 
     /// Whether each key is sure to be seen by some query, in every run.

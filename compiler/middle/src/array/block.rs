@@ -3,7 +3,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::{Array, ArrayId, Item, Program, Role, Statement, View};
+use super::{Array, ArrayId, Index, Item, Program, Role, Statement, View};
 
 #[derive(Clone, Debug)]
 pub struct Block {
@@ -12,19 +12,22 @@ pub struct Block {
     pub statements: Vec<Statement>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Enclosing {
     /// Tells a loop from its neighbours.
     pub id: usize,
+    /// As in [`Item::Loop`].
     pub trips: u64,
+    pub limits: Vec<Index>,
 }
 
 pub fn blocks(body: &[Item]) -> Vec<Block> {
     fn visit(items: &[Item], loops: &[Enclosing], blocks: &mut Vec<Block>) {
         for item in items {
             match item {
-                Item::Loop { trips, body } => {
-                    let inner = Enclosing { id: blocks.len(), trips: *trips };
+                Item::Loop { trips, limits, body } => {
+                    let inner =
+                        Enclosing { id: blocks.len(), trips: *trips, limits: limits.clone() };
                     visit(body, &[loops, &[inner]].concat(), blocks);
                 }
                 Item::Statement(statement) => match blocks.last_mut() {
@@ -60,29 +63,29 @@ impl Exposure {
             _ => program.overlaid(id),
         });
         let given: Vec<_> = given.collect();
-        let mut writes = SecondaryMap::<ArrayId, Vec<(usize, &View)>>::new();
-        given.iter().for_each(|view| writes[view.array].push((usize::MAX, view)));
-        for (index, block) in blocks.iter().enumerate() {
-            for statement in &block.statements {
+        let mut writes = SecondaryMap::<ArrayId, Vec<Write>>::new();
+        let before_all = |view| Write { view, block: usize::MAX, loops: &[] };
+        given.iter().for_each(|view| writes[view.array].push(before_all(view)));
+        for (index, Block { loops, statements }) in blocks.iter().enumerate() {
+            for statement in statements {
                 for read in statement.op.reads() {
                     let (shape, writes) = (&arrays[read.array].shape, &writes[read.array]);
-                    let supplier = writes.iter().rev().find(|write| write.1.covers(read, shape));
-                    if supplier.is_none_or(|write| write.0 != index) {
+                    let supplier = writes.iter().rev().find(|it| it.view.covers(read, shape));
+                    if supplier.is_none_or(|write| write.block != index) {
                         exposure.escaping.insert(read.array);
                     }
-                    // A moving view covers a read only on the same trip.
-                    let supplied = supplier.is_some_and(|w| w.0 == index || w.1.moves.is_empty());
-                    if !supplied && !fill(writes.iter().map(|write| write.1), shape) {
+                    let is_supplied = supplier.is_some_and(|it| it.holds_in(loops, program));
+                    if !is_supplied && !fill(writes, shape) {
                         exposure.zeroed.insert(read.array);
                     }
                 }
-                writes[statement.dst.array].push((index, &statement.dst));
+                let write = Write { view: &statement.dst, block: index, loops };
+                writes[statement.dst.array].push(write);
             }
         }
         for (id, Array { shape, .. }) in arrays.iter().filter(|it| it.1.role.is_result()) {
             exposure.escaping.insert(id);
-            let writes = || writes[id].iter().map(|write| write.1);
-            if !fill(writes(), shape) && !writes().any(|write| fill([write].into_iter(), shape)) {
+            if !fill(&writes[id], shape) && !writes[id].chunks(1).any(|write| fill(write, shape)) {
                 exposure.zeroed.insert(id);
             }
         }
@@ -90,10 +93,31 @@ impl Exposure {
     }
 }
 
+#[derive(Clone)]
+struct Write<'a> {
+    view: &'a View,
+    block: usize,
+    loops: &'a [Enclosing],
+}
+
+impl Write<'_> {
+    /// Whether a later statement in `loops` is sure to find these very elements written. A loop that
+    /// the two do not share must make a trip, and must not change the view.
+    fn holds_in(&self, loops: &[Enclosing], program: &Program) -> bool {
+        let shared = self.loops.iter().zip(loops).take_while(|(own, other)| own == other).count();
+        self.view.depth() <= program.arguments.len() + shared && are_entered(&self.loops[shared..])
+    }
+}
+
+/// Whether each loop is sure to make a trip.
+fn are_entered(loops: &[Enclosing]) -> bool {
+    loops.iter().all(|enclosing| enclosing.limits.is_empty())
+}
+
 /// Whether the writes surely reach every element of an array of `shape`, as `concat`'s do.
-fn fill<'a>(writes: impl Iterator<Item = &'a View>, shape: &[u64]) -> bool {
-    let writes = writes.filter(|write| write.lengths.is_empty());
-    disjoint(writes, shape, View::elements) == shape.iter().product::<u64>()
+fn fill(writes: &[Write], shape: &[u64]) -> bool {
+    let sure = writes.iter().filter(|it| it.view.lengths.is_empty() && are_entered(it.loops));
+    disjoint(sure.map(|write| write.view), shape, View::elements) == shape.iter().product::<u64>()
 }
 
 /// Sums `size` over those of the views that share nothing with one counted before.

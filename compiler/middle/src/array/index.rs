@@ -4,6 +4,7 @@
 //! for each enclosing loop, outermost first.
 
 use std::fmt;
+use std::iter::repeat;
 use std::ops::RangeInclusive;
 
 use tensim_isa::Formula;
@@ -25,6 +26,21 @@ impl From<i64> for Index {
 }
 
 impl Index {
+    /// The counter with this number.
+    pub fn counter(at: usize) -> Self {
+        Self { first: 0, steps: (0..=at).map(|counter| i64::from(counter == at)).collect() }
+    }
+
+    /// The multiple of a counter that it has.
+    pub fn step(&self, counter: usize) -> i64 {
+        self.steps.get(counter).copied().unwrap_or(0)
+    }
+
+    /// The counters that change it.
+    pub fn counters(&self) -> impl Iterator<Item = usize> {
+        (0..self.steps.len()).filter(|&counter| self.steps[counter] != 0)
+    }
+
     /// `self + other × factor`, unless that overflows.
     pub fn plus(mut self, other: &Self, factor: i64) -> Option<Self> {
         self.steps.resize(self.steps.len().max(other.steps.len()), 0);
@@ -34,6 +50,17 @@ impl Index {
         }
         while self.steps.pop_if(|step| *step == 0).is_some() {}
         Some(self)
+    }
+
+    /// With `value` in place of one counter, unless that overflows.
+    pub fn at(&self, counter: usize, value: &Self) -> Option<Self> {
+        let step = self.step(counter);
+        self.clone().plus(&Self::counter(counter), step.checked_neg()?)?.plus(value, step)
+    }
+
+    /// `-1 - self`, which is negative just where `self` is not.
+    pub fn complement(&self) -> Option<Self> {
+        Self::from(-1).plus(self, -1)
     }
 
     /// The number, if no counter changes it.
@@ -46,16 +73,18 @@ impl Index {
         reach(self.first, counts.iter().zip(&self.steps))
     }
 
-    /// Its least value in any run, if it depends on `arguments` alone.
+    /// Its least value in any run, however many trips the loops make.
     pub(crate) fn least(&self, arguments: &[Argument]) -> i128 {
-        *self.range(&Vec::from_iter(arguments.iter().map(Argument::count))).start()
+        let counts = arguments.iter().map(Argument::count).chain(repeat(u64::MAX));
+        *self.range(&Vec::from_iter(counts.take(self.steps.len()))).start()
     }
 
     /// What is left once the first counters have these values.
     pub(super) fn given(&self, counters: &[i64]) -> Self {
-        let moved: i64 = self.steps.iter().zip(counters).map(|(step, count)| step * count).sum();
+        // Only the sum is known to be small, as in `k * (i - j)` where `j` is near `i`.
+        let terms = self.steps.iter().zip(counters).map(|(step, &count)| step.wrapping_mul(count));
         let steps = self.steps.iter().skip(counters.len()).copied().collect();
-        Self { first: self.first + moved, steps }
+        Self { first: terms.fold(self.first, i64::wrapping_add), steps }
     }
 
     /// As a formula of `arguments`, on which alone it must depend.
@@ -64,6 +93,12 @@ impl Index {
             (Formula::argument(at) - Formula::signed(argument.range.start)) * Formula::signed(step)
         });
         terms.sum::<Formula>() + Formula::signed(self.first)
+    }
+
+    /// The same for a length, which is never below 0.
+    pub(super) fn length(&self, arguments: &[Argument]) -> Formula {
+        let formula = self.formula(arguments);
+        if self.least(arguments) < 0 { formula.at_least(0) } else { formula }
     }
 }
 
@@ -90,7 +125,7 @@ pub(super) fn reach<'a>(
     least..=greatest
 }
 
-/// The dimensions of a shape whose lengths the arguments of a run set, each with its length.
+/// The dimensions of a shape whose lengths vary with the counters, each with its length.
 ///
 /// A length below 0 counts as 0. The shape holds the dimension's capacity: its greatest length, but
 /// at least 2, so that it is never taken for a dimension that broadcasts or has been summed.
@@ -109,6 +144,10 @@ impl Lengths {
     /// By ascending dimension.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Index)> {
         self.0.iter().map(|(dim, length)| (*dim, length))
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Index> {
+        self.0.iter_mut().map(|(_, length)| length)
     }
 
     /// With `None`, the dimension has the length in the shape.

@@ -15,7 +15,7 @@ use tensim_isa::{
     Window,
 };
 
-use super::{Attention, View};
+use super::{Attention, Index, View};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ArrayId(u32);
@@ -89,11 +89,21 @@ impl Role {
 #[expect(clippy::large_enum_variant, reason = "nearly every item is a statement")]
 pub enum Item {
     Statement(Statement),
-    /// Runs `body` several times over. Only [`View::moves`] tells one trip from another.
+    /// Runs `body` several times over. Only the moves and the lengths of views, and the limits of inner
+    /// loops, tell one trip from another.
     Loop {
+        /// The most that it makes.
         trips: u64,
+        /// It makes no more than any of these, which depend on outer loops and not on arguments. A
+        /// loop of one trip is thus a guard: it runs its body where all its limits are positive.
+        limits: Vec<Index>,
         body: Vec<Item>,
     },
+}
+
+/// The trips that a loop makes when the counters around it have these values.
+pub(super) fn trips_at(most: u64, limits: &[Index], counters: &[i64]) -> u64 {
+    limits.iter().map(|limit| limit.given(counters).first.max(0) as u64).fold(most, u64::min)
 }
 
 #[derive(Clone, Debug)]
@@ -173,7 +183,7 @@ pub enum Op {
 pub struct Product {
     pub a: View,
     pub b: View,
-    /// Along the summed axis, they have no length that a run sets.
+    /// Along the summed axis, they have no length that varies.
     pub companions: Box<Companions<View>>,
     /// Where each sum starts, with the type and shape of `dst`; +0 without it.
     pub init: Option<View>,
@@ -335,7 +345,7 @@ impl Statement {
         self.op.reads_mut().into_iter().chain([&mut self.dst])
     }
 
-    /// Whether a run sets the length of any of its views.
+    /// Whether a length of any of its views varies.
     pub fn has_lengths(&self) -> bool {
         self.views().any(|view| !view.lengths.is_empty())
     }

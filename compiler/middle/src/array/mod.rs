@@ -4,14 +4,19 @@ mod attention;
 pub(crate) mod block;
 mod build;
 pub(crate) mod conversion;
+mod count;
+mod counters;
 mod coverage;
 mod footprint;
 pub mod forward;
 mod index;
 pub mod inplace;
+mod instance;
 mod interpret;
 mod ir;
 pub mod normalise;
+mod polynomial;
+mod polytope;
 mod print;
 pub mod prune;
 mod specialise;
@@ -25,6 +30,7 @@ pub use attention::{Attention, Band, KEY_BLOCK};
 pub use build::{
     Accumulate, Attend, BuildError, Builder, Picks, Recipe, Value, common_shape, expand_attention,
 };
+pub(crate) use counters::Counters;
 pub(crate) use footprint::Projection;
 pub use index::{Index, Lengths};
 pub(crate) use interpret::evaluate;
@@ -34,6 +40,7 @@ pub use ir::{
     Argument, Array, ArrayId, Expr, Func, Item, Op, Origin, Overlay, Product, Program, Role,
     Statement,
 };
+pub use polytope::{Polytope, is_greatest};
 pub(crate) use print::list;
 pub use verify::{VerifyError, verify};
 pub use view::View;

@@ -2,7 +2,7 @@
 //!
 //! A view is `a` for a whole array, `a[1..3, 0..8]` for a box of it, and otherwise
 //! `a[len:stride, ... at offset]`; either bracket may end in `by` and the view's moves, and
-//! in the lengths that a run sets, as `len0 = 1+1*c0` for one more than the first counter. A statement
+//! in the lengths that vary, as `len0 = 1+1*c0` for one more than the first counter. A statement
 //! ends in `from name` if that is not its destination's. Spans and long constants are left out.
 
 use std::fmt::{self, Display, Formatter};
@@ -102,8 +102,9 @@ impl Program {
     fn write_items(&self, f: &mut Formatter<'_>, items: &[Item], indent: &str) -> fmt::Result {
         items.iter().try_for_each(|item| match item {
             Item::Statement(statement) => writeln!(f, "{indent}{}", self.statement_text(statement)),
-            Item::Loop { trips, body } => {
-                writeln!(f, "{indent}loop {trips} {{")?;
+            Item::Loop { trips, limits, body } => {
+                let limits: String = limits.iter().map(|it| format!(", at most {it}")).collect();
+                writeln!(f, "{indent}loop {trips}{limits} {{")?;
                 self.write_items(f, body, &format!("{indent}  "))?;
                 writeln!(f, "{indent}}}")
             }

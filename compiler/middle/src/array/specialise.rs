@@ -1,4 +1,5 @@
-//! Fixes a program's arguments. What is left is the program that one run carries out.
+//! Fixes the first counters: a program's arguments, which leaves what one run carries out, or all
+//! those around a statement, which leaves one trip's work.
 
 use tensim_isa::DType;
 
@@ -17,13 +18,13 @@ impl Program {
 
     fn specialise(&self, items: &mut Vec<Item>, counters: &[i64]) {
         items.retain_mut(|item| match item {
-            Item::Loop { body, .. } => {
+            Item::Loop { limits, body, .. } => {
+                limits.iter_mut().for_each(|limit| *limit = limit.given(counters));
                 self.specialise(body, counters);
                 !body.is_empty()
             }
             Item::Statement(statement) => {
-                statement.views_mut().for_each(|view| view.specialise(counters));
-                statement.drop_empty_sum(self.arrays[statement.dst.array].dtype);
+                statement.specialise(counters, self.arrays[statement.dst.array].dtype);
                 statement.dst.elements() > 0
             }
         });
@@ -33,7 +34,7 @@ impl Program {
 impl View {
     fn specialise(&mut self, counters: &[i64]) {
         for (dim, length) in std::mem::take(&mut self.lengths).iter() {
-            self.shape[dim] = length.given(counters).first.max(0) as u64;
+            self.resize(dim, length.given(counters));
         }
         let Index { first, steps } = self.start().given(counters);
         (self.offset, self.moves) = (first, steps);
@@ -41,6 +42,12 @@ impl View {
 }
 
 impl Statement {
+    /// Gives the first counters these values. `dtype` is that of its result, which may become empty.
+    pub(super) fn specialise(&mut self, counters: &[i64], dtype: DType) {
+        self.views_mut().for_each(|view| view.specialise(counters));
+        self.drop_empty_sum(dtype);
+    }
+
     /// Makes a sum of no terms its starting value, of the type `dtype`.
     pub(super) fn drop_empty_sum(&mut self, dtype: DType) {
         let is_empty = |view: &View| view.elements() == 0;

@@ -13,8 +13,8 @@ const MOST_PIECES: usize = 1024;
 
 /// A view, and how much of it a statement needs.
 #[derive(Clone)]
-pub struct Touch<'a> {
-    view: &'a View,
+pub struct Touch {
+    view: View,
     /// Has as many elements as are needed. Of a table or an input under a strided window, that is
     /// all that is known.
     used: View,
@@ -25,12 +25,13 @@ pub struct Touch<'a> {
     trips: Vec<u64>,
 }
 
-impl<'a> Touch<'a> {
+impl Touch {
     /// `operand` is the place of `view` among those that the statement reads, in loops of `trips`.
+    /// The statement is an [instance](super::instance), so no loop changes its lengths.
     pub fn new(
         Statement { dst, op, .. }: &Statement,
         operand: Option<usize>,
-        view: &'a View,
+        view: &View,
         trips: &[u64],
         arguments: &[Argument],
     ) -> Self {
@@ -90,7 +91,7 @@ impl<'a> Touch<'a> {
         if dst.lengths.iter().any(|(_, length)| length.least(arguments) < 1) {
             needed = needed * product(results).at_most(1);
         }
-        Self { view, used, needed, capacity, trips }
+        Self { view: view.clone(), used, needed, capacity, trips }
     }
 
     /// Whether it needs the same elements in every run, and all of `used`.
@@ -101,8 +102,8 @@ impl<'a> Touch<'a> {
 
     /// How many elements `used` reaches in one run.
     fn most(&self) -> u64 {
-        match self.used == *self.view {
-            true => covered(vec![Lattice::of(self.view, &self.trips)]),
+        match self.used == self.view {
+            true => covered(vec![Lattice::of(&self.view, &self.trips)]),
             false => self.used.distinct_elements(),
         }
     }
@@ -110,7 +111,7 @@ impl<'a> Touch<'a> {
     /// Whether the two share no element in any run.
     fn is_apart(&self, other: &Self, shape: &[u64], arguments: &[Argument]) -> bool {
         if self.view.moves.is_empty() && other.view.moves.is_empty() {
-            return !self.view.may_overlap(other.view, shape);
+            return !self.view.may_overlap(&other.view, shape);
         }
         let [a, b] = [self, other].map(|touch| {
             let loops = touch.trips[arguments.len()..].iter().copied();
@@ -141,14 +142,14 @@ pub fn elements(touches: Vec<&Touch>, shape: &[u64], arguments: &[Argument]) -> 
 }
 
 fn plain_elements(mut touches: Vec<&Touch>, shape: &[u64]) -> u64 {
-    let whole = touches.iter().filter(|touch| touch.used == *touch.view);
-    let reached = covered(whole.map(|touch| Lattice::of(touch.view, &touch.trips)).collect());
+    let whole = touches.iter().filter(|touch| touch.used == touch.view);
+    let reached = covered(whole.map(|touch| Lattice::of(&touch.view, &touch.trips)).collect());
     touches.sort_by_key(|touch| Reverse(touch.used.distinct_elements()));
     let size = |view: &View| {
-        let touch = touches.iter().find(|touch| touch.view == view);
+        let touch = touches.iter().find(|touch| touch.view == *view);
         touch.map_or(0, |touch| touch.used.distinct_elements())
     };
-    reached.max(disjoint(touches.iter().map(|touch| touch.view), shape, size))
+    reached.max(disjoint(touches.iter().map(|touch| &touch.view), shape, size))
 }
 
 fn product(factors: impl Iterator<Item = Formula>) -> Formula {

@@ -5,7 +5,10 @@ use tensim_isa::num::{self, Scaled};
 use tensim_isa::{Arithmetic, BinaryOp, Companion, DType, Dims, Window};
 
 use super::build::checked_shape;
-use super::{Attention, Expr, Func, Item, Lengths, Op, Product, Program, Role, Statement, View};
+use super::{
+    Attention, Counters, Expr, Func, Index, Item, Lengths, Op, Product, Program, Role, Statement,
+    View,
+};
 
 /// A broken rule, and the array or statement that breaks it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,12 +42,12 @@ pub fn verify(program: &Program) -> Result<(), VerifyError> {
         };
         rules().map_err(|rule| VerifyError { name: array.name.clone(), rule })?;
     }
-    Verifier { program, trips: program.argument_counts() }.items(&program.body)
+    Verifier { program, counters: Counters::new(&program.arguments, &[]) }.items(&program.body)
 }
 
 struct Verifier<'a> {
     program: &'a Program,
-    trips: Vec<u64>,
+    counters: Counters,
 }
 
 impl Verifier<'_> {
@@ -53,13 +56,29 @@ impl Verifier<'_> {
             Item::Statement(statement) => self
                 .statement(statement)
                 .map_err(|rule| VerifyError { name: statement.origin.name.to_string(), rule }),
-            Item::Loop { trips, body } => {
-                self.trips.push(*trips);
+            Item::Loop { trips, limits, body } => {
+                if !limits.iter().all(|limit| self.is_limit(limit)) {
+                    let name = item.statements().map(|it| it.origin.name.to_string()).next();
+                    let rule = "only the loops around a loop may limit its trips";
+                    return Err(VerifyError { name: name.unwrap_or_default(), rule });
+                }
+                self.counters.push(*trips, limits.clone());
                 self.items(body)?;
-                self.trips.pop();
+                self.counters.pop();
                 Ok(())
             }
         })
+    }
+
+    fn is_limit(&self, limit: &Index) -> bool {
+        let loops = self.program.arguments.len()..self.counters.counts().len();
+        limit.counters().all(|counter| loops.contains(&counter))
+    }
+
+    /// Whether a view names no element twice, with each length at its greatest.
+    fn is_injective(&self, view: &View) -> bool {
+        let most = |extent| (*self.counters.range(&extent).end()).max(1) as u64;
+        !View { shape: view.extents().map(most).collect(), ..view.clone() }.overlaps_itself()
     }
 
     fn dtype(&self, view: &View) -> DType {
@@ -71,19 +90,16 @@ impl Verifier<'_> {
         checked_shape(&view.shape).or(Err("a view is too large"))?;
         check(view.shape.len() == view.strides.len(), "a view needs a stride per dimension")?;
         check(view.elements() > 0, "a view must not be empty")?;
-        check(view.moves.len() <= self.trips.len(), "a view moves only with loops around it")?;
+        let is_in_scope = view.depth() <= self.counters.counts().len();
+        check(is_in_scope, "a view varies only with loops around it")?;
         check(view.moves.last() != Some(&0), "a view's moves must not end in zero")?;
         for (dim, length) in view.lengths.iter() {
-            check(
-                length.steps.len() <= self.program.arguments.len(),
-                "only arguments set lengths",
-            )?;
-            let most = *length.range(&self.trips).end().max(&2);
-            check(view.shape.get(dim) == Some(&(most as u64)), "a length must have its capacity")?;
+            let capacity = self.counters.capacity(length);
+            check(view.shape.get(dim) == Some(&capacity), "a length must have its capacity")?;
         }
         let is_hidden = self.program.overlays.iter().any(|overlay| overlay.input == view.array);
         check(!is_hidden, "an input that lies within an output must be read there")?;
-        let (first, last) = view.reach(&self.trips).into_inner();
+        let (first, last) = view.reach_given(|end| self.counters.range(end)).into_inner();
         let elements = array.shape.iter().product::<u64>();
         check(first >= 0 && last < elements.into(), "a view must stay inside its array")
     }
@@ -92,7 +108,7 @@ impl Verifier<'_> {
         op.reads().into_iter().chain([dst]).try_for_each(|view| self.view(view))?;
         let role = &self.program.arrays[dst.array].role;
         check(role.is_writable(), "the destination is read-only")?;
-        check(!dst.overlaps_itself(), "the destination must not name an element twice")?;
+        check(self.is_injective(dst), "the destination must not name an element twice")?;
         let dtype = self.dtype(dst);
         let shape = match op {
             Op::Map(expr) => {
@@ -284,7 +300,7 @@ impl Verifier<'_> {
     }
 }
 
-/// The lengths that a run sets of the result of an operation whose shapes are right.
+/// The varying lengths of the result of an operation whose shapes are right.
 fn lengths(op: &Op, dst: &View) -> Check<Lengths> {
     let (reads, rank) = (op.reads(), dst.shape.len());
     let only = |view: &View, keeps: &dyn Fn(usize) -> bool| {
@@ -314,7 +330,7 @@ fn lengths(op: &Op, dst: &View) -> Check<Lengths> {
         }
     };
     let agree = agree && op.init().is_none_or(|init| init.lengths == result);
-    check(agree, "operands must agree in the lengths that a run sets").map(|()| result)
+    check(agree, "operands must agree in the lengths that vary").map(|()| result)
 }
 
 fn literal(dtype: DType, bits: u64) -> Check {

@@ -34,7 +34,7 @@ impl View {
         Self { lengths: self.lengths.clone(), ..Self::whole(array, &self.shape) }
     }
 
-    /// How many it names, or at most names if a run sets some of its lengths.
+    /// How many it names, or at most names if some of its lengths vary.
     pub fn elements(&self) -> u64 {
         self.shape.iter().product()
     }
@@ -151,16 +151,39 @@ impl View {
         self.lengths.of(dim).cloned().unwrap_or((self.shape[dim] as i64).into())
     }
 
-    /// The length of a dimension, in a program with these arguments.
+    pub fn extents(&self) -> impl Iterator<Item = Index> {
+        (0..self.shape.len()).map(|dim| self.extent(dim))
+    }
+
+    /// The length of a dimension that no loop changes, in a program with these arguments.
     pub(super) fn length(&self, dim: usize, arguments: &[Argument]) -> Formula {
-        let Some(length) = self.lengths.of(dim) else { return self.shape[dim].into() };
-        let formula = length.formula(arguments);
-        if length.least(arguments) < 0 { formula.at_least(0) } else { formula }
+        self.extent(dim).length(arguments)
+    }
+
+    /// Gives a dimension a length that is within its capacity.
+    pub(super) fn resize(&mut self, dim: usize, length: Index) {
+        if let Some(len) = length.fixed() {
+            self.shape[dim] = len.max(0) as u64;
+        }
+        self.lengths.set(dim, length.fixed().is_none().then_some(length));
+    }
+
+    /// How many of the first counters it takes to say which elements it names.
+    pub(crate) fn depth(&self) -> usize {
+        self.lengths.iter().map(|(_, length)| length.steps.len()).fold(self.moves.len(), usize::max)
     }
 
     /// The first and last element that a view which is not empty names, while each counter stays
     /// below its count.
     pub fn reach(&self, counts: &[u64]) -> RangeInclusive<i128> {
+        self.reach_given(|end| end.range(counts))
+    }
+
+    /// [`reach`](Self::reach), given the range of any index.
+    pub(super) fn reach_given(
+        &self,
+        range: impl Fn(&Index) -> RangeInclusive<i128>,
+    ) -> RangeInclusive<i128> {
         let dims = self.shape.iter().zip(&self.strides).enumerate();
         let fixed = dims.filter(|(dim, _)| self.lengths.of(*dim).is_none()).map(|(_, dim)| dim);
         let (low, high) = reach(0, fixed).into_inner();
@@ -171,7 +194,7 @@ impl View {
             let last = Index { first: length.first - 1, ..length.clone() };
             *end = end.clone().plus(&last, self.strides[dim]).expect("it lies within the array");
         }
-        let [first, last] = ends.map(|end| end.range(counts));
+        let [first, last] = ends.each_ref().map(range);
         first.start().saturating_add(low)..=last.end().saturating_add(high)
     }
 

@@ -8,42 +8,20 @@ use tensim_isa::{DType, Formula};
 
 use super::block::{Block, Enclosing};
 use super::conversion::partly_needed;
+use super::instance::{Instance, instances};
 use super::touch::{Touch, elements};
-use super::{ArrayId, Op, Program, Role, Statement, View};
+use super::{ArrayId, Counters, Op, Program, Role, Statement, View};
 
 pub fn workload(blocks: &[Block], program: &Program) -> Workload {
     let mut by_type = BTreeMap::<DType, Formula>::new();
     let mut uses = SecondaryMap::<ArrayId, Uses>::new();
     let partly: Vec<_> = blocks.iter().map(|it| partly_needed(&it.statements, program)).collect();
     for (block, partly) in blocks.iter().zip(&partly) {
-        let trips: Vec<_> = block.loops.iter().map(|enclosing| enclosing.trips).collect();
         for (statement, partly) in block.statements.iter().zip(partly) {
             for (dtype, macs) in macs(statement, &block.loops, program) {
                 *by_type.entry(dtype).or_default() += macs;
             }
-            let Statement { dst, op, .. } = statement;
-            let is_external = |view: &View| program.arrays[view.array].role != Role::Temporary;
-            let touch = |statement, operand, view| {
-                Touch::new(statement, operand, view, &trips, &program.arguments)
-            };
-            let reads = op.reads().into_iter().enumerate().skip(usize::from(op.is_scatter()));
-            let reads: Vec<_> = match &partly[..] {
-                [] => reads.map(|(operand, read)| (statement, operand, read)).collect(),
-                // They count as if attention read them in place of its keys.
-                _ => partly.iter().map(|(attention, read)| (*attention, 1, read)).collect(),
-            };
-            for (reader, operand, read) in reads.into_iter().filter(|it| is_external(it.2)) {
-                let Uses { first_reads, other_reads, writes } = &mut uses[read.array];
-                let is_first = writes.is_empty() && block.loops.is_empty();
-                if is_first { first_reads } else { other_reads }.push(touch(
-                    reader,
-                    Some(operand),
-                    read,
-                ));
-            }
-            if is_external(dst) {
-                uses[dst.array].writes.push(touch(statement, op.is_scatter().then_some(0), dst));
-            }
+            note_uses(&mut uses, statement, partly, &block.loops, program);
         }
     }
     let bytes = program.arrays.iter().map(|(id, array)| {
@@ -75,32 +53,71 @@ pub fn macs(
     loops: &[Enclosing],
     program: &Program,
 ) -> Vec<(DType, Formula)> {
-    let (Statement { dst, op, .. }, arguments) = (statement, &program.arguments[..]);
+    let (Statement { dst, op, .. }, counters) =
+        (statement, Counters::new(&program.arguments, loops));
     let dtype = |view: &View| program.arrays[view.array].dtype;
-    let on_every_trip = |macs| loops.iter().fold(macs, |macs: Formula, it| macs * it.trips);
     if let Some(attention) = op.attention() {
         let types = [&attention.k, &attention.v].map(dtype);
-        return types.into_iter().zip(attention.macs(arguments).map(on_every_trip)).collect();
+        return types.into_iter().zip(attention.macs(&counters)).collect();
     }
     let Some(product) = op.product() else { return vec![] };
     let terms = match op {
-        Op::Conv { .. } => product.b.shape[1..].iter().product::<u64>().into(),
-        _ => product.b.length(op.summed_axes()[1], arguments),
+        Op::Conv { .. } => (product.b.shape[1..].iter().product::<u64>() as i64).into(),
+        _ => product.b.extent(op.summed_axes()[1]),
     };
-    let dense = (0..dst.shape.len()).fold(terms, |macs, dim| macs * dst.length(dim, arguments));
     let macs = match &product.macs {
         _ if product.refines => 0.into(),
         Some(macs) => macs.clone(),
-        None => on_every_trip(dense),
+        None => counters.total([terms].into_iter().chain(dst.extents())),
     };
     vec![(dtype(&product.a), macs)]
 }
 
 /// All that a program does with one array.
 #[derive(Clone, Default)]
-struct Uses<'a> {
+struct Uses {
     /// Those that surely come before any write.
-    first_reads: Vec<Touch<'a>>,
-    other_reads: Vec<Touch<'a>>,
-    writes: Vec<Touch<'a>>,
+    first_reads: Vec<Touch>,
+    other_reads: Vec<Touch>,
+    writes: Vec<Touch>,
+}
+
+/// Notes what a statement touches of the arrays that are not temporaries. `partly` has its reads
+/// as the attentions that it converts for need them, if there are any.
+fn note_uses(
+    uses: &mut SecondaryMap<ArrayId, Uses>,
+    statement: &Statement,
+    partly: &[(&Statement, View)],
+    loops: &[Enclosing],
+    program: &Program,
+) {
+    let is_external = |view: &View| program.arrays[view.array].role != Role::Temporary;
+    let arguments = &program.arguments;
+    let mut note_reads = |reader: &Statement, is_counted: &dyn Fn(usize) -> bool| {
+        for Instance { statement, trips } in instances(reader, loops, arguments) {
+            for (operand, read) in statement.op.reads().into_iter().enumerate() {
+                if is_counted(operand) && is_external(read) && read.elements() > 0 {
+                    let Uses { first_reads, other_reads, writes } = &mut uses[read.array];
+                    let is_first = writes.is_empty() && loops.is_empty();
+                    let touch = Touch::new(&statement, Some(operand), read, &trips, arguments);
+                    if is_first { first_reads } else { other_reads }.push(touch);
+                }
+            }
+        }
+    };
+    if partly.is_empty() && statement.op.reads().into_iter().any(is_external) {
+        note_reads(statement, &|operand| operand > 0 || !statement.op.is_scatter());
+    }
+    for (attention, read) in partly {
+        // It counts as if attention read it in place of its keys.
+        let mut reader = (*attention).clone();
+        *reader.op.reads_mut()[1] = read.clone();
+        note_reads(&reader, &|operand| operand == 1);
+    }
+    if is_external(&statement.dst) {
+        for Instance { statement, trips } in instances(statement, loops, arguments) {
+            let (dst, table) = (&statement.dst, statement.op.is_scatter().then_some(0));
+            uses[dst.array].writes.push(Touch::new(&statement, table, dst, &trips, arguments));
+        }
+    }
 }

@@ -22,6 +22,8 @@ pub struct Editor {
 
 pub struct Scope {
     pub trips: u64,
+    /// Whether its loop has limits.
+    is_limited: bool,
     /// The arrays that are written anywhere within it.
     pub written: EntitySet<ArrayId>,
     /// What has been converted here and not written since, and the arrays of its terms.
@@ -57,7 +59,7 @@ pub fn edit<'a>(
     let (arguments, overlays) = (program.arguments.clone(), program.overlays.clone());
     let arrays = program.arrays.clone();
     let mut editor = Editor { arrays, arguments: program.argument_counts(), names, scopes: vec![] };
-    let body = editor.scope(1, &program.body, replace)?;
+    let body = editor.scope(1, false, &program.body, replace)?;
     Ok(Program { arguments, arrays: editor.arrays, overlays, body })
 }
 
@@ -65,6 +67,7 @@ impl Editor {
     fn scope<'a>(
         &mut self,
         trips: u64,
+        is_limited: bool,
         items: &'a [Item],
         replace: &mut Replace<'a, '_>,
     ) -> Result<Vec<Item>, Diagnostic> {
@@ -73,12 +76,13 @@ impl Editor {
         // A later trip would see what an earlier one wrote.
         self.forget(|array| written.contains(array));
         let (converted, quantised, pruned, body) = Default::default();
-        self.scopes.push(Scope { trips, written, converted, quantised, pruned, body });
+        self.scopes.push(Scope { trips, is_limited, written, converted, quantised, pruned, body });
         for item in items {
             match item {
-                Item::Loop { trips, body } => {
-                    let body = self.scope(*trips, body, replace)?;
-                    self.push(self.depth(), Item::Loop { trips: *trips, body });
+                Item::Loop { trips, limits, body } => {
+                    let body = self.scope(*trips, !limits.is_empty(), body, replace)?;
+                    let limits = limits.clone();
+                    self.push(self.depth(), Item::Loop { trips: *trips, limits, body });
                 }
                 Item::Statement(statement) => {
                     replace(self, statement)?;
@@ -111,9 +115,18 @@ impl Editor {
         self.scopes.iter().rposition(|scope| scope.written.contains(array)).unwrap_or(0)
     }
 
-    /// How many of the open loops change what a view holds.
+    /// How many of the open loops change what a view holds, or keep it inside its array.
     pub fn steady_depth(&self, view: &View) -> usize {
-        self.last_written(view.array).max(view.moves.len().saturating_sub(self.arguments.len()))
+        let limited = self.scopes.iter().rposition(|scope| scope.is_limited);
+        let guarded = limited.filter(|_| self.needs_limits(view)).unwrap_or(0);
+        let moved = view.depth().saturating_sub(self.arguments.len());
+        self.last_written(view.array).max(moved).max(guarded)
+    }
+
+    /// Whether a view would leave its array if the open loops had no limits.
+    pub fn needs_limits(&self, view: &View) -> bool {
+        let (first, last) = view.reach(&Vec::from_iter(self.counts())).into_inner();
+        first < 0 || last >= self.arrays[view.array].shape.iter().product::<u64>().into()
     }
 
     /// Adds an item just before the open loop that lies `depth` loops deep, if there is one.

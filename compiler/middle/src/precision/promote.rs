@@ -29,9 +29,7 @@ impl Editor {
             }
             (false, false) => return Err(site.error("has both `columns` and `points` in the plan")),
             (false, _) | (_, false) if site.statement.has_lengths() => {
-                return Err(
-                    site.error("has lengths that a run sets, so no part of it can be promoted")
-                );
+                return Err(site.error("has lengths that vary, so no part of it can be promoted"));
             }
             (false, _) if !site.product.companions.is_empty() => {
                 return Err(

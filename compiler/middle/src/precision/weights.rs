@@ -27,8 +27,8 @@ pub struct Weights<'a> {
 }
 
 impl<'a> Weights<'a> {
-    /// `None` unless it is a constant whose parts can be laid out apart: a run sets none of its
-    /// lengths, and its places hardly overlap.
+    /// `None` unless it is a constant whose parts can be laid out apart: none of its lengths
+    /// varies, and its places hardly overlap and all lie within it.
     pub fn new(editor: &Editor, view: &'a View, sums: Sums) -> Option<Self> {
         let array = &editor.arrays[view.array];
         let Role::Constant(data) = &array.role else { return None };
@@ -44,7 +44,7 @@ impl<'a> Weights<'a> {
             counts.iter().chain(&shape).fold(1, |all: u64, &len| all.saturating_mul(len));
         let is_apart = view.moves.is_empty() || elements / 2 <= array.shape.iter().product();
         let (data, dtype) = (data.clone(), array.dtype);
-        (is_apart && view.lengths.is_empty()).then_some(Self {
+        (is_apart && view.lengths.is_empty() && !editor.needs_limits(view)).then_some(Self {
             view,
             sums,
             data,

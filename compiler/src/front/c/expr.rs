@@ -4,12 +4,19 @@ use tensim_isa::{CompareOp, Number};
 
 use super::ast::Type;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Expr<L> {
     pub ty: Type,
     /// How many operators lie between it and its farthest leaf.
     pub depth: usize,
     pub node: Node<L>,
+}
+
+/// The depth only bounds recursion, and that of a leaf depends on how it was made.
+impl<L: PartialEq> PartialEq for Expr<L> {
+    fn eq(&self, other: &Self) -> bool {
+        self.ty == other.ty && self.node == other.node
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -74,7 +74,7 @@ pub enum Operand {
 
 /// A statement `x = x ∘ term` whose `x` stays put in some loops.
 pub struct Accumulation<'a> {
-    /// `+`, `-` or `*`.
+    /// `+`, `-` or `*`; or `>` for the greater of two integers, and `<` for the lesser.
     pub sign: &'static str,
     pub term: &'a Expr<Operand>,
     /// Those loops. The term changes in each of them.
@@ -126,6 +126,11 @@ impl Statement {
         let (sign, term) = match self.value.parts()? {
             (Operator::Infix(sign @ ("+" | "-" | "*")), [a, b]) if is_target(a) => (sign, b),
             (Operator::Infix(sign @ ("+" | "*")), [a, b]) if is_target(b) => (sign, a),
+            // Which of two floats is kept depends on the order, if one is a NaN or both are zeros.
+            (Operator::Select, [test, a, b]) if self.value.ty.is_integer() => {
+                let term = if is_target(a) { b } else { Some(a).filter(|_| is_target(b))? };
+                (extremum(test, a, b)?, term)
+            }
             _ => return None,
         };
         let changing = term.loops();
@@ -135,12 +140,23 @@ impl Statement {
     }
 }
 
+/// `>` if `test ? a : b` is the greater of `a` and `b`, and `<` if it is the lesser.
+fn extremum(test: &Expr<Operand>, a: &Expr<Operand>, b: &Expr<Operand>) -> Option<&'static str> {
+    let (greater, lesser) = match test.parts()? {
+        (Operator::Infix(">" | ">="), [left, right]) => (left, right),
+        (Operator::Infix("<" | "<="), [left, right]) => (right, left),
+        _ => return None,
+    };
+    let is_max = (greater, lesser) == (a, b);
+    (is_max || (lesser, greater) == (a, b)).then_some(if is_max { ">" } else { "<" })
+}
+
 impl<'a> Accumulation<'a> {
     /// The two factors of each term, if this is a contraction.
     pub fn factors(&self) -> Option<[&'a Expr<Operand>; 2]> {
         let (Operator::Infix("*"), [a, b]) = self.term.parts()? else { return None };
         let is_summed = |factor: &Expr<_>| factor.loops().iter().any(|id| self.loops.contains(id));
-        (self.sign != "*" && is_summed(a) && is_summed(b)).then_some([a, b])
+        (matches!(self.sign, "+" | "-") && is_summed(a) && is_summed(b)).then_some([a, b])
     }
 }
 

@@ -16,6 +16,13 @@ impl Value {
         Ok(axis.rem_euclid(rank) as usize)
     }
 
+    /// The longest stride along an axis of any view that stands for it.
+    pub(super) fn stride(&self, axis: usize) -> u64 {
+        let views = self.expr().into_iter().flat_map(|expr| expr.reads());
+        let strides = views.map(|view| view.strides[axis].unsigned_abs());
+        strides.fold(self.shape[axis + 1..].iter().product(), u64::max)
+    }
+
     pub(super) fn len(&self, axis: usize) -> Result<u64> {
         Ok(self.shape[self.axis(axis as i64)?])
     }
@@ -51,7 +58,7 @@ impl Builder {
             old_lengths.reshaped(&old_shape, &shape)
         };
         let lengths = lengths.ok_or_else(|| {
-            let rule = "an axis whose length a run sets cannot be split, or joined to another";
+            let rule = "an axis whose length varies cannot be split, or joined to another";
             BuildError::Shape(format!("cannot reshape {value}: {rule}"))
         })?;
         if let Some(expr) = value.expr() {
@@ -94,8 +101,9 @@ impl Builder {
         if len == 0 {
             return self.restride(value, &shape, |view| view.slice(axis, 0, 0, 1));
         }
-        let moves = self.trips.iter().zip(&start.steps);
-        let (low, high) = reach(start.first, moves.chain([(&len, &step)])).into_inner();
+        let (starts, along) = (self.range_of(start), reach(0, [(&len, &step)].into_iter()));
+        let low = starts.start().saturating_add(*along.start());
+        let high = starts.end().saturating_add(*along.end());
         let worst = if low < 0 { low } else { high };
         let is_inside = low >= 0 && high < i128::from(size);
         require!(is_inside, Shape, "index {worst} is outside axis {axis}, of length {size}");
@@ -105,6 +113,7 @@ impl Builder {
         } else if len == size && step == 1 {
             return Ok(value);
         }
+        self.check_sweep(start, value.stride(axis))?;
         let steps = self.settled(start).steps;
         self.restride(value, &shape, |view| {
             view.moving(axis, &steps).slice(axis, start.first as u64, len, step)
@@ -113,14 +122,17 @@ impl Builder {
 
     /// Elements of a literal or a whole array, counted in row-major order from `start`, with a length and a
     /// stride for each axis. All must exist on every trip.
-    pub fn strided(&self, array: &Value, start: &Index, axes: &[(u64, i64)]) -> Result<Value> {
-        let (lens, strides): (Vec<_>, Vec<_>) = axes.iter().copied().unzip();
+    pub fn strided(&self, array: &Value, start: &Index, axes: &[(Index, i64)]) -> Result<Value> {
+        let (lens, strides): (Vec<_>, Vec<_>) = axes.iter().cloned().unzip();
+        let (lens, lengths) = self.extents(&lens);
+        self.check_sweep(start, 1)?;
+        lengths.iter().try_for_each(|(at, it)| self.check_sweep(it, strides[at].unsigned_abs()))?;
         let (shape, dtype) = (checked_shape(&lens)?, array.dtype().expect("an array has a type"));
-        let Some(view) = array.view() else { return Ok(Value { shape, ..array.clone() }) };
+        let Some(view) = array.view() else { return Ok(Value { shape, lengths, ..array.clone() }) };
         let flat = View::whole(view.array, &[view.elements()]).moving(0, &start.steps);
         let strides = strides.into_iter().collect();
-        let part = View { offset: start.first, shape, strides, ..flat };
-        let (low, high) = part.reach(&self.trips).into_inner();
+        let part = View { offset: start.first, shape, strides, lengths, ..flat };
+        let (low, high) = part.reach_given(|end| self.range_of(end)).into_inner();
         require!(low >= 0 && high < view.elements().into(), Shape, "it reads outside {array}");
         Ok(Value::read(dtype, part))
     }

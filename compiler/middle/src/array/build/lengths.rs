@@ -1,4 +1,4 @@
-//! Arguments, and the axes whose lengths they set.
+//! Arguments, and the axes whose lengths vary with them or with loops.
 
 use std::ops::Range;
 
@@ -6,8 +6,7 @@ use tensim_isa::{BinaryOp, Dims};
 
 use super::map::common_shape;
 use super::{BuildError, Builder, MAX_ELEMENTS, Result, Value, require};
-use crate::array::ir::visit_mut;
-use crate::array::{Argument, Index, Lengths, View};
+use crate::array::{Argument, Counters, Index, Item, Lengths, View};
 
 /// Each takes a register for the whole run.
 const MAX_ARGUMENTS: usize = 8;
@@ -22,30 +21,14 @@ impl Builder {
         require!(start < end, Argument, "the range {start}..{end} is empty");
         let is_small = start.unsigned_abs().max(end.unsigned_abs()) <= MAX_ELEMENTS;
         require!(is_small, Argument, "an argument's range must lie within ±2^48");
-        // Its counter comes before those of the loops that have been closed.
-        visit_mut(&mut self.program.body, &mut |statement| {
-            let moving = statement.views_mut().filter(|view| view.moves.len() > at);
-            moving.for_each(|view| view.moves.insert(at, 0));
-        });
-        let argument = Argument { name: name.into(), range };
-        self.trips.push(argument.count());
-        self.program.arguments.push(argument);
-        let steps = (0..=at).map(|counter| i64::from(counter == at)).collect();
-        Ok(Value::from(&Index { first: start, steps }))
+        make_room(&mut self.program.body, at);
+        self.program.arguments.push(Argument { name: name.into(), range });
+        self.counters = Counters::new(&self.program.arguments, &[]);
+        Ok(Value::from(&Index { first: start, ..Index::counter(at) }))
     }
 
     pub fn has_arguments(&self) -> bool {
         !self.program.arguments.is_empty()
-    }
-
-    /// Whether a loop's counter changes `index`, and not only the arguments.
-    pub fn varies_in_loops(&self, index: &Index) -> bool {
-        index.steps.len() > self.program.arguments.len()
-    }
-
-    /// The least value of `index`, in any run and on any trip.
-    pub fn least(&self, index: &Index) -> i128 {
-        *index.range(&self.trips).start()
     }
 
     /// The length of an axis, as a number.
@@ -57,8 +40,8 @@ impl Builder {
         }
     }
 
-    /// Takes the indices from `start` up to `start + extent` along `axis`. The arguments may set
-    /// `extent`, and both ends must then lie within the axis in every run.
+    /// Takes the indices from `start` up to `start + extent` along `axis`. Where `extent` varies,
+    /// both ends must lie within the axis in every run and on every trip.
     pub fn range(
         &mut self,
         value: Value,
@@ -73,17 +56,15 @@ impl Builder {
         } else if start.fixed() == Some(0) && *extent == value.extent(axis) {
             return Ok(value);
         }
-        let is_steady = !self.varies_in_loops(extent);
-        require!(is_steady, Shape, "the length of this range depends on a loop variable");
         for end in [Some(start.clone()), start.clone().plus(extent, 1)] {
             self.check_within(&value, axis, end, 0)?;
         }
-        let most = *extent.range(&self.trips).end();
-        if most <= 0 {
+        if *self.range_of(extent).end() <= 0 {
             return self.slice(value, axis, start, 0, 1);
         }
+        [start, extent].into_iter().try_for_each(|it| self.check_sweep(it, value.stride(axis)))?;
         let (mut shape, start) = (value.shape.clone(), self.settled(start));
-        shape[axis] = most.max(2) as u64;
+        shape[axis] = self.counters.capacity(extent);
         self.restride(value, &shape, |view| {
             let mut view = view.moving(axis, &start.steps);
             view = view.slice(axis, start.first as u64, shape[axis], 1);
@@ -105,11 +86,11 @@ impl Builder {
         let Some((index, room)) = index.zip(room) else {
             return Err(BuildError::Shape("this range is too long".into()));
         };
-        let (low, high) = index.range(&self.trips).into_inner();
+        let (low, high) = self.range_of(&index).into_inner();
         let what = if margin == 0 { "an end of this range" } else { "this index" };
         require!(low >= 0, Shape, "{what} can be {low}, which is before the start of axis {axis}");
         let past = match value.lengths.of(axis) {
-            Some(_) => format!("pass the end of axis {axis}, whose length a run sets"),
+            Some(_) => format!("pass the end of axis {axis}, whose length varies"),
             None => format!(
                 "reach {high}, past the end of axis {axis}, of length {}",
                 value.shape[axis]
@@ -119,27 +100,41 @@ impl Builder {
         Ok(())
     }
 
-    /// Without the steps of counters that take one value, of which no bound says anything.
-    pub(super) fn settled(&self, index: &Index) -> Index {
-        let steps = self.trips.iter().zip(&index.steps);
-        let steps = steps.map(|(&count, &step)| if count > 1 { step } else { 0 }).collect();
-        Index::from(index.first).plus(&Index { first: 0, steps }, 1).expect("it adds to zeros")
+    /// Reverses an axis.
+    pub fn flip(&mut self, value: Value, axis: usize) -> Result<Value> {
+        let Some(length) = value.lengths.of(axis).cloned() else {
+            let len = value.len(axis)?;
+            return self.slice(value, axis, &Index::from(len as i64 - 1), len, -1);
+        };
+        let shape = value.shape.clone();
+        self.restride(value, &shape, |view| {
+            let mut view = view.moving(axis, &length.steps);
+            view.offset += (length.first - 1) * view.strides[axis];
+            view.strides[axis] *= -1;
+            view
+        })
     }
 
-    /// [`broadcast`](Self::broadcast), to a shape of which a run sets some `lengths`.
-    pub(super) fn stretch(
-        &mut self,
-        value: Value,
-        shape: &[u64],
-        lengths: &Lengths,
-    ) -> Result<Value> {
+    /// The shape and the lengths of a value whose axes are this long.
+    pub fn extents(&self, lens: &[Index]) -> Extents {
+        let (mut shape, mut lengths) = Extents::default();
+        for len in lens.iter().map(|len| self.settled(len)) {
+            let fixed = len.fixed().map(|len| len.max(0) as u64);
+            shape.push(fixed.unwrap_or_else(|| self.counters.capacity(&len)));
+            lengths.set(shape.len() - 1, fixed.is_none().then_some(len));
+        }
+        (shape, lengths)
+    }
+
+    /// [`broadcast`](Self::broadcast), to a shape of which some `lengths` vary.
+    pub fn stretch(&mut self, value: Value, shape: &[u64], lengths: &Lengths) -> Result<Value> {
         if let Some(added) = shape.len().checked_sub(value.rank()) {
             for axis in (0..value.rank()).filter(|&axis| value.shape[axis] != 1) {
                 let agree = value.lengths.of(axis) == lengths.of(added + axis);
                 require!(
                     agree,
                     Shape,
-                    "axis {axis} of {value} is not as long as it must be in every run"
+                    "axis {axis} of {value} is not as long as it must be in every run and on every trip"
                 );
             }
         }
@@ -148,6 +143,28 @@ impl Builder {
             return Ok(value);
         }
         self.restride(value, shape, |view| View { lengths: lengths.clone(), ..view })
+    }
+}
+
+/// Renumbers the counters of loops that have been closed, so that a new argument's comes `at` its
+/// place before them.
+fn make_room(items: &mut [Item], at: usize) {
+    let shift = |steps: &mut Vec<i64>| {
+        if steps.len() > at {
+            steps.insert(at, 0);
+        }
+    };
+    for item in items {
+        match item {
+            Item::Loop { limits, body, .. } => {
+                limits.iter_mut().for_each(|limit| shift(&mut limit.steps));
+                make_room(body, at);
+            }
+            Item::Statement(statement) => statement.views_mut().for_each(|view| {
+                shift(&mut view.moves);
+                view.lengths.iter_mut().for_each(|length| shift(&mut length.steps));
+            }),
+        }
     }
 }
 
@@ -162,7 +179,9 @@ pub(super) fn common_extents<'a>(
     let shape = shape.map_err(|error| {
         match values.clone().into_iter().all(|it| it.lengths.is_empty()) {
             true => error,
-            false => BuildError::Shape("these do not broadcast together in every run".into()),
+            false => BuildError::Shape(
+                "these do not broadcast together in every run and on every trip".into(),
+            ),
         }
     })?;
     let lengths = values.into_iter().flat_map(|value| {
@@ -174,7 +193,7 @@ pub(super) fn common_extents<'a>(
     Ok((shape, lengths))
 }
 
-/// A shape, and those of its lengths that a run sets.
+/// A shape, and those of its lengths that vary.
 pub(super) type Extents = (Vec<u64>, Lengths);
 
 /// The extents of a batch of matrices, whose rows and columns are as long as the given axes.

@@ -14,6 +14,7 @@ mod finish;
 mod fold;
 mod graph;
 mod lengths;
+mod loops;
 mod map;
 mod online;
 mod pick;
@@ -36,12 +37,10 @@ pub use self::recipe::Recipe;
 use self::scalar::Scalar;
 pub use self::value::Value;
 use self::value::{Form, ValueKind};
-use super::{Array, Expr, Index, Item, Op, Origin, Program, Role, Statement, View};
+use super::{Array, Counters, Expr, Item, Op, Origin, Program, Role, Statement, View};
 
 /// The most elements in an array or a value, and the most trips of a loop.
 pub const MAX_ELEMENTS: u64 = 1 << 48;
-/// Each loop takes a register, and the tile loops within need theirs.
-const MAX_LOOPS: usize = 24;
 
 /// Why an operation was refused. A front end adds the place, and the operands' types and shapes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,8 +74,8 @@ use require;
 pub struct Builder {
     /// Its body is that of the innermost open loop.
     program: Program,
-    /// The count of each counter: those of the arguments, then the trips of each open loop.
-    trips: Vec<u64>,
+    /// Those of the arguments and of the open loops.
+    counters: Counters,
     /// What comes before each open loop.
     outer: Vec<Vec<Item>>,
     origin: Origin,
@@ -89,8 +88,8 @@ pub struct Builder {
 impl Default for Builder {
     fn default() -> Self {
         let origin = Origin { name: "t".into(), span: None };
-        let (program, trips, outer) = Default::default();
-        Self { program, trips, outer, origin, folds: false, overflow: None }
+        let (program, counters, outer) = Default::default();
+        Self { program, counters, outer, origin, folds: false, overflow: None }
     }
 }
 
@@ -176,40 +175,6 @@ impl Builder {
         let Array { name, dtype, role, .. } = &self.program.arrays[view.array];
         require!(role.is_writable(), Argument, "`{name}` is read-only");
         Ok((*dtype, view.clone()))
-    }
-
-    /// Opens a loop, and returns its trip counter, which counts from 0. Like a literal, the counter
-    /// takes its type from where it is used; it also makes an [`Index`].
-    pub fn begin_loop(&mut self, trips: u64) -> Result<Value> {
-        require!((1..=MAX_ELEMENTS).contains(&trips), Argument, "a loop makes 1 to 2^48 trips");
-        require!(self.outer.len() < MAX_LOOPS, Argument, "loops nest more than {MAX_LOOPS} deep");
-        self.outer.push(std::mem::take(&mut self.program.body));
-        self.trips.push(trips);
-        Ok(Scalar::Trip(self.trips.len() - 1).into())
-    }
-
-    /// Closes the innermost loop. Values made inside it must not be used again.
-    pub fn end_loop(&mut self) {
-        if let Some(outer) = self.outer.pop()
-            && let Some(trips) = self.trips.pop()
-        {
-            let body = std::mem::replace(&mut self.program.body, outer);
-            if !body.is_empty() {
-                self.program.body.push(Item::Loop { trips, body });
-            }
-        }
-    }
-
-    /// A loop of the builder's own, which is closed even if its body fails.
-    fn repeat(
-        &mut self,
-        trips: u64,
-        body: impl FnOnce(&mut Self, &Index) -> Result<()>,
-    ) -> Result<()> {
-        let trip = self.begin_loop(trips)?.index().expect("a counter is an index");
-        let result = body(self, &trip);
-        self.end_loop();
-        result
     }
 
     fn add_array(&mut self, name: &str, dtype: DType, shape: &[u64], role: Role) -> View {

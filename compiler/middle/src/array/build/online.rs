@@ -10,7 +10,9 @@ use tensim_isa::{Arithmetic, CompareOp, DType, Formula, ReduceOp, UnaryOp};
 use super::finish::make_names_unique;
 use super::pick::index_type_for;
 use super::{Accumulate, Builder, Result, Value};
-use crate::array::{Attention, Band, Index, Item, KEY_BLOCK, Op, Program, Statement, View};
+use crate::array::{
+    Attention, Band, Counters, Index, Item, KEY_BLOCK, Op, Program, Statement, View,
+};
 
 type Chooser<'a> = dyn FnMut(&Program, &Statement) -> bool + 'a;
 
@@ -19,9 +21,10 @@ pub fn expand_attention(
     mut program: Program,
     chooses: &mut Chooser,
 ) -> std::result::Result<Program, Diagnostic> {
-    let (body, trips) = (std::mem::take(&mut program.body), program.argument_counts());
+    let (body, counters) =
+        (std::mem::take(&mut program.body), Counters::new(&program.arguments, &[]));
     let arrays = program.arrays.len();
-    let mut builder = Builder { program, trips, ..Builder::default() };
+    let mut builder = Builder { program, counters, ..Builder::default() };
     let expanded = builder.expand(body, chooses);
     expanded.map_err(|cause| builder.origin.error(&format!("cannot be compiled: {cause}")))?;
     if builder.program.arrays.len() > arrays {
@@ -52,9 +55,12 @@ impl Builder {
     fn expand(&mut self, items: Vec<Item>, chooses: &mut Chooser) -> Result<()> {
         items.into_iter().try_for_each(|item| match item {
             Item::Loop { trips: 0, .. } => Ok(()),
-            Item::Loop { trips, body } => self.repeat(trips, |this, _| this.expand(body, chooses)),
+            Item::Loop { trips, limits, body } => {
+                self.open(trips, limits)?;
+                self.expand(body, chooses).map(|()| self.end_loop())
+            }
             Item::Statement(statement) => match statement.op.attention() {
-                Some(attention) if chooses(&self.program, &statement) => {
+                Some(attention) if chooses(&self.program, &self.at_capacity(&statement)) => {
                     self.origin = statement.origin.clone();
                     self.attend(attention, &statement.dst)
                 }
@@ -66,15 +72,23 @@ impl Builder {
         })
     }
 
+    /// A statement as it is judged apart from its loops: each length that they change is its capacity.
+    fn at_capacity(&self, statement: &Statement) -> Statement {
+        let mut statement = statement.clone();
+        for view in statement.views_mut() {
+            let steady = view.lengths.iter().filter(|(_, it)| !self.counters.varies_in_loops(it));
+            view.lengths = steady.map(|(dim, length)| (dim, length.clone())).collect();
+        }
+        statement
+    }
+
     fn value(&self, view: &View) -> Value {
         Value::read(self.program.arrays[view.array].dtype, view.clone())
     }
 
     fn attend(&mut self, attention: &Attention, dst: &View) -> Result<()> {
         let (wide, last) = (attention.wide, attention.batch_rank() + 1);
-        let trips = &self.trips[self.program.arguments.len()..];
-        let macs = attention.macs(&self.program.arguments);
-        let [first, second] = macs.map(|macs| trips.iter().fold(macs, |macs, &trips| macs * trips));
+        let [first, second] = attention.macs(&self.counters);
         let [scores, sums] = Attention::product_names(&self.program.arrays[dst.array]);
 
         let all = self.score(attention, (scores, first, attention.arithmetic))?;

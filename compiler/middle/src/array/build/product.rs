@@ -45,11 +45,7 @@ impl Builder {
                 lens[0],
                 lens[1]
             );
-            require!(
-                a.lengths.of(k).is_none(),
-                Shape,
-                "a run cannot set the length of a sparse sum"
-            );
+            require!(a.lengths.of(k).is_none(), Shape, "the length of a sparse sum cannot vary");
         } else {
             require!(
                 lens[0] == lens[1],

@@ -20,7 +20,7 @@ pub struct Recipe {
 impl Builder {
     /// `None` unless an element-wise value comes from constants by cheap steps, outside any loop.
     pub fn recipe(&self, value: &Value) -> Option<Recipe> {
-        let last = Op::Map(value.expr().filter(|_| self.trips.is_empty())?.clone());
+        let last = Op::Map(value.expr().filter(|_| self.counters.counts().is_empty())?.clone());
         let sources = self.program.sources(last.reads().iter().map(|view| view.array).collect());
         let is_source = |statement: &Statement| sources.contains(statement.dst.array);
         let mut steps = vec![];

@@ -112,10 +112,7 @@ impl Scalar {
         let (func, operands) = match self {
             Self::Number(Int(first)) => return Some(Index::from(*first)),
             Self::Number(Float(_)) => return None,
-            Self::Trip(depth) => {
-                let steps = (0..=*depth).map(|outer| i64::from(outer == *depth)).collect();
-                return Some(Index { first: 0, steps });
-            }
+            Self::Trip(depth) => return Some(Index::counter(*depth)),
             Self::Apply(func, operands) => (func, operands),
         };
         match (func, &operands.iter().map(Self::index).collect::<Option<Vec<_>>>()?[..]) {
@@ -136,16 +133,16 @@ impl Builder {
         if let Scalar::Number(number) = scalar {
             return Ok(Value::literal(dtype, literal(*number, dtype)?));
         }
-        let mut counts = vec![1; self.trips.len()];
+        let mut counts = vec![1; self.counters.counts().len()];
         scalar.visit(&mut |term| {
             if let Scalar::Trip(depth) = *term {
-                counts[depth] = self.trips[depth];
+                counts[depth] = self.counters.counts()[depth];
             }
         });
         let entries = counts.iter().fold(1, |entries, count| count.saturating_mul(entries));
         // `p + n` takes far fewer values than there are pairs.
         if let Some(sum) = scalar.only_sum().map(|steps| self.settled(&Index { first: 0, steps })) {
-            let (low, high) = sum.range(&self.trips).into_inner();
+            let (low, high) = self.range_of(&sum).into_inner();
             let numbers = (low..=high).map(|value| scalar.given_sum(value as i64));
             if high - low < i128::from(entries.min(MAX_TABLE)) - 1
                 && let Ok(numbers) = numbers.collect()
@@ -166,9 +163,25 @@ impl Builder {
         }
         let numbers = (0..entries).map(|entry| {
             let counter = |(&step, count)| entry.checked_div(step as u64).unwrap_or(0) % count;
-            scalar.at(&steps.iter().zip(&counts).map(counter).collect::<Vec<_>>())
+            let values: Vec<_> = steps.iter().zip(&counts).map(counter).collect();
+            let number = scalar.at(&values).and_then(|it| literal(it, dtype).map(|_| it));
+            // No trip of a triangular nest reads some entries, such as `i / (i - j)` where `j` is `i`.
+            number.or_else(|error| match self.is_reached(&values, &counts) {
+                true => Err(error),
+                false => Ok(Int(1)),
+            })
         });
-        self.table(dtype, numbers.collect::<Result<_>>()?, &Index { first: 0, steps })
+        let numbers = numbers.collect::<Result<_>>()?;
+        self.table(dtype, numbers, &Index { first: 0, steps })
+    }
+
+    /// Whether some trip may give these values to the counters whose counts are above 1.
+    fn is_reached(&self, values: &[u64], counts: &[u64]) -> bool {
+        let mut given = values.iter().enumerate().filter(|(counter, _)| counts[*counter] > 1);
+        let left = given.try_fold(self.counters.polytope(), |trips, (counter, &value)| {
+            trips.at(counter, &(value as i64).into())
+        });
+        left.is_none_or(|trips| !trips.is_empty())
     }
 
     /// The entry `at` some place in a constant table.

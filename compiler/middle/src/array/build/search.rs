@@ -32,7 +32,7 @@ impl Builder {
         self.reshape(positions, &line)
     }
 
-    /// The same for an axis of a value, whose length a run may set.
+    /// The same for an axis of a value, whose length may vary.
     pub(super) fn positions_of(&mut self, value: &Value, axis: usize) -> Result<Value> {
         let positions = self.positions_along(&value.shape, axis)?;
         let (shape, lengths) =
@@ -46,7 +46,11 @@ impl Builder {
         let len = x.len(axis)?;
         require!(len > 0, Shape, "an empty axis has no extreme");
         let has_some = self.least(&x.extent(axis)) > 0;
-        require!(has_some, Shape, "in some run axis {axis} would be empty, and have no extreme");
+        require!(
+            has_some,
+            Shape,
+            "in some run or on some trip axis {axis} would be empty, and have no extreme"
+        );
         let (dtype, x) = self.settle(x)?;
         let x = self.keep(x, "");
         let best = self.reduce(op, x.clone(), &[axis], true, None)?;

@@ -46,7 +46,7 @@ impl Value {
         &self.shape
     }
 
-    /// The lengths that a run sets. Only those operations take such a value that say so.
+    /// The lengths that vary. Only those operations take such a value that say so.
     pub fn lengths(&self) -> &Lengths {
         &self.lengths
     }

@@ -17,6 +17,7 @@ use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use tensim_isa::{BadIndex, DType, Tensor, num};
 
+use super::ir::trips_at;
 use super::{Argument, Array, ArrayId, Item, Origin, Overlay, Program, Role, Statement, View};
 
 /// The most elements in an array or a view. Each takes the host eight bytes while it is read.
@@ -149,7 +150,7 @@ struct State<'a> {
     needed: EntitySet<ArrayId>,
     /// Each array's bytes: none for one that is still all zeros, or no longer needed.
     data: SecondaryMap<ArrayId, Cow<'a, [u8]>>,
-    counters: Vec<u64>,
+    counters: Vec<i64>,
     observer: &'a dyn Fn(DType, &[u64]),
 }
 
@@ -157,16 +158,23 @@ impl State<'_> {
     fn run(&mut self, item: &Item) -> Result<(), InterpretError> {
         match item {
             _ if !item.statements().any(|it| self.needed.contains(it.dst.array)) => {}
-            Item::Statement(statement @ Statement { op, origin, .. }) => {
+            Item::Statement(statement) => {
+                let mut statement = Cow::Borrowed(statement);
+                if statement.has_lengths() {
+                    let dtype = self.dtype(&statement.dst);
+                    statement.to_mut().specialise(&self.counters, dtype);
+                }
+                let Statement { dst, op, origin } = &*statement;
                 let mut read_whole = op.reads().into_iter().skip(op.table().iter().len());
                 if read_whole.any(|view| view.elements() > MAX_ELEMENTS) {
                     return Err(InterpretError::TooLarge(origin.name.to_string()));
+                } else if dst.elements() > 0 {
+                    self.statement(&statement)?;
                 }
-                self.statement(statement)?;
             }
-            Item::Loop { trips, body } => {
-                for trip in 0..*trips {
-                    self.counters.push(trip);
+            Item::Loop { trips, limits, body } => {
+                for trip in 0..trips_at(*trips, limits, &self.counters) {
+                    self.counters.push(trip as i64);
                     body.iter().try_for_each(|item| self.run(item))?;
                     self.counters.pop();
                 }
@@ -211,9 +219,8 @@ impl State<'_> {
 }
 
 /// Where in its array each element of a view lies, in row-major order.
-fn positions(view: &View, counters: &[u64]) -> Vec<u64> {
-    let moved: i64 = view.moves.iter().zip(counters).map(|(step, &trip)| step * trip as i64).sum();
-    let mut positions = vec![(view.offset + moved) as u64];
+fn positions(view: &View, counters: &[i64]) -> Vec<u64> {
+    let mut positions = vec![view.start().given(counters).first as u64];
     for (&len, &stride) in view.shape.iter().zip(&view.strides).filter(|(len, _)| **len > 1) {
         let mut inner = Vec::with_capacity(positions.len() * len as usize);
         for first in positions {

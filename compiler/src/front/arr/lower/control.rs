@@ -6,7 +6,8 @@ use tensim_isa::{BinaryOp, DType, UnaryOp};
 use super::item::{Item, refusal};
 use super::scope::{Binding, Meaning};
 use super::statement::Later;
-use super::{Lowering, Result, error};
+use super::{Lowering, Result, error, fail};
+use crate::array::{Index, Value};
 use crate::front::arr::ast::{
     Declaration, Expr, ExprId, ExprKind, Infix, Name, Range, Stmt, StmtKind,
 };
@@ -85,17 +86,28 @@ impl<'a> Lowering<'a> {
         body: &'a [Stmt<'a>],
         span: Span,
     ) -> Result<()> {
-        let run = self.run(range, None)?;
-        let trips = run.count(range.span)?;
-        let Some(start) = range.start.filter(|_| trips > 0) else { return Ok(()) };
-        let start = self.operand(start)?.value()?;
+        let (start, extent, step) = self.ends(range, None)?;
         let refuse = |cause| refusal(cause, range.span, &[]);
-        let trip = self.builder.begin_loop(trips).map_err(refuse)?;
-        let variable = self.builder.binary(BinaryOp::Mul, trip, run.step.into());
-        let variable =
-            variable.and_then(|offset| self.builder.binary(BinaryOp::Add, start, offset));
-        let meaning = variable.map(|variable| Meaning::Fixed(variable.into())).map_err(refuse);
-        let result = self.define(name, meaning).and_then(|()| self.scoped(span, body));
+        // No limit can say `extent / step`. So a loop with a step makes the most trips that it
+        // might need, and a guard skips the rest.
+        let most = (*self.builder.range_of(&extent).end()).clamp(0, i64::MAX.into()) as u64;
+        let most = Index::from(most.div_ceil(step as u64) as i64);
+        let opened = self.builder.begin_limited_loop(&[most, extent.clone()]).map_err(refuse)?;
+        let Some(trip) = opened.and_then(|trip| trip.index()) else { return Ok(()) };
+        let mut each_trip = || {
+            let room = extent.clone().plus(&trip, -step).and_then(|room| room.plus(&1.into(), -1));
+            let Some((variable, room)) = start.clone().plus(&trip, step).zip(room) else {
+                return fail(range.span, "this range is too long");
+            };
+            let Some(guard) = self.builder.begin_guard(&[room]).map_err(refuse)? else {
+                return Ok(());
+            };
+            let meaning = Meaning::Fixed(Value::from(&variable).into());
+            let result = self.define(name, Ok(meaning)).and_then(|()| self.scoped(span, body));
+            self.builder.end_guard(guard);
+            result
+        };
+        let result = each_trip();
         self.builder.end_loop();
         result
     }

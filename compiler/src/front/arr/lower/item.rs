@@ -126,6 +126,15 @@ impl Operand {
         self.single("a whole number from 0 up", count)
     }
 
+    /// A count that may vary with loops and arguments.
+    pub fn length(self) -> Result<Index> {
+        self.single("a whole number from 0 up", length)
+    }
+
+    pub fn lengths(self) -> Result<Vec<Index>> {
+        self.each("whole numbers from 0 up", length)
+    }
+
     /// A list of whole numbers, or just one.
     pub fn integers(self) -> Result<Vec<i64>> {
         self.each("whole numbers", |value| value.index()?.fixed())
@@ -158,7 +167,7 @@ impl Operand {
             match value.number() {
                 Some(Number::Float(_)) => error.help("`//` divides and rounds down"),
                 None if value.index().is_some() => {
-                    error.help("shapes and `@` offsets must be the same on every trip of a loop, and in every run")
+                    error.help("declared shapes, steps and `@` offsets must be the same on every trip of a loop, and in every run")
                 }
                 _ => error,
             }
@@ -166,6 +175,10 @@ impl Operand {
         let values = self.item.values().iter();
         values.map(|value| read(value).ok_or_else(|| explain(value).into())).collect()
     }
+}
+
+fn length(value: &Value) -> Option<Index> {
+    value.index().filter(|index| index.fixed().is_none_or(|len| len >= 0))
 }
 
 fn count(value: &Value) -> Option<u64> {

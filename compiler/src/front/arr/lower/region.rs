@@ -8,8 +8,7 @@ use super::{Lowering, Result, error, fail};
 use crate::array::{BuildError, Builder, Index, Value};
 use crate::front::arr::ast::{ExprId, ExprKind, Range, Subscript};
 
-/// `len` indices, `step` apart from `start`. Only the arguments can change `len`, and `step` is
-/// then 1.
+/// `len` indices, `step` apart from `start`. Where `len` varies, `step` is 1.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Run {
     pub start: Index,
@@ -70,6 +69,23 @@ impl Lowering<'_> {
 
     /// A range along an axis of known `size` may leave out its ends.
     pub(super) fn run(&mut self, range: &Range, size: Option<&Index>) -> Result<Run> {
+        let (start, extent, step) = self.ends(range, size)?;
+        let len = match extent.fixed() {
+            Some(extent) => ((extent.max(0) as u64).div_ceil(step as u64) as i64).into(),
+            None if step > 1 => {
+                return fail(range.span, "a range whose length varies takes no step");
+            }
+            None => extent,
+        };
+        Ok(Run { start, len, step })
+    }
+
+    /// Where a range starts, how far its end lies after that, and its step.
+    pub(super) fn ends(
+        &mut self,
+        range: &Range,
+        size: Option<&Index>,
+    ) -> Result<(Index, Index, i64)> {
         let mut bound = |expr: Option<ExprId>, default: Option<Index>| match (expr, default) {
             (Some(expr), _) => self.position(expr, size),
             (None, Some(default)) => Ok(default),
@@ -82,22 +98,10 @@ impl Lowering<'_> {
             let message = format!("a step must be at least 1, not {step}");
             return Err(error(range.span, message).help("`flip` reverses an array").into());
         }
-        let Some(extent) = end.plus(&start, -1) else {
-            return fail(range.span, "this range is too long");
-        };
-        let len = match extent.fixed() {
-            Some(extent) => ((extent.max(0) as u64).div_ceil(step as u64) as i64).into(),
-            None if self.builder.varies_in_loops(&extent) => {
-                let error =
-                    error(range.span, "the length of this range depends on a loop variable");
-                return Err(error.help("shapes must be the same on every trip of a loop").into());
-            }
-            None if step > 1 => {
-                return fail(range.span, "a range whose length an argument sets takes no step");
-            }
-            None => extent,
-        };
-        Ok(Run { start, len, step })
+        match end.plus(&start, -1) {
+            Some(extent) => Ok((start, extent, step)),
+            None => fail(range.span, "this range is too long"),
+        }
     }
 
     pub(super) fn region(&mut self, subscripts: &[Subscript], span: Span) -> Result<Region> {

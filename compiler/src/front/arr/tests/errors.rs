@@ -63,7 +63,7 @@ fn faults_name_their_cause() {
         ("[0..4, 0..3] y = softmax(a)", "not element-wise"),
         ("[0..4] y = a", "has 1 dimensions"),
         ("[0..2, 0..3] { let t = a + 1; y = t@(1, 0) }", "only the elements"),
-        ("for i in 0..4 { y[0..i] = 1 }", "depends on a loop variable"),
+        ("for i in 0..4 { y[0..i:2] = 1 }", "takes no step"),
         ("for i in 0..4 { var t: f32[i] }", "changes with each trip"),
         ("for i in 0..5 { y[i] = 1 }", "index 4 is outside"),
         ("for i in 0..2 { y[i * i] = 1 }", "whole multiples"),

@@ -6,6 +6,7 @@ mod indexing;
 mod modules;
 mod state;
 mod statements;
+mod triangles;
 mod values;
 
 use tensim_diag::{Diagnostic, Sources};

@@ -14,7 +14,7 @@ use super::ast::{Assignment, For, Item, Reference, Region, Unit, VarId};
 use super::expr::{Expr, Operator};
 use super::scop::{Access, Operand, Scop, Statement, is_reserved};
 
-const MAX_STATEMENTS: usize = 500;
+pub const MAX_STATEMENTS: usize = 500;
 const MAX_LOOP_DEPTH: usize = 16;
 
 /// Gives the value of an integer in a bound or a subscript, or else leaves it a parameter.

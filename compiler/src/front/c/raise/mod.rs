@@ -1,15 +1,19 @@
 //! Raises a region to array IR, for the accelerator.
 //!
-//! [`start`] finds the sizes and the values that the region begins with. Every statement runs over
-//! a box, and no arrays [`overlap`]. [`expand`] gives each trip of a loop its own copy of a scratch
-//! variable. [`order`] then finds which loops must stay sequential, and [`statement`] turns the
-//! others into the axes of a map, a reduction or a product.
+//! [`start`] finds the sizes and the values that the region begins with. Statements are [`split`]
+//! until each has a convex [`domain`], and no arrays may [`overlap`]. [`expand`] gives each trip of a
+//! loop its own copy of a scratch variable. [`order`] then finds which loops must stay sequential,
+//! [`scan`] gives them their bounds, and [`statement`] turns the others into the axes of a map, a
+//! reduction or a product.
 
 mod arrays;
 mod bounds;
+mod domain;
 mod expand;
 mod order;
 mod overlap;
+mod scan;
+mod split;
 mod start;
 mod statement;
 mod value;
@@ -19,8 +23,9 @@ use std::collections::BTreeMap;
 use tensim_diag::Diagnostic;
 
 use self::bounds::Shapes;
+use self::domain::Domain;
+use self::scan::Open;
 use self::start::Start;
-use super::affine::LoopId;
 use super::ast::{Region, Unit, VarId};
 use super::dependence::Dependences;
 use super::extract::extract;
@@ -43,15 +48,19 @@ pub fn raise(
             format!("the counter `{name}` is read after the region, which leaves it unset");
         return Err(Diagnostic::error(message).at(region.span));
     }
-    bounds::keep_boxes(&mut scop)?;
+    split::into_convex(&mut scop)?;
     let mut shapes = bounds::shapes(&scop, &mut start)?;
     overlap::check(&scop, region, &shapes, &unit.prelude.pointings)?;
     isl::begin()?;
     expand::expand(&mut scop, &mut shapes)?;
+    split::at_pivots(&mut scop);
+    let domains = scop.statements.iter().map(|it| Domain::of(it).expect("it has instances"));
+    let domains: Vec<_> = domains.collect();
     isl::begin()?;
     let dependences = Dependences::of(&scop);
     let (builder, current, moving, open) = Default::default();
-    let mut raiser = Raiser { scop: &scop, shapes: &shapes, builder, current, moving, open };
+    let mut raiser =
+        Raiser { scop: &scop, domains: &domains, shapes: &shapes, builder, current, moving, open };
     raiser.declare_arrays(region, &mut start, &dependences)?;
     raiser.statements(&dependences)?;
     Ok((raiser.builder.finish(), start.warnings()))
@@ -59,6 +68,8 @@ pub fn raise(
 
 struct Raiser<'a> {
     scop: &'a Scop,
+    /// That of each statement.
+    domains: &'a [Domain],
     shapes: &'a Shapes,
     builder: Builder,
     /// Where each variable is read from.
@@ -66,7 +77,7 @@ struct Raiser<'a> {
     /// Where each input that is written will be, from its first write on.
     moving: BTreeMap<VarId, Value>,
     /// The sequential loops around what is being raised, outermost first.
-    open: Vec<LoopId>,
+    open: Vec<Open>,
 }
 
 /// The error for a statement that has no form in the array IR.
@@ -74,6 +85,10 @@ fn refuse(scop: &Scop, statement: &Statement, reason: impl std::fmt::Display) ->
     let name = &scop.variables[statement.target.variable].name;
     Diagnostic::error(format!("cannot raise the assignment to `{name}`: {reason}"))
         .at(statement.span)
+}
+
+fn too_large() -> BuildError {
+    BuildError::Shape("a number in its bounds or subscripts is too large".into())
 }
 
 /// What building the IR for a statement gives.

@@ -3,6 +3,7 @@
 //! Statements are split into the cycles of their dependences, and each cycle gets loops of its own.
 //! A loop that carries no dependence of a cycle moves inwards, to become an axis of its statements.
 //! One that does stays a loop, which satisfies those dependences, and the rest are split again.
+//! So does a loop on which the bounds of an axis depend: a triangle is taken a row at a time.
 
 use super::{Raiser, refuse};
 use crate::front::c::Result;
@@ -67,48 +68,52 @@ impl Raiser<'_> {
         self.group(&all, &edges.iter().collect::<Vec<_>>(), 0)
     }
 
-    /// Raises statements whose loops above `level` are settled. `edges` are those left among them.
+    /// Raises statements whose loops above `level` are open, or carry nothing. `edges` are those left
+    /// among them.
     fn group(&mut self, group: &[usize], edges: &[&Edge], level: usize) -> Result<()> {
         for cycle in cycles(group, edges) {
             let is_inside = |edge: &&Edge| edge.ends.iter().all(|end| cycle.contains(end));
             let edges: Vec<_> = edges.iter().copied().filter(is_inside).collect();
             if let [only] = cycle[..] {
-                let statement = &self.scop.statements[only];
-                let is_parallel = edges.iter().all(|edge| edge.is_anti);
-                let raised = self.statement(statement, is_parallel);
-                if raised.map_err(|error| refuse(self.scop, statement, error))? {
+                let obstacle = self.obstacle(only);
+                if obstacle.is_none() && self.statement(only, edges.iter().all(|it| it.is_anti))? {
+                    continue;
+                }
+                // A loop that carries nothing can be opened at any depth. Once all have been passed
+                // over, any will do: with none left, a statement is sure to be raised.
+                let depth = self.scop.statements[only].loops.len();
+                let any = (0..depth).find(|&it| level >= depth && !self.is_open(it));
+                if let Some(passed) = obstacle.filter(|&it| it < level).or(any) {
+                    self.sequential(&cycle, passed, |this| this.group(&cycle, &edges, level))?;
                     continue;
                 }
             }
             let (carried, inner): (Vec<&Edge>, Vec<&Edge>) =
                 edges.iter().partition(|edge| edge.level == level);
-            if carried.is_empty() {
-                self.group(&cycle, &inner, level + 1)?;
-            } else {
-                self.begin_loop(&cycle, level)?;
-                self.group(&cycle, &inner, level + 1)?;
-                self.builder.end_loop();
-                self.open.pop();
-            }
+            let body = |this: &mut Self| this.group(&cycle, &inner, level + 1);
+            if carried.is_empty() { body(self) } else { self.sequential(&cycle, level, body) }?;
         }
         Ok(())
     }
 
-    fn begin_loop(&mut self, cycle: &[usize], level: usize) -> Result<()> {
+    /// Raises `body` within the loop at `level` around a cycle.
+    fn sequential(
+        &mut self,
+        cycle: &[usize],
+        level: usize,
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let scop = self.scop;
-        let first = &scop.statements[cycle[0]];
-        let id = first.loops[level];
         for statement in cycle.iter().map(|&index| &scop.statements[index]) {
-            if statement.range(id) != first.range(id) {
-                let reason = "it runs on only some trips of a loop that must stay sequential";
-                return Err(refuse(scop, statement, reason).label(first.span, "unlike this"));
-            }
             self.set_origin(statement);
             let copied = self.make_writable(statement.target.variable, true);
             copied.map_err(|error| refuse(scop, statement, error))?;
         }
-        self.builder.begin_loop(first.trips(id)).map_err(|error| refuse(scop, first, error))?;
-        self.open.push(id);
+        let first = &scop.statements[cycle[0]];
+        if self.begin_loop(cycle, level).map_err(|error| refuse(scop, first, error))? {
+            body(self)?;
+            self.end_loop();
+        }
         Ok(())
     }
 }

@@ -5,9 +5,11 @@
 
 use tensim_isa::{BinaryOp, CompareOp, DType, Number, Round, UnaryOp, row_major};
 
-use super::{Built, Raiser};
+use super::domain::Domain;
+use super::scan::Rectangle;
+use super::{Built, Raiser, too_large};
 use crate::array::{BuildError, Index, Value};
-use crate::front::c::affine::{Affine, LoopId};
+use crate::front::c::affine::{Affine, LoopId, Term};
 use crate::front::c::ast::Type;
 use crate::front::c::expr::{Expr, Node, Operator, is_comparison};
 use crate::front::c::scop::{Access, Operand, Statement};
@@ -15,16 +17,26 @@ use crate::front::c::scop::{Access, Operand, Statement};
 /// A counter that is used as a value is read from a table, of at most this many entries.
 const MAX_TABLE: u64 = 1 << 24;
 
-/// A statement, and those of its loops that are the axes of values.
+/// A rectangle of a statement's instances, and those of its loops that are the axes of values.
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub statement: &'a Statement,
+    pub domain: &'a Domain,
+    pub rectangle: &'a Rectangle,
     pub axes: &'a [LoopId],
 }
 
-impl Site<'_> {
-    pub fn shape(self) -> Vec<u64> {
-        self.axes.iter().map(|&id| self.statement.trips(id)).collect()
+impl<'a> Site<'a> {
+    pub fn along(self, axes: &'a [LoopId]) -> Self {
+        Self { axes, ..self }
+    }
+
+    pub fn len(self, id: LoopId) -> Index {
+        self.rectangle.lens[self.statement.level(id)].clone()
+    }
+
+    pub fn lens(self) -> Vec<Index> {
+        self.axes.iter().map(|&id| self.len(id)).collect()
     }
 }
 
@@ -38,44 +50,54 @@ fn lacks<T>(what: &str) -> Built<T> {
 
 impl Raiser<'_> {
     pub(super) fn element(&self, access: &Access, site: Site) -> Built<Value> {
-        let (statement, strides) = (site.statement, row_major(&self.shapes[&access.variable]));
-        let subscripts = || access.subscripts.iter().zip(strides.iter().copied());
-        let first = subscripts().map(|(it, stride)| statement.first(it) as i64 * stride).sum();
-        let step = |id| subscripts().map(|(it, stride)| it.coefficient(id) * stride).sum();
-        self.view(&self.current[&access.variable], first, &step, site)
+        let position = self.position(site.statement, site.domain, access)?;
+        self.view(&self.current[&access.variable], &position, site)
     }
 
-    /// The elements of `array` from `first` on, `step` apart along each loop.
-    fn view(
+    /// Where an element lies in its array, as a function of the statement's loops.
+    pub(super) fn position(
         &self,
-        array: &Value,
-        first: i64,
-        step: &dyn Fn(LoopId) -> i64,
-        site: Site,
-    ) -> Built<Value> {
-        // Nothing bounds the step of a loop that makes one trip.
-        let step = |&id: &LoopId| if site.statement.trips(id) > 1 { step(id) } else { 0 };
-        let start = Index { first, steps: self.open.iter().map(step).collect() };
-        let axes = site.axes.iter().map(step).zip(site.shape());
-        let axes: Vec<_> =
-            axes.map(|(step, len)| (if step == 0 { 1 } else { len }, step)).collect();
-        self.builder.strided(array, &start, &axes)
+        statement: &Statement,
+        domain: &Domain,
+        access: &Access,
+    ) -> Built<Index> {
+        let mut subscripts =
+            access.subscripts.iter().zip(row_major(&self.shapes[&access.variable]));
+        let position = subscripts.try_fold(Index::default(), |sum, (subscript, stride)| {
+            sum.plus(&domain.settled(statement.by_level(subscript))?, stride)
+        });
+        position.ok_or_else(too_large)
+    }
+
+    /// The elements of `array` at a position that is a function of the loops.
+    fn view(&self, array: &Value, position: &Index, site: Site) -> Built<Value> {
+        let axes = site.axes.iter().map(|&id| match position.step(site.statement.level(id)) {
+            0 => (1.into(), 0),
+            step => (site.len(id), step),
+        });
+        self.builder.strided(array, &site.rectangle.corner(position)?, &Vec::from_iter(axes))
     }
 
     fn counter(&mut self, function: &Affine, ty: Type, site: Site) -> Built<Value> {
         // Counters that are unsigned hold only what a signed one would.
         let dtype = ty.dtype.unwrap_or(DType::I64);
-        let first = i64::try_from(site.statement.first(function)).unwrap_or(i64::MAX);
-        let mut sum = self.builder.typed(first.into(), dtype)?;
-        for id in function.loops() {
-            let (trips, step) = (site.statement.trips(id), function.coefficient(id));
+        let Site { statement, domain, .. } = site;
+        let starts = function.loops().map(|id| (id, domain.range(statement.level(id)).start));
+        let starts: Vec<_> = starts.collect();
+        let terms =
+            starts.iter().map(|&(id, it)| i128::from(function.coefficient(id)) * i128::from(it));
+        let first = i128::from(function.constant) + terms.sum::<i128>();
+        let mut sum = self.builder.typed(i64::try_from(first).unwrap_or(i64::MAX).into(), dtype)?;
+        for (id, start) in starts {
+            let (trips, step) = (domain.trips(statement.level(id)), function.coefficient(id));
             if trips > MAX_TABLE {
                 let message = format!("a counter is a value on at most {MAX_TABLE} trips");
                 return Err(BuildError::Argument(message));
             }
             let numbers = (0..trips as i64).map(|trip| Number::Int(trip.saturating_mul(step)));
             let table = self.builder.constant(&self.scop.loops[id], dtype, &[trips], numbers)?;
-            let steps = self.view(&table, 0, &|other| (other == id).into(), site)?;
+            let trip = statement.by_level(&Affine::from_origin(Term::Loop(id), start));
+            let steps = self.view(&table, &domain.settled(trip).ok_or_else(too_large)?, site)?;
             sum = self.builder.binary(BinaryOp::Add, steps, sum)?;
         }
         Ok(sum)

@@ -36,7 +36,7 @@ pub fn attend(call: &mut Call<'_>) -> Built {
     if is_causal && spare.is_none_or(|spare| call.builder.least(&spare) < 0) {
         let sizes = match q.lengths().is_empty() && k.lengths().is_empty() {
             true => format!("has {queries} queries and {keys} keys"),
-            false => "some runs would have more queries than keys".into(),
+            false => "some runs or trips would have more queries than keys".into(),
         };
         return refuse(format!("causal attention needs a key for each query, but {sizes}"));
     }

@@ -38,7 +38,7 @@ macro_rules! builtins {
 pub enum Takes {
     /// Each element alone, so it may stand under a region.
     Each,
-    /// Whole arrays, whose lengths a run may set.
+    /// Whole arrays, whose lengths may vary.
     Whole,
     /// Whole arrays of fixed shape.
     Fixed,
@@ -69,7 +69,7 @@ const BUILTINS: &[Builtin] = builtins! {
     "transpose" (x, axes, other) Whole shapes::transpose,
     "reshape" (x, shape) Whole shapes::reshape,
     "broadcast_to" (x, shape) Fixed shapes::broadcast,
-    "flip" (x, axis) Fixed shapes::flip,
+    "flip" (x, axis) Whole shapes::flip,
     "concat" (arrays, axis) Fixed shapes::concat,
     "stack" (arrays, axis) Fixed shapes::stack,
     "tril" | "triu" (x, k) Fixed shapes::triangle,
@@ -103,7 +103,7 @@ impl Builtin {
         let labels: Vec<_> = given.filter(is_array).map(Operand::label).collect();
         let mut values = call.arguments.iter().flat_map(|it| &it.1).flat_map(|it| it.item.values());
         if self.takes == Takes::Fixed && values.any(|value| !value.lengths().is_empty()) {
-            let rule = format!("`{}` does not take an array whose length a run sets", call.name);
+            let rule = format!("`{}` does not take an array whose length varies", call.name);
             return Err(refusal(BuildError::Shape(rule), call.span, &labels));
         }
         (self.build)(&mut call).map_err(|fault| match fault {
@@ -168,10 +168,7 @@ impl Call<'_> {
     fn along(&mut self, x: Value) -> Built<(Value, usize)> {
         let Some(axis) = self.optional("axis", Operand::integer)? else {
             if x.rank() > 1 && !x.lengths().is_empty() {
-                return refuse(format!(
-                    "`{}` needs an `axis` where a run sets a length",
-                    self.name
-                ));
+                return refuse(format!("`{}` needs an `axis` where a length varies", self.name));
             }
             let elements = x.elements();
             return Ok((self.builder.reshape(x, &[elements])?, 0));

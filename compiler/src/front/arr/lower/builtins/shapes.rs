@@ -44,7 +44,7 @@ pub fn reshape(call: &mut Call<'_>) -> Built {
     let is_named =
         |axis: usize| lens[axis] == -1 || result.lengths().of(axis) == given[axis].as_ref();
     if !(0..lens.len()).all(is_named) {
-        return refuse("an axis whose length a run sets must keep that length: give it as -1");
+        return refuse("an axis whose length varies must keep that length: give it as -1");
     }
     Ok(result)
 }
@@ -57,8 +57,7 @@ pub fn broadcast(call: &mut Call<'_>) -> Built {
 pub fn flip(call: &mut Call<'_>) -> Built {
     let mut x = call.value("x")?;
     for axis in call.axes("axis", &x)? {
-        let len = x.shape()[axis];
-        x = call.builder.slice(x, axis, &Index::from(len as i64 - 1), len, -1)?;
+        x = call.builder.flip(x, axis)?;
     }
     Ok(x)
 }
@@ -139,16 +138,29 @@ pub fn gather(call: &mut Call<'_>) -> Built {
 }
 
 pub fn zeros(call: &mut Call<'_>) -> Built {
-    let shape = call.required("shape", Operand::counts)?;
+    let lens = call.required("shape", Operand::lengths)?;
     let dtype = call.optional("dtype", Operand::dtype)?.unwrap_or(DType::F32);
-    Ok(call.builder.broadcast(Value::literal(dtype, 0), &shape)?)
+    lens.iter().try_for_each(|len| check_length(call, len))?;
+    let (shape, lengths) = call.builder.extents(&lens);
+    Ok(call.builder.stretch(Value::literal(dtype, 0), &shape, &lengths)?)
 }
 
 pub fn arange(call: &mut Call<'_>) -> Built {
-    let n = call.required("n", Operand::count)?;
+    let n = call.required("n", Operand::length)?;
     let dtype = call.optional("dtype", Operand::dtype)?.unwrap_or(DType::I32);
-    if n > MAX_ARANGE {
+    check_length(call, &n)?;
+    let most = *call.builder.range_of(&n).end();
+    if most > MAX_ARANGE.into() {
         return refuse(format!("`arange` makes at most {MAX_ARANGE} numbers"));
     }
-    Ok(call.builder.constant("arange.", dtype, &[n], (0..n as i64).map(Number::Int))?)
+    let numbers = (0..most as i64).map(Number::Int);
+    let all = call.builder.constant("arange.", dtype, &[most as u64], numbers)?;
+    Ok(call.builder.range(all, 0, &0.into(), &n)?)
+}
+
+fn check_length(call: &Call<'_>, len: &Index) -> Built<()> {
+    match call.builder.least(len) {
+        least @ ..0 => refuse(format!("`{}` is given a length that can be {least}", call.name)),
+        _ => Ok(()),
+    }
 }
