@@ -59,6 +59,11 @@ impl<'a> Stretch<'a> {
         self.meet_before(&self.opening.clone())
     }
 
+    /// Stops counting on its barriers, which lie in a loop that may make no trip.
+    pub fn may_be_skipped(&mut self) {
+        add(&mut self.opening, self.closing.take().into_iter().flatten().flat_map(|it| it.1));
+    }
+
     /// Ends it with a barrier if `next` needs one.
     fn meet_before(&mut self, next: &Touches) -> bool {
         let pending = self.closing.as_ref().unwrap_or(&self.opening);

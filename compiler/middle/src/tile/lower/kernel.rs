@@ -226,7 +226,9 @@ impl Kernel<'_, '_> {
             Holder::Array(node) => {
                 let view = self.named(node);
                 let is_full = view.shape.len() == MAX_RANK && !view.moves.is_empty();
-                if is_full || !view.lengths.is_empty() {
+                let is_triangular = self.layer.cluster.loops.iter().any(|it| !it.limits.is_empty());
+                if is_full || !view.lengths.is_empty() || (is_triangular && !view.moves.is_empty())
+                {
                     return self.flat(&view, start, operand);
                 }
                 self.view(view)
@@ -274,7 +276,7 @@ impl Kernel<'_, '_> {
     }
 
     /// A tile from the view's array seen as one row. That serves a moving view that is already of
-    /// the greatest rank, and one whose capacity reaches past the array.
+    /// the greatest rank, and one that only its lengths or its loops' limits keep within the array.
     fn flat(&mut self, view: &View, start: Vec<Expr>, operand: &Operand) -> Tile {
         let terms = start.into_iter().zip(&view.strides);
         let first =

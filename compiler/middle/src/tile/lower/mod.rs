@@ -9,13 +9,13 @@ mod shares;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use tensim_isa::program::{self, LayerKind, Role};
-use tensim_isa::{DType, Memory, row_major};
+use tensim_isa::{BinaryOp, DType, Memory, row_major};
 
 use self::barriers::Stretch;
 use self::kernel::kernel;
 use super::attention::{self, Binding, Gathered, Place};
 use super::{Kernel, Layer, Residents, Tiled, life, users};
-use crate::array::block::Exposure;
+use crate::array::block::{Enclosing, Exposure};
 use crate::array::{self, ArrayId, Index, Op, Statement, workload};
 use crate::fusion::{Cluster, Fused};
 use crate::tensor::{Barrier, Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
@@ -80,7 +80,7 @@ impl<'a> Lowering<'a> {
                 Some(enclosing) => {
                     let inside = |layer: &&Layer| layer.cluster.loops.get(depth) == Some(enclosing);
                     let count = layers.iter().take_while(inside).count();
-                    (count, self.repeat(enclosing.trips, &layers[..count], &mut born[..count]))
+                    (count, self.repeat(enclosing, &layers[..count], &mut born[..count]))
                 }
             };
             // Arrays that are declared after the barrier can take the place of those that died before.
@@ -94,7 +94,7 @@ impl<'a> Lowering<'a> {
     /// One of the program's own loops.
     fn repeat(
         &mut self,
-        trips: u64,
+        &Enclosing { trips, ref limits, .. }: &Enclosing,
         layers: &'a [Layer],
         born: &mut [Vec<TensorId>],
     ) -> (Vec<Stmt>, Stretch<'a>) {
@@ -103,7 +103,13 @@ impl<'a> Lowering<'a> {
         let (mut body, mut stretch) = self.nest(layers, born);
         self.counters.pop();
         body.extend((trips > 1 && stretch.repeat()).then_some(Stmt::Barrier(self.barrier)));
-        (vec![repeat(var, (trips as i64).into(), body)], stretch)
+        if !limits.is_empty() {
+            stretch.may_be_skipped();
+        }
+        let end = limits.iter().fold(Expr::from(trips as i64), |end, limit| {
+            Expr::binary(BinaryOp::Min, end, self.at(limit))
+        });
+        (vec![repeat(var, end, body)], stretch)
     }
 
     /// In a program for several cores, a layer is a parallel loop with a trip for each of its own.
@@ -169,7 +175,7 @@ impl<'a> Lowering<'a> {
         (least as i64, most as i64)
     }
 
-    /// The value of a length that a run sets.
+    /// The value of a length that varies.
     pub fn length(&self, length: &Index) -> Expr {
         if self.range(length).0 < 0 { self.at(length).at_least(0) } else { self.at(length) }
     }
