@@ -1,7 +1,7 @@
 """Holds tensim against gcc on PolyBench/C 4.2.1, bit for bit, on random inputs.
 
-Every kernel goes through `--emit c`, and the rectangular ones also run on the accelerator. Each is
-built as a shared library and called directly, since PolyBench's own dumps have two decimals.
+Every kernel goes through `--emit c`, and also runs on the accelerator. Each is built as a shared
+library and called directly, since PolyBench's own dumps have two decimals.
 """
 
 import argparse
@@ -19,10 +19,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ACCELERATED = {
-    *("gemm", "2mm", "3mm", "atax", "bicg", "doitgen", "mvt", "gemver", "gesummv"),
-    *("jacobi-1d", "jacobi-2d", "heat-3d", "fdtd-2d", "adi", "seidel-2d"),
-}
 # For each C type: the code of `array`, and the name in safetensors.
 TYPES = {"double": ("d", "F64"), "float": ("f", "F32"), "int": ("i", "I32"), "base": ("b", "I8")}
 SCALARS: dict[str, Any] = {"double": ctypes.c_double, "float": ctypes.c_float, "int": ctypes.c_int}
@@ -150,8 +146,6 @@ def check(tensim: str, root: Path, source: Path, dataset: str, work: Path) -> st
     emitted.write_text(f"{before_fallback}__builtin_trap();{after_fallback}")
     compare("--emit c", expected, native(emitted, "-O1"))
     outcome = "same bits, " + ("tiled" if "+= 32" in emitted.read_text() else "not tiled")
-    if source.stem not in ACCELERATED:
-        return outcome
 
     inputs, outputs = work / "in.safetensors", work / "out.safetensors"
     save(inputs, given)

@@ -1,5 +1,6 @@
 //! Runs a program with states and arguments several times from one compilation. Each run must give
-//! the bits of the oracle, and of a compilation in which `-D` has fixed the arguments.
+//! the bits of the oracle, and of a compilation in which `-D` has fixed the arguments and the
+//! loops that set lengths are unrolled.
 
 use std::collections::BTreeMap;
 
@@ -69,7 +70,7 @@ fn check_runs(
             }
             let defines: Vec<_> =
                 arguments.iter().map(|(name, value)| (&**name, *value as u64)).collect();
-            let mut fixed = Subject::parse(&case.source, &defines)?;
+            let mut fixed = Subject::parse(&unrolled(&case.source), &defines)?;
             if is_lowered {
                 fixed.follow(formats)?;
             }
@@ -93,6 +94,17 @@ fn check_runs(
         check().map_err(|why: String| format!("at {arguments:?}, {why}"))?;
     }
     Ok(())
+}
+
+/// With a module for each trip of the loops over `t` and `u`.
+fn unrolled(source: &str) -> String {
+    let line = |(at, line): (usize, &str)| match line.starts_with("for t ")
+        || line.starts_with("for u ")
+    {
+        true => format!("module m{at} {line}\n"),
+        false => format!("{line}\n"),
+    };
+    source.lines().enumerate().map(line).collect()
 }
 
 /// The outputs and the states after a checked run, and its MACs.

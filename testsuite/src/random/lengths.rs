@@ -1,4 +1,4 @@
-//! Random programs with states, and with arguments that set offsets and lengths.
+//! Random programs with states, and with arguments and loop variables that set offsets and lengths.
 //!
 //! Every array has the same rows and columns, so any range of rows suits any array. The arguments
 //! are `p`, which reaches nearly all the rows, and `n`, which is small.
@@ -25,6 +25,32 @@ const RANGES: [(&str, bool); 9] = [
     ("p + 1..p + 3", true),
 ];
 
+/// The same in a loop whose variable `t` is a row.
+const TRIANGLES: [(&str, bool); 8] = [
+    ("..t", false),
+    ("..t + 1", true),
+    ("t..", true),
+    ("t + 1..", false),
+    ("2..t", false),
+    ("t..p", false),
+    ("n..t + 1", false),
+    ("..p + 1", true),
+];
+
+/// The same where `t` is at most 3.
+const NEAR_P: [(&str, bool); 4] =
+    [("..p + t", false), ("..p + t + 1", true), ("t..p + 2 * t", false), ("p..p + 3 - t", false)];
+
+/// The same in an inner loop, whose variable `u` is a row too.
+const WEDGES: [(&str, bool); 6] = [
+    ("u..t", false),
+    ("t..u + 1", false),
+    ("..u + 1", true),
+    ("u..", true),
+    ("t..t + 1", true),
+    ("u..u + 1", true),
+];
+
 /// A program, and the range of each of its arguments.
 pub fn program_with_state(seed: u64) -> (Case, [(&'static str, Range<i64>); 2]) {
     let mut generator = Generator::new(seed);
@@ -39,7 +65,8 @@ pub fn program_with_state(seed: u64) -> (Case, [(&'static str, Range<i64>); 2]) 
     let shape = [most + 2 * FEW, generator.rng.u64(1..=9)];
     let readable = vec![generator.input(dtype, &shape).name, "s0".into(), "s1".into()];
     generator.declarations += &format!("state s0, s1: {dtype}{shape:?}\n");
-    let mut program = Stateful { generator, dtype, shape, readable, results: 0 };
+    let mut program =
+        Stateful { generator, dtype, shape, readable, results: 0, ranges: &RANGES, depth: 0 };
     program.write();
     for _ in 0..program.generator.rng.usize(1..=5) {
         program.step();
@@ -55,11 +82,18 @@ struct Stateful {
     /// The arrays of that type and shape. All but the first can be written.
     readable: Vec<String>,
     results: usize,
+    /// Those that suit the open loops.
+    ranges: &'static [(&'static str, bool)],
+    /// How many of those there are.
+    depth: usize,
 }
 
 impl Stateful {
     fn step(&mut self) {
-        let (rows, has_some) = self.generator.pick(&RANGES);
+        if self.depth < 2 && self.generator.one_in(3) {
+            return self.repeat();
+        }
+        let (rows, has_some) = self.generator.pick(self.ranges);
         let (x, wide, [all, columns]) = (self.value(rows), self.dtype.accumulator(), self.shape);
         match self.generator.rng.u8(..12) {
             0 | 1 => self.write(),
@@ -109,6 +143,29 @@ impl Stateful {
         }
     }
 
+    /// A loop of a few trips, which may depend on the loop around it.
+    fn repeat(&mut self) {
+        let rows = self.shape[0];
+        let step = rows.div_ceil(self.generator.rng.u64(2..6));
+        let (header, ranges) = match (self.depth, self.generator.rng.u8(..4)) {
+            (0, 0) => ("t in 0..4".into(), &NEAR_P[..]),
+            (0, 1) => (format!("t in {}..{rows}", rows - 4), &TRIANGLES[..]),
+            (0, _) => (format!("t in 0..{rows}:{step}"), &TRIANGLES[..]),
+            (_, 0) => (format!("u in 0..t:{step}"), &WEDGES[..]),
+            (_, 1) => (format!("u in t + 1..{rows}:{step}"), &WEDGES[..]),
+            (_, _) if self.ranges == NEAR_P => ("u in 1..t".into(), &WEDGES[..]),
+            (_, _) => (format!("u in {}..t", rows - 4), &WEDGES[..]),
+        };
+        self.generator.line(format!("for {header} {{"));
+        let outer = std::mem::replace(&mut self.ranges, ranges);
+        self.depth += 1;
+        for _ in 0..self.generator.rng.usize(1..=2) {
+            self.step();
+        }
+        (self.ranges, self.depth) = (outer, self.depth - 1);
+        self.generator.line("}".into());
+    }
+
     /// An element-wise expression of some rows of the arrays, and of the arguments.
     fn value(&mut self, rows: &str) -> String {
         let (readable, depth) = (self.readable.clone(), self.generator.rng.u8(..=2));
@@ -118,6 +175,7 @@ impl Stateful {
             match this.rng.u8(..8) {
                 0 if !is_first => format!("{array}[p]"),
                 1 => format!("({array}[{rows}] + n - p)"),
+                2 if rows.contains("..") => format!("flip({array}[{rows}], 0)"),
                 _ => format!("{array}[{rows}]"),
             }
         });
@@ -133,7 +191,7 @@ impl Stateful {
             self.readable.push(name);
         }
         let (array, (rows, _)) =
-            (self.generator.pick(&self.readable[1..]), self.generator.pick(&RANGES));
+            (self.generator.pick(&self.readable[1..]), self.generator.pick(self.ranges));
         let line = match self.generator.rng.u8(..6) {
             0 => format!("{array}[p] = {}", self.value("n")),
             1 => format!("for i in 0..3 {{ {array}[p + i] += {} }}", self.value("n + i")),
@@ -160,13 +218,20 @@ impl Stateful {
     }
 
     fn attention(&mut self) {
-        let (queries, keys, may_be_causal) = self.generator.pick(&[
+        let choices = [
             ("p..p + n", "..p + n", true),
             ("p..p + 1", "..p + 1", true),
             ("..p", "..p + n", true),
             ("..2", "..p", false),
             ("..n", "p..", false),
-        ]);
+            ("t..t + 1", "..t + 1", true),
+            ("..t", "..t + 1", true),
+            ("t..", "..", true),
+            ("..t", "t + 1..", false),
+            ("..n", "t..p", false),
+        ];
+        let choices = if self.depth == 0 { &choices[..5] } else { &choices[3..] };
+        let (queries, keys, may_be_causal) = self.generator.pick(choices);
         let [mut q, mut k, mut v] = [queries, keys, keys].map(|rows| self.value(rows));
         if self.generator.one_in(2) {
             [k, v] = [(); 2].map(|()| self.scaled_rows(keys));
@@ -200,7 +265,9 @@ impl Stateful {
         let name = format!("y{}", self.results);
         self.results += 1;
         self.generator.declarations += &format!("output {name}: {dtype}{shape:?}\n");
-        self.generator.line(format!("{name}[{rows}] = {value}"));
+        // Every trip of a loop must leave its mark.
+        let sign = if self.depth == 0 { "=" } else { "+=" };
+        self.generator.line(format!("{name}[{rows}] {sign} {value}"));
         if (dtype, shape) == (self.dtype, &self.shape[..]) {
             self.readable.push(name);
         }

@@ -7,10 +7,17 @@ use crate::Folder;
 #[ignore = "needs gcc and isl"]
 fn a_region_that_cannot_be_modelled_is_named_with_the_reason() {
     let each = |body: &str| format!("for (i = 0; i < 8; i++) {body}");
+    let holes = Vec::from_iter((1..70).map(|at| format!("i != {}", 3 * at)));
     let cases = [
         (each("a[i * i] = 0;"), "`i * i` is not affine"),
         (each("a[i] = a[at[i]];"), "`at[i]` is not affine"),
         (each("a[i + 1] = 0;"), "index 8 is outside axis 0 of `a`, of size 8"),
+        (each("for (int j = 0; j < i; j++) a[i + j] = 0;"), "index 13 is outside axis 0"),
+        (each("for (int j = 0; j <= i; j++) a[i - j - 1] = 0;"), "index -1 is outside axis 0"),
+        (
+            format!("for (i = 0; i < 999; i++) if ({}) a[0] += i;", holes.join(" && ")),
+            "into more than 64 pieces",
+        ),
         (each("a[i] = f(1);"), "cannot call `f`"),
         (each("a[i] = tan(a[i]);"), "has no `tan`"),
         (each("a[i] = b;"), "`b` is not declared"),

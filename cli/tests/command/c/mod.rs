@@ -4,7 +4,9 @@ mod before;
 mod errors;
 mod guards;
 mod mixed;
+mod random;
 mod same_bits;
+mod triangles;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -4,7 +4,7 @@ use super::Kernel;
 
 /// Checks both back ends, and returns the array IR.
 #[track_caller]
-fn check(declarations: &str, region: &str) -> String {
+pub fn check(declarations: &str, region: &str) -> String {
     let kernel = Kernel::new(declarations, region);
     let expected = kernel.expected();
     assert!(kernel.emitted("") == expected, "{}", kernel.folder.text("new.c"));
@@ -129,7 +129,7 @@ fn any_affine_loops_are_generated_anew() {
     for flags in ["", "-O0"] {
         assert!(kernel.emitted(flags) == expected, "{}", kernel.folder.text("new.c"));
     }
-    kernel.folder.refuses("run k.c", &["k.c:8", "cannot raise the assignment to `t`", "rectangle"]);
+    assert!(kernel.accelerated("") == expected);
 }
 
 #[test]

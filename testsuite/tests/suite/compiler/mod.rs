@@ -11,6 +11,7 @@ mod speed;
 mod stages;
 mod state;
 mod tiling;
+mod triangles;
 
 use tensim_compiler::Pass;
 use tensim_isa::Machine;
