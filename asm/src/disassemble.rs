@@ -76,8 +76,8 @@ impl<'a> Disassembly<'a> {
         }
         if let Some(workload) = workload {
             write!(f, ".workload bytes = {}", workload.bytes.spelled(&self.arguments))?;
-            for (dtype, macs) in &workload.macs {
-                write!(f, ", {dtype} = {}", macs.spelled(&self.arguments))?;
+            for (word, count) in workload.counts() {
+                write!(f, ", {word} = {}", count.spelled(&self.arguments))?;
             }
             writeln!(f)?;
         }

@@ -40,12 +40,12 @@ impl Compiled {
         fusion::graphviz(&self.tiled.fused.blocks, self.source(), sources)
     }
 
-    /// A line for each statement: what was fused and contracted, and why not.
+    /// A line for each statement: what was fused and contracted, and why not. Then what is loaded again.
     pub fn explain(&self, sources: &Sources) -> String {
         let Tiled { fused, layers, residents, .. } = &self.tiled;
         let mut outcomes = layers.iter().map(|layer| layer.outcome(residents));
         let explain = |block| fusion::explain(block, &mut outcomes, self.source(), sources);
-        fused.blocks.iter().map(explain).collect()
+        fused.blocks.iter().map(explain).chain([tile::explain_reloads(&self.tiled)]).collect()
     }
 
     /// The tiling of each layer, as the text of a [`Schedule`].

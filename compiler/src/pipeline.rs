@@ -9,7 +9,9 @@ use tensim_isa::Machine;
 
 use crate::array::{self, normalise::normalise, prune::prune, zeros::spell_zeros};
 use crate::array::{expand_attention, forward::forward_copies, inplace::lay_in_place};
-use crate::array::{group_by_expert, shuffle::gather_shuffles, strip::strip_mine, workload::workload};
+use crate::array::{
+    group_by_expert, shuffle::gather_shuffles, strip::strip_mine, workload::workload,
+};
 use crate::fusion::{Fused, Fusion};
 use crate::tile::{self, Tiled, Tiler};
 use crate::{Compiled, Options, Pass, back, tensor};
@@ -83,20 +85,20 @@ impl Job<'_> {
         let tiler = &mut Tiler::new(machine, options);
 
         let it = self.pass("inplace", &[Pass::Inplace], source.clone(), lay_in_place)?;
+        let it = forward_copies(it);
+        // The lower bound is the source's, so it is taken before any choice that the machine sways.
+        let workload = Some(workload(&prune(normalise(spell_zeros(it.clone()))?)));
         // An attention that is written out leaves statements for all the passes that follow.
         let fuses = options.runs(Fuse) && options.runs(Contract);
         let it = self.stage("attention", || {
-            expand_attention(forward_copies(it), &mut |program, it| {
-                !(fuses && tiler.prefers_kernel(program, it))
-            })
+            expand_attention(it, &mut |program, it| !(fuses && tiler.prefers_kernel(program, it)))
         })?;
         let it = self.stage("zeros", || Ok(spell_zeros(it)))?;
         // Windows are tightened first, so that pruning sees which rows they read.
         let it = self.stage("normalise", || normalise(it))?;
         let it = self.stage("prune", || Ok(prune(it)))?;
-        // The lower bound is the source's, so it is taken before any work is added or moved.
-        let workload = Some(workload(&it));
-        let it = self.pass("experts", &[Pass::Rle], it, |it| prune(group_by_expert(it, machine)))?;
+        let it =
+            self.pass("experts", &[Pass::Rle], it, |it| prune(group_by_expert(it, machine)))?;
         let it = self.pass("shuffles", &[Fuse, Contract], it, |it| prune(gather_shuffles(it)))?;
         let it = self.pass("strips", &[Fuse, Contract], it, |it| strip_mine(it, machine))?;
         let it = self.stage("dependences", || Ok(Fused::new(it, options.runs(Contract))))?;
@@ -119,7 +121,8 @@ impl Job<'_> {
         if let Some((schedule, roomier)) = pins {
             it = self.stage("pin", || schedule.apply(it, roomier, tiler, sources))?;
         }
-        let tensor = self.stage("lower", || Ok(tensor::Program { workload, ..tile::lower(&it) }))?;
+        let tensor =
+            self.stage("lower", || Ok(tensor::Program { workload, ..tile::lower(&it) }))?;
         self.finish(it, tensor)
     }
 

@@ -2,6 +2,7 @@
 
 pub mod cuda;
 pub mod differential;
+pub mod doubling;
 pub mod dramsim3;
 pub mod gemmini;
 pub mod layers;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tensim_diag::Span;
 use tensim_isa::machine::MAX_CORES;
-use tensim_isa::program::{Layer, LayerKind, Needs, Origin, Workload};
+use tensim_isa::program::{Layer, LayerKind, Needs, Origin, Task, Workload};
 use tensim_isa::{DType, Memory};
 
 use super::{Assembler, operand};
@@ -148,13 +148,17 @@ impl Assembler<'_> {
     pub(super) fn workload(&mut self, statement: &Statement, item: usize) -> Result<()> {
         let (first, rest) = statement.arguments.split_at(statement.arguments.len().min(1));
         let ([bytes], []) = self.operands(statement.head, first, ["bytes"], [])?;
-        let bytes = self.count(bytes, item)?;
-        let macs = rest.iter().map(|&Argument { key, value }| match key {
-            Key::Named(dtype) => Ok((self.dtype(dtype, item)?, self.count(value, item)?)),
-            _ => fail(self.eval.span(value), "expected `TYPE = MACS`"),
-        });
-        let macs = macs.collect::<Result<_>>()?;
-        match self.program.workload.replace(Workload { macs, bytes }) {
+        let mut workload = Workload { bytes: self.count(bytes, item)?, ..Workload::default() };
+        for &Argument { key, value } in rest {
+            let Key::Named(word) = key else {
+                return fail(self.eval.span(value), "expected `TYPE = MACS`");
+            };
+            match Task::parse(self.eval.text(word)) {
+                Some(task) => workload.tasks.push((task, self.count(value, item)?)),
+                None => workload.macs.push((self.dtype(word, item)?, self.count(value, item)?)),
+            }
+        }
+        match self.program.workload.replace(workload) {
             Some(_) => stated_twice(statement.head, ".workload"),
             None => Ok(()),
         }

@@ -5,7 +5,7 @@ use tensim_isa::instr::{
     Address, Field, FieldKind, Int, Reg, Row, Source, TABLE, TReg, Target, Value,
 };
 use tensim_isa::program::{
-    Argument, Buffer, Layer, LayerKind, Needs, Origin, Role, Symbol, Workload,
+    Argument, Buffer, Layer, LayerKind, Needs, Origin, Role, Symbol, Task, Workload,
 };
 use tensim_isa::{DType, Descriptor, Formula, Instr, Memory, Number, Program, Round};
 
@@ -34,7 +34,9 @@ impl Random {
         };
         let macs =
             (0..self.0.u8(..3)).map(|_| (self.pick(&DType::ALL), self.count(count))).collect();
-        let workload = self.0.bool().then(|| Workload { macs, bytes: self.count(count) });
+        let tasks = ["reduce", "exp_f32", "mac_f16_m3_k9_g2"].into_iter().take(self.0.usize(..4));
+        let tasks = tasks.map(|word| (Task::parse(word).unwrap(), self.count(count))).collect();
+        let workload = self.0.bool().then(|| Workload { macs, bytes: self.count(count), tasks });
         let code = TABLE.iter().map(|row| self.instr(row)).collect();
         let (symbols, anchors) = (self.symbols(), Default::default());
         let buffers = (0..self.0.u8(..12)).map(|_| self.buffer()).collect();

@@ -206,7 +206,9 @@ impl Program {
     /// Refuses to compute values without weights, before any input is read or made.
     pub(crate) fn check_weights(&self) -> Result<()> {
         let absent = self.code().symbols.iter().find(|it| it.role == Role::Constant(None));
-        let refuse = |name: &String| exec::Error::Refused(Refusal::NoConstant(name.clone()));
+        // The user knows a constant by its own name, and not by that of a copy in tiles.
+        let own = |name: &str| name.split(".packed").take(1).collect();
+        let refuse = |name: &String| exec::Error::Refused(Refusal::NoConstant(own(name)));
         absent
             .map_or(Ok(()), |it| Err(self.explain(tensim_sim::Error::Exec(refuse(&it.name)), &[])))
     }

@@ -94,6 +94,13 @@ impl Stream {
         let window = window(values(channel, window(dram.channels as f64)));
         // The fields of a lane move together, so jointly they take fewer values than their product.
         let (mut low, mut high, most_low) = (1.0, 1.0, values(lane, window));
+        // With three channels, the fields are no digits of a pitch, and seem to take more values
+        // together than there are places for runs to start at.
+        let period = part.row_bytes
+            * [channel, rank, group, bank].map(|it| it.radix).iter().product::<u64>();
+        let starts: f64 =
+            walk.loops.iter().chain(&table).map(|each| places(period, each.pitch)).product();
+        let most = if dram.channels.is_power_of_two() { most } else { most.min(starts * per_run) };
         let [channels, ranks, groups, banks] = [channel, rank, group, bank].map(|field| {
             *(if field.step < column.step { &mut low } else { &mut high }) *= values(field, window);
             (most_low.min(low) * high).min(most)
@@ -155,12 +162,7 @@ impl Field {
         let moves = |pitch: u64| {
             let offset =
                 if period.is_power_of_two() { pitch & (period - 1) } else { pitch % period };
-            let twos = offset.trailing_zeros().min(period.trailing_zeros());
-            let odd = period >> period.trailing_zeros();
-            // An odd number of channels is counted in the channel field, not in those above it.
-            let repeats = odd > 1 && (offset.is_multiple_of(odd) || self.step.is_multiple_of(odd));
-            let places = (period >> twos) / if repeats { odd } else { 1 };
-            (places as f64, offset.min(period - offset) as f64 / step)
+            (places(period, offset), offset.min(period - offset) as f64 / step)
         };
         let mut values = 1.0 + along.max(0.0) / step;
         let mut repeat = |count: u64, (places, stride): (f64, f64)| {
@@ -175,6 +177,13 @@ impl Field {
         }
         values.min(self.radix as f64)
     }
+}
+
+/// How many places within a period the multiples of a pitch reach.
+fn places(period: u64, pitch: u64) -> f64 {
+    let odd = period >> period.trailing_zeros();
+    let places = period >> pitch.trailing_zeros().min(period.trailing_zeros());
+    (if odd > 1 && pitch.is_multiple_of(odd) { places / odd } else { places }) as f64
 }
 
 /// The rows opened: no more than the runs open one by one, nor than the stripes in reach hold.

@@ -92,7 +92,7 @@ fn operation_energy(machine: &Machine, op: &Op, function: Function) -> f64 {
     let add = |dtype| by_type(&machine.energy.add, dtype);
     let multiply = |dtype| by_type(&machine.energy.multiply, dtype);
     let (dtype, source) = (op.dst.dtype, |index: usize| op.sources[index].dtype());
-    let rate = function.rate(&machine.vector.rate);
+    let rate = function.speed().rate(&machine.vector.rate);
     match function {
         Function::Move => 0.0,
         Function::MultiplyAdd => multiply(source(0)).max(multiply(source(1))) + add(dtype),

@@ -88,7 +88,7 @@ fn work(machine: &Machine, op: &Op) -> (Cost, Traffic) {
             let rates = &machine.vector.rate;
             let rate = match op.arithmetic {
                 Arithmetic::TensorCore(_) => rates.tensor_core,
-                Arithmetic::Fused | Arithmetic::Unfused => function.rate(rates),
+                Arithmetic::Fused | Arithmetic::Unfused => function.speed().rate(rates),
             };
             cycles_at(count.div_ceil(machine.vector.lanes), rate)
         }

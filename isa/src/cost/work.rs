@@ -1,6 +1,6 @@
 //! The arithmetic in each instruction, from which its cycles and its energy follow.
 
-use crate::machine::Rates;
+use crate::program::Speed;
 use crate::{BinaryOp, Instr, Op, ReduceOp, UnaryOp, scalar_instr};
 
 /// So many operations of one kind. Every unit counts them alike.
@@ -75,23 +75,23 @@ impl Work {
 }
 
 impl Function {
-    /// Operations per lane per cycle in the vector unit.
-    pub(super) fn rate(self, rates: &Rates) -> f64 {
+    /// In the vector unit.
+    pub fn speed(self) -> Speed {
         use BinaryOp::{Add, And, Div, Max, Min, Mul, Or, Pow, Rem, Shl, Shr, Sub, Xor};
         use UnaryOp::{
             Abs, Atan, Ceil, Cos, Erf, Exp, Floor, Log, Neg, Not, Round, Sin, Sqrt, Tanh,
         };
         match self {
-            Self::Binary(Div | Rem) => rates.div,
-            Self::Binary(Pow) => rates.pow,
-            Self::Unary(Sqrt) => rates.sqrt,
-            Self::Unary(Exp) => rates.exp,
-            Self::Unary(Log) => rates.log,
-            Self::Unary(Tanh) => rates.tanh,
-            Self::Unary(Erf) => rates.erf,
-            Self::Unary(Sin) => rates.sin,
-            Self::Unary(Cos) => rates.cos,
-            Self::Unary(Atan) => rates.atan,
+            Self::Binary(Div | Rem) => Speed::Div,
+            Self::Binary(Pow) => Speed::Pow,
+            Self::Unary(Sqrt) => Speed::Sqrt,
+            Self::Unary(Exp) => Speed::Exp,
+            Self::Unary(Log) => Speed::Log,
+            Self::Unary(Tanh) => Speed::Tanh,
+            Self::Unary(Erf) => Speed::Erf,
+            Self::Unary(Sin) => Speed::Sin,
+            Self::Unary(Cos) => Speed::Cos,
+            Self::Unary(Atan) => Speed::Atan,
             Self::Binary(Add | Sub | Mul | Min | Max | And | Or | Xor | Shl | Shr)
             | Self::Unary(Neg | Abs | Not | Floor | Ceil | Round)
             | Self::Move
@@ -100,7 +100,7 @@ impl Function {
             | Self::Convert
             | Self::Scale
             | Self::Reduce(_)
-            | Self::MultiplyAdd => 1.0,
+            | Self::MultiplyAdd => Speed::Simple,
         }
     }
 }

@@ -6,6 +6,7 @@ mod tbin;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,6 +19,7 @@ pub use anchor::Named;
 pub use argument::{Argument, ArgumentError};
 pub use tbin::{MAGIC, TbinError};
 pub use validate::{Part, Violation};
+pub use workload::{ProductShape, Speed, Task, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
@@ -195,13 +197,4 @@ impl Needs {
     pub fn cores_on(&self, machine: &crate::Machine) -> u64 {
         self.cores.unwrap_or(machine.cores)
     }
-}
-
-/// The work that no schedule can avoid, from which the report takes its lower bound.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Workload {
-    /// The live multiply-adds of the source's products, by operand type.
-    pub macs: Vec<(DType, Formula)>,
-    /// The input, constant, state and output bytes that must be touched.
-    pub bytes: Formula,
 }

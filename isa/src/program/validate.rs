@@ -98,7 +98,7 @@ impl Program {
             return Err(format!("a program runs on 1 to {MAX_CORES} cores, not {cores}"));
         }
         let workload = self.workload.iter();
-        let workload = workload.flat_map(|it| it.macs.iter().map(|it| &it.1).chain([&it.bytes]));
+        let workload = workload.flat_map(|it| it.counts().map(|it| it.1).chain([&it.bytes]));
         let mut formulas = workload.chain(self.layers.iter().map(|layer| &layer.macs));
         formulas.try_for_each(|formula| formula.validate(self.arguments.len()))
     }

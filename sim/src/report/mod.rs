@@ -61,7 +61,7 @@ pub struct Report {
     /// From cycle 0 until the last instruction retires.
     pub cycles: u64,
     pub seconds: f64,
-    /// What no schedule could beat: the larger of `bounds`.
+    /// What no schedule could beat: the largest of `bounds`.
     pub lower_bound_cycles: u64,
     pub bounds: Bounds,
     pub bottleneck: Bottleneck,
@@ -140,7 +140,19 @@ pub struct Shared {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bounds {
+    /// The multiply-adds.
     pub compute: u64,
+    /// The same, in whole folds of the matrix unit.
+    #[serde(default)]
+    pub shape: u64,
+    /// The vector unit's other work.
+    #[serde(default)]
+    pub vector: u64,
+    /// Those two together, since the vector unit can multiply only in its spare time.
+    #[serde(default)]
+    pub combined: u64,
+    #[serde(default)]
+    pub convert: u64,
     pub dram: u64,
 }
 

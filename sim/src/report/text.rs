@@ -76,7 +76,7 @@ impl Report {
             return line;
         }
         let ratio = share(self.cycles, self.lower_bound_cycles);
-        let by = if self.bounds.compute >= self.bounds.dram { "MACs" } else { "DRAM" };
+        let by = self.bounds.largest().1;
         let bound = count(self.lower_bound_cycles);
         format!("{line}, {ratio:.2}× the lower bound of {bound} set by {by}")
     }

@@ -60,6 +60,7 @@ impl Report {
             "name": context.name,
             "report": figures,
             "machine": report.machine_line(),
+            "bound_by": report.bounds.largest().1,
             "busiest": Vec::from_iter(report.layers.iter().map(Layer::busiest)),
             "busiest_blocks": Vec::from_iter(report.blocks.iter().map(Group::busiest)),
             "busiest_kinds": Vec::from_iter(report.kinds.iter().map(Group::busiest)),

@@ -32,7 +32,8 @@ pub fn gather_shuffles(mut program: Program) -> Program {
         let (name, dtype) = (format!("{}.rows", program.arrays[dst.array].name), DType::I32);
         let data: Vec<u8> = shuffle.picks.iter().flat_map(|row| row.to_le_bytes()).collect();
         let (rows, role) = (shuffle.picks.len() as u64, Role::Constant(Some(data.into())));
-        let indices = program.add_array(Array { name, dtype, shape: [rows].into_iter().collect(), role });
+        let indices =
+            program.add_array(Array { name, dtype, shape: [rows].into_iter().collect(), role });
         let table = [program.arrays[shuffle.source].elements() / shuffle.row, shuffle.row];
         let op = Op::Gather { table: View::whole(shuffle.source, &table), indices, axis: 0 };
         let dst = View::whole(dst.array, &[rows, shuffle.row]);

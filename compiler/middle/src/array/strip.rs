@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use tensim_isa::{Machine, Memory, row_major};
 
+use super::block::blocks;
 use super::{Array, ArrayId, Expr, Item, Op, Program, Role, Statement, View, visit_mut};
 
 /// What a loop carries may take this part of NBin. Its other values, and tiles, need the rest.
@@ -54,14 +55,18 @@ impl Strips {
         let (mut items, mut axes) = (at..at + 1, row_axes(&body[at..=at], rows, program)?);
         loop {
             let wider = [items.start.wrapping_sub(1)..items.end, items.start..items.end + 1];
-            let found = wider.into_iter().find_map(|it| Some((it.clone(), row_axes(body.get(it)?, rows, program)?)));
+            let found = wider
+                .into_iter()
+                .find_map(|it| Some((it.clone(), row_axes(body.get(it)?, rows, program)?)));
             let Some(found) = found else { break };
             (items, axes) = found;
         }
         let strips = Self { items, rows, height, axes };
         // Each strip reads again what all rows share, unless that can stay on chip too.
-        let shared: u64 = strips.shared(program).into_iter().map(|id| bytes(&program.arrays[id])).sum();
-        (shared <= machine.size(Memory::Sb) / 2 || shared.saturating_mul(rows / height) < all).then_some(strips)
+        let shared: u64 =
+            strips.shared(program).into_iter().map(|id| bytes(&program.arrays[id])).sum();
+        (shared <= machine.size(Memory::Sb) / 2 || shared.saturating_mul(rows / height) < all)
+            .then_some(strips)
     }
 
     /// The arrays of which every row reads the same elements.
@@ -106,12 +111,21 @@ impl Strips {
             shape[0] = height;
             let name = format!("{}.strip", array.name);
             let strip = program.add_array(Array { name, shape, role: Role::Temporary, ..array });
-            let home = View::whole(id, &array.shape).slice(0, 0, height, 1).moving(0, &[height as i64]);
+            let home =
+                View::whole(id, &array.shape).slice(0, 0, height, 1).moving(0, &[height as i64]);
             let assign = |dst: &View, expr| {
-                Item::Statement(Statement { dst: dst.clone(), op: Op::Map(expr), origin: origin.clone() })
+                Item::Statement(Statement {
+                    dst: dst.clone(),
+                    op: Op::Map(expr),
+                    origin: origin.clone(),
+                })
             };
             if !is_set_first(&body, id, &array.shape) {
-                let first = if is_outside { Expr::Read(home.clone()) } else { Expr::Literal(array.dtype, 0) };
+                let first = if is_outside {
+                    Expr::Read(home.clone())
+                } else {
+                    Expr::Literal(array.dtype, 0)
+                };
                 before.push(assign(&strip, first));
             }
             after.extend(is_outside.then(|| assign(&home, Expr::Read(strip.clone()))));
@@ -119,9 +133,13 @@ impl Strips {
         }
 
         visit_mut(&mut body, &mut |statement| {
-            for (view, dim) in statement.views_mut().zip(dims.next().expect("it has its dimensions")) {
+            for (view, dim) in
+                statement.views_mut().zip(dims.next().expect("it has its dimensions"))
+            {
                 let strip = strips.get(&view.array);
-                let step = dim.filter(|_| strip.is_none()).map_or(0, |dim| view.strides[dim] * height as i64);
+                let step = dim
+                    .filter(|_| strip.is_none())
+                    .map_or(0, |dim| view.strides[dim] * height as i64);
                 if step != 0 || !view.moves.is_empty() {
                     view.moves.insert(0, step);
                 }
@@ -130,15 +148,19 @@ impl Strips {
             }
         });
         let body = [before, body, after].concat();
-        program.body.insert(self.items.start, Item::Loop { trips: rows / height, body });
+        program
+            .body
+            .insert(self.items.start, Item::Loop { trips: rows / height, limits: vec![], body });
     }
 }
 
 /// The arrays that a loop writes, and may read on a trip before that trip has written them.
 fn carried(item: &Item) -> Vec<ArrayId> {
     let (mut written, mut read_first) = (Vec::<&View>::new(), vec![]);
-    for Statement { dst, op, .. } in item.statements().filter(|_| matches!(item, Item::Loop { .. })) {
-        let fresh = op.reads().into_iter().filter(|read| written.iter().all(|it| it.array != read.array));
+    for Statement { dst, op, .. } in item.statements().filter(|_| matches!(item, Item::Loop { .. }))
+    {
+        let fresh =
+            op.reads().into_iter().filter(|read| written.iter().all(|it| it.array != read.array));
         read_first.extend(fresh.map(|read| read.array));
         written.push(dst);
     }
@@ -152,7 +174,8 @@ fn carried(item: &Item) -> Vec<ArrayId> {
 fn is_set_first(items: &[Item], id: ArrayId, shape: &[u64]) -> bool {
     let mut statements = items.iter().flat_map(Item::statements);
     statements.find(|it| it.views().any(|view| view.array == id)).is_some_and(|first| {
-        first.op.reads().iter().all(|read| read.array != id) && first.dst.covers(&View::whole(id, shape), shape)
+        first.op.reads().iter().all(|read| read.array != id)
+            && first.dst.covers(&View::whole(id, shape), shape)
     })
 }
 
@@ -161,6 +184,7 @@ fn row_axes(items: &[Item], rows: u64, program: &Program) -> Option<Axes> {
     let statements = || items.iter().flat_map(Item::statements);
     let shape = |view: &View| &program.arrays[view.array].shape[..];
     let mut axes = Axes::new();
+    blocks(items).iter().flat_map(|it| &it.loops).all(|it| it.limits.is_empty()).then_some(())?;
     for Statement { dst, .. } in statements() {
         let mut fitting = (0..shape(dst).len()).filter(|&axis| shape(dst)[axis] == rows);
         let axis = fitting.find(|&axis| row_dim(dst, shape(dst), axis).is_some())?;
@@ -169,7 +193,9 @@ fn row_axes(items: &[Item], rows: u64, program: &Program) -> Option<Axes> {
     for statement in statements() {
         let own = |view: &View| axes.get(&view.array).map(|&axis| row_dim(view, shape(view), axis));
         let dims = parallel_dims(statement, own(&statement.dst)??)?;
-        let agrees = |(view, dim): (&View, Option<usize>)| own(view).is_none_or(|own| own.is_some() && own == dim);
+        let agrees = |(view, dim): (&View, Option<usize>)| {
+            own(view).is_none_or(|own| own.is_some() && own == dim)
+        };
         (statement.views().zip(dims).all(agrees) && !statement.has_lengths()).then_some(())?;
     }
     Some(axes)
@@ -178,7 +204,8 @@ fn row_axes(items: &[Item], rows: u64, program: &Program) -> Option<Axes> {
 /// The dimension of a view that runs along all of an axis of its array, if nothing else moves along it.
 fn row_dim(view: &View, shape: &[u64], axis: usize) -> Option<usize> {
     let (rows, pitch) = (shape[axis], row_major(shape)[axis]);
-    let dim = (0..view.shape.len()).find(|&dim| view.shape[dim] == rows && view.strides[dim] == pitch)?;
+    let dim =
+        (0..view.shape.len()).find(|&dim| view.shape[dim] == rows && view.strides[dim] == pitch)?;
     // Every element must lie in the first row, once that dimension is dropped. A view that moves is
     // taken to stay within its axes, as indices must.
     let (first, block) = (view.clone().slice(dim, 0, 1, 1), pitch * rows as i64);
@@ -202,7 +229,8 @@ fn parallel_dims(statement: &Statement, dim: usize) -> Option<Vec<Option<usize>>
         Op::Pool { .. } if dim < 2 => {}
         Op::Matmul(product) if product.macs.is_none() && dim + 2 < rank => {}
         Op::Matmul(product) | Op::Conv { product, .. }
-            if product.macs.is_none() && dim == if let Op::Conv { .. } = statement.op { 0 } else { rank - 2 } =>
+            if product.macs.is_none()
+                && dim == if let Op::Conv { .. } = statement.op { 0 } else { rank - 2 } =>
         {
             let right = (0..count).filter(|&at| product.companions.factor_of(at) == Some(1));
             right.for_each(|at| dims[at] = None);

@@ -18,10 +18,14 @@ const MOST_PRODUCTS: usize = 3;
 const MOST_READS: usize = 400;
 /// The most clusters that are chained into one.
 const LONGEST_RUN: usize = 4;
+/// A run that costs more than this times its parts is not lengthened.
+const NEARLY: f64 = 1.03;
 /// Up to this many statements, a tail of maps is fused without asking what it costs.
 const SURE_STATEMENTS: usize = 8;
 /// What fusion must gain where it contracts nothing.
 const WORTHWHILE: f64 = 0.99;
+/// What it may lose where it does, since an array that is gone needs no room.
+const TOLERABLE: f64 = 1.001;
 
 /// What fusion needs to know of the machine.
 pub trait Judge {
@@ -131,7 +135,8 @@ impl Fusion {
     /// Cuts the sequence of clusters into the runs that cost least when each is fused, by dynamic
     /// programming. Each cluster of a run but the last must feed a later one.
     fn chain(&mut self, judge: &mut dyn Judge) {
-        let filled: Vec<_> = (0..self.members.len()).filter(|&at| !self.members[at].is_empty()).collect();
+        let filled: Vec<_> =
+            (0..self.members.len()).filter(|&at| !self.members[at].is_empty()).collect();
         // For the first so many clusters: their least cost, and where the last run starts.
         let mut best = vec![(0.0, 0)];
         for (end, &last) in filled.iter().enumerate() {
@@ -147,12 +152,15 @@ impl Fusion {
                 if !feeds || self.is_too_large(&members, MOST_PRODUCTS) {
                     break;
                 }
-                let cluster = self.cluster(&members);
-                match judge.admit(&cluster).and_then(|_| judge.cost(&cluster)) {
-                    Ok(cost) if best[start].0 + cost < choice.0 && self.products(&members) > 1 => {
-                        choice = (best[start].0 + cost, start);
-                    }
-                    _ => {}
+                if self.products(&members) < 2 {
+                    continue;
+                }
+                let Ok(cost) = judge.cost(&self.cluster(&members)) else { continue };
+                if best[start].0 + cost < choice.0 {
+                    choice = (best[start].0 + cost, start);
+                } else if cost > NEARLY * (choice.0 - best[start].0) {
+                    // A longer run would have still less room for its tiles.
+                    break;
                 }
             }
             best.push(choice);
@@ -160,7 +168,8 @@ impl Fusion {
         let mut end = filled.len();
         while end > 0 {
             let run = &filled[best[end].1..end];
-            let mut members: Vec<_> = run.iter().flat_map(|&at| &self.members[at]).copied().collect();
+            let mut members: Vec<_> =
+                run.iter().flat_map(|&at| &self.members[at]).copied().collect();
             members.sort_unstable();
             self.merge(run, members, &BTreeSet::new());
             end = best[end].1;
@@ -255,7 +264,8 @@ impl Fusion {
                 |&at: &usize| judge.cost(&self.cluster(&self.members[at])).unwrap_or(f64::MAX);
             let apart: f64 = parts.iter().map(apart).sum();
             let ratio = judge.cost(&cluster)? / apart;
-            if ratio > if aim == Aim::Speed { WORTHWHILE } else { 1.0 } && !judge.insists(&cluster)
+            if ratio > if aim == Aim::Speed { WORTHWHILE } else { TOLERABLE }
+                && !judge.insists(&cluster)
             {
                 return Err(Obstacle::NoGain(structure, ratio));
             }
@@ -274,7 +284,8 @@ impl Fusion {
             let aligned = |&from: &usize| {
                 let written = &statements[from].dst;
                 let mut reads = op.reads().into_iter().filter(|read| read.array == written.array);
-                let is_reshaped = reads.all(|read| written.reshape(&read.shape).is_some_and(|it| it.is_same(read)));
+                let is_reshaped = reads
+                    .all(|read| written.reshape(&read.shape).is_some_and(|it| it.is_same(read)));
                 let mut edges = self.asdg.between(from, member);
                 edges.all(|edge| edge.kind == Dependence::Flow && (edge.is_null() || is_reshaped))
             };

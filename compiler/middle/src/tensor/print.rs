@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 
 use cranelift_entity::SecondaryMap;
 use tensim_diag::quote;
-use tensim_isa::program::{LayerKind, Role, Workload};
+use tensim_isa::program::{LayerKind, Role};
 use tensim_isa::{Number, row_major};
 
 use super::names::Names;
@@ -63,12 +63,11 @@ impl Printer<'_, '_> {
                 self.declare(id)?;
             }
         }
-        if let Some(Workload { macs, bytes }) = &program.workload {
-            let macs: String = macs
-                .iter()
-                .map(|(dtype, macs)| format!(" {dtype} {}", macs.spelled(&names)))
-                .collect();
-            self.line(&format!("workload bytes {}{macs}", bytes.spelled(&names)))?;
+        if let Some(workload) = &program.workload {
+            let counts =
+                workload.counts().map(|(word, count)| format!(" {word} {}", count.spelled(&names)));
+            let (bytes, counts) = (workload.bytes.spelled(&names), String::from_iter(counts));
+            self.line(&format!("workload bytes {bytes}{counts}"))?;
         }
         for (index, layer) in program.layers.iter().enumerate() {
             let mut text = format!("layer {}", self.speller.names.layers[index]);

@@ -28,6 +28,7 @@ mod graph;
 mod layout;
 mod lower;
 mod plan;
+mod reloads;
 mod resident;
 mod schedule;
 mod search;
@@ -43,6 +44,7 @@ use tensim_isa::{Machine, Memory};
 use self::graph::{Node, Site, SiteId};
 pub use self::layout::choose_layouts;
 pub use self::lower::lower;
+pub use self::reloads::explain_reloads;
 pub use self::resident::{Residents, keep_on_chip};
 pub use self::schedule::Schedule;
 use self::search::{Estimate, Tiling};
@@ -111,8 +113,18 @@ pub struct Setting<'a> {
     pub pad: bool,
     /// Whether loads that lie a halo apart share one tile.
     pub halos: bool,
-    /// Whether the search climbs from many starting points, and not just the best.
-    pub is_thorough: bool,
+    pub effort: Effort,
+}
+
+/// How hard a search looks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Effort {
+    /// One climb, which is enough to compare the many layers that a program might have.
+    Quick,
+    /// Several, for the layers that it does have.
+    Careful,
+    /// More, or every tiling if there are few, for a layer that takes much of the program's time.
+    Thorough,
 }
 
 impl Tiled {

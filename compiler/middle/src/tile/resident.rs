@@ -26,6 +26,9 @@ const ROUND_TRIP: f64 = 50.0;
 /// The least share of their layers' time that an array's transfers must take to be worth a search.
 const WORTHWHILE: f64 = 0.01;
 
+/// An array that takes no more than this part of NBin nearly always stays there.
+const LIKELY_SHARE: u64 = 4;
+
 /// Where each array lies that stays on chip.
 pub type Residents = SecondaryMap<ArrayId, Option<Home>>;
 
@@ -44,7 +47,8 @@ pub struct Moves {
 impl Moves {
     pub fn of(id: ArrayId, Fused { program, .. }: &Fused) -> Self {
         let role = &program.arrays[id].role;
-        let is_given = !matches!(role, Role::Temporary | Role::Output) || program.overlaid(id).is_some();
+        let is_given =
+            !matches!(role, Role::Temporary | Role::Output) || program.overlaid(id).is_some();
         Self { is_loaded: is_given, is_stored: role.is_result() }
     }
 }
@@ -54,7 +58,7 @@ struct Candidate {
     id: ArrayId,
     bytes: u64,
     life: Range<usize>,
-    /// About the cycles that its transfers take now, and those that copying it in and out would.
+    /// About the cycles that its transfers take now, and those that copying it in and out would take.
     at_stake: f64,
     copying: f64,
     /// To be tried in turn.
@@ -65,8 +69,10 @@ pub fn keep_on_chip(tiled: Tiled, tiler: &mut Tiler) -> Tiled {
     let Tiled { fused, mut layers, mut residents, cores, warnings } = tiled;
     let machine = tiler.setting.machine;
     let users = users(&layers);
-    let found = users.iter().filter_map(|(id, users)| candidate(id, users, &layers, &fused, machine));
+    let found =
+        users.iter().filter_map(|(id, users)| candidate(id, users, &layers, &fused, machine));
     let mut candidates: Vec<_> = found.collect();
+    // The first to choose are those that save most for the room and the time that they take.
     let density = |it: &Candidate| it.at_stake / it.bytes as f64 / it.life.len() as f64;
     candidates.sort_by(|a, b| density(b).total_cmp(&density(a)));
 
@@ -82,7 +88,8 @@ pub fn keep_on_chip(tiled: Tiled, tiler: &mut Tiler) -> Tiled {
             let (mut after, mut retiled) = (copying, vec![]);
             for mut layer in layers[life.clone()].iter().cloned() {
                 layer.room[memory as usize] = layer.room[memory as usize].min(address);
-                retiled.push(tiler.retile(&layer, &fused.program, &residents, &Pins::default()).ok()?);
+                retiled
+                    .push(tiler.retile(&layer, &fused.program, &residents, &Pins::default()).ok()?);
                 after += retiled[retiled.len() - 1].score();
                 (after < before).then_some(())?;
             }
@@ -107,16 +114,20 @@ fn candidate(
     machine: &Machine,
 ) -> Option<Candidate> {
     let (array, life) = (&fused.program.arrays[id], life(layers, *users.first()?, *users.last()?));
-    let (bytes, users) = (array.dtype.bytes_of(&array.shape), || users.iter().map(|&at| &layers[at]));
+    let (bytes, users) =
+        (array.dtype.bytes_of(&array.shape), || users.iter().map(|&at| &layers[at]));
     let is_in_loop = users().any(|layer| layer.cluster.trips() > 1.0);
     // How much of its inputs and results a run with arguments touches is not known now.
-    let is_movable = array.role == Role::Temporary || (is_in_loop && fused.program.arguments.is_empty());
-    (is_movable && life.len() <= if is_in_loop { LONGEST_LIFE_IN_LOOPS } else { LONGEST_LIFE }).then_some(())?;
+    let is_movable =
+        array.role == Role::Temporary || (is_in_loop && fused.program.arguments.is_empty());
+    (is_movable && life.len() <= if is_in_loop { LONGEST_LIFE_IN_LOOPS } else { LONGEST_LIFE })
+        .then_some(())?;
 
     let bandwidth = machine.dram.peak_bytes_per_cycle(machine.clock).unwrap_or(f64::INFINITY);
     let transfer = |bytes: u64| bytes as f64 / bandwidth + ROUND_TRIP + machine.dram.latency as f64;
     let moved = |layer: &Layer| {
-        let views = layer.sites.values().filter_map(|site| site.view.as_ref()).filter(|it| it.array == id);
+        let views =
+            layer.sites.values().filter_map(|site| site.view.as_ref()).filter(|it| it.array == id);
         views.map(|view| transfer(array.dtype.bytes_for(view.distinct_elements()))).sum::<f64>()
     };
     let at_stake: f64 = users().map(|layer| moved(layer) * layer.cluster.trips()).sum();
@@ -126,17 +137,21 @@ fn candidate(
     let now: f64 = layers[life.clone()].iter().map(Layer::score).sum();
     (at_stake - copying - slowdown >= now * WORTHWHILE).then_some(())?;
 
-    let is_right_factor = |layer: &Layer| {
-        layer.cluster.statements.iter().any(|it| it.op.product().is_some_and(|it| it.b.array == id))
+    // Attention's kernel knows only NBin. Zeros are filled in by the vector unit.
+    let is_filled = !is_loaded && fused.exposure.zeroed.contains(id);
+    let suits = |&memory: &Memory| {
+        machine.has(memory)
+            && (memory == Memory::NBin || users().all(|it| matches!(it.kernel, Kernel::Nest(_))))
+            && (!is_filled || machine.reach(Unit::Vector, OperandRole::Lane).contains(memory))
     };
-    let mut memories = vec![Memory::NBin];
-    if users().all(|layer| matches!(layer.kernel, Kernel::Nest(_))) {
-        let weights = machine.reach(Unit::Matrix, OperandRole::Right).iter();
-        memories.splice(..0, weights.filter(|_| is_in_loop && users().all(is_right_factor)));
-        memories.extend([Memory::NBout, Memory::Sb]);
-    }
-    let mut tried = vec![];
-    memories.retain(|&it| machine.has(it) && !tried.contains(&it) && { tried.push(it); true });
+    let is_weights = |layer: &Layer| {
+        layer.cluster.statements.iter().filter_map(|it| it.op.product()).any(|it| it.b.array == id)
+    };
+    let memories = match is_in_loop && users().all(is_weights) {
+        true => [Memory::Sb, Memory::NBin, Memory::NBout],
+        false => [Memory::NBin, Memory::NBout, Memory::Sb],
+    };
+    let memories = memories.into_iter().filter(suits).collect();
     Some(Candidate { id, bytes, life, at_stake, copying, memories })
 }
 
@@ -144,7 +159,8 @@ fn candidate(
 pub fn likely_residents(Fused { program, .. }: &Fused, machine: &Machine) -> Residents {
     let mut likely = Residents::new();
     for (id, array) in program.arrays.iter().filter(|_| machine.cores == 1) {
-        let is_small = array.dtype.bytes_of(&array.shape) <= machine.size(Memory::NBin) / crate::knob("LIKELY", 6.0) as u64;
+        let is_small =
+            array.dtype.bytes_of(&array.shape) <= machine.size(Memory::NBin) / LIKELY_SHARE;
         if array.role == Role::Temporary && is_small {
             likely[id] = Some(Home { memory: Memory::NBin, address: 0 });
         }

@@ -12,7 +12,7 @@ use super::graph::{Arrays, Built, Graph, Site, build};
 use super::resident::likely_residents;
 use super::schedule::Pins;
 use super::search::{self, Infeasible, Tiling};
-use super::{Kernel, Layer, Residents, Room, Setting, Tiled};
+use super::{Effort, Kernel, Layer, Residents, Room, Setting, Tiled};
 use crate::array::{Program, Statement};
 use crate::fusion::{Cluster, Fused, Fusion, Judge, LoopStructure, Obstacle};
 use crate::{Options, Pass};
@@ -20,10 +20,13 @@ use crate::{Options, Pass};
 /// The most nodes that a [`Tiler`] remembers, which keeps the memory of a long program in bounds.
 const MOST_REMEMBERED: usize = 1 << 15;
 
+/// A layer with this much of a program's time gets a thorough search.
+const MAJOR_SHARE: f64 = 0.125;
+
 pub struct Tiler<'a> {
     pub(super) setting: Setting<'a>,
     pack_constants: bool,
-    found: FxHashMap<(Graph, Room, Pins), Result<Arc<Tiling>, Infeasible>>,
+    found: FxHashMap<(Graph, Room, Pins, Effort), Result<Arc<Tiling>, Infeasible>>,
     attentions: FxHashMap<(Problem, Room, Pins), Result<Arc<attention::Tiling>, Infeasible>>,
     /// Whether each attention gets its kernel, by whether a run sets its lengths.
     kernels: FxHashMap<(Problem, bool), bool>,
@@ -42,7 +45,7 @@ impl<'a> Tiler<'a> {
             hoist: options.runs(Pass::Rle),
             pad: options.runs(Pass::Pad),
             halos: true,
-            is_thorough: false,
+            effort: Effort::Quick,
         };
         let (found, attentions, kernels, feasible, remembered) = Default::default();
         let pack_constants = options.runs(Pass::Layout);
@@ -90,16 +93,19 @@ impl<'a> Tiler<'a> {
         Ok(Tiled { fused, layers, residents: Residents::new(), cores, warnings: vec![] })
     }
 
-    /// Searches each layer again, thoroughly, as all later searches will be.
+    /// Searches each layer again, with an effort that goes by its share of the time.
     pub fn refine(&mut self, mut tiled: Tiled) -> Tiled {
-        (self.setting.is_thorough, self.found) = (true, Default::default());
         let Tiled { fused, layers, residents, .. } = &mut tiled;
+        let total: f64 = layers.iter().map(Layer::score).sum();
         for layer in layers {
+            let is_major = layer.score() >= MAJOR_SHARE * total;
+            self.setting.effort = if is_major { Effort::Thorough } else { Effort::Careful };
             let refined = self.retile(layer, &fused.program, residents, &Pins::default());
             if let Some(better) = refined.ok().filter(|it| it.score() < layer.score()) {
                 *layer = better;
             }
         }
+        self.setting.effort = Effort::Thorough;
         tiled
     }
 
@@ -147,7 +153,7 @@ impl<'a> Tiler<'a> {
         }
         let Built { graph, sites, stored } =
             self.build(cluster, program, residents).map_err(Infeasible::Illegal)?;
-        let key = (graph, room, pins.clone());
+        let key = (graph, room, pins.clone(), setting.effort);
         let found = self.found.get(&key).cloned().unwrap_or_else(|| {
             let found = search::search(&key.0, &setting, pins).map(Arc::new);
             self.make_room(&key.0);

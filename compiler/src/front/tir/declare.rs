@@ -2,7 +2,7 @@
 
 use tensim_diag::Span;
 use tensim_isa::instr::immediate_bits;
-use tensim_isa::program::{LayerKind, Role, Workload};
+use tensim_isa::program::{LayerKind, Role, Task, Workload};
 use tensim_isa::{DType, Descriptor, Dims, Formula, MAX_RANK, Memory, Number, num, row_major};
 
 use super::ast::{Attribute, Declaration, Name, Node, NodeId, Type};
@@ -271,7 +271,10 @@ impl<'a> Lowering<'a> {
         for (word, value) in attributes {
             match (&*word.text, self.count(*value)?) {
                 ("bytes", bytes) => workload.bytes = bytes,
-                (_, macs) => workload.macs.push((dtype(word)?, macs)),
+                (text, count) => match Task::parse(text) {
+                    Some(task) => workload.tasks.push((task, count)),
+                    None => workload.macs.push((dtype(word)?, count)),
+                },
             }
         }
         match self.program.workload.replace(workload) {

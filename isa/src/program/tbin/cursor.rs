@@ -3,6 +3,7 @@
 
 use super::{MAGIC, Tag, TbinError, VERSION, crc32, padding};
 use crate::DType;
+use crate::program::Task;
 
 pub type Result<T> = std::result::Result<T, TbinError>;
 
@@ -68,6 +69,10 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    pub fn is_at_end(&self) -> bool {
+        self.offset == self.file.len()
+    }
+
     pub fn finish(self) -> Result<()> {
         if self.offset < self.file.len() || self.directory.is_some_and(|rest| rest.len() > 0) {
             return Err(malformed(self.offset, "more follows than belongs here"));
@@ -87,6 +92,11 @@ impl<'a> Cursor<'a> {
 
     pub fn dtype(&mut self) -> Result<DType> {
         self.one_of(&DType::ALL, "a type is unknown")
+    }
+
+    pub fn task(&mut self) -> Result<Task> {
+        let start = self.offset;
+        Task::parse(&self.text()?).ok_or(malformed(start, "a task is unknown"))
     }
 
     pub fn one_of<T: Copy>(&mut self, choices: &[T], cause: &'static str) -> Result<T> {

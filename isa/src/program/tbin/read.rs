@@ -87,7 +87,9 @@ fn workload(cursor: &mut Cursor<'_>, is_version_1: bool) -> Result<Option<Worklo
     }
     let bytes = count(cursor, is_version_1)?;
     let macs = cursor.list(|it| Ok((it.dtype()?, count(it, is_version_1)?)))?;
-    Ok(Some(Workload { macs, bytes }))
+    let task = |it: &mut Cursor<'_>| Ok((it.task()?, count(it, is_version_1)?));
+    let tasks = if is_version_1 || cursor.is_at_end() { vec![] } else { cursor.list(task)? };
+    Ok(Some(Workload { macs, bytes, tasks }))
 }
 
 /// A constant comes back empty: its bytes follow the tables.

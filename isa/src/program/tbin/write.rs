@@ -78,6 +78,13 @@ impl Program {
                     out.put_u8(*dtype as u8);
                     formula::write(out, macs);
                 });
+                if workload.tasks.is_empty() {
+                    return;
+                }
+                list(out, &workload.tasks, |out, (task, count)| {
+                    text(out, &task.to_string());
+                    formula::write(out, count);
+                });
             }
         });
         section(tag::SYMBOLS, &|out| list(out, &self.symbols, symbol));

@@ -79,7 +79,7 @@ impl Recorder<'_> {
                 .collect(),
             cycles,
             seconds,
-            lower_bound_cycles: bounds.compute.max(bounds.dram),
+            lower_bound_cycles: bounds.largest().0,
             bounds,
             bottleneck,
             verdict: String::new(),
@@ -164,14 +164,20 @@ impl Recorder<'_> {
     }
 
     /// A footprint may count a byte twice that the L2 served, so it is cut to the `traffic` in DRAM.
+    /// So may a stated workload, which takes a gather's indices to differ.
     fn workload(&self, arguments: &[i64], traffic: u64) -> Workload {
         let stated = self.program.workload.as_ref().map(|it| Workload {
             macs: it.macs.iter().map(|(dtype, macs)| (*dtype, macs.eval(arguments))).collect(),
-            bytes: it.bytes.eval(arguments),
+            bytes: it
+                .bytes
+                .eval(arguments)
+                .min(self.machine.l2.as_ref().map_or(u64::MAX, |_| traffic)),
+            tasks: it.tasks.iter().map(|(task, count)| (*task, count.eval(arguments))).collect(),
         });
         stated.unwrap_or_else(|| Workload {
             macs: self.macs_by_type.iter().map(|(&dtype, &macs)| (dtype, macs)).collect(),
             bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes().min(traffic)),
+            tasks: vec![],
         })
     }
 

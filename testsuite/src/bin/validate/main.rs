@@ -2,6 +2,7 @@
 //! a column of predictions that are computed from its input columns alone.
 
 mod cuda;
+mod doubling;
 mod fit;
 mod hardware;
 mod mixing;
@@ -68,6 +69,14 @@ enum Reference {
         #[arg(long, default_value_t = 0)]
         from: u64,
     },
+    /// Random layers on random machines: how often doubling a resource makes one slower
+    Doubling {
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+    },
     /// Layers and random programs as CUDA, against the simulator's bits
     Cuda {
         /// Build with nvcc and run on this GPU, such as sm_90 [default: g++, and a stand-in on the CPU]
@@ -103,6 +112,7 @@ fn main() -> ExitCode {
         Reference::MixingPoints => mixing::points(),
         Reference::MixingErrors => mixing::errors(),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
+        Reference::Doubling { count, from } => doubling::check(from..from.saturating_add(count)),
         Reference::Cuda { gpu, count, from } => cuda::bits(gpu, from..from.saturating_add(count)),
         Reference::CudaBuilds { models } => cuda::builds(&models),
     };

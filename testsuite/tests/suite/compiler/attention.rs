@@ -78,7 +78,7 @@ fn hidden_keys_take_no_time_and_are_not_counted() {
 fn the_matrix_and_vector_units_work_at_once() {
     let text = "input q, k, v: f16[2048, 64]; output o: f16[2048, 64] = attention(q, k, v)";
     let report = time(text, &typical(), &[]);
-    assert!(report.cycles * 10 < report.lower_bound_cycles * 11, "{}", report.cycles);
+    assert!(report.cycles * 10 < report.macs / 1024 * 11, "{}", report.cycles);
     assert_eq!(report.dram.write_bytes, 2048 * 64 * 2);
 }
 

@@ -5,12 +5,15 @@ mod cores;
 mod fusion;
 mod indexing;
 mod inplace;
+mod loops;
+mod overlap;
 mod scaled_cache;
 mod scratchpads;
 mod speed;
 mod stages;
 mod state;
 mod tiling;
+mod triangles;
 
 use tensim_compiler::Pass;
 use tensim_isa::Machine;

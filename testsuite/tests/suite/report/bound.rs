@@ -58,7 +58,7 @@ fn the_compilers_padding_is_not_work() {
     let mut case = Case::new(&gemm("f16", [64; 3]), machine(&[]));
     let live = 64 * 64 * 48;
     case.program.workload =
-        Some(Workload { macs: vec![(DType::F16, live.into())], bytes: 0.into() });
+        Some(Workload { macs: vec![(DType::F16, live.into())], ..Workload::default() });
     case.program.layers[0].macs = live.into();
     let report = case.time();
     assert_eq!((report.macs, report.lower_bound_cycles), (live, 192));

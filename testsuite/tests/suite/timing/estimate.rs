@@ -44,25 +44,29 @@ fn errors(keys: &[&str], write: bool) -> Vec<f64> {
 
 #[test]
 fn the_estimate_tracks_the_fast_model() {
-    let machines: [(&[&str], bool, f64); 11] = [
-        (&[], false, 0.05),
-        (&[], true, 0.05),
-        (&["dram.channels=3"], false, 0.13),
-        (&["dram.outstanding=16"], false, 0.11),
-        (&["dram.device=lpddr4"], false, 0.05),
-        (&["dram.device=hbm2", "dram.channels=8"], false, 0.09),
-        (&["dram.device=ddr5"], false, 0.03),
-        (&["dram.device=lpddr5", "dram.channels=4"], false, 0.03),
-        (&["dram.device=hbm2e", "dram.channels=8"], false, 0.10),
-        (&["dram.device=hbm3", "dram.channels=16"], false, 0.17),
-        (&["dram.device=ideal", "dram.bandwidth=7.6", "dram.latency=80"], false, 0.0),
+    // With the most for the mean, and for the worst tile. Those of HBM take only tens of cycles, so
+    // they overlap their neighbours, of which the estimate knows nothing.
+    let machines: [(&[&str], bool, f64, f64); 13] = [
+        (&[], false, 0.05, 0.15),
+        (&[], true, 0.05, 0.15),
+        (&["dram.channels=3"], false, 0.06, 0.21),
+        (&["dram.channels=3"], true, 0.06, 0.21),
+        (&["dram.channels=6"], false, 0.06, 0.35),
+        (&["dram.outstanding=16"], false, 0.11, 1.0),
+        (&["dram.device=lpddr4"], false, 0.05, 0.22),
+        (&["dram.device=hbm2", "dram.channels=8"], false, 0.07, 0.55),
+        (&["dram.device=ddr5"], false, 0.03, 0.15),
+        (&["dram.device=lpddr5", "dram.channels=4"], false, 0.03, 0.15),
+        (&["dram.device=hbm2e", "dram.channels=8"], false, 0.09, 0.62),
+        (&["dram.device=hbm3", "dram.channels=16"], false, 0.16, 1.15),
+        (&["dram.device=ideal", "dram.bandwidth=7.6", "dram.latency=80"], false, 0.0, 0.0),
     ];
-    for (keys, write, most) in machines {
+    for (keys, write, most_mean, most) in machines {
         let errors = errors(keys, write);
         let mean = errors.iter().sum::<f64>() / errors.len() as f64;
         let worst = errors.iter().copied().fold(0.0, f64::max);
         let percent = format!("mean {:.1}%, worst {:.0}%", 100.0 * mean, 100.0 * worst);
         println!("{} tiles on {keys:?}, write {write}: {percent}", errors.len());
-        assert!(mean <= most, "{keys:?}: {percent}");
+        assert!(mean <= most_mean && worst <= most, "{keys:?}: {percent}");
     }
 }

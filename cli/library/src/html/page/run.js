@@ -5,8 +5,8 @@ const OWN_STALLS = ["data", "buffer", "queue"];
 
 const cell = (number) => (number ? count(number) : "–");
 
-function summarise(name, machineLine, report) {
-  const { cycles, lower_bound_cycles: bound, bounds, dram, machine, instructions } = report;
+function summarise({ name, machine: machineLine, report, bound_by: cause }) {
+  const { cycles, lower_bound_cycles: bound, dram, machine, instructions } = report;
   const traffic = dram.read_bytes + dram.write_bytes;
   const uses = Object.entries(report.scratchpads).map(([memory, { peak_bytes, size_bytes }]) => {
     return `${memory} ${bytes(peak_bytes)} of ${bytes(size_bytes)}`;
@@ -20,7 +20,7 @@ function summarise(name, machineLine, report) {
     [
       "Over the lower bound",
       bound ? times(cycles / bound) : "–",
-      bound ? `${count(bound)}, set by ${bounds.compute >= bounds.dram ? "MACs" : "DRAM"}` : "no MACs or traffic",
+      bound ? `${count(bound)}, set by ${cause}` : "no MACs or traffic",
     ],
     ["Matrix utilisation", percent(report.matrix_utilization), counted(report.macs, "MAC")],
     ["DRAM traffic", bytes(traffic), dram.minimum_bytes ? `${times(traffic / dram.minimum_bytes)} the minimum` : ""],
@@ -192,7 +192,7 @@ function listSource({ file, rows, abridged }, causes, cycles) {
 }
 
 async function draw(data) {
-  const { name, machine, report, stalls, peaks, timeline: tracks, listings, busiest, busiest_blocks, busiest_kinds } = data;
+  const { report, stalls, peaks, timeline: tracks, listings, busiest, busiest_blocks, busiest_kinds } = data;
   const states = ["busy", ...stalls];
   const timeline = tracks && new Timeline(tracks, report, states);
   const layers = report.layers.map((layer, index) => ({
@@ -202,7 +202,7 @@ async function draw(data) {
     traffic: layer.dram.read_bytes + layer.dram.write_bytes,
     zoom: timeline?.zoomTo(index),
   }));
-  summarise(name, machine, report);
+  summarise(data);
   if (report.what_if) listTrials(report);
   if (report.cores.length > 1) listCores(report, stalls, timeline);
   if (report.blocks.length > 0) listGroups("block", report.blocks, busiest_blocks, report.cycles);

@@ -11,7 +11,7 @@ use tensim_isa::{CompareOp, DType, Machine, Number, ReduceOp, Unit};
 
 use super::finish::make_names_unique;
 use super::{Builder, Result, Value};
-use crate::array::{Item, Op, Product, Program, Role, Statement, View, workload};
+use crate::array::{Counters, Item, Op, Product, Program, Role, Statement, View, workload};
 
 /// Sorting costs a little too, so grouping must promise this many times the speed.
 const WORTHWHILE: f64 = 1.5;
@@ -19,10 +19,12 @@ const WORTHWHILE: f64 = 1.5;
 /// Only statements outside loops are grouped. `prune` drops the gathers that are left.
 pub fn group_by_expert(mut program: Program, machine: &Machine) -> Program {
     let items = std::mem::take(&mut program.body);
-    let trips = program.argument_counts();
-    let (mut builder, mut has_grouped) = (Builder { program, trips, ..Builder::default() }, false);
+    let counters = Counters::new(&program.arguments, &[]);
+    let (mut builder, mut has_grouped) =
+        (Builder { program, counters, ..Builder::default() }, false);
     for item in items {
-        let (done, found) = (builder.program.body.len(), Routed::of(&item, &builder.program, machine));
+        let (done, found) =
+            (builder.program.body.len(), Routed::of(&item, &builder.program, machine));
         if found.is_some_and(|it| builder.group(it).is_ok()) {
             has_grouped = true;
         } else {
@@ -50,24 +52,35 @@ struct Routed {
 impl Routed {
     /// `program` holds the items before this one.
     fn of(item: &Item, program: &Program, machine: &Machine) -> Option<Self> {
-        let Item::Statement(statement @ Statement { dst, op: Op::Matmul(product), .. }) = item else {
+        let Item::Statement(statement @ Statement { dst, op: Op::Matmul(product), .. }) = item
+        else {
             return None;
         };
-        let is_plain = product.init.is_none() && product.companions.scales[0].is_none() && !product.as_written;
+        let is_plain =
+            product.init.is_none() && product.companions.scales[0].is_none() && !product.as_written;
         (is_plain && dst.shape.len() > 2 && statement.views().all(View::is_fixed)).then_some(())?;
         let factors = [&product.b].into_iter().chain(&*product.companions);
-        let (tables, picks): (Vec<_>, Vec<_>) =
-            factors.map(|it| gathered(it, program)).collect::<Option<Vec<_>>>()?.into_iter().unzip();
+        let (tables, picks): (Vec<_>, Vec<_>) = factors
+            .map(|it| gathered(it, program))
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .unzip();
         picks.iter().all(|it| *it == picks[0]).then_some(())?;
 
         // The cycles for each element of a matrix: to load it, or to multiply a block by it.
-        let (weights, rows) = (program.arrays[product.b.array].dtype, dst.shape[dst.shape.len() - 2]);
+        let (weights, rows) =
+            (program.arrays[product.b.array].dtype, dst.shape[dst.shape.len() - 2]);
         let loading = f64::from(weights.bits()) / 8.0 / machine.peak_bytes_per_cycle()?;
-        let peak = [Unit::Matrix, Unit::Vector].map(|unit| peak_macs(machine, unit, program.arrays[product.a.array].dtype));
+        let peak = [Unit::Matrix, Unit::Vector]
+            .map(|unit| peak_macs(machine, unit, program.arrays[product.a.array].dtype));
         let peak = peak[0].max(peak[1]) * machine.cores as f64;
         let (count, experts) = (picks[0].elements(), tables[0].shape[0]);
-        let time = |block: &u64| blocks(count, experts, *block) as f64 * loading.max((block * rows) as f64 / peak);
-        let block = (0..=count.ilog2()).map(|power| 1 << power).min_by(|a, b| time(a).total_cmp(&time(b)))?;
+        let time = |block: &u64| {
+            blocks(count, experts, *block) as f64 * loading.max((block * rows) as f64 / peak)
+        };
+        let block = (0..=count.ilog2())
+            .map(|power| 1 << power)
+            .min_by(|a, b| time(a).total_cmp(&time(b)))?;
         (time(&block) * WORTHWHILE < time(&1)).then_some(())?;
         let (statement, product, picks) = (statement.clone(), product.clone(), picks[0].clone());
         Some(Self { statement, product, tables, picks, block })
@@ -83,17 +96,22 @@ fn blocks(picks: u64, experts: u64, block: u64) -> u64 {
 fn gathered(view: &View, program: &Program) -> Option<(View, View)> {
     let writes = |item: &Item, of: &View| item.statements().any(|it| it.dst.array == of.array);
     let at = program.body.iter().rposition(|item| writes(item, view))?;
-    let Item::Statement(Statement { dst, op: Op::Gather { table, indices, axis: 0 }, .. }) = &program.body[at] else {
+    let Item::Statement(Statement { dst, op: Op::Gather { table, indices, axis: 0 }, .. }) =
+        &program.body[at]
+    else {
         return None;
     };
     let is_current = !program.body[at..].iter().any(|it| writes(it, table) || writes(it, indices));
     // The product may take each matrix transposed.
     let (rank, projection) = (view.shape.len(), view.project(dst)?);
     let mut order = projection.along.iter().enumerate();
-    let is_in_order = order.all(|(dim, along)| dim + 2 >= rank || view.shape[dim] == 1 || *along == Some(dim));
-    let is_all = view.elements() == dst.elements() && dst.shape.len() == rank && table.shape.len() == 3;
+    let is_in_order =
+        order.all(|(dim, along)| dim + 2 >= rank || view.shape[dim] == 1 || *along == Some(dim));
+    let is_all =
+        view.elements() == dst.elements() && dst.shape.len() == rank && table.shape.len() == 3;
     (is_current && is_in_order && is_all && indices.is_fixed() && table.is_fixed()).then_some(())?;
-    let sides = [rank - 2, rank - 1].map(|dim| projection.along[dim].and_then(|it| it.checked_sub(rank - 2)));
+    let sides = [rank - 2, rank - 1]
+        .map(|dim| projection.along[dim].and_then(|it| it.checked_sub(rank - 2)));
     let is_transposed = matches!(sides, [Some(1), _] | [_, Some(0)]);
     let table = if is_transposed { table.clone().permute(&[0, 2, 1]) } else { table.clone() };
     (table.shape[1..] == view.shape[rank - 2..]).then(|| (table, indices.clone()))
@@ -110,11 +128,15 @@ struct Sorting {
 }
 
 impl Builder {
-    fn group(&mut self, Routed { statement, mut product, tables, picks, block }: Routed) -> Result<()> {
+    fn group(
+        &mut self,
+        Routed { statement, mut product, tables, picks, block }: Routed,
+    ) -> Result<()> {
         self.origin = statement.origin.clone();
         let (dst, count, experts) = (&statement.dst, picks.elements(), tables[0].shape[0]);
         let (blocks, rank) = (blocks(count, experts, block), dst.shape.len());
-        let (rows, depth, columns) = (dst.shape[rank - 2], product.a.shape[rank - 1], dst.shape[rank - 1]);
+        let (rows, depth, columns) =
+            (dst.shape[rank - 2], product.a.shape[rank - 1], dst.shape[rank - 1]);
         let macs = workload::macs(&statement, &[], &self.program).into_iter().map(|it| it.1).sum();
         let sorting = self.sort(self.value(&picks), experts, block)?;
 
@@ -122,11 +144,14 @@ impl Builder {
         let tokens = self.gather(tokens, sorting.picks, 0)?;
         let tokens = self.view(tokens)?;
         product.a = tokens.reshape(&[blocks, block * rows, depth]).expect("it is dense");
-        for (factor, table) in [&mut product.b].into_iter().chain(&mut *product.companions).zip(&tables) {
+        for (factor, table) in
+            [&mut product.b].into_iter().chain(&mut *product.companions).zip(&tables)
+        {
             let matrices = self.gather(self.value(table), sorting.owners.clone(), 0)?;
             *factor = self.view(matrices)?;
         }
-        let (name, dtype) = (format!("{}.", self.origin.name), self.program.arrays[dst.array].dtype);
+        let (name, dtype) =
+            (format!("{}.", self.origin.name), self.program.arrays[dst.array].dtype);
         let sums = self.add_array(&name, dtype, &[blocks, block * rows, columns], Role::Temporary);
         self.emit(sums.clone(), Op::Matmul(Product { macs: Some(macs), ..product }));
 

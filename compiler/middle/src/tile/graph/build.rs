@@ -389,7 +389,8 @@ fn align(dst: &View, Graph { domain, lengths, .. }: &Graph) -> Option<Dims<Optio
         Some(free.remove(at))
     });
     let along: Dims<_> = along.collect();
-    let whole: Dims<_> = (0..along.len()).filter(|&it| along[it].is_none() && dst.shape[it] > 1).collect();
+    let whole: Dims<_> =
+        (0..along.len()).filter(|&it| along[it].is_none() && dst.shape[it] > 1).collect();
     match whole[..] {
         [] => Some(along),
         [dim] if dst.lengths.of(dim).is_none() && along.iter().any(Option::is_some) => Some(along),

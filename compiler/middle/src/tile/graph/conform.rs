@@ -48,7 +48,8 @@ fn flows(statements: &[Statement], program: &Program) -> Vec<Flow> {
     for (reader, statement) in statements.iter().enumerate() {
         for (operand, read) in statement.op.reads().into_iter().enumerate() {
             let shape = &program.arrays[read.array].shape;
-            let writes = |it: &Statement| it.dst.array == read.array && it.dst.may_overlap(read, shape);
+            let writes =
+                |it: &Statement| it.dst.array == read.array && it.dst.may_overlap(read, shape);
             let writer = statements[..reader].iter().rposition(writes);
             flows.extend(writer.map(|writer| Flow { writer, reader, operand }));
         }
@@ -81,24 +82,27 @@ impl Flow {
         }
         let written = (written, ViewAt { statement: self.writer, place: writer.op.reads().len() });
         let read = (read, ViewAt { statement: self.reader, place: self.operand });
-        [(written, read), (read, written)].into_iter().find_map(|((fine, fine_at), (coarse, at))| {
-            let mut pairs = moving(fine).flat_map(|it| moving(coarse).map(move |other| (it, other)));
-            let (outer, dim) = pairs.find(|&(outer, dim)| {
-                (coarse.strides[dim] + 1..end(coarse, dim)).contains(&fine.strides[outer])
-            })?;
-            let stride = fine.strides[outer];
-            let inner = (outer + 1..fine.shape.len()).find(|&it| fine.shape[it] > 1);
-            let join = inner.filter(|&inner| end(fine, inner) == stride).map(|inner| {
-                // The rank stays, since a convolution's must.
-                let mut lens = vec![1; inner - outer];
-                lens.push(fine.shape[outer] * fine.shape[inner]);
-                (fine_at, outer..=inner, lens)
-            });
-            let is_even = stride % coarse.strides[dim] == 0 && end(coarse, dim) % stride == 0;
-            let lens = [end(coarse, dim) / stride, stride / coarse.strides[dim]];
-            let split = is_even.then(|| (at, dim..=dim, lens.map(|len| len as u64).into()));
-            Some(Disagreement { join, split })
-        })
+        [(written, read), (read, written)].into_iter().find_map(
+            |((fine, fine_at), (coarse, at))| {
+                let mut pairs =
+                    moving(fine).flat_map(|it| moving(coarse).map(move |other| (it, other)));
+                let (outer, dim) = pairs.find(|&(outer, dim)| {
+                    (coarse.strides[dim] + 1..end(coarse, dim)).contains(&fine.strides[outer])
+                })?;
+                let stride = fine.strides[outer];
+                let inner = (outer + 1..fine.shape.len()).find(|&it| fine.shape[it] > 1);
+                let join = inner.filter(|&inner| end(fine, inner) == stride).map(|inner| {
+                    // The rank stays, since a convolution's must.
+                    let mut lens = vec![1; inner - outer];
+                    lens.push(fine.shape[outer] * fine.shape[inner]);
+                    (fine_at, outer..=inner, lens)
+                });
+                let is_even = stride % coarse.strides[dim] == 0 && end(coarse, dim) % stride == 0;
+                let lens = [end(coarse, dim) / stride, stride / coarse.strides[dim]];
+                let split = is_even.then(|| (at, dim..=dim, lens.map(|len| len as u64).into()));
+                Some(Disagreement { join, split })
+            },
+        )
     }
 }
 
@@ -125,7 +129,9 @@ fn regroup(
     let change = |view: &mut View, first: usize| replace(view, first, &old, lens);
     let Statement { dst, op, .. } = statement;
     match op {
-        Op::Map(_) | Op::Reduce { .. } => statement.views_mut().try_for_each(|it| change(it, first)),
+        Op::Map(_) | Op::Reduce { .. } => {
+            statement.views_mut().try_for_each(|it| change(it, first))
+        }
         Op::Matmul(product) if is_plain(product) && last + 1 < rank => {
             let Product { a, b, init, .. } = product;
             if last + 2 < rank {
@@ -143,13 +149,17 @@ fn regroup(
             [a, dst].into_iter().chain(init).try_for_each(|it| change(it, first))
         }
         Op::Conv { product, window, .. }
-            if is_plain(product) && *window == Window::new([1, 1]) && place != 1 && dims == (2..=3) =>
+            if is_plain(product)
+                && *window == Window::new([1, 1])
+                && place != 1
+                && dims == (2..=3) =>
         {
             let Product { a, init, .. } = product;
             [a, dst].into_iter().chain(init).try_for_each(|it| change(it, first))
         }
         Op::Gather { table, indices, axis } if place > 0 => {
-            let (picked, first) = (indices.shape.len(), if place == 1 { first + *axis } else { first });
+            let (picked, first) =
+                (indices.shape.len(), if place == 1 { first + *axis } else { first });
             match first.checked_sub(*axis)? {
                 within if within + old.len() <= picked => change(indices, within),
                 past if past >= picked => change(table, first + 1 - picked),
@@ -198,7 +208,9 @@ fn as_pointwise(statement: &mut Statement) {
 
 /// A view of some of its dimensions, with a length of 1 for each `None`.
 fn select(view: &View, dims: [Option<usize>; 4]) -> View {
-    let (shape, strides) =
-        dims.into_iter().map(|dim| dim.map_or((1, 1), |dim| (view.shape[dim], view.strides[dim]))).unzip();
+    let (shape, strides) = dims
+        .into_iter()
+        .map(|dim| dim.map_or((1, 1), |dim| (view.shape[dim], view.strides[dim])))
+        .unzip();
     View { shape, strides, ..view.clone() }
 }

@@ -80,15 +80,21 @@ pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<M
                 && flat_weights(graph, node.operand(1)).is_some();
             // Added channels meet the window's own padding, and must still give -0.
             let paddable = groups == 1 && (fill == 0 || !node.dtype.is_float());
-            // Few filters leave columns idle that a row of the image would fill.
-            let turns = is_plain && groups == 1 && matrix.shapes.is_empty() && idles_less_transposed(matrix, node);
+            // Few filters leave columns idle that the pixels would fill.
+            let turns = is_plain
+                && groups == 1
+                && matrix.shapes.is_empty()
+                && idles_less_transposed(matrix, node);
             let is_pointwise = window == Window { stride: window.stride, ..Window::new([1, 1]) };
             let forms = [
                 (Form::Folded, underfills && foldable),
                 (Form::Transposed, turns && is_pointwise),
                 (Form::FoldedTransposed, turns && foldable),
             ];
-            (forms.into_iter().filter_map(|(form, suits)| suits.then_some(form)).collect(), paddable)
+            (
+                forms.into_iter().filter_map(|(form, suits)| suits.then_some(form)).collect(),
+                paddable,
+            )
         }
         _ => {
             let is_sided = product.companions.sparse.is_some()
@@ -117,7 +123,8 @@ pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<M
     if mappings.is_empty() || (pad && !as_written) {
         mappings.push(Mapping::Vector);
     }
-    let is_as_stored = |which: usize| feeds[which].dtype == graph.nodes[node.operand(which).node].dtype;
+    let is_as_stored =
+        |which: usize| feeds[which].dtype == graph.nodes[node.operand(which).node].dtype;
     if let Operator::Conv { groups, .. } = node.op
         && [node.shape[1], node.operand(0).shape[1]] == [groups; 2]
         && groups.is_multiple_of(PARTS)
@@ -129,12 +136,12 @@ pub fn mappings(graph: &Graph, node: &Node, matrix: &Matrix, pad: bool) -> Vec<M
     mappings
 }
 
-/// Whether a convolution's filters fill less of the unit than a row of its result would.
+/// Whether a convolution's filters fill clearly less of the unit than the pixels of its result would.
 fn idles_less_transposed(matrix: &Matrix, node: &Node) -> bool {
     let padded = |len: u64, dim: usize| len.next_multiple_of(matrix.fold()[dim].unwrap_or(1));
-    let (filters, columns) = (node.shape[1], node.shape[3]);
+    let (filters, pixels) = (node.shape[1], node.shape[2] * node.shape[3]);
     let area = |m, n| u128::from(padded(m, 0)) * u128::from(padded(n, 1));
-    matrix.fold()[0].is_none() && area(filters, columns) < area(columns, filters)
+    matrix.fold()[0].is_none() && area(filters, pixels) * 9 < area(pixels, filters) * 8
 }
 
 fn gemm_shape(node: &Node) -> GemmShape {

@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use tensim_isa::instr::{Field, Int, Reg, Value};
 use tensim_isa::program::Role;
-use tensim_isa::{BinaryOp, CompareOp, Dims, Instr, MAX_RANK, Number, num};
+use tensim_isa::{BinaryOp, CompareOp, Dims, Instr, MAX_RANK, Number, num, row_major};
 
 use super::pack::{Source, blocked_shape, pack, tile_counts};
 use super::shares::{Share, shares};
@@ -94,7 +94,8 @@ impl Kernel<'_, '_> {
         for id in self.sized.plan.enclosing(self.sized.plan.slots[slot].scope) {
             count = count + self.counts[id].clone() * per_trip;
             // After an unknown number of trips, a wrong guess only makes one load wait.
-            per_trip = self.shares[id].trips.constant().map_or(0, |it| it % copies * per_trip % copies);
+            per_trip =
+                self.shares[id].trips.constant().map_or(0, |it| it % copies * per_trip % copies);
         }
         Expr::binary(BinaryOp::Rem, count, copies.into())
     }
@@ -146,7 +147,8 @@ impl Kernel<'_, '_> {
             let count = Expr::from(var) - late;
             self.counts[id] = count.clone();
             self.locate();
-            let has_begun = (late > 0).then(|| Expr::compare(CompareOp::Ge, var.into(), late.into()));
+            let has_begun =
+                (late > 0).then(|| Expr::compare(CompareOp::Ge, var.into(), late.into()));
             let goes_on = (late < lag).then(|| Expr::compare(CompareOp::Lt, count, trips.clone()));
             let guard = |then, cond| vec![Stmt::If { cond, then, otherwise: vec![] }];
             body.extend(has_begun.into_iter().chain(goes_on).fold(self.entries(entries), guard));
@@ -220,7 +222,12 @@ impl Kernel<'_, '_> {
             Holder::Array(node) => {
                 let view = self.named(node);
                 let is_full = view.shape.len() == MAX_RANK && !view.moves.is_empty();
-                if is_full || !view.lengths.is_empty() {
+                let is_triangular = self.layer.cluster.loops.iter().any(|it| !it.limits.is_empty());
+                if is_full
+                    || operand.wraps
+                    || !view.lengths.is_empty()
+                    || (is_triangular && !view.moves.is_empty())
+                {
                     return self.flat(&view, start, operand);
                 }
                 self.view(view)
@@ -231,7 +238,22 @@ impl Kernel<'_, '_> {
             along: along.map(|(dim, step)| (leading.len() + dim, step)),
         });
         let dims = dims.collect();
-        Tile { tensor, start: [leading, start].concat(), dims }
+        let tile = Tile { tensor, start: [leading, start].concat(), dims };
+        if operand.wraps { self.flattened(tile) } else { tile }
+    }
+
+    /// The same elements of a buffer, seen as one row.
+    fn flattened(&mut self, tile: Tile) -> Tile {
+        let program = &self.lowering.program;
+        let (Tensor { name, dtype, shape, .. }, of) = (&program.tensors[tile.tensor], tile.tensor);
+        let terms = tile.start.iter().zip(row_major(shape));
+        let first = terms.fold(Expr::default(), |sum, (index, by)| sum + index.clone() * by);
+        let strides = program.strides(&tile);
+        let (name, dtype, elements) = (format!("{name}_view"), *dtype, shape.iter().product());
+        let dims = tile.dims.into_iter().zip(strides);
+        let dims = dims.map(|(dim, by)| Dim { along: dim.along.map(|_| (0, by)), ..dim }).collect();
+        let tensor = self.lowering.dense(name, dtype, &[elements], Storage::View { of, offset: 0 });
+        Tile { tensor, start: vec![first], dims }
     }
 
     /// The view that a load, a store, a gather or a scatter names, in the node's own dimensions.
@@ -268,7 +290,7 @@ impl Kernel<'_, '_> {
     }
 
     /// A tile from the view's array seen as one row. That serves a moving view that is already of
-    /// the greatest rank, and one whose capacity reaches past the array.
+    /// the greatest rank, and one that only its lengths or its loops' limits keep within the array.
     fn flat(&mut self, view: &View, start: Vec<Expr>, operand: &Operand) -> Tile {
         let terms = start.into_iter().zip(&view.strides);
         let first =

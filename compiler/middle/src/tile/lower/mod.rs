@@ -12,13 +12,14 @@ use std::mem::take;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use tensim_isa::program::{self, LayerKind, Role};
-use tensim_isa::{DType, Memory, row_major};
+use tensim_isa::{BinaryOp, DType, Memory, row_major};
 
 use self::barriers::Stretch;
 use self::kernel::kernel;
 use super::attention::{self, Binding, Gathered, Place};
 use super::resident::Home;
 use super::{Kernel, Layer, Residents, Tiled, life, users};
+use crate::array::block::Enclosing;
 use crate::array::{self, ArrayId, Index, Op, Statement, workload};
 use crate::fusion::{Cluster, Fused};
 use crate::tensor::{Barrier, Expr, Loop, Program, Stmt, Storage, Tensor, TensorId, Var};
@@ -55,7 +56,10 @@ pub fn lower(Tiled { fused, layers, residents, .. }: &Tiled) -> Program {
     let mut events = vec![Events::default(); layers.len()];
     let users = users(layers);
     for (id, array) in source.arrays.iter() {
-        if matches!(array.role, array::Role::Input { .. } | array::Role::Output | array::Role::State) {
+        if matches!(
+            array.role,
+            array::Role::Input { .. } | array::Role::Output | array::Role::State
+        ) {
             lowering.in_dram(id);
         }
         let is_buffer = array.role == array::Role::Temporary && !exposure.zeroed.contains(id);
@@ -93,12 +97,13 @@ impl<'a> Lowering<'a> {
             let inside = |layer: &&Layer| layer.cluster.loops.get(depth) == enclosing;
             let count = enclosing.map_or(1, |_| layers.iter().take_while(inside).count());
             let (born, dead) = (take(&mut events[0].born), take(&mut events[count - 1].dead));
-            let mut opening: Vec<_> = born.iter().map(|&id| Stmt::Declare(self.tensor(id))).collect();
+            let mut opening: Vec<_> =
+                born.iter().map(|&id| Stmt::Declare(self.tensor(id))).collect();
             opening.extend(born.iter().filter_map(|&id| self.move_in(id, first)));
             let barrier = self.barrier;
             let (stmts, stretch) = match enclosing {
                 None => self.layer(first),
-                Some(it) => self.repeat(it.trips, &layers[..count], &mut events[..count]),
+                Some(it) => self.repeat(it, &layers[..count], &mut events[..count]),
             };
             // Arrays that are declared after the barrier can take the place of those that died before.
             body.extend(so_far.append(stretch).then_some(Stmt::Barrier(barrier)));
@@ -112,7 +117,7 @@ impl<'a> Lowering<'a> {
     /// One of the program's own loops.
     fn repeat(
         &mut self,
-        trips: u64,
+        &Enclosing { trips, ref limits, .. }: &Enclosing,
         layers: &'a [Layer],
         events: &mut [Events],
     ) -> (Vec<Stmt>, Stretch<'a>) {
@@ -121,7 +126,13 @@ impl<'a> Lowering<'a> {
         let (mut body, mut stretch) = self.nest(layers, events);
         self.counters.pop();
         body.extend((trips > 1 && stretch.repeat()).then_some(Stmt::Barrier(self.barrier)));
-        (vec![repeat(var, (trips as i64).into(), body)], stretch)
+        if !limits.is_empty() {
+            stretch.may_be_skipped();
+        }
+        let end = limits.iter().fold(Expr::from(trips as i64), |end, limit| {
+            Expr::binary(BinaryOp::Min, end, self.at(limit))
+        });
+        (vec![repeat(var, end, body)], stretch)
     }
 
     /// In a program for several cores, a layer is a parallel loop with a trip for each of its own.
@@ -187,7 +198,7 @@ impl<'a> Lowering<'a> {
         (least as i64, most as i64)
     }
 
-    /// The value of a length that a run sets.
+    /// The value of a length that varies.
     pub fn length(&self, length: &Index) -> Expr {
         if self.range(length).0 < 0 { self.at(length).at_least(0) } else { self.at(length) }
     }
@@ -203,7 +214,12 @@ impl<'a> Lowering<'a> {
             array::Role::Temporary => array.name.clone(),
             _ => self.fresh_name(&format!("{}_on_chip", array.name)),
         };
-        let tensor = self.dense(name, array.dtype, &array.shape, Storage::Buffer { memory, address: Some(address) });
+        let tensor = self.dense(
+            name,
+            array.dtype,
+            &array.shape,
+            Storage::Buffer { memory, address: Some(address) },
+        );
         *self.buffers[id].insert(tensor)
     }
 

@@ -15,10 +15,16 @@ impl Lowering<'_> {
     pub(super) fn move_in(&mut self, id: ArrayId, first: &Layer) -> Option<Stmt> {
         let (to, tensor) = (self.residents[id]?.memory, self.tensor(id));
         let (instr, tensors) = if Moves::of(id, self.fused).is_loaded {
-            (Instr::LoadV { to, from: Memory::Dram, dst: DST, src: TReg(1) }, vec![tensor, self.in_dram(id)])
+            (
+                Instr::LoadV { to, from: Memory::Dram, dst: DST, src: TReg(1) },
+                vec![tensor, self.in_dram(id)],
+            )
         } else {
             self.fused.exposure.zeroed.contains(id).then_some(())?;
-            (Instr::Fill { dst: DST, value: immediate(self.source.arrays[id].dtype, 0) }, vec![tensor])
+            (
+                Instr::Fill { dst: DST, value: immediate(self.source.arrays[id].dtype, 0) },
+                vec![tensor],
+            )
         };
         Some(self.on_first_core(instr, &tensors, (self.program.layers.len(), first)))
     }
@@ -31,7 +37,12 @@ impl Lowering<'_> {
         Some(self.on_first_core(instr, &tensors, (self.program.layers.len() - 1, last)))
     }
 
-    fn on_first_core(&mut self, instr: Instr, tensors: &[TensorId], (index, layer): (usize, &Layer)) -> Stmt {
+    fn on_first_core(
+        &mut self,
+        instr: Instr,
+        tensors: &[TensorId],
+        (index, layer): (usize, &Layer),
+    ) -> Stmt {
         let tiles = tensors.iter().map(|&tensor| self.program.whole(tensor)).collect();
         let span = layer.cluster.principal().origin.span;
         let stmt = Stmt::Op(Operation { instr, tiles, scalars: vec![], layer: index as u32, span });

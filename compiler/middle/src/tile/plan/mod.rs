@@ -92,6 +92,8 @@ pub struct Operand {
     pub start: Dims<SpanId>,
     /// Each length, with the held dimension that it runs along and its step.
     pub dims: Dims<(SpanId, Option<(usize, i64)>)>,
+    /// Its last dimension goes on from the end of one row of the holder into the next.
+    pub wraps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +147,13 @@ pub fn body_index(scope: Option<LoopId>) -> usize {
 
 impl Slot {
     /// It is not yet used.
-    fn new(node: NodeId, dtype: DType, places: MemorySet, spans: &[SpanId], scope: Option<LoopId>) -> Self {
+    fn new(
+        node: NodeId,
+        dtype: DType,
+        places: MemorySet,
+        spans: &[SpanId],
+        scope: Option<LoopId>,
+    ) -> Self {
         let spans: Dims<_> = spans.iter().copied().collect();
         let shape = spans.clone();
         Self { node, dtype, places, spans, shape, scope, units: 0, stages: 1, rival: None }

@@ -4,7 +4,9 @@ use arrayvec::ArrayVec;
 use cranelift_entity::PrimaryMap;
 use tensim_isa::{DType, MAX_RANK, Memory};
 
-use super::{Entry, Holder, KernelPlan, Lens, LoopId, MOST_STAGES, Skew, SlotId, Span, SpanId, Step, gcd};
+use super::{
+    Entry, Holder, KernelPlan, Lens, LoopId, MOST_STAGES, Skew, SlotId, Span, SpanId, Step, gcd,
+};
 use crate::tile::engaged;
 use crate::tile::graph::{Axes, Axis, Graph, Operator, Sizes, Spread};
 

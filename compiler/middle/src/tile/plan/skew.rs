@@ -80,7 +80,8 @@ fn skew_at(plan: &KernelPlan, of: LoopId, from: usize) -> Option<Skew> {
     crossing.sort_unstable();
     crossing.dedup();
     crossing.retain(|&slot| early.iter().any(|step| slots(step).any(|it| it == slot)));
-    let is_written = |slot| early.iter().chain(&late).any(|it| it.operands[0].holder == Holder::Slot(slot));
+    let is_written =
+        |slot| early.iter().chain(&late).any(|it| it.operands[0].holder == Holder::Slot(slot));
     crossing.retain(|&slot| is_written(slot));
     let are_own = crossing.iter().all(|&slot| plan.slots[slot].scope == Some(of));
     are_own.then_some(Skew { of, from, crossing })

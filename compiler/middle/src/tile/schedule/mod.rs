@@ -16,8 +16,7 @@ use super::{Layer, Tiled, Tiler};
 use crate::array::list;
 use crate::fusion::Obstacle;
 
-/// Format 2 adds `cores`. It is written where there are several, and where the two formats know
-/// [other layers](has_new_layers).
+/// Format 2 adds `cores` and more `units`, and fuses many programs into other layers.
 const FORMAT: u32 = 2;
 
 /// The pins that a file gives.
@@ -57,9 +56,8 @@ impl Schedule {
     }
 
     /// The text that pins all of `layers`. It is laid out here because serde has no flow style.
-    pub fn write(tiled @ Tiled { layers, cores, .. }: &Tiled) -> String {
-        let format = if has_new_layers(tiled) || *cores > 1 { FORMAT } else { 1 };
-        let mut text = format!("format: {format}\nlayers:\n");
+    pub fn write(Tiled { layers, cores, .. }: &Tiled) -> String {
+        let mut text = format!("format: {FORMAT}\nlayers:\n");
         for Layer { name, kernel, .. } in layers {
             let Pins { units, order, cores, .. } = Pins::of(kernel, *cores);
             let entry = yaml::write(&BTreeMap::from([(name, 0)]));
@@ -95,17 +93,17 @@ impl Schedule {
         tiler: &mut Tiler,
         sources: &Sources,
     ) -> Result<Tiled, Diagnostic> {
-        let is_outdated = self.format == 1 && has_new_layers(&tiled);
         let (mut tiled, faults) = self.pin_all(tiled, tiler, sources);
         if faults.is_empty() {
             return Ok(tiled);
         }
         match self.pin_all(tiler.refine(roomier), tiler, sources) {
             (roomier, faults) if faults.is_empty() => return Ok(roomier),
-            (_, mut faults) if !is_outdated => return Err(faults.remove(0)),
+            (_, mut faults) if self.format == FORMAT => return Err(faults.remove(0)),
             _ => {}
         }
-        let help = "format 1 knew other layers in this program, so these pins are dropped";
+        let help =
+            "format 1 may have known other layers in this program, so these pins are dropped";
         let dropped = faults.into_iter().map(|it| Diagnostic { severity: Severity::Warning, ..it });
         tiled.warnings.extend(dropped.map(|warning| warning.help(help)));
         Ok(tiled)
@@ -145,10 +143,4 @@ impl Schedule {
         let faults = self.layers.iter().map(pin).filter_map(Result::err).collect();
         (tiled, faults)
     }
-}
-
-/// In format 1, attention was several layers, and an input that lies within an output was copied.
-fn has_new_layers(tiled: &Tiled) -> bool {
-    let program = &tiled.fused.program;
-    !program.overlays.is_empty() || program.statements().any(|it| it.op.is_attention_or_part())
 }

@@ -10,11 +10,12 @@ use super::estimate::Estimate;
 use super::grain::Grain;
 use super::memo::Memo;
 use super::space::{Floor, Infeasible, Space, Tiling};
+use crate::tile::Effort;
 use crate::tile::graph::{AxisId, Node, Operator, Sizes};
 use crate::tile::schedule::Pins;
 
-/// How many of the starting points a thorough search climbs from. A quick one takes the best.
-const CLIMBS: usize = 8;
+/// A thorough search tries every point of a space that has no more than this.
+const FEW_POINTS: usize = 4096;
 
 /// Whether a plan is so near the floor, give or take the latencies that any plan has, that it is
 /// not worth improving on.
@@ -60,36 +61,22 @@ impl<'s, 'a> Climb<'s, 'a> {
     }
 
     pub fn run(mut self) -> Result<Tiling, Infeasible> {
-        let orders = self.orders.clone();
-        let axes = self.space.axes.clone();
-        // Square tiles; then whole sums, which let an operand stay on chip; then whole rows.
-        let last = axes.domain().last();
-        let mut starts: Vec<Box<dyn Fn(AxisId) -> bool>> = vec![
-            Box::new(|_| false),
-            Box::new(|axis| axes.is_summed(axis)),
-            Box::new(|axis| Some(axis) == last),
-        ];
-        // Then a single loop, which never drains its pipeline.
-        for cut in axes.domain().filter(|&axis| self.candidates[axis].len() > 1) {
-            starts.push(Box::new(move |axis| axis != cut));
-        }
-        let mut found = Vec::new();
-        for (index, whole) in starts.iter().enumerate() {
-            for order in orders.iter().take(if index < 3 { orders.len() } else { 1 }) {
-                found.extend(self.start(order, whole).map(|(point, score)| (score, point, order)));
-            }
-        }
-        found.sort_by(|a, b| a.0.total_cmp(&b.0));
-        found.dedup_by(|a, b| a.1 == b.1 && a.2 == b.2);
-        let climbs = if self.space.setting.is_thorough { crate::knob("CLIMBS", CLIMBS as f64) } else { crate::knob("QUICK", 1.0) } as usize;
-        for (score, point, order) in found.into_iter().take(climbs) {
+        let (orders, effort) = (self.orders.clone(), self.space.setting.effort);
+        let climbs = match effort {
+            Effort::Quick => 1,
+            Effort::Careful => 2,
+            Effort::Thorough => 8,
+        };
+        for (point, score, order) in self.starts(&orders).into_iter().take(climbs) {
             self.climb(point, score, order);
         }
-        let points = self.candidates.values().fold(orders.len(), |points, it| points.saturating_mul(it.len()));
-        if self.space.setting.is_thorough && points <= crate::knob("ALL", 4096.0) as usize {
+        let points =
+            self.candidates.values().map(Vec::len).fold(orders.len(), usize::saturating_mul);
+        if effort == Effort::Thorough && points <= FEW_POINTS {
             orders.iter().for_each(|order| self.try_all(order));
-        } else if let Some((_, sizes, _)) = self.best.as_ref().filter(|_| self.space.setting.is_thorough) {
-            let at = |(axis, size): (AxisId, &u64)| self.candidates[axis].partition_point(|it| it < size);
+        } else if let Some((_, sizes, _)) = self.best.as_ref().filter(|_| effort > Effort::Quick) {
+            // A climb keeps its order of loops, so the best point is tried in the others.
+            let at = |(axis, size)| self.candidates[axis].partition_point(|it| it < size);
             let best: Point = sizes.iter().map(at).collect();
             for order in &orders {
                 if let Some(score) = self.score(&best, order, f64::INFINITY) {
@@ -98,6 +85,27 @@ impl<'s, 'a> Climb<'s, 'a> {
             }
         }
         self.finish()
+    }
+
+    /// Points to climb from, each with its score and its order. The best is first.
+    fn starts<'o>(&mut self, orders: &'o [Vec<AxisId>]) -> Vec<(Point, f64, &'o [AxisId])> {
+        let (axes, is_quick) =
+            (self.space.axes.clone(), self.space.setting.effort == Effort::Quick);
+        let mut found = Vec::new();
+        let mut add = |order: &'o [AxisId], whole: &dyn Fn(AxisId) -> bool| {
+            found.extend(self.start(order, whole).map(|(point, score)| (point, score, order)));
+        };
+        // Square tiles; then whole sums, which let an operand stay on chip; then whole rows.
+        let kinds: [&dyn Fn(AxisId) -> bool; 3] =
+            [&|_| false, &|axis| axes.is_summed(axis), &|axis| Some(axis) == axes.domain().last()];
+        kinds.into_iter().for_each(|whole| orders.iter().for_each(|order| add(order, whole)));
+        // Then a single loop, whose pipeline never drains.
+        for cut in axes.domain().filter(|&axis| axes[axis].extent > 1 && !is_quick) {
+            add(&orders[0], &|axis| axis != cut);
+        }
+        found.sort_by(|a, b| a.1.total_cmp(&b.1));
+        found.dedup_by(|a, b| a.0 == b.0 && a.2 == b.2);
+        found
     }
 
     /// The best point seen, or else the smallest.
@@ -114,7 +122,11 @@ impl<'s, 'a> Climb<'s, 'a> {
     fn try_all(&mut self, order: &[AxisId]) {
         let mut point: Point = self.candidates.values().map(|_| 0).collect();
         loop {
-            self.score(&point, order, self.best.as_ref().map_or(f64::INFINITY, |best| best.0.rank()));
+            self.score(
+                &point,
+                order,
+                self.best.as_ref().map_or(f64::INFINITY, |best| best.0.rank()),
+            );
             let next = point.keys().find(|&axis| point[axis] + 1 < self.candidates[axis].len());
             let Some(next) = next else { return };
             point.iter_mut().take(next.index()).for_each(|(_, at)| *at = 0);
@@ -148,10 +160,12 @@ impl<'s, 'a> Climb<'s, 'a> {
     fn climb(&mut self, mut point: Point, mut score: f64, order: &[AxisId]) {
         let free: Vec<_> = point.keys().filter(|&axis| self.candidates[axis].len() > 1).collect();
         let mut trading = false;
+        let is_quick = self.space.setting.effort == Effort::Quick;
+        let progress = if is_quick { 0.99 } else { 0.9995 };
         while !self.best.as_ref().is_some_and(|best| is_good_enough(&best.0, self.floor)) {
             let before = score;
             for &axis in &free {
-                for to in self.neighbours(axis, point[axis], !trading) {
+                for to in self.neighbours(axis, point[axis], !trading && !is_quick) {
                     let mut next = point.clone();
                     let grows = to > std::mem::replace(&mut next[axis], to);
                     let tries = match trading {
@@ -167,7 +181,7 @@ impl<'s, 'a> Climb<'s, 'a> {
                     }
                 }
             }
-            match (score < before * 0.9995, trading) {
+            match (score < before * progress, trading) {
                 (false, true) => return,
                 (improved, _) => trading = !improved,
             }

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use tensim_isa::Memory;
+use tensim_isa::{Memory, MemorySet};
 
 use crate::tile::Room;
 use crate::tile::plan::{Buffer, Buffers, KernelPlan, Lens, Slot};
@@ -45,12 +45,28 @@ pub fn fit(
     };
     buffers.clear();
     plan.slots.values().for_each(|slot| _ = buffers.push(sized(slot)));
-    let is_choosy = placement != Placement::Apart || plan.slots.values().any(|it| it.rival.is_some());
-    loop {
-        if is_choosy && assign(plan, room, buffers, placement).is_ok() {
-            return Ok(());
+    let is_choosy =
+        placement != Placement::Apart || plan.slots.values().any(|it| it.rival.is_some());
+    // Most tiles that do not fit are far too large, so that is found out before copies are given up.
+    for memory in Memory::SCRATCHPADS {
+        let bound = buffers
+            .values()
+            .zip(plan.slots.values())
+            .filter(|it| it.1.places == MemorySet::of(&[memory]));
+        let (bytes, room) =
+            (bound.fold(0, |sum, it| it.0.bytes.saturating_add(sum)), room[memory as usize]);
+        if bytes > room {
+            buffers.values_mut().for_each(|buffer| buffer.copies = 1);
+            break;
         }
-        let Err(overflow) = assign(plan, room, buffers, Placement::Roomiest) else { return Ok(()) };
+    }
+    loop {
+        let Err(overflow) = assign(plan, room, buffers, Placement::Roomiest) else {
+            if is_choosy && assign(plan, room, buffers, placement).is_err() {
+                assign(plan, room, buffers, Placement::Roomiest)?;
+            }
+            return Ok(());
+        };
         // A third copy gains least. Then the buffer that is refilled least often loses least by
         // waiting for it.
         let copied = buffers

@@ -14,6 +14,7 @@ mod price;
 mod replay;
 mod space;
 mod spread;
+mod trips;
 
 use std::sync::Arc;
 
@@ -27,9 +28,9 @@ pub use self::replay::replay;
 use self::space::{Floor, Space};
 pub use self::space::{Infeasible, Tiling};
 use self::spread::Grid;
-use super::Setting;
 use super::graph::{Axes, Graph, Mapping, Node, Operator, Routed, Spread, mappings};
 use super::schedule::Pins;
+use super::{Effort, Setting};
 
 /// How many grids of cores are searched, over all mappings.
 const GRIDS: usize = 3;
@@ -94,7 +95,8 @@ impl Best {
             space.placement = placement;
             match Climb::new(space, pins, floor).and_then(Climb::run) {
                 Ok(tiling) => {
-                    let handicap = handicap(&tiling.routed) * spread::handicap(space, &tiling.spread);
+                    let handicap =
+                        handicap(&tiling.routed) * spread::handicap(space, &tiling.spread);
                     let weight = tiling.estimate.score() * handicap;
                     if self.found.as_ref().is_none_or(|best| weight < best.1) {
                         self.found = Some((tiling, weight));
@@ -112,11 +114,13 @@ impl Best {
     }
 }
 
-/// A thorough search also favours each scratchpad that is wider than another.
-fn placements(&Setting { machine, is_thorough, .. }: &Setting) -> impl Iterator<Item = Placement> {
+/// Any but a quick search also favours each scratchpad that is wider than another.
+fn placements(&Setting { machine, effort, .. }: &Setting) -> impl Iterator<Item = Placement> {
     let width = |memory| machine.scratchpad(memory).map(|it| it.width.0);
     let narrowest = Memory::SCRATCHPADS.into_iter().filter_map(width).min();
-    let wider = Memory::SCRATCHPADS.into_iter().filter(move |&it| is_thorough && width(it) > narrowest);
+    let wider = Memory::SCRATCHPADS
+        .into_iter()
+        .filter(move |&it| effort > Effort::Quick && width(it) > narrowest);
     [Placement::Apart].into_iter().chain(wider.map(Placement::Within))
 }
 
@@ -149,7 +153,8 @@ fn all_mappings(graph: &Graph, setting: &Setting) -> Vec<Vec<Mapping>> {
 }
 
 /// The choices of mappings worth searching, each with its floor, the most promising first.
-/// A lone product tries every mapping; each of several takes the one that computes fastest.
+/// A lone product tries every mapping; each of several takes the one that computes fastest, and
+/// only the last may try its second best too.
 fn spaces<'a>(
     graph: &Graph,
     setting: &'a Setting,
@@ -160,7 +165,8 @@ fn spaces<'a>(
     let mut turns: Vec<_> = options.iter().enumerate().collect();
     turns.sort_by_key(|(_, mappings)| matches!(mappings.last(), Some(Mapping::Both(_))));
     for &(index, mappings) in turns.iter().filter(|it| it.1.contains(&Mapping::Both(1))) {
-        chosen[index] = mappings.iter().copied().find(|&it| it == Mapping::Vector).unwrap_or(mappings[0]);
+        chosen[index] =
+            mappings.iter().copied().find(|&it| it == Mapping::Vector).unwrap_or(mappings[0]);
     }
     let open = |mappings: &[Mapping]| {
         let routed = Arc::new(Routed::new(graph, mappings, setting.machine));
@@ -181,12 +187,18 @@ fn spaces<'a>(
         found.sort_by(|a, b| promise(&a.1).total_cmp(&promise(&b.1)));
         // Of the shares between two units, only the best is worth a search.
         let mut shares = 0;
-        found.retain(|(mapping, _)| !matches!(mapping, Mapping::Both(_)) || std::mem::replace(&mut shares, 1) == 0);
+        found.retain(|(mapping, _)| {
+            !matches!(mapping, Mapping::Both(_)) || std::mem::replace(&mut shares, 1) == 0
+        });
         chosen[index] = found.first().map_or(mappings[0], |first| first.0);
     }
     match options.len() {
         0 => open(&[]).into_iter().collect(),
         1 => found.into_iter().map(|each| each.1).collect(),
-        _ => found.into_iter().take(if setting.is_thorough { 2 } else { 1 }).map(|each| each.1).collect(),
+        _ => found
+            .into_iter()
+            .take(if setting.effort > Effort::Quick { 2 } else { 1 })
+            .map(|each| each.1)
+            .collect(),
     }
 }

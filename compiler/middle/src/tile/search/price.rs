@@ -55,17 +55,6 @@ impl Price {
     }
 }
 
-impl std::ops::Mul<f64> for Price {
-    type Output = Self;
-
-    /// For that share of the work.
-    fn mul(mut self, share: f64) -> Self {
-        let Self { busy, dram, device, bytes, runs, ports, .. } = &mut self;
-        [busy, dram, device, bytes, runs].into_iter().chain(ports).for_each(|part| *part *= share);
-        self
-    }
-}
-
 fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
     let cycles = LazyCell::new(|| cost::port_cycles(machine, op));
     Memory::SCRATCHPADS.map(|memory| match machine.scratchpad(memory).and_then(|it| it.ports) {

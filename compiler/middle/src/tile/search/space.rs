@@ -117,7 +117,18 @@ impl<'a> Space<'a> {
     pub fn new(axes: Arc<Axes>, routed: Arc<Routed>, setting: &'a Setting<'a>) -> Self {
         let (spread, placement, plans, lens, buffers, estimator) = Default::default();
         let contention = Contention::new(setting.machine, 1);
-        Self { axes, routed, setting, spread, placement, contention, plans, lens, buffers, estimator }
+        Self {
+            axes,
+            routed,
+            setting,
+            spread,
+            placement,
+            contention,
+            plans,
+            lens,
+            buffers,
+            estimator,
+        }
     }
 
     pub fn spread(&self) -> &Spread {

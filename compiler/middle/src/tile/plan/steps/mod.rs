@@ -149,9 +149,11 @@ impl Builder<'_> {
                 self.plan.slots[slot].units |= 1 << step.unit as u8;
             }
         }
-        let in_full = step.operands[1..].iter().filter(|it| it.dims.iter().all(|dim| dim.1.is_some()));
+        let in_full =
+            step.operands[1..].iter().filter(|it| it.dims.iter().all(|dim| dim.1.is_some()));
         let mut read = in_full.map(|operand| operand.holder);
-        if let (Unit::Vector, Some(Holder::Slot(a)), Some(Holder::Slot(b))) = (step.unit, read.next(), read.next())
+        if let (Unit::Vector, Some(Holder::Slot(a)), Some(Holder::Slot(b))) =
+            (step.unit, read.next(), read.next())
             && a != b
         {
             (self.plan.slots[a].rival, self.plan.slots[b].rival) = (Some(b), Some(a));
@@ -199,7 +201,13 @@ impl Builder<'_> {
             self.spare.retain(|&spare| spare != id);
             return id;
         }
-        self.plan.slots.push(Slot::new(instance.node, node.dtype, places, &instance.spans, instance.scope))
+        self.plan.slots.push(Slot::new(
+            instance.node,
+            node.dtype,
+            places,
+            &instance.spans,
+            instance.scope,
+        ))
     }
 
     fn release(&mut self, id: InstanceId) {
@@ -217,11 +225,11 @@ impl Builder<'_> {
     fn operand(&self, request: &Request) -> Operand {
         let dims = request.dims.iter().map(|&(len, along)| (len, along.map(|dim| (dim, 1))));
         let holder = self.holder(request.instance);
-        Operand { holder, start: request.start.clone(), dims: dims.collect() }
+        Operand { holder, start: request.start.clone(), dims: dims.collect(), wraps: false }
     }
 }
 
 fn dense(holder: Holder, spans: &[SpanId]) -> Operand {
     let dims = spans.iter().enumerate().map(|(dim, &len)| (len, Some((dim, 1)))).collect();
-    Operand { holder, start: spans.iter().copied().collect(), dims }
+    Operand { holder, start: spans.iter().copied().collect(), dims, wraps: false }
 }

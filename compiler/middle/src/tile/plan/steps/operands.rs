@@ -6,7 +6,9 @@ use tensim_isa::{Dims, Instr, ReduceOp, Unit, Window};
 
 use super::{Builder, dense};
 use crate::gcd;
-use crate::tile::graph::{DST, Form, MOVE, Node, NodeId, Operator, PARTS, Product, immediate, neutral};
+use crate::tile::graph::{
+    DST, Form, MOVE, Node, NodeId, Operator, PARTS, Product, immediate, neutral,
+};
 use crate::tile::plan::bounds::{Instance, conv_multiples};
 use crate::tile::plan::{Holder, LoopId, Operand, Rule, Scalar, Slot, SlotId, Span, SpanId, Step};
 
@@ -43,7 +45,8 @@ impl Builder<'_> {
                 }
             }
             Operator::Conv { product, window, .. } if product.mapping.is(Form::Transposed) => {
-                row_by_row(step, &window)
+                row_by_row(step, &window);
+                self.join_rows(step, node.shape[3]);
             }
             Operator::Conv { product, window, groups, .. } => {
                 let ([_, n, k], mut outputs) =
@@ -110,6 +113,39 @@ impl Builder<'_> {
         self.push(plain(MOVE, vec![carry, end], node, Some(id)));
     }
 
+    /// Makes the rows of a [`row_by_row`] tile one long row, if they lie end to end. That fills more
+    /// of the matrix unit's columns.
+    fn join_rows(&mut self, step: &mut Step, width: u64) {
+        let whole = self.plan.spans.whole(width);
+        let is_dense =
+            |operand: &Operand| match (operand.dims[1].1, operand.dims[3], operand.holder) {
+                (Some((rows, 1)), (len, Some((columns, 1))), holder) if len == whole => {
+                    match holder {
+                        Holder::Slot(slot) => {
+                            self.plan.slots[slot].shape[rows + 1..] == [whole]
+                                && columns == rows + 1
+                        }
+                        Holder::Array(node) => {
+                            self.routed.graph.nodes[node].layout().is_some_and(|it| {
+                                it.strides[rows] == it.strides[columns] * width as i64
+                            })
+                        }
+                    }
+                }
+                _ => false,
+            };
+        if [0, 2].into_iter().all(|at| is_dense(&step.operands[at])) {
+            let joined =
+                self.plan.spans.combine([(step.operands[0].dims[1].0, width), (whole, 1)], 0);
+            for (at, operand) in step.operands.iter_mut().enumerate() {
+                operand.dims.remove(1);
+                if at != 1 {
+                    (operand.dims[2].0, operand.wraps) = (joined, true);
+                }
+            }
+        }
+    }
+
     /// Gives the matrix unit the first `parts` of a depthwise convolution's channels, and the vector
     /// unit the rest.
     pub(super) fn on_both_units(&mut self, mut step: Step, parts: u64) {
@@ -120,7 +156,9 @@ impl Builder<'_> {
             *vector = true;
         }
         for (mut step, skip, count) in [(step, 0, parts), (rest, parts, PARTS - parts)] {
-            let mut part = |of| self.plan.spans.add(Span::Parts { of, skip: skip as i64, count: count as i64 });
+            let mut part = |of| {
+                self.plan.spans.add(Span::Parts { of, skip: skip as i64, count: count as i64 })
+            };
             for (operand, channels) in step.operands.iter_mut().zip([1, 1, 0]) {
                 let (len, along) = &mut operand.dims[channels];
                 *len = part(*len);
