@@ -68,6 +68,11 @@ fn the_report() {
 }
 
 #[test]
+fn the_compiler() {
+    replay("docs/compiler.md");
+}
+
+#[test]
 fn several_cores() {
     replay("docs/cores.md");
 }

@@ -1,6 +1,6 @@
 //! What a transfer costs in DRAM, in closed form.
 //!
-//! For the ideal device this is the timing model's own formula. For a real one it estimates the
+//! For the ideal device without caches this is the timing model's own formula. For a real one it estimates the
 //! fast model: the time is that of the busiest resource, and how many channels, groups and banks
 //! share the work follows from the addresses of the requests in flight.
 
@@ -10,8 +10,8 @@ use crate::machine::{Dram, Part};
 use crate::{Descriptor, Machine, Memory, Op};
 
 /// The cycles for which one transfer of `tensor` occupies DRAM, in a stream of such tiles, and the
-/// further cycles that a lone one takes. The address is ignored: tiles are taken to be as aligned
-/// as their runs and pitches allow.
+/// further cycles that a lone one takes. The tiles are taken to be as aligned as this one's
+/// address, runs and pitches allow.
 pub fn estimate(machine: &Machine, tensor: &Descriptor, write: bool) -> Cost {
     estimate_walk(machine, &Walk::new(tensor), write)
 }
@@ -35,9 +35,25 @@ pub fn estimate_device(machine: &Machine, walk: &Walk, write: bool) -> Cost {
                 Stream::new(dram, &part, &walk).cycles(&part, write, dram.outstanding, answer);
             ((busy * scale).ceil() as u64, ((part.trp + part.trcd + data) as f64 * scale) as u64)
         }
-        _ => (ideal_cycles(machine, walk), 0),
+        _ => (ideal_cycles(machine, walk).saturating_add(miss_cycles(dram, walk, write)), 0),
     };
     Cost { busy, latency: latency + dram.latency }
+}
+
+/// Tiles stream through DRAM's caches, so each line is taken to miss the first, and only that one.
+fn miss_cycles(dram: &Dram, walk: &Walk, write: bool) -> u64 {
+    let Some(cache) = dram.caches.first().filter(|_| walk.bytes() > 0) else { return 0 };
+    let walk = walk.bridging(cache.line.0 - 1);
+    let lines = blocks_per_run(&walk, cache.line.0) * walk.runs() as f64;
+    (lines * if write { cache.write_miss } else { cache.read_miss } as f64) as u64
+}
+
+/// How many aligned blocks of `size` bytes a run touches, in the mean.
+fn blocks_per_run(walk: &Walk, size: u64) -> f64 {
+    let table = walk.picks.map(|picks| picks.table);
+    let starts = walk.loops.iter().chain(&table).fold(walk.address, |all, it| all | it.pitch);
+    let alignment = 1 << (starts | walk.run | size).trailing_zeros();
+    (walk.run + size - alignment) as f64 / size as f64
 }
 
 /// How long a transfer occupies the ideal device.
@@ -72,9 +88,7 @@ struct Stream {
 impl Stream {
     fn new(dram: &Dram, part: &Part, walk: &Walk) -> Self {
         let table = walk.picks.map(|picks| picks.table);
-        let pitches = walk.loops.iter().chain(&table).fold(0, |all, each| all | each.pitch);
-        let alignment = 1 << (pitches | walk.run | part.burst_bytes).trailing_zeros();
-        let per_run = (walk.run + part.burst_bytes - alignment) as f64 / part.burst_bytes as f64;
+        let per_run = blocks_per_run(walk, part.burst_bytes);
         let bursts = per_run * walk.runs() as f64;
 
         let [channel, rank, group, bank, column] = Field::all(dram, part);

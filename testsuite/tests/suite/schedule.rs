@@ -139,7 +139,11 @@ fn an_impossible_pin_is_refused_at_its_key() {
         ("order: [k, p]", "leaves out `q`, so the tiles would not cover", "order"),
         ("order: [k, p, p, q]", "lists `p` twice", "p"),
         ("order: [k, c, p, q]", "the sum over `c` outside `p`", "c"),
-        ("units: [matrix-transposed]", "can take `matrix`, `vector`, but", "matrix-transposed"),
+        (
+            "units: [matrix-transposed]",
+            "`vector`, but not `matrix-transposed`",
+            "matrix-transposed",
+        ),
         ("units: [matrix, vector]", "each product: 1, not 2", "units"),
         ("tiles: { p: 2 }", "unknown key `layers.z.tiles`", "tiles"),
     ] {

@@ -113,6 +113,8 @@ pub struct Setting<'a> {
     pub pad: bool,
     /// Whether loads that lie a halo apart share one tile.
     pub halos: bool,
+    /// Whether a loop's body may be cut into stages, so that units overlap.
+    pub stages: bool,
     pub effort: Effort,
 }
 

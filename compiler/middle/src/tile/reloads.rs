@@ -77,10 +77,11 @@ fn within_layer(sized: SizedPlan, step: &Step, layer: &Layer) -> Vec<String> {
             sized.dtype(tile.holder).bytes_for(tile.start.iter().map(|&it| kept[it]).product()),
         );
         let memory = sized.memory(tile.holder);
-        let room = Bytes(layer.room[memory as usize]);
-        Some(format!(
-            "{trips} times, once for each tile of `{name}`: to keep it would take {bytes} of the {room} in {memory}"
-        ))
+        let why = match Bytes(layer.room[memory as usize]) {
+            room if room.0 < bytes.0 => format!("{memory} has {room} and it needs {bytes}"),
+            _ => format!("it was not estimated to pay to keep {bytes} in {memory}"),
+        };
+        Some(format!("{trips} times, once for each tile of `{name}`, since {why}"))
     };
     plan.enclosing(step.scope).filter(|&id| sized.trips(id) > 1).filter_map(cause).collect()
 }

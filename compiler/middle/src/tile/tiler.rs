@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensim_diag::Diagnostic;
-use tensim_isa::{Machine, Memory};
+use tensim_isa::{Machine, Memory, Unit};
 
 use super::attention::{self, Gathered, Problem};
 use super::graph::{Arrays, Built, Graph, Site, build};
 use super::resident::likely_residents;
 use super::schedule::Pins;
-use super::search::{self, Infeasible, Tiling};
+use super::search::{self, Estimate, Infeasible, Tiling};
 use super::{Effort, Kernel, Layer, Residents, Room, Setting, Tiled};
 use crate::array::{Program, Statement};
 use crate::fusion::{Cluster, Fused, Fusion, Judge, LoopStructure, Obstacle};
@@ -22,6 +22,11 @@ const MOST_REMEMBERED: usize = 1 << 15;
 
 /// A layer with this much of a program's time gets a thorough search.
 const MAJOR_SHARE: f64 = 0.125;
+/// Any other is not searched again if it keeps the matrix unit busy for this much of its own.
+const SATURATED: f64 = 0.99;
+
+/// The chance that an array which is likely to stay on chip goes to DRAM and back after all.
+const RISK: f64 = 0.125;
 
 pub struct Tiler<'a> {
     pub(super) setting: Setting<'a>,
@@ -45,6 +50,7 @@ impl<'a> Tiler<'a> {
             hoist: options.runs(Pass::Rle),
             pad: options.runs(Pass::Pad),
             halos: true,
+            stages: true,
             effort: Effort::Quick,
         };
         let (found, attentions, kernels, feasible, remembered) = Default::default();
@@ -99,6 +105,10 @@ impl<'a> Tiler<'a> {
         let total: f64 = layers.iter().map(Layer::score).sum();
         for layer in layers {
             let is_major = layer.score() >= MAJOR_SHARE * total;
+            let Estimate { cycles, busy, .. } = layer.kernel.estimate();
+            if !is_major && busy.of(Unit::Matrix) >= SATURATED * cycles {
+                continue;
+            }
             self.setting.effort = if is_major { Effort::Thorough } else { Effort::Careful };
             let refined = self.retile(layer, &fused.program, residents, &Pins::default());
             if let Some(better) = refined.ok().filter(|it| it.score() < layer.score()) {
@@ -236,7 +246,12 @@ impl Judge for Forecast<'_, '_> {
             }
         }
         let layer = tiler.search(cluster, program, likely, room, &Pins::default())?;
-        Ok(layer.kernel.estimate().score())
+        let stored = cluster.statements.iter().zip(&layer.stored).filter(|it| *it.1);
+        let kept = stored.map(|it| &it.0.dst).filter(|dst| likely[dst.array].is_some());
+        let bytes: u64 =
+            kept.map(|dst| program.arrays[dst.array].dtype.bytes_for(dst.elements())).sum();
+        let bandwidth = tiler.setting.machine.peak_bytes_per_cycle().unwrap_or(f64::INFINITY);
+        Ok(layer.kernel.estimate().score() + RISK * 2.0 * bytes as f64 / bandwidth)
     }
 
     /// A cache is narrow to save DRAM, which a wide copy of it would take again.

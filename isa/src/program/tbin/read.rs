@@ -88,7 +88,11 @@ fn workload(cursor: &mut Cursor<'_>, is_version_1: bool) -> Result<Option<Worklo
     let bytes = count(cursor, is_version_1)?;
     let macs = cursor.list(|it| Ok((it.dtype()?, count(it, is_version_1)?)))?;
     let task = |it: &mut Cursor<'_>| Ok((it.task()?, count(it, is_version_1)?));
-    let tasks = if is_version_1 || cursor.is_at_end() { vec![] } else { cursor.list(task)? };
+    let (start, has_tasks) = (cursor.offset, !is_version_1 && !cursor.is_at_end());
+    let tasks = if has_tasks { cursor.list(task)? } else { vec![] };
+    if has_tasks && tasks.is_empty() {
+        return Err(malformed(start, "an empty list of tasks is written out"));
+    }
     Ok(Some(Workload { macs, bytes, tasks }))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tensim_isa::cost::Floorplan;
+use tensim_isa::instr::Pattern;
 use tensim_isa::machine::L2;
 use tensim_isa::{DType, Memory, Unit, cost};
 
@@ -164,14 +165,13 @@ impl Recorder<'_> {
     }
 
     /// A footprint may count a byte twice that the L2 served, so it is cut to the `traffic` in DRAM.
-    /// So may a stated workload, which takes a gather's indices to differ.
+    /// So may a stated workload that picks rows, since it takes the indices to differ.
     fn workload(&self, arguments: &[i64], traffic: u64) -> Workload {
+        let mut operands = self.program.code.iter().flat_map(|it| it.row().signature);
+        let may_hit = self.machine.l2.is_some() && operands.any(|it| it.pattern == Pattern::Picked);
         let stated = self.program.workload.as_ref().map(|it| Workload {
             macs: it.macs.iter().map(|(dtype, macs)| (*dtype, macs.eval(arguments))).collect(),
-            bytes: it
-                .bytes
-                .eval(arguments)
-                .min(self.machine.l2.as_ref().map_or(u64::MAX, |_| traffic)),
+            bytes: it.bytes.eval(arguments).min(if may_hit { traffic } else { u64::MAX }),
             tasks: it.tasks.iter().map(|(task, count)| (*task, count.eval(arguments))).collect(),
         });
         stated.unwrap_or_else(|| Workload {

@@ -2,7 +2,7 @@
 
 use tensim_compiler::Pass;
 use tensim_sim::report::Report;
-use tensim_testsuite::differential::{Subject, typical_with};
+use tensim_testsuite::differential::{Subject, machine, typical_with};
 use tensim_testsuite::layers::{examples, geometric_mean};
 
 use super::{run, time, typical};
@@ -82,7 +82,9 @@ fn attention_and_chained_convolutions_store_only_their_outputs() {
     let convs = "input x: f32[1, 8, 96, 96]\ninput v: f32[16, 8, 3, 3]\ninput w: f32[8, 16, 3, 3]
                  output y: f32[1, 8, 96, 96]
                  y = conv(relu(conv(x, v, pad = 1)), w, pad = 1)";
-    assert_eq!(traffic(&run(convs, &typical())).1, 8 * 96 * 96 * 4);
+    // On an array that 8 filters do not fill, each is faster alone and transposed.
+    let narrow = machine("typical", &["matrix.cols=8"]).unwrap();
+    assert_eq!(traffic(&run(convs, &narrow)).1, 8 * 96 * 96 * 4);
     let pooled =
         "input x: f32[1, 8, 96, 96]\ninput w: f32[32, 8, 3, 3]\noutput y: f32[1, 32, 48, 48]
                   y = maxpool(conv(x, w, pad = 1), size = 2, stride = 2)";

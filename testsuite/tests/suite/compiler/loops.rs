@@ -89,3 +89,22 @@ fn an_expert_that_does_not_exist_is_still_a_fault() {
     let on = machine("typical", &[""; 0]).unwrap();
     assert!(subject.check(&subject.inputs(1), &[(&on, &[])]).is_err());
 }
+
+#[test]
+fn what_is_loaded_again_is_explained() {
+    let reloads = |text: &str| {
+        let subject = Subject::parse(text, &[]).unwrap();
+        let explained = subject.compile(&typical(), &[]).unwrap().explain(&subject.sources);
+        Vec::from_iter(explained.lines().filter(|it| it.contains(" loads ")).map(String::from))
+    };
+    let has = |text: &str, part: &str| reloads(text).iter().any(|line| line.contains(part));
+    let large = "input a, b: f16[1024, 1024]; output c: f32[1024, 1024] = matmul(a, b)";
+    assert!(has(large, "has 256 KiB and it needs 2 MiB"), "{:?}", reloads(large));
+    let trips = "input w: f16[1024, 1024]; input h0: f16[16, 1024]; output h: f16[16, 1024] = h0
+        for t in 0..20 { h = convert(tanh(matmul(h, w)), f16) }";
+    assert!(has(trips, "`w` on each trip of its loop, since no scratchpad has room for its 2 MiB"));
+    let stencil = "input x: f32[512, 512]; output y: f32[512, 512]
+        [1..511, 1..511] y = x@(-1, 0) + x@(1, 0) + x@(0, -1) + x@(0, 1)";
+    assert!(has(stencil, "since each needs its halo"));
+    assert_eq!(reloads("input x: f32[512, 512]; output y: f32[512, 512] = exp(x)"), [""; 0]);
+}

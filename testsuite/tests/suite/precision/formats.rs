@@ -142,7 +142,7 @@ fn a_unit_that_lacks_a_format_gets_it_widened_on_chip() {
         [tensim_isa::Unit::Matrix, tensim_isa::Unit::Convert].map(|unit| report.units[&unit].busy)
     };
     let at_rate = |rate: u64| 256 * 256 * 256 / (1024 * rate);
-    let native = ["matrix.rate.e2m1=4", "nbout.width=1024"];
+    let native = ["matrix.rate.e2m1=4", "nbout.width=1024", "dram.channels=16"];
     assert_eq!(busy("precision=mxfp4", "typical", &native), [at_rate(4), 0]);
     for (overrides, rate) in [(&[][..], 2), (&["matrix.scales=false"], 1)] {
         let [matrix, convert] = busy("precision=mxfp4", "typical", overrides);

@@ -66,7 +66,7 @@ pub struct Slot {
     /// How many stages of its loop it lives through, if every skew is taken.
     pub stages: u64,
     /// A buffer that an instruction reads beside it. In one memory they would share its width.
-    pub rival: Option<SlotId>,
+    pub partner: Option<SlotId>,
 }
 
 /// One instruction. Its descriptor `tN` stands for `operands[N]`, the first of which is written,
@@ -123,7 +123,7 @@ pub enum Scalar {
 impl KernelPlan {
     /// `None` if the graph cannot be split in this way.
     pub fn new(routed: &Routed, axes: &Axes, split: &Split, setting: &Setting) -> Option<Self> {
-        Some(steps::plan(routed, Bounds::new(&routed.graph, axes, split, setting)?))
+        Some(steps::plan(routed, Bounds::new(&routed.graph, axes, split, setting)?, setting))
     }
 
     pub fn body(&self, scope: Option<LoopId>) -> &[Entry] {
@@ -156,7 +156,7 @@ impl Slot {
     ) -> Self {
         let spans: Dims<_> = spans.iter().copied().collect();
         let shape = spans.clone();
-        Self { node, dtype, places, spans, shape, scope, units: 0, stages: 1, rival: None }
+        Self { node, dtype, places, spans, shape, scope, units: 0, stages: 1, partner: None }
     }
 
     /// How many tiles it could hold at once: one for each stage, and one for each unit that works

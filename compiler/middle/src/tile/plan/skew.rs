@@ -3,12 +3,14 @@
 //! Queues are in order. In `convert, gemm, exp, convert`, the convert unit would wait for `exp` with
 //! the next trip's first conversion ready behind it, so the units would take turns. A new stage
 //! therefore starts wherever work comes back to a unit. [Skewed stores](Graph::skews_stores) are a
-//! stage for another reason: the next tile must be loaded first.
+//! stage for another reason: the next tile must be loaded first. And loads are one if the body
+//! overflows a queue, since the core could then not run far enough ahead to issue them in time.
 
 use cranelift_entity::SecondaryMap;
-use tensim_isa::Unit;
+use tensim_isa::{Machine, Unit};
 
 use super::{Entry, Holder, KernelPlan, LoopId, SlotId, Step, body_index};
+use crate::tile::Setting;
 use crate::tile::graph::{Graph, Operator};
 
 /// Each further stage needs more copies of the buffers that outlive it.
@@ -25,14 +27,38 @@ pub struct Skew {
 }
 
 /// Those of each loop in order. `innermost` is the nest's, whose skewed stores move to its end.
-pub fn skews(plan: &mut KernelPlan, graph: &Graph, innermost: Option<LoopId>) -> Vec<Skew> {
+pub fn skews(
+    plan: &mut KernelPlan,
+    graph: &Graph,
+    innermost: Option<LoopId>,
+    setting: &Setting,
+) -> Vec<Skew> {
     if graph.skews_stores {
         return Vec::from_iter(innermost.map(|id| late_stores(plan, graph, id)));
     }
     if graph.nodes.values().any(|node| node.in_step) {
         return vec![];
     }
-    plan.loops.keys().flat_map(|id| returns_to_units(plan, id)).collect()
+    let of_loop = |id| {
+        let later = setting.stages.then(|| returns_to_units(plan, id)).into_iter().flatten();
+        early_loads(plan, id, setting.machine).into_iter().chain(later).take(MOST_STAGES - 1)
+    };
+    plan.loops.keys().flat_map(of_loop).collect()
+}
+
+/// Ends a stage after the first loads, if a trip gives some unit more than its queue holds.
+fn early_loads(plan: &KernelPlan, of: LoopId, machine: &Machine) -> Option<Skew> {
+    let unit_of = |entry: &Entry| match *entry {
+        Entry::Step(id) => Some(plan.steps[id].unit),
+        Entry::Loop(_) => None,
+    };
+    let units = || plan.body(Some(of)).iter().map(unit_of);
+    let loads = units().take_while(|&it| it == Some(Unit::Load)).count();
+    let overflows = |&unit: &Unit| {
+        units().filter(|&it| it == Some(unit)).count() as u64 > machine.pipeline(unit).queue
+    };
+    (loads > 0 && Unit::ALL.iter().any(|it| it.computes() && overflows(it))).then_some(())?;
+    skew_at(plan, of, loads)
 }
 
 fn late_stores(plan: &mut KernelPlan, graph: &Graph, of: LoopId) -> Skew {
@@ -58,7 +84,6 @@ fn returns_to_units(plan: &KernelPlan, of: LoopId) -> Vec<Skew> {
         let returns = steps.iter().any(|step| used >> step.unit as u8 & 1 == 1);
         if returns
             && steps.iter().any(|step| waits(step))
-            && skews.len() + 1 < MOST_STAGES
             && let Some(skew) = skew_at(plan, of, end)
         {
             skews.push(skew);

@@ -91,7 +91,8 @@ impl<'s, 'a> Climb<'s, 'a> {
     fn starts<'o>(&mut self, orders: &'o [Vec<AxisId>]) -> Vec<(Point, f64, &'o [AxisId])> {
         let (axes, is_quick) =
             (self.space.axes.clone(), self.space.setting.effort == Effort::Quick);
-        let mut found = Vec::new();
+        let (routed, mut found) = (self.space.routed.clone(), Vec::new());
+        let nodes = &routed.graph.nodes;
         let mut add = |order: &'o [AxisId], whole: &dyn Fn(AxisId) -> bool| {
             found.extend(self.start(order, whole).map(|(point, score)| (point, score, order)));
         };
@@ -99,6 +100,13 @@ impl<'s, 'a> Climb<'s, 'a> {
         let kinds: [&dyn Fn(AxisId) -> bool; 3] =
             [&|_| false, &|axis| axes.is_summed(axis), &|axis| Some(axis) == axes.domain().last()];
         kinds.into_iter().for_each(|whole| orders.iter().for_each(|order| add(order, whole)));
+        // Then whole sums over what the layer's first product gives, which is then computed once.
+        let first = nodes.iter().find(|it| it.1.product().is_some()).map(|it| it.0);
+        let later = nodes.keys().filter(|&id| first.is_some_and(|first| id > first));
+        let later: Vec<_> = later.flat_map(|id| axes.summed_by(id)).collect();
+        if !later.is_empty() {
+            orders.iter().for_each(|order| add(order, &|axis| later.contains(&axis)));
+        }
         // Then a single loop, whose pipeline never drains.
         for cut in axes.domain().filter(|&axis| axes[axis].extent > 1 && !is_quick) {
             add(&orders[0], &|axis| axis != cut);

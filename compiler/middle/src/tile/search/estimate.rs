@@ -45,16 +45,17 @@ impl Busy {
         self.0.into_iter().fold(0.0, f64::max)
     }
 
+    pub fn of(&self, unit: Unit) -> f64 {
+        self.0[unit as usize]
+    }
+
     pub fn dram(&self) -> f64 {
         self.0[DRAM]
     }
 
     /// The busiest of the units that compute.
     pub fn compute(&self) -> f64 {
-        [Unit::Matrix, Unit::Vector, Unit::Convert]
-            .map(|unit| self.0[unit as usize])
-            .into_iter()
-            .fold(0.0, f64::max)
+        Unit::ALL.into_iter().filter(|it| it.computes()).map(|it| self.of(it)).fold(0.0, f64::max)
     }
 }
 

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 
 use tensim_isa::{Memory, MemorySet};
 
-use crate::tile::Room;
 use crate::tile::plan::{Buffer, Buffers, KernelPlan, Lens, Slot};
+use crate::tile::{Effort, Room, Setting};
 
 /// The memory that is too small, and what the buffers would take of it.
 #[derive(Clone, Copy, Debug)]
@@ -19,13 +19,25 @@ pub struct Overflow {
 /// Where a buffer goes that has a choice.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Placement {
-    /// Apart from its [rival](Slot::rival).
+    /// Apart from its [partner](Slot::partner).
     #[default]
     Apart,
-    /// In this memory, if it still fits. That suits one which is wider than the others.
+    /// In this memory, which is wider than another. The largest buffer that may lie there must, and
+    /// the others do if they still fit.
     Within(Memory),
     /// Where most room is left, which is also what the others fall back on.
     Roomiest,
+}
+
+impl Placement {
+    /// Those that a search tries.
+    pub fn all(&Setting { machine, effort, .. }: &Setting) -> impl Iterator<Item = Self> {
+        let width = |memory| machine.scratchpad(memory).map(|it| it.width.0);
+        let narrowest = Memory::SCRATCHPADS.into_iter().filter_map(width).min();
+        let is_tried = move |&it: &Memory| effort > Effort::Quick && width(it) > narrowest;
+        let wider = Memory::SCRATCHPADS.into_iter().filter(is_tried);
+        [Self::Apart].into_iter().chain(wider.map(Self::Within))
+    }
 }
 
 /// Fills `buffers` with one entry for each slot, given the length of each span.
@@ -46,7 +58,7 @@ pub fn fit(
     buffers.clear();
     plan.slots.values().for_each(|slot| _ = buffers.push(sized(slot)));
     let is_choosy =
-        placement != Placement::Apart || plan.slots.values().any(|it| it.rival.is_some());
+        placement != Placement::Apart || plan.slots.values().any(|it| it.partner.is_some());
     // Most tiles that do not fit are far too large, so that is found out before copies are given up.
     for memory in Memory::SCRATCHPADS {
         let bound = buffers
@@ -65,7 +77,7 @@ pub fn fit(
             if is_choosy && assign(plan, room, buffers, placement).is_err() {
                 assign(plan, room, buffers, Placement::Roomiest)?;
             }
-            return Ok(());
+            return keeps_to(placement, plan, room, buffers);
         };
         // A third copy gains least. Then the buffer that is refilled least often loses least by
         // waiting for it.
@@ -80,6 +92,25 @@ pub fn fit(
     }
 }
 
+/// Otherwise a climb would settle on large tiles in a narrow memory, and never see the wide one.
+fn keeps_to(
+    placement: Placement,
+    plan: &KernelPlan,
+    room: &Room,
+    buffers: &Buffers,
+) -> Result<(), Overflow> {
+    let Placement::Within(memory) = placement else { return Ok(()) };
+    let may_move = |slot: &Slot| slot.places.contains(memory) && slot.places.count() > 1;
+    let movable = buffers.values().zip(plan.slots.values()).filter(|it| may_move(it.1));
+    match movable.map(|it| it.0).max_by_key(|it| (it.bytes, it.memory == memory)) {
+        Some(largest) if largest.memory != memory => {
+            let bytes = largest.bytes.saturating_mul(largest.copies);
+            Err(Overflow { memory, bytes, room: room[memory as usize] })
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Places the buffers with the fewest choices first.
 fn assign(
     plan: &KernelPlan,
@@ -90,8 +121,9 @@ fn assign(
     let mut used = Room::default();
     for choices in 1..=Memory::SCRATCHPADS.len() as u32 {
         for (id, slot) in plan.slots.iter().filter(|it| it.1.places.count() == choices) {
-            let is_placed = |rival: &_| (plan.slots[*rival].places.count(), *rival) < (choices, id);
-            let taken = slot.rival.filter(is_placed).map(|rival| buffers[rival].memory);
+            let is_placed =
+                |partner: &_| (plan.slots[*partner].places.count(), *partner) < (choices, id);
+            let taken = slot.partner.filter(is_placed).map(|partner| buffers[partner].memory);
             let buffer = &mut buffers[id];
             let bytes = buffer.bytes.saturating_mul(buffer.copies).min(1 << 62);
             let merit = |&at: &Memory| {

@@ -18,8 +18,6 @@ mod trips;
 
 use std::sync::Arc;
 
-use tensim_isa::Memory;
-
 use self::climb::{Climb, is_good_enough};
 pub use self::estimate::Estimate;
 pub use self::fit::Overflow;
@@ -28,7 +26,7 @@ pub use self::replay::replay;
 use self::space::{Floor, Space};
 pub use self::space::{Infeasible, Tiling};
 use self::spread::Grid;
-use super::graph::{Axes, Graph, Mapping, Node, Operator, Routed, Spread, mappings};
+use super::graph::{Axes, Form, Graph, Mapping, Node, Operator, Routed, Spread, mappings};
 use super::schedule::Pins;
 use super::{Effort, Setting};
 
@@ -36,6 +34,21 @@ use super::{Effort, Setting};
 const GRIDS: usize = 3;
 
 pub fn search(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
+    let found = with_any_halos(graph, setting, pins)?;
+    if setting.effort < Effort::Thorough || graph.skews_stores || found.plan.skews.is_empty() {
+        return Ok(found);
+    }
+    // Stages need more copies of buffers, and larger tiles may make better use of that room.
+    let plain = with_any_halos(graph, &Setting { stages: false, ..*setting }, pins).ok();
+    Ok(plain.filter(|it| weight(it) < weight(&found)).unwrap_or(found))
+}
+
+/// What tilings of different mappings are compared by.
+fn weight(tiling: &Tiling) -> f64 {
+    tiling.estimate.score() * handicap(&tiling.routed)
+}
+
+fn with_any_halos(graph: &Graph, setting: &Setting, pins: &Pins) -> Result<Tiling, Infeasible> {
     match best_mapping(graph, setting, pins) {
         // The halo of a single element can outgrow a small memory, where a tile for each load fits.
         Err(why @ Infeasible::Overflow(_)) => {
@@ -91,13 +104,11 @@ impl Best {
             return;
         }
         space.spread_over(spread);
-        for placement in placements(space.setting) {
+        for placement in Placement::all(space.setting) {
             space.placement = placement;
             match Climb::new(space, pins, floor).and_then(Climb::run) {
                 Ok(tiling) => {
-                    let handicap =
-                        handicap(&tiling.routed) * spread::handicap(space, &tiling.spread);
-                    let weight = tiling.estimate.score() * handicap;
+                    let weight = weight(&tiling) * spread::handicap(space, &tiling.spread);
                     if self.found.as_ref().is_none_or(|best| weight < best.1) {
                         self.found = Some((tiling, weight));
                     }
@@ -114,16 +125,6 @@ impl Best {
     }
 }
 
-/// Any but a quick search also favours each scratchpad that is wider than another.
-fn placements(&Setting { machine, effort, .. }: &Setting) -> impl Iterator<Item = Placement> {
-    let width = |memory| machine.scratchpad(memory).map(|it| it.width.0);
-    let narrowest = Memory::SCRATCHPADS.into_iter().filter_map(width).min();
-    let wider = Memory::SCRATCHPADS
-        .into_iter()
-        .filter(move |&it| effort > Effort::Quick && width(it) > narrowest);
-    [Placement::Apart].into_iter().chain(wider.map(Placement::Within))
-}
-
 /// Whether the graph has any tiling at all. This is far quicker than a search.
 pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
     let mut outcome = Err(Infeasible::Shape);
@@ -137,13 +138,14 @@ pub fn smallest(graph: &Graph, setting: &Setting) -> Result<(), Infeasible> {
 }
 
 /// A product goes to the vector unit only for a clear gain, since an architect expects it on the
-/// matrix unit. But nobody expects that of a convolution in groups.
+/// matrix unit. But nobody expects that of a convolution in groups. Near ties go to the plain form.
 fn handicap(routed: &Routed) -> f64 {
-    let is_unexpected = |node: &&Node| {
-        node.product().is_some_and(|product| product.mapping == Mapping::Vector)
-            && !matches!(node.op, Operator::Conv { groups: 2.., .. })
+    let of = |node: &Node| match (node.product()?.mapping, &node.op) {
+        (Mapping::Vector, Operator::Conv { groups: 2.., .. }) => None,
+        (Mapping::Vector, _) => Some(1.03),
+        (mapping, _) => mapping.is(Form::Transposed).then_some(1.003),
     };
-    routed.graph.nodes.values().filter(is_unexpected).map(|_| 1.03).product()
+    routed.graph.nodes.values().filter_map(of).product()
 }
 
 /// The mappings that each of the graph's products may take.
@@ -185,10 +187,11 @@ fn spaces<'a>(
         });
         found = each.collect();
         found.sort_by(|a, b| promise(&a.1).total_cmp(&promise(&b.1)));
-        // Of the shares between two units, only the best is worth a search.
-        let mut shares = 0;
+        // Of the shares between two units, only the best are worth a search.
+        let (mut shares, most) = (0, if setting.effort == Effort::Thorough { 3 } else { 1 });
         found.retain(|(mapping, _)| {
-            !matches!(mapping, Mapping::Both(_)) || std::mem::replace(&mut shares, 1) == 0
+            shares += usize::from(matches!(mapping, Mapping::Both(_)));
+            shares <= most || !matches!(mapping, Mapping::Both(_))
         });
         chosen[index] = found.first().map_or(mappings[0], |first| first.0);
     }

@@ -13,6 +13,9 @@ use super::contention::Crowd;
 use super::memo::Memo;
 use crate::tile::plan::{Holder, Lens, LoopId, Operand, Scalar, SizedPlan, Step};
 
+/// In bytes: a few bursts.
+const SHORT_RUN: f64 = 256.0;
+
 /// The cycles of one execution of a step.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Price {
@@ -101,8 +104,10 @@ impl SizedPlan<'_> {
             if rest == 0 || self.cores(id) > 1 {
                 continue;
             }
-            // The matrix unit's time goes by whole folds. Elsewhere it goes by elements.
-            let last = if step.unit == Unit::Matrix {
+            // The matrix unit's time goes by whole folds, and that of short runs by whole bursts.
+            // Elsewhere it goes by elements.
+            let has_short_runs = price.bytes < SHORT_RUN * price.runs && self.varies_with(step, id);
+            let last = if step.unit == Unit::Matrix || has_short_runs {
                 self.plan.spans.lens(|at| if at == id { rest } else { self.cut(at).1 }, ragged);
                 recall(ragged).busy / price.busy
             } else if self.varies_with(step, id) {
@@ -172,7 +177,13 @@ impl SizedPlan<'_> {
             false => operand.dims.iter().map(|&(_, along)| stride(along)).collect(),
         };
         let (memory, dtype) = (self.memory(operand.holder), self.dtype(operand.holder));
-        Descriptor { memory, address: 1 << 60, bit: 0, dtype, shape, strides }
+        // A tile that is one row high has no pitch of its own, but moves by that of its array.
+        let moving = operand.start.iter().enumerate().filter(|&(_, &span)| {
+            !pack && lens[span] == 1 && self.plan.spans.scope(span).is_some()
+        });
+        let pitches = moving.filter_map(|(dim, _)| Some(layout?.strides[dim].unsigned_abs()));
+        let address = pitches.fold(1 << 60, |all, pitch| all | dtype.bytes_for(pitch));
+        Descriptor { memory, address, bit: 0, dtype, shape, strides }
     }
 }
 

@@ -162,8 +162,14 @@ impl<'a> Space<'a> {
     /// What no tiling on one core beats: the computation in one piece, and its data moved once at
     /// full speed.
     pub fn floor(&mut self) -> Option<Floor> {
-        let bound = self.bound_in_one_piece(self.axes.extents(), &[])?;
-        Some(Floor::of(&bound, self.setting.machine))
+        let setting = self.setting;
+        let floors = Placement::all(setting).map_while(|placement| {
+            self.placement = placement;
+            Some(Floor::of(&self.bound_in_one_piece(self.axes.extents(), &[])?, setting.machine))
+        });
+        let least = floors.min_by(|a, b| a.compute.total_cmp(&b.compute));
+        self.placement = Placement::default();
+        least
     }
 
     /// The bound of an estimate in which each core has one tile of `sizes`, and all the room for it.

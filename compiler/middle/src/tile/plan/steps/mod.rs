@@ -8,9 +8,10 @@ use tensim_isa::Unit;
 use super::bounds::{Bounds, Instance, InstanceId, Request};
 use super::skew::skews;
 use super::{Entry, Holder, KernelPlan, Operand, Slot, SlotId, SpanId, Step, body_index};
+use crate::tile::Setting;
 use crate::tile::graph::{Layout, Mapping, Node, Operator, Product, Routed, select};
 
-pub fn plan(routed: &Routed, bounds: Bounds) -> KernelPlan {
+pub fn plan(routed: &Routed, bounds: Bounds, setting: &Setting) -> KernelPlan {
     let Bounds { spans, loops, innermost, instances, of_node, rules } = bounds;
     let (bodies, count) = (vec![vec![]; loops.len() + 1], instances.len());
     let (slots, steps) = (PrimaryMap::with_capacity(count), PrimaryMap::with_capacity(count));
@@ -35,7 +36,7 @@ pub fn plan(routed: &Routed, bounds: Bounds) -> KernelPlan {
     for (id, each) in plan.loops.iter().take_while(|&(id, _)| Some(id) <= innermost) {
         plan.bodies[body_index(each.parent)].push(Entry::Loop(id));
     }
-    plan.skews = skews(&mut plan, &routed.graph, innermost);
+    plan.skews = skews(&mut plan, &routed.graph, innermost, setting);
     for &slot in plan.skews.iter().flat_map(|skew| &skew.crossing) {
         plan.slots[slot].stages += 1;
     }
@@ -156,7 +157,7 @@ impl Builder<'_> {
             (step.unit, read.next(), read.next())
             && a != b
         {
-            (self.plan.slots[a].rival, self.plan.slots[b].rival) = (Some(b), Some(a));
+            (self.plan.slots[a].partner, self.plan.slots[b].partner) = (Some(b), Some(a));
         }
         self.plan.bodies[body_index(step.scope)].push(Entry::Step(self.plan.steps.next_key()));
         self.plan.steps.push(step);
