@@ -100,7 +100,9 @@ impl Job<'_> {
         let it =
             self.pass("experts", &[Pass::Rle], it, |it| prune(group_by_expert(it, machine)))?;
         let it = self.pass("shuffles", &[Fuse, Contract], it, |it| prune(gather_shuffles(it)))?;
-        let it = self.pass("strips", &[Fuse, Contract], it, |it| strip_mine(it, machine))?;
+        let it = self.pass("strips", &[Fuse, Contract], it, |it| {
+            strip_mine(it, machine, &mut |it| tiler.cost(it))
+        })?;
         let it = self.stage("dependences", || Ok(Fused::new(it, options.runs(Contract))))?;
         // Contraction has first claim: a merge for locality can stand in the way of one for it.
         let it = self.pass("fuse-contraction", &[Fuse, Contract], it, |it| {

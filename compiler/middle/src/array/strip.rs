@@ -15,13 +15,22 @@ use super::{Array, ArrayId, Expr, Item, Op, Program, Role, Statement, View, visi
 /// What a loop carries may take this part of NBin. Its other values, and tiles, need the rest.
 const SHARE_OF_NBIN: u64 = 4;
 
-pub fn strip_mine(mut program: Program, machine: &Machine) -> Program {
+/// Strips save traffic, but are copied in and out and may be too low to fill the units. So `cost`
+/// has the last word.
+pub fn strip_mine(
+    mut program: Program,
+    machine: &Machine,
+    cost: &mut dyn FnMut(&Program) -> f64,
+) -> Program {
     // Other cores would rather share the rows, and a run's arguments may change how many there are.
     let mut at = if machine.cores == 1 && program.arguments.is_empty() { 0 } else { usize::MAX };
     while at < program.body.len() {
         if let Some(strips) = Strips::around(at, &program, machine) {
-            at = strips.items.start;
-            strips.apply(&mut program);
+            let (start, mut mined) = (strips.items.start, program.clone());
+            strips.apply(&mut mined);
+            if cost(&mined) < cost(&program) {
+                (program, at) = (mined, start);
+            }
         }
         at += 1;
     }

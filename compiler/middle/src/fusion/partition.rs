@@ -33,7 +33,8 @@ pub trait Judge {
     /// stores.
     fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle>;
 
-    /// What it costs, tiled at its best.
+    /// What it costs, tiled at its best. It may count on arrays that will probably stay on chip, so
+    /// a cost does not show that the cluster can run.
     fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle>;
 
     /// Whether the cluster is wanted even where its parts would be faster.
@@ -155,7 +156,10 @@ impl Fusion {
                 if self.products(&members) < 2 {
                     continue;
                 }
-                let Ok(cost) = judge.cost(&self.cluster(&members)) else { continue };
+                let cluster = self.cluster(&members);
+                let Ok(cost) = judge.admit(&cluster).and_then(|_| judge.cost(&cluster)) else {
+                    continue;
+                };
                 if best[start].0 + cost < choice.0 {
                     choice = (best[start].0 + cost, start);
                 } else if cost > NEARLY * (choice.0 - best[start].0) {

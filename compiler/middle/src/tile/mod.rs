@@ -130,6 +130,10 @@ pub enum Effort {
 }
 
 impl Tiled {
+    fn score(&self) -> f64 {
+        self.layers.iter().map(Layer::score).sum()
+    }
+
     pub fn verify(&self, machine: &Machine) -> Result<(), String> {
         self.layers.iter().try_for_each(|layer| {
             let Kernel::Nest(tiling) = &layer.kernel else { return Ok(()) };

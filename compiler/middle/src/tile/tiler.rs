@@ -9,7 +9,7 @@ use tensim_isa::{Machine, Memory, Unit};
 
 use super::attention::{self, Gathered, Problem};
 use super::graph::{Arrays, Built, Graph, Site, build};
-use super::resident::likely_residents;
+use super::resident::{keep_on_chip, likely_residents};
 use super::schedule::Pins;
 use super::search::{self, Estimate, Infeasible, Tiling};
 use super::{Effort, Kernel, Layer, Residents, Room, Setting, Tiled};
@@ -99,10 +99,22 @@ impl<'a> Tiler<'a> {
         Ok(Tiled { fused, layers, residents: Residents::new(), cores, warnings: vec![] })
     }
 
+    /// A program fused and tiled on trial, if it can be.
+    pub(super) fn sketch(&mut self, program: Program) -> Option<Tiled> {
+        let passes = [Fusion::for_contraction, Fusion::for_locality].into_iter();
+        let fused = passes.fold(Fused::new(program, true), |fused, how| self.fuse(fused, how));
+        self.tile(fused).ok()
+    }
+
+    /// About what a program would cost once compiled, for a rewrite that may or may not pay.
+    pub fn cost(&mut self, program: &Program) -> f64 {
+        self.sketch(program.clone()).map_or(f64::INFINITY, |it| keep_on_chip(it, self).score())
+    }
+
     /// Searches each layer again, with an effort that goes by its share of the time.
     pub fn refine(&mut self, mut tiled: Tiled) -> Tiled {
+        let total = tiled.score();
         let Tiled { fused, layers, residents, .. } = &mut tiled;
-        let total: f64 = layers.iter().map(Layer::score).sum();
         for layer in layers {
             let is_major = layer.score() >= MAJOR_SHARE * total;
             let Estimate { cycles, busy, .. } = layer.kernel.estimate();

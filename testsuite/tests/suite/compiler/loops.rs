@@ -59,6 +59,18 @@ fn rows_that_need_each_other_are_not_cut_into_strips() {
     }
 }
 
+#[test]
+fn strips_are_not_taken_where_they_would_be_slower() {
+    let prime_rows = "input a: f16[577, 256]; input w: f16[256, 256]; output b: f16[577, 256] = a
+        for t in 0..4 { b = convert(tanh(matmul(b, w)), f16) }";
+    let few_columns = "state b: f32[256, 4096]; input x: f32[4, 256, 16]
+        for t in 0..4 { b[.., ..16] += x[t] }";
+    for text in [prime_rows, few_columns] {
+        let [with, without] = [&[][..], &[Pass::Contract]].map(|off| time(text, &typical(), off));
+        assert!(with.cycles <= without.cycles, "{text}");
+    }
+}
+
 fn experts(picks: &str, product: &str) -> String {
     format!(
         "input x: f16[48, 1, 64]; input w: f16[6, 64, 96]; input v: f16[6, 96, 64]; input e: i32[48]

@@ -9,8 +9,7 @@ use tensim_isa::{Machine, Unit};
 use super::Tiling;
 use crate::array::normalise::normalise;
 use crate::array::{Item, Program, Role, Statement, expand_attention, workload};
-use crate::fusion::{Fused, Fusion};
-use crate::tile::{Layer, Tiler};
+use crate::tile::Tiler;
 
 /// A kernel that is this near to the least time has no rival worth a search.
 const NEAR: f64 = 1.5;
@@ -67,7 +66,5 @@ fn written_out(statement: &Statement, program: &Program, tiler: &mut Tiler) -> O
     let (arguments, body) = (program.arguments.clone(), vec![Item::Statement(statement)]);
     let alone = Program { arguments, arrays, overlays: vec![], body };
     let plain = expand_attention(alone, &mut |_, _| true).and_then(normalise).ok()?;
-    let fused = [Fusion::for_contraction, Fusion::for_locality].into_iter();
-    let fused = fused.fold(Fused::new(plain, true), |fused, how| tiler.fuse(fused, how));
-    Some(tiler.tile(fused).ok()?.layers.iter().map(Layer::score).sum())
+    Some(tiler.sketch(plain)?.score())
 }
