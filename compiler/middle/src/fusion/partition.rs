@@ -121,9 +121,16 @@ impl Fusion {
             results.retain(|&index| {
                 let aim = Aim::Contraction(index, products);
                 self.obstacles[index] = self.fuse(&self.with_readers(index), aim, judge).err();
-                if matches!(self.obstacles[index], Some(Obstacle::TooLarge)) && products == 1 {
-                    // It will be stored, but its first reader may still take it on the way.
-                    let _ = self.fuse(&self.with_readers(index)[..2], Aim::Speed, judge);
+                // It will be stored, but its first reader may still take it on the way. One that feeds
+                // a reduction is better left to that, which shrinks its result.
+                let reader = self.asdg.readers[index][0];
+                let reduces =
+                    |&at: &usize| matches!(self.block.statements[at].op, Op::Reduce { .. });
+                if matches!(self.obstacles[index], Some(Obstacle::TooLarge))
+                    && products == 1
+                    && !self.asdg.readers[reader].iter().any(reduces)
+                {
+                    let _ = self.fuse(&[index, reader], Aim::Speed, judge);
                 }
                 self.obstacles[index].is_some()
             });

@@ -119,3 +119,17 @@ fn the_examples_gain_nearly_twofold_and_none_loses() {
     let mean = geometric_mean(&gains.collect::<Vec<_>>());
     assert!(mean >= 1.9, "{mean}");
 }
+
+/// Fused, it could skip work and bytes that the lower bound counts.
+#[test]
+fn a_window_with_gaps_is_not_fused_with_its_input() {
+    for (window, side, layers) in
+        [("stride = 2", 15, 1), ("stride = 3", 10, 2), ("stride = 3, dilation = 2", 10, 2)]
+    {
+        let text = format!(
+            "input x: f32[4, 32, 30, 30]; input w: f32[8, 32, 2, 2]
+             output y: f32[4, 8, {side}, {side}] = conv(-x, w, {window})"
+        );
+        assert_eq!(run(&text, &typical()).layers.len(), layers, "{window}");
+    }
+}

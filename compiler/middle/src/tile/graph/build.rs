@@ -143,7 +143,10 @@ fn trace<'a>(
             match from.filter(|_| position > 0 || statement.op.table().is_none()) {
                 Some((from, _))
                     if is_image(&statement.op, position)
-                        && statement.op.window().is_some_and(has_gaps) =>
+                        && statement
+                            .op
+                            .window()
+                            .is_some_and(|it| has_gaps(it, &statement.dst.shape)) =>
                 {
                     return Err(Obstacle::PartlyRead(statements[from].dst.array));
                 }
@@ -183,8 +186,14 @@ fn is_image(op: &Op, position: usize) -> bool {
     position == 0 || op.product().is_some_and(|it| it.companions.factor_of(position) == Some(0))
 }
 
-fn has_gaps(window: &Window) -> bool {
-    (0..2).any(|axis| window.stride[axis] > window.reach(axis))
+/// Whether it may step over some of its input on the way to a result of `shape`, between windows or
+/// between dilated taps.
+fn has_gaps(window: &Window, shape: &[u64]) -> bool {
+    (0..2).any(|axis| {
+        let (stride, dilation) = (window.stride[axis], window.dilation[axis]);
+        let is_dilated = dilation > 1 && window.size[axis] > 1;
+        stride > window.reach(axis) || (is_dilated && (stride > 1 || shape[2 + axis] < dilation))
+    })
 }
 
 /// Whether those of `boxes` that share a tile and its halo reach every side of `shape`.

@@ -97,7 +97,10 @@ impl Kernel<'_, '_> {
             per_trip =
                 self.shares[id].trips.constant().map_or(0, |it| it % copies * per_trip % copies);
         }
-        Expr::binary(BinaryOp::Rem, count, copies.into())
+        // A late stage counts from below 0, where it rests. Whole rounds are added, so that the index
+        // can be seen to be in range without its guard.
+        let rounds = count.offset().div_euclid(copies);
+        Expr::binary(BinaryOp::Rem, count - rounds * copies, copies.into())
     }
 
     fn buffer(&mut self, id: SlotId) -> (TensorId, Copies) {
