@@ -28,11 +28,14 @@ const SATURATED: f64 = 0.99;
 /// The chance that an array which is likely to stay on chip goes to DRAM and back after all.
 const RISK: f64 = 0.125;
 
+/// What a search ends with.
+type Found<T> = Result<Arc<T>, Infeasible>;
+
 pub struct Tiler<'a> {
     pub(super) setting: Setting<'a>,
     pack_constants: bool,
-    found: FxHashMap<(Graph, Room, Pins, Effort), Result<Arc<Tiling>, Infeasible>>,
-    attentions: FxHashMap<(Problem, Room, Pins), Result<Arc<attention::Tiling>, Infeasible>>,
+    found: FxHashMap<(Graph, Room, Pins, Effort), Found<Tiling>>,
+    attentions: FxHashMap<(Problem, Room, Pins), Found<attention::Tiling>>,
     /// Whether each attention gets its kernel, by whether a run sets its lengths.
     kernels: FxHashMap<(Problem, bool), bool>,
     /// The graphs that are known to have some tiling in all the room.
@@ -185,12 +188,7 @@ impl<'a> Tiler<'a> {
         Ok(layer(sites, stored, Kernel::Nest(found?)))
     }
 
-    fn attention(
-        &mut self,
-        problem: Problem,
-        room: Room,
-        pins: &Pins,
-    ) -> Result<Arc<attention::Tiling>, Infeasible> {
+    fn attention(&mut self, problem: Problem, room: Room, pins: &Pins) -> Found<attention::Tiling> {
         let setting = Setting { room, ..self.setting };
         let known = self.attentions.entry((problem, room, pins.clone()));
         known
