@@ -82,7 +82,7 @@ def test_a_program_runs_on_another_machine(dense):
 
 
 def test_a_report_is_a_frame_of_layers(root):
-    report = tensim.compile(root / "examples" / "mlp.arr").run(timing_only=True).report
+    report = tensim.compile(root / "examples" / "attention.arr").run(timing_only=True).report
     layers = report.to_frame()
     assert len(layers) > 1
     assert layers["cycles"].sum() == report.cycles
