@@ -117,7 +117,7 @@ impl Job<'_> {
         let pins = options.schedule.as_ref().map(|schedule| (schedule, it.clone()));
         let it =
             self.pass("residents", &[Fuse, Contract], it, |it| tile::keep_on_chip(it, tiler))?;
-        // So far, quick searches have compared many layers. Those that are left get a thorough one.
+        // So far, quick searches have compared many layers. Those that are left get a harder one.
         let mut it = self.stage("refine", || Ok(tiler.refine(it)))?;
         // Pins come last, so that a schedule as it was emitted gives the same program again.
         if let Some((schedule, roomier)) = pins {

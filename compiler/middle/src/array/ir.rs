@@ -64,6 +64,10 @@ impl Array {
     pub fn elements(&self) -> u64 {
         self.shape.iter().product()
     }
+
+    pub fn bytes(&self) -> u64 {
+        self.dtype.bytes_of(&self.shape)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

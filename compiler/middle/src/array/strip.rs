@@ -52,11 +52,11 @@ type Axes = BTreeMap<ArrayId, usize>;
 impl Strips {
     /// For the loop at `at`, with as many of its neighbours as have the same rows.
     fn around(at: usize, program: &Program, machine: &Machine) -> Option<Self> {
-        let (body, bytes) = (&program.body, |array: &Array| array.dtype.bytes_of(&array.shape));
+        let body = &program.body;
         let Item::Loop { trips: 2.., .. } = body[at] else { return None };
         let carried = carried(&body[at]).into_iter().map(|id| &program.arrays[id]);
-        let rows = *carried.clone().max_by_key(|it| bytes(it))?.shape.first()?;
-        let (all, room) = (carried.map(bytes).sum::<u64>(), machine.size(Memory::NBin));
+        let rows = *carried.clone().max_by_key(|it| it.bytes())?.shape.first()?;
+        let (all, room) = (carried.map(Array::bytes).sum::<u64>(), machine.size(Memory::NBin));
         let most = rows.saturating_mul(room / SHARE_OF_NBIN) / all.max(1);
         let height = (1..=most.min(rows)).rev().find(|&it| rows.is_multiple_of(it))?;
         (all > room / 2).then_some(())?;
@@ -73,7 +73,7 @@ impl Strips {
         let strips = Self { items, rows, height, axes };
         // Each strip reads again what all rows share, unless that can stay on chip too.
         let shared: u64 =
-            strips.shared(program).into_iter().map(|id| bytes(&program.arrays[id])).sum();
+            strips.shared(program).into_iter().map(|id| program.arrays[id].bytes()).sum();
         (shared <= machine.size(Memory::Sb) / 2 || shared.saturating_mul(rows / height) < all)
             .then_some(strips)
     }

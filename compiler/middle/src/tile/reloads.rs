@@ -88,7 +88,7 @@ fn within_layer(sized: SizedPlan, step: &Step, layer: &Layer) -> Vec<String> {
 
 fn on_every_trip(layer: &Layer, id: ArrayId, program: &Program) -> Option<String> {
     let (array, trips) = (&program.arrays[id], layer.cluster.trips());
-    let size = Bytes(array.dtype.bytes_of(&array.shape));
+    let size = Bytes(array.bytes());
     let why = match Memory::SCRATCHPADS.iter().all(|&it| layer.room[it as usize] < size.0) {
         true => "no scratchpad has room for",
         false if array.role != Role::Temporary && !program.arguments.is_empty() => {

@@ -114,8 +114,7 @@ fn candidate(
     machine: &Machine,
 ) -> Option<Candidate> {
     let (array, life) = (&fused.program.arrays[id], life(layers, *users.first()?, *users.last()?));
-    let (bytes, users) =
-        (array.dtype.bytes_of(&array.shape), || users.iter().map(|&at| &layers[at]));
+    let (bytes, users) = (array.bytes(), || users.iter().map(|&at| &layers[at]));
     let is_in_loop = users().any(|layer| layer.cluster.trips() > 1.0);
     // How much of its inputs and results a run with arguments touches is not known now.
     let is_movable =
@@ -159,8 +158,7 @@ fn candidate(
 pub fn likely_residents(Fused { program, .. }: &Fused, machine: &Machine) -> Residents {
     let mut likely = Residents::new();
     for (id, array) in program.arrays.iter().filter(|_| machine.cores == 1) {
-        let is_small =
-            array.dtype.bytes_of(&array.shape) <= machine.size(Memory::NBin) / LIKELY_SHARE;
+        let is_small = array.bytes() <= machine.size(Memory::NBin) / LIKELY_SHARE;
         if array.role == Role::Temporary && is_small {
             likely[id] = Some(Home { memory: Memory::NBin, address: 0 });
         }

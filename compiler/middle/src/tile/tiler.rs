@@ -130,6 +130,7 @@ impl<'a> Tiler<'a> {
                 *layer = better;
             }
         }
+        // All that can follow is the search under a schedule's pins.
         self.setting.effort = Effort::Thorough;
         tiled
     }
@@ -250,7 +251,7 @@ impl Judge for Forecast<'_, '_> {
             for id in statement.views().map(|view| view.array) {
                 if likely[id].is_some() && !counted.contains(&id) {
                     let (array, room) = (&program.arrays[id], &mut room[Memory::NBin as usize]);
-                    *room = room.saturating_sub(array.dtype.bytes_of(&array.shape));
+                    *room = room.saturating_sub(array.bytes());
                     counted.push(id);
                 }
             }

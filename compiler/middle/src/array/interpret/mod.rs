@@ -190,7 +190,7 @@ impl State<'_> {
     fn allocated(&mut self, id: ArrayId) -> &mut Vec<u8> {
         let array = &self.program.arrays[id];
         let data = self.data[id].to_mut();
-        data.resize(array.dtype.bytes_of(&array.shape) as usize, 0);
+        data.resize(array.bytes() as usize, 0);
         data
     }
 

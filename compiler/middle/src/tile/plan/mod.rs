@@ -103,6 +103,15 @@ pub enum Holder {
     Array(NodeId),
 }
 
+impl Holder {
+    pub fn slot(self) -> Option<SlotId> {
+        match self {
+            Self::Slot(slot) => Some(slot),
+            Self::Array(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Scalar {
     Len(SpanId),

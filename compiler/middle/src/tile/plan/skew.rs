@@ -124,8 +124,5 @@ fn steps<'a>(plan: &'a KernelPlan, entries: &[Entry]) -> Vec<&'a Step> {
 }
 
 fn slots(step: &Step) -> impl Iterator<Item = SlotId> + '_ {
-    step.operands.iter().filter_map(|operand| match operand.holder {
-        Holder::Slot(slot) => Some(slot),
-        Holder::Array(_) => None,
-    })
+    step.operands.iter().filter_map(|operand| operand.holder.slot())
 }

@@ -165,8 +165,9 @@ fn spaces<'a>(
     let mut chosen: Vec<_> = options.iter().map(|mappings| mappings[0]).collect();
     // The units' loads add up, so a product that can be shared out chooses last.
     let mut turns: Vec<_> = options.iter().enumerate().collect();
-    turns.sort_by_key(|(_, mappings)| matches!(mappings.last(), Some(Mapping::Both(_))));
-    for &(index, mappings) in turns.iter().filter(|it| it.1.contains(&Mapping::Both(1))) {
+    let may_share = |mappings: &[Mapping]| mappings.iter().any(|it| matches!(it, Mapping::Both(_)));
+    turns.sort_by_key(|(_, mappings)| may_share(mappings));
+    for &(index, mappings) in turns.iter().filter(|it| may_share(it.1)) {
         chosen[index] =
             mappings.iter().copied().find(|&it| it == Mapping::Vector).unwrap_or(mappings[0]);
     }

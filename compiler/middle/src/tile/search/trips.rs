@@ -11,9 +11,7 @@ use tensim_isa::Unit;
 use tensim_isa::instr::MAX_SOURCES;
 
 use super::estimate::{Busy, CORE, DRAM, PORTS, Priced, RESOURCES};
-use crate::tile::plan::{
-    Entry, Holder, LoopId, MOST_STAGES, SizedPlan, SlotId, StepId, body_index,
-};
+use crate::tile::plan::{Entry, LoopId, MOST_STAGES, SizedPlan, SlotId, StepId, body_index};
 
 /// How many trips of a loop are replayed, from the innermost out. Two fill a double buffer, and two
 /// more show its period; further out, trips are long and settle at once.
@@ -78,10 +76,7 @@ impl Replayer {
         }
         self.steps.clear();
         for step in plan.steps.values() {
-            let mut buffers = step.operands.iter().map(|operand| match operand.holder {
-                Holder::Slot(slot) => Some(self.buffers[slot]),
-                Holder::Array(_) => None,
-            });
+            let mut buffers = step.operands.iter().map(|it| Some(self.buffers[it.holder.slot()?]));
             let (written, read) = (buffers.next().flatten(), buffers.flatten().collect());
             self.steps.push(Operands { unit: step.unit, written, read });
         }
