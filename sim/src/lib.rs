@@ -1,8 +1,10 @@
 //! Runs a program: `exec` gives its values, `timing` its events, and `report` folds them.
+//! `extrapolate` spares the timing what repeats.
 //!
 //! Internal to tensim: use the `tensim` crate.
 
 pub mod exec;
+mod extrapolate;
 mod progress;
 pub mod report;
 mod simulate;

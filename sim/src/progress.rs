@@ -42,6 +42,12 @@ impl<'a> Meter<'a> {
         Self { listener, executed: 0, macs: 0.0, all_macs, effort: 0, tensor_effort }
     }
 
+    /// Counts work that was extrapolated.
+    pub fn skip(&mut self, instructions: u64, macs: f64) {
+        self.executed = self.executed.saturating_add(instructions);
+        self.macs += macs;
+    }
+
     #[inline]
     pub fn step(&mut self, step: Step) -> ControlFlow<()> {
         let Some(listener) = &mut self.listener else { return ControlFlow::Continue(()) };

@@ -4,15 +4,13 @@ use std::io;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tensim_isa::{DType, Instr, Machine, Program, Tensor};
+use tensim_isa::{DType, Machine, Program, Tensor};
 
 use crate::exec::{self, Cores, Finding, Log, Overflows, Probes, States, Watch};
+use crate::extrapolate::{self, Extrapolator};
 use crate::progress::{Listener, Meter};
-use crate::report::{Recorder, Report, TraceOptions, Tracks};
-use crate::timing::Timeline;
-
-/// The longest run that is reported, over all cores together, so that sums over units cannot overflow.
-const MAX_CYCLES: u64 = 1 << 60;
+use crate::report::{MAX_CYCLES, Recorder, Report, TraceOptions, Tracks};
+use crate::timing::{Detail, Timeline};
 
 pub struct Options<'a> {
     /// A value for each of the program's arguments, by name.
@@ -32,7 +30,9 @@ pub struct Options<'a> {
     pub profile: bool,
     /// Fill in [`Run::tracks`].
     pub tracks: bool,
+    /// With one, nothing is extrapolated.
     pub trace: Option<TraceOptions<'a>>,
+    pub detail: Detail,
     /// Called often while the program runs. It cancels the run by breaking.
     pub progress: Option<Listener<'a>>,
 }
@@ -50,6 +50,7 @@ impl Default for Options<'_> {
             profile: false,
             tracks: false,
             trace: None,
+            detail: Detail::default(),
             progress: None,
         }
     }
@@ -111,11 +112,11 @@ pub fn simulate<'a>(
     let values = program.argument_values(options.arguments).map_err(exec::Refusal::from);
     let values = &values.map_err(exec::Error::from)?;
     // Only a scalar load can make timing depend on values, and only a trace must end at a fault.
-    let are_independent = || !program.code.iter().any(|instr| matches!(instr, Instr::Load { .. }));
-    let has_threads = || rayon::current_num_threads() > 1;
-    if inputs.is_some() && options.trace.is_none() && has_threads() && are_independent() {
+    let is_independent = options.trace.is_none() && !extrapolate::loads_scalars(program);
+    let is_executed_whole = inputs.is_some() || options.log.is_some();
+    if inputs.is_some() && is_independent && rayon::current_num_threads() > 1 {
         side_by_side(program, machine, inputs, values, options)
-    } else if program.needs.cores_on(machine) > 1 && (inputs.is_some() || options.log.is_some()) {
+    } else if is_executed_whole && (is_independent || program.needs.cores_on(machine) > 1) {
         one_after_the_other(program, machine, inputs, values, options)
     } else {
         let mut options = options;
@@ -130,12 +131,16 @@ fn in_step<'a>(
     machine: &'a Machine,
     for_exec: exec::Options<'a>,
     values: &[i64],
-    Options { profile, tracks, trace, progress, .. }: Options<'a>,
+    Options { profile, tracks, trace, detail, progress, .. }: Options<'a>,
 ) -> Result<Run, Error> {
     let mut meter = Meter::new(program, values, for_exec.inputs.is_some(), progress);
     let mut cores = Cores::new(program, machine, for_exec).map_err(exec::Error::from)?;
+    let mut extrapolator = match detail == Detail::Abridged && trace.is_none() {
+        true => Extrapolator::new(program, machine, &cores),
+        false => None,
+    };
     let mut recorder = Recorder::new(program, machine, profile, tracks, trace);
-    let mut timeline = Timeline::new(machine, cores.count());
+    let mut timeline = Timeline::new(machine, cores.count(), detail);
     let (mut fault, mut stopped) = (Ok(()), false);
     while let Some(core) = timeline.next_core(&mut |core, event| recorder.event(core, event)) {
         // After a fault, what was issued still retires, so that the trace is whole.
@@ -143,13 +148,20 @@ fn in_step<'a>(
             timeline.halt(core);
             continue;
         }
+        let mut paused = None;
         let turn = cores.run(core, &mut |pc, step| {
             recorder.step(core, pc, &step);
             let flow =
                 timeline.step(core, pc, step, &mut |core, event| recorder.event(core, event));
             stopped = recorder.failed() || meter.step(step).is_break();
-            if stopped { ControlFlow::Break(()) } else { flow }
+            paused = extrapolator.as_ref().filter(|it| it.pauses_after(pc)).map(|_| pc);
+            if stopped || paused.is_some() { ControlFlow::Break(()) } else { flow }
         });
+        if let Some((extrapolator, pc)) = extrapolator.as_mut().zip(paused) {
+            let (cores, recorder, meter) = (&mut cores, &mut recorder, &mut meter);
+            extrapolator
+                .resume(pc, extrapolate::Run { cores, timeline: &timeline, recorder, meter });
+        }
         match turn {
             Ok(ControlFlow::Break(())) => {}
             Ok(ControlFlow::Continue(())) => timeline.halt(core),
@@ -163,7 +175,8 @@ fn in_step<'a>(
     if stopped {
         return Err(Error::Cancelled);
     }
-    if timeline.end().1 > MAX_CYCLES / machine.cores {
+    recorder.pass_marks(u64::MAX);
+    if timeline.end().1.saturating_add(recorder.extrapolated()) > MAX_CYCLES / machine.cores {
         return Err(Error::TooLong);
     }
     Ok(Run {
@@ -176,8 +189,8 @@ fn in_step<'a>(
     })
 }
 
-/// Executes a program on several cores twice, since they take turns in one order for their values
-/// and in another for their timing.
+/// Executes a program twice. Its timing may skip instructions that its values need, and several cores
+/// take turns in one order for their values and in another for their timing.
 fn one_after_the_other<'a>(
     program: &'a Program,
     machine: &'a Machine,
@@ -211,7 +224,7 @@ fn side_by_side<'a>(
     mut options: Options<'a>,
 ) -> Result<Run, Error> {
     let for_exec = options.take_for_exec(inputs);
-    let Options { arguments, limit, profile, tracks, progress, .. } = options;
+    let Options { arguments, limit, profile, tracks, detail, progress, .. } = options;
     let (is_futile, mut timed) = (AtomicBool::new(false), Err(Error::Cancelled));
     let outcome = rayon::in_place_scope(|scope| {
         scope.spawn(|_| {
@@ -220,8 +233,15 @@ fn side_by_side<'a>(
                 false => ControlFlow::Continue(()),
             };
             let progress = Some(heed as Listener);
-            let mut options =
-                Options { arguments, limit, profile, tracks, progress, ..Options::default() };
+            let mut options = Options {
+                arguments,
+                limit,
+                profile,
+                tracks,
+                detail,
+                progress,
+                ..Options::default()
+            };
             timed = in_step(program, machine, options.take_for_exec(None), values, options);
         });
         let mut meter = Meter::new(program, values, true, progress);

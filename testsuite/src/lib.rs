@@ -9,6 +9,7 @@ pub mod layers;
 pub mod mixing;
 pub mod product;
 pub mod random;
+pub mod shortcuts;
 pub mod stateful;
 pub mod tpuv3;
 pub mod tpuv6e;

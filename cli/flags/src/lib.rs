@@ -253,6 +253,9 @@ pub struct RunFlags {
     /// Count the same cycles without computing values
     #[arg(long)]
     pub timing_only: bool,
+    /// Time every instruction and every DRAM burst, with nothing extrapolated
+    #[arg(long)]
+    full_timing: bool,
     /// Also report likely mistakes, such as uninitialised reads, stray tiles and wrong types, and outputs that differ from the oracle
     #[arg(long, conflicts_with = "timing_only")]
     check: bool,
@@ -279,6 +282,7 @@ impl RunFlags {
         let mut options = RunOptions::default();
         options.timing_only = self.timing_only || !values;
         options.arguments.clone_from(&self.arguments.values);
+        options.full_timing = self.full_timing;
         options.check = self.check;
         options.allow.clone_from(&self.allow);
         options.max_instructions = self.max_instructions;

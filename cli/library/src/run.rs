@@ -10,6 +10,7 @@ use tensim_compiler::precision::tune::Measured;
 use tensim_isa::Instr;
 use tensim_isa::program::{ArgumentError, Role};
 use tensim_sim::exec::{self, Cause, Check, Fault, Refusal, States};
+use tensim_sim::timing::Detail;
 
 use crate::html::RunContext;
 use crate::source::Content;
@@ -25,12 +26,15 @@ pub struct RunOptions {
     pub arguments: Vec<(String, i64)>,
     /// Count the same cycles without reading values or computing outputs.
     pub timing_only: bool,
+    /// Time every instruction and every DRAM burst. That takes longer, and changes cycles by under 1%.
+    pub full_timing: bool,
     /// Make every [`Check`] and, if the program was compiled here, look for outputs that differ
     /// from the oracle's.
     pub check: bool,
     /// The checks whose findings are meant, and are left out.
     pub allow: Vec<Check>,
-    /// A program that would execute more faults.
+    /// A program that would execute more faults. Instructions whose timing is extrapolated count
+    /// only if values are computed, or if this is lowered.
     pub max_instructions: u64,
     /// Keep the timeline and the cost of each source line for [`Report::to_html`], in memory that
     /// does not grow with the run. No figure changes.
@@ -44,6 +48,7 @@ impl Default for RunOptions {
         Self {
             arguments: vec![],
             timing_only: false,
+            full_timing: false,
             check: false,
             allow: vec![],
             max_instructions: exec::DEFAULT_LIMIT,
@@ -77,8 +82,8 @@ pub struct Run {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// The simulator's options, of which [`RunOptions`] sets the arguments, the limit, the check and
-/// the tracks.
+/// The simulator's options, of which [`RunOptions`] sets the arguments, the limit, the check, the
+/// detail and the tracks.
 pub type Views<'a> = tensim_sim::Options<'a>;
 
 /// An input by name.
@@ -144,6 +149,7 @@ impl Program {
             arguments,
             limit,
             check,
+            detail: if options.full_timing { Detail::Full } else { Detail::Abridged },
             tracks: record,
             profile: shows_profile || record,
             ..views

@@ -1,19 +1,20 @@
-//! The scalar cores: control flow, scalar arithmetic, descriptors, and issuing tensor operations.
-//!
-//! An instruction that faults changes no register, so a fault shows the operands as they were read.
+//! The scalar cores: whose turn it is, their accesses to memory, and issuing tensor operations.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use tensim_isa::instr::{Address, Int, Target, Value};
-use tensim_isa::op::{Invalid, Registers};
-use tensim_isa::{BinaryOp, DType, Descriptor, Instr, Machine, Number, Op, Program, num};
+use tensim_isa::instr::{Address, Int, Target};
+use tensim_isa::{DType, Descriptor, Instr, Machine, Op, Program};
 
 use super::fence::Fences;
-use super::registers::RegisterFile;
+use super::registers::{Changes, RegisterFile, Stride};
+use super::scalar::Flow;
+use super::scout::Scout;
 use super::spin::SpinDetector;
 use super::values::Values;
-use super::{Cause, Error, Executed, Fault, Log, Options, Outcome, Refusal, symbols};
+use super::{
+    Cause, DEFAULT_LIMIT, Error, Executed, Fault, Log, Options, Outcome, Refusal, symbols,
+};
 use crate::Step;
 
 pub type OnStep<'a> = dyn FnMut(usize, Step<'_>) -> ControlFlow<()> + 'a;
@@ -119,6 +120,35 @@ impl<'a, 'w> Cores<'a, 'w> {
         Ok(ControlFlow::Continue(()))
     }
 
+    /// The instruction that the core whose turn it is executes next.
+    pub(crate) fn next(&self) -> usize {
+        self.core.next
+    }
+
+    /// One that goes on from there, for at most so many instructions.
+    pub(crate) fn scout(&self, budget: u64) -> Scout<'_> {
+        let (registers, budget) = (self.core.registers.clone(), budget.min(self.limit));
+        Scout::new((self.program, self.machine, &self.fences), registers, self.core.next, budget)
+    }
+
+    /// Says whether so many instructions may be skipped, and takes them to be. They cost the host
+    /// nothing, so they count only towards a limit that has been lowered.
+    pub(crate) fn count_skipped(&mut self, instructions: u64) -> bool {
+        let counted = if self.limit < DEFAULT_LIMIT { instructions } else { 0 };
+        let is_within = counted <= self.limit - self.executed;
+        self.executed += if is_within { counted } else { 0 };
+        is_within
+    }
+
+    pub(crate) fn skip_periods(&mut self, stride: &Stride, periods: u64) {
+        self.core.registers.advance(stride, periods);
+    }
+
+    pub(crate) fn skip_to(&mut self, next: usize, changes: &Changes) {
+        self.core.registers.apply(changes);
+        self.core.next = next;
+    }
+
     /// Every core has come to a barrier, or to its end. With values, it faults if they have raced.
     pub fn barrier(&mut self) -> Result<(), Error> {
         let Some(Err(race)) = self.values.as_mut().map(Values::barrier) else { return Ok(()) };
@@ -198,6 +228,21 @@ impl<'a, 'w> Cores<'a, 'w> {
         instr: &Instr,
         on_step: &mut OnStep<'_>,
     ) -> Result<ControlFlow<()>, Cause> {
+        match self.core.registers.execute(instr)? {
+            Flow::Next => {}
+            Flow::Jump(target) => self.jump(pc, target)?,
+            Flow::Other => return self.execute_other(pc, instr, on_step),
+        }
+        Ok(on_step(pc, Step::Scalar))
+    }
+
+    #[inline(always)]
+    fn execute_other(
+        &mut self,
+        pc: usize,
+        instr: &Instr,
+        on_step: &mut OnStep<'_>,
+    ) -> Result<ControlFlow<()>, Cause> {
         match *instr {
             Instr::Halt {} => self.core.next = self.program.code.len(),
             Instr::Sync {} => return Ok(on_step(pc, Step::Sync)),
@@ -208,47 +253,6 @@ impl<'a, 'w> Cores<'a, 'w> {
             Instr::CoreCount { dst } => {
                 self.core.registers.set(dst, DType::I64, Some(self.parked.len() as u64))
             }
-            Instr::Jump { target } => self.jump(pc, target)?,
-            Instr::Branch { cond, target } => {
-                if !self.core.registers.is_zero(cond)? {
-                    self.jump(pc, target)?;
-                }
-            }
-            Instr::BranchIf { op, ty, a, b, target } => {
-                if op.apply(ty, self.known(a, ty)?, self.known(b, ty)?) {
-                    self.jump(pc, target)?;
-                }
-            }
-            Instr::Cast { to, from, round, sat, dst, src } => {
-                let cast = |bits| num::convert(bits, from, to, round, sat);
-                self.core.registers.set(dst, to, self.read(src, from)?.map(cast));
-            }
-            Instr::Bitcast { to, from, dst, src } => {
-                self.core.registers.set(dst, to, self.read(src, from)?);
-            }
-            Instr::Move { ty, dst, src } => self.core.registers.set(dst, ty, self.read(src, ty)?),
-            Instr::Scalar { op, ty, dst, a, b } => {
-                let (a, b) = (self.read(a, ty)?, self.read(b, ty)?);
-                if matches!(op, BinaryOp::Div | BinaryOp::Rem) && ty.is_integer() && b == Some(0) {
-                    return Err(Cause::DivisionByZero);
-                } else if !op.accepts(ty) {
-                    return Err(Invalid::Undefined(ty).into());
-                }
-                self.core.registers.set(dst, ty, a.zip(b).map(|(a, b)| op.apply(ty, a, b)));
-            }
-            Instr::Test { op, ty, dst, a, b } => {
-                let operands = self.read(a, ty)?.zip(self.read(b, ty)?);
-                self.core.registers.set(
-                    dst,
-                    DType::Bool,
-                    operands.map(|(a, b)| op.apply(ty, a, b).into()),
-                );
-            }
-            Instr::Tensor { ty, dst, address, ref shape, ref strides, skip, .. } => {
-                let tensor =
-                    Descriptor::resolve(ty, address, shape, strides, skip, &self.core.registers)?;
-                self.core.registers.describe(dst, tensor);
-            }
             Instr::Load { ty, dst, address } => {
                 let place = &self.place(ty, address, false)?;
                 let bits = self.load(pc, place)?;
@@ -258,7 +262,9 @@ impl<'a, 'w> Cores<'a, 'w> {
             }
             Instr::Store { ty, address, src } => {
                 let place = &self.place(ty, address, true)?;
-                if let (Some(bits), Some(values)) = (self.read(src, ty)?, &mut self.values) {
+                if let (Some(bits), Some(values)) =
+                    (self.core.registers.read(src, ty)?, &mut self.values)
+                {
                     values.store(pc, place, bits)?;
                 }
                 return Ok(on_step(pc, Step::Access { place, write: true }));
@@ -300,27 +306,6 @@ impl<'a, 'w> Cores<'a, 'w> {
             values.execute(pc, &op)?;
         }
         Ok(on_step(pc, Step::Tensor(&op)))
-    }
-
-    #[inline(always)]
-    fn read(&self, value: Value, dtype: DType) -> Result<Option<u64>, Cause> {
-        // Nearly every scalar instruction counts or makes an address.
-        match (value, dtype) {
-            (Value::Reg(reg), DType::I64) if self.core.registers.float_type(reg).is_none() => {
-                Ok(self.core.registers.scalar(reg).map(|bits| bits as u64))
-            }
-            (Value::Imm(Number::Int(value)), DType::I64) => Ok(Some(value as u64)),
-            _ => Ok(self.core.registers.value(value, dtype)?),
-        }
-    }
-
-    /// A value that steers the program.
-    #[inline(always)]
-    fn known(&self, value: Value, dtype: DType) -> Result<u64, Cause> {
-        self.read(value, dtype)?.ok_or_else(|| match value {
-            Value::Reg(reg) => Cause::DependsOnData(reg),
-            Value::Imm(_) => unreachable!("a number is known"),
-        })
     }
 
     /// The one element that a scalar `load` or `store` touches.

@@ -31,6 +31,23 @@ impl<'a> Fences<'a> {
         extent.contains(&place.address).then_some(*index)
     }
 
+    /// The addresses within which an access may move without a fault: its tensor, or the free bytes
+    /// between two, in a DRAM of `size` bytes. `None` if it faults where it is.
+    pub fn around(&self, span: &Range<u64>, write: bool, size: u64) -> Option<Range<u64>> {
+        let first = self.tensors.partition_point(|(extent, _)| extent.end <= span.start);
+        let room = match self.tensors.get(first) {
+            Some((extent, index)) if extent.start < span.end => {
+                let is_constant = matches!(self.symbols[*index].role, Role::Constant(_));
+                Some(extent.clone()).filter(|_| !(write && is_constant))?
+            }
+            next => {
+                let start = self.tensors[..first].last().map_or(0, |it| it.0.end);
+                start..next.map_or(size, |it| it.0.start)
+            }
+        };
+        (room.start <= span.start && span.end <= room.end).then_some(room)
+    }
+
     #[inline]
     pub fn check(&self, op: &Op<'_>) -> Result<(), Cause> {
         op.in_dram().map_or(Ok(()), |it| self.check_access(it.tensor, it.access.writes()))

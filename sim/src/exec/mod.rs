@@ -22,6 +22,8 @@ mod provenance;
 mod race;
 mod reference;
 mod registers;
+mod scalar;
+pub(crate) mod scout;
 mod spin;
 mod states;
 mod symbols;

@@ -1,4 +1,4 @@
-//! The scalar core's two register files.
+//! The scalar core's two register files, and the differences between two states of them.
 
 use tensim_isa::instr::{DESCRIPTORS, REGISTERS, Reg, TReg};
 use tensim_isa::op::{Invalid, Registers};
@@ -7,11 +7,30 @@ use tensim_isa::{DType, Descriptor, num};
 /// `None` depends on data that a run without values has loaded.
 pub type Scalars = [Option<i64>; REGISTERS];
 
+#[derive(Clone)]
 pub struct RegisterFile {
     scalars: Scalars,
     /// See [`Registers::float_type`].
     floats: [Option<DType>; REGISTERS],
     descriptors: [Option<Descriptor>; DESCRIPTORS],
+}
+
+/// What each scalar, and then each descriptor's address, gains in one period of a loop.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stride([i64; REGISTERS + DESCRIPTORS]);
+
+impl Stride {
+    pub const NONE: Self = Self([0; _]);
+
+    pub fn steps(&self) -> impl Iterator<Item = i64> {
+        self.0.iter().copied()
+    }
+}
+
+/// The registers that a stretch of the program leaves changed, by number.
+pub struct Changes {
+    scalars: Vec<(usize, Option<i64>, Option<DType>)>,
+    descriptors: Vec<(usize, Option<Descriptor>)>,
 }
 
 impl RegisterFile {
@@ -40,6 +59,54 @@ impl RegisterFile {
     #[inline]
     pub fn describe(&mut self, reg: TReg, descriptor: Descriptor) {
         self.descriptors[usize::from(reg.0)] = Some(descriptor);
+    }
+
+    /// `None` if anything but integers and addresses has changed.
+    pub fn stride_since(&self, before: &Self) -> Option<Stride> {
+        let mut stride = Stride::NONE;
+        let (scalars, addresses) = stride.0.split_at_mut(REGISTERS);
+        for (reg, step) in scalars.iter_mut().enumerate() {
+            *step = self.scalars[reg]?.checked_sub(before.scalars[reg]?)?;
+            (*step == 0 || self.floats[reg].is_none()).then_some(())?;
+        }
+        for ((now, then), step) in self.descriptors.iter().zip(&before.descriptors).zip(addresses) {
+            if now != then {
+                let (now, then) = (now.as_ref()?, then.as_ref()?);
+                *step = now.address.wrapping_sub(then.address) as i64;
+                (*now == Descriptor { address: now.address, ..then.clone() }).then_some(())?;
+            }
+        }
+        (self.floats == before.floats).then_some(stride)
+    }
+
+    pub fn advance(&mut self, stride: &Stride, periods: u64) {
+        let mut steps = stride.steps().map(|step| step.wrapping_mul(periods as i64));
+        for (value, step) in self.scalars.iter_mut().zip(&mut steps) {
+            *value = value.map(|value| value.wrapping_add(step));
+        }
+        for (tensor, step) in self.descriptors.iter_mut().zip(steps) {
+            tensor.iter_mut().for_each(|it| it.address = it.address.wrapping_add_signed(step));
+        }
+    }
+
+    pub fn changes_since(&self, before: &Self) -> Changes {
+        let scalar = |file: &Self, reg: usize| (reg, file.scalars[reg], file.floats[reg]);
+        let scalars = (0..REGISTERS).map(|reg| scalar(self, reg));
+        let descriptors =
+            (0..DESCRIPTORS).filter(|&it| self.descriptors[it] != before.descriptors[it]);
+        Changes {
+            scalars: scalars.filter(|now| *now != scalar(before, now.0)).collect(),
+            descriptors: descriptors.map(|reg| (reg, self.descriptors[reg].clone())).collect(),
+        }
+    }
+
+    pub fn apply(&mut self, changes: &Changes) {
+        for &(reg, value, float) in &changes.scalars {
+            (self.scalars[reg], self.floats[reg]) = (value, float);
+        }
+        for (reg, descriptor) in &changes.descriptors {
+            self.descriptors[*reg].clone_from(descriptor);
+        }
     }
 }
 

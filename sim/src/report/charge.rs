@@ -63,11 +63,29 @@ impl<'a> Charges<'a> {
         self.by_layer.drain()
     }
 
+    /// Each layer's cycles since they were last taken, up to instruction `seq`, which follows one of
+    /// `layer`. Every earlier event has been heard.
+    pub fn take(&mut self, seq: u64, layer: usize) -> impl Iterator<Item = (usize, u64)> {
+        self.settle(seq);
+        self.advance(layer, self.clock(seq));
+        self.by_layer.drain()
+    }
+
+    /// The time up to which layers have been charged.
+    pub fn latest(&self) -> u64 {
+        self.latest
+    }
+
+    /// The core reaches an instruction after its own time for those before, and its stalls so far.
+    pub fn clock(&self, seq: u64) -> u64 {
+        core_busy(self.core, seq).saturating_add(self.core_stalled)
+    }
+
     /// Charges the exits that came before instruction `seq`.
     fn settle(&mut self, seq: u64) {
         while let Some(&(executed, layer)) = self.exits.front().filter(|exit| exit.0 <= seq) {
             self.exits.pop_front();
-            self.advance(layer, core_busy(self.core, executed).saturating_add(self.core_stalled));
+            self.advance(layer, self.clock(executed));
         }
     }
 

@@ -6,6 +6,7 @@ use tensim_isa::{Machine, Unit};
 
 use super::charge::{Charges, core_busy};
 use super::liveness::Liveness;
+use super::tally::{Effort, add};
 use super::tracks::{Tracker, Tracks};
 use super::{Activity, Core, Stalls};
 use crate::Step;
@@ -14,76 +15,64 @@ use crate::timing::Event;
 /// The folds over one core's instructions and events.
 pub(super) struct CoreFolds<'a> {
     machine: &'a Machine,
-    pub executed: u64,
-    /// In the order of [`Unit::ALL`].
-    busy: [u64; Unit::ALL.len()],
-    stalls: [Stalls; Unit::ALL.len()],
-    core_stalls: Stalls,
+    /// The instructions that have been timed.
+    pub seq: u64,
+    /// With what was extrapolated.
+    pub effort: Effort,
     retired: u64,
     pub charges: Charges<'a>,
     pub liveness: Liveness,
-    tracker: Option<Tracker>,
+    pub tracker: Option<Tracker>,
 }
 
 impl<'a> CoreFolds<'a> {
     pub fn new(machine: &'a Machine, tracker: Option<Tracker>) -> Self {
-        let (executed, busy, stalls, core_stalls, retired, liveness) = Default::default();
+        let (seq, effort, retired, liveness) = Default::default();
         let charges = Charges::new(&machine.core);
-        Self { machine, executed, busy, stalls, core_stalls, retired, charges, liveness, tracker }
+        Self { machine, seq, effort, retired, charges, liveness, tracker }
     }
 
     #[inline]
     pub fn step(&mut self, layer: usize, step: &Step) {
-        self.charges.step(self.executed, layer);
+        self.charges.step(self.seq, layer);
         match *step {
             Step::Scalar | Step::Sync | Step::Barrier => {}
             Step::Access { place, write } => {
-                self.liveness.access(self.executed, place, write);
+                self.liveness.access(self.seq, place, write);
                 self.time_accesses();
             }
-            Step::Tensor(op) => self.liveness.operation(self.executed, op),
+            Step::Tensor(op) => self.liveness.operation(self.seq, op),
         }
-        self.executed += 1;
+        self.seq += 1;
+        add(&mut self.effort.executed, 1);
     }
 
     pub fn event(&mut self, event: &Event, stalls: Stalls, layer: usize) {
-        match event {
-            Event::Tensor(execution) => {
-                self.busy[execution.unit as usize] += execution.end - execution.start;
-                self.stalls[execution.unit as usize] += stalls;
-                self.retired = self.retired.max(execution.retire);
-                self.liveness.executed(execution);
-                self.time_accesses();
-            }
-            Event::Core(_) | Event::Barrier { .. } => self.core_stalls += stalls,
+        self.effort.event(event, stalls);
+        if let Event::Tensor(execution) = event {
+            self.retired = self.retired.max(execution.retire);
+            self.liveness.executed(execution);
+            self.time_accesses();
         }
         self.charges.event(event, layer);
         self.tracker.iter_mut().for_each(|tracker| tracker.event(event, layer));
     }
 
-    /// The core reaches an instruction after its own time for those before, and its stalls so far.
     fn time_accesses(&mut self) {
-        let (core, stalls) = (&self.machine.core, &self.core_stalls);
-        self.liveness.catch_up(|seq| core_busy(core, seq).saturating_add(stalls.total()));
+        self.liveness.catch_up(|seq| self.charges.clock(seq));
     }
 
     pub fn take_tracks(&mut self) -> Option<Tracks> {
-        let halted = self.core_busy().saturating_add(self.core_stalls.total());
-        Some(self.tracker.take()?.finish(halted))
+        Some(self.tracker.take()?.finish(self.charges.clock(self.seq)))
     }
 
-    /// Its part of the report of a run that took `cycles`.
-    pub fn summary(&self, cycles: u64) -> Core {
-        let unit = |unit: Unit| {
-            Activity::new(self.busy[unit as usize], self.stalls[unit as usize], cycles)
-        };
-        let core = Activity::new(self.core_busy(), self.core_stalls, cycles);
-        let finished = self.retired.max(cycles - core.idle);
-        Core { core, units: by_unit(unit), executed: self.executed, finished }
-    }
-
-    fn core_busy(&self) -> u64 {
-        core_busy(&self.machine.core, self.executed)
+    /// Its part of the report of a run that took `cycles`, of which so many were `extrapolated`.
+    pub fn summary(&self, cycles: u64, extrapolated: u64) -> Core {
+        let Effort { executed, core_stalls, busy, stalls, .. } = self.effort;
+        let unit = |unit: Unit| Activity::new(busy[unit as usize], stalls[unit as usize], cycles);
+        let core = Activity::new(core_busy(&self.machine.core, executed), core_stalls, cycles);
+        let finished = (self.retired + extrapolated).max(cycles - core.idle);
+        Core { core, units: by_unit(unit), executed, finished }
     }
 }
 

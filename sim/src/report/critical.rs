@@ -9,6 +9,7 @@
 use rustc_hash::FxHashMap;
 use tensim_isa::Unit;
 
+use super::tally::add_times;
 use crate::timing::{Blocker, Cause, CoreStall, Event, Execution};
 
 /// The events between checkpoints: of all cores together, and the least of each.
@@ -22,6 +23,19 @@ pub(super) struct Shares {
     pub by_pc: FxHashMap<usize, u64>,
     pub by_unit: [u64; Unit::ALL.len()],
     pub core: u64,
+}
+
+impl Shares {
+    /// Adds so many `times` those of `other`, whose instructions lie `shift` earlier in the text.
+    pub fn add(&mut self, other: &Self, times: u64, shift: usize) {
+        for (&pc, &cycles) in &other.by_pc {
+            add_times(self.by_pc.entry(pc + shift).or_default(), cycles, times);
+        }
+        for (sum, &cycles) in self.by_unit.iter_mut().zip(&other.by_unit) {
+            add_times(sum, cycles, times);
+        }
+        add_times(&mut self.core, other.core, times);
+    }
 }
 
 pub(super) struct CriticalPath {
@@ -62,19 +76,16 @@ impl CriticalPath {
         }
     }
 
-    /// `core` was the last to finish.
-    pub fn finish(mut self, core: usize, cycles: u64) -> Shares {
-        self.follow(core, cycles);
-        self.shares
+    /// The shares since they were last taken, up to `time`. `core` is the last to come there.
+    pub fn take(&mut self, core: usize, time: u64) -> Shares {
+        self.follow(core, time);
+        std::mem::take(&mut self.shares)
     }
 
     /// Takes a core's path up to `time` for the run's.
     fn follow(&mut self, core: usize, time: u64) {
         self.cores[core].settle(time, time);
-        let (Shares { by_pc, by_unit, core }, all) = (&self.cores[core].shares, &mut self.shares);
-        by_pc.iter().for_each(|(&pc, cycles)| *all.by_pc.entry(pc).or_default() += cycles);
-        all.by_unit.iter_mut().zip(by_unit).for_each(|(sum, more)| *sum += more);
-        all.core += core;
+        self.shares.add(&std::mem::take(&mut self.cores[core].shares), 1, 0);
     }
 }
 
@@ -214,7 +225,7 @@ mod tests {
                 );
                 assert!(path.cores[0].executions.len() < 3 * window);
             }
-            path.finish(0, 10_001)
+            path.take(0, 10_001)
         };
         let whole = Shares {
             by_pc: FxHashMap::from_iter([(0, 3000), (2, 7000)]),
@@ -238,7 +249,7 @@ mod tests {
             by_unit: [49, 0, 0, 5, 0],
             core: 6,
         };
-        assert_eq!(path.finish(0, 60), expected);
+        assert_eq!(path.take(0, 60), expected);
     }
 
     #[test]
@@ -250,6 +261,6 @@ mod tests {
         path.event(0, &execution(2, 3, Unit::Store, 55, 90, None));
         path.event(1, &execution(2, 4, Unit::Vector, 55, 60, None));
         let by_pc = FxHashMap::from_iter([(1, 49), (3, 35)]);
-        assert_eq!(path.finish(0, 90), Shares { by_pc, by_unit: [0, 35, 49, 0, 0], core: 6 });
+        assert_eq!(path.take(0, 90), Shares { by_pc, by_unit: [0, 35, 49, 0, 0], core: 6 });
     }
 }

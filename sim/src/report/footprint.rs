@@ -5,6 +5,7 @@
 //! That is exact unless different transfers overlap and also leave gaps, and it never exceeds the
 //! real traffic.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
@@ -23,8 +24,10 @@ struct Touched {
     /// The most bytes that count, which for an input within an output are fewer than its extent.
     most: u64,
     hull: Option<Range<u64>>,
-    moved: u64,
 }
+
+/// The bytes of the distinct transfers of each tensor.
+pub(super) type Moved = BTreeMap<usize, u64>;
 
 pub(super) struct Footprint {
     /// By address.
@@ -48,7 +51,6 @@ impl Footprint {
                 is_output,
                 most: symbol.bytes(),
                 hull: None,
-                moved: 0,
             }));
         }
         tensors.sort_by_key(|tensor| tensor.extent.start);
@@ -56,7 +58,7 @@ impl Footprint {
     }
 
     /// Notes that `bytes` of `place` were moved: all of it, unless rows were picked from it.
-    pub fn touch(&mut self, place: &Descriptor, bytes: u64, write: bool) {
+    pub fn touch(&mut self, place: &Descriptor, bytes: u64, write: bool, all: &mut Moved) {
         let span = place.span();
         let first = self.tensors.partition_point(|tensor| tensor.extent.end <= span.start);
         let whole = bytes == place.bytes();
@@ -64,12 +66,13 @@ impl Footprint {
             return;
         }
         let mut left = bytes;
-        let reached = self.tensors[first..].iter_mut().take_while(|t| t.extent.start < span.end);
-        for tensor in reached.filter(|tensor| tensor.is_output == write) {
+        let reached = (first..).zip(&mut self.tensors[first..]);
+        let reached = reached.take_while(|(_, tensor)| tensor.extent.start < span.end);
+        for (index, tensor) in reached.filter(|(_, tensor)| tensor.is_output == write) {
             let part = span.start.max(tensor.extent.start)..span.end.min(tensor.extent.end);
             let moved = left.min(part.end - part.start);
             left -= moved;
-            add(&mut tensor.moved, moved);
+            add(all.entry(index).or_default(), moved);
             let hull = tensor.hull.get_or_insert(part.clone());
             *hull = hull.start.min(part.start)..hull.end.max(part.end);
         }
@@ -78,13 +81,11 @@ impl Footprint {
         }
     }
 
-    pub fn bytes(&self) -> u64 {
-        let touched = |tensor: &Touched| {
-            tensor
-                .hull
-                .as_ref()
-                .map_or(0, |hull| tensor.moved.min(hull.end - hull.start).min(tensor.most))
+    pub fn bytes(&self, moved: &Moved) -> u64 {
+        let touched = |(&index, &moved): (&usize, &u64)| {
+            let Touched { hull, most, .. } = &self.tensors[index];
+            hull.as_ref().map_or(0, |hull| moved.min(hull.end - hull.start).min(*most))
         };
-        self.tensors.iter().map(touched).sum()
+        moved.iter().map(touched).sum()
     }
 }

@@ -34,12 +34,15 @@ use tensim_isa::{Machine, Memory, Unit};
 
 pub use group::Group;
 pub use profile::{Line, Profile};
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Ledger, Recorder, Ticket, layer_of};
 pub use stalls::StallColumns;
 pub use trace::TraceOptions;
 pub use tracks::{MAX_SLICES, Slice, Track, Tracks};
 pub use verdict::Bottleneck;
 pub use what_if::{FailedTrial, Trial};
+
+/// The longest run that is reported, over all cores together, so that sums over units cannot overflow.
+pub(crate) const MAX_CYCLES: u64 = 1 << 60;
 
 /// The version of the JSON.
 const FORMAT: u32 = 1;
@@ -61,6 +64,9 @@ pub struct Report {
     /// From cycle 0 until the last instruction retires.
     pub cycles: u64,
     pub seconds: f64,
+    /// The share of `cycles`, from 0 to 1, that was taken from trips and layers like its own.
+    #[serde(default)]
+    pub extrapolated_share: f64,
     /// What no schedule could beat: the largest of `bounds`.
     pub lower_bound_cycles: u64,
     pub bounds: Bounds,

@@ -63,6 +63,16 @@ impl Stalls {
         self.by_cause().into_iter().fold(0, u64::saturating_add)
     }
 
+    pub(super) fn times(self, times: u64) -> Self {
+        Self::from_causes(self.by_cause().map(|cycles| cycles.saturating_mul(times)))
+    }
+
+    /// Their share `part / whole`, rounded down.
+    pub(super) fn scaled(self, part: u64, whole: u64) -> Self {
+        let scale = |cycles| u128::from(cycles) * u128::from(part) / u128::from(whole);
+        Self::from_causes(self.by_cause().map(|cycles| scale(cycles) as u64))
+    }
+
     /// Of a sum over so many cores, the mean, rounded down.
     pub(super) fn per(self, cores: u64) -> Self {
         Self::from_causes(self.by_cause().map(|cycles| cycles / cores))

@@ -35,6 +35,7 @@ impl Report {
             ("machine", printable(&self.machine_line())),
             ("arguments", printable(&self.arguments_line())),
             ("cycles", self.cycles_line()),
+            ("extrapolated", self.extrapolated_line()),
             ("bottleneck", self.verdict.clone()),
             ("MACs", format!("{macs}; matrix utilisation {utilisation}")),
             ("instructions", format!("{executed} executed, {written} static")),
@@ -79,6 +80,13 @@ impl Report {
         let by = self.bounds.largest().1;
         let bound = count(self.lower_bound_cycles);
         format!("{line}, {ratio:.2}× the lower bound of {bound} set by {by}")
+    }
+
+    fn extrapolated_line(&self) -> String {
+        match self.extrapolated_share {
+            0.0 => String::new(),
+            share => format!("{} of the cycles, from trips and layers that repeat", percent(share)),
+        }
     }
 
     fn dram_line(&self) -> String {

@@ -9,6 +9,7 @@ use std::mem;
 use tensim_isa::Unit;
 
 use super::Stalls;
+use super::tally::Effort;
 use crate::timing::Event;
 
 /// The most slices of a track. Beyond so many cores, their tracks share what those would have.
@@ -97,6 +98,8 @@ pub(super) struct Tracker {
     core: Slice,
     /// The last slice of the layers, which may still grow, and its layer.
     stretch: (Slice, Option<usize>),
+    /// The cycles that have been extrapolated, by which the tracks are ahead of the events.
+    ahead: u64,
 }
 
 impl Tracker {
@@ -105,29 +108,63 @@ impl Tracker {
         let most = MAX_SLICES * CORES_IN_FULL / cores.max(CORES_IN_FULL);
         let track = || Track { slices: vec![], most, shift: 0 };
         let tracks = Tracks { units: Unit::ALL.map(|_| track()), core: track(), layers: track() };
-        Self { tracks, core: Slice::default(), stretch: Default::default() }
+        Self { tracks, core: Slice::default(), stretch: Default::default(), ahead: 0 }
     }
 
     pub fn event(&mut self, event: &Event, layer: usize) {
-        let stalls = Stalls::of(event);
+        let (stalls, ahead) = (Stalls::of(event), self.ahead);
+        let shown = |time: u64| time.saturating_add(ahead);
         match event {
             Event::Tensor(execution) => {
-                let start = execution.start - stalls.total();
-                let slice = Slice::new(execution.pc, start, execution.end, stalls);
+                let start = shown(execution.start - stalls.total());
+                let slice = Slice::new(execution.pc, start, shown(execution.end), stalls);
                 self.tracks.units[execution.unit as usize].push(slice);
-                self.advance(execution.pc, layer, execution.retire);
+                self.advance(execution.pc, layer, shown(execution.retire));
             }
             Event::Core(stall) => {
-                self.close_core(stall.start);
-                self.core = Slice::new(stall.pc, stall.start, stall.end, stalls);
+                self.close_core(shown(stall.start));
+                self.core = Slice::new(stall.pc, shown(stall.start), shown(stall.end), stalls);
             }
             Event::Barrier { .. } => {}
         }
     }
 
-    /// The core worked or stalled until cycle `halted`.
+    /// Puts what was extrapolated into each track as one merged slice. `pcs` has an instruction for
+    /// each unit, and `layers` each layer with an instruction and its cycles.
+    pub fn extrapolated(
+        &mut self,
+        (effort, core_busy): (&Effort, u64),
+        pcs: [usize; Unit::ALL.len()],
+        layers: &[(usize, usize, u64)],
+    ) {
+        let cycles: u64 = layers.iter().map(|&(.., cycles)| cycles).sum();
+        let merged = |start: u64, pc, count, busy, stalls| Slice {
+            start,
+            end: start + cycles,
+            count,
+            pc,
+            busy,
+            stalls,
+        };
+        for (unit, track) in self.tracks.units.iter_mut().enumerate() {
+            let (start, count) = (track.slices.last().map_or(0, |it| it.end), effort.issued[unit]);
+            if count > 0 {
+                track.push(merged(start, pcs[unit], count, effort.busy[unit], effort.stalls[unit]));
+            }
+        }
+        let Slice { end, pc, .. } = self.core;
+        self.close_core(end);
+        self.tracks.core.push(merged(end, pc, effort.executed, core_busy, effort.core_stalls));
+        self.core = Slice::new(pc, end + cycles, end + cycles, Stalls::default());
+        for &(layer, pc, cycles) in layers {
+            self.advance(pc, layer, self.stretch.0.end + cycles);
+        }
+        self.ahead += cycles;
+    }
+
+    /// The core worked or stalled until cycle `halted` of the events.
     pub fn finish(mut self, halted: u64) -> Tracks {
-        self.close_core(halted);
+        self.close_core(halted.saturating_add(self.ahead));
         self.tracks.layers.push(self.stretch.0);
         self.tracks
     }

@@ -43,7 +43,7 @@ pub(super) struct Core<'a> {
     number: usize,
     pub units: Units,
     /// When it reaches or reached its current instruction, and how many came before that.
-    now: u64,
+    pub now: u64,
     seq: u64,
     pc: usize,
     wait: Option<Wait>,
@@ -176,8 +176,8 @@ impl<'a> Core<'a> {
     fn access(&mut self, place: &Descriptor, write: bool) {
         let access = if write { Access::Write } else { Access::Read };
         let hazards = self.units.hazards(&Uses::new([(place, access)]), None);
-        let transfer = (place.memory == Memory::Dram)
-            .then(|| Transfer::new(self.pc, Walk::new(place), access));
+        let transfer =
+            (place.memory == Memory::Dram).then(|| Transfer::new(Walk::new(place), access));
         self.wait = Some(Wait::Conflicts { hazards, write, transfer });
     }
 

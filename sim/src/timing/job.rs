@@ -49,7 +49,7 @@ impl Job {
             let engine = cost::dram::engine_cycles(&machine.dram, &walk);
             cost.busy = cost.busy.max(engine.saturating_mul(end.access.passes().len() as u64));
             link = cost::dram::link_cycles(machine, op, &walk);
-            Transfer::new(who.pc, walk, end.access)
+            Transfer::new(walk, end.access)
         });
         let ports = if needs_ports { cost::port_cycles(machine, op) } else { Default::default() };
         let (issue, (ported, data, buffer)) = (Moment::at(reached), Default::default());

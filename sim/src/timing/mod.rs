@@ -20,4 +20,14 @@ pub use memory::Usage;
 pub use timeline::Timeline;
 
 /// Rises whenever a change to the model changes cycle counts. Goldens record it.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
+
+/// Whether a run takes the shortcuts that change its cycles by less than 1%.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    /// The rows of a tile are bundled in DRAM, and what repeats is extrapolated.
+    #[default]
+    Abridged,
+    /// Every burst and every instruction is timed.
+    Full,
+}

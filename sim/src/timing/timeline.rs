@@ -10,7 +10,7 @@ use tensim_isa::Machine;
 use super::agenda::Agenda;
 use super::core::Core;
 use super::memory::{MemorySystem, Usage};
-use super::{Event, Listener};
+use super::{Detail, Event, Listener};
 use crate::Step;
 
 /// The most events that all cores together hold back to keep program order, so that memory stays
@@ -31,23 +31,12 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     /// For a program that the first `cores` of the machine run.
-    pub fn new(machine: &'a Machine, cores: usize) -> Self {
-        // Replayed times would let cores drift out of step, after which they meet in other banks for
-        // good. No check of the shortcut can see that.
-        Self::with(machine, cores, cores == 1)
-    }
-
-    /// Simulates every transfer, however long the run. The shortcut is tested against this.
-    pub fn without_shortcut(machine: &'a Machine, cores: usize) -> Self {
-        Self::with(machine, cores, false)
-    }
-
-    fn with(machine: &'a Machine, cores: usize, takes_shortcut: bool) -> Self {
+    pub fn new(machine: &'a Machine, cores: usize, detail: Detail) -> Self {
         Self {
             cores: (0..cores).map(|number| Core::new(machine, number)).collect(),
             awake: (0..cores).rev().collect(),
             agenda: Agenda::default(),
-            memory: MemorySystem::new(machine, takes_shortcut),
+            memory: MemorySystem::new(machine, detail),
             backlog: (BACKLOG / cores).max(LEAST_BACKLOG),
             barrier_latency: machine.barrier_latency(cores as u64),
         }
@@ -97,6 +86,16 @@ impl<'a> Timeline<'a> {
 
     pub fn usage(&self) -> Usage {
         self.memory.usage()
+    }
+
+    /// Whether every event of the instructions that a core has taken so far has been heard.
+    pub fn is_settled(&self, core: usize) -> bool {
+        !self.cores[core].is_waiting() && self.cores[core].units.backlog() == 0
+    }
+
+    /// When a core reached its present instruction.
+    pub fn clock(&self, core: usize) -> u64 {
+        self.cores[core].now
     }
 
     fn can_go_on(&self, core: usize) -> bool {

@@ -55,12 +55,12 @@ impl Program {
     ) -> Result<()> {
         let report = &mut run.report.0;
         let is_target = self.recipe.as_ref().is_some_and(|it| it.machine.inner == machine.inner);
-        let RunOptions { arguments, max_instructions, cancel, .. } = options.clone();
+        let RunOptions { arguments, full_timing, max_instructions, cancel, .. } = options.clone();
         let study = Study {
             program: self,
             machine,
             values,
-            options: RunOptions { arguments, max_instructions, cancel, ..RunOptions::default() },
+            options: RunOptions { arguments, full_timing, max_instructions, cancel, ..RunOptions::default() },
             recompiles: is_target && self.source.needs_compiling(),
             base: report,
             done: AtomicUsize::new(0),

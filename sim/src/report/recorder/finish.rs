@@ -10,7 +10,6 @@ use tensim_isa::{DType, Memory, Unit, cost};
 use super::{Recorder, layer_name, layer_of};
 use crate::report::bound::{Workload, bounds};
 use crate::report::cores::CoreFolds;
-use crate::report::critical::CriticalPath;
 use crate::report::format::share;
 use crate::report::group::{by_block, by_kind, utilizations};
 use crate::report::tally::Tally;
@@ -31,27 +30,33 @@ impl Recorder<'_> {
     }
 
     pub fn operand_types(&self) -> Vec<DType> {
-        self.macs_by_type.keys().copied().collect()
+        self.books.whole().macs_by_type.keys().copied().collect()
     }
 
     /// Ends a run that had these values of the program's arguments.
     pub fn finish(mut self, timeline: &Timeline, arguments: &[i64]) -> Report {
-        let (last_core, cycles) = timeline.end();
-        self.charge_layers(last_core, cycles);
+        let (last_core, timed) = timeline.end();
+        let cycles = timed + self.extrapolated;
+        self.charge_layers(last_core, timed);
+        if let Some(path) = &mut self.path {
+            self.books.for_events().critical.add(&path.take(last_core, timed), 1, 0);
+        }
+        let whole = self.books.whole();
         let (program, machine) = (self.program, self.machine);
         let by_layer = self.by_layer(arguments);
         let mut total = Tally::default();
-        by_layer.iter().for_each(|layer| total += layer);
+        by_layer.iter().for_each(|layer| total.add(layer, 1));
 
         let workload = self.workload(arguments, total.read_bytes.saturating_add(total.write_bytes));
-        let macs_on = |unit: Unit| self.macs_by_unit[unit as usize];
+        let macs_on = |unit: Unit| whole.macs_by_unit[unit as usize];
         let bounds = bounds(
             machine,
             &workload,
             &self.program.needs.matrix_types,
             macs_on(Unit::Matrix) > 0 && macs_on(Unit::Vector) > 0,
         );
-        let mut cores: Vec<_> = self.cores.iter().map(|core| core.summary(cycles)).collect();
+        let mut cores: Vec<_> =
+            self.cores.iter().map(|core| core.summary(cycles, self.extrapolated)).collect();
         cores.resize(machine.cores as usize, Core::idle(cycles));
         let ((core, units), shared) = (Core::mean(&cores, cycles), self.shared(timeline.usage()));
         let (bottleneck, busy) = Bottleneck::find(|unit| units[&unit].busy, core.busy, shared);
@@ -60,9 +65,7 @@ impl Recorder<'_> {
         let scratchpads = machine.scratchpads().map(|(name, _)| (name, self.occupancy(name)));
         let scratchpads = scratchpads.collect();
         let (r#static, executed) = (program.code.len() as u64, total.executed);
-        let profile = |path: CriticalPath| {
-            Profile::new(program, machine, &self.by_pc, &path.finish(last_core, cycles))
-        };
+        let profile = || Profile::new(program, machine, &whole.by_pc, &whole.critical);
         let (seconds, floorplan) = (share(cycles, machine.clock.0), Floorplan::of(machine));
         let leakage_w = cost::leakage(machine);
         let leaked = |cycles| leakage_w * PICOJOULES * share(cycles, machine.clock.0);
@@ -80,6 +83,7 @@ impl Recorder<'_> {
                 .collect(),
             cycles,
             seconds,
+            extrapolated_share: share(self.extrapolated, cycles),
             lower_bound_cycles: bounds.largest().0,
             bounds,
             bottleneck,
@@ -104,11 +108,12 @@ impl Recorder<'_> {
             layers: self.layers(&by_layer),
             blocks: Vec::new(),
             kinds: Vec::new(),
-            profile: self.path.map(profile),
+            profile: self.path.is_some().then(profile),
             what_if: None,
             what_if_failed: Vec::new(),
         };
-        for (layer, cycles) in report.layers.iter_mut().zip(self.layer_cycles) {
+        for (index, layer) in report.layers.iter_mut().enumerate() {
+            let cycles = whole.layer_cycles.get(&index).copied().unwrap_or(0);
             layer.cycles = cycles;
             layer.energy_pj += leaked(cycles);
             [layer.matrix_utilization, layer.dram_utilization] =
@@ -125,8 +130,8 @@ impl Recorder<'_> {
     fn by_layer(&self, arguments: &[i64]) -> Vec<Tally> {
         let program = self.program;
         let mut by_layer = vec![Tally::default(); program.layers.len().max(1)];
-        for (pc, tally) in self.by_pc.iter().enumerate() {
-            by_layer[layer_of(program, pc)] += tally;
+        for (pc, tally) in self.books.whole().by_pc.iter().enumerate() {
+            by_layer[layer_of(program, pc)].add(tally, 1);
         }
         if program.workload.is_some() {
             for (tally, layer) in by_layer.iter_mut().zip(&program.layers) {
@@ -175,8 +180,17 @@ impl Recorder<'_> {
             tasks: it.tasks.iter().map(|(task, count)| (*task, count.eval(arguments))).collect(),
         });
         stated.unwrap_or_else(|| Workload {
-            macs: self.macs_by_type.iter().map(|(&dtype, &macs)| (dtype, macs)).collect(),
-            bytes: self.footprint.as_ref().map_or(0, |footprint| footprint.bytes().min(traffic)),
+            macs: self
+                .books
+                .whole()
+                .macs_by_type
+                .iter()
+                .map(|(&dtype, &macs)| (dtype, macs))
+                .collect(),
+            bytes: self
+                .footprint
+                .as_ref()
+                .map_or(0, |footprint| footprint.bytes(&self.books.whole().moved).min(traffic)),
             tasks: vec![],
         })
     }
@@ -195,7 +209,7 @@ impl Recorder<'_> {
     fn shared(&self, Usage { dram, l2, network, lookups, hits }: Usage) -> Shared {
         let has_l2 = self.machine.l2.is_some();
         Shared {
-            dram_busy: dram,
+            dram_busy: dram + self.extrapolated_dram,
             noc_busy: self.machine.noc.is_some().then_some(network),
             l2_busy: has_l2.then_some(l2),
             l2_hit_rate: has_l2.then(|| share(hits, lookups)),
@@ -216,8 +230,8 @@ impl Recorder<'_> {
 
     fn energy(&self, tally: &Tally, leakage: f64) -> Energy {
         let [core, noc, l2, dram] = self.counted_energy(tally);
-        let [load, store, matrix, vector, convert] = self.unit_energy;
-        let [_, nbin, sb, nbout] = self.memory_energy;
+        let [load, store, matrix, vector, convert] = self.books.whole().unit_energy;
+        let [_, nbin, sb, nbout] = self.books.whole().memory_energy;
         // Whatever a transfer computes on its way counts with its bytes.
         let dram = dram + load + store;
         let total =
@@ -227,8 +241,9 @@ impl Recorder<'_> {
 
     /// Each instruction that was held back: its unit, by what, and its mean busy cycles.
     fn held_back(&self) -> impl Iterator<Item = (Unit, Narrow, u64)> {
-        self.narrow.iter().map(|(&pc, &(unit, narrow))| {
-            (unit, narrow, self.by_pc[pc].busy[unit as usize] / self.machine.cores)
+        self.narrow.iter().zip(&self.books.whole().by_pc).filter_map(|(narrow, tally)| {
+            let (unit, narrow) = narrow.flatten()?;
+            Some((unit, narrow, tally.busy[unit as usize] / self.machine.cores))
         })
     }
 

@@ -1,23 +1,28 @@
 //! Listens to a run and feeds every fold.
 
+mod books;
 mod finish;
+mod ledger;
+mod samples;
 
-use std::collections::BTreeMap;
 use std::io;
 
-use tensim_isa::{DType, Descriptor, Machine, Memory, Op, Program, Unit, cost};
+use tensim_isa::{Descriptor, Machine, Memory, Op, Program, Unit, cost};
 
+use self::books::Books;
+pub(crate) use self::books::Ticket;
+pub(crate) use self::ledger::Ledger;
 use super::Stalls;
 use super::cores::CoreFolds;
 use super::critical::CriticalPath;
 use super::footprint::Footprint;
 use super::links::Links;
-use super::tally::{Tally, add};
+use super::tally::add;
 use super::trace::{Trace, TraceOptions};
 use super::tracks::Tracker;
 use super::verdict::Narrow;
 use crate::Step;
-use crate::timing::{Event, Execution};
+use crate::timing::{CoreStall, Event, Execution};
 
 const UNITS: usize = Unit::ALL.len();
 const MEMORIES: usize = Memory::ALL.len();
@@ -29,17 +34,13 @@ pub(crate) struct Recorder<'a> {
     cores: Vec<CoreFolds<'a>>,
     hops: Vec<u64>,
     links: Option<Links>,
-    by_pc: Vec<Tally>,
-    layer_cycles: Vec<u64>,
-    /// The unit of each instruction whose first execution was held back on its way to or from a
-    /// scratchpad, and what held it back.
-    narrow: BTreeMap<usize, (Unit, Narrow)>,
-
-    macs_by_type: BTreeMap<DType, u64>,
-    macs_by_unit: [u64; UNITS],
-    unit_energy: [f64; UNITS],
-    /// DRAM's is worked out from its bytes.
-    memory_energy: [f64; MEMORIES],
+    books: Books,
+    /// What the timeline never saw: cycles, and those of them in which DRAM was busy.
+    extrapolated: u64,
+    extrapolated_dram: u64,
+    /// For each instruction that has been executed: its unit and what held it back, if the first
+    /// execution was held back on its way to or from a scratchpad.
+    narrow: Vec<Option<Option<(Unit, Narrow)>>>,
     /// The end of the highest address touched.
     extents: [u64; MEMORIES],
 
@@ -54,7 +55,7 @@ pub(super) fn layer_name(program: &Program, layer: usize) -> &str {
     program.layers.get(layer).map_or("main", |layer| &layer.name)
 }
 
-fn layer_of(program: &Program, pc: usize) -> usize {
+pub(crate) fn layer_of(program: &Program, pc: usize) -> usize {
     let layer = program.origins.get(pc).map(|origin| origin.layer as usize);
     layer.filter(|&layer| layer < program.layers.len()).unwrap_or(0)
 }
@@ -67,8 +68,7 @@ impl<'a> Recorder<'a> {
         tracks: bool,
         trace: Option<TraceOptions<'a>>,
     ) -> Self {
-        let (cores, layers) =
-            (program.needs.cores_on(machine) as usize, program.layers.len().max(1));
+        let cores = program.needs.cores_on(machine) as usize;
         let folds = |_| CoreFolds::new(machine, tracks.then(|| Tracker::new(cores)));
         Self {
             program,
@@ -76,14 +76,10 @@ impl<'a> Recorder<'a> {
             cores: (0..cores).map(folds).collect(),
             hops: (0..cores as u64).map(|core| machine.route(core).hops).collect(),
             links: Links::new(machine),
-            by_pc: vec![Tally::default(); program.code.len()],
-            layer_cycles: vec![0; layers],
-            narrow: BTreeMap::new(),
-
-            macs_by_type: BTreeMap::new(),
-            macs_by_unit: Default::default(),
-            unit_energy: Default::default(),
-            memory_energy: Default::default(),
+            books: Books::new(0..program.code.len()),
+            extrapolated: 0,
+            extrapolated_dram: 0,
+            narrow: vec![None; program.code.len()],
             extents: Default::default(),
 
             footprint: program.workload.is_none().then(|| Footprint::new(program)),
@@ -96,7 +92,9 @@ impl<'a> Recorder<'a> {
     #[inline]
     pub fn step(&mut self, core: usize, pc: usize, step: &Step) {
         self.cores[core].step(layer_of(self.program, pc), step);
-        self.by_pc[pc].executed += 1;
+        let ledger = self.books.for_steps();
+        add(&mut ledger.effort.executed, 1);
+        add(&mut ledger.at(pc).executed, 1);
         match *step {
             Step::Scalar | Step::Sync | Step::Barrier => {}
             Step::Access { place, write } => self.access(core, pc, place, write),
@@ -105,12 +103,17 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn event(&mut self, core: usize, event: &Event) {
+        self.pass_marks(match *event {
+            Event::Tensor(Execution { seq, .. }) | Event::Core(CoreStall { seq, .. }) => seq,
+            Event::Barrier { .. } => u64::MAX,
+        });
         self.path.iter_mut().for_each(|path| path.event(core, event));
         self.trace.iter_mut().for_each(|trace| trace.event(core, event));
-        let stalls = Stalls::of(event);
+        let (stalls, ledger) = (Stalls::of(event), self.books.for_events());
+        ledger.effort.event(event, stalls);
         let pc = match *event {
             Event::Tensor(Execution { pc, unit, start, end, traffic, .. }) => {
-                let tally = &mut self.by_pc[pc];
+                let tally = ledger.at(pc);
                 add(&mut tally.busy[unit as usize], end - start);
                 tally.stalls += stalls;
                 add(&mut tally.read_bytes, traffic.fetched);
@@ -123,7 +126,7 @@ impl<'a> Recorder<'a> {
                 pc
             }
             Event::Core(stall) => {
-                self.by_pc[stall.pc].core_stalls += stalls;
+                ledger.at(stall.pc).core_stalls += stalls;
                 stall.pc
             }
             Event::Barrier { released, .. } => return self.charge_layers(core, released),
@@ -135,7 +138,7 @@ impl<'a> Recorder<'a> {
     fn charge_layers(&mut self, last: usize, time: u64) {
         for (number, core) in self.cores.iter_mut().enumerate() {
             let charges = core.charges.close(time).filter(|_| number == last);
-            charges.for_each(|(layer, cycles)| self.layer_cycles[layer] += cycles);
+            self.books.for_events().charge(charges);
         }
     }
 
@@ -150,13 +153,14 @@ impl<'a> Recorder<'a> {
 
     fn access(&mut self, core: usize, pc: usize, place: &Descriptor, write: bool) {
         let bytes = self.touch(pc, place, place.bytes(), write);
-        let tally = &mut self.by_pc[pc];
+        let ledger = self.books.for_steps();
+        let tally = ledger.at(pc);
         add(&mut tally.read_bytes, if write { 0 } else { bytes });
         add(&mut tally.link_bytes, bytes * self.hops[core]);
         if place.memory != Memory::Dram {
             let picojoules = place.bytes() as f64 * cost::byte_energy(self.machine, place.memory);
-            self.memory_energy[place.memory as usize] += picojoules;
             tally.picojoules += picojoules;
+            ledger.memory_energy[place.memory as usize] += picojoules;
         }
     }
 
@@ -168,17 +172,16 @@ impl<'a> Recorder<'a> {
             }
         }
 
-        if self.by_pc[pc].executed == 1 {
-            self.narrow
-                .extend(self.held_back_by(op, payload).map(|narrow| (pc, (op.unit, narrow))));
+        if self.narrow[pc].is_none() {
+            self.narrow[pc] = Some(self.held_back_by(op, payload).map(|narrow| (op.unit, narrow)));
         }
         self.multiply(pc, op);
 
-        let mut energy = cost::energy(self.machine, op);
+        let (mut energy, ledger) = (cost::energy(self.machine, op), self.books.for_steps());
         energy.memories[Memory::Dram as usize] = 0.0;
-        self.unit_energy[op.unit as usize] += energy.unit;
-        self.memory_energy.iter_mut().zip(energy.memories).for_each(|(sum, more)| *sum += more);
-        self.by_pc[pc].picojoules += energy.unit + energy.memories.iter().sum::<f64>();
+        ledger.unit_energy[op.unit as usize] += energy.unit;
+        ledger.memory_energy.iter_mut().zip(energy.memories).for_each(|(sum, more)| *sum += more);
+        ledger.at(pc).picojoules += energy.unit + energy.memories.iter().sum::<f64>();
     }
 
     /// Notes an access of `bytes` within `place`, and returns those that were in DRAM. What a tensor
@@ -189,9 +192,10 @@ impl<'a> Recorder<'a> {
             *extent = place.span().end.max(*extent);
             return 0;
         }
-        add(&mut self.by_pc[pc].write_bytes, if write { bytes } else { 0 });
+        let ledger = self.books.for_steps();
+        add(&mut ledger.at(pc).write_bytes, if write { bytes } else { 0 });
         if let Some(footprint) = &mut self.footprint {
-            footprint.touch(place, bytes, write);
+            footprint.touch(place, bytes, write, &mut ledger.moved);
         }
         bytes
     }
@@ -216,10 +220,11 @@ impl<'a> Recorder<'a> {
         let peak = |dtype| cost::peak_macs(self.machine, Unit::Matrix, dtype);
         let (a, b, macs) = (product.a.dtype, product.b.dtype, product.macs());
         let slower = if peak(a) <= peak(b) { a } else { b };
-        let tally = &mut self.by_pc[pc];
+        let ledger = self.books.for_steps();
+        add(ledger.macs_by_type.entry(slower).or_default(), macs);
+        add(&mut ledger.macs_by_unit[op.unit as usize], macs);
+        let tally = ledger.at(pc);
         add(&mut tally.macs, macs);
-        add(self.macs_by_type.entry(slower).or_default(), macs);
-        add(&mut self.macs_by_unit[op.unit as usize], macs);
         if op.unit == Unit::Matrix {
             tally.matrix_cycles_at_peak += macs as f64 / (peak(slower) * self.machine.cores as f64);
         }

@@ -1,6 +1,6 @@
 //! From a burst's number to its channel, bank and row.
 
-use tensim_isa::machine::{AddressField, Dram, Mapping, Part};
+use tensim_isa::machine::{AddressField, Mapping, Part};
 
 /// Where a burst lives. Groups and banks are numbered through their whole channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,46 +24,6 @@ pub(super) struct AddressMap {
     group: Bits,
     bank: Bits,
     row_shift: u32,
-}
-
-/// The stripes of an address map, which come back to the same banks every `period`.
-#[derive(Clone, Copy)]
-pub(in crate::timing) struct Stripes {
-    bursts: u64,
-    period: u64,
-}
-
-/// What the stripes of two bursts share.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::timing) enum Nearness {
-    Rows,
-    Banks,
-    Nothing,
-}
-
-impl Stripes {
-    pub fn new(part: &Part, dram: &Dram) -> Self {
-        let map = AddressMap::new(part, dram.channels, dram.mapping);
-        let banks = dram.channels * part.ranks * part.groups * part.banks;
-        Self { bursts: map.stripe, period: banks / map.lanes }
-    }
-
-    /// Where in its stripe a burst lies, in 32nds, as far as steps of `stride` bursts keep that
-    /// the same. Half a stripe's step keeps the place within a half, and most steps keep nothing.
-    pub fn place(self, burst: u64, stride: u64) -> u64 {
-        const PARTS: u64 = 32;
-        let part = |bursts: u64| bursts % self.bursts * 2 * PARTS / self.bursts;
-        let step = part(stride).div_ceil(2);
-        part(burst) / 2 % (1 << (step | PARTS).trailing_zeros())
-    }
-
-    pub fn nearness(self, a: u64, b: u64) -> Nearness {
-        match (a / self.bursts).abs_diff(b / self.bursts) {
-            0 => Nearness::Rows,
-            apart if apart % self.period == 0 => Nearness::Banks,
-            _ => Nearness::Nothing,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -127,7 +87,7 @@ pub(super) fn div_rem(number: u64, by: u64) -> (u64, u64) {
 
 #[cfg(test)]
 mod tests {
-    use tensim_isa::machine::{Bytes, Device};
+    use tensim_isa::machine::{Bytes, Device, Dram};
 
     use super::*;
 

@@ -13,7 +13,6 @@ use std::ops::Range;
 use tensim_isa::machine::{Dram, DramModel};
 
 use address::AddressMap;
-pub(super) use address::{Nearness, Stripes};
 use detailed::Detailed;
 use fast::Fast;
 use rules::Rules;
@@ -52,6 +51,14 @@ impl Controller {
         match &mut self.0 {
             Model::Fast(model) => model.request(bursts, write),
             Model::Detailed(model) => bursts.for_each(|burst| model.request(burst, write)),
+        }
+    }
+
+    /// Offers runs one after another. The fast model takes those in the same rows together.
+    pub fn request_bundled(&mut self, runs: impl Iterator<Item = Range<u64>>, write: bool) {
+        match &mut self.0 {
+            Model::Fast(model) => model.request_bundled(runs, write),
+            Model::Detailed(model) => runs.flatten().for_each(|burst| model.request(burst, write)),
         }
     }
 

@@ -8,13 +8,13 @@ use std::ops::Range;
 
 use tensim_isa::Machine;
 use tensim_isa::cost::{Cost, Walk};
-use tensim_isa::machine::{DramModel, Part};
+use tensim_isa::machine::Part;
 
 use super::caches::Caches;
-use super::shortcut::Shortcut;
 use super::slices::{Slices, run_weight};
 use super::{LONGEST, scale};
-use crate::timing::dram::{Controller, Stripes};
+use crate::timing::Detail;
+use crate::timing::dram::Controller;
 
 /// Device time stops here, far beyond any real run, so that the models need not fear overflow.
 const END_OF_TIME: u64 = 1 << 62;
@@ -22,7 +22,6 @@ const END_OF_TIME: u64 = 1 << 62;
 /// One slice of a transfer.
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
-    pub pc: usize,
     pub walk: &'a Walk,
     pub write: bool,
     /// The bytes in the later slices.
@@ -40,10 +39,10 @@ impl Request<'_> {
 }
 
 /// The cycles from a slice's start until DRAM takes another, and what it costs its own unit.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Times {
-    pub held: u64,
-    pub cost: Cost,
+#[derive(Clone, Copy)]
+struct Times {
+    held: u64,
+    cost: Cost,
 }
 
 /// How a slice was served.
@@ -60,7 +59,6 @@ pub(super) struct Dram<'a> {
     machine: &'a Machine,
     /// `None` for the ideal device.
     device: Option<Device>,
-    shortcut: Option<Shortcut>,
     caches: Caches,
     slice: u64,
     burst: u64,
@@ -79,20 +77,16 @@ struct Device {
     part: Part,
     channels: u64,
     machine_hertz: u64,
+    detail: Detail,
 }
 
 impl<'a> Dram<'a> {
-    pub fn new(machine: &'a Machine, takes_shortcut: bool) -> Self {
+    pub fn new(machine: &'a Machine, detail: Detail) -> Self {
         let (dram, machine_hertz) = (&machine.dram, machine.clock.0);
         let device = dram.part().and_then(|part| {
             let latency = scale(dram.latency, part.clock().0, machine_hertz).min(u32::MAX.into());
             let controller = Controller::new(dram, latency)?;
-            Some(Device { controller, part, channels: dram.channels, machine_hertz })
-        });
-        let abridged = device.as_ref().filter(|_| takes_shortcut && dram.model == DramModel::Fast);
-        let shortcut = abridged.map(|device @ Device { part, .. }| {
-            let refresh = device.machine_cycles(part.trefi);
-            Shortcut::new(Stripes::new(part, dram), part.burst_bytes, refresh)
+            Some(Device { controller, part, channels: dram.channels, machine_hertz, detail })
         });
         let (caches, slice) = (Caches::new(&dram.caches), dram.slice_bytes(machine.clock));
         let burst = device.as_ref().map_or(1, |device| device.part.burst_bytes);
@@ -100,7 +94,6 @@ impl<'a> Dram<'a> {
         Self {
             machine,
             device,
-            shortcut,
             caches,
             slice,
             burst,
@@ -136,24 +129,15 @@ impl<'a> Dram<'a> {
     pub fn serve(&mut self, request: Request, time: u64) -> Service {
         let Request { walk, write, left, .. } = request;
         let start = time.max(self.free);
-        let mut seed = || {
-            self.simulated = self.simulated.max(request.number);
-            request.seed()
-        };
+        self.simulated = self.simulated.max(request.number);
         let times = match &mut self.device {
             None => {
-                let misses = self.caches.transfer(walk, write, seed());
+                let misses = self.caches.transfer(walk, write, request.seed());
                 // Slices together take just as long as the whole would.
                 let moving = self.ideal_cycles(left + walk.bytes()) - self.ideal_cycles(left);
                 Times::ideal(moving.saturating_add(misses))
             }
-            Some(device) => {
-                let mut simulate = || device.simulate(walk, write, seed(), start, left == 0);
-                match &mut self.shortcut {
-                    Some(shortcut) => shortcut.time(request, start, simulate),
-                    None => simulate(),
-                }
-            }
+            Some(device) => device.simulate(walk, write, request.seed(), start, left == 0),
         };
         let service = self.book(start, times, walk.bytes());
         Service { fetched: if write { 0 } else { service.fetched }, ..service }
@@ -266,14 +250,16 @@ impl Device {
         let shift = self.part.burst_bytes.ilog2();
         let run = walk.run.min(LONGEST << shift);
         let (mut bursts, mut bytes, mut previous) = (0, 0, None);
-        for start in walk.starts(seed) {
+        let runs = walk.starts(seed).map_while(|start| {
+            (bursts < LONGEST).then_some(())?;
             let (first, last) = (start >> shift, (start + run - 1) >> shift);
             let shared = u64::from(previous.replace(last) == Some(first));
-            self.controller.request(first + shared..last + 1, write);
             (bursts, bytes) = (bursts + last + 1 - first, bytes + run);
-            if bursts >= LONGEST {
-                break;
-            }
+            Some(first + shared..last + 1)
+        });
+        match self.detail {
+            Detail::Abridged => self.controller.request_bundled(runs, write),
+            Detail::Full => runs.for_each(|bursts| self.controller.request(bursts, write)),
         }
         bytes
     }

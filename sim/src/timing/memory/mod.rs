@@ -7,7 +7,6 @@ mod caches;
 mod device;
 mod l2;
 mod network;
-mod shortcut;
 mod slices;
 
 use tensim_isa::Machine;
@@ -18,8 +17,8 @@ use self::device::{Dram, Request, Service};
 use self::l2::L2;
 use self::network::Network;
 use self::slices::Slices;
-use super::Traffic;
 use super::agenda::{Agenda, Turn};
+use super::{Detail, Traffic};
 
 /// A slice of more bursts or lines than this is timed from its first ones.
 const LONGEST: u64 = 1 << 20;
@@ -32,7 +31,6 @@ fn scale(value: u64, times: u64, over: u64) -> u64 {
 
 /// What an instruction does in DRAM, and how far it has come.
 pub(super) struct Transfer {
-    pc: usize,
     walk: Walk,
     access: Access,
     /// Chosen in its first turn, like the number from which it picks its rows.
@@ -72,9 +70,9 @@ pub struct Usage {
 }
 
 impl Transfer {
-    pub fn new(pc: usize, walk: Walk, access: Access) -> Self {
+    pub fn new(walk: Walk, access: Access) -> Self {
         let (number, left, passage) = Default::default();
-        Self { pc, walk, access, slices: Slices::WHOLE, number, left, passage }
+        Self { walk, access, slices: Slices::WHOLE, number, left, passage }
     }
 }
 
@@ -86,11 +84,9 @@ pub(super) struct MemorySystem<'a> {
 }
 
 impl<'a> MemorySystem<'a> {
-    pub fn new(machine: &'a Machine, takes_shortcut: bool) -> Self {
+    pub fn new(machine: &'a Machine, detail: Detail) -> Self {
         let (network, l2) = (Network::new(machine), machine.l2.as_ref().map(L2::new));
-        // The shortcut knows transfers by their shapes, and misses have none.
-        let dram = Dram::new(machine, takes_shortcut && l2.is_none());
-        Self { machine, network, l2, dram }
+        Self { machine, network, l2, dram: Dram::new(machine, detail) }
     }
 
     /// Moves a transfer's next slice, and says whether that was its last. If not, it gets another turn.
@@ -101,12 +97,11 @@ impl<'a> MemorySystem<'a> {
                 transfer.slices = self.dram.slices(&transfer.walk);
             }
         }
-        let Transfer { pc, walk, access, slices, number, left, passage } = transfer;
+        let Transfer { walk, access, slices, number, left, passage } = transfer;
         let (pass, index) = ((turn.taken / slices.count) as usize, turn.taken % slices.count);
         let slice = slices.get(walk, index);
         *left = if index == 0 { walk.bytes() } else { *left } - slice.bytes();
         let request = Request {
-            pc: *pc,
             walk: &slice,
             write: access.passes()[pass],
             left: *left,

@@ -10,6 +10,7 @@ mod models;
 mod nodes;
 mod optimiser;
 mod random;
+mod shortcuts;
 mod table;
 
 use std::path::PathBuf;
@@ -77,6 +78,14 @@ enum Reference {
         #[arg(long, default_value_t = 0)]
         from: u64,
     },
+    /// Long random programs on random machines: how far the timing model's shortcuts move cycles
+    Shortcuts {
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+    },
     /// Layers and random programs as CUDA, against the simulator's bits
     Cuda {
         /// Build with nvcc and run on this GPU, such as sm_90 [default: g++, and a stand-in on the CPU]
@@ -113,6 +122,7 @@ fn main() -> ExitCode {
         Reference::MixingErrors => mixing::errors(),
         Reference::Random { count, from } => random::check(from..from.saturating_add(count)),
         Reference::Doubling { count, from } => doubling::check(from..from.saturating_add(count)),
+        Reference::Shortcuts { count, from } => shortcuts::check(from..from.saturating_add(count)),
         Reference::Cuda { gpu, count, from } => cuda::bits(gpu, from..from.saturating_add(count)),
         Reference::CudaBuilds { models } => cuda::builds(&models),
     };

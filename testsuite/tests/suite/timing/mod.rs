@@ -7,14 +7,13 @@ mod dramsim3;
 mod estimate;
 mod random;
 mod rules;
-mod shortcut;
 
 use tensim_isa::Instr::{Gather, LoadV, MoveV, StoreV, Unary};
 use tensim_isa::instr::{Row, TReg};
 use tensim_isa::op::Operand;
 use tensim_isa::{DType, Descriptor, Machine, Memory, Op, UnaryOp};
 use tensim_sim::Step;
-use tensim_sim::timing::{Event, Execution, Listener, Timeline, Usage};
+use tensim_sim::timing::{Detail, Event, Execution, Listener, Timeline, Usage};
 
 /// A [`Step`] that owns its descriptors. The destination comes first.
 #[derive(Clone, Debug)]
@@ -99,7 +98,7 @@ impl Run {
     }
 
     fn on_cores(machine: &Machine, programs: &[Vec<Instr>]) -> Self {
-        let mut timeline = Timeline::new(machine, programs.len());
+        let mut timeline = Timeline::new(machine, programs.len(), Detail::default());
         let mut events = vec![vec![]; programs.len()];
         let programs = programs.iter().map(|it| it.iter().cloned().enumerate()).collect();
         let cycles = time(&mut timeline, programs, &mut |core, event| events[core].push(*event));

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use tensim_isa::Memory::{Dram, NBin, NBout, Sb};
 use tensim_isa::{DType, Descriptor, Machine};
-use tensim_sim::timing::{Cause, Event, Timeline};
+use tensim_sim::timing::{Cause, Detail, Event, Timeline};
 
 use super::{Instr, Run, bytes, machine, strided, time, transfer};
 
@@ -143,7 +143,7 @@ fn a_waiting_store_does_not_hold_back_every_later_event() {
     let (issued, mut emitted) = (Cell::new(0), 0);
     let program = program.chain(std::iter::repeat_n(busywork, 50_000)).enumerate();
     let program = program.inspect(|_| issued.set(issued.get() + 1));
-    time(&mut Timeline::new(&machine, 1), vec![program], &mut |_, event| {
+    time(&mut Timeline::new(&machine, 1, Detail::default()), vec![program], &mut |_, event| {
         emitted += u32::from(matches!(event, Event::Tensor(_)));
         assert!(issued.get() - emitted < 20_000);
     });

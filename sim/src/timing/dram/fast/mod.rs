@@ -3,6 +3,7 @@
 //! Runs are placed in the order in which they arrive, and never moved. What a controller gains by
 //! reordering comes from letting a run use the gaps that earlier ones left.
 
+mod bundle;
 mod calendar;
 mod channel;
 mod slots;
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 use super::address::div_rem;
 use super::{AddressMap, Rules};
+use bundle::Bundle;
 use channel::{Channel, Run};
 use slots::{Pool, Times};
 
@@ -21,6 +23,7 @@ pub(super) struct Fast {
     /// The channels that the present stripe has reached.
     reached: Vec<usize>,
     outstanding: Option<Pool>,
+    bundle: Bundle,
     /// When the last request was taken.
     pub now: u64,
     /// Whether reads have been seen in this batch, so that writes must wait their turn.
@@ -31,7 +34,8 @@ impl Fast {
     pub fn new(rules: Rules, map: AddressMap) -> Self {
         let channels = vec![Channel::new(&rules); map.channels];
         let outstanding = rules.outstanding.map(Pool::new);
-        Self { rules, map, channels, reached: Vec::new(), outstanding, now: 0, reading: false }
+        let (bundle, reached) = (Bundle::new(map.lanes), Vec::new());
+        Self { rules, map, channels, reached, outstanding, bundle, now: 0, reading: false }
     }
 
     pub fn begin(&mut self, time: u64) {
@@ -50,6 +54,49 @@ impl Fast {
                 false => self.request_in_stripe::<false>(bursts.start, count, write),
             }
             bursts.start += count;
+        }
+    }
+
+    /// As [`Self::request`] for each run, but those that share a stripe take one step together.
+    pub fn request_bundled(&mut self, runs: impl Iterator<Item = Range<u64>>, write: bool) {
+        self.reading |= !write;
+        // Under a cap, and among buffered writes, each burst's own place in the order matters.
+        if self.outstanding.is_some() || write && self.reading {
+            return runs.for_each(|bursts| self.request(bursts, write));
+        }
+        for mut bursts in runs {
+            while !bursts.is_empty() {
+                let (stripe, offset) = div_rem(bursts.start, self.map.stripe);
+                let count = (bursts.end - bursts.start).min(self.map.stripe - offset);
+                let lane = div_rem(offset, self.map.lanes).1 as usize;
+                if !self.bundle.admits(stripe, lane, count, self.rules.bank_queue) {
+                    self.serve_bundle(write);
+                }
+                self.bundle.add(stripe, lane, count);
+                bursts.start += count;
+            }
+        }
+        self.serve_bundle(write);
+    }
+
+    fn serve_bundle(&mut self, write: bool) {
+        let (start, now) = (self.bundle.stripe * self.map.stripe, self.now);
+        for (lane, count) in self.bundle.drain() {
+            let (at, offered) =
+                (self.map.locate(start + lane), Times { first: now, last: now, count });
+            let channel = &mut self.channels[at.channel];
+            channel.serve(&self.rules, Run { at, write, offered });
+            if channel.is_only_arrival(count) {
+                self.reached.push(at.channel);
+            }
+        }
+        self.accept(write);
+    }
+
+    /// Moves on to when the channels have taken all of the present stripe's bursts.
+    fn accept(&mut self, write: bool) {
+        for channel in self.reached.drain(..) {
+            self.now = self.now.max(self.channels[channel].accept(write));
         }
     }
 
@@ -78,9 +125,7 @@ impl Fast {
                 }
             }
         }
-        for channel in self.reached.drain(..) {
-            self.now = self.now.max(self.channels[channel].accept(write));
-        }
+        self.accept(write);
         if let Some(pool) = &mut self.outstanding {
             pool.take(issued, self.rules.column_to_answer(write));
         }
