@@ -8,23 +8,25 @@
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tensim_isa::{Machine, Program, Unit};
 
-use super::{Run, reach};
+use super::Run;
+use super::spread::{Refresh, Spread};
 use crate::exec::Cores;
 use crate::exec::scout::Survey;
 use crate::report::{Ledger, Ticket, layer_of};
 
 /// The most instructions that the scout executes to survey a program.
 const SCOUTING: u64 = 1 << 24;
+/// A survey costs about a fifth of what timing does, so it pays if one part in so many can be skipped.
+const LEAST_REPEATED: usize = 4;
 /// The fewest instructions that are worth a seam in the timeline.
 const LEAST_SKIPPED: u64 = 2048;
 /// The most segments before one that count towards its class.
 const LONGEST_CONTEXT: usize = 32;
 
-pub struct Layers<'a> {
-    machine: &'a Machine,
+pub struct Layers {
     /// From the start of the text, as far as the scout came.
     segments: Vec<Segment>,
     classes: Vec<Class>,
@@ -35,6 +37,8 @@ pub struct Layers<'a> {
     pending: Vec<(Ticket, usize)>,
     /// The cycles of all the segments whose class has had a sample.
     known: f64,
+    /// Among the samples of each class.
+    spread: Spread,
 }
 
 struct Segment {
@@ -54,12 +58,10 @@ struct Class {
     used: f64,
 }
 
-impl<'a> Layers<'a> {
-    pub fn new(program: &Program, machine: &'a Machine, cores: &Cores) -> Self {
+impl Layers {
+    pub fn new(program: &Program, machine: &Machine, cores: &Cores) -> Self {
         let mut texts = Vec::from_iter(cut(program).into_iter().map(|it| (look(program, &it), it)));
-        let mut looks = FxHashSet::default();
-        let repeats = Vec::from_iter(texts.iter().map(|(look, _)| !looks.insert(*look)));
-        texts.truncate(repeats.iter().rposition(|&repeats| repeats).map_or(0, |last| last + 1));
+        texts.truncate(worth_a_survey(&texts));
 
         let queues =
             Unit::ALL.map(|unit| machine.pipeline(unit).queue).into_iter().fold(0, u64::max);
@@ -75,15 +77,8 @@ impl<'a> Layers<'a> {
                 (classes[class].count + 1, segments.len());
             segments.push(Segment { text, survey, class });
         }
-        Self {
-            machine,
-            segments,
-            classes,
-            next: 1,
-            is_sampling: false,
-            pending: vec![],
-            known: 0.0,
-        }
+        let (pending, spread) = (vec![], Spread::new(Refresh::of(machine)));
+        Self { segments, classes, next: 1, is_sampling: false, pending, known: 0.0, spread }
     }
 
     /// Whether a segment ends just before `pc`.
@@ -118,10 +113,12 @@ impl<'a> Layers<'a> {
         self.pending.retain(|&(ticket, class)| {
             let Some(sample) = run.recorder.claim(ticket) else { return true };
             let class = &mut self.classes[class];
-            if class.sample.is_none() {
-                self.known += class.count as f64 * sample.cycles() as f64;
+            let cycles = sample.cycles();
+            match &class.sample {
+                Some(older) => self.spread.compare([older.cycles() as f64, cycles as f64], cycles),
+                None => self.known += class.count as f64 * cycles as f64,
             }
-            (class.reach, class.used) = (reach(self.machine, &sample, 0.0), 0.0);
+            (class.reach, class.used) = (self.spread.reach(&sample), 0.0);
             class.sample = Some(sample);
             false
         });
@@ -151,11 +148,15 @@ impl<'a> Layers<'a> {
     fn skip(&mut self, row: Range<usize>, run: &mut Run) -> bool {
         let row = &self.segments[row];
         let Some((first, last)) = row.first().zip(row.last()) else { return false };
-        let samples = row.iter().filter_map(|it| self.classes[it.class].sample.as_ref());
-        let ledger = run.recorder.copy(first.text.start..last.text.end, samples);
-        if !run.repeat(ledger, 1) {
+        if !run
+            .cores
+            .count_skipped(row.iter().map(|it| it.survey.executed).fold(0, u64::saturating_add))
+        {
             return false;
         }
+        let samples = row.iter().filter_map(|it| self.classes[it.class].sample.as_ref());
+        let ledger = run.recorder.copy(first.text.start..last.text.end, samples);
+        run.count(ledger);
         for Segment { text, survey, class } in row {
             let class = &mut self.classes[*class];
             class.used += class.sample.as_ref().map_or(0.0, |it| it.cycles() as f64);
@@ -184,6 +185,20 @@ fn cut(program: &Program) -> Vec<Range<usize>> {
         }
     }
     segments
+}
+
+/// How many of the segments with these looks to survey: none unless a good part of the text comes for a
+/// third time after the same segment, since the first two times are mostly timed.
+fn worth_a_survey(texts: &[(u64, Range<usize>)]) -> usize {
+    let (mut times, mut repeated, mut count) = (FxHashMap::<_, u64>::default(), 0, 0);
+    for (index, pair) in texts.windows(2).enumerate() {
+        let times = times.entry([pair[0].0, pair[1].0]).or_default();
+        *times += 1;
+        if *times > 2 {
+            (repeated, count) = (repeated + pair[1].1.len(), index + 2);
+        }
+    }
+    if count > 0 && repeated * LEAST_REPEATED >= texts[count - 1].1.end { count } else { 0 }
 }
 
 /// A hash of a segment's opcodes, suffixes and layers. Its operands show only as it is executed, since

@@ -1,14 +1,15 @@
 //! Skips trips of a loop that has settled into a steady state.
 //!
-//! A loop goes in rounds. It *settles* after its start or a skip, is *sampled*, and is timed once more
-//! as a *check*. Then the sample stands for the next trips: for all that are left if every round has
-//! gone at the same rate, and for fewer the more the rates differ.
+//! A loop goes in rounds. It *settles* after its start or a skip, is *sampled*, and goes on until the
+//! sample's events are in. Then the sample stands for the next trips: for all that are left if nothing
+//! can change their rate, and for fewer the more the rounds differ.
 
 use tensim_isa::Machine;
 
-use super::{Run, reach};
+use super::Run;
+use super::spread::{Refresh, Spread};
 use crate::exec::scout::{LoopText, Repetition};
-use crate::report::Ticket;
+use crate::report::{Ledger, Ticket};
 
 /// A loop is left alone until so many of its instructions have been timed.
 const LEAST_TIMED: u64 = 4096;
@@ -16,9 +17,11 @@ const LEAST_TIMED: u64 = 4096;
 const SCOUTING: u64 = 8;
 /// A sample has at least so many timed instructions, and so many of DRAM's periods of refresh.
 const SAMPLE_INSTRUCTIONS: u64 = 1024;
-const SAMPLE_REFRESHES: u64 = 8;
+const SAMPLE_REFRESHES: f64 = 4.0;
 /// Settling takes this many times less.
 const SETTLING: u64 = 4;
+/// Samples grow longer until one agrees this well with the core's clock.
+const STEADY: f64 = 0.05;
 
 pub struct Loops<'a> {
     machine: &'a Machine,
@@ -48,15 +51,23 @@ struct Steady {
     phase: Phase,
     /// The steps that were left when the phase began, the timed instructions and the clock.
     since: [u64; 3],
-    /// The cycles of a step in each sample and check.
-    rates: Vec<f64>,
+    rounds: u64,
+    /// The cycles of a step in the last sample.
+    rate: Option<f64>,
+    spread: Spread,
+    /// All that has been skipped. It is counted at the end, when the samples' edges have evened out.
+    skipped: Ledger,
 }
 
 #[derive(Clone, Copy)]
 enum Phase {
     Settle,
     Sample,
-    Check { ticket: Ticket, steps: u64 },
+    /// For a sample of so many steps.
+    Wait {
+        ticket: Ticket,
+        steps: u64,
+    },
 }
 
 impl<'a> Loops<'a> {
@@ -70,34 +81,33 @@ impl<'a> Loops<'a> {
         self.nest.truncate(self.nest.iter().take_while(|it| is_around(it)).count());
         let timed = run.recorder.timed();
         let Some(this) = self.nest.last_mut().filter(|it| it.text == text) else {
-            return self.nest.push(Loop {
-                text,
-                entered: timed,
-                next_try: timed + LEAST_TIMED,
-                steady: None,
-            });
+            let next_try = timed + LEAST_TIMED;
+            return self.nest.push(Loop { text, entered: timed, next_try, steady: None });
         };
-        if let Some(steady) = &mut this.steady {
-            if !steady.end_trip(self.machine, &text, run) {
-                (this.steady, this.next_try) = (None, timed + LEAST_TIMED);
-            }
-        } else if timed >= this.next_try {
+        if let Some(steady) = this.steady.take_if(|steady| !steady.end_trip(&text, run)) {
+            steady.finish(&text, run);
+            this.next_try = timed + LEAST_TIMED;
+        } else if this.steady.is_none() && timed >= this.next_try {
             let spent = timed - this.entered;
-            let repetition = run.cores.scout(SCOUTING * spent).repetition(text);
-            this.steady = repetition.and_then(|it| Steady::new(self.machine, it, run));
+            let repetition = run.cores.scout(SCOUTING * spent).repetition(text.clone());
+            this.steady = repetition.and_then(|it| Steady::new(self.machine, &text, it, run));
             this.next_try = timed + spent;
         }
     }
 }
 
 impl Steady {
-    fn new(machine: &Machine, repetition: Repetition, run: &Run) -> Option<Box<Self>> {
-        let part = machine.dram.part().filter(|_| repetition.touches.slopes().next().is_some());
-        let burst = part.map_or(1, |part| part.burst_bytes);
+    fn new(
+        machine: &Machine,
+        text: &LoopText,
+        repetition: Repetition,
+        run: &Run,
+    ) -> Option<Box<Self>> {
+        let refresh = Refresh::of(machine).filter(|_| repetition.touches.slopes().next().is_some());
+        let burst = machine.dram.part().map_or(1, |part| part.burst_bytes);
         let slopes = repetition.touches.slopes().fold(burst, |all, slope| all | slope as u64);
         let periods_per_step = burst >> slopes.trailing_zeros();
-        let refresh = part.map_or(0, |it| it.trefi.saturating_mul(machine.clock.0) / it.clock().0);
-        // The period that proved it is not among them. So the last that is proven is always timed.
+        // The steps start with the period that proved the others, so the last of those is always timed.
         let steps = Some(repetition.periods / periods_per_step).filter(|&steps| steps > 2)?;
         Some(Box::new(Self {
             periods_per_step,
@@ -105,92 +115,100 @@ impl Steady {
             steps_left: steps,
             trips_left: repetition.lead * repetition.trips,
             repetition,
-            least: [SAMPLE_INSTRUCTIONS, SAMPLE_REFRESHES * refresh],
+            least: [
+                SAMPLE_INSTRUCTIONS,
+                refresh.map_or(0, |it| (SAMPLE_REFRESHES * it.period) as u64),
+            ],
             phase: Phase::Settle,
             since: [steps, run.recorder.timed(), run.clock()],
-            rates: Vec::new(),
+            rounds: 0,
+            rate: None,
+            spread: Spread::new(refresh),
+            skipped: Ledger::new(*text.start()..text.end() + 1),
         }))
     }
 
     /// Says whether the next trip is proven too.
-    fn end_trip(&mut self, machine: &Machine, text: &LoopText, run: &mut Run) -> bool {
+    fn end_trip(&mut self, text: &LoopText, run: &mut Run) -> bool {
         self.trips_left -= 1;
         if self.trips_left > 0 {
             return true;
         }
-        if let Some(phase) = self.next_phase(machine, text, run) {
+        if let Some(phase) = self.next_phase(text, run) {
             (self.phase, self.since) =
                 (phase, [self.steps_left, run.recorder.timed(), run.clock()]);
         }
-        if self.steps_left == 0 {
-            match self.phase {
-                Phase::Settle => {}
-                Phase::Sample => {
-                    let ticket = run.recorder.end_sample(*text.end());
-                    run.recorder.give_up(ticket);
-                }
-                Phase::Check { ticket, .. } => run.recorder.give_up(ticket),
-            }
-            return false;
-        }
-        self.steps_left -= 1;
-        self.trips_left = self.periods_per_step * self.repetition.trips;
+        let Some(left) = self.steps_left.checked_sub(1) else { return false };
+        (self.steps_left, self.trips_left) = (left, self.periods_per_step * self.repetition.trips);
         true
     }
 
-    /// Between two steps: the phase that starts here, if one does.
-    fn next_phase(&mut self, machine: &Machine, text: &LoopText, run: &mut Run) -> Option<Phase> {
-        let [left, timed, clock] = self.since;
-        let spent = [run.recorder.timed() - timed, run.clock() - clock];
-        let times = if matches!(self.phase, Phase::Settle) { SETTLING } else { 1 };
-        if spent.into_iter().zip(self.least).any(|(spent, least)| spent < least / times) {
-            return None;
+    fn finish(self, text: &LoopText, run: &mut Run) {
+        let unclaimed = match self.phase {
+            Phase::Settle => None,
+            Phase::Sample => Some(run.recorder.end_sample(*text.end())),
+            Phase::Wait { ticket, .. } => Some(ticket),
+        };
+        unclaimed.into_iter().for_each(|ticket| run.recorder.give_up(ticket));
+        if self.skipped.executed() > 0 {
+            run.count(self.skipped);
         }
-        let taken = left - self.steps_left;
+    }
+
+    /// Between two steps: the phase that starts here, if one does.
+    fn next_phase(&mut self, text: &LoopText, run: &mut Run) -> Option<Phase> {
+        let [left, timed, clock] = self.since;
+        let (taken, spent) =
+            (left - self.steps_left, [run.recorder.timed() - timed, run.clock() - clock]);
+        let has_lasted =
+            |part: u64| spent.into_iter().zip(self.least).all(|(it, least)| it >= least / part);
         match self.phase {
-            Phase::Settle => {}
-            Phase::Sample => {
-                let ticket = run.recorder.end_sample(*text.end());
-                return Some(Phase::Check { ticket, steps: taken });
+            Phase::Settle if has_lasted(SETTLING) => {}
+            Phase::Sample if has_lasted(1) => {
+                return Some(Phase::Wait {
+                    ticket: run.recorder.end_sample(*text.end()),
+                    steps: taken,
+                });
             }
-            Phase::Check { ticket, steps } => {
+            Phase::Wait { ticket, steps } if self.rate.is_some() || has_lasted(1) => {
+                // A sample's cycles go by the last retirement. The first is compared with the core's
+                // clock, which goes at another rate while a queue fills or drains.
                 let sample = run.recorder.claim(ticket)?;
-                debug_assert_eq!(
-                    sample.executed(),
-                    steps * self.periods_per_step * self.repetition.executed
-                );
-                // The first is by the last retirement, and the second by the core. They differ while
-                // a queue fills or drains.
-                self.rates.push(sample.cycles() as f64 / steps as f64);
-                self.rates.push(spent[1] as f64 / taken as f64);
-                let reach = reach(machine, &sample, variance(&self.rates)) * self.steps as f64;
-                let times = ((reach * self.dither()) as u64).min(self.steps_left) / steps;
-                if times > 0 && run.repeat(sample, times) {
-                    let periods = times * steps * self.periods_per_step;
-                    run.cores.skip_periods(&self.repetition.stride, periods);
-                    self.steps_left -= times * steps;
-                    return Some(Phase::Settle);
+                let rate = sample.cycles() as f64 / steps as f64;
+                let other = self.rate.unwrap_or(spent[1] as f64 / taken as f64);
+                if self.rate.is_none() && (rate - other).abs() > STEADY * rate {
+                    self.least = self.least.map(|least| least.saturating_mul(2));
+                } else {
+                    self.rate = Some(rate);
+                    self.spread.compare([rate, other], sample.cycles());
+                    if self.skip(&sample, steps, run) {
+                        return Some(Phase::Settle);
+                    }
                 }
-                // Longer samples vary less.
-                self.least = spent.map(|spent| spent.saturating_mul(2));
-                self.rates.clear();
             }
+            _ => return None,
         }
         run.recorder.begin_sample(*text.start()..text.end() + 1, *text.end());
         Some(Phase::Sample)
     }
 
-    /// From 1 to 1.5, and never the same twice, so that samples cannot fall in step with DRAM's banks.
-    fn dither(&self) -> f64 {
+    /// Lets a sample of so many `steps` stand for the next ones, and says whether it could.
+    fn skip(&mut self, sample: &Ledger, steps: u64, run: &mut Run) -> bool {
+        debug_assert_eq!(
+            sample.executed(),
+            steps * self.periods_per_step * self.repetition.executed
+        );
+        // Skips of uneven length keep the samples from falling in step with DRAM's banks.
         const GOLDEN: f64 = 0.618_033_988_749_895;
-        1.0 + ((self.rates.len() / 2) as f64 * GOLDEN).fract() / 2.0
+        let dither = 1.0 + (self.rounds as f64 * GOLDEN).fract() / 2.0;
+        let reach = self.spread.reach(sample) * dither * self.steps as f64;
+        let times = (reach as u64).min(self.steps_left) / steps;
+        if times == 0 || !run.cores.count_skipped(times * sample.executed()) {
+            return false;
+        }
+        run.cores.skip_periods(&self.repetition.stride, times * steps * self.periods_per_step);
+        self.skipped.add(sample, times, [0; 2]);
+        (self.steps_left, self.rounds) = (self.steps_left - times * steps, self.rounds + 1);
+        true
     }
-}
-
-/// Relative to the square of their mean.
-fn variance(rates: &[f64]) -> f64 {
-    let count = rates.len() as f64;
-    let mean = (rates.iter().sum::<f64>() / count).max(f64::MIN_POSITIVE);
-    let deviations = rates.iter().map(|rate| (rate - mean) / mean);
-    deviations.map(|it| it * it).sum::<f64>() / (count - 1.0)
 }

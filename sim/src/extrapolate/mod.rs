@@ -2,10 +2,11 @@
 //!
 //! The [scout](crate::exec::scout) proves that two stretches do the same work, so every count of work
 //! stays exact. Their cycles can still differ, since they meet DRAM in other banks. So each timed
-//! *sample* stands for only as much of the run as its uncertainty allows.
+//! *sample* stands for only as much of the run as the [spread] among samples allows.
 
 mod layers;
 mod loops;
+mod spread;
 
 use tensim_isa::{Instr, Machine, Program};
 
@@ -15,11 +16,6 @@ use crate::exec::Cores;
 use crate::progress::Meter;
 use crate::report::{Ledger, Recorder};
 use crate::timing::Timeline;
-
-/// The standard error that the samples of a loop, or of all layers, may leave together.
-const TOLERANCE: f64 = 0.002;
-/// How far stretches that are bound by DRAM are taken to differ, whatever their samples have shown.
-const DRAM_SPREAD: f64 = 0.01;
 
 /// The parts of a run on one core, between two instructions.
 pub struct Run<'r, 'a, 'w> {
@@ -33,7 +29,7 @@ pub struct Extrapolator<'a> {
     /// For each instruction, whether it may end a trip or a layer.
     pauses: Vec<bool>,
     loops: Loops<'a>,
-    layers: Layers<'a>,
+    layers: Layers,
 }
 
 /// Whether a program's path may depend on its values.
@@ -44,7 +40,7 @@ pub fn loads_scalars(program: &Program) -> bool {
 impl<'a> Extrapolator<'a> {
     /// `None` where a stretch's cycles depend on more than the instructions just before it: on other
     /// cores, or on what a cache has kept.
-    pub fn new(program: &'a Program, machine: &'a Machine, cores: &Cores) -> Option<Self> {
+    pub fn new(program: &Program, machine: &'a Machine, cores: &Cores) -> Option<Self> {
         let shares = cores.count() > 1 || machine.noc.is_some();
         let remembers = machine.l2.is_some() || !machine.dram.caches.is_empty();
         if shares || remembers || loads_scalars(program) {
@@ -81,22 +77,9 @@ impl Run<'_, '_, '_> {
         self.timeline.clock(0).saturating_add(self.recorder.extrapolated())
     }
 
-    /// Counts a stretch so many `times`, unless that would pass the limit of instructions.
-    fn repeat(&mut self, ledger: Ledger, times: u64) -> bool {
-        let instructions = ledger.executed() * times;
-        let is_allowed = self.cores.count_skipped(instructions);
-        if is_allowed {
-            self.meter.skip(instructions, ledger.macs() * times as f64);
-            self.recorder.repeat(ledger, times);
-        }
-        is_allowed
+    /// Counts a stretch as if it had been timed.
+    fn count(&mut self, ledger: Ledger) {
+        self.meter.skip(ledger.executed(), ledger.macs());
+        self.recorder.count(ledger);
     }
-}
-
-/// The share of a whole that one sample may stand for, if it is as good as any. Samples that vary by
-/// σ and each stand for a share `s` leave an error of σ√s. `variance` is what they have shown of σ².
-fn reach(machine: &Machine, sample: &Ledger, variance: f64) -> f64 {
-    let has_banks = machine.dram.part().is_some();
-    let unseen = if has_banks { DRAM_SPREAD * sample.exposure_to_dram() } else { 0.0 };
-    (TOLERANCE * TOLERANCE / (variance + unseen * unseen)).min(1.0)
 }

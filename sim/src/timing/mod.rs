@@ -6,6 +6,7 @@
 
 mod agenda;
 mod core;
+mod cover;
 pub mod dram;
 mod event;
 mod hazard;
@@ -25,7 +26,7 @@ pub const VERSION: u32 = 4;
 /// Whether a run takes the shortcuts that change its cycles by less than 1%.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {
-    /// The rows of a tile are bundled in DRAM, and what repeats is extrapolated.
+    /// DRAM takes a tile's rows in bundles and replays hidden transfers, and what repeats is extrapolated.
     #[default]
     Abridged,
     /// Every burst and every instruction is timed.

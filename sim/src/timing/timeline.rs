@@ -9,6 +9,7 @@ use tensim_isa::Machine;
 
 use super::agenda::Agenda;
 use super::core::Core;
+use super::cover::Cover;
 use super::memory::{MemorySystem, Usage};
 use super::{Detail, Event, Listener};
 use crate::Step;
@@ -25,6 +26,7 @@ pub struct Timeline<'a> {
     awake: Vec<usize>,
     agenda: Agenda,
     memory: MemorySystem<'a>,
+    cover: Option<Cover>,
     backlog: usize,
     barrier_latency: u64,
 }
@@ -37,6 +39,7 @@ impl<'a> Timeline<'a> {
             awake: (0..cores).rev().collect(),
             agenda: Agenda::default(),
             memory: MemorySystem::new(machine, detail),
+            cover: Cover::new(machine, cores).filter(|_| detail == Detail::Abridged),
             backlog: (BACKLOG / cores).max(LEAST_BACKLOG),
             barrier_latency: machine.barrier_latency(cores as u64),
         }
@@ -106,6 +109,8 @@ impl<'a> Timeline<'a> {
     fn serve_turn(&mut self, listener: &mut Listener) -> bool {
         let Some(turn) = self.agenda.take() else { return false };
         let core = &mut self.cores[turn.core];
+        self.memory.is_hidden =
+            self.cover.as_mut().is_some_and(|it| it.hides(&core.units, turn.time));
         if core.take_turn(turn, &mut self.memory, &mut self.agenda) {
             core.resume(&mut self.agenda);
             core.units.emit(listener);

@@ -48,6 +48,8 @@ struct Queue {
     /// The end and the retirement of the last timed instruction.
     free: Moment,
     retired: Moment,
+    /// The cycles for which its timed instructions keep it at work.
+    busy: u64,
 }
 
 /// An event that has not been emitted, since events go out in program order.
@@ -91,6 +93,12 @@ impl Units {
     /// How many places of a unit's queue are taken.
     pub fn occupied(&self, unit: Unit) -> usize {
         self.queues[unit as usize].holders.len()
+    }
+
+    /// For how long a unit has had no work, by `now` or by the end of its timed instructions.
+    pub fn idled(&self, unit: Unit, now: u64) -> u64 {
+        let Queue { free, busy, .. } = &self.queues[unit as usize];
+        free.time.max(now) - busy
     }
 
     pub fn hazards(&self, uses: &Uses, own: Option<Unit>) -> Hazards {
@@ -212,6 +220,7 @@ impl Units {
         self.log[(entry - self.emitted) as usize].event = Some(Event::Tensor(execution));
         [queue.free, queue.retired] =
             [execution.end, execution.retire].map(|time| Moment { time, after: Some(job.who) });
+        queue.busy += execution.end - execution.start;
         let place = queue.holders.len() - queue.waiting.len();
         queue.holders[place].retire = Some(execution.retire);
         queue.waiting.pop_front();

@@ -29,7 +29,7 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(text: Range<usize>) -> Self {
+    pub fn new(text: Range<usize>) -> Self {
         Self { first: text.start, by_pc: vec![Tally::default(); text.len()], ..Self::default() }
     }
 
@@ -51,8 +51,9 @@ impl Ledger {
         let computing =
             [Unit::Matrix, Unit::Vector, Unit::Convert].map(|it| self.effort.busy[it as usize]);
         let busiest = computing.into_iter().fold(0, u64::max);
-        let [cycles, dram, busiest] =
-            [self.cycles().max(1), self.dram_busy(), busiest].map(|it| it as f64);
+        let moving = [Unit::Load, Unit::Store].map(|it| self.effort.busy[it as usize]);
+        let dram = moving.into_iter().fold(self.dram_busy(), u64::max);
+        let [cycles, dram, busiest] = [self.cycles().max(1), dram, busiest].map(|it| it as f64);
         (cycles - busiest).max(2.0 * dram - cycles).clamp(0.0, dram) / cycles
     }
 
@@ -70,7 +71,7 @@ impl Ledger {
     }
 
     /// Adds `other` so many `times`, as if it lay so many instructions and layers further on.
-    pub(super) fn add(&mut self, other: &Self, times: u64, [pcs, layers]: [usize; 2]) {
+    pub fn add(&mut self, other: &Self, times: u64, [pcs, layers]: [usize; 2]) {
         let tallies = &mut self.by_pc[other.first + pcs - self.first..];
         tallies.iter_mut().zip(&other.by_pc).for_each(|(sum, more)| sum.add(more, times));
         self.effort.add(&other.effort, times);
@@ -90,8 +91,8 @@ impl Ledger {
         }
     }
 
-    /// Makes every unit's work and stalls fit in its cycles, so that a report still adds up when it is
-    /// repeated. The units enter and leave a stretch at different times, so they may be a little over.
+    /// Makes every unit's work and stalls fit in its cycles, so that a report still adds up with
+    /// it. The units enter and leave a stretch at different times, so they may be a little over.
     pub(super) fn balance(&mut self, core: &Core, last_layer: usize) {
         let core_busy = self.effort.executed.saturating_mul(core.issue);
         let busiest = self.effort.busy.into_iter().fold(core_busy.max(self.dram_busy()), u64::max);

@@ -8,7 +8,7 @@ use tensim_isa::Unit;
 
 use super::{Ledger, Recorder, Ticket, layer_of};
 use crate::report::MAX_CYCLES;
-use crate::report::tally::{Effort, add_times};
+use crate::report::tally::add;
 
 impl Recorder<'_> {
     /// The instructions that have been timed.
@@ -68,28 +68,26 @@ impl Recorder<'_> {
         copy
     }
 
-    /// Counts a stretch so many `times` as if it had been timed.
-    pub fn repeat(&mut self, mut ledger: Ledger, times: u64) {
+    /// Counts a stretch as if it had been timed.
+    pub fn count(&mut self, mut ledger: Ledger) {
         let (core, text) = (&self.machine.core, ledger.first..ledger.first + ledger.by_pc.len());
         ledger.balance(core, layer_of(self.program, text.end - 1));
-        self.books.for_steps().add(&ledger, times, [0; 2]);
-        add_times(&mut self.extrapolated, ledger.cycles(), times);
-        add_times(&mut self.extrapolated_dram, ledger.dram_busy(), times);
+        self.books.for_steps().add(&ledger, 1, [0; 2]);
+        add(&mut self.extrapolated, ledger.cycles());
+        add(&mut self.extrapolated_dram, ledger.dram_busy());
         let folds = &mut self.cores[0];
-        folds.effort.add(&ledger.effort, times);
+        folds.effort.add(&ledger.effort, 1);
 
+        // Such a run ends in an error.
         folds.tracker.take_if(|_| self.extrapolated > MAX_CYCLES);
         let Some(tracker) = &mut folds.tracker else { return };
-        let mut effort = Effort::default();
-        effort.add(&ledger.effort, times);
+        let Ledger { by_pc, effort, layer_cycles, .. } = &mut ledger;
         let busiest =
-            |unit| text.clone().max_by_key(|pc| ledger.by_pc[pc - text.start].busy[unit as usize]);
-        let layers = text.clone().filter_map(|pc| {
-            let layer = layer_of(self.program, pc);
-            Some((layer, pc, ledger.layer_cycles.remove(&layer)? * times))
-        });
-        let layers = Vec::from_iter(layers);
+            |unit| text.clone().max_by_key(|pc| by_pc[pc - text.start].busy[unit as usize]);
         let pcs = Unit::ALL.map(|unit| busiest(unit).unwrap_or(text.start));
-        tracker.extrapolated((&effort, effort.executed * core.issue), pcs, &layers);
+        let layers = text.map(|pc| (layer_of(self.program, pc), pc));
+        let layers =
+            layers.filter_map(|(layer, pc)| Some((layer, pc, layer_cycles.remove(&layer)?)));
+        tracker.extrapolated((effort, effort.executed * core.issue), pcs, &Vec::from_iter(layers));
     }
 }

@@ -8,16 +8,20 @@ use std::ops::Range;
 
 use tensim_isa::Machine;
 use tensim_isa::cost::{Cost, Walk};
-use tensim_isa::machine::Part;
+use tensim_isa::machine::{DramModel, Part};
 
 use super::caches::Caches;
 use super::slices::{Slices, run_weight};
+use super::tapes::Tapes;
 use super::{LONGEST, scale};
 use crate::timing::Detail;
 use crate::timing::dram::Controller;
 
 /// Device time stops here, far beyond any real run, so that the models need not fear overflow.
 const END_OF_TIME: u64 = 1 << 62;
+
+/// No shortcut is taken before this cycle. In a shorter run, one refresh more or less would be near 1%.
+const SHORT_RUN: u64 = 1 << 17;
 
 /// One slice of a transfer.
 #[derive(Clone, Copy)]
@@ -29,6 +33,8 @@ pub(super) struct Request<'a> {
     /// Of the transfer, and of the slice within it.
     pub number: u64,
     pub index: u64,
+    /// Whether a unit's work hides it.
+    pub is_hidden: bool,
 }
 
 impl Request<'_> {
@@ -40,7 +46,7 @@ impl Request<'_> {
 
 /// The cycles from a slice's start until DRAM takes another, and what it costs its own unit.
 #[derive(Clone, Copy)]
-struct Times {
+pub(super) struct Times {
     held: u64,
     cost: Cost,
 }
@@ -59,6 +65,8 @@ pub(super) struct Dram<'a> {
     machine: &'a Machine,
     /// `None` for the ideal device.
     device: Option<Device>,
+    /// Not for the detailed model, which is asked for to have every command.
+    tapes: Option<Tapes>,
     caches: Caches,
     slice: u64,
     burst: u64,
@@ -94,6 +102,8 @@ impl<'a> Dram<'a> {
         Self {
             machine,
             device,
+            tapes: (detail == Detail::Abridged && dram.model == DramModel::Fast)
+                .then(Tapes::default),
             caches,
             slice,
             burst,
@@ -137,7 +147,20 @@ impl<'a> Dram<'a> {
                 let moving = self.ideal_cycles(left + walk.bytes()) - self.ideal_cycles(left);
                 Times::ideal(moving.saturating_add(misses))
             }
-            Some(device) => device.simulate(walk, write, request.seed(), start, left == 0),
+            Some(device) => {
+                let mut simulate =
+                    || device.simulate(walk, write, request.seed(), start, left == 0);
+                match &mut self.tapes {
+                    Some(tapes) => {
+                        let request = Request {
+                            is_hidden: request.is_hidden && start >= SHORT_RUN,
+                            ..request
+                        };
+                        tapes.time(request, start <= self.idle_from, simulate)
+                    }
+                    None => simulate(),
+                }
+            }
         };
         let service = self.book(start, times, walk.bytes());
         Service { fetched: if write { 0 } else { service.fetched }, ..service }
@@ -201,7 +224,12 @@ impl Device {
     ) -> Times {
         let walk = walk.bridging(self.part.burst_bytes - 1);
         let begin = self.begin(start);
-        let bytes = self.request(&walk, write, seed);
+        let bytes = self.request(
+            &walk,
+            write,
+            seed,
+            if start < SHORT_RUN { Detail::Full } else { self.detail },
+        );
         let Times { held, cost } = self.end(begin, start, is_last.then_some(write));
         if bytes >= walk.bytes() {
             return Times { held, cost };
@@ -246,7 +274,7 @@ impl Device {
     }
 
     /// Offers the bursts of a walk, each once, and returns the bytes covered.
-    fn request(&mut self, walk: &Walk, write: bool, seed: u64) -> u64 {
+    fn request(&mut self, walk: &Walk, write: bool, seed: u64, detail: Detail) -> u64 {
         let shift = self.part.burst_bytes.ilog2();
         let run = walk.run.min(LONGEST << shift);
         let (mut bursts, mut bytes, mut previous) = (0, 0, None);
@@ -257,7 +285,7 @@ impl Device {
             (bursts, bytes) = (bursts + last + 1 - first, bytes + run);
             Some(first + shared..last + 1)
         });
-        match self.detail {
+        match detail {
             Detail::Abridged => self.controller.request_bundled(runs, write),
             Detail::Full => runs.for_each(|bursts| self.controller.request(bursts, write)),
         }

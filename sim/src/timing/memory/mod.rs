@@ -8,6 +8,7 @@ mod device;
 mod l2;
 mod network;
 mod slices;
+mod tapes;
 
 use tensim_isa::Machine;
 use tensim_isa::cost::Walk;
@@ -81,12 +82,14 @@ pub(super) struct MemorySystem<'a> {
     network: Option<Network>,
     l2: Option<L2>,
     dram: Dram<'a>,
+    /// Whether the present turn's exact times are of no consequence.
+    pub is_hidden: bool,
 }
 
 impl<'a> MemorySystem<'a> {
     pub fn new(machine: &'a Machine, detail: Detail) -> Self {
         let (network, l2) = (Network::new(machine), machine.l2.as_ref().map(L2::new));
-        Self { machine, network, l2, dram: Dram::new(machine, detail) }
+        Self { machine, network, l2, dram: Dram::new(machine, detail), is_hidden: false }
     }
 
     /// Moves a transfer's next slice, and says whether that was its last. If not, it gets another turn.
@@ -107,6 +110,7 @@ impl<'a> MemorySystem<'a> {
             left: *left,
             number: *number,
             index,
+            is_hidden: self.is_hidden,
         };
         self.book(request, turn, passage);
 

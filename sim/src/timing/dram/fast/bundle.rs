@@ -1,55 +1,78 @@
 //! Short runs that lie in one stripe, counted by lane, so that each bank takes one step for them all.
 //!
 //! The rows of a tile are often a few bursts long, and dozens of them lie in the same DRAM rows. A
-//! controller serves them as it would one long run, as long as they keep to the same banks.
+//! controller serves them much as it would one long run, as long as they keep to the same banks.
+
+use std::ops::Range;
 
 use super::div_rem;
 
+/// A bit for each lane.
+type Lanes = u128;
+
 pub(super) struct Bundle {
-    pub stripe: u64,
-    /// The bursts in each lane of the stripe, and the lanes that have any, in the order of their first.
-    counts: Box<[u64]>,
-    used: Vec<usize>,
+    pub runs: Vec<Range<u64>>,
+    bursts: u64,
+    used: Lanes,
+    /// How many more bursts each lane has than the one before it, counting twice round the lanes.
+    rises: Box<[i64]>,
+    /// The bursts that each lane has besides.
+    rounds: u64,
+    lanes: u64,
 }
 
 impl Bundle {
-    pub fn new(lanes: u64) -> Self {
-        Self { stripe: 0, counts: vec![0; lanes as usize].into(), used: Vec::new() }
+    /// `None` if a stripe has too many lanes.
+    pub fn new(lanes: u64) -> Option<Self> {
+        let (rises, (runs, bursts, used, rounds)) =
+            (vec![0; 2 * lanes as usize].into(), Default::default());
+        (lanes < Lanes::BITS.into()).then_some(Self { runs, bursts, used, rises, rounds, lanes })
     }
 
-    /// Whether a run of `count` bursts from `lane` on may join. A new lane may not once the first has
-    /// filled its bank's `queue`, since the controller would not see it until that had drained.
+    /// Takes a run of the same stripe, or says that it cannot. A new lane may not join once the others
+    /// have filled their banks' `queue`s, since the controller would not see it until they had drained.
     #[inline]
-    pub fn admits(&self, stripe: u64, lane: usize, count: u64, queue: u64) -> bool {
-        let Some(&first) = self.used.first() else { return true };
-        stripe == self.stripe
-            && (self.used.len() == self.counts.len()
-                || self.counts[first] < queue
-                || self.lanes_from(lane, count).all(|lane| self.counts[lane] > 0))
-    }
-
-    #[inline]
-    pub fn add(&mut self, stripe: u64, lane: usize, count: u64) {
-        let (each, extra) = div_rem(count, self.counts.len() as u64);
-        self.stripe = stripe;
-        for (index, lane) in (0..).zip(self.lanes_from(lane, count)) {
-            if self.counts[lane] == 0 {
-                self.used.push(lane);
-            }
-            self.counts[lane] += each + u64::from(index < extra);
+    pub fn add(&mut self, run: &Range<u64>, queue: u64) -> bool {
+        let (first, count) = (div_rem(run.start, self.lanes).1, run.end - run.start);
+        let span: Lanes = (1 << count.min(self.lanes)) - 1;
+        let lanes = (span << first | span >> (self.lanes - first)) & ((1 << self.lanes) - 1);
+        if lanes & !self.used != 0 && self.bursts > queue * self.width() {
+            return false;
         }
+        let (rounds, rest) = div_rem(count, self.lanes);
+        self.rises[first as usize] += 1;
+        self.rises[(first + rest) as usize] -= 1;
+        (self.bursts, self.used, self.rounds) =
+            (self.bursts + count, self.used | lanes, self.rounds + rounds);
+        self.runs.push(run.clone());
+        true
     }
 
-    /// Empties it, and gives each lane with its bursts.
-    #[inline]
-    pub fn drain(&mut self) -> impl Iterator<Item = (u64, u64)> {
-        self.used.drain(..).map(|lane| (lane as u64, std::mem::take(&mut self.counts[lane])))
+    /// How many lanes it has bursts in.
+    pub fn width(&self) -> u64 {
+        self.used.count_ones().into()
     }
 
-    #[inline]
-    fn lanes_from(&self, first: usize, count: u64) -> impl Iterator<Item = usize> + use<> {
-        let lanes = self.counts.len();
-        let reached = first..first + lanes.min(count as usize);
-        reached.map(move |lane| if lane < lanes { lane } else { lane - lanes })
+    pub fn is_deep(&self) -> bool {
+        self.runs.len() > 1 && self.bursts > self.width()
+    }
+
+    /// Each lane that has bursts, from that of the first run on, with how many.
+    pub fn counts(&mut self) -> impl Iterator<Item = (u64, u64)> {
+        for lane in 1..self.rises.len() {
+            self.rises[lane] += self.rises[lane - 1];
+        }
+        let Self { lanes, rounds, ref rises, ref runs, .. } = *self;
+        let first = div_rem(runs[0].start, lanes).1;
+        let count = move |lane: u64| {
+            rounds + (rises[lane as usize] + rises[(lane + lanes) as usize]) as u64
+        };
+        (first..lanes).chain(0..first).map(move |lane| (lane, count(lane))).filter(|it| it.1 > 0)
+    }
+
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.rises.fill(0);
+        (self.bursts, self.used, self.rounds) = Default::default();
     }
 }

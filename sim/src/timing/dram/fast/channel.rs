@@ -15,6 +15,19 @@ pub(super) struct Run {
     pub offered: Times,
 }
 
+/// A run that has its time on the bus.
+#[derive(Clone, Copy)]
+struct Placed {
+    at: Location,
+    write: bool,
+    /// Its place among the bank's rows.
+    row: usize,
+    /// When its first burst is in the bank's queue, and when the bank is ready for it.
+    queued: u64,
+    ready: u64,
+    issued: Times,
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Channel {
     ranks: Vec<Rank>,
@@ -25,6 +38,7 @@ pub(super) struct Channel {
     queues: [Slots; 2],
     /// When the bursts served since the last [`Channel::accept`] leave it.
     leaving: Times,
+    bundle: Vec<Placed>,
     /// Writes that wait among reads until the buffer is full, and how many bursts they hold.
     writes: Vec<Run>,
     buffered: u64,
@@ -99,6 +113,7 @@ impl Channel {
         room
     }
 
+    #[inline]
     pub fn drain(&mut self, rules: &Rules, now: u64) {
         for index in 0..self.writes.len() {
             let run = self.writes[index];
@@ -113,26 +128,90 @@ impl Channel {
     /// Places a run, and returns when its bursts are issued.
     #[inline(always)]
     pub fn serve(&mut self, rules: &Rules, run: Run) -> Times {
-        let Run { at, write, offered } = run;
-        let (count, now) = (offered.count, offered.first);
+        let placed = self.place(rules, run);
+        let last = self.issue(rules, &placed).max(placed.queued - 1);
+        self.leaving.merge(Times { first: placed.queued - 1, last, count: run.offered.count });
+        placed.issued
+    }
+
+    /// Places a run whose bursts take turns with those of others. Says whether it is the first of them.
+    #[inline(always)]
+    pub fn join_bundle(&mut self, rules: &Rules, run: Run) -> bool {
+        let placed = self.place(rules, run);
+        self.bundle.push(placed);
+        self.bundle.len() == 1
+    }
+
+    /// When the queue has had room for as much of the bundle as it can hold.
+    pub fn room_for_bundle(&self, write: bool) -> u64 {
+        let count = self.bundle.iter().map(|placed| placed.issued.count).sum();
+        self.queues[usize::from(write)].room_for_all(count)
+    }
+
+    /// Returns when the bundle's last burst was accepted. Its first ones had `entered` all channels' queues by then.
+    pub fn end_bundle(&mut self, rules: &Rules, write: bool, entered: u64) -> u64 {
+        let mut bundle = std::mem::take(&mut self.bundle);
+        let [pace, group_pace] =
+            [Shared::Rank, Shared::Group].map(|it| rules.column_to_column(write, write, it));
+        let (mut all, mut deepest, mut at_once) = (Times::NONE, 0, 0);
+        for Placed { issued, .. } in &bundle {
+            all.merge(*issued);
+            (deepest, at_once) =
+                (deepest.max(issued.count), at_once + issued.count.min(rules.bank_queue));
+        }
+        // What does not fit in the queue comes after that.
+        let (least, behind) =
+            ((all.count * pace).max(deepest * group_pace), all.count.saturating_sub(rules.queue));
+        all.last = all.last.max(entered + 1 + least * behind / all.count);
+
+        // Some bursts go on to their bank's queue before any is issued, and the rest as others are.
+        let arrived = self.queues[usize::from(write)].room_for_all(at_once);
+        let (mut early, mut late, lanes) = (Times::NONE, Times::NONE, bundle.len() as u64);
+        for (order, mut placed) in (0..).zip(bundle.drain(..)) {
+            let Placed { at, queued, issued: Times { first, last, count }, .. } = placed;
+            let (some, left) = (count.min(rules.bank_queue), queued - 1);
+            let mut room = self.banks[at.bank].queue.room_for_all(some).max(left);
+            if count > 1 {
+                // The lanes were booked one after another, but they start together and end together.
+                let first = first.min(placed.ready.max(all.first + order * pace));
+                let last = last.max(all.last.saturating_sub((lanes - 1 - order) * pace));
+                (placed.issued, room) = (Times { first, last, count }, room.max(arrived));
+            }
+            early.merge(Times { first: left, last: room, count: some });
+            let last = self.issue(rules, &placed);
+            if count > some {
+                late.merge(Times { first: placed.issued.first, last, count: count - some });
+            }
+        }
+        self.bundle = bundle;
+        let queue = &mut self.queues[usize::from(write)];
+        entered.max(queue.pass(early)).max(queue.pass(late))
+    }
+
+    #[inline(always)]
+    fn place(&mut self, rules: &Rules, run: Run) -> Placed {
+        let (Run { at, write, .. }, now) = (run, run.offered.first);
         let arrival = now.max(self.queues[usize::from(write)].room());
         // A request takes a cycle to reach its bank's queue.
         let queued = arrival.max(self.banks[at.bank].queue.room()) + 1;
         self.ranks[at.rank].refresh.skip_to(now);
         let row = self.open(rules, run, now, queued);
-        let issued = self.transfer(rules, run, queued.max(self.banks[at.bank].column_at));
+        let ready = queued.max(self.banks[at.bank].column_at);
+        Placed { at, write, row, queued, ready, issued: self.transfer(rules, run, ready) }
+    }
 
+    /// Leaves the run's bank as its bursts do, and returns when the last found room in its queue.
+    #[inline(always)]
+    fn issue(&mut self, rules: &Rules, &Placed { at, write, row, issued, .. }: &Placed) -> u64 {
         let bank = &mut self.banks[at.bank];
-        if count > 1 || bank.rows[row].used > 0 {
+        if issued.count > 1 || bank.rows[row].used > 0 {
             self.latest_hit = self.latest_hit.max(issued.last);
         }
         bank.rows[row].used = issued.last;
         bank.column_at = issued.last + rules.column_to_column(write, write, Shared::Group);
         bank.precharge_at = bank.precharge_at.max(issued.last + rules.column_to_precharge(write));
-        let last = bank.queue.pass(issued).max(queued - 1);
-        self.leaving.merge(Times { first: queued - 1, last, count });
         self.done = self.done.max(issued.last + rules.column_to_data(write));
-        issued
+        bank.queue.pass(issued)
     }
 
     /// Whether a run of `count` bursts is all that has been served since [`Self::accept`].

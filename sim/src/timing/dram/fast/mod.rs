@@ -23,7 +23,7 @@ pub(super) struct Fast {
     /// The channels that the present stripe has reached.
     reached: Vec<usize>,
     outstanding: Option<Pool>,
-    bundle: Bundle,
+    bundle: Option<Bundle>,
     /// When the last request was taken.
     pub now: u64,
     /// Whether reads have been seen in this batch, so that writes must wait their turn.
@@ -61,42 +61,54 @@ impl Fast {
     pub fn request_bundled(&mut self, runs: impl Iterator<Item = Range<u64>>, write: bool) {
         self.reading |= !write;
         // Under a cap, and among buffered writes, each burst's own place in the order matters.
-        if self.outstanding.is_some() || write && self.reading {
+        let is_ordered = self.outstanding.is_some() || write && self.reading;
+        let Some(mut bundle) = self.bundle.take_if(|_| !is_ordered) else {
             return runs.for_each(|bursts| self.request(bursts, write));
-        }
+        };
+        let mut stripe = 0..0;
         for mut bursts in runs {
             while !bursts.is_empty() {
-                let (stripe, offset) = div_rem(bursts.start, self.map.stripe);
-                let count = (bursts.end - bursts.start).min(self.map.stripe - offset);
-                let lane = div_rem(offset, self.map.lanes).1 as usize;
-                if !self.bundle.admits(stripe, lane, count, self.rules.bank_queue) {
-                    self.serve_bundle(write);
+                if !stripe.contains(&bursts.start) {
+                    self.serve_bundle(&mut bundle, stripe.start, write);
+                    let start = bursts.start - div_rem(bursts.start, self.map.stripe).1;
+                    stripe = start..start + self.map.stripe;
                 }
-                self.bundle.add(stripe, lane, count);
-                bursts.start += count;
+                let run = bursts.start..bursts.end.min(stripe.end);
+                if bundle.add(&run, self.rules.bank_queue) {
+                    bursts.start = run.end;
+                } else {
+                    self.serve_bundle(&mut bundle, stripe.start, write);
+                }
             }
         }
-        self.serve_bundle(write);
+        self.serve_bundle(&mut bundle, stripe.start, write);
+        self.bundle = Some(bundle);
     }
 
-    fn serve_bundle(&mut self, write: bool) {
-        let (start, now) = (self.bundle.stripe * self.map.stripe, self.now);
-        for (lane, count) in self.bundle.drain() {
+    /// A channel with only one bank at work leaves gaps on its bus, and how other runs fall into them
+    /// depends on each burst. So only a bundle that is wide enough to fill the buses goes as one.
+    fn serve_bundle(&mut self, bundle: &mut Bundle, stripe: u64, write: bool) {
+        if bundle.is_deep() && bundle.width() >= 2 * self.map.channels as u64 {
+            self.serve_lanes(stripe, bundle.counts(), write);
+        } else {
+            bundle.runs.iter().for_each(|run| self.request(run.clone(), write));
+        }
+        bundle.clear();
+    }
+
+    fn serve_lanes(&mut self, stripe: u64, counts: impl Iterator<Item = (u64, u64)>, write: bool) {
+        let now = self.now;
+        for (lane, count) in counts {
             let (at, offered) =
-                (self.map.locate(start + lane), Times { first: now, last: now, count });
-            let channel = &mut self.channels[at.channel];
-            channel.serve(&self.rules, Run { at, write, offered });
-            if channel.is_only_arrival(count) {
+                (self.map.locate(stripe + lane), Times { first: now, last: now, count });
+            if self.channels[at.channel].join_bundle(&self.rules, Run { at, write, offered }) {
                 self.reached.push(at.channel);
             }
         }
-        self.accept(write);
-    }
-
-    /// Moves on to when the channels have taken all of the present stripe's bursts.
-    fn accept(&mut self, write: bool) {
+        let rooms = self.reached.iter().map(|&it| self.channels[it].room_for_bundle(write));
+        let entered = rooms.fold(now, u64::max);
         for channel in self.reached.drain(..) {
-            self.now = self.now.max(self.channels[channel].accept(write));
+            self.now = self.now.max(self.channels[channel].end_bundle(&self.rules, write, entered));
         }
     }
 
@@ -125,7 +137,9 @@ impl Fast {
                 }
             }
         }
-        self.accept(write);
+        for channel in self.reached.drain(..) {
+            self.now = self.now.max(self.channels[channel].accept(write));
+        }
         if let Some(pool) = &mut self.outstanding {
             pool.take(issued, self.rules.column_to_answer(write));
         }

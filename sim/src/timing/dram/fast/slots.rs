@@ -62,6 +62,15 @@ impl Slots {
         self.free_at[index.checked_sub(self.free_at.len()).unwrap_or(index)]
     }
 
+    /// When there has been room for each of the next `count` bursts, as far as they are within reach.
+    #[inline]
+    pub fn room_for_all(&self, count: u64) -> u64 {
+        let (later, next) = self.free_at.split_at(self.next);
+        let wrapped = (count as usize).saturating_sub(next.len()).min(later.len());
+        let latest = |times: &[u64]| times.iter().copied().fold(0, u64::max);
+        latest(&next[..next.len().min(count as usize)]).max(latest(&later[..wrapped]))
+    }
+
     /// When there is room for the next burst.
     pub fn room(&self) -> u64 {
         self.free_at[self.next]
