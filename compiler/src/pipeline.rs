@@ -136,7 +136,11 @@ impl Job<'_> {
             tensor::remove_redundant_loads(it, options.alias)
         })?;
         let stagger = options.runs(Pass::Layout);
-        let tensor = self.stage("place", || back::isa::place(it, machine, stagger))?;
+        let place = |it| back::isa::place(it, machine, stagger);
+        let tensor = self.stage("place", || match options.may_drop_symbols {
+            true => place(it.clone()).or_else(|_| place(tensor::without_symbols(it))),
+            false => place(it),
+        })?;
         let program = self.stage("emit", || back::isa::emit(&tensor, sources, machine))?;
         Ok(Compiled { program, tensor, tiled })
     }

@@ -23,15 +23,36 @@ pub fn shown<T>(result: tensim::Result<T>) -> Option<T> {
     result.inspect_err(|error| assert!(!error.to_string().is_empty())).ok()
 }
 
-/// A `.tbin` with the length and the checksum that mutation would never find.
+/// A `.tbin` with the length and the checksums that mutation would never find.
 pub fn sealed(data: &[u8]) -> Vec<u8> {
     let mut file = data.to_vec();
-    if file.len() >= 24 {
+    if file.len() >= 32 {
         file[16..24].copy_from_slice(&(data.len() as u64).to_le_bytes());
-        let checksum = crc32fast::hash(&file[24..]);
+        let end = if is_version_1(data) { None } else { seal_sections(&mut file) };
+        let checksum = crc32fast::hash(&file[24..end.unwrap_or(data.len())]);
         file[12..16].copy_from_slice(&checksum.to_le_bytes());
     }
     file
+}
+
+pub fn is_version_1(file: &[u8]) -> bool {
+    file.get(8) == Some(&1)
+}
+
+/// Returns the end of the directory, if the file holds all that it lists.
+fn seal_sections(file: &mut [u8]) -> Option<usize> {
+    let number =
+        |file: &[u8], at: usize| Some(usize::from_le_bytes(*file.get(at..)?.first_chunk()?));
+    let end = number(file, 24)?.checked_mul(16)?.checked_add(32).filter(|&it| it <= file.len())?;
+    let mut start = end;
+    for entry in (32..end).step_by(16) {
+        start = start.next_multiple_of(if file[entry..].starts_with(b"DATA") { 64 } else { 1 });
+        let section = file.get(start..)?.get(..number(file, entry + 8)?)?;
+        let checksum = crc32fast::hash(section);
+        start += section.len();
+        file[entry + 4..entry + 8].copy_from_slice(&checksum.to_le_bytes());
+    }
+    Some(end)
 }
 
 /// One of several unlike machines, chosen by an input's length.

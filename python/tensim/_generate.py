@@ -107,8 +107,8 @@ def generate(
         prompt_length: In place of `prompt`, so many random tokens.
         new_tokens: How many each sequence gains. An end-of-text token does not stop it.
         batch: How many sequences are decoded together; the default is one for each prompt.
-        timing_only: Read no weights, time a few decode steps and interpolate the rest.
-        every_step: Interpolate nothing.
+        timing_only: Read no weights, and compute no tokens.
+        every_step: Time every decode step, and not a few with the rest interpolated.
         defines: Values for `dtype`, `cache_dtype` or any other of the model's params.
         optimize, disable, precision, weights, sparsity, arithmetic, plan: As for `compile`.
         threads: Host threads; the default is one for each core.

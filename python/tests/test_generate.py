@@ -25,7 +25,7 @@ def test_tokens_and_figures(stored, tmp_path):
     generation = tensim.generate(tmp_path, prompt=np.array(stored["prompts"]), new_tokens=8)
     assert generation.tokens == stored["tokens"]
     sizes = {"prompt_length": 7, "new_tokens": 8, "batch": 2}
-    timed = tensim.generate(tmp_path, **sizes, timing_only=True, every_step=True)
+    timed = tensim.generate(tmp_path, **sizes, timing_only=True)
     assert timed.tokens is None
     assert timed.tokens_per_second == generation.tokens_per_second
     assert timed.decode.cycles == generation.to_dict()["decode"]["cycles"]

@@ -12,5 +12,5 @@ mod step;
 pub mod timing;
 
 pub use progress::Progress;
-pub use simulate::{Error, Options, Run, simulate};
+pub use simulate::{Error, Options, Run, compute, simulate};
 pub use step::Step;

@@ -114,7 +114,7 @@ pub fn simulate<'a>(
     // Only a scalar load can make timing depend on values, and only a trace must end at a fault.
     let is_independent = options.trace.is_none() && !extrapolate::loads_scalars(program);
     let is_executed_whole = inputs.is_some() || options.log.is_some();
-    if inputs.is_some() && is_independent && rayon::current_num_threads() > 1 {
+    if let Some(inputs) = inputs.filter(|_| is_independent && rayon::current_num_threads() > 1) {
         side_by_side(program, machine, inputs, values, options)
     } else if is_executed_whole && (is_independent || program.needs.cores_on(machine) > 1) {
         one_after_the_other(program, machine, inputs, values, options)
@@ -122,6 +122,21 @@ pub fn simulate<'a>(
         let mut options = options;
         in_step(program, machine, options.take_for_exec(inputs), values, options)
     }
+}
+
+/// Runs `program` for its values alone.
+pub fn compute<'a>(
+    program: &'a Program,
+    machine: &'a Machine,
+    inputs: &'a [(String, Tensor)],
+    mut options: Options<'a>,
+) -> Result<exec::Outcome, Error> {
+    let values = program.argument_values(options.arguments).map_err(exec::Refusal::from);
+    let values = &values.map_err(exec::Error::from)?;
+    let for_exec = options.take_for_exec(Some(inputs));
+    let mut meter = Meter::new(program, values, true, options.progress);
+    let outcome = exec::run(program, machine, for_exec, &mut |_, step| meter.step(step))?;
+    if outcome.stopped { Err(Error::Cancelled) } else { Ok(outcome) }
 }
 
 /// Executes each instruction when the timeline asks for it. `values` are those of the arguments, in
@@ -219,12 +234,11 @@ fn one_after_the_other<'a>(
 fn side_by_side<'a>(
     program: &'a Program,
     machine: &'a Machine,
-    inputs: Option<&'a [(String, Tensor)]>,
+    inputs: &'a [(String, Tensor)],
     values: &[i64],
-    mut options: Options<'a>,
+    options: Options<'a>,
 ) -> Result<Run, Error> {
-    let for_exec = options.take_for_exec(inputs);
-    let Options { arguments, limit, profile, tracks, detail, progress, .. } = options;
+    let Options { arguments, limit, profile, tracks, detail, .. } = options;
     let (is_futile, mut timed) = (AtomicBool::new(false), Err(Error::Cancelled));
     let outcome = rayon::in_place_scope(|scope| {
         scope.spawn(|_| {
@@ -244,14 +258,10 @@ fn side_by_side<'a>(
             };
             timed = in_step(program, machine, options.take_for_exec(None), values, options);
         });
-        let mut meter = Meter::new(program, values, true, progress);
-        let outcome = exec::run(program, machine, for_exec, &mut |_, step| meter.step(step));
-        is_futile.store(!outcome.as_ref().is_ok_and(|it| !it.stopped), Ordering::Relaxed);
+        let outcome = compute(program, machine, inputs, options);
+        is_futile.store(outcome.is_err(), Ordering::Relaxed);
         outcome
     })?;
-    if outcome.stopped {
-        return Err(Error::Cancelled);
-    }
     joined(outcome, timed)
 }
 

@@ -4,11 +4,13 @@ Each prints the CPU seconds of its work alone, without imports, loading or warmi
 imports its own library so that no other counts towards its peak memory.
 """
 
+import json
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 
 def least_cpu(work: Callable[[], object], runs: int) -> float:
@@ -27,15 +29,41 @@ def matmul(size: str, runs: str) -> float:
     return least_cpu(lambda: a @ b, int(runs) + 1)
 
 
-def inference(model: str, inputs: str, runs: str) -> float:
-    import numpy as np
+def one_thread(model: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = dict(np.load(inputs))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def inference(model: str, inputs: str, runs: str) -> float:
+    import numpy as np
+
+    session, feed = one_thread(model), dict(np.load(inputs))
     return least_cpu(lambda: session.run(None, feed), int(runs) + 1)
+
+
+def decoding(model: str, prompt_length: str, new_tokens: str) -> float:
+    """Greedy decoding of a model as onnxruntime-genai exports it."""
+    import numpy as np
+
+    session = one_thread(model)
+    caches = [it for it in session.get_inputs() if it.name.startswith("past")]
+    wanted = ["logits", *(it.name.replace("past_key_values", "present") for it in caches)]
+    config = json.loads(Path(model).with_name("genai_config.json").read_text())["model"]["decoder"]
+    empty = np.zeros((1, config["num_key_value_heads"], 0, config["head_size"]), np.float32)
+
+    def decode() -> None:
+        held, new = [empty] * len(caches), list(range(int(prompt_length)))
+        for _ in range(int(new_tokens)):
+            feed: dict[str, Any] = {it.name: cache for it, cache in zip(caches, held, strict=True)}
+            feed["input_ids"] = np.array([new])
+            feed["attention_mask"] = np.ones((1, held[0].shape[2] + len(new)), np.int64)
+            logits, *held = session.run(wanted, feed)
+            new = [int(logits[0, -1].argmax())]
+
+    return least_cpu(decode, 2)
 
 
 def systolic(topology: str, config: str) -> float:
@@ -59,6 +87,7 @@ def systolic(topology: str, config: str) -> float:
 PEERS: dict[str, Callable[..., float]] = {
     "numpy": matmul,
     "onnxruntime": inference,
+    "decoding": decoding,
     "scalesim": systolic,
 }
 

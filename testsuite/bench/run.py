@@ -21,6 +21,7 @@ from measure import Cost, MeasureError
 
 HERE = Path(__file__).resolve().parent
 MB = 1e6
+TRIPS = (100_000, 5_000_000)
 FORMATS = {
     "i4": "left=i4 right=i4 sums=i32 block=0",
     "e2m1": "block=0",
@@ -105,7 +106,7 @@ def matmul(bench: Bench) -> Iterator[Row]:
     source = HERE / "matmul.arr"
     numpy = measure.peer("numpy", "2048", str(bench.runs))
     ours = bench.cost("run", source, "-D", "n=2048")
-    yield cpu("f16 2048^3 with values", ours, "NumPy, f32", numpy, 1.4)
+    yield cpu("f16 2048^3 with values", ours, "NumPy, f32", numpy, 1.25)
     yield memory(ours, "NumPy, f32", numpy.peak_bytes)
     large, small = (bench.report(source, "-D", f"n={n}")["instructions"] for n in (4096, 1024))
     yield Row("instructions for 4096^3", large["static"], "for 1024^3", small["static"], "", 1.5)
@@ -161,7 +162,7 @@ def network(name: str, most: float, bench: Bench, *, is_large: bool = False) -> 
     yield memory(one, "onnxruntime", peer.peak_bytes)
     if is_large:
         two = bench.cost("run", program, "--in", inputs, threads=2).elapsed
-        yield Row("elapsed on two threads", two * 1e3, "on one", one.elapsed * 1e3, "ms", 1 / 1.5)
+        yield Row("elapsed on two threads", two * 1e3, "on one", one.elapsed * 1e3, "ms", 1 / 1.6)
     if name == "resnet50":
         yield Row("compile", compiled.cpu * 1e3, "limit", 1e3, "ms", 1)
         whole = bench.cost("run", model, "--in", inputs)
@@ -172,7 +173,32 @@ def timing(bench: Bench) -> Iterator[Row]:
     model, inputs = bench.model("resnet18")
     peer = measure.peer("onnxruntime", model, inputs, str(bench.runs))
     ours = bench.cost("run", model, "--timing-only")
-    yield cpu("ResNet-18, compile and timing", ours, "onnxruntime", peer, 2.5)
+    yield cpu("ResNet-18, compile and timing", ours, "onnxruntime", peer, 2)
+
+
+def smollm2(bench: Bench) -> Iterator[Row]:
+    file = partial(needed, bench.models, "--models", "smollm2")
+    peer = measure.peer("decoding", file("model.onnx"), "8", "64")
+    ours = bench.cost("generate", file("original"), "--prompt-length=8", "--new-tokens=64")
+    yield cpu("64 tokens with values", ours, "onnxruntime", peer, 2.5)
+
+
+def lengths(bench: Bench) -> Iterator[Row]:
+    stream = (
+        "next: rem.i64 r2, r1, 2\nmult.i64 r2, r2, 4096\nmult.i64 r3, r1, 4096\n"
+        "tensor.f32 t0, nbin[r2], (1024)\ntensor.f32 t1, dram[r3], (1024)\n"
+        "loadv.nbin.dram t0, t1\nexpv t0, t0\nadd.i64 r1, r1, 1\nblt.i64 r1, TRIPS, next\n"
+    )
+    source = bench.scratch / "stream.tasm"
+    source.write_text(f".equ TRIPS = 1\n{stream}")
+    few, many = (bench.cost("run", source, "--timing-only", f"-DTRIPS={n}") for n in TRIPS)
+    yield cpu("50 x the trips of a loop", many, "1 x", few, 4)
+    file = partial(needed, bench.scalesim, "--scalesim")
+    small, large = (
+        bench.cost("run", file(f"topologies/{name}.csv"), "-m", file("configs/scale.cfg"))
+        for name in ("conv_nets/Resnet18", "llama/llama3b")
+    )
+    yield cpu("llama3b.csv", large, "Resnet18.csv", small, 100)
 
 
 def cores(bench: Bench) -> Iterator[Row]:
@@ -271,12 +297,14 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "matmul": matmul,
     "formats": formats,
     "arithmetic": arithmetic,
-    "resnet50": partial(network, "resnet50", 3, is_large=True),
-    "vit": partial(network, "vit", 3, is_large=True),
-    "mobilenetv3": partial(network, "mobilenetv3", 5),
-    "minilm": partial(network, "minilm", 5),
-    "resnet18-qdq": partial(network, "resnet18-qdq", 5),
+    "resnet50": partial(network, "resnet50", 2, is_large=True),
+    "vit": partial(network, "vit", 1.6, is_large=True),
+    "mobilenetv3": partial(network, "mobilenetv3", 4),
+    "minilm": partial(network, "minilm", 2.5),
+    "resnet18-qdq": partial(network, "resnet18-qdq", 2),
     "timing": timing,
+    "smollm2": smollm2,
+    "lengths": lengths,
     "cores": cores,
     "what-if": what_if,
     "generate": generate,

@@ -33,10 +33,10 @@ pub struct Generate {
     /// How many sequences are decoded together [default: one for each prompt]
     #[arg(long, value_name = "N")]
     batch: Option<u64>,
-    /// Read no weights, time a few decode steps and interpolate the rest
+    /// Read no weights, and compute no tokens
     #[arg(long)]
     timing_only: bool,
-    /// Interpolate nothing
+    /// Time every decode step, and not a few with the rest interpolated
     #[arg(long)]
     every_step: bool,
     /// Fault after this many instructions in one step

@@ -179,7 +179,13 @@ impl Source {
             _ => Some("has no passes to turn off"),
         };
         refusal.map_or(Ok(()), |refusal| Err(self.cannot(refusal)))?;
-        Ok((lowered, options.resolve(sources)?))
+        Ok((
+            lowered,
+            Options {
+                may_drop_symbols: self.0.kind.has_independent_layers(),
+                ..options.resolve(sources)?
+            },
+        ))
     }
 }
 

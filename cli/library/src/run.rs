@@ -65,7 +65,17 @@ impl RunOptions {
         self.arguments.push((name.into(), value));
         self
     }
+
+    fn goes_on(&self) -> ControlFlow<()> {
+        match &self.cancel {
+            Some(cancel) if cancel.load(Ordering::Relaxed) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    }
 }
+
+/// A run's outputs by name, and its warnings.
+pub(crate) type Computed = (BTreeMap<String, Tensor>, Vec<Diagnostic>);
 
 /// What came of running a program.
 #[derive(Clone, Debug)]
@@ -106,12 +116,33 @@ impl Program {
         states: Option<&mut States>,
         options: &RunOptions,
     ) -> Result<Run> {
-        let progress = &mut |_| match &options.cancel {
-            Some(cancel) if cancel.load(Ordering::Relaxed) => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        };
+        let progress = &mut |_| options.goes_on();
         let views = Views { states, progress: Some(progress), ..Views::default() };
         self.run_with(machine, values, options, views)
+    }
+
+    /// A plain run for its values alone.
+    pub(crate) fn compute(
+        &self,
+        machine: &Machine,
+        values: &[NamedTensor],
+        states: &mut States,
+        options: &RunOptions,
+    ) -> Result<Computed> {
+        let (arguments, limit) = (&options.arguments[..], options.max_instructions);
+        let progress = &mut |_| options.goes_on();
+        let views = Views {
+            arguments,
+            limit,
+            states: Some(states),
+            progress: Some(progress),
+            ..Views::default()
+        };
+        let outcome = tensim_sim::compute(self.code(), &machine.inner, values, views);
+        let outcome = outcome.map_err(|error| self.explain(error, &[]))?;
+        let overflow = self.judge_overflows(outcome.overflows, machine, values, arguments)?;
+        let outputs = outcome.outputs.into_iter().map(|(name, tensor)| (name, Tensor(tensor)));
+        Ok((outputs.collect(), Vec::from_iter(overflow)))
     }
 
     /// Refuses a missing, unknown or repeated argument, and one outside its range.
@@ -211,6 +242,12 @@ impl Program {
 
     /// Refuses to compute values without weights, before any input is read or made.
     pub(crate) fn check_weights(&self) -> Result<()> {
+        if self.code().symbols.is_empty() && self.source.0.kind.has_independent_layers() {
+            let name = &self.source.0.name;
+            let message =
+                format!("{name} can only be timed, since DRAM cannot hold all its rows at once");
+            return Err(Error::advising(message, "raise `dram.size`, or split the file"));
+        }
         let absent = self.code().symbols.iter().find(|it| it.role == Role::Constant(None));
         // The user knows a constant by its own name, and not by that of a copy in tiles.
         let own = |name: &str| name.split(".packed").take(1).collect();

@@ -7,7 +7,7 @@ use std::fmt;
 use tensim_isa::program::{Role, Symbol};
 use tensim_sim::exec::States;
 
-use crate::run::NamedTensor;
+use crate::run::{Computed, NamedTensor};
 use crate::text::list;
 use crate::{Error, Inputs, Machine, Program, Result, Run, RunOptions, Tensor};
 
@@ -73,6 +73,16 @@ impl Session {
             }
         }
         Ok(run)
+    }
+
+    /// As [`Session::run`] with values, but spares the timing where it can.
+    pub(crate) fn compute(&mut self, inputs: &Inputs, options: &RunOptions) -> Result<Computed> {
+        if self.program.lowered.is_some() {
+            return self.run(inputs, options).map(|run| (run.outputs, run.warnings));
+        }
+        let values = inputs.clone().or(&self.kept)?.open()?.values(&self.program, options)?;
+        let values = self.take_states(values.unwrap_or_default());
+        self.program.compute(&self.machine, &values, &mut self.states, options)
     }
 
     /// A copy of a state's values.

@@ -15,6 +15,7 @@ mod inspect;
 #[cfg(target_os = "linux")]
 mod limits;
 mod llm;
+mod long_runs;
 mod machines;
 #[cfg(unix)]
 mod manual;

@@ -112,3 +112,29 @@ fn a_schedule_and_a_plan_for_attention_as_it_was_written_out_still_apply() {
     let printed = folder.exits(0, "compile attention.arr --plan attention.json --emit array");
     assert!(printed.out.contains("attention(q.f16, k.f16, v.bf16"), "{}", printed.out);
 }
+
+#[test]
+fn a_schedule_for_several_cores_still_pins() {
+    let folder = version(2);
+    let flags = "-m machine.yaml --schedule schedule.yaml --emit schedule";
+    let printed = folder.exits(0, &format!("compile wide.arr {flags}"));
+    assert_eq!((printed.out, printed.err), (folder.text("schedule.yaml"), String::new()));
+}
+
+#[test]
+fn a_report_of_several_cores_still_compares() {
+    let folder = version(2);
+    folder.exits(0, "run wide.arr -m machine.yaml --set cores=2 --json fresh.json");
+    assert_has(&folder.exits(0, "diff report.json fresh.json").out, &["cores", "cycles"]);
+}
+
+#[test]
+fn a_generation_keeps_its_keys() {
+    let folder = version(2);
+    folder.exits(0, "generate config.json --prompt-length 2 --new-tokens 2 --json fresh.json");
+    let [stored, fresh] = ["generation.json", "fresh.json"]
+        .map(|name| serde_json::from_str::<serde_json::Value>(&folder.text(name)).unwrap());
+    for (stored, fresh) in [(&stored, &fresh), (&stored["decode"], &fresh["decode"])] {
+        assert!(stored.as_object().unwrap().keys().all(|key| fresh.get(key).is_some()), "{fresh}");
+    }
+}

@@ -34,6 +34,9 @@ pub struct Options {
     pub schedule: Option<Schedule>,
     /// What `rle` knows of which tiles are distinct.
     pub alias: Alias,
+    /// Whether inputs and outputs may give way to each other if DRAM cannot hold them all. The program
+    /// can then only be timed.
+    pub may_drop_symbols: bool,
     /// Whether the result of each stage is verified. In a debug build it always is.
     pub verify: bool,
     pub observer: Option<Arc<dyn Observer>>,

@@ -147,7 +147,7 @@ impl Plane {
 
 /// The starts of pieces of `size` that cover `len`, which is no less. The last may overlap.
 #[inline(always)]
-fn covering(len: usize, size: usize) -> impl Iterator<Item = usize> {
+pub fn covering(len: usize, size: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(size)).map(move |piece| (piece * size).min(len - size))
 }
 

@@ -16,7 +16,14 @@ use sse2 as native;
 /// Hints that `bytes` will soon be used.
 #[inline(always)]
 pub fn prefetch(bytes: &[u8]) {
-    bytes.iter().step_by(LINE).chain(bytes.last()).for_each(native::prefetch);
+    let lines = bytes.iter().step_by(LINE).chain(bytes.last());
+    lines.for_each(|byte| prefetch_at::<true>(std::ptr::from_ref(byte).addr()));
+}
+
+/// Hints that an address, which need not be valid, will be used `SOON`, or else after much else.
+#[inline(always)]
+pub fn prefetch_at<const SOON: bool>(address: usize) {
+    native::prefetch::<SOON>(address);
 }
 
 /// Each round of interleaving turns an element's index one bit to the left, so half a turn swaps
@@ -47,7 +54,7 @@ mod portable {
     use super::Vector;
 
     #[cfg(not(target_arch = "x86_64"))]
-    pub fn prefetch(_: &u8) {}
+    pub fn prefetch<const SOON: bool>(_: usize) {}
 
     /// An element of the first, then one of the second, and so on.
     #[inline(always)]
@@ -70,9 +77,12 @@ mod sse2 {
     use super::Vector;
 
     #[inline(always)]
-    pub fn prefetch(byte: &u8) {
-        // SAFETY: SSE is part of x86-64.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) }
+    pub fn prefetch<const SOON: bool>(address: usize) {
+        let line = std::ptr::without_provenance(address);
+        // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
+        unsafe {
+            if SOON { _mm_prefetch::<_MM_HINT_T0>(line) } else { _mm_prefetch::<_MM_HINT_T1>(line) }
+        }
     }
 
     #[inline(always)]

@@ -149,6 +149,11 @@ impl<'a, 'w> Values<'a, 'w> {
             bytes.sources[0] = Operand::Tensor(src);
             return self.execute(pc, &bytes);
         }
+        if let Some(source) = if onlookers.is_none() { memories.lend(op)? } else { None } {
+            kernels.expect(op.instr, source);
+            self.touch(pc, op.source(0), false);
+            return Ok(());
+        }
         memories.bind(op, |bound| {
             companions::check_indices(op, &bound)?;
             picks::each_row(op, bound, |op, mut bound, row| {

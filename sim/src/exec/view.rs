@@ -4,7 +4,7 @@
 
 use arrayvec::ArrayVec;
 use tensim_isa::instr::MAX_SOURCES;
-use tensim_isa::{DType, Descriptor, Dims, num};
+use tensim_isa::{DType, Descriptor, Dims, Memory, num};
 
 // Simulated addresses are used as host offsets.
 const _: () = assert!(usize::BITS == 64, "tensim needs a 64-bit host");
@@ -34,6 +34,11 @@ impl Layout {
             shape: tensor.shape.iter().map(|&len| len as usize).collect(),
             steps: tensor.shape.iter().zip(&tensor.strides).map(step).collect(),
         }
+    }
+
+    pub fn row_major(dtype: DType, shape: &Dims<usize>) -> Self {
+        let shape: Dims<_> = shape.iter().map(|&len| len as u64).collect();
+        Self::new(&Descriptor::dense(Memory::Dram, 0, dtype, &shape), 0)
     }
 
     /// One element at every index.

@@ -46,7 +46,10 @@ impl<'a> Decoder<'a> {
         let prompt = self.prompt(&source)?;
         let mut first = self.compile(source)?;
         (self.listener)(Stage::Prefill)?;
-        let prefill = self.step(&mut first, prompt, None)?;
+        if let Some(prompt) = prompt {
+            self.step(&mut first, prompt, None)?;
+        }
+        let prefill = self.time(&mut first, None)?;
         if new_tokens == 1 {
             return Ok(Generation::new(self.sizes, self.tokens, prefill, None, self.warnings));
         }
@@ -56,11 +59,15 @@ impl<'a> Decoder<'a> {
         drop(first);
         let steps = prompt_length..=prompt_length + new_tokens - 2;
         let (middle, mut shown) = (steps.start().midpoint(*steps.end()), None);
-        let every_step = self.tokens.is_some() || self.options.every_step;
-        let total = estimate(steps, every_step, &mut |past, done| {
+        let has_values = self.tokens.is_some();
+        for (past, done) in steps.clone().zip(0..).take_while(|_| has_values) {
             (self.listener)(Stage::Decode(done))?;
-            let last = |all: &Vec<Vec<u32>>| all.iter().flat_map(|it| it.last()).copied().collect();
-            let report = self.step(&mut session, self.tokens.as_ref().map(last), Some(past))?;
+            let last = self.tokens.iter().flatten().flat_map(|sequence| sequence.last());
+            self.step(&mut session, last.copied().collect(), Some(past))?;
+        }
+        let total = estimate(steps, self.options.every_step, &mut |past, done| {
+            (self.listener)(Stage::Decode(if has_values { new_tokens - 1 } else { done }))?;
+            let report = self.time(&mut session, Some(past))?;
             let cost = Cost { seconds: report.0.seconds, picojoules: report.energy_pj() };
             if past == middle {
                 shown = Some(report);
@@ -128,33 +135,34 @@ impl<'a> Decoder<'a> {
         Ok(Session::new(&source.compile(self.machine, &self.options.compile)?, self.machine))
     }
 
-    /// Runs one step, and adds to each sequence the token that it ranks first.
-    fn step(
-        &mut self,
-        session: &mut Session,
-        tokens: Option<Vec<u32>>,
-        past: Option<u64>,
-    ) -> Result<Report> {
-        let options = RunOptions {
+    fn run_options(&self, past: Option<u64>, timing_only: bool) -> RunOptions {
+        RunOptions {
             arguments: Vec::from_iter(past.map(|past| ("past".into(), past as i64))),
-            timing_only: tokens.is_none(),
+            timing_only,
             max_instructions: self.options.max_instructions,
             cancel: self.options.cancel.clone(),
             ..RunOptions::default()
-        };
-        let (batch, mut inputs) = (self.sizes.batch, Inputs::new());
-        if let Some(tokens) = tokens {
-            let shape = [batch, tokens.len() as u64 / batch];
-            let bytes = tokens.into_iter().flat_map(u32::to_le_bytes).collect();
-            inputs = inputs.tensor("input_ids", Tensor::from_bytes(DType::I32, &shape, bytes)?);
         }
-        let run = session.run(&inputs, &options)?;
-        for warning in run.warnings {
+    }
+
+    fn time(&self, session: &mut Session, past: Option<u64>) -> Result<Report> {
+        Ok(session.run(&Inputs::new(), &self.run_options(past, true))?.report)
+    }
+
+    /// Computes one step, and adds to each sequence the token that it ranks first.
+    fn step(&mut self, session: &mut Session, tokens: Vec<u32>, past: Option<u64>) -> Result<()> {
+        let batch = self.sizes.batch;
+        let shape = [batch, tokens.len() as u64 / batch];
+        let bytes = tokens.into_iter().flat_map(u32::to_le_bytes).collect();
+        let inputs =
+            Inputs::new().tensor("input_ids", Tensor::from_bytes(DType::I32, &shape, bytes)?);
+        let (outputs, warnings) = session.compute(&inputs, &self.run_options(past, false))?;
+        for warning in warnings {
             if self.warnings.iter().all(|earlier| earlier.message() != warning.message()) {
                 self.warnings.push(warning);
             }
         }
-        if let Some((sequences, logits)) = self.tokens.as_mut().zip(run.outputs.get("logits")) {
+        if let Some((sequences, logits)) = self.tokens.as_mut().zip(outputs.get("logits")) {
             let logits = logits.to_f64();
             for (sequence, row) in
                 sequences.iter_mut().zip(logits.chunks(logits.len() / batch as usize))
@@ -166,7 +174,7 @@ impl<'a> Decoder<'a> {
                 })?);
             }
         }
-        Ok(run.report)
+        Ok(())
     }
 }
 

@@ -41,7 +41,7 @@ pub struct GenerateOptions {
     /// Read no weights and compute no tokens. A configuration without weights and a
     /// [`Prompt::Length`] imply it.
     pub timing_only: bool,
-    /// Without values, time every decode step, and not a few with the rest interpolated.
+    /// Time every decode step, and not a few with the rest interpolated.
     pub every_step: bool,
     /// Its `defines` may set `dtype`, `cache_dtype`, `capacity` or any other param of the model.
     pub import: ImportOptions,

@@ -158,8 +158,11 @@ pub const BINARY: SourceKind = SourceKind {
     values_by_default: true,
     takes_defines: false,
     import: Frontend::Binary(|importer, bytes| {
-        let program = tensim_isa::Program::from_bytes(bytes)
-            .map_err(|cause| Error::reading(importer.path, cause))?;
+        let program = match importer.options.timing_only {
+            true => tensim_isa::Program::without_constants(bytes),
+            false => tensim_isa::Program::from_bytes(bytes),
+        };
+        let program = program.map_err(|cause| Error::reading(importer.path, cause))?;
         importer.built_in.add_symbols(&program.symbols);
         Ok(Content::Binary(program))
     }),
@@ -188,7 +191,8 @@ pub struct ImportOptions {
     /// C's macros that `-D` names without a value.
     #[doc(hidden)]
     pub switches: Vec<String>,
-    /// No run will compute values, so a Hugging Face model is read as with `-D timing_only=true`.
+    /// No run will compute values, so a Hugging Face model is read as with `-D timing_only=true`, and
+    /// the constants of a `.tbin` are not read at all.
     #[doc(hidden)]
     pub timing_only: bool,
     /// What a run will be given, from which a Hugging Face model learns that `past` is one of them.
@@ -319,6 +323,10 @@ impl fmt::Debug for Source {
 }
 
 impl SourceKind {
+    pub(crate) fn has_independent_layers(&self) -> bool {
+        self.extension == TOPOLOGY.extension
+    }
+
     pub fn of(path: &Path) -> Result<&'static Self> {
         if path.is_dir() {
             let message = format!("{} is a folder without a model's config.json", path.display());

@@ -60,7 +60,13 @@ impl Program {
             program: self,
             machine,
             values,
-            options: RunOptions { arguments, full_timing, max_instructions, cancel, ..RunOptions::default() },
+            options: RunOptions {
+                arguments,
+                full_timing,
+                max_instructions,
+                cancel,
+                ..RunOptions::default()
+            },
             recompiles: is_target && self.source.needs_compiling(),
             base: report,
             done: AtomicUsize::new(0),

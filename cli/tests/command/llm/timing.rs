@@ -20,7 +20,7 @@ fn weights_change_no_figure() {
     let mut with_values = folder.generated(flags);
     let tokens = with_values.as_object_mut().unwrap().shift_remove("tokens").unwrap();
     assert_eq!(tokens[1].as_array().unwrap().len(), 5);
-    assert_eq!(with_values, folder.generated(&format!("{flags} --timing-only --every-step")));
+    assert_eq!(with_values, folder.generated(&format!("{flags} --timing-only")));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod range;
 mod rle;
 mod search;
 mod spell;
+mod transient;
 mod verify;
 
 pub use cores::Cores;
@@ -22,4 +23,5 @@ pub use life::{Life, lives};
 pub use query::{error_at, walk};
 pub use range::{Range, Ranges};
 pub use rle::{Alias, Aliases, remove_redundant_loads};
+pub use transient::without_symbols;
 pub use verify::{verify, verify_declarations};

@@ -61,6 +61,16 @@ impl<'a> Cursor<'a> {
         section.finish().map(|()| contents)
     }
 
+    /// Passes over the next section, which must have this tag and length.
+    pub fn skip_section(&mut self, tag: Tag, length: u64) -> Result<()> {
+        let is_next =
+            |entry: Option<(Tag, u32, u64)>| entry.is_some_and(|it| (it.0, it.2) == (tag, length));
+        if !self.directory.as_mut().is_none_or(|directory| is_next(directory.next())) {
+            return Err(malformed(self.offset, "another section belongs here"));
+        }
+        self.take(length).map(drop)
+    }
+
     pub fn align(&mut self) -> Result<()> {
         let start = self.offset;
         if self.take(padding(start) as u64)?.iter().any(|&byte| byte != 0) {

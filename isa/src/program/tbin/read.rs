@@ -15,12 +15,28 @@ use crate::{Descriptor, Formula, Instr, MAX_RANK, Memory};
 impl Program {
     /// Opens a `.tbin` and validates its program, whose constants share `file`'s memory.
     pub fn from_bytes(file: Bytes) -> Result<Self> {
+        Self::read(file, true)
+    }
+
+    /// The same for a program that will only be timed. Its constants are absent, and their bytes are
+    /// never touched.
+    pub fn without_constants(file: Bytes) -> Result<Self> {
+        Self::read(file, false)
+    }
+
+    fn read(file: Bytes, wants_constants: bool) -> Result<Self> {
         let mut cursor = Cursor::open(&file)?;
         let mut program = tables(&mut cursor)?;
         let may_keep_zeros = cursor.is_version_1() && program.workload.is_some();
         for symbol in &mut program.symbols {
             let bytes = symbol.bytes();
             match &mut symbol.role {
+                // An empty one is only a note of an input that was built in.
+                Role::Constant(data @ Some(_)) if !wants_constants && bytes > 0 => {
+                    cursor.align()?;
+                    cursor.skip_section(tag::CONSTANT, bytes)?;
+                    *data = None;
+                }
                 Role::Constant(Some(data)) => {
                     cursor.align()?;
                     *data = file.slice_ref(cursor.section(tag::CONSTANT, |it| it.take(bytes))?);

@@ -134,15 +134,20 @@ fn translate<A: Copy, B: Copy, const N: usize>(
         let whole = (from.len() - 1) / N;
         for (&from, to) in from.as_chunks().0[..whole].iter().zip(to.as_chunks_mut().0) {
             *to = many(from);
-            // This costs no instruction. Without it, a compiler with AVX-512 vectorises the loop a
-            // second time, across its vectors, with gathers and scatters that are many times slower.
-            compiler_fence(Ordering::SeqCst);
+            keep_vectors_apart();
         }
     } else if ends::<_, _, 8>(from, to, one).is_none() && ends::<_, _, 4>(from, to, one).is_none() {
         for (&from, to) in from.iter().zip(to).take(3) {
             *to = one(from);
         }
     }
+}
+
+/// For the body of a loop over whole vectors. It costs no instruction. Without it, a compiler with
+/// AVX-512 vectorises the loop a second time, across its vectors, with gathers that are many times slower.
+#[inline(always)]
+pub fn keep_vectors_apart() {
+    compiler_fence(Ordering::SeqCst);
 }
 
 /// Translates the first `N` and the last `N`, if there are as many as `N`.

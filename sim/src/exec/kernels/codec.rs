@@ -33,8 +33,21 @@ pub fn load<L: Lane>(
 ) {
     let (block, size) = (block.joined(pitch), dtype.bytes_for(1) as usize);
     if block.is_dense(size) || block.column_step == 0 {
-        decode(arch, dtype, bytes, block, (lanes, pitch));
-    } else if dtype == L::DTYPE {
+        return decode(arch, dtype, bytes, block, (lanes, pitch));
+    }
+    #[cfg(target_arch = "x86_64")]
+    if L::DTYPE == DType::F32
+        && super::x86::load_transposed(
+            arch,
+            dtype,
+            bytes,
+            block,
+            (bytemuck::cast_slice_mut(lanes), pitch),
+        )
+    {
+        return;
+    }
+    if dtype == L::DTYPE {
         let lanes = bytemuck::cast_slice_mut(lanes);
         block.packed(size, pitch).filled_from(block).copy(size, lanes, bytes);
     } else {
@@ -108,7 +121,8 @@ fn decode<L: Lane>(arch: Arch, dtype: DType, bytes: &[u8], block: Block, lanes: 
         DType::F64 if L::DTYPE == DType::F64 => decode!(f64, |x| L::from_f64(x)),
         DType::F32 if L::FLOAT => decode!(f32, |x| L::from_f32(x)),
         #[cfg(target_arch = "x86_64")]
-        DType::F16 if L::FLOAT && f16c::load(arch, bytes, block, (&mut *lanes.0, lanes.1)) => {}
+        DType::F16
+            if L::FLOAT && super::x86::load_f16(arch, bytes, block, (&mut *lanes.0, lanes.1)) => {}
         DType::F16 if L::FLOAT => decode!(u16, |x| L::from_f32(F16.widen(x.into()))),
         DType::BF16 if L::FLOAT => {
             decode!(u16, |x| L::from_f32(f32::from_bits(u32::from(x) << 16)))
@@ -165,7 +179,8 @@ fn encode<L: Lane>(arch: Arch, dtype: DType, bytes: &mut [u8], block: Block, lan
         DType::F64 if L::DTYPE == DType::F64 => encode!(f64, |x| x.canonical().to_f64()),
         DType::F32 if L::FLOAT => encode!(f32, |x| x.to_f32().canonical()),
         #[cfg(target_arch = "x86_64")]
-        DType::F16 if L::DTYPE == DType::F32 && f16c::store(arch, bytes, block, lanes) => {}
+        DType::F16
+            if L::DTYPE == DType::F32 && super::x86::store_f16(arch, bytes, block, lanes) => {}
         DType::F16 if L::FLOAT => encode!(u16, |x| F16.narrow(single(x)) as u16),
         DType::BF16 if L::FLOAT => encode!(u16, |x| BF16.narrow(single(x)) as u16),
         DType::TF32 if L::FLOAT => encode!(u32, |x| TF32.narrow(single(x))),
@@ -201,55 +216,4 @@ fn small<L: Lane>(lane: L, least: f32, most: f32) -> i32 {
     }
     let x = lane.whole().to_f32();
     ((if x.is_nan() { 0.0 } else { x.clamp(least, most) }) + SHIFT).to_bits() as i32
-}
-
-/// x86's own `f16` conversions, which are not among the features that `pulp` dispatches on. Each
-/// function says whether it could do the work.
-#[cfg(target_arch = "x86_64")]
-#[expect(unsafe_code, reason = "calls code compiled for a feature that was just detected")]
-mod f16c {
-    use std::arch::x86_64::*;
-
-    use bytemuck::cast;
-
-    use super::{Arch, Block, Lane};
-
-    fn is_usable(arch: Arch) -> bool {
-        !matches!(arch, Arch::Scalar) && is_x86_feature_detected!("f16c")
-    }
-
-    pub fn load<L: Lane>(arch: Arch, bytes: &[u8], block: Block, lanes: (&mut [L], usize)) -> bool {
-        #[target_feature(enable = "f16c")]
-        fn run<L: Lane>(bytes: &[u8], block: Block, lanes: (&mut [L], usize)) {
-            let many = |many: [[u8; 2]; 8]| {
-                cast::<_, [f32; 8]>(_mm256_cvtph_ps(cast(many))).map(L::from_f32)
-            };
-            block.decode(bytes, lanes, |one| many([one; 8])[0], many);
-        }
-        // SAFETY: the host has F16C.
-        is_usable(arch).then(|| unsafe { run(bytes, block, lanes) }).is_some()
-    }
-
-    pub fn store<L: Lane>(
-        arch: Arch,
-        bytes: &mut [u8],
-        block: Block,
-        lanes: (&[L], usize),
-    ) -> bool {
-        #[target_feature(enable = "f16c")]
-        fn run<L: Lane>(bytes: &mut [u8], block: Block, lanes: (&[L], usize)) {
-            let many = |many: [L; 8]| -> [[u8; 2]; 8] {
-                let x: __m256 = cast(many.map(L::to_f32));
-                let x = _mm256_blendv_ps(
-                    x,
-                    _mm256_set1_ps(f32::NAN.canonical()),
-                    _mm256_cmp_ps::<_CMP_UNORD_Q>(x, x),
-                );
-                cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x))
-            };
-            block.encode(bytes, lanes, |one| many([one; 8])[0], many);
-        }
-        // SAFETY: the host has F16C.
-        is_usable(arch).then(|| unsafe { run(bytes, block, lanes) }).is_some()
-    }
 }

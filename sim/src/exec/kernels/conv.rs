@@ -115,12 +115,13 @@ impl Kernels {
             (w, Block::new(w.layout.at(&[group * filters]), (filters, w.layout.steps[0]), taps));
         // Where planes have no margin, a run goes on across rows.
         let width = if pitch == width { places.0 } else { width };
-        let mut product = Product { arch, dtype: layout.dtype, bytes: dst.bytes, c, a, acc, rule };
+        let (dtype, ahead) = (layout.dtype, &mut self.ahead);
+        let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc, rule, ahead };
         product.run::<M>(
             &mut self.buffers,
             &mut |[k, first], [depth, columns], (panel, panel_pitch)| {
                 // Each piece copies a fixed number of lanes, and the next overwrites its excess.
-                let (mut pieces, mut column) = (ArrayVec::<_, 48>::new(), 0);
+                let (mut pieces, mut column) = (ArrayVec::<_, 64>::new(), 0);
                 while column < columns {
                     let (p, q) = ((first + column) / width, (first + column) % width);
                     pieces.push((column, p * pitch + q));

@@ -231,6 +231,7 @@ fn apply<L: Lane>(
             let (vectors, rest) = block.as_chunks_mut::<16>();
             for vector in vectors {
                 *vector = super::block::each(*vector, &|x| value(x, scale, zero));
+                super::block::keep_vectors_apart();
             }
             rest.iter_mut().for_each(|x| *x = value(*x, scale, zero));
         }

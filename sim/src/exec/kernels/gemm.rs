@@ -1,19 +1,24 @@
 //! Matrix products, blocked for the caches: rows of `a`, and one panel of `b` at a time.
 
 use pulp::Arch;
+use tensim_isa::DType;
 use tensim_isa::num::BlockSum;
-use tensim_isa::{DType, Instr, Op};
 
 use super::Kernels;
+use super::ahead::Ahead;
 use super::block::Block;
 use super::codec::{load, store};
 use super::lane::{Buffer, Lane};
-use super::tile::{self, Mac, Shape, Tile};
+use super::tile::{Mac, SLIDE, Shape, Slide, Tile};
+use crate::exec::host::LINE;
 use crate::exec::nest::Nest;
-use crate::exec::view::{Bound, View, ViewMut};
+use crate::exec::view::{View, ViewMut};
 
-/// The most of k in a panel. This many products of bytes still add up exactly in an `f32`.
+/// The most of k in a panel, and in that of a single row.
 const DEPTH: usize = 256;
+const ROW_DEPTH: usize = 64;
+/// The most of a single row that is loaded at a time.
+const ROW_PART: usize = 1 << 13;
 /// The most rows of `a` that are loaded at a time.
 const ROWS: usize = 512;
 /// The lanes past its end that a [`Pack`] may overwrite.
@@ -22,16 +27,6 @@ pub const SLACK: usize = 16;
 /// Fills a panel, whose rows are `pitch` apart, with the given size of `b` from a first row and
 /// column.
 pub type Pack<'a, L> = dyn FnMut([usize; 2], [usize; 2], (&mut [L], usize)) + 'a;
-
-/// Whether both factors are 8-bit integers, in a product wide enough to go through floats.
-pub fn is_of_bytes(op: &Op<'_>, bound: &Bound<'_>) -> bool {
-    let shape = &bound.dst.layout.shape;
-    let width = match op.instr {
-        Instr::Conv { .. } => shape[1] / op.groups as usize,
-        _ => shape[shape.len() - 1],
-    };
-    width > super::conv::THIN && [0, 1].iter().all(|&which| bound.apart(which).layout.size() == 1)
-}
 
 /// `c = a · b`, or `c += a · b`.
 pub struct Product<'a> {
@@ -43,6 +38,7 @@ pub struct Product<'a> {
     pub acc: bool,
     /// With one, the lanes are `f32`.
     pub rule: Option<BlockSum>,
+    pub ahead: &'a mut Ahead,
 }
 
 impl Kernels {
@@ -80,9 +76,10 @@ impl Kernels {
                     + moving(a.0.layout.size(), a.1)
                     + moving(b.0.layout.size(), b.1)
             };
-            let (c, a, (b, right)) =
-                if cost(&turned) < cost(&as_given) { turned } else { as_given };
-            let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc, rule };
+            let is_turned = c.rows > 1 && (c.columns == 1 || cost(&turned) < cost(&as_given));
+            let (c, a, (b, right)) = if is_turned { turned } else { as_given };
+            let ahead = &mut self.ahead;
+            let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc, rule, ahead };
             product.run::<M>(&mut self.buffers, &mut |first, size, panel| {
                 load(arch, b.layout.dtype, b.bytes, right.part(first, size), panel);
             });
@@ -106,13 +103,15 @@ impl Product<'_> {
             return self.run_aligned(rule, buffers, &mut |first, size, (panel, pitch)| {
                 pack(first, size, (bytemuck::cast_slice_mut(panel), pitch))
             });
+        } else if self.c.rows == 1 {
+            return self.run_row::<M>(buffers, pack);
         }
         let (shape, (a, left), c) = (Shape::of::<M::Lane>(self.arch), self.a, self.c);
         let depth = left.columns.div_ceil(left.columns.div_ceil(DEPTH));
         let [rows, panel, spare] = buffers;
         let rows = rows.lanes(c.rows.min(ROWS) * depth);
         let panel = panel.lanes(depth * shape.columns + SLACK);
-        let spare = spare.lanes::<u8>(2 * tile::LARGEST * size_of::<u64>());
+        let spare = spare.lanes::<M::Lane>(c.rows.min(ROWS) * shape.columns);
         for k in (0..left.columns).step_by(depth) {
             for row in (0..c.rows).step_by(ROWS) {
                 let left = left.part([row, k], [ROWS, depth]);
@@ -129,77 +128,85 @@ impl Product<'_> {
                         panel[..depth * width].fill(M::Lane::from_i32(0));
                     }
                     pack([k, column], [depth, c.columns], (panel, width));
-                    for first in (0..c.rows).step_by(shape.rows) {
-                        let c = c.part([first, 0], [shape.rows, shape.columns]);
-                        let tile = Tile::<M> {
-                            rows: c.rows,
-                            vectors: width / shape.vector,
-                            depth,
-                            a: (&rows[first * a_pitch..], a_pitch),
-                            b: &panel[..depth * width],
-                            sums: spare,
-                            pitch: width * size_of::<M::Lane>(),
-                            acc: self.acc || k > 0,
-                        };
-                        self.add(tile, c);
-                    }
+                    let (rows, panel) = ((rows, a_pitch), &panel[..depth * width]);
+                    let acc = self.acc || k > 0;
+                    self.add::<M>(rows, (panel, width / shape.vector), c, acc, (spare, width));
                 }
             }
         }
     }
 
-    /// Runs a tile, whose `sums` are spare room, on the block `c`.
-    fn add<M: Mac>(&mut self, tile: Tile<'_, M>, c: Block) {
+    /// Multiplies rows by a panel of so many vectors into the block `c`: where it lies, or else in `spare`.
+    fn add<M: Mac>(
+        &mut self,
+        a: (&[M::Lane], usize),
+        (b, vectors): (&[M::Lane], usize),
+        c: Block,
+        acc: bool,
+        (spare, width): (&mut [M::Lane], usize),
+    ) {
         let (arch, dtype, size) = (self.arch, self.dtype, size_of::<M::Lane>());
-        let pitch = tile.pitch / size;
-        if dtype == M::Lane::DTYPE
+        let (rows, depth, spare) = (c.rows, b.len() / width, &mut spare[..c.rows * width]);
+        let is_in_place = dtype == M::Lane::DTYPE
             && c.column_step == size as isize
             && c.row_step >= 0
-            && c.columns == pitch
-        {
-            return arch.dispatch(Tile {
-                sums: &mut self.bytes[c.at..],
-                pitch: c.row_step as usize,
-                ..tile
-            });
+            && c.columns == width;
+        if acc && !is_in_place {
+            spare.fill(M::Lane::from_i32(0));
+            load(arch, dtype, self.bytes, c, (spare, width));
         }
-        let (sums, totals) = tile.sums.split_at_mut(tile::LARGEST * 8);
-        let sums = &mut sums[..c.rows * tile.pitch];
-        if dtype.is_float() == M::Lane::FLOAT {
-            sums.fill(0);
-            if tile.acc {
-                load::<M::Lane>(
-                    arch,
-                    dtype,
-                    self.bytes,
-                    c,
-                    (bytemuck::cast_slice_mut(sums), pitch),
-                );
+        let (sums, pitch) = match is_in_place {
+            true => (&mut self.bytes[c.at..], c.row_step as usize),
+            false => (bytemuck::cast_slice_mut(spare), width * size),
+        };
+        arch.dispatch(Tile::<M> {
+            rows,
+            vectors,
+            depth,
+            a,
+            b,
+            sums,
+            pitch,
+            acc,
+            ahead: self.ahead,
+        });
+        if !is_in_place {
+            store(arch, dtype, self.bytes, c, (spare, width));
+        }
+    }
+
+    /// One row of `a` uses each element of a panel once, so the panels are small and wide.
+    fn run_row<M: Mac>(
+        &mut self,
+        [row, panel, sums]: &mut [Buffer; 3],
+        pack: &mut Pack<'_, M::Lane>,
+    ) {
+        let (arch, (a, left), zero) = (self.arch, self.a, M::Lane::from_i32(0));
+        let width = SLIDE * Shape::of::<M::Lane>(arch).vector;
+        let (row, panel, sums) =
+            (row.lanes(ROW_PART), panel.lanes(ROW_DEPTH * width + SLACK), sums.lanes(width));
+        let starts: [_; ROW_DEPTH] = std::array::from_fn(|k| k * width);
+        for part in (0..left.columns).step_by(ROW_PART) {
+            let left = left.part([0, part], [1, ROW_PART]);
+            load(arch, a.layout.dtype, a.bytes, left, (row, 0));
+            for column in (0..self.c.columns).step_by(width) {
+                let c = self.c.part([0, column], [1, width]);
+                sums.fill(zero);
+                if self.acc || part > 0 {
+                    load(arch, self.dtype, self.bytes, c, (sums, 0));
+                }
+                if c.columns < width {
+                    panel[..ROW_DEPTH.min(left.columns) * width].fill(zero);
+                }
+                for (k, weights) in
+                    (part..).step_by(ROW_DEPTH).zip(row[..left.columns].chunks(ROW_DEPTH))
+                {
+                    pack([k, column], [weights.len(), c.columns], (panel, width));
+                    self.ahead.fetch(weights.len() * width * a.layout.size() / LINE + 1);
+                    arch.dispatch(Slide::<M> { weights, starts: &starts, lanes: panel, sums });
+                }
+                store(arch, self.dtype, self.bytes, c, (sums, 0));
             }
-            arch.dispatch(Tile { sums: &mut *sums, ..tile });
-            return store::<M::Lane>(
-                arch,
-                dtype,
-                self.bytes,
-                c,
-                (bytemuck::cast_slice(sums), pitch),
-            );
         }
-        // A panel's sums of bytes are exact as floats, and join the totals as integers.
-        arch.dispatch(Tile { sums: &mut *sums, acc: false, ..tile });
-        let totals: &mut [i32] = bytemuck::cast_slice_mut(&mut totals[..sums.len()]);
-        match tile.acc {
-            true => load(arch, dtype, self.bytes, c, (totals, pitch)),
-            false => totals.fill(0),
-        }
-        simd!(
-            arch,
-            for (total, &sum) in totals.iter_mut().zip(bytemuck::cast_slice::<_, f32>(sums)) {
-                // Adding 1.5 * 2^52 leaves a whole number in the low bits. A cast would not vectorise.
-                *total =
-                    total.wrapping_add((f64::from(sum) + 6_755_399_441_055_744.0).to_bits() as i32);
-            }
-        );
-        store(arch, dtype, self.bytes, c, (totals, pitch));
     }
 }

@@ -2,12 +2,13 @@
 
 use pulp::Arch;
 use tensim_isa::num::{self, Format};
+use tensim_isa::op::Operand;
 use tensim_isa::{BinaryOp, CompareOp, DType, Instr, Op, Round, UnaryOp};
 
-use super::Kernels;
 use super::block::Block;
 use super::codec::{load, store};
 use super::lane::{self, Lane, specialise};
+use super::{Kernels, direct};
 use crate::exec::nest::Nest;
 use crate::exec::view::{Bound, MAP_SOURCES};
 
@@ -26,6 +27,11 @@ struct Map<'a, 'b> {
 
 impl Kernels {
     pub(super) fn map(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
+        if let Instr::Binary { op, .. } = *op.instr
+            && direct::binary(self.arch, op, bound).is_some()
+        {
+            return Some(());
+        }
         let mut dtypes = [op.dst.dtype; 1 + MAP_SOURCES];
         for which in 0..bound.sources.len() {
             dtypes[which + 1] = bound.source(which).layout.dtype;
@@ -58,6 +64,17 @@ impl Kernels {
                             zero + if steps.is_nan() { 0.0 } else { steps }
                         })
                     );
+                });
+            }
+            // Here the difference is exact in `f32`, or is rounded as it is loaded.
+            Instr::Dequantize { .. }
+                if to == DType::F32
+                    && (from.bits() <= 16
+                        || from == DType::I32
+                            && matches!(op.sources[2], Operand::Scalar(_, 0))) =>
+            {
+                map.run::<f32>(&|q, scale, zero| {
+                    simd!(arch, zip(q, scale, zero, |q, scale, zero| (q - zero) * scale))
                 });
             }
             Instr::Dequantize { .. } if to == DType::F32 && from != DType::I64 => {

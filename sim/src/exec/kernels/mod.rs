@@ -38,15 +38,18 @@ fn only_once<R, F: FnOnce() -> R>(closure: F) -> F {
     closure
 }
 
+mod ahead;
 mod aligned;
 mod block;
 mod codec;
 mod conv;
+mod direct;
 mod factors;
 mod gemm;
 mod iota;
 mod lane;
 mod map;
+mod pairs;
 mod planes;
 mod reduce;
 mod search;
@@ -54,6 +57,8 @@ mod search;
 mod tests;
 mod threads;
 mod tile;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use pulp::Arch;
 use tensim_isa::{Arithmetic, DType, Instr, Op};
@@ -63,7 +68,7 @@ use self::tile::{Fused32, Fused64, Mac, Mixed64, Unfused32, Unfused64, Wrapping3
 use super::companions::Factor;
 use super::copy::copy;
 use super::reference;
-use super::view::Bound;
+use super::view::{Bound, View, ViewMut};
 
 pub struct Kernels {
     arch: Arch,
@@ -72,16 +77,30 @@ pub struct Kernels {
     planes: planes::Planes,
     /// Factors with companions, as the plain numbers that they stand for.
     stages: factors::Stages,
+    /// Factors of narrow integers, two to a lane.
+    pairs: [Buffer; 3],
+    ahead: ahead::Ahead,
     /// The least work that a thread is given, in multiply-adds.
     share: u64,
     /// The working space of each thread that shares an operation.
     helpers: Vec<Kernels>,
 }
 
+/// What a product multiplies, and the bits of a convolution's padding.
+struct Terms<'a> {
+    factors: [View<'a>; 2],
+    fill: u64,
+}
+
 impl Kernels {
     pub fn new(arch: Arch) -> Self {
-        let (buffers, planes, stages, helpers) = Default::default();
-        Self { arch, buffers, planes, stages, share: threads::SHARE, helpers }
+        let (buffers, planes, stages, pairs, ahead, helpers) = Default::default();
+        Self { arch, buffers, planes, stages, pairs, ahead, share: threads::SHARE, helpers }
+    }
+
+    /// Notes where a load that was only lent has found its tile, so that its next can be fetched [ahead].
+    pub fn expect(&mut self, load: &Instr, tile: View<'_>) {
+        self.ahead.expect(load, tile);
     }
 
     /// `op` picks no rows.
@@ -136,9 +155,9 @@ impl Kernels {
                         self.product::<Mixed64>(op, bound)
                     }
                     (acc, _) if acc.is_float() || acc == DType::I64 => None,
-                    // Bytes are multiplied as floats, which hosts do three times as fast.
-                    _ if gemm::is_of_bytes(op, bound) => self.product::<Fused32>(op, bound),
-                    _ => self.product::<Wrapping32>(op, bound),
+                    _ => self
+                        .paired_product(op, bound)
+                        .or_else(|| self.product::<Wrapping32>(op, bound)),
                 }
             }
             Instr::Widen { .. } => self.widen_into(&Factor::of(op, bound, 0), &mut bound.dst),
@@ -151,14 +170,24 @@ impl Kernels {
     }
 
     fn product<M: Mac>(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let (a, b) = (bound.apart(0), bound.apart(1));
+        let terms = Terms { factors: [0, 1].map(|it| bound.apart(it)), fill: op.fill() };
+        self.multiply_terms::<M>(op, &mut bound.dst, terms)
+    }
+
+    fn multiply_terms<M: Mac>(
+        &mut self,
+        op: &Op<'_>,
+        dst: &mut ViewMut<'_>,
+        terms: Terms<'_>,
+    ) -> Option<()> {
+        let Terms { factors: [a, b], fill } = terms;
         let (acc, rule) = (op.accumulates, op.dot().rule());
         if let Instr::Conv { .. } = op.instr {
-            let (window, groups, fill) = (op.window, op.groups as usize, op.fill());
+            let (window, groups) = (op.window, op.groups as usize);
             let conv = conv::Conv { x: a, w: b, window, groups, fill, acc, rule };
-            return self.conv::<M>(&mut bound.dst, &conv);
+            return self.conv::<M>(dst, &conv);
         }
-        self.gemm::<M>(&mut bound.dst, a, b, acc, rule);
+        self.gemm::<M>(dst, a, b, acc, rule);
         Some(())
     }
 }

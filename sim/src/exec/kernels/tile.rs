@@ -3,12 +3,14 @@
 use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 
+use super::ahead::Ahead;
 use super::lane::Lane;
+use crate::exec::host;
 
 /// A [`Slide`] takes this many vectors at a time, so that their steps overlap.
 pub const SLIDE: usize = 4;
-/// The most lanes in a tile, on any host.
-pub const LARGEST: usize = 8 * 3 * 16;
+/// A tile fetches a line [ahead](Ahead) for so many steps of k, which is about what memory can deliver.
+const STEPS_PER_LINE: usize = 8;
 
 /// One step of a dot product, on a vector of sums.
 pub trait Mac {
@@ -52,6 +54,29 @@ macs! {
     Unfused64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.add_f64s(sum, simd.mul_f64s(a, b));
     Mixed64: f64, f64s, splat_f64s, |simd, sum, a, b| simd.add_f64s(sum, to_singles(simd.mul_f64s(a, b)));
     Wrapping32: i32, i32s, splat_i32s, |simd, sum, a, b| simd.add_i32s(sum, simd.mul_i32s(a, b));
+    Paired16: i32, i32s, splat_i32s, |simd, sum, a, b| simd.add_i32s(sum, dot_of_halves(simd, a, b));
+}
+
+/// In each lane, the product of the low halves plus that of the high halves.
+#[inline(always)]
+fn dot_of_halves<S: Simd>(simd: S, mut a: S::i32s, b: S::i32s) -> S::i32s {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use bytemuck::cast;
+        let simd: &dyn std::any::Any = &simd;
+        if let Some(simd) = simd.downcast_ref::<pulp::x86::V4>() {
+            return cast(simd.avx512bw._mm512_madd_epi16(cast(a), cast(b)));
+        } else if let Some(simd) = simd.downcast_ref::<pulp::x86::V3>() {
+            return cast(simd.avx2._mm256_madd_epi16(cast(a), cast(b)));
+        }
+    }
+    let others: &[i32] = bytemuck::cast_slice(std::slice::from_ref(&b));
+    for (a, b) in
+        bytemuck::cast_slice_mut::<_, i32>(std::slice::from_mut(&mut a)).iter_mut().zip(others)
+    {
+        *a = ((*a << 16 >> 16) * (b << 16 >> 16)).wrapping_add((*a >> 16) * (b >> 16));
+    }
+    a
 }
 
 /// Rounds `f64` lanes to `f32`. A product of two `f32` is exact in them, so it rounds only once.
@@ -63,10 +88,9 @@ fn to_singles<V: Pod>(mut vector: V) -> V {
     vector
 }
 
-/// The size of a whole tile, which fills the host's registers.
+/// The width of a whole tile, which fills the host's registers.
 #[derive(Clone, Copy)]
 pub struct Shape {
-    pub rows: usize,
     pub columns: usize,
     /// The lanes in a vector. A narrower tile is still a whole number of vectors.
     pub vector: usize,
@@ -80,16 +104,16 @@ impl Shape {
 
             fn with_simd<S: Simd>(self, _: S) -> Shape {
                 let vector = (size_of::<S::f32s>() / self.0).max(1);
-                // 4 × 3 would take all 16 registers, and compilers then spill a sum.
-                let (rows, vectors) = if S::REGISTER_COUNT >= 32 { (8, 3) } else { (6, 2) };
-                Shape { rows, columns: vectors * vector, vector }
+                // Tiles are 8 × 3 or 6 × 2. With 16 registers, compilers would spill a sum of 4 × 3.
+                let vectors = if S::REGISTER_COUNT >= 32 { 3 } else { 2 };
+                Shape { columns: vectors * vector, vector }
             }
         }
         arch.dispatch(Probe(size_of::<L>()))
     }
 }
 
-/// `sums += a · b`, for at most one [`Shape`] of sums.
+/// `sums += a · b`, for any rows of sums that are at most one [`Shape`] wide.
 pub struct Tile<'a, M: Mac> {
     pub rows: usize,
     pub vectors: usize,
@@ -103,6 +127,7 @@ pub struct Tile<'a, M: Mac> {
     pub pitch: usize,
     /// Otherwise the sums start from +0.
     pub acc: bool,
+    pub ahead: &'a mut Ahead,
 }
 
 impl<M: Mac> WithSimd for Tile<'_, M> {
@@ -121,32 +146,40 @@ impl<M: Mac> WithSimd for Tile<'_, M> {
 impl<M: Mac> Tile<'_, M> {
     #[inline(always)]
     fn of_width<S: Simd, const WIDTH: usize>(mut self, simd: S) {
-        match self.rows {
-            8 if S::REGISTER_COUNT >= 32 => return self.rows_from::<S, 8, WIDTH>(simd, 0),
-            6 if S::REGISTER_COUNT < 32 => return self.rows_from::<S, 6, WIDTH>(simd, 0),
-            _ => {}
-        }
-        if self.rows & 4 != 0 {
-            self.rows_from::<S, 4, WIDTH>(simd, 0);
-        }
-        if self.rows & 2 != 0 {
-            self.rows_from::<S, 2, WIDTH>(simd, self.rows & 4);
-        }
-        if self.rows & 1 != 0 {
-            self.rows_from::<S, 1, WIDTH>(simd, self.rows - 1);
+        let (whole, mut first) = (if S::REGISTER_COUNT >= 32 { 8 } else { 6 }, 0);
+        while first < self.rows {
+            self.ahead.fetch(self.depth * WIDTH / 2 / STEPS_PER_LINE);
+            // Fewer than four rows take as long as four, since each step waits for the one before.
+            first += match self.rows - first {
+                ..=4 => self.rows_from::<S, 4, WIDTH>(simd, first),
+                5 | 7 | 8 if whole == 6 => self.rows_from::<S, 4, WIDTH>(simd, first),
+                _ if whole == 8 => self.rows_from::<S, 8, WIDTH>(simd, first),
+                _ => self.rows_from::<S, 6, WIDTH>(simd, first),
+            };
         }
     }
 
+    /// Returns `ROWS`. Past the last row, it works out that one again.
     #[inline(always)]
-    fn rows_from<S: Simd, const ROWS: usize, const WIDTH: usize>(&mut self, simd: S, first: usize) {
+    fn rows_from<S: Simd, const ROWS: usize, const WIDTH: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+    ) -> usize {
         let (depth, (rows, pitch)) = (self.depth, self.a);
+        let place =
+            |row: usize| if ROWS == 6 { first + row } else { (first + row).min(self.rows - 1) };
         let b: &[[M::Vector<S>; WIDTH]] = bytemuck::cast_slice(self.b);
-        let (mut a, b) = ([&rows[..depth]; ROWS], &b[..depth]);
+        let (mut a, mut at, b) = ([&rows[..depth]; ROWS], [0; ROWS], &b[..depth]);
         let mut sums = [[M::splat(simd, M::Lane::from_i32(0)); WIDTH]; ROWS];
         for row in 0..ROWS {
-            a[row] = &rows[(first + row) * pitch..][..depth];
-            if self.acc {
-                sums[row] = read(&self.sums[(first + row) * self.pitch..]);
+            (a[row], at[row]) = (&rows[place(row) * pitch..][..depth], place(row) * self.pitch);
+            // The next tile's sums, which seldom fit in the nearest cache.
+            host::prefetch_at::<true>(self.sums.as_ptr().addr() + at[row] + ROWS * self.pitch);
+        }
+        if self.acc {
+            for row in 0..ROWS {
+                sums[row] = read(&self.sums[at[row]..]);
             }
         }
         for k in 0..depth {
@@ -162,9 +195,9 @@ impl<M: Mac> Tile<'_, M> {
             for lane in bytemuck::cast_slice_mut::<_, M::Lane>(&mut sums) {
                 *lane = lane.canonical();
             }
-            self.sums[(first + row) * self.pitch..][..size_of_val(&sums)]
-                .copy_from_slice(bytemuck::cast_slice(&sums));
+            self.sums[at[row]..][..size_of_val(&sums)].copy_from_slice(bytemuck::cast_slice(&sums));
         }
+        ROWS
     }
 }
 

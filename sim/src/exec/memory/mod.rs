@@ -4,6 +4,7 @@
 //! that `dst` would overwrite, is staged through a dense copy.
 
 mod bank;
+mod loans;
 mod packed;
 
 use std::mem;
@@ -12,11 +13,12 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use bytes::Bytes;
 use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
-use tensim_isa::op::Operand;
-use tensim_isa::{Descriptor, Memory, Op, Tensor};
+use tensim_isa::op::{Operand, Use};
+use tensim_isa::{Descriptor, Instr, Memory, Op, Tensor};
 
 pub use self::bank::Data;
 use self::bank::{Bank, Extent};
+use self::loans::Loan;
 pub use self::packed::as_plain_bytes;
 use super::Cause;
 use super::copy::copy;
@@ -28,6 +30,7 @@ pub const BLOCK: usize = 16 << 20;
 
 pub struct Memories {
     banks: PerMemory<Bank>,
+    loans: PerMemory<Vec<Loan>>,
     /// Staging space for the sources and `dst`, kept between operations.
     stages: [Vec<u8>; MAX_OPERANDS],
 }
@@ -37,17 +40,19 @@ enum Home {
     Dst,
     Stage,
     Memory(Memory, Range<usize>),
+    Lent(Bytes),
 }
 
 impl Memories {
     pub fn new(sizes: [u64; Memory::ALL.len()], cores: usize, block: usize) -> Self {
         let banks = PerMemory::new(cores, |it| Bank::new(sizes[it as usize] as usize, block));
-        Self { banks, stages: Default::default() }
+        Self { banks, loans: PerMemory::new(cores, |_| Vec::new()), stages: Default::default() }
     }
 
     /// From now on, the scratchpads are this core's.
     pub fn turn_to(&mut self, core: usize) {
         self.banks.turn_to(core);
+        self.loans.turn_to(core);
     }
 
     /// Gives a symbol a free range of DRAM as one extent, which starts as `data`.
@@ -105,6 +110,48 @@ impl Memories {
         self.write(place, View { layout, bytes: &bits.to_le_bytes() })
     }
 
+    /// Does a valid load as a [loan](loans), if it can, and gives its source.
+    pub fn lend(&mut self, op: &Op<'_>) -> Result<Option<View<'_>>, Cause> {
+        let (Instr::LoadV { .. }, tile) = (op.instr, op.dst) else { return Ok(None) };
+        if tile.dtype.is_packed() || tile.bytes() < loans::LEAST_BYTES || !has_no_gaps(tile) {
+            return Ok(None);
+        }
+        let (source, read) = (op.source(0), span(op.source(0)));
+        let Extent { range, data: Data::Shared(bytes) } = self.bank(source.memory).open(read.start)
+        else {
+            return Ok(None);
+        };
+        if read.end > range.end {
+            return Ok(None);
+        }
+        let (bytes, layout) =
+            (bytes.slice(read.start - range.start..), Layout::new(source, read.start));
+        self.overwrite(tile);
+        self.repay(tile.memory, &span(tile))?;
+        if self.loans[tile.memory].len() == loans::MOST {
+            self.repay(tile.memory, &self.loans[tile.memory][0].span.clone())?;
+        }
+        let loans = &mut self.loans[tile.memory];
+        loans.push(Loan { tile: tile.clone(), span: span(tile), bytes, layout });
+        Ok(loans.last().map(Loan::view))
+    }
+
+    /// Forgets the loans that lie within a tensor without gaps, which is about to be written.
+    fn overwrite(&mut self, tensor: &Descriptor) {
+        let Range { start, end } = span(tensor);
+        self.loans[tensor.memory].retain(|loan| loan.span.start < start || loan.span.end > end);
+    }
+
+    /// Makes the copies of the loans that overlap `span`.
+    #[inline]
+    fn repay(&mut self, memory: Memory, span: &Range<usize>) -> Result<(), Cause> {
+        while let Some(index) = self.loans[memory].iter().position(|loan| loan.overlaps(span)) {
+            let loan = self.loans[memory].remove(index);
+            self.write(&loan.tile, loan.view())?;
+        }
+        Ok(())
+    }
+
     /// Calls `work` with the operands of a valid operation whose `dst` is not empty.
     pub fn bind(
         &mut self,
@@ -118,6 +165,14 @@ impl Memories {
         let mut stages = mem::take(&mut self.stages);
         let [source_stages @ .., dst_stage] = &mut stages;
         let (memory, target) = (op.dst.memory, span(op.dst));
+        if self.loans[memory].iter().any(|loan| loan.overlaps(&target)) {
+            let reads =
+                |it: Use| it.access.reads() && it.tensor.memory == memory || it.picks.is_some();
+            if has_no_gaps(op.dst) && !op.dst.dtype.is_packed() && !op.uses().any(reads) {
+                self.overwrite(op.dst);
+            }
+            self.repay(memory, &target)?;
+        }
         let direct = !op.dst.dtype.is_packed() && self.bank(memory).prepare(&target, true)?;
         let layout = &if direct {
             Layout::new(op.dst, target.start)
@@ -146,6 +201,7 @@ impl Memories {
             let (base, bytes, span) = match home {
                 Home::Dst => return None,
                 Home::Stage => return Some(View { layout, bytes: stage }),
+                Home::Lent(bytes) => return Some(View { layout, bytes }),
                 Home::Memory(home, span) if *home != memory || !range.contains(&span.start) => {
                     let extent = self.banks[*home].opened(span.start);
                     (extent.range.start, extent.bytes(), span)
@@ -182,6 +238,12 @@ impl Memories {
             }
         };
         let (source, target) = (span(tensor), span(op.dst));
+        if let Some(loan) = self.loans[tensor.memory].iter().find(|loan| loan.overlaps(&source)) {
+            match loan.serve(tensor) {
+                Some(layout) => return Ok((Home::Lent(loan.bytes.clone()), layout)),
+                None => self.repay(tensor.memory, &source)?,
+            }
+        }
         let clashes = tensor.memory == op.dst.memory
             && source.start < target.end
             && target.start < source.end;
@@ -211,6 +273,7 @@ impl Memories {
     }
 
     fn read(&mut self, tensor: &Descriptor, to: &mut ViewMut<'_>) -> Result<(), Cause> {
+        self.repay(tensor.memory, &span(tensor))?;
         if tensor.dtype.is_packed() {
             return packed::read(self.bank(tensor.memory), tensor, to);
         }
@@ -228,6 +291,7 @@ impl Memories {
     }
 
     fn write(&mut self, tensor: &Descriptor, from: View<'_>) -> Result<(), Cause> {
+        self.repay(tensor.memory, &span(tensor))?;
         if tensor.dtype.is_packed() {
             return packed::write(self.bank(tensor.memory), tensor, from);
         }
@@ -249,4 +313,9 @@ impl Memories {
 fn span(tensor: &Descriptor) -> Range<usize> {
     let span = tensor.span();
     span.start as usize..span.end as usize
+}
+
+/// Of a tensor that does not overlap itself.
+fn has_no_gaps(tensor: &Descriptor) -> bool {
+    tensor.bytes() == span(tensor).len() as u64
 }

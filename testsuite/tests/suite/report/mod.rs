@@ -8,6 +8,7 @@ mod pitfalls;
 mod random;
 mod rollups;
 mod scalesim;
+mod shortcuts;
 mod streams;
 mod tracks;
 
