@@ -10,8 +10,8 @@ pub mod front;
 mod pipeline;
 
 use tensim_diag::{Diagnostic, Sources};
-pub use tensim_middle::tile::Schedule;
 use tensim_middle::tile::{Layer, Tiled};
+pub use tensim_middle::tile::{Schedule, SearchCache};
 pub use tensim_middle::{Observer, Options, Pass, array, precision, tensor};
 use tensim_middle::{fusion, tile};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 use tensim_flags::{CompileFlags, ImportFlags, MachineFlags, given_inputs, one_of};
 use tensim_library::cuda::{Arch, Cuda};
-use tensim_library::program::Text;
+use tensim_library::program::{Aids, Text};
 use tensim_library::source::{self, SourceKind};
 use tensim_library::text::has_extension;
 use tensim_library::{Error, ImportOptions, Inputs, Machine, Program, Result, Source};
@@ -128,7 +128,8 @@ impl Compile {
             return Err(Error::advising(message, "`tensim asm`, `disasm` and `run` take it"));
         }
         console::show(&[machine.warnings(), source.warnings()].concat());
-        let program = source.compile_observed(&machine, &options, log.clone().map(|it| it as _));
+        let aids = Aids { observer: log.clone().map(|it| it as _), cache: None };
+        let program = source.compile_with(&machine, &options, aids);
         // The stages before one that fails are shown too.
         log.map_or(Ok(()), |log| Destination::for_people(&destination).write(log.text()))?;
         let program = program?;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use tensim_compiler::tensor::Alias;
 use tensim_compiler::{
-    Compiled, Observer, Options, Pass, Schedule, array, compile, compile_tensor, precision,
+    Compiled, Observer, Options, Pass, Schedule, SearchCache, array, compile, compile_tensor,
+    precision,
 };
 use tensim_diag::{FileId, Sources, Span};
 use tensim_isa::program::{Role, Symbol};
@@ -67,6 +68,20 @@ impl CompileOptions {
     }
 }
 
+/// What a compilation may be given that has no effect on its result.
+#[derive(Clone, Default)]
+pub struct Aids {
+    pub observer: Option<Arc<dyn Observer>>,
+    pub cache: Option<Arc<SearchCache>>,
+}
+
+impl Aids {
+    /// Compilations that get clones of these reuse each other's searches.
+    pub fn sharing() -> Self {
+        Self { observer: None, cache: Some(Arc::default()) }
+    }
+}
+
 /// How a program was compiled, so that it can be compiled again.
 pub(crate) struct Recipe {
     pub machine: Machine,
@@ -86,22 +101,22 @@ impl Source {
     /// Makes a program for `machine`. Assembly and a `.tbin` are programs already, for any machine
     /// that meets their needs.
     pub fn compile(&self, machine: &Machine, options: &CompileOptions) -> Result<Program> {
-        self.compile_observed(machine, options, None)
+        self.compile_with(machine, options, Aids::default())
     }
 
     #[doc(hidden)]
-    pub fn compile_observed(
+    pub fn compile_with(
         &self,
         machine: &Machine,
         options: &CompileOptions,
-        observer: Option<Arc<dyn Observer>>,
+        aids: Aids,
     ) -> Result<Program> {
         let mut sources = self.0.sources.clone();
         let (lowered, resolved) = self.prepare(options, &mut sources)?;
         let recipe =
             Recipe { machine: machine.clone(), options: options.clone(), resolved, sources };
         let array = lowered.as_ref().map(|lowered| &lowered.array);
-        let compiled = self.follow_recipe(&recipe, array, machine, observer)?;
+        let compiled = self.follow_recipe(&recipe, array, machine, aids)?;
         let core = recipe.arithmetic();
         let mut warnings = compiled.as_ref().map_or(&[][..], Compiled::warnings).to_vec();
         if let Some(Lowered { plan, array }) = &lowered {
@@ -128,9 +143,10 @@ impl Source {
         recipe: &Recipe,
         array: Option<&array::Program>,
         machine: &Machine,
-        observer: Option<Arc<dyn Observer>>,
+        Aids { observer, cache }: Aids,
     ) -> Result<Option<Compiled>> {
-        let (sources, options) = (&recipe.sources, Options { observer, ..recipe.resolved.clone() });
+        let (sources, options) =
+            (&recipe.sources, Options { observer, cache, ..recipe.resolved.clone() });
         let compiled = match &self.0.content {
             Content::Array(own) => {
                 compile(array.unwrap_or(own), sources, &machine.inner, &options).map_err(Vec::from)
@@ -299,12 +315,12 @@ impl Program {
 
     /// This program compiled in the same way for another machine. An array program loses its
     /// weights, which no cycle depends on, so that none are converted or packed.
-    pub(crate) fn retargeted(&self, machine: &Machine) -> Result<Self> {
+    pub(crate) fn retargeted(&self, machine: &Machine, aids: Aids) -> Result<Self> {
         let Some(recipe) = &self.recipe else { return Ok(self.clone()) };
         let lowered = self.lowered.as_ref().map(|lowered| &lowered.array);
         let mut array = lowered.or(self.source.array().ok()).cloned();
         array.iter_mut().for_each(drop_weights);
-        let compiled = self.source.follow_recipe(recipe, array.as_ref(), machine, None)?;
+        let compiled = self.source.follow_recipe(recipe, array.as_ref(), machine, aids)?;
         Ok(Self { compiled: compiled.map(Arc::new), recipe: None, ..self.clone() })
     }
 

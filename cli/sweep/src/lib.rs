@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use tensim_isa::cost::Floorplan;
+use tensim_library::program::Aids;
 use tensim_library::text::hash;
 use tensim_library::{
     Argument, CompileOptions, Diagnostic, Error, ImportOptions, Machine, Plan, Result, RunOptions,
@@ -66,6 +67,8 @@ pub struct Sweep {
     workloads: Vec<Opened>,
     settings: Settings,
     warnings: Vec<Diagnostic>,
+    /// What the points' compilations share.
+    aids: Aids,
 }
 
 /// A workload's position, and that of each axis's value.
@@ -83,7 +86,7 @@ impl Sweep {
         let sets = sets.map(|axis| axis.values().len()).product();
         let workloads = spec.workloads.iter().map(|workload| Opened::new(workload, sets));
         let (workloads, settings) = (workloads.collect::<Result<_>>()?, settings(&spec)?);
-        let sweep = Self { spec, workloads, settings, warnings: vec![] };
+        let sweep = Self { spec, workloads, settings, warnings: vec![], aids: Aids::sharing() };
         check::effects(&sweep)?;
         Ok(Self { warnings: check::workloads(&sweep)?, ..sweep })
     }
@@ -140,7 +143,8 @@ impl Sweep {
         (machine.inner, _) =
             machine.inner.assign(&self.overrides(point)).map_err(Error::unlocated)?;
         self.spec.limits.admit_area(Floorplan::of(&machine.inner).total())?;
-        let program = self.import(point).source.clone()?.compile(&machine, &options)?;
+        let source = self.import(point).source.clone()?;
+        let program = source.compile_with(&machine, &options, self.aids.clone())?;
         let mut options = RunOptions::default();
         (options.timing_only, options.max_instructions) = (true, self.spec.run.max_instructions);
         for Argument { name, .. } in program.arguments() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::tensor::Alias;
-use crate::tile::Schedule;
+use crate::tile::{Schedule, SearchCache};
 
 tensim_isa::keywords! {
     /// An optimisation that can be turned off. None changes a program's results.
@@ -37,6 +37,8 @@ pub struct Options {
     /// Whether the result of each stage is verified. In a debug build it always is.
     pub verify: bool,
     pub observer: Option<Arc<dyn Observer>>,
+    /// Shared with other compilations, to save time. It never changes a result.
+    pub cache: Option<Arc<SearchCache>>,
 }
 
 /// Hears of each stage that has run.

@@ -13,6 +13,7 @@ use tensim_sim::report::format::share;
 use tensim_sim::report::{FailedTrial, Report, Trial};
 
 use self::resource::Resource;
+use crate::program::Aids;
 use crate::run::NamedTensor;
 use crate::{ErrorKind, Inputs, Machine, Program, Result, Run, RunOptions};
 
@@ -62,6 +63,7 @@ impl Program {
             values,
             options: RunOptions { arguments, max_instructions, cancel, ..RunOptions::default() },
             recompiles: is_target && self.source.needs_compiling(),
+            aids: Aids::sharing(),
             base: report,
             done: AtomicUsize::new(0),
             listener,
@@ -90,6 +92,7 @@ struct Study<'a> {
     values: Option<&'a [NamedTensor]>,
     options: RunOptions,
     recompiles: bool,
+    aids: Aids,
     base: &'a Report,
     done: AtomicUsize,
     listener: Listener<'a>,
@@ -189,7 +192,7 @@ impl Study<'_> {
     fn time(&self, set: &[String]) -> Result<Report> {
         let machine = &self.machine.with(set)?;
         let program = match self.recompiles {
-            true => self.program.retargeted(machine)?,
+            true => self.program.retargeted(machine, self.aids.clone())?,
             false => self.program.clone(),
         };
         let run = |values| program.run_cancellably(machine, values, None, &self.options);

@@ -33,9 +33,9 @@ pub trait Judge {
     /// stores.
     fn admit(&mut self, cluster: &Cluster) -> Result<(LoopStructure, Vec<bool>), Obstacle>;
 
-    /// What it costs, tiled at its best. It may count on arrays that will probably stay on chip, so
-    /// a cost does not show that the cluster can run.
-    fn cost(&mut self, cluster: &Cluster) -> Result<f64, Obstacle>;
+    /// What each costs, tiled at its best. It may count on arrays that will probably stay on chip,
+    /// so a cost does not show that the cluster can run. It may work on several at once.
+    fn costs(&mut self, clusters: &[Cluster]) -> Vec<Result<f64, Obstacle>>;
 
     /// Whether the cluster is wanted even where its parts would be faster.
     fn insists(&self, cluster: &Cluster) -> bool;
@@ -145,28 +145,23 @@ impl Fusion {
     fn chain(&mut self, judge: &mut dyn Judge) {
         let filled: Vec<_> =
             (0..self.members.len()).filter(|&at| !self.members[at].is_empty()).collect();
+        let clusters: Vec<_> = filled.iter().map(|&at| self.cluster(&self.members[at])).collect();
+        let alone = judge.costs(&clusters);
+        // Whether a longer run is weighed depends on the costs so far. The shortest always is, so
+        // the judge gets all of those at once.
+        let runs: Vec<_> = (0..filled.len()).map(|end| self.runs(&filled[..=end])).collect();
+        let shortest = runs.iter().filter_map(|runs| Some(&runs.first()?.1[..])).collect();
+        let mut shortest = self.admitted_costs(shortest, judge).into_iter();
         // For the first so many clusters: their least cost, and where the last run starts.
         let mut best = vec![(0.0, 0)];
-        for (end, &last) in filled.iter().enumerate() {
-            let mut members = self.members[last].clone();
-            let alone = judge.cost(&self.cluster(&members)).unwrap_or(f64::from(f32::MAX));
-            let mut choice = (best[end].0 + alone, end);
-            for start in (0..end).rev().take(LONGEST_RUN - 1) {
-                let own = &self.members[filled[start]];
-                let mut readers = own.iter().flat_map(|&member| &self.asdg.readers[member]);
-                let feeds = readers.any(|reader| members.contains(reader));
-                members.extend(own);
-                members.sort_unstable();
-                if !feeds || self.is_too_large(&members, MOST_PRODUCTS) {
-                    break;
-                }
-                if self.products(&members) < 2 {
-                    continue;
-                }
-                let cluster = self.cluster(&members);
-                let Ok(cost) = judge.admit(&cluster).and_then(|_| judge.cost(&cluster)) else {
-                    continue;
+        for (end, (alone, runs)) in alone.into_iter().zip(runs).enumerate() {
+            let mut choice = (best[end].0 + alone.unwrap_or(f64::from(f32::MAX)), end);
+            for (rank, (start, members)) in runs.into_iter().enumerate() {
+                let cost = match rank {
+                    0 => shortest.next(),
+                    _ => self.admitted_costs(vec![&members], judge).pop(),
                 };
+                let Some(cost) = cost.flatten() else { continue };
                 if best[start].0 + cost < choice.0 {
                     choice = (best[start].0 + cost, start);
                 } else if cost > NEARLY * (choice.0 - best[start].0) {
@@ -185,6 +180,36 @@ impl Fusion {
             self.merge(run, members, &BTreeSet::new());
             end = best[end].1;
         }
+    }
+
+    /// The runs of several products that end with the last of the clusters at `positions`, from the
+    /// shortest up. Each has the index at which it starts, and its statements.
+    fn runs(&self, positions: &[usize]) -> Vec<(usize, Vec<usize>)> {
+        let end = positions.len() - 1;
+        let (mut members, mut runs) = (self.members[positions[end]].clone(), vec![]);
+        for start in (0..end).rev().take(LONGEST_RUN - 1) {
+            let own = &self.members[positions[start]];
+            let mut readers = own.iter().flat_map(|&member| &self.asdg.readers[member]);
+            let feeds = readers.any(|reader| members.contains(reader));
+            members.extend(own);
+            members.sort_unstable();
+            if !feeds || self.is_too_large(&members, MOST_PRODUCTS) {
+                break;
+            } else if self.products(&members) >= 2 {
+                runs.push((start, members.clone()));
+            }
+        }
+        runs
+    }
+
+    /// The cost of each set of statements that can run as a cluster.
+    fn admitted_costs(&self, sets: Vec<&[usize]>, judge: &mut dyn Judge) -> Vec<Option<f64>> {
+        let mut costs = vec![None; sets.len()];
+        let clusters = sets.into_iter().map(|members| self.cluster(members)).enumerate();
+        let (indices, admitted): (Vec<_>, Vec<_>) =
+            clusters.filter(|(_, cluster)| judge.admit(cluster).is_ok()).unzip();
+        indices.into_iter().zip(judge.costs(&admitted)).for_each(|(at, it)| costs[at] = it.ok());
+        costs
     }
 
     fn products(&self, members: &[usize]) -> usize {
@@ -270,13 +295,14 @@ impl Fusion {
             return Err(Obstacle::NotContractible(self.block.statements[index].dst.array));
         }
         if !matches!(aim, Aim::SureContraction(_)) {
+            let apart = parts.iter().map(|&at| self.cluster(&self.members[at]));
+            let clusters: Vec<_> = [cluster].into_iter().chain(apart).collect();
+            let mut costs = judge.costs(&clusters);
+            let together = costs.remove(0)?;
             // A part that cannot run at all is no rival.
-            let apart =
-                |&at: &usize| judge.cost(&self.cluster(&self.members[at])).unwrap_or(f64::MAX);
-            let apart: f64 = parts.iter().map(apart).sum();
-            let ratio = judge.cost(&cluster)? / apart;
+            let ratio = together / costs.into_iter().map(|it| it.unwrap_or(f64::MAX)).sum::<f64>();
             if ratio > if aim == Aim::Speed { WORTHWHILE } else { TOLERABLE }
-                && !judge.insists(&cluster)
+                && !judge.insists(&clusters[0])
             {
                 return Err(Obstacle::NoGain(structure, ratio));
             }

@@ -4,7 +4,7 @@
 use tensim_isa::row_major;
 
 use super::schedule::Pins;
-use super::{Layer, Residents, Tiled, Tiler, users};
+use super::{Effort, Layer, Residents, Tiled, Tiler, users};
 use crate::array::{ArrayId, Role, Statement, View};
 
 /// The dimension of NCHW at each place of NHWC.
@@ -34,7 +34,7 @@ pub fn choose_layouts(mut tiled: Tiled, tiler: &mut Tiler) -> Tiled {
         let retiled = named.iter().map(|&index| {
             let mut layer = layers[index].clone();
             layer.cluster.statements.iter_mut().try_for_each(|each| transpose(each, id, &nchw))?;
-            tiler.retile(&layer, program, &Residents::new(), &Pins::default()).ok()
+            tiler.retile(&layer, program, &Residents::new(), &Pins::default(), Effort::Quick).ok()
         });
         let before: f64 = named.iter().map(|&index| layers[index].score()).sum();
         match retiled.collect::<Option<Vec<_>>>() {

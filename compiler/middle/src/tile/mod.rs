@@ -24,6 +24,8 @@ macro_rules! id {
 }
 
 mod attention;
+mod batch;
+mod forecast;
 mod graph;
 mod layout;
 mod lower;
@@ -47,6 +49,7 @@ pub use self::lower::lower;
 pub use self::reloads::explain_reloads;
 pub use self::resident::{Residents, keep_on_chip};
 pub use self::schedule::Schedule;
+pub use self::search::SearchCache;
 use self::search::{Estimate, Tiling};
 pub use self::tiler::Tiler;
 use crate::array::ArrayId;
@@ -73,6 +76,7 @@ pub struct Layer {
     /// What the arrays that live on chip leave for its buffers.
     room: Room,
     sites: PrimaryMap<SiteId, Site>,
+    /// For each statement, whether its result is written to its array.
     stored: Vec<bool>,
     kernel: Kernel,
 }

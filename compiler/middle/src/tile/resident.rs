@@ -13,8 +13,8 @@ use tensim_isa::{Machine, Memory, Unit};
 
 use super::schedule::Pins;
 use super::search::Estimate;
-use super::{Kernel, Layer, Tiled, Tiler, life, users};
-use crate::array::{ArrayId, Role};
+use super::{Effort, Kernel, Layer, Tiled, Tiler, life, users};
+use crate::array::{ArrayId, Program, Role};
 use crate::fusion::Fused;
 
 /// Each layer that an array outlives must be searched again, so only short lives are tried. A
@@ -88,8 +88,8 @@ pub fn keep_on_chip(tiled: Tiled, tiler: &mut Tiler) -> Tiled {
             let (mut after, mut retiled) = (copying, vec![]);
             for mut layer in layers[life.clone()].iter().cloned() {
                 layer.room[memory as usize] = layer.room[memory as usize].min(address);
-                retiled
-                    .push(tiler.retile(&layer, &fused.program, &residents, &Pins::default()).ok()?);
+                let (program, pins) = (&fused.program, &Pins::default());
+                retiled.push(tiler.retile(&layer, program, &residents, pins, Effort::Quick).ok()?);
                 after += retiled[retiled.len() - 1].score();
                 (after < before).then_some(())?;
             }
@@ -155,7 +155,7 @@ fn candidate(
 }
 
 /// The arrays that are small enough to count on, each at an address that means nothing.
-pub fn likely_residents(Fused { program, .. }: &Fused, machine: &Machine) -> Residents {
+pub fn likely_residents(program: &Program, machine: &Machine) -> Residents {
     let mut likely = Residents::new();
     for (id, array) in program.arrays.iter().filter(|_| machine.cores == 1) {
         let is_small = array.bytes() <= machine.size(Memory::NBin) / LIKELY_SHARE;

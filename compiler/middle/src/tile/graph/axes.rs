@@ -73,7 +73,10 @@ impl Axis {
 }
 
 impl Axes {
-    /// Returns `None` if there are more than a [`Split`] can hold.
+    /// As many as a [`Split`] can hold.
+    pub const MOST: usize = u64::BITS as usize;
+
+    /// Returns `None` if there are more than [`Self::MOST`].
     pub fn new(graph: &Graph) -> Option<Self> {
         let mut axes = Self { axes: PrimaryMap::new(), starts: vec![] };
         let rank = graph.domain.len();
@@ -93,7 +96,7 @@ impl Axes {
             }
         }
         axes.starts.push(axes.axes.len());
-        (axes.axes.len() <= u64::BITS as usize).then_some(axes)
+        (axes.axes.len() <= Self::MOST).then_some(axes)
     }
 
     fn push(&mut self, name: &str, extent: u64, length: Option<&Index>) {
@@ -102,6 +105,10 @@ impl Axes {
             before => format!("{name}{}", before + 1),
         };
         self.axes.push(Axis { name, extent, length: length.cloned() });
+    }
+
+    pub fn count(&self) -> usize {
+        self.axes.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (AxisId, &Axis)> {
@@ -128,9 +135,16 @@ impl Axes {
 
     /// The split that tiles of `sizes` make, with the domain's axes in `order`.
     pub fn split(&self, sizes: &Sizes, order: &[AxisId]) -> Split {
-        let is_cut = |axis: &AxisId| self.axes[*axis].is_cut_by(sizes[*axis]);
-        let cut = sizes.keys().filter(is_cut).fold(0, |cut, axis| cut | 1 << axis.index());
-        Split { cut, order: order.iter().copied().filter(is_cut).collect() }
+        let mut split = Split { cut: 0, order: Dims::new() };
+        for (at, (axis, &size)) in self.axes.values().zip(sizes.values()).enumerate() {
+            split.cut |= u64::from(axis.is_cut_by(size)) << at;
+        }
+        for &axis in order {
+            if split.has(axis) {
+                split.order.push(axis);
+            }
+        }
+        split
     }
 }
 

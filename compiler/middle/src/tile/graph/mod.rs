@@ -201,6 +201,12 @@ impl Graph {
         node.product().and_then(rule).map_or(1, |rule| rule.terms as u64)
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let args: usize = self.nodes.values().map(|node| node.args.capacity()).sum();
+        size_of::<Self>() + self.nodes.len() * size_of::<Node>() + args * size_of::<Arg>()
+    }
+
     pub fn products(&self) -> impl Iterator<Item = Product> + '_ {
         self.nodes.values().filter_map(Node::product)
     }

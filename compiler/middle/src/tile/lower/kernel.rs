@@ -134,7 +134,7 @@ impl Kernel<'_, '_> {
         for &entry in entries {
             match entry {
                 Entry::Loop(id) => body.push(self.repeat(id)),
-                Entry::Step(index) if sized.is_idle(&sized.plan.steps[index]) => {}
+                Entry::Step(index) if sized.is_idle(sized.plan.steps[index].clears) => {}
                 Entry::Step(index) => body.push(self.step(&sized.plan.steps[index])),
             }
         }
@@ -218,7 +218,9 @@ impl Kernel<'_, '_> {
                     }
                 }
             }
-            Holder::Array(node) if self.packs && self.sized.packable(step) => {
+            Holder::Array(node)
+                if self.packs && self.sized.packable(step.node, &step.operands[0].start) =>
+            {
                 start.fill(0.into());
                 self.packed(node, operand)
             }

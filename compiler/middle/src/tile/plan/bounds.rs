@@ -5,7 +5,7 @@
 //! Readers that need different tiles get one each, which computes the same bits again. So a
 //! softmax whose rows fit on chip reads them once, and one whose rows do not reads them thrice.
 
-use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityList, EntityRef, ListPool, PrimaryMap, SecondaryMap};
 use tensim_isa::machine::Matrix;
 use tensim_isa::{Dims, ReduceOp, Sparse, Window};
 
@@ -28,7 +28,7 @@ pub struct Instance {
     /// The loop in whose body it is computed.
     pub scope: Option<LoopId>,
     /// Its own loops, over what it sums.
-    pub inner: Vec<LoopId>,
+    pub inner: Dims<LoopId>,
     /// The part of each of [`Node::reduction`]'s dimensions that one step sums.
     pub summed: Dims<SpanId>,
     /// A window's rows and columns, padding included.
@@ -81,8 +81,9 @@ pub struct Bounds {
     /// The nest's innermost loop.
     pub innermost: Option<LoopId>,
     pub instances: PrimaryMap<InstanceId, Instance>,
-    /// Each node's instances.
-    pub of_node: SecondaryMap<NodeId, Vec<InstanceId>>,
+    /// Each node's instances, which lie in `lists`.
+    pub of_node: SecondaryMap<NodeId, EntityList<InstanceId>>,
+    pub lists: ListPool<InstanceId>,
     pub rules: Vec<Rule>,
 }
 
@@ -92,6 +93,10 @@ pub(super) struct Walk<'a> {
     split: &'a Split,
     matrix: &'a Matrix,
     halos: bool,
+    /// A whole dimension is read ahead of the nest, and so of what the nest stores in it.
+    may_read_ahead: bool,
+    /// The tile of each argument of the instance that is being expanded.
+    pub tiles: Vec<Dims<SpanId>>,
     pub bounds: Bounds,
 }
 
@@ -100,7 +105,10 @@ impl Bounds {
     /// is computed outside the nest's innermost loop.
     pub fn new(graph: &Graph, axes: &Axes, split: &Split, setting: &Setting) -> Option<Self> {
         let Setting { machine, hoist, halos, .. } = *setting;
-        let (mut loops, mut spans, mut innermost) = (PrimaryMap::new(), Spans::default(), None);
+        // A search makes thousands, so they start with the room that most need.
+        let (nodes, most_loops) = (graph.nodes.len(), axes.count());
+        let mut loops = PrimaryMap::with_capacity(most_loops);
+        let (mut spans, mut innermost) = (Spans::with_capacity(2 * most_loops + 4), None);
         for &axis in &split.order {
             let backwards = graph.structure.loops().any(|entry| entry == (axis.index(), true));
             innermost = Some(loops.push(Loop { axis, parent: innermost, backwards }));
@@ -110,9 +118,18 @@ impl Bounds {
             None => spans.whole(axes[axis].extent),
         });
         let domain: Dims<_> = domain.collect();
-        let (instances, of_node, rules) = Default::default();
-        let bounds = Self { spans, loops, innermost, instances, of_node, rules };
-        let mut walk = Walk { graph, axes, split, matrix: &machine.matrix, halos, bounds };
+        let bounds = Self {
+            spans,
+            loops,
+            innermost,
+            instances: PrimaryMap::with_capacity(nodes),
+            of_node: SecondaryMap::with_capacity(nodes),
+            lists: ListPool::with_capacity(4 * nodes),
+            rules: Vec::with_capacity(most_loops),
+        };
+        let may_read_ahead = !graph.nodes.values().any(|node| node.in_step);
+        let (matrix, tiles) = (&machine.matrix, vec![]);
+        let mut walk = Walk { graph, axes, split, matrix, halos, may_read_ahead, tiles, bounds };
 
         let floor = innermost.filter(|_| !hoist);
         for (id, node) in graph.nodes.iter().rev() {
@@ -126,7 +143,8 @@ impl Bounds {
             if let Operator::Scatter { .. } = node.op {
                 walk.instance(id, domain.clone(), true);
             }
-            for instance in walk.bounds.of_node[id].clone() {
+            for at in 0..walk.bounds.of(id).len() {
+                let instance = walk.bounds.of(id)[at];
                 let Bounds { instances, spans, .. } = &mut walk.bounds;
                 let own = &mut instances[instance];
                 if node.in_step && own.spans != domain {
@@ -136,15 +154,31 @@ impl Bounds {
                 walk.expand(instance, node)?;
             }
         }
+        walk.bounds.note_carries(graph);
         Some(walk.bounds)
+    }
+
+    fn of(&self, node: NodeId) -> &[InstanceId] {
+        self.of_node[node].as_slice(&self.lists)
+    }
+
+    /// A scan whose axis is cut goes on from the end of the tile before.
+    fn note_carries(&mut self, graph: &Graph) {
+        for Instance { node, spans, .. } in self.instances.values() {
+            if let Operator::Scan { axis, .. } = graph.nodes[*node].op
+                && let &Span::Loop(id) = self.spans.get(spans[axis])
+            {
+                self.rules.push(Rule::Carried(self.loops[id].axis));
+            }
+        }
     }
 }
 
 impl Walk<'_> {
     /// An instance of `node` that holds `spans`.
     fn instance(&mut self, node: NodeId, spans: Dims<SpanId>, private: bool) -> InstanceId {
-        for at in 0..self.bounds.of_node[node].len() {
-            let id = self.bounds.of_node[node][at];
+        for at in 0..self.bounds.of(node).len() {
+            let id = self.bounds.of(node)[at];
             let held = self.bounds.instances[id].spans.clone();
             if !private
                 && !self.bounds.instances[id].private
@@ -155,14 +189,14 @@ impl Walk<'_> {
                 return id;
             }
         }
-        let Bounds { instances, of_node, .. } = &mut self.bounds;
-        of_node[node].push(instances.next_key());
+        let Bounds { instances, of_node, lists, .. } = &mut self.bounds;
+        of_node[node].push(instances.next_key(), lists);
         instances.push(Instance {
             node,
             spans,
             private,
             scope: None,
-            inner: vec![],
+            inner: Dims::new(),
             summed: Dims::new(),
             frame: [SpanId::new(0); 2],
             args: vec![],
@@ -172,8 +206,7 @@ impl Walk<'_> {
 
     /// `wide` with a halo for `narrow`, if it needs no more than that to hold it.
     fn widen(&mut self, node: NodeId, wide: &[SpanId], narrow: &[SpanId]) -> Option<Dims<SpanId>> {
-        // A whole dimension is read ahead of the nest, and so of what the nest stores in it.
-        let may_read_ahead = !self.graph.nodes.values().any(|node| node.in_step);
+        let may_read_ahead = self.may_read_ahead;
         let may_grow = self.halos || !matches!(self.graph.nodes[node].op, Operator::Load(_));
         let spans = &mut self.bounds.spans;
         let dims = wide.iter().zip(narrow).zip(&self.graph.nodes[node].shape);
@@ -190,10 +223,10 @@ impl Walk<'_> {
 
     fn request(&mut self, value: &Use, dims: &[SpanId], private: bool) -> Request {
         let spans = &mut self.bounds.spans;
-        let point = spans.whole(1);
         let start = value.at.start.iter().enumerate().map(|(dim, &offset)| {
             let reader = value.at.along.iter().position(|&along| along == Some(dim));
-            spans.shift(reader.map_or(point, |reader| dims[reader]), offset)
+            let span = reader.map_or_else(|| spans.whole(1), |reader| dims[reader]);
+            spans.shift(span, offset)
         });
         let start: Dims<_> = start.collect();
         let dims = dims.iter().copied().zip(value.at.along.iter().copied()).collect();
@@ -205,17 +238,18 @@ impl Walk<'_> {
         let own = self.bounds.instances[id].spans.clone();
         let summed = self.open_loops(id, node);
         self.keep_blocks(node, &summed)?;
-        let dims: Vec<Dims<SpanId>> = match node.op {
+        self.tiles.clear();
+        match node.op {
             Operator::Reduce(_) => {
                 let mut summed = summed.iter().copied();
                 let dims = own.iter().zip(node.operand(0).shape.iter().zip(&node.shape));
                 let dims =
                     dims.map(|(&own, (a, b))| if a == b { Some(own) } else { summed.next() });
-                vec![dims.collect::<Option<_>>()?]
+                self.tiles.push(dims.collect::<Option<_>>()?);
             }
             Operator::Pool { window, .. } => {
                 let [rows, columns] = self.window(id, node, &window, [summed[0], summed[1]])?;
-                vec![list(&[own[0], own[1], rows, columns])]
+                self.tiles.push(list(&[own[0], own[1], rows, columns]));
             }
             Operator::Unfold(window) => {
                 let channels = self.bounds.spans.whole(node.operand(0).shape[1]);
@@ -223,7 +257,7 @@ impl Walk<'_> {
                 let [rows, columns] = self.window(id, node, &window, taps)?;
                 self.bounds.instances[id].summed = list(&[channels, taps[0], taps[1]]);
                 (own[1] == self.bounds.spans.whole(node.shape[1])).then_some(())?;
-                vec![list(&[own[0], channels, rows, columns])]
+                self.tiles.push(list(&[own[0], channels, rows, columns]));
             }
             Operator::Matmul(product) => {
                 let (mut a, mut b, rank) = (own.clone(), own.clone(), own.len());
@@ -231,7 +265,7 @@ impl Walk<'_> {
                 let [m, n, k] = self.folds(product);
                 self.prefer([(own[rank - 2], m), (own[rank - 1], n), (summed[0], k)]);
                 let [_, n, k] = product.mapping.multiples();
-                self.with_companions(node, [a, b], [(own[rank - 1], n), (summed[0], k)])?
+                self.with_companions(node, [a, b], [(own[rank - 1], n), (summed[0], k)])?;
             }
             Operator::Conv { product, window, groups, .. } => {
                 let channels = self.channels(node, groups, own[1], summed[0])?;
@@ -255,29 +289,32 @@ impl Walk<'_> {
                 let image = list(&[own[0], channels, rows, columns]);
                 if let Mapping::Both(_) = product.mapping {
                     self.require(own[1], PARTS)?;
-                    vec![image, weights.clone(), weights]
+                    self.tiles.extend([image, weights.clone(), weights]);
                 } else {
-                    self.with_companions(node, [image, weights], [(own[1], n), (summed[0], c)])?
+                    self.with_companions(node, [image, weights], [(own[1], n), (summed[0], c)])?;
                 }
             }
             Operator::Gather { axis, .. } => {
-                vec![list(&own[axis..axis + node.operand(0).shape.len()])]
+                self.tiles.push(list(&own[axis..axis + node.operand(0).shape.len()]));
             }
-            Operator::Scatter { .. } => vec![own.clone(), list(&own[..1])],
+            Operator::Scatter { .. } => self.tiles.extend([own.clone(), list(&own[..1])]),
             Operator::Widen { axis, block } => {
                 let mut scales = own.clone();
                 scales[axis] = self.blocks(own[axis], block, node.shape[axis])?;
-                vec![own.clone(), scales.clone(), scales]
+                self.tiles.extend([own.clone(), scales.clone(), scales]);
             }
             Operator::Scan { axis, .. } if !self.can_scan(id, axis, node.shape[axis]) => {
                 return None;
             }
-            _ => vec![own.clone(); node.args.len()],
-        };
+            _ => self.tiles.resize(node.args.len(), own.clone()),
+        }
         let padded = node.product().is_some_and(|product| product.mapping.pads());
-        let values =
-            node.args.iter().zip(&dims).filter_map(|(arg, dims)| Some((arg.value()?, dims)));
-        let args = values.map(|(value, dims)| self.request(value, dims, padded)).collect();
+        let mut args = Vec::with_capacity(node.args.len());
+        for (at, arg) in node.args.iter().enumerate().take(self.tiles.len()) {
+            if let Arg::Value(value) = arg {
+                args.push(self.request(value, &self.tiles[at].clone(), padded));
+            }
+        }
         let init = node.init.as_ref().map(|init| self.request(init, &own, true).instance);
         let instance = &mut self.bounds.instances[id];
         (instance.args, instance.init) = (args, init);
@@ -324,9 +361,10 @@ impl Walk<'_> {
     /// A Tensor Core's blocks count from the start of the whole sum, and an instruction's from the
     /// start of its tile. So each tile but the last must be whole blocks.
     fn keep_blocks(&mut self, node: &Node, summed: &[SpanId]) -> Option<()> {
-        let (block, extents) = (self.graph.block_of(node), node.reduction());
+        let block @ 2.. = self.graph.block_of(node) else { return Some(()) };
+        let extents = node.reduction();
         let Bounds { spans, loops, rules, .. } = &mut self.bounds;
-        for (dim, &span) in summed.iter().enumerate().filter(|_| block > 1) {
+        for (dim, &span) in summed.iter().enumerate() {
             let &Span::Loop(id) = spans.get(span) else { continue };
             let terms = |from: usize| extents[from..].iter().map(|it| it.1).product::<u64>();
             // This dimension's last tile is followed by others, unless it ends the sum.
@@ -440,6 +478,9 @@ fn is_copy(graph: &Graph, node: NodeId) -> bool {
 /// share m between them, in the way that wastes least of the whole output.
 pub fn conv_multiples(node: &Node, mapping: Mapping) -> [u64; 4] {
     let [m, n, _] = mapping.multiples();
+    if m == 1 {
+        return [1, n, 1, 1];
+    }
     let divisors = |of: u64| (1..=of).filter(move |&divisor| of.is_multiple_of(divisor));
     let shares = divisors(m).flat_map(|i| divisors(m / i).map(move |p| [i, n, p, m / i / p]));
     let padded = |multiples: &[u64; 4]| {

@@ -10,16 +10,16 @@ use super::{Rule, Span, SpanId};
 use crate::tile::graph::Node;
 
 impl Walk<'_> {
-    /// The tile of each argument of a product, from those of its dense `factors`. `exact` has spans
-    /// that companions keep from being padded, each with the multiple that it must then be.
+    /// Finds the tile of each argument of a product, from those of its dense `factors`. `exact` has
+    /// spans that companions keep from being padded, each with the multiple that it must then be.
     pub(super) fn with_companions(
         &mut self,
         node: &Node,
         factors: [Dims<SpanId>; 2],
         exact: [(SpanId, u64); 2],
-    ) -> Option<Vec<Dims<SpanId>>> {
+    ) -> Option<()> {
         let (companions, depth) = (node.product()?.companions, node.reduction()[0].1);
-        let mut tiles = factors.to_vec();
+        self.tiles.extend_from_slice(&factors);
         for (companion, ()) in companions.iter() {
             let factor = companion.factor();
             let (mut tile, axis) = (factors[factor].clone(), node.summed_axis(factor));
@@ -34,18 +34,18 @@ impl Walk<'_> {
                     }
                     _ => self.bounds.spans.whole(pattern.of(depth)),
                 };
-                tiles[1].clone_from(&tile);
+                self.tiles[1].clone_from(&tile);
             } else {
                 tile[axis] = self.blocks(tile[axis], companions.blocks()[factor], depth)?;
             }
-            tiles.push(tile);
+            self.tiles.push(tile);
         }
         if !companions.is_empty() {
             exact.into_iter().try_for_each(|(span, multiple)| self.require(span, multiple))?;
         }
         // The last is for the zero from which padding is copied, if there is one.
-        tiles.push(Dims::new());
-        Some(tiles)
+        self.tiles.push(Dims::new());
+        Some(())
     }
 
     /// The blocks that a span of an axis `len` long reaches.

@@ -30,14 +30,15 @@ use crate::gcd;
 id!(SlotId, "b");
 id!(StepId, "step");
 
+/// The search keeps thousands, and so has a smaller `S` in place of each [`Step`].
 #[derive(Debug)]
-pub struct KernelPlan {
+pub struct KernelPlan<S = Step> {
     pub spans: Spans,
     /// The nest's own loops come first, from the outermost in.
     pub loops: PrimaryMap<LoopId, Loop>,
     pub rules: Vec<Rule>,
     pub slots: PrimaryMap<SlotId, Slot>,
-    pub steps: PrimaryMap<StepId, Step>,
+    pub steps: PrimaryMap<StepId, S>,
     /// What runs outside every loop, then the body of each loop.
     pub bodies: Vec<Vec<Entry>>,
     pub skews: Vec<Skew>,
@@ -75,12 +76,12 @@ pub struct Slot {
 pub struct Step {
     pub instr: Instr,
     pub operands: Vec<Operand>,
-    pub scalars: Vec<Scalar>,
+    pub scalars: Dims<Scalar>,
     pub unit: Unit,
     pub node: NodeId,
     pub scope: Option<LoopId>,
     /// It accumulates except on the first trip of all these.
-    pub carried_by: Vec<LoopId>,
+    pub carried_by: Dims<LoopId>,
     /// It clears this padding, and has nothing to do where there is none.
     pub clears: Option<SpanId>,
 }
@@ -135,6 +136,24 @@ impl KernelPlan {
         Some(steps::plan(routed, Bounds::new(&routed.graph, axes, split, setting)?, setting))
     }
 
+    /// The rules that [`Self::new`] would give it, for less than half of the work.
+    pub fn rules(
+        routed: &Routed,
+        axes: &Axes,
+        split: &Split,
+        setting: &Setting,
+    ) -> Option<Vec<Rule>> {
+        Some(Bounds::new(&routed.graph, axes, split, setting)?.rules)
+    }
+
+    /// With other steps in place of its own.
+    pub fn with_steps<S>(self, steps: PrimaryMap<StepId, S>) -> KernelPlan<S> {
+        let Self { spans, loops, rules, slots, bodies, skews, .. } = self;
+        KernelPlan { spans, loops, rules, slots, steps, bodies, skews }
+    }
+}
+
+impl<S> KernelPlan<S> {
     pub fn body(&self, scope: Option<LoopId>) -> &[Entry] {
         &self.bodies[body_index(scope)]
     }

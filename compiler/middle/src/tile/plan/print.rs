@@ -46,7 +46,7 @@ impl SizedPlan<'_> {
         indent: &str,
     ) -> fmt::Result {
         entries.iter().try_for_each(|&entry| match entry {
-            Entry::Step(id) if self.is_idle(&self.plan.steps[id]) => Ok(()),
+            Entry::Step(id) if self.is_idle(self.plan.steps[id].clears) => Ok(()),
             Entry::Step(id) => {
                 let step = &self.plan.steps[id];
                 let instr =

@@ -8,7 +8,7 @@ use super::{
     Entry, Holder, KernelPlan, Lens, LoopId, MOST_STAGES, Skew, SlotId, Span, SpanId, Step, gcd,
 };
 use crate::tile::engaged;
-use crate::tile::graph::{Axes, Axis, Graph, Operator, Sizes, Spread};
+use crate::tile::graph::{Axes, Axis, Graph, NodeId, Operator, Sizes, Spread};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
@@ -21,17 +21,24 @@ pub struct Buffer {
 pub type Buffers = PrimaryMap<SlotId, Buffer>;
 
 /// A plan with a size for every tile.
-#[derive(Clone, Copy)]
-pub struct SizedPlan<'a> {
+pub struct SizedPlan<'a, S = Step> {
     pub graph: &'a Graph,
     pub axes: &'a Axes,
-    pub plan: &'a KernelPlan,
+    pub plan: &'a KernelPlan<S>,
     pub sizes: &'a Sizes,
     pub spread: &'a Spread,
     pub buffers: &'a Buffers,
 }
 
-impl<'a> SizedPlan<'a> {
+impl<S> Copy for SizedPlan<'_, S> {}
+
+impl<S> Clone for SizedPlan<'_, S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a, S> SizedPlan<'a, S> {
     /// A loop's extent and its tile.
     pub fn cut(&self, id: LoopId) -> (u64, u64) {
         (self.axis(id).extent, self.sizes[self.plan.loops[id].axis])
@@ -70,7 +77,7 @@ impl<'a> SizedPlan<'a> {
     }
 
     /// The loops whose trips cores share, from the outermost in.
-    pub fn shared_loops(&self) -> impl Iterator<Item = LoopId> + use<'a> {
+    pub fn shared_loops(&self) -> impl Iterator<Item = LoopId> + use<'a, S> {
         let sized = *self;
         self.plan.loops.keys().filter(move |&id| sized.cores(id) > 1)
     }
@@ -106,9 +113,9 @@ impl<'a> SizedPlan<'a> {
         }
     }
 
-    /// Whether a step only clears padding that no tile has.
-    pub fn is_idle(&self, step: &Step) -> bool {
-        step.clears.is_some_and(|tail| {
+    /// Whether a step has nothing to do, since no tile has the padding that it [`Step::clears`].
+    pub fn is_idle(&self, clears: Option<SpanId>) -> bool {
+        clears.is_some_and(|tail| {
             matches!(*self.plan.spans.get(tail), Span::Tail { of, multiple } if self.divides(of, multiple))
         })
     }
@@ -138,16 +145,16 @@ impl<'a> SizedPlan<'a> {
         }
     }
 
-    /// Whether a step loads tiles of a constant that together are all of it, each element once.
-    pub fn packable(&self, step: &Step) -> bool {
-        let node = &self.graph.nodes[step.node];
+    /// Whether a node loads a constant, and its tiles of `spans` together have each element once.
+    pub fn packable(&self, node: NodeId, spans: &[SpanId]) -> bool {
+        let node = &self.graph.nodes[node];
         let exact = |(&span, &extent): (&SpanId, &u64)| match self.plan.spans.scope(span) {
             Some(_) => self.partition(span).is_some_and(|(whole, _)| whole == extent),
             None => self.plan.spans.constant(span) == Some((0, extent as i64 - 1)),
         };
-        let cuts = step.operands[0].start.iter().filter_map(|&span| self.plan.spans.scope(span));
+        let cuts = spans.iter().filter_map(|&span| self.plan.spans.scope(span));
         matches!(&node.op, Operator::Load(layout) if layout.packable)
-            && step.operands[1].start.iter().zip(&node.shape).all(exact)
+            && spans.iter().zip(&node.shape).all(exact)
             && node.shape.len() + cuts.count() <= MAX_RANK
     }
 

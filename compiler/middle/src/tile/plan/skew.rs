@@ -6,7 +6,7 @@
 //! stage for another reason: the next tile must be loaded first. And loads are one if the body
 //! overflows a queue, since the core could then not run far enough ahead to issue them in time.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use tensim_isa::{Machine, Unit};
 
 use super::{Entry, Holder, KernelPlan, LoopId, SlotId, Step, body_index};
@@ -39,11 +39,16 @@ pub fn skews(
     if graph.nodes.values().any(|node| node.in_step) {
         return vec![];
     }
-    let of_loop = |id| {
-        let later = setting.stages.then(|| returns_to_units(plan, id)).into_iter().flatten();
-        early_loads(plan, id, setting.machine).into_iter().chain(later).take(MOST_STAGES - 1)
-    };
-    plan.loops.keys().flat_map(of_loop).collect()
+    let mut skews = vec![];
+    for id in plan.loops.keys() {
+        let most = skews.len() + MOST_STAGES - 1;
+        skews.extend(early_loads(plan, id, setting.machine));
+        if setting.stages && plan.body(Some(id)).len() > 1 {
+            returns_to_units(plan, id, &mut skews);
+        }
+        skews.truncate(most);
+    }
+    skews
 }
 
 /// Ends a stage after the first loads, if a trip gives some unit more than its queue holds.
@@ -64,7 +69,7 @@ fn early_loads(plan: &KernelPlan, of: LoopId, machine: &Machine) -> Option<Skew>
 fn late_stores(plan: &mut KernelPlan, graph: &Graph, of: LoopId) -> Skew {
     let mut body = plan.body(Some(of)).to_vec();
     let is_store = |step: &Step| matches!(graph.nodes[step.node].op, Operator::Store { .. });
-    let stores = |entry: &Entry| steps(plan, &[*entry]).into_iter().any(is_store);
+    let stores = |entry: &Entry| any_step(plan, &[*entry], &mut |it| is_store(it));
     body.sort_by_key(stores);
     let from = body.partition_point(|entry| !stores(entry));
     plan.bodies[body_index(Some(of))] = body;
@@ -72,55 +77,73 @@ fn late_stores(plan: &mut KernelPlan, graph: &Graph, of: LoopId) -> Skew {
 }
 
 /// Starts a stage at each entry that waits for another unit, on a unit that the stage has used.
-fn returns_to_units(plan: &KernelPlan, of: LoopId) -> Vec<Skew> {
-    let mut skews = vec![];
+fn returns_to_units(plan: &KernelPlan, of: LoopId, skews: &mut Vec<Skew>) {
     // What the current stage has used, which unit last used each buffer in it, and where its
     // last computation ends. The loads after that are the next stage's.
-    let (mut used, mut users, mut end) = (0u8, SecondaryMap::<SlotId, Option<Unit>>::new(), 0);
-    for (at, &entry) in plan.body(Some(of)).iter().enumerate() {
-        let mut steps = steps(plan, &[entry]);
-        steps.retain(|step| step.unit.computes());
-        let waits = |step: &Step| slots(step).any(|it| users[it].is_some_and(|by| by != step.unit));
-        let returns = steps.iter().any(|step| used >> step.unit as u8 & 1 == 1);
-        if returns
-            && steps.iter().any(|step| waits(step))
+    let mut users = SecondaryMap::<SlotId, Option<Unit>>::with_capacity(plan.slots.len());
+    let (mut used, mut end) = (0u8, 0);
+    for (at, entry) in plan.body(Some(of)).chunks(1).enumerate() {
+        let mut returns = |step: &Step| used >> step.unit as u8 & 1 == 1;
+        let mut waits = |step: &Step| {
+            let is_other = |by| by != step.unit;
+            step.unit.computes() && slots(step).any(|it| users[it].is_some_and(is_other))
+        };
+        if used != 0
+            && any_step(plan, entry, &mut returns)
+            && any_step(plan, entry, &mut waits)
             && let Some(skew) = skew_at(plan, of, end)
         {
             skews.push(skew);
-            (used, users) = Default::default();
+            used = 0;
+            users.clear();
         }
-        for step in steps {
-            (used, end) = (used | 1 << step.unit as u8, at + 1);
-            slots(step).for_each(|slot| users[slot] = Some(step.unit));
-        }
+        each_step(plan, entry, |step| {
+            if step.unit.computes() {
+                (used, end) = (used | 1 << step.unit as u8, at + 1);
+                slots(step).for_each(|slot| users[slot] = Some(step.unit));
+            }
+        });
     }
-    skews
 }
 
 /// `None` if the two sides share a buffer that one trip leaves to the next, as a scan's carry.
 fn skew_at(plan: &KernelPlan, of: LoopId, from: usize) -> Option<Skew> {
+    #[derive(Clone, Default)]
+    struct Usage {
+        sides: [bool; 2],
+        is_written: bool,
+    }
     let (early, late) = plan.body(Some(of)).split_at(from);
-    let [early, late] = [early, late].map(|part| steps(plan, part));
-    let mut crossing: Vec<_> = late.iter().flat_map(|step| slots(step)).collect();
-    crossing.sort_unstable();
-    crossing.dedup();
-    crossing.retain(|&slot| early.iter().any(|step| slots(step).any(|it| it == slot)));
-    let is_written =
-        |slot| early.iter().chain(&late).any(|it| it.operands[0].holder == Holder::Slot(slot));
-    crossing.retain(|&slot| is_written(slot));
+    let mut usage = vec![Usage::default(); plan.slots.len()];
+    for (side, entries) in [early, late].into_iter().enumerate() {
+        each_step(plan, entries, |step| {
+            slots(step).for_each(|slot| usage[slot.index()].sides[side] = true);
+            if let Holder::Slot(slot) = step.operands[0].holder {
+                usage[slot.index()].is_written = true;
+            }
+        });
+    }
+    let crosses = |slot: &SlotId| {
+        matches!(usage[slot.index()], Usage { sides: [true, true], is_written: true })
+    };
+    let crossing: Vec<_> = plan.slots.keys().filter(crosses).collect();
     let are_own = crossing.iter().all(|&slot| plan.slots[slot].scope == Some(of));
     are_own.then_some(Skew { of, from, crossing })
 }
 
-fn steps<'a>(plan: &'a KernelPlan, entries: &[Entry]) -> Vec<&'a Step> {
-    let mut found = vec![];
-    for &entry in entries {
-        match entry {
-            Entry::Step(id) => found.push(&plan.steps[id]),
-            Entry::Loop(id) => found.extend(steps(plan, plan.body(Some(id)))),
-        }
-    }
-    found
+/// Tests the steps of `entries` and of their loops in order, until one passes.
+fn any_step(plan: &KernelPlan, entries: &[Entry], test: &mut dyn FnMut(&Step) -> bool) -> bool {
+    entries.iter().any(|&entry| match entry {
+        Entry::Step(id) => test(&plan.steps[id]),
+        Entry::Loop(id) => any_step(plan, plan.body(Some(id)), test),
+    })
+}
+
+fn each_step(plan: &KernelPlan, entries: &[Entry], mut visit: impl FnMut(&Step)) {
+    any_step(plan, entries, &mut |step| {
+        visit(step);
+        false
+    });
 }
 
 fn slots(step: &Step) -> impl Iterator<Item = SlotId> + '_ {

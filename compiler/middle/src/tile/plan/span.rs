@@ -59,6 +59,15 @@ pub struct Range {
 }
 
 impl Spans {
+    pub fn with_capacity(spans: usize) -> Self {
+        Self { spans: PrimaryMap::with_capacity(spans), scopes: PrimaryMap::with_capacity(spans) }
+    }
+
+    /// About how much memory they take, with their room to grow.
+    pub fn bytes(&self) -> usize {
+        2 * self.spans.len() * size_of::<Span>()
+    }
+
     pub fn get(&self, id: SpanId) -> &Span {
         &self.spans[id]
     }
@@ -79,6 +88,25 @@ impl Spans {
             | Span::Parts { of, .. }
             | Span::Last { of } => self.mentions(*of, of_loop),
         }
+    }
+
+    /// For each span, the union of the bits of all the loops that it mentions.
+    pub fn masks(&self, of_loop: impl Fn(LoopId) -> u64) -> PrimaryMap<SpanId, u64> {
+        let mut masks = PrimaryMap::with_capacity(self.spans.len());
+        for span in self.spans.values() {
+            masks.push(match *span {
+                Span::Loop(id) => of_loop(id),
+                Span::Sum { ref terms, .. } => terms.iter().fold(0, |all, it| all | masks[it.0]),
+                Span::Clip { of, .. }
+                | Span::Groups { of, .. }
+                | Span::Kept { of, .. }
+                | Span::Padded { of, .. }
+                | Span::Tail { of, .. }
+                | Span::Parts { of, .. }
+                | Span::Last { of } => masks[of],
+            });
+        }
+        masks
     }
 
     pub fn add(&mut self, span: Span) -> SpanId {
@@ -105,8 +133,10 @@ impl Spans {
 
     /// The first and last index of a span that no loop moves.
     pub fn constant(&self, id: SpanId) -> Option<(i64, i64)> {
-        let (terms, lo, hi) = self.parts(id);
-        terms.is_empty().then_some((lo, hi))
+        match self.spans[id] {
+            Span::Sum { ref terms, lo, hi } if terms.is_empty() => Some((lo, hi)),
+            _ => None,
+        }
     }
 
     fn sum(&mut self, terms: Terms, lo: i64, hi: i64) -> SpanId {
@@ -124,6 +154,9 @@ impl Spans {
     }
 
     pub fn shift(&mut self, id: SpanId, by: u64) -> SpanId {
+        if by == 0 {
+            return id;
+        }
         let (terms, lo, hi) = self.parts(id);
         self.sum(terms, lo + by as i64, hi + by as i64)
     }

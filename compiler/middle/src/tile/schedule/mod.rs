@@ -12,7 +12,7 @@ use tensim_isa::yaml;
 
 pub use self::pins::Pins;
 use self::pins::tiles;
-use super::{Layer, Tiled, Tiler};
+use super::{Effort, Layer, Tiled, Tiler};
 use crate::array::list;
 use crate::fusion::Obstacle;
 
@@ -131,7 +131,8 @@ impl Schedule {
             };
             // Pins do not tell apart the shapes that a product may be padded to.
             if *pins != Pins::of(&layer.kernel, tiled.cores) {
-                *layer = tiler.retile(layer, program, residents, pins).map_err(|why| {
+                let pinned = tiler.retile(layer, program, residents, pins, Effort::Thorough);
+                *layer = pinned.map_err(|why| {
                     let (key, problem) =
                         (pins.culprit(&why), Obstacle::from(why).describe(program));
                     Diagnostic::error(format!("layer `{name}` cannot be tiled so: {problem}"))

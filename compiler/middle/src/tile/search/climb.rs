@@ -3,15 +3,14 @@
 //! Each axis has a few dozen candidate sizes, whatever its extent. For each loop order the search
 //! climbs from a few starting points, changing one size at a time and then trading one for another.
 
+use arrayvec::ArrayVec;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use tensim_isa::Dims;
 
-use super::estimate::Estimate;
-use super::grain::Grain;
-use super::memo::Memo;
-use super::space::{Floor, Infeasible, Space, Tiling};
+use super::memo::{Key, Memo};
+use super::space::{Floor, Infeasible, Merit, Space, Tiling};
 use crate::tile::Effort;
-use crate::tile::graph::{AxisId, Node, Operator, Sizes};
+use crate::tile::graph::{Axes, AxisId, Node, Operator, Sizes};
 use crate::tile::schedule::Pins;
 
 /// A thorough search tries every point of a space that has no more than this.
@@ -19,12 +18,32 @@ const FEW_POINTS: usize = 4096;
 
 /// Whether a plan is so near the floor, give or take the latencies that any plan has, that it is
 /// not worth improving on.
-pub fn is_good_enough(estimate: &Estimate, floor: Floor) -> bool {
-    estimate.score() <= 1.005 * floor.compute.max(floor.dram) + 0.06 * floor.dram + 50.0
+pub fn is_good_enough(score: f64, floor: Floor) -> bool {
+    score <= 1.005 * floor.compute.max(floor.dram) + 0.06 * floor.dram + 50.0
 }
 
 /// An index into the candidates of each axis.
-type Point = PrimaryMap<AxisId, usize>;
+#[derive(Clone, Copy, PartialEq)]
+struct Point([u16; Axes::MOST]);
+
+impl FromIterator<usize> for Point {
+    fn from_iter<I: IntoIterator<Item = usize>>(indices: I) -> Self {
+        let mut point = Self([0; Axes::MOST]);
+        point.0.iter_mut().zip(indices).for_each(|(own, at)| *own = at as u16);
+        point
+    }
+}
+
+impl Point {
+    fn at(&self, axis: AxisId) -> usize {
+        self.0[axis.index()].into()
+    }
+
+    fn with(mut self, axis: AxisId, at: usize) -> Self {
+        self.0[axis.index()] = at as u16;
+        self
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Seen {
@@ -43,20 +62,20 @@ pub struct Climb<'s, 'a> {
     seen: Memo<Seen>,
     /// Of the last point that was scored.
     sizes: Sizes,
-    key: Vec<u64>,
-    best: Option<(Estimate, Sizes, Vec<AxisId>)>,
+    key: Key,
+    best: Option<(Merit, Sizes, Vec<AxisId>)>,
 }
 
 impl<'s, 'a> Climb<'s, 'a> {
     pub fn new(space: &'s mut Space<'a>, pins: &Pins, floor: Floor) -> Result<Self, Infeasible> {
-        let orders = pins.order(&space.axes)?.map_or_else(|| orders(space), |only| vec![only]);
-        let (pinned, axes) = (pins.sizes(&space.axes)?, space.axes.clone());
+        let orders = pins.order(space.axes)?.map_or_else(|| orders(space), |only| vec![only]);
+        let (pinned, axes) = (pins.sizes(space.axes)?, space.axes);
         let candidates = axes.iter().map(|(axis, _)| {
             let cores = space.spread().along(axis);
-            pinned[axis].map_or_else(|| Grain::of(space, axis).sizes(cores), |size| vec![size])
+            pinned[axis].map_or_else(|| space.grain(axis).sizes(cores), |size| vec![size])
         });
         let candidates = candidates.collect();
-        let (seen, sizes, key, best) = Default::default();
+        let (sizes, (seen, key, best)) = (axes.extents(), Default::default());
         Ok(Self { space, orders, floor, candidates, seen, sizes, key, best })
     }
 
@@ -80,7 +99,7 @@ impl<'s, 'a> Climb<'s, 'a> {
             let best: Point = sizes.iter().map(at).collect();
             for order in &orders {
                 if let Some(score) = self.score(&best, order, f64::INFINITY) {
-                    self.climb(best.clone(), score, order);
+                    self.climb(best, score, order);
                 }
             }
         }
@@ -89,10 +108,8 @@ impl<'s, 'a> Climb<'s, 'a> {
 
     /// Points to climb from, each with its score and its order. The best is first.
     fn starts<'o>(&mut self, orders: &'o [Vec<AxisId>]) -> Vec<(Point, f64, &'o [AxisId])> {
-        let (axes, is_quick) =
-            (self.space.axes.clone(), self.space.setting.effort == Effort::Quick);
-        let (routed, mut found) = (self.space.routed.clone(), Vec::new());
-        let nodes = &routed.graph.nodes;
+        let (axes, is_quick) = (self.space.axes, self.space.setting.effort == Effort::Quick);
+        let (nodes, mut found) = (&self.space.routed.graph.nodes, Vec::new());
         let mut add = |order: &'o [AxisId], whole: &dyn Fn(AxisId) -> bool| {
             found.extend(self.start(order, whole).map(|(point, score)| (point, score, order)));
         };
@@ -130,26 +147,24 @@ impl<'s, 'a> Climb<'s, 'a> {
     fn try_all(&mut self, order: &[AxisId]) {
         let mut point: Point = self.candidates.values().map(|_| 0).collect();
         loop {
-            self.score(
-                &point,
-                order,
-                self.best.as_ref().map_or(f64::INFINITY, |best| best.0.rank()),
-            );
-            let next = point.keys().find(|&axis| point[axis] + 1 < self.candidates[axis].len());
-            let Some(next) = next else { return };
-            point.iter_mut().take(next.index()).for_each(|(_, at)| *at = 0);
-            point[next] += 1;
+            self.score(&point, order, self.best.as_ref().map_or(f64::INFINITY, |best| best.0.rank));
+            let next = self.candidates.iter().find(|it| point.at(it.0) + 1 < it.1.len());
+            let Some((next, _)) = next else { return };
+            point.0[..next.index()].fill(0);
+            point.0[next.index()] += 1;
         }
     }
 
     /// The best of the points whose axes are all about one size, apart from those kept `whole`.
     fn start(&mut self, order: &[AxisId], whole: &dyn Fn(AxisId) -> bool) -> Option<(Point, f64)> {
-        let longest = self.candidates.values().flatten().copied().max().unwrap_or(1);
+        let longest =
+            self.candidates.values().filter_map(|it| it.last().copied()).max().unwrap_or(1);
         let mut best: Option<(Point, f64)> = None;
         for side in std::iter::successors(Some(longest.next_power_of_two()), |side| Some(side / 2))
         {
             let at = |(axis, sizes): (AxisId, &Vec<u64>)| {
-                sizes.partition_point(|&size| size <= side || whole(axis)).saturating_sub(1)
+                let side = if whole(axis) { u64::MAX } else { side };
+                sizes.partition_point(|&size| size <= side).saturating_sub(1)
             };
             let point: Point = self.candidates.iter().map(at).collect();
             let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.1);
@@ -166,22 +181,20 @@ impl<'s, 'a> Climb<'s, 'a> {
     }
 
     fn climb(&mut self, mut point: Point, mut score: f64, order: &[AxisId]) {
-        let free: Vec<_> = point.keys().filter(|&axis| self.candidates[axis].len() > 1).collect();
-        let mut trading = false;
+        let free = self.candidates.iter().filter(|it| it.1.len() > 1).map(|it| it.0);
+        let (free, mut tries, mut trading) = (Vec::from_iter(free), vec![], false);
         let is_quick = self.space.setting.effort == Effort::Quick;
         let progress = if is_quick { 0.99 } else { 0.9995 };
-        while !self.best.as_ref().is_some_and(|best| is_good_enough(&best.0, self.floor)) {
+        while !self.best.as_ref().is_some_and(|best| is_good_enough(best.0.score, self.floor)) {
             let before = score;
             for &axis in &free {
-                for to in self.neighbours(axis, point[axis], !trading && !is_quick) {
-                    let mut next = point.clone();
-                    let grows = to > std::mem::replace(&mut next[axis], to);
-                    let tries = match trading {
-                        false => vec![next],
-                        true if grows => self.trades(&next, axis, &free),
-                        true => vec![],
-                    };
-                    for next in tries {
+                for to in self.neighbours(axis, point.at(axis), !trading && !is_quick) {
+                    if !trading {
+                        tries.push(point.with(axis, to));
+                    } else if to > point.at(axis) {
+                        self.trades(point.with(axis, to), axis, &free, &mut tries);
+                    }
+                    for next in tries.drain(..) {
                         if let Some(better) = self.score(&next, order, score).filter(|&s| s < score)
                         {
                             (point, score) = (next, better);
@@ -197,61 +210,60 @@ impl<'s, 'a> Climb<'s, 'a> {
     }
 
     /// The candidates next to one, those about twice and half its size, and the largest.
-    fn neighbours(&self, axis: AxisId, at: usize, widely: bool) -> Vec<usize> {
+    fn neighbours(&self, axis: AxisId, at: usize, widely: bool) -> ArrayVec<usize, 9> {
         let sizes = &self.candidates[axis];
         let near = |size: u64| sizes.partition_point(|&other| other < size);
-        let mut to = vec![at + 1, near(sizes[at] * 2), sizes.len() - 1];
+        let mut to = ArrayVec::from_iter([at + 1, near(sizes[at] * 2), sizes.len() - 1]);
         to.extend([at.wrapping_sub(1), near(sizes[at] / 2)]);
         if widely {
             to.extend([at + 2, at + 3, at.wrapping_sub(2), at.wrapping_sub(3)]);
         }
-        to.retain(|&to| to < sizes.len() && to != at);
+        to.retain(|&mut to| to < sizes.len() && to != at);
         to
     }
 
-    /// `point`, with each other axis in turn shrunk to make room for `grown`.
-    fn trades(&self, point: &Point, grown: AxisId, free: &[AxisId]) -> Vec<Point> {
-        let mut tries = Vec::new();
+    /// Adds `point` to `tries`, with each other axis in turn shrunk to make room for `grown`.
+    fn trades(&self, point: Point, grown: AxisId, free: &[AxisId], tries: &mut Vec<Point>) {
         for &axis in free.iter().filter(|&&axis| axis != grown) {
-            let sizes = &self.candidates[axis];
-            let part =
-                |share: u64| sizes.partition_point(|&size| size <= sizes[point[axis]] / share);
-            let mut smaller = vec![point[axis], part(2), part(4)];
-            smaller.dedup();
-            for to in smaller.into_iter().filter_map(|above| above.checked_sub(1)) {
-                tries.push(point.clone());
-                tries.last_mut().into_iter().for_each(|next| next[axis] = to);
+            let (sizes, at) = (&self.candidates[axis], point.at(axis));
+            let part = |share: u64| sizes.partition_point(|&size| size <= sizes[at] / share);
+            let mut last = None;
+            for above in [at, part(2), part(4)] {
+                if above > 0 && last.replace(above) != Some(above) {
+                    tries.push(point.with(axis, above - 1));
+                }
             }
         }
-        tries
     }
 
     /// `None` if the point is infeasible. One that cannot beat `to_beat` may score infinity.
     fn score(&mut self, point: &Point, order: &[AxisId], to_beat: f64) -> Option<f64> {
         let Self { sizes, key, candidates, space, .. } = self;
-        sizes.clear();
-        point.iter().for_each(|(axis, &at)| _ = sizes.push(candidates[axis][at]));
         key.clear();
-        key.extend(sizes.values());
-        key.extend(space.axes.split(sizes, order).order.iter().map(|axis| axis.index() as u64));
-        match self.seen.get(key) {
-            Some(Seen::Infeasible) => return None,
-            Some(Seen::Exactly(score)) => return Some(score),
-            Some(Seen::AtLeast(score)) if score >= to_beat => return Some(f64::INFINITY),
-            _ => {}
+        for ((size, candidates), at) in sizes.values_mut().zip(candidates.values()).zip(point.0) {
+            *size = candidates[usize::from(at)];
+            key.push(at.into());
         }
-        let outcome = space.estimate(sizes, order, to_beat);
-        let seen = match &outcome {
-            Ok(Ok(estimate)) => Seen::Exactly(estimate.rank()),
-            Ok(Err(bound)) => Seen::AtLeast(bound.score()),
+        let cut = order.iter().filter(|&&axis| space.axes[axis].is_cut_by(sizes[axis]));
+        cut.for_each(|axis| key.push(axis.index() as u64));
+        let seen = self.seen.get_or_insert_with(key, || Seen::AtLeast(f64::NEG_INFINITY));
+        match *seen {
+            Seen::Infeasible => return None,
+            Seen::Exactly(score) => return Some(score),
+            Seen::AtLeast(score) if score >= to_beat => return Some(f64::INFINITY),
+            Seen::AtLeast(_) => {}
+        }
+        let outcome = space.merit(sizes, order, to_beat);
+        *seen = match outcome {
+            Ok(Ok(merit)) => Seen::Exactly(merit.rank),
+            Ok(Err(bound)) => Seen::AtLeast(bound),
             Err(_) => Seen::Infeasible,
         };
-        self.seen.insert(key, seen);
-        let Ok(estimate) = outcome.ok()? else { return Some(f64::INFINITY) };
-        if self.best.as_ref().is_none_or(|best| estimate.rank() < best.0.rank()) {
-            self.best = Some((estimate, sizes.clone(), order.to_vec()));
+        let Ok(merit) = outcome.ok()? else { return Some(f64::INFINITY) };
+        if self.best.as_ref().is_none_or(|best| merit.rank < best.0.rank) {
+            self.best = Some((merit, sizes.clone(), order.to_vec()));
         }
-        Some(estimate.rank())
+        Some(merit.rank)
     }
 }
 

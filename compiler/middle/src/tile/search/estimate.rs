@@ -3,17 +3,21 @@
 
 use std::ops::Range;
 
-use cranelift_entity::PrimaryMap;
-use tensim_isa::{Dims, Machine, Memory, Unit};
+use cranelift_entity::{EntityRef, PrimaryMap};
+use tensim_isa::{Dims, Memory, Unit};
 
-use super::contention::Contention;
+use super::contention::{Contention, Crowd};
+use super::outline::{Brief, Candidate};
 use super::price::{Price, Prices};
 use super::trips::Replayer;
-use crate::tile::plan::{Lens, LoopId, SizedPlan, Step, StepId};
+use crate::tile::plan::{Lens, LoopId, StepId};
 
 /// About how many scalar instructions a loop's trip takes, and an operand that moves with it.
 const TRIP_INSTRUCTIONS: f64 = 4.0;
 const OPERAND_INSTRUCTIONS: f64 = 2.5;
+
+/// In bytes: a few bursts.
+const SHORT_RUN: f64 = 256.0;
 
 /// The load on each resource: the five units, DRAM, the scalar core, and each scratchpad's ports.
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,55 +101,61 @@ pub struct PricedStep {
     pub issue: f64,
 }
 
+/// How a loop cuts its axis.
+struct Cut {
+    /// The bit that stands for it in [`Brief::varies`].
+    bit: u64,
+    /// How often a core runs its body.
+    runs: f64,
+    tile: u64,
+    /// The length of a short last tile, or 0. Where cores share a loop, that is not the busiest core's.
+    rest: u64,
+    /// Whether the lengths of the spans in that tile have been worked out.
+    has_lens: bool,
+}
+
 /// Working space, kept from one estimate to the next of the same graph.
 #[derive(Default)]
 pub struct Estimator {
     known: Prices,
     priced: Priced,
     replayer: Replayer,
-    /// How often each loop's body runs.
-    runs: PrimaryMap<LoopId, f64>,
+    cuts: PrimaryMap<LoopId, Cut>,
+    /// For each loop, the lengths in its short last tile.
+    ragged: Vec<Lens>,
     /// The cycles of the barrier after the layer.
     barrier: f64,
 }
 
 impl Estimator {
     /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
-    pub fn bound(
-        &mut self,
-        machine: &Machine,
-        contention: &Contention,
-        sized: SizedPlan,
-        lens: &Lens,
-        pack: bool,
-    ) -> Estimate {
-        let Self { known, priced: Priced { steps, lasts, trips, per_trip }, runs, .. } = self;
+    pub fn bound(&mut self, candidate: &Candidate, contention: &Contention) -> Estimate {
+        let Candidate { machine, sized, lens, .. } = *candidate;
         let (plan, issue) = (sized.plan, machine.core.issue as f64);
         let shared: Dims<_> = sized.shared_loops().collect();
         let cores = shared.iter().map(|&id| sized.cores(id)).product();
         self.barrier = if cores > 1 { contention.barrier } else { 0.0 };
         let mut total = Estimate { cores, ..Estimate::default() };
-        *per_trip = TRIP_INSTRUCTIONS * issue;
-        trips.clear();
-        runs.clear();
-        for (id, each) in plan.loops.iter() {
-            trips.push(sized.share(id));
-            runs.push(each.parent.map_or(1.0, |parent| runs[parent]) * trips[id] as f64);
-            total.busy.0[CORE] += runs[id] * *per_trip;
-        }
-        steps.clear();
-        lasts.clear();
+        self.priced.per_trip = TRIP_INSTRUCTIONS * issue;
+        self.count_trips(candidate, &shared);
+        total.busy.0[CORE] =
+            self.cuts.values().fold(0.0, |sum, cut| sum + cut.runs * self.priced.per_trip);
+        self.priced.steps.clear();
+        self.priced.lasts.clear();
         for step in plan.steps.values() {
-            if sized.is_idle(step) {
-                steps.push(PricedStep::default());
+            if sized.is_idle(step.clears) {
+                self.priced.steps.push(PricedStep::default());
                 continue;
             }
-            let (first, issue) = (lasts.len(), instructions(step) * issue);
-            let mut price = sized.price(machine, step, lens, pack, known, lasts);
+            let (first, issue) = (self.priced.lasts.len(), instructions(step) * issue);
+            let pack = candidate.packs(step);
+            let mut price = self.known.of(candidate, step, lens, pack);
+            self.price_lasts(candidate, step, &price, pack);
             if price.bytes > 0.0 {
-                price = contention.apply(price, sized.crowd(step, &shared));
+                price = contention.apply(price, self.crowd(candidate, step, &shared));
             }
-            let times = step.scope.map_or(1.0, |id| runs[id]);
+            let Priced { steps, lasts, trips, .. } = &mut self.priced;
+            let times = step.scope.map_or(1.0, |id| self.cuts[id].runs);
             let short =
                 lasts[first..].iter().map(|&(id, last)| 1.0 - (1.0 - last) / trips[id] as f64);
             let (tiles, Busy(busy)) = (times * short.product::<f64>(), &mut total.busy);
@@ -162,13 +172,67 @@ impl Estimator {
     }
 
     /// Completes the estimate that [`Self::bound`] has just returned.
-    pub fn replay(&mut self, sized: SizedPlan, bound: Estimate) -> Estimate {
-        let cycles = self.replayer.cycles(&sized, &self.priced) + self.barrier;
+    pub fn replay(&mut self, candidate: &Candidate, bound: Estimate) -> Estimate {
+        let cycles = self.replayer.cycles(candidate, &self.priced) + self.barrier;
         Estimate { cycles: cycles.max(bound.cycles), ..bound }
+    }
+
+    fn count_trips(&mut self, Candidate { sized, .. }: &Candidate, shared: &[LoopId]) {
+        let Self { priced: Priced { trips, .. }, cuts, ragged, .. } = self;
+        trips.clear();
+        cuts.clear();
+        for (id, each) in sized.plan.loops.iter() {
+            let (extent, tile) = sized.cut(id);
+            trips.push(sized.share(id));
+            cuts.push(Cut {
+                bit: 1 << each.axis.index(),
+                runs: each.parent.map_or(1.0, |parent| cuts[parent].runs) * trips[id] as f64,
+                tile,
+                rest: if shared.contains(&id) { 0 } else { extent % tile },
+                has_lens: false,
+            });
+        }
+        ragged.resize_with(ragged.len().max(cuts.len()), Lens::new);
+    }
+
+    /// Notes the share of a step's `price` that the short last tile of each loop around it has.
+    fn price_lasts(&mut self, candidate: &Candidate, step: &Brief, price: &Price, pack: bool) {
+        let (Self { known, priced, cuts, ragged, .. }, plan) = (self, candidate.sized.plan);
+        for id in plan.enclosing(step.scope) {
+            let Cut { bit, tile, rest: rest @ 1.., .. } = cuts[id] else { continue };
+            // The matrix unit's time goes by whole folds, and that of short runs by whole bursts.
+            // Elsewhere it goes by elements.
+            let varies = step.varies & bit != 0;
+            let has_short_runs = varies && price.bytes < SHORT_RUN * price.runs;
+            let last = if step.unit == Unit::Matrix || has_short_runs {
+                let lens = &mut ragged[id.index()];
+                if !std::mem::replace(&mut cuts[id].has_lens, true) {
+                    plan.spans.lens(|at| if at == id { rest } else { cuts[at].tile }, lens);
+                }
+                known.of(candidate, step, lens, pack).busy / price.busy
+            } else if varies {
+                rest as f64 / tile as f64
+            } else {
+                continue;
+            };
+            priced.lasts.push((id, last));
+        }
+    }
+
+    /// What the cores together do of a step, if `shared` are the loops that they share.
+    fn crowd(&self, Candidate { sized, .. }: &Candidate, step: &Brief, shared: &[LoopId]) -> Crowd {
+        shared.iter().fold(Crowd::ALONE, |Crowd { all, distinct }, &id| {
+            let (extent, tile) = sized.cut(id);
+            let blocks = extent as f64 / (self.priced.trips[id] * tile) as f64;
+            match step.varies & self.cuts[id].bit {
+                0 => Crowd { all: all * sized.cores(id) as f64, distinct },
+                _ => Crowd { all: all * blocks, distinct: distinct * blocks },
+            }
+        })
     }
 }
 
 /// About how many the core executes for a step, with those that set its descriptors.
-fn instructions(step: &Step) -> f64 {
-    1.0 + OPERAND_INSTRUCTIONS * step.operands.len() as f64 / 2.0
+fn instructions(step: &Brief) -> f64 {
+    1.0 + OPERAND_INSTRUCTIONS * step.operand_count() as f64 / 2.0
 }

@@ -3,10 +3,14 @@
 
 use std::cmp::Reverse;
 
-use tensim_isa::{Memory, MemorySet};
+use tensim_isa::Memory;
 
-use crate::tile::plan::{Buffer, Buffers, KernelPlan, Lens, Slot};
+use super::outline::{Claim, Outline};
+use crate::tile::plan::{Buffer, Buffers, Lens, Slot};
 use crate::tile::{Effort, Room, Setting};
+
+/// Of a buffer in any scratchpad.
+const ALIGNMENT: u64 = Memory::NBin.alignment();
 
 /// The memory that is too small, and what the buffers would take of it.
 #[derive(Clone, Copy, Debug)]
@@ -42,48 +46,42 @@ impl Placement {
 
 /// Fills `buffers` with one entry for each slot, given the length of each span.
 pub fn fit(
-    plan: &KernelPlan,
+    outline: &Outline,
     lens: &Lens,
     room: &Room,
     (pipeline, placement): (bool, Placement),
     buffers: &mut Buffers,
 ) -> Result<(), Overflow> {
-    let sized = |slot: &Slot| Buffer {
-        memory: Memory::NBin,
-        copies: if pipeline { slot.useful_copies() } else { 1 },
-        bytes: slot
-            .dtype
-            .bytes_for(slot.shape.iter().map(|&len| lens[len]).fold(1, u64::saturating_mul)),
-    };
+    let slots = &outline.plan.slots;
+    // What the buffers that have no choice take of each memory, with one copy each.
+    let mut least = Room::default();
     buffers.clear();
-    plan.slots.values().for_each(|slot| _ = buffers.push(sized(slot)));
-    let is_choosy =
-        placement != Placement::Apart || plan.slots.values().any(|it| it.partner.is_some());
-    // Most tiles that do not fit are far too large, so that is found out before copies are given up.
-    for memory in Memory::SCRATCHPADS {
-        let bound = buffers
-            .values()
-            .zip(plan.slots.values())
-            .filter(|it| it.1.places == MemorySet::of(&[memory]));
-        let (bytes, room) =
-            (bound.fold(0, |sum, it| it.0.bytes.saturating_add(sum)), room[memory as usize]);
-        if bytes > room {
-            buffers.values_mut().for_each(|buffer| buffer.copies = 1);
-            break;
+    for (slot, claim) in slots.values().zip(outline.claims.values()) {
+        let elements = slot.shape.iter().map(|&len| lens[len]).fold(1, u64::saturating_mul);
+        let bytes = slot.dtype.bytes_for(elements);
+        if let Some(memory) = claim.only {
+            least[memory as usize] = least[memory as usize].saturating_add(bytes);
         }
+        let copies = if pipeline { claim.copies } else { 1 };
+        buffers.push(Buffer { memory: claim.only.unwrap_or(Memory::NBin), copies, bytes });
+    }
+    // Most tiles that do not fit are far too large, so that is found out before copies are given up.
+    if Memory::SCRATCHPADS.iter().any(|&at| least[at as usize] > room[at as usize]) {
+        buffers.values_mut().for_each(|buffer| buffer.copies = 1);
     }
     loop {
-        let Err(overflow) = assign(plan, room, buffers, Placement::Roomiest) else {
-            if is_choosy && assign(plan, room, buffers, placement).is_err() {
-                assign(plan, room, buffers, Placement::Roomiest)?;
+        let Err(overflow) = assign(outline, room, buffers, Placement::Roomiest) else {
+            let is_choosy = placement != Placement::Apart || outline.has_partners;
+            if is_choosy && assign(outline, room, buffers, placement).is_err() {
+                assign(outline, room, buffers, Placement::Roomiest)?;
             }
-            return keeps_to(placement, plan, room, buffers);
+            return keeps_to(placement, outline, room, buffers);
         };
         // A third copy gains least. Then the buffer that is refilled least often loses least by
         // waiting for it.
         let copied = buffers
             .values_mut()
-            .zip(plan.slots.values())
+            .zip(slots.values())
             .filter(|(buffer, slot)| buffer.copies > 1 && slot.places.contains(overflow.memory));
         let cheapest = copied.min_by_key(|(buffer, slot)| {
             (buffer.copies <= slot.stages.max(2), slot.scope, Reverse(buffer.bytes))
@@ -95,13 +93,13 @@ pub fn fit(
 /// Otherwise a climb would settle on large tiles in a narrow memory, and never see the wide one.
 fn keeps_to(
     placement: Placement,
-    plan: &KernelPlan,
+    outline: &Outline,
     room: &Room,
     buffers: &Buffers,
 ) -> Result<(), Overflow> {
     let Placement::Within(memory) = placement else { return Ok(()) };
     let may_move = |slot: &Slot| slot.places.contains(memory) && slot.places.count() > 1;
-    let movable = buffers.values().zip(plan.slots.values()).filter(|it| may_move(it.1));
+    let movable = buffers.values().zip(outline.plan.slots.values()).filter(|it| may_move(it.1));
     match movable.map(|it| it.0).max_by_key(|it| (it.bytes, it.memory == memory)) {
         Some(largest) if largest.memory != memory => {
             let bytes = largest.bytes.saturating_mul(largest.copies);
@@ -113,20 +111,19 @@ fn keeps_to(
 
 /// Places the buffers with the fewest choices first.
 fn assign(
-    plan: &KernelPlan,
+    outline: &Outline,
     room: &Room,
     buffers: &mut Buffers,
     placement: Placement,
 ) -> Result<(), Overflow> {
     let mut used = Room::default();
-    for choices in 1..=Memory::SCRATCHPADS.len() as u32 {
-        for (id, slot) in plan.slots.iter().filter(|it| it.1.places.count() == choices) {
-            let is_placed =
-                |partner: &_| (plan.slots[*partner].places.count(), *partner) < (choices, id);
-            let taken = slot.partner.filter(is_placed).map(|partner| buffers[partner].memory);
-            let buffer = &mut buffers[id];
-            let bytes = buffer.bytes.saturating_mul(buffer.copies).min(1 << 62);
-            let merit = |&at: &Memory| {
+    for &id in &outline.placing {
+        let Claim { only, shuns, .. } = outline.claims[id];
+        let bytes = buffers[id].bytes.saturating_mul(buffers[id].copies).min(1 << 62);
+        let memory = only.unwrap_or_else(|| {
+            let (places, taken) =
+                (outline.plan.slots[id].places, shuns.map(|it| buffers[it].memory));
+            let merit = |at: Memory| {
                 let left = room[at as usize].saturating_sub(used[at as usize]);
                 let is_wanted = match placement {
                     Placement::Apart => Some(at) != taken,
@@ -135,10 +132,17 @@ fn assign(
                 };
                 (is_wanted, left)
             };
-            buffer.memory = slot.places.iter().max_by_key(merit).unwrap_or(buffer.memory);
-            let used = &mut used[buffer.memory as usize];
-            *used = used.saturating_add(bytes.next_multiple_of(buffer.memory.alignment()));
-        }
+            let mut best = (Memory::NBin, (false, 0));
+            for at in Memory::SCRATCHPADS {
+                if places.contains(at) && merit(at) >= best.1 {
+                    best = (at, merit(at));
+                }
+            }
+            best.0
+        });
+        buffers[id].memory = memory;
+        let used = &mut used[memory as usize];
+        *used = used.saturating_add(bytes.next_multiple_of(ALIGNMENT));
     }
     match Memory::SCRATCHPADS.into_iter().find(|&at| used[at as usize] > room[at as usize]) {
         Some(memory) => {

@@ -1,17 +1,19 @@
 //! The sizes that an axis is worth cutting into: blocks for cores, and tiles within a block.
 
 use cranelift_entity::EntityRef;
+use tensim_isa::Dims;
 
-use super::space::Space;
 use crate::lcm;
-use crate::tile::graph::AxisId;
-use crate::tile::plan::Rule;
+use crate::tile::Setting;
+use crate::tile::graph::{Axes, AxisId, Routed};
+use crate::tile::plan::{KernelPlan, Rule};
 
 /// Rows this long are best cut at a burst's edge, which this many elements make likely.
 const LONG_ROW: u64 = 512;
 const BURST: u64 = 16;
 
 /// What a plan asks of the tiles along one axis.
+#[derive(Clone)]
 pub struct Grain {
     extent: u64,
     shortest: u64,
@@ -24,14 +26,19 @@ pub struct Grain {
 }
 
 impl Grain {
-    pub fn of(space: &mut Space, axis: AxisId) -> Self {
-        let extent = space.axes[axis].extent;
-        let Some(plan) = space.cut_along(axis) else {
+    /// It goes by the plan that cuts only `axis`.
+    pub fn of(routed: &Routed, axes: &Axes, axis: AxisId, setting: &Setting) -> Self {
+        let mut sizes = axes.extents();
+        let extent = std::mem::replace(&mut sizes[axis], 1);
+        let split = axes.split(&sizes, &Dims::from_iter(axes.domain()));
+        let rules = (extent > 1).then(|| KernelPlan::rules(routed, axes, &split, setting));
+        let Some(rules) = rules.flatten() else {
             return Self { extent, shortest: extent, multiple: 1, hard: vec![], is_carried: false };
         };
-        let (mut multiple, mut hard) = (1, vec![]);
-        for &rule in &plan.rules {
+        let (mut multiple, mut hard, mut is_carried) = (1, vec![], false);
+        for rule in rules {
             match rule {
+                Rule::Carried(of) if of == axis => is_carried = true,
                 Rule::Prefer(of, size) if of == axis => multiple = multiple.max(size),
                 Rule::Groups(of, size) | Rule::Blocks(of, size) | Rule::Multiple(of, size)
                     if of == axis =>
@@ -45,8 +52,8 @@ impl Grain {
             multiple =
                 if let Rule::Groups(..) = rule { multiple.max(size) } else { lcm(multiple, size) };
         }
-        let shortest = space.routed.graph.shortest_tile(axis.index());
-        Self { extent, shortest, multiple, hard, is_carried: plan.carries(axis) }
+        let shortest = routed.graph.shortest_tile(axis.index());
+        Self { extent, shortest, multiple, hard, is_carried }
     }
 
     /// The same, where a schedule has pinned the tiles to `size`.

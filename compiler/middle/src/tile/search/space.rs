@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
-use rustc_hash::FxHashMap;
-use tensim_isa::{Dims, Machine};
+use tensim_isa::Machine;
 
 use super::contention::Contention;
 use super::estimate::{Estimate, Estimator};
 use super::fit::{Overflow, Placement, fit};
+use super::grain::Grain;
+use super::memo::{Key, Memo};
+use super::outline::{Candidate, Outline, OutlineId, Outlines};
 use crate::fusion::Obstacle;
-use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Split, Spread};
-use crate::tile::plan::{Buffers, KernelPlan, Lens, Rule, SizedPlan};
-use crate::tile::{Room, Setting};
+use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Spread};
+use crate::tile::plan::{Buffer, Buffers, KernelPlan, Lens, Rule, SizedPlan};
+use crate::tile::{Effort, Room, Setting};
 
 /// Why a tiling is impossible.
 #[derive(Clone, Debug)]
@@ -98,35 +100,71 @@ impl Floor {
     }
 }
 
+/// What a climb needs of an [`Estimate`].
+#[derive(Clone, Copy)]
+pub struct Merit {
+    pub score: f64,
+    pub rank: f64,
+}
+
+/// The estimates so far on one machine. Room decides only which buffers a point gets, and those are
+/// part of its key, so they hold for scratchpads of any size.
+#[derive(Default)]
+pub struct Estimates {
+    /// By the effort, which decides the placements that are tried.
+    floors: [Option<Option<Floor>>; Effort::Thorough as usize + 1],
+    /// The score of each point's bound, and its merit if it has been replayed.
+    points: Memo<(f64, Option<Merit>)>,
+    /// The points that climbs have ended at, each with whether it packs constants.
+    summits: Memo<(Estimate, bool)>,
+}
+
+impl Estimates {
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.points.bytes() + self.summits.bytes()
+    }
+}
+
 pub struct Space<'a> {
-    pub axes: Arc<Axes>,
-    pub routed: Arc<Routed>,
+    pub axes: &'a Arc<Axes>,
+    pub routed: &'a Arc<Routed>,
     pub setting: &'a Setting<'a>,
+    /// The same, with the machine that plans are made for.
+    planning: Setting<'a>,
+    outlines: &'a mut Outlines,
+    estimates: &'a mut Estimates,
     /// The cores that its points are for.
     spread: Spread,
     pub placement: Placement,
     contention: Contention,
-    plans: FxHashMap<Split, Option<Arc<KernelPlan>>>,
     /// Of the last point that was looked at.
     lens: Lens,
     buffers: Buffers,
+    key: Key,
     estimator: Estimator,
 }
 
 impl<'a> Space<'a> {
-    pub fn new(axes: Arc<Axes>, routed: Arc<Routed>, setting: &'a Setting<'a>) -> Self {
-        let (spread, placement, plans, lens, buffers, estimator) = Default::default();
-        let contention = Contention::new(setting.machine, 1);
+    /// `outlines` are for the machine `planned`, and `estimates` for that of `setting`.
+    pub fn new(
+        (routed, axes): (&'a Arc<Routed>, &'a Arc<Axes>),
+        (planned, outlines): (&'a Machine, &'a mut Outlines),
+        (setting, estimates): (&'a Setting<'a>, &'a mut Estimates),
+    ) -> Self {
+        let (spread, placement, lens, buffers, key, estimator) = Default::default();
         Self {
             axes,
             routed,
             setting,
+            planning: Setting { machine: planned, ..*setting },
+            outlines,
+            estimates,
             spread,
             placement,
-            contention,
-            plans,
+            contention: Contention::new(setting.machine, 1),
             lens,
             buffers,
+            key,
             estimator,
         }
     }
@@ -143,32 +181,24 @@ impl<'a> Space<'a> {
         self.spread = spread;
     }
 
-    fn plan(&mut self, sizes: &Sizes, order: &[AxisId]) -> Option<Arc<KernelPlan>> {
-        let entry = self.plans.entry(self.axes.split(sizes, order));
-        let plan = entry.or_insert_with_key(|split| {
-            KernelPlan::new(&self.routed, &self.axes, split, self.setting).map(Arc::new)
-        });
-        plan.clone()
-    }
-
-    /// The plan that cuts only `axis`, or `None` if it cannot be cut.
-    pub fn cut_along(&mut self, axis: AxisId) -> Option<Arc<KernelPlan>> {
-        let mut sizes = self.axes.extents();
-        (std::mem::replace(&mut sizes[axis], 1) > 1).then_some(())?;
-        let order: Dims<_> = self.axes.domain().collect();
-        self.plan(&sizes, &order)
+    pub fn grain(&mut self, axis: AxisId) -> &Grain {
+        self.outlines.grain(self.routed, self.axes, axis, &self.planning)
     }
 
     /// What no tiling on one core beats: the computation in one piece, and its data moved once at
     /// full speed.
     pub fn floor(&mut self) -> Option<Floor> {
         let setting = self.setting;
+        if let Some(known) = self.estimates.floors[setting.effort as usize] {
+            return known;
+        }
         let floors = Placement::all(setting).map_while(|placement| {
             self.placement = placement;
             Some(Floor::of(&self.bound_in_one_piece(self.axes.extents(), &[])?, setting.machine))
         });
         let least = floors.min_by(|a, b| a.compute.total_cmp(&b.compute));
         self.placement = Placement::default();
+        self.estimates.floors[setting.effort as usize] = Some(least);
         least
     }
 
@@ -180,19 +210,9 @@ impl<'a> Space<'a> {
                 self.axes.summed_by(node).filter(|&it| self.axes[it].length.is_some()).last();
             self.axes.summed_by(node).filter(|&it| Some(it) < last).for_each(|it| sizes[it] = 1);
         }
-        let plan = self.admit(&sizes, order, &[u64::MAX; 4]).ok()?;
-        self.replay(&plan, &sizes, true, 0.0).err()
-    }
-
-    fn sized<'s>(&'s self, plan: &'s KernelPlan, sizes: &'s Sizes) -> SizedPlan<'s> {
-        SizedPlan {
-            graph: &self.routed.graph,
-            axes: &self.axes,
-            plan,
-            sizes,
-            spread: &self.spread,
-            buffers: &self.buffers,
-        }
+        let id = self.admit(&sizes, order, &[u64::MAX; 4]).ok()?;
+        let (candidate, contention, estimator, ..) = self.parts(id, &sizes);
+        Some(estimator.bound(&candidate, contention))
     }
 
     pub fn check(&mut self, sizes: &Sizes, order: &[AxisId]) -> Result<(), Infeasible> {
@@ -205,11 +225,14 @@ impl<'a> Space<'a> {
         sizes: &Sizes,
         order: &[AxisId],
         room: &Room,
-    ) -> Result<Arc<KernelPlan>, Infeasible> {
+    ) -> Result<OutlineId, Infeasible> {
         if !self.preserves_dependences(sizes, order) {
             return Err(Infeasible::Dependence);
         }
-        let plan = self.plan(sizes, order).ok_or(Infeasible::Shape)?;
+        let split = self.axes.split(sizes, order);
+        let id = self.outlines.find(self.routed, self.axes, split, &self.planning);
+        let id = id.ok_or(Infeasible::Shape)?;
+        let outline @ Outline { plan, .. } = &self.outlines[id];
         plan.spans.lens(|id| sizes[plan.loops[id].axis], &mut self.lens);
         for &rule in &plan.rules {
             match rule {
@@ -225,13 +248,15 @@ impl<'a> Space<'a> {
                 _ => {}
             }
         }
-        fit(&plan, &self.lens, room, (self.setting.pipeline, self.placement), &mut self.buffers)
+        fit(outline, &self.lens, room, (self.setting.pipeline, self.placement), &mut self.buffers)
             .map_err(Infeasible::Overflow)?;
-        let is_skewed = |id| self.sized(&plan, sizes).stages(id).len() > 1;
-        if self.routed.graph.skews_stores && !plan.skews.iter().all(|skew| is_skewed(skew.of)) {
-            return Err(Infeasible::Dependence);
+        if self.routed.graph.skews_stores {
+            let sized = self.parts(id, sizes).0.sized;
+            if sized.plan.skews.iter().any(|skew| sized.stages(skew.of).len() == 1) {
+                return Err(Infeasible::Dependence);
+            }
         }
-        Ok(plan)
+        Ok(id)
     }
 
     fn preserves_dependences(&self, sizes: &Sizes, order: &[AxisId]) -> bool {
@@ -248,42 +273,78 @@ impl<'a> Space<'a> {
         })
     }
 
-    /// The estimate; or else just its bound, if even that scores no less than `to_beat`.
-    pub fn estimate(
+    /// A point's merit; or else just the score of its bound, if even that is no less than `to_beat`.
+    pub fn merit(
         &mut self,
         sizes: &Sizes,
         order: &[AxisId],
         to_beat: f64,
-    ) -> Result<Result<Estimate, Estimate>, Infeasible> {
-        let plan = self.admit(sizes, order, &self.setting.room)?;
-        Ok(self.replay(&plan, sizes, true, to_beat))
-    }
-
-    fn replay(
-        &mut self,
-        plan: &KernelPlan,
-        sizes: &Sizes,
-        pack: bool,
-        to_beat: f64,
-    ) -> Result<Estimate, Estimate> {
-        let Self { routed, axes, spread, contention, buffers, estimator, .. } = self;
-        let sized = SizedPlan { graph: &routed.graph, axes, plan, sizes, spread, buffers };
-        let bound = estimator.bound(self.setting.machine, contention, sized, &self.lens, pack);
-        if bound.score() < to_beat { Ok(estimator.replay(sized, bound)) } else { Err(bound) }
+    ) -> Result<Result<Merit, f64>, Infeasible> {
+        let id = self.admit(sizes, order, &self.setting.room)?;
+        self.identify(id, sizes);
+        let (candidate, contention, estimator, estimates, key) = self.parts(id, sizes);
+        let mut bound = None;
+        let (least, merit) = estimates.points.get_or_insert_with(key, || {
+            (bound.insert(estimator.bound(&candidate, contention)).score(), None)
+        });
+        if *least >= to_beat {
+            return Ok(Err(*least));
+        }
+        Ok(Ok(*merit.get_or_insert_with(|| {
+            let bound = bound.unwrap_or_else(|| estimator.bound(&candidate, contention));
+            let estimate = estimator.replay(&candidate, bound);
+            Merit { score: estimate.score(), rank: estimate.rank() }
+        })))
     }
 
     pub fn tiling(&mut self, sizes: Sizes, order: Vec<AxisId>) -> Result<Tiling, Infeasible> {
-        let plan = self.admit(&sizes, &order, &self.setting.room)?;
-        let [packed, plain] = [true, false].map(|pack| {
-            self.replay(&plan, &sizes, pack, f64::INFINITY).unwrap_or_else(|bound| bound)
+        let id = self.admit(&sizes, &order, &self.setting.room)?;
+        self.identify(id, &sizes);
+        let (candidate, contention, estimator, estimates, key) = self.parts(id, &sizes);
+        let (estimate, pack) = *estimates.summits.get_or_insert_with(key, || {
+            let [packed, plain] = [true, false].map(|pack| {
+                let candidate = Candidate { pack, ..candidate };
+                let bound = estimator.bound(&candidate, contention);
+                estimator.replay(&candidate, bound)
+            });
+            if packed.cycles * 1.002 < plain.cycles { (packed, true) } else { (plain, false) }
         });
-        let pack = packed.cycles * 1.002 < plain.cycles;
+        let sized = candidate.sized;
+        let shared = sized.shared_loops().map(|id| (sized.plan.loops[id].axis, sized.cores(id)));
+        let spread = shared.collect();
         let (routed, axes, buffers) =
             (self.routed.clone(), self.axes.clone(), self.buffers.clone());
-        let estimate = if pack { packed } else { plain };
-        let sized = self.sized(&plan, &sizes);
-        let spread =
-            sized.shared_loops().map(|id| (plan.loops[id].axis, sized.cores(id))).collect();
+        let plan = KernelPlan::new(&routed, &axes, &axes.split(&sizes, &order), &self.planning);
+        let plan = Arc::new(plan.expect("it has an outline"));
         Ok(Tiling { routed, axes, plan, sizes, order, spread, buffers, pack, estimate })
+    }
+
+    /// Writes the key of the point that was last admitted: all that its estimate depends on.
+    fn identify(&mut self, id: OutlineId, sizes: &Sizes) {
+        let Self { key, spread, buffers, .. } = self;
+        key.clear();
+        key.push(id.index() as u64);
+        sizes.values().for_each(|&size| key.push(size));
+        for &Buffer { memory, copies, bytes: _ } in buffers.values() {
+            key.push(copies << 2 | memory as u64);
+        }
+        for (axis, cores) in spread.iter() {
+            key.push(axis.index() as u64);
+            key.push(cores);
+        }
+    }
+
+    /// The point that was last admitted, and what it takes to estimate it.
+    fn parts<'s>(
+        &'s mut self,
+        id: OutlineId,
+        sizes: &'s Sizes,
+    ) -> (Candidate<'s>, &'s Contention, &'s mut Estimator, &'s mut Estimates, &'s Key) {
+        let Self { routed, axes, outlines, spread, lens, buffers, .. } = self;
+        let (outline, templates) = (&outlines[id], &outlines.templates);
+        let (graph, plan, machine) = (&routed.graph, &outline.plan, self.setting.machine);
+        let sized = SizedPlan { graph, axes, plan, sizes, spread, buffers };
+        let candidate = Candidate { machine, outline, templates, sized, lens, pack: true };
+        (candidate, &self.contention, &mut self.estimator, self.estimates, &self.key)
     }
 }

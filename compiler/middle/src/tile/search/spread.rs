@@ -31,16 +31,16 @@ pub struct Grid {
 
 /// The most promising first. There are none if no axis can be shared.
 pub fn grids(space: &mut Space, pins: &Pins) -> Result<Vec<Grid>, Infeasible> {
-    let (pinned, most) = (pins.sizes(&space.axes)?, space.setting.machine.cores);
+    let (pinned, most) = (pins.sizes(space.axes)?, space.setting.machine.cores);
     let mut axes: Vec<(AxisId, Grain)> = vec![];
     for axis in space.axes.domain() {
         if space.routed.graph.is_independent(axis.index()) {
-            let grain = pinned[axis].into_iter().fold(Grain::of(space, axis), Grain::pinned);
+            let grain = pinned[axis].into_iter().fold(space.grain(axis).clone(), Grain::pinned);
             axes.extend((!grain.is_carried).then_some((axis, grain)));
         }
     }
     let is_independent = |axis| axes.iter().any(|it| it.0 == axis);
-    if let Some(spread) = pins.spread(&space.axes, most, is_independent)? {
+    if let Some(spread) = pins.spread(space.axes, most, is_independent)? {
         return Ok(vec![weigh(space, &axes, spread).ok_or_else(Pins::unfit_cores)?]);
     }
     let mut units: Vec<_> = axes.iter().map(|(axis, grain)| (*axis, grain.units())).collect();

@@ -11,7 +11,8 @@ use tensim_isa::Unit;
 use tensim_isa::instr::MAX_SOURCES;
 
 use super::estimate::{Busy, CORE, DRAM, PORTS, Priced, RESOURCES};
-use crate::tile::plan::{Entry, LoopId, MOST_STAGES, SizedPlan, SlotId, StepId, body_index};
+use super::outline::{Brief, Candidate};
+use crate::tile::plan::{Entry, KernelPlan, LoopId, MOST_STAGES, SlotId, StepId, body_index};
 
 /// How many trips of a loop are replayed, from the innermost out. Two fill a double buffer, and two
 /// more show its period; further out, trips are long and settle at once.
@@ -60,13 +61,14 @@ struct Operands {
 
 impl Replayer {
     /// The cycles until all is done.
-    pub fn cycles(&mut self, sized: &SizedPlan, priced: &Priced) -> f64 {
-        self.prepare(sized, priced);
-        self.entries(sized, priced, sized.plan.body(None));
+    pub fn cycles(&mut self, candidate: &Candidate, priced: &Priced) -> f64 {
+        let plan = candidate.sized.plan;
+        self.prepare(candidate, priced);
+        self.entries(plan, priced, plan.body(None));
         self.times.iter().copied().fold(0.0, f64::max)
     }
 
-    fn prepare(&mut self, sized: &SizedPlan, priced: &Priced) {
+    fn prepare(&mut self, Candidate { sized, outline, .. }: &Candidate, priced: &Priced) {
         let (plan, mut end) = (sized.plan, RESOURCES as u32);
         self.buffers.clear();
         for (slot, buffer) in plan.slots.values().zip(sized.buffers.values()) {
@@ -76,7 +78,7 @@ impl Replayer {
         }
         self.steps.clear();
         for step in plan.steps.values() {
-            let mut buffers = step.operands.iter().map(|it| Some(self.buffers[it.holder.slot()?]));
+            let mut buffers = outline.holders(step).iter().map(|it| Some(self.buffers[it.slot()?]));
             let (written, read) = (buffers.next().flatten(), buffers.flatten().collect());
             self.steps.push(Operands { unit: step.unit, written, read });
         }
@@ -100,16 +102,16 @@ impl Replayer {
         (self.loads, self.last) = Default::default();
     }
 
-    fn entries(&mut self, sized: &SizedPlan, priced: &Priced, entries: &[Entry]) {
+    fn entries(&mut self, plan: &KernelPlan<Brief>, priced: &Priced, entries: &[Entry]) {
         for &entry in entries {
             match entry {
                 Entry::Step(id) => self.step(priced, id),
-                Entry::Loop(id) => self.run(sized, priced, id),
+                Entry::Loop(id) => self.run(plan, priced, id),
             }
         }
     }
 
-    fn run(&mut self, sized: &SizedPlan, priced: &Priced, id: LoopId) {
+    fn run(&mut self, plan: &KernelPlan<Brief>, priced: &Priced, id: LoopId) {
         let (Loop { stages, height, is_ragged }, body) =
             (self.loops[id].clone(), body_index(Some(id)));
         let (trips, lag) = (priced.trips[id], stages.len() as u64 - 1);
@@ -121,7 +123,7 @@ impl Replayer {
                 let start = late.checked_sub(1).map_or(0, |before| stages[before]);
                 this.is_last[body] = number + 1 == trips + late as u64;
                 this.begun[body] -= late as u32;
-                this.entries(sized, priced, &sized.plan.bodies[body][start..stages[late]]);
+                this.entries(plan, priced, &plan.bodies[body][start..stages[late]]);
                 this.begun[body] += late as u32;
             }
         };

@@ -3,7 +3,7 @@
 mod operands;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
-use tensim_isa::Unit;
+use tensim_isa::{Dims, Unit};
 
 use super::bounds::{Bounds, Instance, InstanceId, Request};
 use super::skew::skews;
@@ -12,7 +12,7 @@ use crate::tile::Setting;
 use crate::tile::graph::{Layout, Mapping, Node, Operator, Product, Routed, select};
 
 pub fn plan(routed: &Routed, bounds: Bounds, setting: &Setting) -> KernelPlan {
-    let Bounds { spans, loops, innermost, instances, of_node, rules } = bounds;
+    let Bounds { spans, loops, innermost, instances, of_node, lists, rules } = bounds;
     let (bodies, count) = (vec![vec![]; loops.len() + 1], instances.len());
     let (slots, steps) = (PrimaryMap::with_capacity(count), PrimaryMap::with_capacity(count));
     let plan = KernelPlan { spans, loops, rules, slots, steps, bodies, skews: vec![] };
@@ -31,7 +31,7 @@ pub fn plan(routed: &Routed, bounds: Bounds, setting: &Setting) -> KernelPlan {
         }
     }
     let mut builder = Builder { routed, instances: &instances, plan, states, spare: vec![] };
-    of_node.values().flatten().for_each(|&id| builder.instance(id));
+    of_node.values().flat_map(|list| list.as_slice(&lists)).for_each(|&id| builder.instance(id));
     let mut plan = builder.plan;
     for (id, each) in plan.loops.iter().take_while(|&(id, _)| Some(id) <= innermost) {
         plan.bodies[body_index(each.parent)].push(Entry::Loop(id));
@@ -115,7 +115,7 @@ impl Builder<'_> {
         });
         let mut operands = Vec::with_capacity(1 + instance.args.len().max(1));
         operands.push(dense(self.holder(id), &instance.spans));
-        operands.extend(instance.args.iter().map(|request| self.operand(request)));
+        instance.args.iter().for_each(|request| operands.push(self.operand(request)));
         let copies = matches!(node.op, Operator::Move | Operator::Store { .. });
         if copies && operands[0].holder == operands[1].holder {
             return;
@@ -123,11 +123,11 @@ impl Builder<'_> {
         let mut step = Step {
             instr: if instance.init.is_some() { instr.accumulating() } else { instr },
             operands,
-            scalars: vec![],
+            scalars: Dims::new(),
             unit,
             node: instance.node,
             scope: instance.inner.last().copied().or(instance.scope),
-            carried_by: if instance.init.is_some() { vec![] } else { instance.inner.clone() },
+            carried_by: if instance.init.is_some() { Dims::new() } else { instance.inner.clone() },
             clears: None,
         };
         self.shape_operands(&mut step, instance, node);

@@ -1,6 +1,8 @@
 //! What each kind of instruction needs beyond its tiles: their arrangement, its scalars, and the
 //! steps that clear its padding or carry its sums.
 
+use std::iter::repeat_n;
+
 use tensim_isa::instr::{Source, TReg};
 use tensim_isa::{Dims, Instr, ReduceOp, Unit, Window};
 
@@ -10,7 +12,7 @@ use crate::tile::graph::{
     DST, Form, MOVE, Node, NodeId, Operator, PARTS, Product, immediate, neutral,
 };
 use crate::tile::plan::bounds::{Instance, conv_multiples};
-use crate::tile::plan::{Holder, LoopId, Operand, Rule, Scalar, Slot, SlotId, Span, SpanId, Step};
+use crate::tile::plan::{Holder, LoopId, Operand, Scalar, Slot, SlotId, Span, SpanId, Step};
 
 impl Builder<'_> {
     /// Arranges the operands as the instruction takes them, and adds its scalars.
@@ -37,7 +39,7 @@ impl Builder<'_> {
             }
             Operator::Matmul(product) => {
                 let [m, n, k] = padding(product);
-                let last_two = |pair: [u64; 2]| [&[1; 8][..rank - 2], &pair].concat();
+                let last_two = |pair: [u64; 2]| repeat_n(1, rank - 2).chain(pair).collect();
                 self.pad(step, instance, node, [[m, n], [m, k], [k, n]].map(last_two));
                 if product.mapping.is(Form::Transposed) {
                     step.operands.swap(1, 2);
@@ -54,7 +56,7 @@ impl Builder<'_> {
                 outputs[1] = n;
                 let c = k / gcd(k, window.size[0] * window.size[1]);
                 let multiples = [outputs, [outputs[0], c, 1, 1], [outputs[1], c, 1, 1]];
-                self.pad(step, instance, node, multiples.map(Vec::from));
+                self.pad(step, instance, node, multiples.map(Dims::from_iter));
                 self.pads(step, instance, &window);
                 let size = (node.shape[1] / groups) as i64;
                 step.scalars.push(Scalar::Len(match groups {
@@ -87,7 +89,6 @@ impl Builder<'_> {
         else {
             return self.push(step);
         };
-        self.plan.rules.push(Rule::Carried(self.plan.loops[id].axis));
         let (dtype, outside) = (self.plan.slots[slot].dtype, self.plan.loops[id].parent);
         let mut spans = tile.start.clone();
         spans[axis] = self.plan.spans.whole(1);
@@ -187,7 +188,13 @@ impl Builder<'_> {
     /// Lengthens a product's operands to `multiples`, and clears what that adds to its inputs:
     /// with +0 in the left factor and −0 in the right, since adding −0 changes no sum. A Tensor
     /// Core leaves zeros out of a block, and a block of nothing else keeps what the last one gave.
-    fn pad(&mut self, step: &mut Step, instance: &Instance, node: &Node, multiples: [Vec<u64>; 3]) {
+    fn pad(
+        &mut self,
+        step: &mut Step,
+        instance: &Instance,
+        node: &Node,
+        multiples: [Dims<u64>; 3],
+    ) {
         let Some(Product { mapping, .. }) = node.product().filter(|it| it.mapping.pads()) else {
             return;
         };
@@ -248,7 +255,8 @@ fn padding(product: Product) -> [u64; 3] {
 /// A fill or a copy that serves `node`.
 fn plain(instr: Instr, operands: Vec<Operand>, node: NodeId, scope: Option<LoopId>) -> Step {
     let unit = instr.row().unit.expect("both are tensor instructions");
-    Step { instr, operands, scalars: vec![], unit, node, scope, carried_by: vec![], clears: None }
+    let (scalars, carried_by) = Default::default();
+    Step { instr, operands, scalars, unit, node, scope, carried_by, clears: None }
 }
 
 /// Sees a convolution by 1 × 1 filters as `[n, p, k, q] = [k, c] · [n, p, c, q]`.
