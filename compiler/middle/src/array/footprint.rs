@@ -49,6 +49,11 @@ impl View {
     pub fn project(&self, outer: &Self) -> Option<Projection> {
         if self.array != outer.array || self.moves != outer.moves {
             return None;
+        } else if self == outer && self.is_plain() {
+            // Most reads are of just what was written.
+            let along = self.shape.iter().enumerate().map(|(dim, &len)| (len > 1).then_some(dim));
+            let start = self.shape.iter().map(|_| 0).collect();
+            return Some(Projection { start, along: along.collect() });
         }
         let mut dims: Dims<_> = (0..outer.shape.len()).filter(|&d| outer.shape[d] > 1).collect();
         dims.sort_by_key(|&dim| Reverse(outer.strides[dim].unsigned_abs()));
@@ -79,6 +84,12 @@ impl View {
         (rest == 0 && inside && follows).then_some(projection)
     }
 
+    /// Whether it has elements, a fixed shape and no broadcast.
+    fn is_plain(&self) -> bool {
+        let is_plain = |(&len, &stride): (&u64, &i64)| len == 1 || (len > 1 && stride != 0);
+        self.lengths.is_empty() && self.shape.iter().zip(&self.strides).all(is_plain)
+    }
+
     /// Locates this view within its array, whose shape is `shape`.
     pub fn locate(&self, shape: &[u64]) -> Option<Projection> {
         self.project(&Self::whole(self.array, shape))
@@ -91,7 +102,9 @@ impl View {
 
     /// Whether the views may share an element of their array, within one trip of their loops.
     pub fn may_overlap(&self, other: &Self, shape: &[u64]) -> bool {
-        if let Some((a, b)) = self.bounds(shape).zip(other.bounds(shape)) {
+        if self == other {
+            return true;
+        } else if let Some((a, b)) = self.bounds(shape).zip(other.bounds(shape)) {
             return a.iter().zip(&b).all(|(a, b)| a.0 <= b.1 && b.0 <= a.1);
         }
         let [a, b] = [self, other].map(|it| reach(it.offset, it.shape.iter().zip(&it.strides)));

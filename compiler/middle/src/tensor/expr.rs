@@ -181,6 +181,12 @@ impl<T: Into<Self>> Add<T> for Expr {
 
     fn add(mut self, other: T) -> Self {
         let other = other.into();
+        self.constant = self.constant.wrapping_add(other.constant);
+        if other.terms.is_empty() {
+            return self;
+        } else if self.terms.is_empty() {
+            return Self { terms: other.terms, ..self };
+        }
         for (atom, factor) in other.terms {
             match self.terms.binary_search_by(|term| term.0.cmp(&atom)) {
                 Ok(at) => self.terms[at].1 = self.terms[at].1.wrapping_add(factor),
@@ -188,7 +194,6 @@ impl<T: Into<Self>> Add<T> for Expr {
             }
         }
         self.terms.retain(|term| term.1 != 0);
-        self.constant = self.constant.wrapping_add(other.constant);
         self
     }
 }

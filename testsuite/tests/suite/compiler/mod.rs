@@ -9,6 +9,7 @@ mod loops;
 mod overlap;
 mod scaled_cache;
 mod scratchpads;
+mod sharing;
 mod speed;
 mod stages;
 mod state;

@@ -77,14 +77,17 @@ pub fn build(cluster: &Cluster, arrays: Arrays) -> Result<Built, Obstacle> {
         .or_else(|| LoopStructure::find(domain.len(), &[]).filter(|_| skews_stores))
         .ok_or_else(|| Obstacle::NoLoopStructure(vectors.clone()))?;
 
-    let (nodes, is_serial) = (PrimaryMap::new(), is_serial(statements, &accesses, arrays.program));
+    // Nodes are large, so they start with the room that most graphs need.
+    let room = 3 * statements.len() + 2;
+    let (nodes, sites) = (PrimaryMap::with_capacity(room), PrimaryMap::with_capacity(room));
+    let is_serial = is_serial(statements, &accesses, arrays.program);
     let graph = Graph { nodes, domain, lengths, vectors, structure, skews_stores, is_serial };
     let mut builder = Builder {
         statements,
         arrays,
         graph,
-        sites: PrimaryMap::new(),
-        values: vec![],
+        sites,
+        values: Vec::with_capacity(statements.len()),
         loads: vec![],
     };
     for (index, statement) in statements.iter().enumerate() {

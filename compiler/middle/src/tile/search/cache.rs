@@ -1,36 +1,39 @@
 //! Keeps each graph's [`Findings`] from one search to the next, and from one compilation to another.
 //!
-//! A plan does not depend on DRAM, and an estimate does not depend on the scratchpads' sizes. So each
-//! is kept for a machine with such keys erased. It is also *made* for that machine, whether or not
-//! anything is shared. A hit therefore gives just what a miss would, and a new key of the machine
-//! tells machines apart until somebody erases it here.
+//! Findings and prices are kept under [erased machines](super::machines). No lock is held during a
+//! search, and nothing here can change what one finds.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock};
 
 use rustc_hash::FxHashMap;
 use tensim_isa::Machine;
-use tensim_isa::machine::{Bytes, Device, Dram, Hertz, Process, Scratchpad};
 
+use super::estimate::Estimator;
 use super::findings::{Findings, Spaces};
+use super::machines::{MachineId, Machines, Numbering};
+use super::template::Registry;
 use crate::tile::Setting;
 use crate::tile::graph::Graph;
 
 /// In bytes. A shared cache has room for all that a sweep of a large network finds.
 const SHARED_BUDGET: usize = 256 << 20;
 /// A lone compilation seldom comes back to a graph, and fresh memory costs it more than that saves.
-const PRIVATE_BUDGET: usize = 1 << 20;
-/// How many erased machines keep their numbers.
-const MOST_MACHINES: usize = 256;
+const PRIVATE_BUDGET: usize = 2 << 20;
+/// Beyond the budget, each thread may keep this part of it in prices.
+const PRICES_SHARE: usize = 8;
 
 const UNPOISONED: &str = "no holder panics";
 
 /// What the tile searches of several compilations share. It forgets all once it outgrows its budget.
 pub struct SearchCache {
     graphs: RwLock<FxHashMap<Graph, Arc<Shelf>>>,
-    machines: Mutex<VecDeque<(Machine, MachineId)>>,
+    /// One for each search that has run at the same time, with the prices that it remembers.
+    estimators: Mutex<Vec<Estimator>>,
+    machines: Mutex<Numbering>,
+    templates: Mutex<Registry>,
+    /// About how many `graphs` take.
     bytes: AtomicUsize,
     budget: usize,
 }
@@ -45,10 +48,6 @@ struct Scope {
     planned: MachineId,
     freedoms: [bool; 5],
 }
-
-/// Stands for an erased machine. No number is used twice.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct MachineId(u64);
 
 impl Default for SearchCache {
     fn default() -> Self {
@@ -65,19 +64,8 @@ impl fmt::Debug for SearchCache {
 impl SearchCache {
     /// One that holds about so many bytes at most.
     pub fn with_budget(budget: usize) -> Self {
-        let (graphs, machines, bytes) = Default::default();
-        Self { graphs, machines, bytes, budget }
-    }
-
-    fn number(&self, machine: Machine) -> (Machine, MachineId) {
-        let mut machines = self.machines.lock().expect(UNPOISONED);
-        if let Some(&(_, id)) = machines.iter().find(|it| it.0 == machine) {
-            return (machine, id);
-        }
-        let id = MachineId(machines.front().map_or(0, |(_, newest)| newest.0 + 1));
-        machines.truncate(MOST_MACHINES - 1);
-        machines.push_front((machine.clone(), id));
-        (machine, id)
+        let (graphs, estimators, machines, templates, bytes) = Default::default();
+        Self { graphs, estimators, machines, templates, bytes, budget }
     }
 
     fn shelf(&self, graph: &Graph) -> Arc<Shelf> {
@@ -97,15 +85,18 @@ impl SearchCache {
 /// Searches for one machine.
 pub struct Searcher {
     cache: Arc<SearchCache>,
-    planned: (Machine, MachineId),
-    timed: (Machine, MachineId),
+    pub(super) machines: Machines,
 }
 
 impl Searcher {
     pub fn new(machine: &Machine, shared: Option<Arc<SearchCache>>) -> Self {
         let cache = shared.unwrap_or_else(|| Arc::new(SearchCache::with_budget(PRIVATE_BUDGET)));
-        let [planned, timed] = [for_plans, for_estimates].map(|erase| cache.number(erase(machine)));
-        Self { cache, planned, timed }
+        let machines = cache.machines.lock().expect(UNPOISONED).erase(machine);
+        Self { cache, machines }
+    }
+
+    pub(super) fn registry(&self) -> &Mutex<Registry> {
+        &self.cache.templates
     }
 
     /// Lends the graph's findings to `search`.
@@ -117,20 +108,26 @@ impl Searcher {
     ) -> T {
         let Setting { pipeline, hoist, pad, halos, stages, machine: _, room: _, effort: _ } =
             setting;
-        let scope =
-            Scope { planned: self.planned.1, freedoms: [pipeline, hoist, pad, halos, stages] };
+        let scope = Scope {
+            planned: self.machines.planned.id,
+            freedoms: [pipeline, hoist, pad, halos, stages],
+        };
         let shelf = self.cache.shelf(graph);
         let mut findings = take(&shelf, scope);
+        let spare = self.cache.estimators.lock().expect(UNPOISONED).pop();
+        let mut estimator =
+            spare.unwrap_or_else(|| Estimator::new(self.cache.budget / PRICES_SHARE));
         let before = findings.bytes();
         let found = search(&mut Spaces {
             graph,
             findings: &mut findings,
-            planned: &self.planned.0,
-            setting: Setting { machine: &self.timed.0, ..setting },
-            timed: self.timed.1,
+            searcher: self,
+            setting: Setting { machine: &self.machines.timed.machine, ..setting },
+            estimator: &mut estimator,
         });
         self.cache.bytes.fetch_add(findings.bytes() - before, Relaxed);
         shelf.lock().expect(UNPOISONED).push((scope, findings));
+        self.cache.estimators.lock().expect(UNPOISONED).push(estimator);
         found
     }
 }
@@ -141,26 +138,4 @@ fn take(shelf: &Shelf, scope: Scope) -> Findings {
     let suitable = (0..shelf.len()).filter(|&at| shelf[at].0 == scope);
     let richest = suitable.max_by_key(|&at| shelf[at].1.bytes());
     richest.map(|at| shelf.swap_remove(at).1).unwrap_or_default()
-}
-
-/// Without the keys that no estimate depends on. A search knows the sizes as its room.
-fn for_estimates(machine: &Machine) -> Machine {
-    let mut machine = machine.clone();
-    machine.process = Process::default();
-    scratchpads(&mut machine).for_each(|it| it.size = Bytes(0));
-    machine
-}
-
-/// Without the keys that only say how long a step takes.
-fn for_plans(machine: &Machine) -> Machine {
-    let mut machine = for_estimates(machine);
-    scratchpads(&mut machine).for_each(|it| (it.width, it.ports) = (Bytes(0), None));
-    (machine.vector.lanes, machine.convert.lanes) = (0, 0);
-    (machine.clock, machine.cores, machine.noc, machine.l2) = (Hertz(0), 0, None, None);
-    machine.dram = Dram::new(Device::Ideal, Bytes(0));
-    machine
-}
-
-fn scratchpads(machine: &mut Machine) -> impl Iterator<Item = &mut Scratchpad> {
-    [&mut machine.nbin].into_iter().chain(&mut machine.sb).chain(&mut machine.nbout)
 }

@@ -239,13 +239,15 @@ impl<'s, 'a> Climb<'s, 'a> {
     /// `None` if the point is infeasible. One that cannot beat `to_beat` may score infinity.
     fn score(&mut self, point: &Point, order: &[AxisId], to_beat: f64) -> Option<f64> {
         let Self { sizes, key, candidates, space, .. } = self;
-        key.clear();
-        for ((size, candidates), at) in sizes.values_mut().zip(candidates.values()).zip(point.0) {
+        for ((size, candidates), &at) in sizes.values_mut().zip(candidates.values()).zip(&point.0) {
             *size = candidates[usize::from(at)];
-            key.push(at.into());
         }
+        // An axis that is not cut has no loop, so its place in the order makes no difference.
         let cut = order.iter().filter(|&&axis| space.axes[axis].is_cut_by(sizes[axis]));
-        cut.for_each(|axis| key.push(axis.index() as u64));
+        let loops = cut.fold(0, |loops, axis| loops << 8 | (axis.index() as u64 + 1));
+        key.clear();
+        key.extend([loops]);
+        key.extend(point.0[..sizes.len()].iter().map(|&at| at.into()));
         let seen = self.seen.get_or_insert_with(key, || Seen::AtLeast(f64::NEG_INFINITY));
         match *seen {
             Seen::Infeasible => return None,

@@ -84,19 +84,27 @@ impl Estimate {
 #[derive(Default)]
 pub struct Priced {
     pub steps: PrimaryMap<StepId, PricedStep>,
-    /// Loops with a short last tile, each with the share of a step's price that this has.
-    pub lasts: Vec<(LoopId, f64)>,
+    pub lasts: Vec<Last>,
     /// A core's trips of each loop, and its cycles for each of them.
     pub trips: PrimaryMap<LoopId, u64>,
     pub per_trip: f64,
+}
+
+/// The share of a step's price that the short last tile of a loop has.
+pub struct Last {
+    pub of: LoopId,
+    /// That of the loop's axis.
+    pub bit: u64,
+    pub share: f64,
 }
 
 #[derive(Default)]
 pub struct PricedStep {
     /// Of a whole tile.
     pub price: Price,
-    /// Its part of [`Priced::lasts`].
+    /// Its part of [`Priced::lasts`], and all their bits.
     pub lasts: Range<usize>,
+    pub ragged: u64,
     /// The core's cycles.
     pub issue: f64,
 }
@@ -114,8 +122,7 @@ struct Cut {
     has_lens: bool,
 }
 
-/// Working space, kept from one estimate to the next of the same graph.
-#[derive(Default)]
+/// One thread's working space, which it keeps from one estimate to the next.
 pub struct Estimator {
     known: Prices,
     priced: Priced,
@@ -128,10 +135,16 @@ pub struct Estimator {
 }
 
 impl Estimator {
+    /// One that remembers about so many bytes of prices.
+    pub fn new(most_bytes: usize) -> Self {
+        let (priced, replayer, cuts, ragged, barrier) = Default::default();
+        Self { known: Prices::new(most_bytes), priced, replayer, cuts, ragged, barrier }
+    }
+
     /// An estimate with the busiest resource for its cycles: no more than [`Self::replay`] gives.
     pub fn bound(&mut self, candidate: &Candidate, contention: &Contention) -> Estimate {
-        let Candidate { machine, sized, lens, .. } = *candidate;
-        let (plan, issue) = (sized.plan, machine.core.issue as f64);
+        let Candidate { machines, sized, lens, .. } = *candidate;
+        let (plan, issue) = (sized.plan, machines.timed.machine.core.issue as f64);
         let shared: Dims<_> = sized.shared_loops().collect();
         let cores = shared.iter().map(|&id| sized.cores(id)).product();
         self.barrier = if cores > 1 { contention.barrier } else { 0.0 };
@@ -148,16 +161,15 @@ impl Estimator {
                 continue;
             }
             let (first, issue) = (self.priced.lasts.len(), instructions(step) * issue);
-            let pack = candidate.packs(step);
-            let mut price = self.known.of(candidate, step, lens, pack);
-            self.price_lasts(candidate, step, &price, pack);
+            let mut price = self.known.of(candidate, step, lens);
+            let ragged = self.price_lasts(candidate, step, &price);
             if price.bytes > 0.0 {
                 price = contention.apply(price, self.crowd(candidate, step, &shared));
             }
             let Priced { steps, lasts, trips, .. } = &mut self.priced;
             let times = step.scope.map_or(1.0, |id| self.cuts[id].runs);
             let short =
-                lasts[first..].iter().map(|&(id, last)| 1.0 - (1.0 - last) / trips[id] as f64);
+                lasts[first..].iter().map(|it| 1.0 - (1.0 - it.share) / trips[it.of] as f64);
             let (tiles, Busy(busy)) = (times * short.product::<f64>(), &mut total.busy);
             busy[step.unit as usize] += tiles * price.busy;
             busy[DRAM] += tiles * price.dram;
@@ -166,7 +178,7 @@ impl Estimator {
             total.steps += times;
             total.bytes += tiles * price.bytes;
             total.runs += tiles * price.runs;
-            steps.push(PricedStep { price, lasts: first..lasts.len(), issue });
+            steps.push(PricedStep { price, lasts: first..lasts.len(), ragged, issue });
         }
         Estimate { cycles: total.busy.most() + self.barrier, ..total }
     }
@@ -196,27 +208,31 @@ impl Estimator {
     }
 
     /// Notes the share of a step's `price` that the short last tile of each loop around it has.
-    fn price_lasts(&mut self, candidate: &Candidate, step: &Brief, price: &Price, pack: bool) {
+    /// Returns the bits of those loops.
+    fn price_lasts(&mut self, candidate: &Candidate, step: &Brief, price: &Price) -> u64 {
         let (Self { known, priced, cuts, ragged, .. }, plan) = (self, candidate.sized.plan);
+        let mut bits = 0;
         for id in plan.enclosing(step.scope) {
             let Cut { bit, tile, rest: rest @ 1.., .. } = cuts[id] else { continue };
             // The matrix unit's time goes by whole folds, and that of short runs by whole bursts.
             // Elsewhere it goes by elements.
             let varies = step.varies & bit != 0;
             let has_short_runs = varies && price.bytes < SHORT_RUN * price.runs;
-            let last = if step.unit == Unit::Matrix || has_short_runs {
+            let share = if step.unit == Unit::Matrix || has_short_runs {
                 let lens = &mut ragged[id.index()];
                 if !std::mem::replace(&mut cuts[id].has_lens, true) {
                     plan.spans.lens(|at| if at == id { rest } else { cuts[at].tile }, lens);
                 }
-                known.of(candidate, step, lens, pack).busy / price.busy
+                known.of(candidate, step, lens).busy / price.busy
             } else if varies {
                 rest as f64 / tile as f64
             } else {
                 continue;
             };
-            priced.lasts.push((id, last));
+            priced.lasts.push(Last { of: id, bit, share });
+            bits |= bit;
         }
+        bits
     }
 
     /// What the cores together do of a step, if `shared` are the loops that they share.

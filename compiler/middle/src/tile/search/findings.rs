@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
-use tensim_isa::Machine;
 
-use super::cache::MachineId;
+use super::cache::Searcher;
+use super::estimate::Estimator;
+use super::machines::MachineId;
 use super::outline::Outlines;
 use super::space::{Estimates, Space};
 use crate::tile::Setting;
@@ -43,11 +44,10 @@ impl Findings {
 pub struct Spaces<'a> {
     pub graph: &'a Graph,
     pub findings: &'a mut Findings,
-    /// The machine that plans are made for.
-    pub planned: &'a Machine,
-    /// Its machine is the one that estimates are made for, which `timed` names.
+    pub searcher: &'a Searcher,
+    /// With the machine that estimates are made for.
     pub setting: Setting<'a>,
-    pub timed: MachineId,
+    pub estimator: &'a mut Estimator,
 }
 
 impl Spaces<'_> {
@@ -57,7 +57,8 @@ impl Spaces<'_> {
         if let Some(&known) = by_mappings.get(mappings) {
             return known;
         }
-        let routed = Arc::new(Routed::new(self.graph, mappings, self.planned));
+        let machine = &self.searcher.machines.planned.machine;
+        let routed = Arc::new(Routed::new(self.graph, mappings, machine));
         let id = Axes::new(&routed.graph).map(|axes| {
             let (outlines, estimates) = Default::default();
             variants.push(Variant { routed, axes: Arc::new(axes), outlines, estimates })
@@ -71,7 +72,13 @@ impl Spaces<'_> {
 
     pub fn space(&mut self, id: VariantId) -> Space<'_> {
         let Variant { routed, axes, outlines, estimates } = &mut self.findings.variants[id];
-        let estimates = estimates.entry(self.timed).or_default();
-        Space::new((routed, axes), (self.planned, outlines), (&self.setting, estimates))
+        let estimates = estimates.entry(self.searcher.machines.timed.id).or_default();
+        Space::new(
+            (routed, axes),
+            (outlines, estimates),
+            self.searcher,
+            &self.setting,
+            self.estimator,
+        )
     }
 }

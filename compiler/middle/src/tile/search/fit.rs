@@ -20,6 +20,9 @@ pub struct Overflow {
     pub room: u64,
 }
 
+/// An [`Overflow`] without its room, which fits in registers.
+type Full = (Memory, u64);
+
 /// Where a buffer goes that has a choice.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Placement {
@@ -69,53 +72,48 @@ pub fn fit(
     if Memory::SCRATCHPADS.iter().any(|&at| least[at as usize] > room[at as usize]) {
         buffers.values_mut().for_each(|buffer| buffer.copies = 1);
     }
+    let overflow = |(memory, bytes)| Overflow { memory, bytes, room: room[memory as usize] };
     loop {
-        let Err(overflow) = assign(outline, room, buffers, Placement::Roomiest) else {
+        let Err(full @ (memory, _)) = assign(outline, room, buffers, Placement::Roomiest) else {
             let is_choosy = placement != Placement::Apart || outline.has_partners;
             if is_choosy && assign(outline, room, buffers, placement).is_err() {
-                assign(outline, room, buffers, Placement::Roomiest)?;
+                assign(outline, room, buffers, Placement::Roomiest).map_err(overflow)?;
             }
-            return keeps_to(placement, outline, room, buffers);
+            return keeps_to(placement, outline, buffers).map_err(overflow);
         };
         // A third copy gains least. Then the buffer that is refilled least often loses least by
         // waiting for it.
         let copied = buffers
             .values_mut()
             .zip(slots.values())
-            .filter(|(buffer, slot)| buffer.copies > 1 && slot.places.contains(overflow.memory));
+            .filter(|(buffer, slot)| buffer.copies > 1 && slot.places.contains(memory));
         let cheapest = copied.min_by_key(|(buffer, slot)| {
             (buffer.copies <= slot.stages.max(2), slot.scope, Reverse(buffer.bytes))
         });
-        cheapest.ok_or(overflow)?.0.copies -= 1;
+        cheapest.ok_or_else(|| overflow(full))?.0.copies -= 1;
     }
 }
 
 /// Otherwise a climb would settle on large tiles in a narrow memory, and never see the wide one.
-fn keeps_to(
-    placement: Placement,
-    outline: &Outline,
-    room: &Room,
-    buffers: &Buffers,
-) -> Result<(), Overflow> {
+fn keeps_to(placement: Placement, outline: &Outline, buffers: &Buffers) -> Result<(), Full> {
     let Placement::Within(memory) = placement else { return Ok(()) };
     let may_move = |slot: &Slot| slot.places.contains(memory) && slot.places.count() > 1;
     let movable = buffers.values().zip(outline.plan.slots.values()).filter(|it| may_move(it.1));
     match movable.map(|it| it.0).max_by_key(|it| (it.bytes, it.memory == memory)) {
         Some(largest) if largest.memory != memory => {
-            let bytes = largest.bytes.saturating_mul(largest.copies);
-            Err(Overflow { memory, bytes, room: room[memory as usize] })
+            Err((memory, largest.bytes.saturating_mul(largest.copies)))
         }
         _ => Ok(()),
     }
 }
 
-/// Places the buffers with the fewest choices first.
+/// Gives each buffer the memory that it likes best, given those that were placed before it.
 fn assign(
     outline: &Outline,
     room: &Room,
     buffers: &mut Buffers,
     placement: Placement,
-) -> Result<(), Overflow> {
+) -> Result<(), Full> {
     let mut used = Room::default();
     for &id in &outline.placing {
         let Claim { only, shuns, .. } = outline.claims[id];
@@ -144,10 +142,6 @@ fn assign(
         let used = &mut used[memory as usize];
         *used = used.saturating_add(bytes.next_multiple_of(ALIGNMENT));
     }
-    match Memory::SCRATCHPADS.into_iter().find(|&at| used[at as usize] > room[at as usize]) {
-        Some(memory) => {
-            Err(Overflow { memory, bytes: used[memory as usize], room: room[memory as usize] })
-        }
-        None => Ok(()),
-    }
+    let full = Memory::SCRATCHPADS.into_iter().find(|&at| used[at as usize] > room[at as usize]);
+    full.map_or(Ok(()), |memory| Err((memory, used[memory as usize])))
 }

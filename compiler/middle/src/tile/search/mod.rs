@@ -4,8 +4,9 @@
 //! must `fit`, and its `estimate` replays the `price` of each step. On several cores, `spread` first
 //! picks the grids to climb for, and `contention` adds to the prices.
 //!
-//! A search works on the `outline` of each plan. What it works out about a graph is that graph's
-//! `findings`, which the `cache` keeps for later searches, on this machine or on a similar one.
+//! A search works on the `outline` of each plan, whose steps share their `recent` prices by their
+//! `template`. What it works out about a graph is that graph's `findings`. The `cache` keeps both for
+//! later searches, on any of the `machines` that differ only in keys that make no difference.
 
 mod cache;
 mod climb;
@@ -14,9 +15,11 @@ mod estimate;
 mod findings;
 mod fit;
 mod grain;
+mod machines;
 mod memo;
 mod outline;
 mod price;
+mod recent;
 mod replay;
 mod space;
 mod spread;

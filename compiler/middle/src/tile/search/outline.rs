@@ -2,13 +2,15 @@
 //! does not depend on the tiles' sizes worked out once.
 
 use std::ops::{Index, Range};
+use std::sync::Mutex;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
-use tensim_isa::{Machine, Memory, Unit};
+use tensim_isa::{Memory, Unit};
 
 use super::grain::Grain;
-use super::template::{TemplateId, Templates};
+use super::machines::Machines;
+use super::template::{Registry, TemplateId, Templates};
 use crate::tile::Setting;
 use crate::tile::graph::{Axes, AxisId, Graph, NodeId, Routed, Split};
 use crate::tile::plan::{
@@ -68,7 +70,7 @@ pub struct Brief {
 /// An outline with a size for every tile, and so all that an estimate is made from.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
-    pub machine: &'a Machine,
+    pub machines: &'a Machines,
     pub outline: &'a Outline,
     pub templates: &'a Templates,
     pub sized: SizedPlan<'a, Brief>,
@@ -86,10 +88,14 @@ impl Outlines {
         axes: &Axes,
         split: Split,
         setting: &Setting,
+        registry: &Mutex<Registry>,
     ) -> Option<OutlineId> {
         *self.by_split.entry(split).or_insert_with_key(|split| {
             let plan = KernelPlan::new(routed, axes, split, setting)?;
-            let outline = Outline::new(plan, &routed.graph, &mut self.templates);
+            let graph = &routed.graph;
+            let mut template =
+                |step: &Step, plan: &_| self.templates.of(step, plan, graph, registry);
+            let outline = Outline::new(plan, graph, &mut template);
             self.bytes += outline.bytes();
             Some(self.outlines.push(outline))
         })
@@ -108,7 +114,7 @@ impl Outlines {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         let splits = self.by_split.capacity() * size_of::<(Split, OutlineId)>();
-        self.bytes + splits + self.templates.bytes()
+        self.bytes + splits
     }
 }
 
@@ -121,7 +127,11 @@ impl Index<OutlineId> for Outlines {
 }
 
 impl Outline {
-    fn new(plan: KernelPlan, graph: &Graph, templates: &mut Templates) -> Self {
+    fn new(
+        plan: KernelPlan,
+        graph: &Graph,
+        template: &mut dyn FnMut(&Step, &KernelPlan) -> TemplateId,
+    ) -> Self {
         let masks = plan.spans.masks(|id| 1 << plan.loops[id].axis.index());
         let operands = || plan.steps.values().flat_map(|step| &step.operands);
         let scalars: usize = plan.steps.values().map(|step| step.scalars.len()).sum();
@@ -145,7 +155,7 @@ impl Outline {
             }
             let &Step { unit, scope, clears, node, .. } = step;
             Brief {
-                template: templates.of(step, &plan, graph),
+                template: template(step, &plan),
                 unit,
                 scope,
                 clears,

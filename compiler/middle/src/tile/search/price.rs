@@ -2,13 +2,13 @@
 
 use std::cell::LazyCell;
 
-use cranelift_entity::EntityRef;
 use tensim_isa::cost::{self, Cost, Walk, dram};
 use tensim_isa::op::Numbered;
 use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, row_major};
 
-use super::memo::{Key, Memo};
+use super::machines::Erased;
 use super::outline::{Brief, Candidate};
+use super::recent::{Recent, ShortKey};
 use crate::tile::plan::Lens;
 
 /// An address in DRAM that is aligned to anything.
@@ -65,51 +65,91 @@ fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
     })
 }
 
-/// The prices of one graph's steps so far. A move of the search changes few of the tiles.
-#[derive(Default)]
+/// The prices of recent steps. A move of the search changes few of the tiles, and graphs that share
+/// a statement try much the same tiles for it.
 pub struct Prices {
-    known: Memo<Price>,
-    key: Key,
+    recent: Recent,
     tensors: Vec<Descriptor>,
 }
 
 impl Prices {
-    /// Of a step whose spans have `lens`. With `pack`, what it loads lies tile by tile.
-    pub fn of(&mut self, candidate: &Candidate, step: &Brief, lens: &Lens, pack: bool) -> Price {
-        let Candidate { machine, outline, templates, sized, .. } = *candidate;
-        // A tile that is one row high has no pitch of its own, but moves by that of its array.
-        let moving = outline.pitches(step).iter().filter(|it| !pack && lens[it.0] == 1);
-        let offset = moving.fold(0, |all, (_, pitch)| all | pitch);
-        let memories = || outline.holders(step).iter().map(|&holder| sized.memory(holder));
-        let lens = || outline.lens(step).iter().map(|&span| lens[span]);
+    pub fn new(most_bytes: usize) -> Self {
+        Self { recent: Recent::new(most_bytes), tensors: vec![] }
+    }
 
-        self.key.clear();
-        self.key.push(step.template.index() as u64);
-        self.key.push(memories().fold(u64::from(pack), |all, memory| all << 2 | memory as u64));
-        self.key.push(offset);
-        lens().for_each(|len| self.key.push(len));
-        *self.known.get_or_insert_with(&self.key, || {
-            let (template, mut lens) = (&templates[step.template], lens());
-            self.tensors.clear();
-            self.tensors.extend_from_slice(&template.tensors);
-            for (tensor, memory) in self.tensors.iter_mut().zip(memories()) {
-                tensor.memory = memory;
-                tensor.address = if memory == Memory::Dram { ALIGNED | offset } else { ALIGNED };
-                tensor.shape.iter_mut().zip(&mut lens).for_each(|(dim, len)| *dim = len);
-                if pack {
-                    tensor.strides = row_major(&tensor.shape);
-                }
+    /// Of a step whose spans have `lens`.
+    pub fn of(&mut self, candidate: &Candidate, step: &Brief, lens: &Lens) -> Price {
+        let step = SizedStep::new(candidate, step, lens);
+        let mut work_out = || step.price(&mut self.tensors);
+        match &step.key() {
+            Some(key) => self.recent.get_or_insert_with(key, work_out),
+            None => work_out(),
+        }
+    }
+}
+
+/// A step with the lengths of its spans.
+struct SizedStep<'a> {
+    candidate: &'a Candidate<'a>,
+    step: &'a Brief,
+    lens: &'a Lens,
+    /// Whether it loads a constant that lies tile by tile.
+    pack: bool,
+    /// How far its tile in DRAM may lie from an aligned address.
+    offset: u64,
+}
+
+impl<'a> SizedStep<'a> {
+    fn new(candidate: &'a Candidate, step: &'a Brief, lens: &'a Lens) -> Self {
+        let pack = candidate.packs(step);
+        // A tile that is one row high has no pitch of its own, but moves by that of its array.
+        let moving = candidate.outline.pitches(step).iter().filter(|it| !pack && lens[it.0] == 1);
+        Self { candidate, step, lens, pack, offset: moving.fold(0, |all, (_, pitch)| all | pitch) }
+    }
+
+    fn memories(&self) -> impl Iterator<Item = Memory> {
+        let Candidate { outline, sized, .. } = self.candidate;
+        outline.holders(self.step).iter().map(|&holder| sized.memory(holder))
+    }
+
+    fn lens(&self) -> impl Iterator<Item = u64> {
+        self.candidate.outline.lens(self.step).iter().map(|&span| self.lens[span])
+    }
+
+    fn machine(&self) -> &Erased {
+        let machines = self.candidate.machines;
+        if self.step.unit.computes() { &machines.on_chip } else { &machines.timed }
+    }
+
+    /// All that [`Self::price`] depends on, unless that is too long to remember. The template's
+    /// number is never 0, and says how many memories and lengths there are.
+    #[inline]
+    fn key(&self) -> Option<ShortKey> {
+        let (number, _) = self.candidate.templates[self.step.template];
+        let places = self.memories().fold(u64::from(self.pack), |all, it| all << 2 | it as u64);
+        ShortKey::new(&[number, self.machine().id.0, places, self.offset], self.lens())
+    }
+
+    /// `tensors` is working space.
+    fn price(&self, tensors: &mut Vec<Descriptor>) -> Price {
+        let ((_, template), mut lens) =
+            (&self.candidate.templates[self.step.template], self.lens());
+        tensors.clear();
+        tensors.extend_from_slice(&template.tensors);
+        for (tensor, memory) in tensors.iter_mut().zip(self.memories()) {
+            tensor.memory = memory;
+            tensor.address = if memory == Memory::Dram { ALIGNED | self.offset } else { ALIGNED };
+            tensor.shape.iter_mut().zip(&mut lens).for_each(|(dim, len)| *dim = len);
+            if self.pack {
+                tensor.strides = row_major(&tensor.shape);
             }
-            // The other scalars are those of a tile that is far from any edge.
-            let scalar = |&is_len| if is_len { lens.next().unwrap_or(0) as i64 } else { 0 };
-            let scalars: Dims<_> = template.is_len.iter().map(scalar).collect();
-            let operands = Numbered { tensors: &self.tensors, scalars: &scalars };
-            match &Op::resolve(&template.instr, &operands) {
-                Ok(Some(op)) => Price::of(machine, op),
-                _ => {
-                    unreachable!("a plan's steps are tensor instructions that suit their operands")
-                }
-            }
-        })
+        }
+        // The scalars that are no lengths are 0, as in a tile that is far from any edge.
+        let scalar = |&is_len| if is_len { lens.next().unwrap_or(0) as i64 } else { 0 };
+        let scalars: &Dims<_> = &template.is_len.iter().map(scalar).collect();
+        match &Op::resolve(&template.instr, &Numbered { tensors, scalars }) {
+            Ok(Some(op)) => Price::of(&self.machine().machine, op),
+            _ => unreachable!("a plan's steps are tensor instructions that suit their operands"),
+        }
     }
 }

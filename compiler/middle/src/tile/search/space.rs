@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cranelift_entity::EntityRef;
 use tensim_isa::Machine;
 
+use super::cache::Searcher;
 use super::contention::Contention;
 use super::estimate::{Estimate, Estimator};
 use super::fit::{Overflow, Placement, fit};
@@ -13,7 +14,7 @@ use super::memo::{Key, Memo};
 use super::outline::{Candidate, Outline, OutlineId, Outlines};
 use crate::fusion::Obstacle;
 use crate::tile::graph::{Axes, AxisId, Routed, Sizes, Spread};
-use crate::tile::plan::{Buffer, Buffers, KernelPlan, Lens, Rule, SizedPlan};
+use crate::tile::plan::{Buffers, KernelPlan, Lens, Rule, SizedPlan};
 use crate::tile::{Effort, Room, Setting};
 
 /// Why a tiling is impossible.
@@ -131,6 +132,7 @@ pub struct Space<'a> {
     pub setting: &'a Setting<'a>,
     /// The same, with the machine that plans are made for.
     planning: Setting<'a>,
+    searcher: &'a Searcher,
     outlines: &'a mut Outlines,
     estimates: &'a mut Estimates,
     /// The cores that its points are for.
@@ -141,22 +143,24 @@ pub struct Space<'a> {
     lens: Lens,
     buffers: Buffers,
     key: Key,
-    estimator: Estimator,
+    estimator: &'a mut Estimator,
 }
 
 impl<'a> Space<'a> {
-    /// `outlines` are for the machine `planned`, and `estimates` for that of `setting`.
     pub fn new(
         (routed, axes): (&'a Arc<Routed>, &'a Arc<Axes>),
-        (planned, outlines): (&'a Machine, &'a mut Outlines),
-        (setting, estimates): (&'a Setting<'a>, &'a mut Estimates),
+        (outlines, estimates): (&'a mut Outlines, &'a mut Estimates),
+        searcher: &'a Searcher,
+        setting: &'a Setting<'a>,
+        estimator: &'a mut Estimator,
     ) -> Self {
-        let (spread, placement, lens, buffers, key, estimator) = Default::default();
+        let (spread, placement, lens, buffers, key) = Default::default();
         Self {
             axes,
             routed,
             setting,
-            planning: Setting { machine: planned, ..*setting },
+            planning: Setting { machine: &searcher.machines.planned.machine, ..*setting },
+            searcher,
             outlines,
             estimates,
             spread,
@@ -230,7 +234,8 @@ impl<'a> Space<'a> {
             return Err(Infeasible::Dependence);
         }
         let split = self.axes.split(sizes, order);
-        let id = self.outlines.find(self.routed, self.axes, split, &self.planning);
+        let registry = self.searcher.registry();
+        let id = self.outlines.find(self.routed, self.axes, split, &self.planning, registry);
         let id = id.ok_or(Infeasible::Shape)?;
         let outline @ Outline { plan, .. } = &self.outlines[id];
         plan.spans.lens(|id| sizes[plan.loops[id].axis], &mut self.lens);
@@ -323,15 +328,10 @@ impl<'a> Space<'a> {
     fn identify(&mut self, id: OutlineId, sizes: &Sizes) {
         let Self { key, spread, buffers, .. } = self;
         key.clear();
-        key.push(id.index() as u64);
-        sizes.values().for_each(|&size| key.push(size));
-        for &Buffer { memory, copies, bytes: _ } in buffers.values() {
-            key.push(copies << 2 | memory as u64);
-        }
-        for (axis, cores) in spread.iter() {
-            key.push(axis.index() as u64);
-            key.push(cores);
-        }
+        key.extend([id.index() as u64]);
+        key.extend(sizes.values().copied());
+        key.extend(buffers.values().map(|it| it.copies << 2 | it.memory as u64));
+        spread.iter().for_each(|(axis, cores)| key.extend([axis.index() as u64, cores]));
     }
 
     /// The point that was last admitted, and what it takes to estimate it.
@@ -342,9 +342,9 @@ impl<'a> Space<'a> {
     ) -> (Candidate<'s>, &'s Contention, &'s mut Estimator, &'s mut Estimates, &'s Key) {
         let Self { routed, axes, outlines, spread, lens, buffers, .. } = self;
         let (outline, templates) = (&outlines[id], &outlines.templates);
-        let (graph, plan, machine) = (&routed.graph, &outline.plan, self.setting.machine);
+        let (graph, plan, machines) = (&routed.graph, &outline.plan, &self.searcher.machines);
         let sized = SizedPlan { graph, axes, plan, sizes, spread, buffers };
-        let candidate = Candidate { machine, outline, templates, sized, lens, pack: true };
-        (candidate, &self.contention, &mut self.estimator, self.estimates, &self.key)
+        let candidate = Candidate { machines, outline, templates, sized, lens, pack: true };
+        (candidate, &self.contention, self.estimator, self.estimates, &self.key)
     }
 }

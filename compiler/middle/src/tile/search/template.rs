@@ -1,10 +1,13 @@
 //! All that a step's price depends on, apart from the lengths and the memories of its operands.
 //!
-//! A node has the same template in most plans of its graph, so plans share them, and their prices.
+//! A node has the same template in most plans of its graph, and in other graphs too. Equal templates
+//! get one number, under which they share their prices.
 
 use std::ops::Index;
+use std::sync::{Arc, Mutex};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
 use tensim_isa::{DType, Descriptor, Dims, Instr, Memory};
 
 use crate::tile::graph::{Graph, NodeId};
@@ -12,6 +15,10 @@ use crate::tile::plan::{Holder, KernelPlan, Operand, Scalar, Step};
 
 id!(TemplateId, "template");
 
+/// A [`Registry`] starts afresh once it has this many.
+const MOST_REGISTERED: usize = 1 << 13;
+
+#[derive(PartialEq, Eq, Hash)]
 pub struct Template {
     pub instr: Instr,
     /// Each operand's type, rank and strides.
@@ -20,14 +27,42 @@ pub struct Template {
     pub is_len: Dims<bool>,
 }
 
+/// Numbers the templates of all graphs. No number is used twice.
+#[derive(Default)]
+pub struct Registry {
+    numbers: FxHashMap<Arc<Template>, u64>,
+    latest: u64,
+}
+
+impl Registry {
+    fn number(&mut self, template: Template) -> (u64, Arc<Template>) {
+        if let Some((known, &number)) = self.numbers.get_key_value(&template) {
+            return (number, known.clone());
+        } else if self.numbers.len() == MOST_REGISTERED {
+            self.numbers.clear();
+        }
+        let template = Arc::new(template);
+        self.latest += 1;
+        self.numbers.insert(template.clone(), self.latest);
+        (self.latest, template)
+    }
+}
+
+/// Those of one routed graph, each with its number.
 #[derive(Default)]
 pub struct Templates {
-    all: PrimaryMap<TemplateId, Template>,
+    all: PrimaryMap<TemplateId, (u64, Arc<Template>)>,
     of_node: SecondaryMap<NodeId, Vec<TemplateId>>,
 }
 
 impl Templates {
-    pub fn of(&mut self, step: &Step, plan: &KernelPlan, graph: &Graph) -> TemplateId {
+    pub fn of(
+        &mut self,
+        step: &Step,
+        plan: &KernelPlan,
+        graph: &Graph,
+        registry: &Mutex<Registry>,
+    ) -> TemplateId {
         let tiles = || step.operands.iter().map(|operand| Tile::new(operand, plan, graph));
         let is_len = || step.scalars.iter().map(|scalar| matches!(scalar, Scalar::Len(_)));
         let suits = |it: &Template| {
@@ -37,27 +72,19 @@ impl Templates {
                 && it.instr == step.instr
         };
         let known = &mut self.of_node[step.node];
-        known.iter().copied().find(|&id| suits(&self.all[id])).unwrap_or_else(|| {
+        known.iter().copied().find(|&id| suits(&self.all[id].1)).unwrap_or_else(|| {
             let tensors = tiles().map(|tile| tile.descriptor()).collect();
+            let new = Template { instr: step.instr.clone(), tensors, is_len: is_len().collect() };
             known.push(self.all.next_key());
-            self.all.push(Template {
-                instr: step.instr.clone(),
-                tensors,
-                is_len: is_len().collect(),
-            })
+            self.all.push(registry.lock().expect("no holder panics").number(new))
         })
-    }
-
-    /// About how much memory they take.
-    pub fn bytes(&self) -> usize {
-        self.all.len() * size_of::<(Template, [Descriptor; 3])>()
     }
 }
 
 impl Index<TemplateId> for Templates {
-    type Output = Template;
+    type Output = (u64, Arc<Template>);
 
-    fn index(&self, id: TemplateId) -> &Template {
+    fn index(&self, id: TemplateId) -> &Self::Output {
         &self.all[id]
     }
 }
