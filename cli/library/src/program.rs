@@ -76,9 +76,10 @@ pub struct Aids {
 }
 
 impl Aids {
-    /// Compilations that get clones of these reuse each other's searches.
-    pub fn sharing() -> Self {
-        Self { observer: None, cache: Some(Arc::default()) }
+    /// Compilations that get clones of these reuse each other's searches, and keep about so many
+    /// bytes of them.
+    pub fn sharing(bytes: usize) -> Self {
+        Self { observer: None, cache: Some(Arc::new(SearchCache::with_budget(bytes))) }
     }
 }
 

@@ -40,6 +40,8 @@ pub use self::workload::Workload;
 use self::workload::{Import, Opened};
 
 const MAX_POINTS: usize = 1_000_000;
+/// About what the tile searches of a few hundred points of ResNet-50 find.
+const SHARED_BYTES: usize = 256 << 20;
 
 /// What to sweep. An axis overrides whatever else is said of its key.
 #[derive(Clone, Debug, Default)]
@@ -86,7 +88,8 @@ impl Sweep {
         let sets = sets.map(|axis| axis.values().len()).product();
         let workloads = spec.workloads.iter().map(|workload| Opened::new(workload, sets));
         let (workloads, settings) = (workloads.collect::<Result<_>>()?, settings(&spec)?);
-        let sweep = Self { spec, workloads, settings, warnings: vec![], aids: Aids::sharing() };
+        let aids = Aids::sharing(SHARED_BYTES);
+        let sweep = Self { spec, workloads, settings, warnings: vec![], aids };
         check::effects(&sweep)?;
         Ok(Self { warnings: check::workloads(&sweep)?, ..sweep })
     }

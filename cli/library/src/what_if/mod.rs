@@ -26,6 +26,8 @@ const FOR_SINGLES: f64 = 6.5;
 const WITH_MORE_CORES: f64 = 1.5;
 /// A doubling that cannot save this share of a run is not tried.
 const NEGLIGIBLE: f64 = 0.01;
+/// Trials share little more than the plans of one compilation.
+const SHARED_BYTES: usize = 32 << 20;
 
 /// Hears how many trials are done, and of how many at most.
 pub type Listener<'a> = &'a (dyn Fn(usize, usize) + Sync);
@@ -63,7 +65,7 @@ impl Program {
             values,
             options: RunOptions { arguments, max_instructions, cancel, ..RunOptions::default() },
             recompiles: is_target && self.source.needs_compiling(),
-            aids: Aids::sharing(),
+            aids: Aids::sharing(SHARED_BYTES),
             base: report,
             done: AtomicUsize::new(0),
             listener,

@@ -14,8 +14,8 @@ use super::typical;
 const NETWORK: &str = "
     input x: f16[200, 96]; input u: f16[96, 72]; input v: f16[72, 96]; input w: f16[96, 40]
     output y: f32[200, 40]
-    let h = f16(relu(matmul(x, u)))
-    let g = f16(matmul(h, v) + f32(x))
+    let h = convert(max(matmul(x, u), 0), f16)
+    let g = convert(matmul(h, v) + convert(x, f32), f16)
     y = cumsum(matmul(g, w), 0)";
 
 const PROGRAMS: [&str; 3] = [
@@ -65,8 +65,9 @@ fn outcome(
     (compiled.program.to_bytes(), compiled.estimates().collect())
 }
 
-/// Compiles every build on a pool of `threads`, and then each alone on one thread.
-fn check(threads: usize, cache: Option<Arc<SearchCache>>) {
+/// Compiles every build with one cache on a pool of `threads`, and then each alone on one thread.
+fn check(threads: usize, budget: usize) {
+    let cache = Some(Arc::new(SearchCache::with_budget(budget)));
     let pool = |threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     let (several, one, builds) = (pool(threads), pool(1), builds());
     for text in PROGRAMS {
@@ -81,12 +82,12 @@ fn check(threads: usize, cache: Option<Arc<SearchCache>>) {
 
 #[test]
 fn compilations_that_share_their_searches_give_what_each_would_alone() {
-    check(1, Some(Arc::default()));
+    check(1, 1 << 30);
 }
 
 #[test]
 fn threads_may_share_a_cache_that_keeps_outgrowing_its_budget() {
-    check(4, Some(Arc::new(SearchCache::with_budget(1 << 20))));
+    check(4, 1 << 20);
 }
 
 #[test]

@@ -17,9 +17,7 @@ use super::template::Registry;
 use crate::tile::Setting;
 use crate::tile::graph::Graph;
 
-/// In bytes. A shared cache has room for all that a sweep of a large network finds.
-const SHARED_BUDGET: usize = 256 << 20;
-/// A lone compilation seldom comes back to a graph, and fresh memory costs it more than that saves.
+/// In bytes. A lone compilation seldom comes back to a graph, and would lose more by page faults.
 const PRIVATE_BUDGET: usize = 2 << 20;
 /// Beyond the budget, each thread may keep this part of it in prices.
 const PRICES_SHARE: usize = 8;
@@ -47,12 +45,6 @@ type Shelf = Mutex<Vec<(Scope, Findings)>>;
 struct Scope {
     planned: MachineId,
     freedoms: [bool; 5],
-}
-
-impl Default for SearchCache {
-    fn default() -> Self {
-        Self::with_budget(SHARED_BUDGET)
-    }
 }
 
 impl fmt::Debug for SearchCache {
