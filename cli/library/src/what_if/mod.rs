@@ -13,6 +13,7 @@ use tensim_sim::report::format::share;
 use tensim_sim::report::{FailedTrial, Report, Trial};
 
 use self::resource::Resource;
+use crate::program::Aids;
 use crate::run::NamedTensor;
 use crate::{ErrorKind, Inputs, Machine, Program, Result, Run, RunOptions};
 
@@ -25,6 +26,8 @@ const FOR_SINGLES: f64 = 6.5;
 const WITH_MORE_CORES: f64 = 1.5;
 /// A doubling that cannot save this share of a run is not tried.
 const NEGLIGIBLE: f64 = 0.01;
+/// Trials share little more than the plans of one compilation.
+const SHARED_BYTES: usize = 32 << 20;
 
 /// Hears how many trials are done, and of how many at most.
 pub type Listener<'a> = &'a (dyn Fn(usize, usize) + Sync);
@@ -68,6 +71,7 @@ impl Program {
                 ..RunOptions::default()
             },
             recompiles: is_target && self.source.needs_compiling(),
+            aids: Aids::sharing(SHARED_BYTES),
             base: report,
             done: AtomicUsize::new(0),
             listener,
@@ -96,6 +100,7 @@ struct Study<'a> {
     values: Option<&'a [NamedTensor]>,
     options: RunOptions,
     recompiles: bool,
+    aids: Aids,
     base: &'a Report,
     done: AtomicUsize,
     listener: Listener<'a>,
@@ -195,7 +200,7 @@ impl Study<'_> {
     fn time(&self, set: &[String]) -> Result<Report> {
         let machine = &self.machine.with(set)?;
         let program = match self.recompiles {
-            true => self.program.retargeted(machine)?,
+            true => self.program.retargeted(machine, self.aids.clone())?,
             false => self.program.clone(),
         };
         let run = |values| program.run_cancellably(machine, values, None, &self.options);

@@ -2,19 +2,17 @@
 
 use std::cell::LazyCell;
 
-use arrayvec::ArrayVec;
-use cranelift_entity::EntityRef;
 use tensim_isa::cost::{self, Cost, Walk, dram};
-use tensim_isa::instr::MAX_OPERANDS;
 use tensim_isa::op::Numbered;
-use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, Unit, row_major};
+use tensim_isa::{Descriptor, Dims, Machine, Memory, Op, row_major};
 
-use super::contention::Crowd;
-use super::memo::Memo;
-use crate::tile::plan::{Holder, Lens, LoopId, Operand, Scalar, SizedPlan, Step};
+use super::machines::Erased;
+use super::outline::{Brief, Candidate};
+use super::recent::{Recent, ShortKey};
+use crate::tile::plan::Lens;
 
-/// In bytes: a few bursts.
-const SHORT_RUN: f64 = 256.0;
+/// An address in DRAM that is aligned to anything.
+const ALIGNED: u64 = 1 << 60;
 
 /// The cycles of one execution of a step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +43,8 @@ impl Price {
         let dram = passes(dram::estimate_walk);
         let device =
             if machine.dram.width.is_some() { passes(dram::estimate_device) } else { dram };
-        let link = walk.as_ref().and_then(|walk| dram::link_cycles(machine, op, walk));
+        let linked = walk.as_ref().filter(|_| !machine.dram.links.is_empty());
+        let link = linked.and_then(|walk| dram::link_cycles(machine, op, walk));
         Self {
             busy: on_chip.busy.max(dram.busy).max(link.map_or(0, |(_, cycles)| cycles)) as f64,
             latency: (on_chip.latency + dram.latency) as f64,
@@ -66,133 +65,91 @@ fn port_loads(machine: &Machine, op: &Op) -> [f64; Memory::SCRATCHPADS.len()] {
     })
 }
 
-/// The prices of one graph's steps so far. A move of the search changes few of the tiles.
-#[derive(Default)]
+/// The prices of recent steps. A move of the search changes few of the tiles, and graphs that share
+/// a statement try much the same tiles for it.
 pub struct Prices {
-    known: Memo<Price>,
-    key: Vec<u64>,
-    /// The lengths of a last, ragged tile.
-    ragged: Lens,
+    recent: Recent,
+    tensors: Vec<Descriptor>,
 }
 
-impl SizedPlan<'_> {
-    /// `lens` are those of whole tiles. With `pack`, constants lie tile by tile where they can.
-    /// For each loop with a short last tile, `lasts` gains the share of the price that this has.
-    pub fn price(
-        &self,
-        machine: &Machine,
-        step: &Step,
-        lens: &Lens,
-        pack: bool,
-        Prices { known, key, ragged }: &mut Prices,
-        lasts: &mut Vec<(LoopId, f64)>,
-    ) -> Price {
-        let pack = pack && self.packable(step);
-        let mut recall = |lens: &Lens| {
-            self.identify(step, lens, pack, key);
-            known.get(key).unwrap_or_else(|| {
-                let price = self.exact(machine, step, lens, pack);
-                known.insert(key, price);
-                price
-            })
-        };
-        let price = recall(lens);
-        for id in self.plan.enclosing(step.scope) {
-            let (extent, tile) = self.cut(id);
-            let rest = extent % tile;
-            // Where cores share a loop, the last tile is not the busiest core's.
-            if rest == 0 || self.cores(id) > 1 {
-                continue;
-            }
-            // The matrix unit's time goes by whole folds, and that of short runs by whole bursts.
-            // Elsewhere it goes by elements.
-            let has_short_runs = price.bytes < SHORT_RUN * price.runs && self.varies_with(step, id);
-            let last = if step.unit == Unit::Matrix || has_short_runs {
-                self.plan.spans.lens(|at| if at == id { rest } else { self.cut(at).1 }, ragged);
-                recall(ragged).busy / price.busy
-            } else if self.varies_with(step, id) {
-                rest as f64 / tile as f64
-            } else {
-                continue;
-            };
-            lasts.push((id, last));
+impl Prices {
+    pub fn new(most_bytes: usize) -> Self {
+        Self { recent: Recent::new(most_bytes), tensors: vec![] }
+    }
+
+    /// Of a step whose spans have `lens`.
+    pub fn of(&mut self, candidate: &Candidate, step: &Brief, lens: &Lens) -> Price {
+        let step = SizedStep::new(candidate, step, lens);
+        let mut work_out = || step.price(&mut self.tensors);
+        match &step.key() {
+            Some(key) => self.recent.get_or_insert_with(key, work_out),
+            None => work_out(),
         }
-        price
     }
+}
 
-    /// What the cores together do of a step, if `shared` are the loops that they share.
-    pub fn crowd(&self, step: &Step, shared: &[LoopId]) -> Crowd {
-        shared.iter().fold(Crowd::ALONE, |Crowd { all, distinct }, &id| {
-            let (extent, tile) = self.cut(id);
-            let blocks = extent as f64 / (self.share(id) * tile) as f64;
-            match self.varies_with(step, id) {
-                true => Crowd { all: all * blocks, distinct: distinct * blocks },
-                false => Crowd { all: all * self.cores(id) as f64, distinct },
-            }
-        })
-    }
+/// A step with the lengths of its spans.
+struct SizedStep<'a> {
+    candidate: &'a Candidate<'a>,
+    step: &'a Brief,
+    lens: &'a Lens,
+    /// Whether it loads a constant that lies tile by tile.
+    pack: bool,
+    /// How far its tile in DRAM may lie from an aligned address.
+    offset: u64,
+}
 
-    fn varies_with(&self, step: &Step, id: LoopId) -> bool {
-        let mut dims = step.operands.iter().flat_map(|operand| &operand.dims);
-        dims.any(|&(len, _)| self.plan.spans.mentions(len, id))
-    }
-
-    /// Writes to `key` all that [`Self::exact`] depends on. The node stands for the instruction and
-    /// the strides, but for steps that clear padding.
-    fn identify(&self, step: &Step, lens: &Lens, pack: bool, key: &mut Vec<u64>) {
-        key.clear();
-        key.push((step.node.index() as u64) << 8 | (step.unit as u64) << 1 | u64::from(pack));
-        for Operand { holder, dims, .. } in &step.operands {
-            let moving = dims.iter().fold(1, |mask, dim| mask << 1 | u64::from(dim.1.is_some()));
-            key.push(
-                moving << 16 | (self.dtype(*holder) as u64) << 8 | self.memory(*holder) as u64,
-            );
-            key.extend(dims.iter().map(|&(len, _)| lens[len]));
-        }
-        key.extend(step.scalars.iter().map(|scalar| scalar.for_pricing(lens)));
-    }
-
-    fn exact(&self, machine: &Machine, step: &Step, lens: &Lens, pack: bool) -> Price {
-        let tiles = step.operands.iter().map(|operand| self.descriptor(operand, lens, pack));
-        let tensors = &tiles.collect::<ArrayVec<_, MAX_OPERANDS>>();
-        let scalars = step.scalars.iter().map(|scalar| scalar.for_pricing(lens) as i64);
-        let operands = Numbered { tensors, scalars: &scalars.collect::<Dims<_>>() };
-        let op = Op::resolve(&step.instr, &operands).ok().flatten();
-        let op = op.expect("a plan's steps are tensor instructions that suit their operands");
-        Price::of(machine, &op)
-    }
-
-    fn descriptor(&self, operand: &Operand, lens: &Lens, pack: bool) -> Descriptor {
-        let shape: Dims<u64> = operand.dims.iter().map(|&(len, _)| lens[len]).collect();
-        let layout = match operand.holder {
-            Holder::Slot(_) => None,
-            Holder::Array(node) => self.graph.nodes[node].layout(),
-        };
-        // On chip, strides cost nothing, but a broadcast saves bandwidth.
-        let stride = |along: Option<(usize, i64)>| {
-            along.map_or(0, |(dim, step)| layout.map_or(1, |layout| layout.strides[dim] * step))
-        };
-        let strides = match pack {
-            true => row_major(&shape),
-            false => operand.dims.iter().map(|&(_, along)| stride(along)).collect(),
-        };
-        let (memory, dtype) = (self.memory(operand.holder), self.dtype(operand.holder));
+impl<'a> SizedStep<'a> {
+    fn new(candidate: &'a Candidate, step: &'a Brief, lens: &'a Lens) -> Self {
+        let pack = candidate.packs(step);
         // A tile that is one row high has no pitch of its own, but moves by that of its array.
-        let moving = operand.start.iter().enumerate().filter(|&(_, &span)| {
-            !pack && lens[span] == 1 && self.plan.spans.scope(span).is_some()
-        });
-        let pitches = moving.filter_map(|(dim, _)| Some(layout?.strides[dim].unsigned_abs()));
-        let address = pitches.fold(1 << 60, |all, pitch| all | dtype.bytes_for(pitch));
-        Descriptor { memory, address, bit: 0, dtype, shape, strides }
+        let moving = candidate.outline.pitches(step).iter().filter(|it| !pack && lens[it.0] == 1);
+        Self { candidate, step, lens, pack, offset: moving.fold(0, |all, (_, pitch)| all | pitch) }
     }
-}
 
-impl Scalar {
-    /// Its value in a tile that is far from any edge.
-    fn for_pricing(self, lens: &Lens) -> u64 {
-        match self {
-            Self::Len(span) => lens[span],
-            Self::First(_) | Self::Before { .. } | Self::After { .. } => 0,
+    fn memories(&self) -> impl Iterator<Item = Memory> {
+        let Candidate { outline, sized, .. } = self.candidate;
+        outline.holders(self.step).iter().map(|&holder| sized.memory(holder))
+    }
+
+    fn lens(&self) -> impl Iterator<Item = u64> {
+        self.candidate.outline.lens(self.step).iter().map(|&span| self.lens[span])
+    }
+
+    fn machine(&self) -> &Erased {
+        let machines = self.candidate.machines;
+        if self.step.unit.computes() { &machines.on_chip } else { &machines.timed }
+    }
+
+    /// All that [`Self::price`] depends on, unless that is too long to remember. The template's
+    /// number is never 0, and says how many memories and lengths there are.
+    #[inline]
+    fn key(&self) -> Option<ShortKey> {
+        let (number, _) = self.candidate.templates[self.step.template];
+        let places = self.memories().fold(u64::from(self.pack), |all, it| all << 2 | it as u64);
+        ShortKey::new(&[number, self.machine().id.0, places, self.offset], self.lens())
+    }
+
+    /// `tensors` is working space.
+    fn price(&self, tensors: &mut Vec<Descriptor>) -> Price {
+        let ((_, template), mut lens) =
+            (&self.candidate.templates[self.step.template], self.lens());
+        tensors.clear();
+        tensors.extend_from_slice(&template.tensors);
+        for (tensor, memory) in tensors.iter_mut().zip(self.memories()) {
+            tensor.memory = memory;
+            tensor.address = if memory == Memory::Dram { ALIGNED | self.offset } else { ALIGNED };
+            tensor.shape.iter_mut().zip(&mut lens).for_each(|(dim, len)| *dim = len);
+            if self.pack {
+                tensor.strides = row_major(&tensor.shape);
+            }
+        }
+        // The scalars that are no lengths are 0, as in a tile that is far from any edge.
+        let scalar = |&is_len| if is_len { lens.next().unwrap_or(0) as i64 } else { 0 };
+        let scalars: &Dims<_> = &template.is_len.iter().map(scalar).collect();
+        match &Op::resolve(&template.instr, &Numbered { tensors, scalars }) {
+            Ok(Some(op)) => Price::of(&self.machine().machine, op),
+            _ => unreachable!("a plan's steps are tensor instructions that suit their operands"),
         }
     }
 }
