@@ -73,7 +73,7 @@ fn a_trillion_trips_take_their_closed_form() {
 fn one_odd_trip_in_a_long_loop_is_timed() {
     let body = "fill t0, 0
                 bne.i64 r1, 77777, usual
-                tensor.f32 t1, sb[0], (65536)
+                tensor.f32 t1, nbout[0], (65536)
                 expv t1, t1
                 sync
                 usual:";
@@ -86,7 +86,7 @@ fn a_loop_under_one_long_instruction_adds_no_cycles() {
                    tensor.f32 t6, sb[0], (240, 240)
                    tensor.f32 t7, nbout[0], (240, 240)
                    gemm t7, t5, t6\n";
-    let text = product.to_owned() + &repeated("fill t0, 0", 200_000);
+    let text = product.to_owned() + &repeated("fill t0, 0", 800_000);
     assert!(agrees(trial(&text, &["matrix.rows=8", "matrix.cols=16"])) > 0.1);
 }
 

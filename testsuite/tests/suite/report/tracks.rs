@@ -39,6 +39,7 @@ fn short_instructions_merge_and_a_long_one_stays() {
          tensor.f16 t1, nbin[0], (65536)
          fill t1, 0
          again: fill t0, 0
+         mult.i64 r3, r1, r1 ; not linear, so every trip is timed
          add.i64 r1, r1, 1
          less.i64 r2, r1, {rounds}
          branch r2, again
