@@ -45,7 +45,16 @@ impl Descriptor {
     }
 
     /// Whether the size in bytes and every element's address lie in `0..2^62`.
+    #[inline]
     pub fn is_addressable(&self) -> bool {
+        // Nearly every tensor is far from the limits, which needs no wide arithmetic to see.
+        let elements = self.shape.iter().fold(1, |all: u64, &len| all.saturating_mul(len.max(1)));
+        let strides = self.strides.iter().fold(0, |all, &stride| all | stride as u64);
+        (elements < 1 << 28 && strides < 1 << 28 && self.address < 1 << 60)
+            || self.keeps_to_limits()
+    }
+
+    fn keeps_to_limits(&self) -> bool {
         const LIMIT: i128 = 1 << 62;
         let width = i128::from(self.dtype.bits());
         let (mut bits, mut first, mut last) = (width, self.first_bit(), self.first_bit());

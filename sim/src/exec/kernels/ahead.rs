@@ -51,14 +51,18 @@ impl Ahead {
         if std::mem::replace(&mut stream.step, step) == step || is_second {
             stream.stride = step;
         }
-        if self.is_begun || self.bytes > MOST {
-            self.runs.clear();
-            (self.next, self.bytes, self.is_begun) = Default::default();
-        }
         let (next, room) = (address.wrapping_add(stream.stride), MOST / len.max(LINE));
+        if self.is_begun || self.bytes > MOST {
+            self.forget();
+        }
         let starts = nest.offsets().take(room).map(|[at]| next.wrapping_add(at));
         self.runs.extend(starts.map(|start| start & !(LINE - 1)..start.wrapping_add(len)));
         self.bytes += len.max(LINE) * nest.count().min(room);
+    }
+
+    pub fn forget(&mut self) {
+        self.runs.clear();
+        (self.next, self.bytes, self.is_begun) = Default::default();
     }
 
     /// Asks for about so many more lines.

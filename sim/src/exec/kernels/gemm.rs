@@ -16,7 +16,7 @@ use crate::exec::view::{View, ViewMut};
 
 /// The most of k in a panel, and in that of a single row.
 const DEPTH: usize = 256;
-const ROW_DEPTH: usize = 64;
+const ROW_DEPTH: usize = 128;
 /// The most of a single row that is loaded at a time.
 const ROW_PART: usize = 1 << 13;
 /// The most rows of `a` that are loaded at a time.
@@ -79,6 +79,10 @@ impl Kernels {
             let is_turned = c.rows > 1 && (c.columns == 1 || cost(&turned) < cost(&as_given));
             let (c, a, (b, right)) = if is_turned { turned } else { as_given };
             let ahead = &mut self.ahead;
+            if c.rows == 1 && !right.is_dense(b.layout.size()) {
+                // A transposing load fetches ahead by itself, and more evenly.
+                ahead.forget();
+            }
             let mut product = Product { arch, dtype, bytes: dst.bytes, c, a, acc, rule, ahead };
             product.run::<M>(&mut self.buffers, &mut |first, size, panel| {
                 load(arch, b.layout.dtype, b.bytes, right.part(first, size), panel);

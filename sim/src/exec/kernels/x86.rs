@@ -11,7 +11,11 @@ use tensim_isa::DType;
 use super::block::Block;
 use super::lane::Lane;
 use crate::exec::copy::{covering, element};
+use crate::exec::host::{LINE, prefetch_at};
 use crate::exec::view::advance;
+
+/// How many columns ahead a transposing load asks for its bytes.
+const AHEAD: usize = 32;
 
 /// Every other level has AVX2.
 fn is_usable(arch: Arch) -> bool {
@@ -101,6 +105,12 @@ fn by_words<const N: usize>(
             *column = &bytes[advance(block.at, first + index, block.column_step)..][..len];
         }
         for row in covering(block.rows, 4 * N) {
+            // Each step reads two lines' worth, and asks for two of the columns that come later.
+            let (part, line) = (row / (4 * N) % 4, row / (4 * N) / 4);
+            for column in [2 * part, 2 * part + 1] {
+                let later = advance(columns[0].as_ptr().addr(), AHEAD + column, block.column_step);
+                prefetch_at::<true>(later.wrapping_add(line * LINE));
+            }
             let read = |it: usize| cast::<[u8; 16], _>(element(columns[it], row * 4 / N));
             let two = |it: usize| _mm256_set_m128i(read(it + 4), read(it));
             let (a, b, c, d) = (two(0), two(1), two(2), two(3));

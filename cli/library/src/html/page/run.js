@@ -15,7 +15,11 @@ function summarise({ name, machine: machineLine, report, bound_by: cause }) {
   const array = `${arrays}${machine.matrix.rows} × ${machine.matrix.cols} matrix unit`;
   const executed = counted(instructions.executed, "instruction");
   const given = Object.entries(report.arguments).map(([argument, value]) => `${argument}=${value}`);
-  heading(name, [machineLine, ...given, array, uses.join(", "), executed].join(" · "), [
+  const facts = [machineLine, ...given, array, uses.join(", "), executed];
+  if (report.extrapolated_share > 0) {
+    facts.push(`${percent(report.extrapolated_share)} of the cycles extrapolated`);
+  }
+  heading(name, facts.join(" · "), [
     ["Cycles", count(cycles), duration(report.seconds)],
     [
       "Over the lower bound",
