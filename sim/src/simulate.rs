@@ -95,6 +95,8 @@ pub enum Error {
     Exec(#[from] exec::Error),
     #[error("the program takes more than 2^60 cycles")]
     TooLong,
+    #[error("the program has more than 2^64 MACs or bytes")]
+    TooMuch,
     #[error("cannot write the trace: {0}")]
     Trace(#[source] io::Error),
     #[error("the run was cancelled")]
@@ -194,14 +196,14 @@ fn in_step<'a>(
     if timeline.end().1.saturating_add(recorder.extrapolated()) > MAX_CYCLES / machine.cores {
         return Err(Error::TooLong);
     }
-    Ok(Run {
-        outputs: outcome.outputs,
-        tracks: recorder.take_tracks(),
-        operand_types: recorder.operand_types(),
-        report: recorder.finish(&timeline, values),
-        findings: outcome.findings,
-        overflows: outcome.overflows,
-    })
+    let (tracks, operand_types) = (recorder.take_tracks(), recorder.operand_types());
+    let report = recorder.finish(&timeline, values);
+    let counts = [report.macs, report.dram.read_bytes, report.dram.write_bytes];
+    if report.extrapolated_share > 0.0 && counts.contains(&u64::MAX) {
+        return Err(Error::TooMuch);
+    }
+    let exec::Outcome { outputs, findings, overflows, .. } = outcome;
+    Ok(Run { outputs, report, tracks, operand_types, findings, overflows })
 }
 
 /// Executes a program twice. Its timing may skip instructions that its values need, and several cores

@@ -23,6 +23,9 @@ const SCOUTING: u64 = 1 << 24;
 const LEAST_REPEATED: usize = 4;
 /// The fewest instructions that are worth a seam in the timeline.
 const LEAST_SKIPPED: u64 = 2048;
+/// Samples must agree this well with the clock, over enough operations to fill a queue so many times.
+const STEADY: f64 = 0.005;
+const QUEUES_CHECKED: u64 = 16;
 /// The most segments before one that count towards its class.
 const LONGEST_CONTEXT: usize = 32;
 
@@ -30,9 +33,13 @@ pub struct Layers {
     /// From the start of the text, as far as the scout came.
     segments: Vec<Segment>,
     classes: Vec<Class>,
+    /// The places in the deepest queue.
+    queue: u64,
     /// The segment that the core comes to next, and whether the one that it is in is being sampled.
     next: usize,
     is_sampling: bool,
+    /// The core's clock at the start of each of the segments before that, back to the last seam.
+    starts: Vec<u64>,
     /// The samples whose events are still to come, with their classes.
     pending: Vec<(Ticket, usize)>,
     /// The cycles of all the segments whose class has had a sample.
@@ -63,22 +70,31 @@ impl Layers {
         let mut texts = Vec::from_iter(cut(program).into_iter().map(|it| (look(program, &it), it)));
         texts.truncate(worth_a_survey(&texts));
 
-        let queues =
+        let queue =
             Unit::ALL.map(|unit| machine.pipeline(unit).queue).into_iter().fold(0, u64::max);
         let (mut scout, mut numbers) = (cores.scout(SCOUTING), FxHashMap::default());
         let (mut segments, mut classes) = (Vec::<Segment>::new(), Vec::<Class>::new());
         for (look, text) in texts {
             let Some(mut survey) = scout.survey(text.start..=text.end - 1) else { break };
             survey.fingerprint ^= look;
-            let class =
-                *numbers.entry(key(&survey, &segments, 2 * queues)).or_insert(classes.len());
+            let class = *numbers.entry(key(&survey, &segments, 2 * queue)).or_insert(classes.len());
             classes.resize_with(classes.len().max(class + 1), Class::default);
             (classes[class].count, classes[class].last) =
                 (classes[class].count + 1, segments.len());
             segments.push(Segment { text, survey, class });
         }
         let (pending, spread) = (vec![], Spread::new(Refresh::of(machine)));
-        Self { segments, classes, next: 1, is_sampling: false, pending, known: 0.0, spread }
+        Self {
+            segments,
+            classes,
+            queue,
+            next: 1,
+            is_sampling: false,
+            starts: vec![],
+            pending,
+            known: 0.0,
+            spread,
+        }
     }
 
     /// Whether a segment ends just before `pc`.
@@ -95,7 +111,8 @@ impl Layers {
         }
         self.claim_samples(run);
         let row = self.next..self.next + self.skippable(class, run.clock() as f64);
-        if self.skip(row.clone(), run) {
+        if !row.is_empty() && self.is_steady(class, run.clock()) && self.skip(row.clone(), run) {
+            self.starts.clear();
             // The segment after a seam does not wait for its true predecessor's stores, so it is no sample.
             self.next = row.end + 1;
             return;
@@ -106,6 +123,7 @@ impl Layers {
             run.recorder.begin_sample(next.text.clone(), last);
             self.is_sampling = true;
         }
+        self.starts.push(run.clock());
         self.next += 1;
     }
 
@@ -142,6 +160,24 @@ impl Layers {
             }
         }
         longest
+    }
+
+    /// Whether the samples add up to what the core's clock has shown for the last segments, up to one of
+    /// class `before`. They do not if segments hide behind a long instruction, or beat with a queue's depth.
+    fn is_steady(&self, before: usize, clock: u64) -> bool {
+        let (mut foretold, mut operations) = (0.0, 0);
+        for (pair, &start) in
+            self.segments[..self.next].windows(2).rev().zip(self.starts.iter().rev())
+        {
+            let Some(sample) = &self.classes[pair[1].class].sample else { return false };
+            foretold += sample.cycles() as f64;
+            operations = pair[1].survey.operations.saturating_add(operations);
+            if pair[0].class == before && operations >= QUEUES_CHECKED * self.queue {
+                let found = (clock - start) as f64;
+                return (foretold - found).abs() <= STEADY * found;
+            }
+        }
+        false
     }
 
     /// Says whether it did.

@@ -51,6 +51,8 @@ struct Steady {
     phase: Phase,
     /// The steps that were left when the phase began, the timed instructions and the clock.
     since: [u64; 3],
+    /// The transfers that the footprint remembered when the sample began.
+    remembered: usize,
     rounds: u64,
     /// The cycles of a step in the last sample.
     rate: Option<f64>,
@@ -121,6 +123,7 @@ impl Steady {
             ],
             phase: Phase::Settle,
             since: [steps, run.recorder.timed(), run.clock()],
+            remembered: 0,
             rounds: 0,
             rate: None,
             spread: Spread::new(refresh),
@@ -188,6 +191,7 @@ impl Steady {
             }
             _ => return None,
         }
+        self.remembered = run.recorder.remembered();
         run.recorder.begin_sample(*text.start()..text.end() + 1, *text.end());
         Some(Phase::Sample)
     }
@@ -203,7 +207,9 @@ impl Steady {
         let dither = 1.0 + (self.rounds as f64 * GOLDEN).fract() / 2.0;
         let reach = self.spread.reach(sample) * dither * self.steps as f64;
         let times = (reach as u64).min(self.steps_left) / steps;
-        if times == 0 || !run.cores.count_skipped(times * sample.executed()) {
+        // A transfer that the footprint never saw would count again if a later loop made it too.
+        let is_learning = run.recorder.remembered() > self.remembered;
+        if times == 0 || is_learning || !run.cores.count_skipped(times * sample.executed()) {
             return false;
         }
         run.cores.skip_periods(&self.repetition.stride, times * steps * self.periods_per_step);

@@ -8,6 +8,8 @@ use crate::report::Ledger;
 
 /// The standard error that the samples of a loop, or of all layers, may leave together.
 const TOLERANCE: f64 = 0.002;
+/// A sample may stand for this much, however wrong it is. Otherwise one tiny layer would hold up a block.
+const NEGLIGIBLE: f64 = 0.0005;
 /// The σ of stretches that are bound by DRAM, until samples have shown otherwise. Transfers that
 /// move at different rates meet in the same banks now and then, which a few samples may all miss.
 const UNSEEN: f64 = 0.025;
@@ -32,21 +34,24 @@ impl Refresh {
 
 pub struct Spread {
     refresh: Option<Refresh>,
-    /// Of the pairs that have been compared: how many, their squared differences, and their weight.
-    pairs: f64,
+    /// Of the pairs that have been compared: their cycles, the sum of those times their squared
+    /// differences, and their weight as evidence.
+    cycles: f64,
     squares: f64,
     evidence: f64,
 }
 
 impl Spread {
     pub fn new(refresh: Option<Refresh>) -> Self {
-        Self { refresh, pairs: 0.0, squares: 0.0, evidence: 0.0 }
+        Self { refresh, cycles: 0.0, squares: 0.0, evidence: 0.0 }
     }
 
     /// Notes two measures of the same work, from samples of so many `cycles`.
     pub fn compare(&mut self, [a, b]: [f64; 2], cycles: u64) {
         let difference = if a == b { 0.0 } else { (a - b) / a.midpoint(b) };
-        (self.pairs, self.squares) = (self.pairs + 1.0, self.squares + difference * difference);
+        let weight = cycles.max(1) as f64;
+        (self.cycles, self.squares) =
+            (self.cycles + weight, self.squares + weight * difference * difference);
         self.evidence +=
             self.refresh.map_or(0.0, |it| (cycles as f64 / (EVIDENCE * it.period)).min(2.0));
     }
@@ -58,7 +63,7 @@ impl Spread {
             let jitter = refresh.length / 2.0 / sample.cycles().max(1) as f64;
             sample.exposure_to_dram() * (UNSEEN * UNSEEN / (1.0 + self.evidence) + jitter * jitter)
         });
-        let seen = self.squares / (2.0 * self.pairs).max(1.0);
-        (TOLERANCE * TOLERANCE / (seen + unseen)).min(1.0)
+        let seen = self.squares / (2.0 * self.cycles).max(1.0);
+        (TOLERANCE * TOLERANCE / (seen + unseen)).clamp(NEGLIGIBLE, 1.0)
     }
 }

@@ -81,6 +81,11 @@ impl Footprint {
         }
     }
 
+    /// How many distinct transfers it knows. Once that stops rising, each counts as it did the time before.
+    pub fn remembered(&self) -> usize {
+        self.seen.len()
+    }
+
     pub fn bytes(&self, moved: &Moved) -> u64 {
         let touched = |(&index, &moved): (&usize, &u64)| {
             let Touched { hull, most, .. } = &self.tensors[index];

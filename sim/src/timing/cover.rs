@@ -1,21 +1,30 @@
-//! Whether a unit that computes has so much work that it hides the transfers.
+//! Whether a unit that computes hides the transfers: it is always at work, and the loads wait for it.
 
 use tensim_isa::{Machine, Unit};
 
 use super::units::Units;
 
 const COMPUTING: [Unit; 3] = [Unit::Matrix, Unit::Vector, Unit::Convert];
-/// A unit is judged on so many cycles at a time, and may have idled for one part in so many.
+/// A unit is judged on so many cycles at a time. It may have idled for one part in so many of them, and
+/// must have held up the loads or the scalar core for one part in so many.
 const WINDOW: u64 = 1 << 14;
 const IDLE: u64 = 64;
+const HELD: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Cover {
-    /// When the window began, and how long each unit had idled by then.
+    /// When the window began.
     since: u64,
-    idled: [u64; COMPUTING.len()],
-    /// Which units were at work throughout the window before.
-    were_busy: [bool; COMPUTING.len()],
+    units: [Record; COMPUTING.len()],
+}
+
+/// Of one unit, when the window began.
+#[derive(Clone, Copy, Default)]
+struct Record {
+    idled: u64,
+    held: u64,
+    /// Whether it hid the transfers throughout the window before.
+    has_hidden: bool,
 }
 
 impl Cover {
@@ -25,13 +34,16 @@ impl Cover {
     }
 
     pub fn hides(&mut self, units: &Units, now: u64) -> bool {
-        let idled = COMPUTING.map(|unit| units.idled(unit, now));
-        let more: [u64; _] = std::array::from_fn(|it| idled[it].saturating_sub(self.idled[it]));
-        let lasted = now.saturating_sub(self.since);
-        let are_busy = more.map(|more| more <= lasted.max(WINDOW) / IDLE);
-        if lasted >= WINDOW {
-            *self = Self { since: now, idled, were_busy: are_busy };
+        let (lasted, mut hides) = (now.saturating_sub(self.since), false);
+        for (unit, record) in COMPUTING.into_iter().zip(&mut self.units) {
+            let (idled, held) = (units.idled(unit, now), units.held_by(unit));
+            let is_busy = idled.saturating_sub(record.idled) <= lasted.max(WINDOW) / IDLE;
+            if lasted >= WINDOW {
+                let has_hidden = is_busy && held - record.held >= lasted / HELD;
+                (self.since, *record) = (now, Record { idled, held, has_hidden });
+            }
+            hides |= record.has_hidden && is_busy;
         }
-        self.were_busy.into_iter().zip(are_busy).any(|(was, is)| was && is)
+        hides
     }
 }

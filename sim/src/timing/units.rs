@@ -50,6 +50,8 @@ struct Queue {
     retired: Moment,
     /// The cycles for which its timed instructions keep it at work.
     busy: u64,
+    /// The cycles for which loads and the scalar core have waited for it.
+    held: u64,
 }
 
 /// An event that has not been emitted, since events go out in program order.
@@ -99,6 +101,18 @@ impl Units {
     pub fn idled(&self, unit: Unit, now: u64) -> u64 {
         let Queue { free, busy, .. } = &self.queues[unit as usize];
         free.time.max(now) - busy
+    }
+
+    /// For how long loads and the scalar core have waited for a unit.
+    pub fn held_by(&self, unit: Unit) -> u64 {
+        self.queues[unit as usize].held
+    }
+
+    fn blame(&mut self, blocker: Option<Blocker>, cycles: u64) {
+        if let Some(Blocker { unit, .. }) = blocker {
+            let held = &mut self.queues[unit as usize].held;
+            *held = held.saturating_add(cycles);
+        }
     }
 
     pub fn hazards(&self, uses: &Uses, own: Option<Unit>) -> Hazards {
@@ -168,6 +182,9 @@ impl Units {
     }
 
     pub fn record(&mut self, event: Event) {
+        if let Event::Core(stall) = event {
+            self.blame(stall.blocker, stall.end - stall.start);
+        }
         self.log.push_back(Entry { event: Some(event), readers: 0 });
     }
 
@@ -224,5 +241,8 @@ impl Units {
         let place = queue.holders.len() - queue.waiting.len();
         queue.holders[place].retire = Some(execution.retire);
         queue.waiting.pop_front();
+        if unit == Unit::Load {
+            self.blame(execution.blocker, execution.stalled[Cause::Buffer as usize]);
+        }
     }
 }

@@ -183,7 +183,8 @@ impl<'a> Scout<'a> {
             Flow::Other => self.operation(pc - text.start(), instr)?,
             Flow::Jump(target) => {
                 self.next = target.0 as usize;
-                self.fingerprint.write_usize(pc - text.start());
+                self.fingerprint
+                    .write_usize((pc - text.start()) << 32 ^ self.next.wrapping_sub(pc));
                 if self.next <= pc {
                     return text.contains(&self.next).then(|| self.go_round(self.next..=pc));
                 }

@@ -8,6 +8,7 @@ use tensim_isa::Unit;
 
 use super::{Ledger, Recorder, Ticket, layer_of};
 use crate::report::MAX_CYCLES;
+use crate::report::footprint::Footprint;
 use crate::report::tally::add;
 
 impl Recorder<'_> {
@@ -19,6 +20,11 @@ impl Recorder<'_> {
     /// The cycles that the timeline lacks.
     pub fn extrapolated(&self) -> u64 {
         self.extrapolated
+    }
+
+    /// See [`Footprint::remembered`].
+    pub fn remembered(&self) -> usize {
+        self.footprint.as_ref().map_or(0, Footprint::remembered)
     }
 
     /// Starts a sample that keeps to `text`. The core has just executed `last`.

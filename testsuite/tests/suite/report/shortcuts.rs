@@ -36,6 +36,18 @@ fn repeated(body: &str, trips: u64) -> String {
     )
 }
 
+/// `count` layers of `body`, in which `i` is the layer's number.
+fn layers(count: u64, body: &str) -> String {
+    format!(
+        ".workload bytes = 0\n.rept {count}, i\n.layer like, id = i\nmove.i64 r1, 0\n{body}\n.endr\n"
+    )
+}
+
+const LONG_PRODUCT: &str = "tensor.f32 t5, nbin[0], (2048, 2048), (1, 1)
+                            tensor.f32 t6, sb[0], (2048, 32), (1, 1)
+                            tensor.f32 t7, nbout[0], (2048, 32)
+                            gemm t7, t5, t6\n";
+
 fn fault(text: &str, detail: Detail, limit: u64) -> Cause {
     let case = Case::new(text, machine(&[]));
     match simulate(
@@ -82,12 +94,8 @@ fn one_odd_trip_in_a_long_loop_is_timed() {
 
 #[test]
 fn a_loop_under_one_long_instruction_adds_no_cycles() {
-    let product = "tensor.f32 t5, nbin[4096], (240, 240)
-                   tensor.f32 t6, sb[0], (240, 240)
-                   tensor.f32 t7, nbout[0], (240, 240)
-                   gemm t7, t5, t6\n";
-    let text = product.to_owned() + &repeated("fill t0, 0", 800_000);
-    assert!(agrees(trial(&text, &["matrix.rows=8", "matrix.cols=16"])) > 0.1);
+    let body = repeated("fill t0, 0", 800_000).replace("nbin[0]", "nbin[65536]");
+    assert!(agrees(trial(&(LONG_PRODUCT.to_owned() + &body), &[])) > 0.1);
 }
 
 /// For half of the trips, a load has to wait for the store before it.
@@ -132,4 +140,55 @@ fn values_see_every_trip_and_leave_the_report_as_it_is() {
         assert!(run.outputs[0].1.bits().all(|bits| bits == u64::from(100_000f32.to_bits())));
         assert_eq!(run.report, timed);
     }
+}
+
+#[test]
+fn layers_under_one_long_instruction_add_no_cycles() {
+    let body = "tensor.f32 t3, nbin[65536], (4096)
+                again: addv t3, t3, t3
+                add.i64 r1, r1, 1
+                blt.i64 r1, 100, again";
+    agrees(trial(&format!(".layer long\n{LONG_PRODUCT}{}", layers(80, body)), &[]));
+}
+
+/// Loads retire in batches as deep as their queue, so a layer's cycles depend on where it falls in one.
+#[test]
+fn layers_that_beat_with_a_queue_are_noticed() {
+    for loads in [20, 40] {
+        let body = format!(
+            "again: tensor.f32 t2, dram[r1 + 65536 * i], (64)
+             tensor.f32 t0, nbin[r1], (64)
+             loadv.nbin.dram t0, t2
+             add.i64 r1, r1, 256
+             blt.i64 r1, 256 * {loads}, again"
+        );
+        agrees(trial(&layers(100, &body), &["dram.device=ideal", "dram.latency=1000"]));
+    }
+}
+
+#[test]
+fn a_busy_unit_does_not_hide_loads_that_never_wait_for_it() {
+    let body = "mult.i64 r2, r1, 1024
+                tensor.f32 t4, dram[r2], (256)
+                tensor.f32 t3, nbin[131072], (256)
+                loadv.nbin.dram t3, t4";
+    agrees(trial(&(LONG_PRODUCT.to_owned() + &repeated(body, 30_000)), &[]));
+}
+
+#[test]
+fn rows_that_two_loops_read_count_once() {
+    let pass = |name: &str, padding: &str| {
+        format!(
+            "move.i64 r1, 0
+             {name}: tensor.f32 t1, dram[x + r1], (16)
+             loadv.nbin.dram t0, t1
+             {padding}
+             add.i64 r1, r1, 1024
+             blt.i64 r1, 10240000, {name}\n"
+        )
+    };
+    let head = ".input x: f32[10000, 256]\ntensor.f32 t0, nbin[0], (16)\n";
+    let text = [head, &pass("first", "add.i64 r5, r5, 1"), &pass("second", "")].concat();
+    let report = Case::new(&text, machine(&["dram.device=ideal"])).time();
+    assert!(report.dram.minimum_bytes == 640_000 && report.extrapolated_share > 0.1);
 }

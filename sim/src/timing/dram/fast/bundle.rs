@@ -12,7 +12,7 @@ type Lanes = u128;
 
 pub(super) struct Bundle {
     pub runs: Vec<Range<u64>>,
-    bursts: u64,
+    pub bursts: u64,
     used: Lanes,
     /// How many more bursts each lane has than the one before it, counting twice round the lanes.
     rises: Box<[i64]>,
@@ -51,10 +51,6 @@ impl Bundle {
     /// How many lanes it has bursts in.
     pub fn width(&self) -> u64 {
         self.used.count_ones().into()
-    }
-
-    pub fn is_deep(&self) -> bool {
-        self.runs.len() > 1 && self.bursts > self.width()
     }
 
     /// Each lane that has bursts, from that of the first run on, with how many.

@@ -85,10 +85,12 @@ impl Fast {
         self.bundle = Some(bundle);
     }
 
-    /// A channel with only one bank at work leaves gaps on its bus, and how other runs fall into them
-    /// depends on each burst. So only a bundle that is wide enough to fill the buses goes as one.
+    /// How other runs fall into the gaps on a bus, and into its queue, depends on each burst. So a bundle
+    /// goes as one only if it is wide enough to fill the buses, and deep enough to fill the queues twice.
     fn serve_bundle(&mut self, bundle: &mut Bundle, stripe: u64, write: bool) {
-        if bundle.is_deep() && bundle.width() >= 2 * self.map.channels as u64 {
+        let least = 2 * self.map.channels as u64;
+        let has_short_runs = bundle.bursts <= 2 * self.map.lanes * bundle.runs.len() as u64;
+        if has_short_runs && bundle.width() >= least && bundle.bursts >= least * self.rules.queue {
             self.serve_lanes(stripe, bundle.counts(), write);
         } else {
             bundle.runs.iter().for_each(|run| self.request(run.clone(), write));
