@@ -6,6 +6,7 @@
 
 mod layers;
 mod loops;
+mod segments;
 mod spread;
 
 use tensim_isa::{Instr, Machine, Program};

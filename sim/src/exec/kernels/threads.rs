@@ -5,6 +5,7 @@
 
 use arrayvec::ArrayVec;
 use rayon::prelude::*;
+use tensim_isa::cost::{Function, Work};
 use tensim_isa::{Instr, Op};
 
 use super::Kernels;
@@ -12,8 +13,10 @@ use crate::exec::view::{Bound, Layout, MAP_SOURCES, View, ViewMut, advance};
 
 /// The fewest multiply-adds that are worth waking a thread for.
 pub const SHARE: u64 = 1 << 17;
-/// About how many multiply-adds take the host as long as one element of element-wise work.
+/// About how many multiply-adds take the host as long as one element of element-wise work. Copies and
+/// plain arithmetic count for less, since sharing them mostly moves their bytes to another core's cache.
 const ELEMENT: u64 = 32;
+const PLAIN_ELEMENT: u64 = 4;
 
 /// Where an operation can be cut into independent units.
 struct Cut {
@@ -55,7 +58,10 @@ impl Cut {
 impl Kernels {
     /// `None`, with nothing written, if `op` is better left to one thread.
     pub(super) fn spread(&mut self, op: &Op<'_>, bound: &mut Bound<'_>) -> Option<()> {
-        let elements = || op.dst.elements().saturating_mul(ELEMENT);
+        let elements = || {
+            let is_plain = matches!(Work::of(op).function, Function::Move | Function::Binary(_));
+            op.dst.elements().saturating_mul(if is_plain { PLAIN_ELEMENT } else { ELEMENT })
+        };
         let work = op.product().map_or_else(elements, |product| product.macs());
         let shares = Some(work / self.share).filter(|&shares| shares > 1)?;
         let threads = Some(rayon::current_num_threads()).filter(|&threads| threads > 1)?;

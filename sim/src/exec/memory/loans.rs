@@ -6,27 +6,93 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use tensim_isa::Descriptor;
+use tensim_isa::op::Use;
+use tensim_isa::{Descriptor, Instr, Memory, Op};
 
-use super::span;
+use super::{Data, Extent, Memories, span};
+use crate::exec::Cause;
 use crate::exec::view::{Layout, View};
 
 /// A smaller tile is copied as quickly as it is lent.
-pub const LEAST_BYTES: u64 = 4096;
+const LEAST_BYTES: u64 = 4096;
 /// The most loans in a scratchpad. Every operand is compared with each.
-pub const MOST: usize = 16;
+const MOST: usize = 16;
 
 pub struct Loan {
     /// It has no gaps.
-    pub tile: Descriptor,
-    pub span: Range<usize>,
+    tile: Descriptor,
+    span: Range<usize>,
     /// Shared bytes never change: whoever writes there gets a copy.
     pub bytes: Bytes,
-    pub layout: Layout,
+    layout: Layout,
+}
+
+impl Memories {
+    /// Does a valid load as a loan, if it can, and gives its source.
+    pub fn lend(&mut self, op: &Op<'_>) -> Result<Option<View<'_>>, Cause> {
+        let (Instr::LoadV { .. }, tile) = (op.instr, op.dst) else { return Ok(None) };
+        if tile.dtype.is_packed() || tile.bytes() < LEAST_BYTES || !has_no_gaps(tile) {
+            return Ok(None);
+        }
+        let (source, read) = (op.source(0), span(op.source(0)));
+        let Extent { range, data: Data::Shared(bytes) } = self.bank(source.memory).open(read.start)
+        else {
+            return Ok(None);
+        };
+        if read.end > range.end {
+            return Ok(None);
+        }
+        let (bytes, layout) =
+            (bytes.slice(read.start - range.start..), Layout::new(source, read.start));
+        self.overwrite(tile);
+        self.repay(tile.memory, &span(tile))?;
+        if self.loans[tile.memory].len() == MOST {
+            self.repay(tile.memory, &self.loans[tile.memory][0].span.clone())?;
+        }
+        let loans = &mut self.loans[tile.memory];
+        loans.push(Loan { tile: tile.clone(), span: span(tile), bytes, layout });
+        Ok(loans.last().map(Loan::view))
+    }
+
+    /// Forgets the loans that lie within a tensor without gaps, which is about to be written.
+    fn overwrite(&mut self, tensor: &Descriptor) {
+        let Range { start, end } = span(tensor);
+        self.loans[tensor.memory].retain(|loan| loan.span.start < start || loan.span.end > end);
+    }
+
+    /// Makes the copies of the loans that overlap `span`.
+    #[inline]
+    pub(super) fn repay(&mut self, memory: Memory, span: &Range<usize>) -> Result<(), Cause> {
+        while let Some(index) = self.loans[memory].iter().position(|loan| loan.overlaps(span)) {
+            let loan = self.loans[memory].remove(index);
+            self.write(&loan.tile, loan.view())?;
+        }
+        Ok(())
+    }
+
+    /// Ends the loans that an operation's `dst` overlaps.
+    #[inline]
+    pub(super) fn end_loans(&mut self, op: &Op<'_>) -> Result<(), Cause> {
+        let (memory, target) = (op.dst.memory, span(op.dst));
+        if self.loans[memory].iter().any(|loan| loan.overlaps(&target)) {
+            let reads =
+                |it: Use| it.access.reads() && it.tensor.memory == memory || it.picks.is_some();
+            if has_no_gaps(op.dst) && !op.dst.dtype.is_packed() && !op.uses().any(reads) {
+                self.overwrite(op.dst);
+            }
+            self.repay(memory, &target)?;
+        }
+        Ok(())
+    }
+}
+
+/// Of a tensor that does not overlap itself.
+fn has_no_gaps(tensor: &Descriptor) -> bool {
+    tensor.bytes() == span(tensor).len() as u64
 }
 
 impl Loan {
-    pub fn view(&self) -> View<'_> {
+    fn view(&self) -> View<'_> {
         View { layout: &self.layout, bytes: &self.bytes }
     }
 
@@ -58,13 +124,12 @@ impl Loan {
 #[cfg(test)]
 mod tests {
     use fastrand::Rng;
+    use tensim_isa::DType;
     use tensim_isa::instr::TReg;
     use tensim_isa::op::Operand;
-    use tensim_isa::{DType, Instr, Memory, Op};
 
     use super::*;
     use crate::exec::copy::copy;
-    use crate::exec::memory::{Data, Memories};
 
     const SIZE: u64 = 1 << 17;
 

@@ -13,8 +13,8 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use bytes::Bytes;
 use tensim_isa::instr::{MAX_OPERANDS, MAX_SOURCES};
-use tensim_isa::op::{Operand, Use};
-use tensim_isa::{Descriptor, Instr, Memory, Op, Tensor};
+use tensim_isa::op::Operand;
+use tensim_isa::{Descriptor, Memory, Op, Tensor};
 
 pub use self::bank::Data;
 use self::bank::{Bank, Extent};
@@ -110,48 +110,6 @@ impl Memories {
         self.write(place, View { layout, bytes: &bits.to_le_bytes() })
     }
 
-    /// Does a valid load as a [loan](loans), if it can, and gives its source.
-    pub fn lend(&mut self, op: &Op<'_>) -> Result<Option<View<'_>>, Cause> {
-        let (Instr::LoadV { .. }, tile) = (op.instr, op.dst) else { return Ok(None) };
-        if tile.dtype.is_packed() || tile.bytes() < loans::LEAST_BYTES || !has_no_gaps(tile) {
-            return Ok(None);
-        }
-        let (source, read) = (op.source(0), span(op.source(0)));
-        let Extent { range, data: Data::Shared(bytes) } = self.bank(source.memory).open(read.start)
-        else {
-            return Ok(None);
-        };
-        if read.end > range.end {
-            return Ok(None);
-        }
-        let (bytes, layout) =
-            (bytes.slice(read.start - range.start..), Layout::new(source, read.start));
-        self.overwrite(tile);
-        self.repay(tile.memory, &span(tile))?;
-        if self.loans[tile.memory].len() == loans::MOST {
-            self.repay(tile.memory, &self.loans[tile.memory][0].span.clone())?;
-        }
-        let loans = &mut self.loans[tile.memory];
-        loans.push(Loan { tile: tile.clone(), span: span(tile), bytes, layout });
-        Ok(loans.last().map(Loan::view))
-    }
-
-    /// Forgets the loans that lie within a tensor without gaps, which is about to be written.
-    fn overwrite(&mut self, tensor: &Descriptor) {
-        let Range { start, end } = span(tensor);
-        self.loans[tensor.memory].retain(|loan| loan.span.start < start || loan.span.end > end);
-    }
-
-    /// Makes the copies of the loans that overlap `span`.
-    #[inline]
-    fn repay(&mut self, memory: Memory, span: &Range<usize>) -> Result<(), Cause> {
-        while let Some(index) = self.loans[memory].iter().position(|loan| loan.overlaps(span)) {
-            let loan = self.loans[memory].remove(index);
-            self.write(&loan.tile, loan.view())?;
-        }
-        Ok(())
-    }
-
     /// Calls `work` with the operands of a valid operation whose `dst` is not empty.
     pub fn bind(
         &mut self,
@@ -165,14 +123,7 @@ impl Memories {
         let mut stages = mem::take(&mut self.stages);
         let [source_stages @ .., dst_stage] = &mut stages;
         let (memory, target) = (op.dst.memory, span(op.dst));
-        if self.loans[memory].iter().any(|loan| loan.overlaps(&target)) {
-            let reads =
-                |it: Use| it.access.reads() && it.tensor.memory == memory || it.picks.is_some();
-            if has_no_gaps(op.dst) && !op.dst.dtype.is_packed() && !op.uses().any(reads) {
-                self.overwrite(op.dst);
-            }
-            self.repay(memory, &target)?;
-        }
+        self.end_loans(op)?;
         let direct = !op.dst.dtype.is_packed() && self.bank(memory).prepare(&target, true)?;
         let layout = &if direct {
             Layout::new(op.dst, target.start)
@@ -313,9 +264,4 @@ impl Memories {
 fn span(tensor: &Descriptor) -> Range<usize> {
     let span = tensor.span();
     span.start as usize..span.end as usize
-}
-
-/// Of a tensor that does not overlap itself.
-fn has_no_gaps(tensor: &Descriptor) -> bool {
-    tensor.bytes() == span(tensor).len() as u64
 }
