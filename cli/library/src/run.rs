@@ -26,7 +26,7 @@ pub struct RunOptions {
     pub arguments: Vec<(String, i64)>,
     /// Count the same cycles without reading values or computing outputs.
     pub timing_only: bool,
-    /// Time every instruction and every DRAM burst. That takes longer, and changes cycles by under 1%.
+    /// Time every instruction and every DRAM burst. That takes longer, and seldom moves cycles by 1%.
     pub full_timing: bool,
     /// Make every [`Check`] and, if the program was compiled here, look for outputs that differ
     /// from the oracle's.
