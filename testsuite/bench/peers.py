@@ -10,7 +10,10 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 
 def least_cpu(work: Callable[[], object], runs: int) -> float:
@@ -29,7 +32,7 @@ def matmul(size: str, runs: str) -> float:
     return least_cpu(lambda: a @ b, int(runs) + 1)
 
 
-def one_thread(model: str) -> Any:
+def one_thread(model: str) -> "InferenceSession":
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
